@@ -1,0 +1,30 @@
+"""Patchbay puts any coding agent behind any editor.
+
+The public names load on first use, so that the language server starts without them.
+"""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "CodingAgentConfig": "backends.base",
+    "CodingAgentInterface": "backends.base",
+    "CodingResult": "backends.base",
+    "CodingAgentFactory": "backends.factory",
+    "list_agents": "backends.registry",
+    "register_agent": "backends.registry",
+    "CodingTools": "tools.coding_tools",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'patchbay' has no attribute {name!r}")
+    return getattr(import_module(f"patchbay.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

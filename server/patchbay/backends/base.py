@@ -1,0 +1,121 @@
+"""The interface that every backend implements."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from patchbay.backends.context import RunContext
+from patchbay.records import Auth, Usage
+
+if TYPE_CHECKING:
+    from patchbay.workspace.base import Workspace
+
+CAPABILITIES = ("native_git", "sandbox", "planning_mode", "cost_tracking", "streaming")
+
+
+@dataclass
+class CodingAgentConfig:
+    """An empty model means the backend's own default. `agent_specific` is the `backends.<name>` settings."""
+
+    agent_type: str
+    model: str = ""
+    debug_model: str = ""
+    workspace: str = ""
+    use_git: bool = True
+    agent_specific: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass
+class CodingResult:
+    """One call's outcome. `cost`, `usage` and `steps` are this call's alone, and None when unknown.
+
+    A run reads these keys of `metadata`: `model` (the one that answered), `auth` (who paid), `session` (to resume),
+    `summary` (one line, for a commit) and `structured`.
+    """
+
+    success: bool
+    output: str = ""
+    files_changed: list[str] = field(default_factory=list)
+    error: str | None = None
+    cost: float | None = None
+    commit_message: str | None = None
+    metadata: dict[str, Any] = field(default_factory=dict)
+    patch: str | None = None
+    steps: int | None = None
+    log: str = ""
+    usage: Usage | None = None
+
+
+@dataclass(frozen=True)
+class Readiness:
+    """Whether a backend could run now. `reason` says what is missing and how to get it."""
+
+    available: bool
+    reason: str | None = None
+    auth: Auth | None = None
+    note: str | None = None  # For example: which of several credentials pays, and how to choose another.
+
+
+class CodingAgentInterface(ABC):
+    """A coding agent. It may edit its workspace, or only return a `patch`.
+
+    Adapters import their SDK inside methods, so that listing backends stays quick.
+    """
+
+    description: ClassVar[str] = ""
+    capabilities: ClassVar[frozenset[str]] = frozenset()
+    # Its own keys under `backends.<name>`, each with its type. None takes any key.
+    options: ClassVar[Mapping[str, Any] | None] = None
+    # False if it works through `files` alone, so that a run need not make a real folder.
+    needs_folder: ClassVar[bool] = True
+
+    def __init__(self, config: CodingAgentConfig) -> None:
+        self.config = config
+        self.workspace = config.workspace
+        self.context = RunContext()
+        self._files: Workspace | None = None
+        self._cumulative_cost = 0.0
+
+    def initialize(self, workspace: str) -> None:
+        """Get ready to work in that folder."""
+        self.workspace = workspace
+
+    @abstractmethod
+    def generate_code(self, prompt: str, debug_mode: bool = False) -> CodingResult:
+        """Do the task. A failure is a result with `error`; being stopped raises `context.cancel`'s reason."""
+
+    def cleanup(self) -> None:  # noqa: B027 - most backends hold nothing
+        """Release whatever `initialize` took."""
+
+    def get_cumulative_cost(self) -> float:
+        return self._cumulative_cost
+
+    def supports_native_git(self) -> bool:
+        return "native_git" in self.capabilities
+
+    def get_capabilities(self) -> dict[str, bool]:
+        return {name: name in self.capabilities for name in CAPABILITIES} | {"native_git": self.supports_native_git()}
+
+    def readiness(self) -> Readiness:
+        """Found without spending anything, and quickly: every run asks first."""
+        return Readiness(True)
+
+    def warm_up(self) -> None:  # noqa: B027 - most backends have nothing to load
+        """Load what the first call would have to wait for."""
+
+    def model_for(self, debug_mode: bool) -> str:
+        return (debug_mode and self.config.debug_model) or self.config.model
+
+    def attach(self, files: Workspace, context: RunContext) -> None:
+        """Join a run. It comes before `initialize`."""
+        self._files, self.context = files, context
+
+    @property
+    def files(self) -> Workspace:
+        """The run's copy or, for a backend that is used alone, the folder that `initialize` named."""
+        from patchbay.workspace.folder import Folder
+
+        return self._files or Folder(self.workspace or ".")

@@ -1,0 +1,1 @@
+"""The `patchbay` program: arguments in, tables and diffs out."""

@@ -1,0 +1,1 @@
+"""The user's repository and the commits that Patchbay makes in it."""

@@ -1,0 +1,80 @@
+"""Running git, through GitPython's command wrapper: its object layer cannot read every repository."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import subprocess
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from patchbay.errors import PatchbayError
+
+if TYPE_CHECKING:
+    import git
+
+# Set by git for its hooks and editors. An editor started from there would point us at the wrong repository.
+REPOSITORY_VARIABLES = (
+    "GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX", "GIT_NAMESPACE",
+    "GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+)  # fmt: skip
+# Paths are names, never patterns; reading must not take the user's index.lock; nothing may wait for a terminal.
+_ALWAYS = {"GIT_LITERAL_PATHSPECS": "1", "GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0"}
+
+
+class GitError(PatchbayError):
+    def __init__(self, command: str, status: int, output: str) -> None:
+        super().__init__(f"git {command} failed: {output or f'exit status {status}'}")
+        self.status, self.output = status, output
+
+
+class Git:
+    """git in one folder. A value of None in `env` removes that variable."""
+
+    def __init__(self, folder: Path, env: Mapping[str, str | None] | None = None) -> None:
+        self.folder = folder
+        self.env: dict[str, str | None] = {**dict.fromkeys(REPOSITORY_VARIABLES), **_ALWAYS, **(env or {})}
+
+    def with_env(self, env: Mapping[str, str | None]) -> Git:
+        return Git(self.folder, {**self.env, **env})
+
+    def run(self, *args: str, stdin: bytes = b"", ok: tuple[int, ...] = (0,)) -> bytes:
+        """The command's output. Raises GitError unless its exit status is in `ok`."""
+        if (program := git_program()) is None:
+            raise GitError(args[0], 127, "git is not on the PATH. Install it.")
+        # GitPython can add variables but not remove them.
+        unset = [f"-u{name}" for name, value in self.env.items() if value is None and name in os.environ]
+        child = _wrapper()(self.folder).execute(  # type: ignore[call-overload]
+            [*(["env", *unset] if unset else []), program, *args],
+            istream=subprocess.PIPE,
+            as_process=True,
+            env={name: value for name, value in self.env.items() if value is not None},
+        )
+        process: subprocess.Popen[bytes] = child.proc
+        output, errors = process.communicate(stdin)
+        if process.returncode not in ok:
+            name = next(arg for arg in args if not arg.startswith("-") and "=" not in arg)
+            raise GitError(name, process.returncode, (errors or output).decode(errors="replace").strip())
+        return output
+
+    def text(self, *args: str, stdin: bytes = b"", ok: tuple[int, ...] = (0,)) -> str:
+        return os.fsdecode(self.run(*args, stdin=stdin, ok=ok)).removesuffix("\n")
+
+    def fields(self, *args: str, stdin: bytes = b"", ok: tuple[int, ...] = (0,)) -> list[str]:
+        """The NUL-ended fields of a command that was given `-z`."""
+        return os.fsdecode(self.run(*args, stdin=stdin, ok=ok)).split("\0")[:-1]
+
+
+@cache
+def git_program() -> str | None:
+    return shutil.which("git")
+
+
+@cache
+def _wrapper() -> type[git.Git]:
+    # Imported late: it takes 0.1 s, and fails on a machine without git.
+    import git
+
+    return git.Git

@@ -1,0 +1,1 @@
+"""Proposals as hunks, and putting them into the editor's present text."""

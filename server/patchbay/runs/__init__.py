@@ -1,0 +1,1 @@
+"""The one path: request, copy, backend, check, proposal, landing, commit."""

@@ -1,0 +1,1 @@
+"""Typed settings from every source, trust, and where Patchbay keeps its files."""

@@ -1,0 +1,38 @@
+"""Where Patchbay keeps things: the platform's user folders, never the project."""
+
+import hashlib
+import os
+from pathlib import Path
+
+import platformdirs
+
+
+def config_folder() -> Path:
+    """The user's settings."""
+    return platformdirs.user_config_path("patchbay", appauthor=False)
+
+
+def state_folder() -> Path:
+    """Records, logs and trust."""
+    return private_folder(platformdirs.user_state_path("patchbay", appauthor=False))
+
+
+def cache_folder() -> Path:
+    """Copies of projects: safe to delete while nothing runs."""
+    return private_folder(platformdirs.user_cache_path("patchbay", appauthor=False))
+
+
+def data_folder() -> Path:
+    """Agent programs that `patchbay install` put in place."""
+    return platformdirs.user_data_path("patchbay", appauthor=False)
+
+
+def private_folder(path: Path) -> Path:
+    """`path`, made if need be, for the user's eyes only."""
+    path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return path
+
+
+def project_key(root: Path) -> str:
+    """A file name that stands for a project."""
+    return hashlib.sha256(os.fsencode(root)).hexdigest()[:16]

@@ -1,0 +1,73 @@
+"""The settings, as types with their defaults."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+AuthMode = Literal["auto", "bedrock", "api_key", "oauth"]
+Review = Literal["preview", "apply"]
+SandboxName = Literal["auto", "bubblewrap", "docker", "none"]
+# A list runs as it is; a string runs in the shell.
+CommandLine = str | tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class GitSettings:
+    mode: Literal["session", "current", "off"] = "session"
+    hooks: bool = True
+
+
+@dataclass(frozen=True)
+class VerifySettings:
+    command: CommandLine | None = None
+    setup: CommandLine | None = None
+    attempts: int = 3
+    timeout: float = 600
+    network: bool = False
+    reviewer: str | None = None
+
+
+@dataclass(frozen=True)
+class ToolSettings:
+    shell: bool | None = None
+    allowed_commands: tuple[str, ...] | None = None
+
+
+@dataclass(frozen=True)
+class Action:
+    name: str
+    title: str
+    prompt: str
+
+
+@dataclass(frozen=True)
+class Price:
+    """US dollars for a million tokens."""
+
+    input: float
+    output: float
+    cache_read: float | None = None
+    cache_write: float | None = None
+
+
+@dataclass(frozen=True)
+class Settings:
+    backend: str = "auto"
+    model: str | None = None
+    debug_model: str | None = None
+    auth_mode: AuthMode = "auto"
+    backends: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    review: Review = "preview"
+    git: GitSettings = GitSettings()
+    timeout: float = 900
+    budget_usd: float | None = None
+    daily_budget_usd: float | None = None
+    prices: Mapping[str, Price] = field(default_factory=dict)
+    verify: VerifySettings = VerifySettings()
+    sandbox: SandboxName = "auto"
+    sandbox_image: str = "python:3.12"
+    tools: ToolSettings = ToolSettings()
+    exclude: tuple[str, ...] = ()
+    actions: tuple[Action, ...] = ()

@@ -1,0 +1,1 @@
+"""Runs, proposals and landings on disk."""

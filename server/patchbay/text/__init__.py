@@ -1,0 +1,1 @@
+"""Pure functions on text and bytes: decoding, diff, merge and matching."""

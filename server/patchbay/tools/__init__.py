@@ -1,0 +1,1 @@
+"""Read, edit, write, search and shell, confined to a workspace."""

@@ -1,0 +1,1 @@
+"""Private copies of a project, what stays out of them, and the sandbox around them."""

@@ -1,0 +1,61 @@
+"""What tools and backends may do with the files that they are given."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from patchbay.records import FileState
+
+
+@dataclass(frozen=True)
+class Launch:
+    """A command made ready to start: inside the sandbox, if there is one."""
+
+    argv: list[str]
+    cwd: Path
+    env: dict[str, str]
+
+
+class Workspace(Protocol):
+    """A project's files: a run's private `Copy`, or a plain `Folder` when a backend or tool is used alone.
+
+    Paths start at the root and use `/`. One that leaves the root, enters `.git` or is excluded raises PatchbayError.
+    """
+
+    @property
+    def root(self) -> Path:
+        """The project's own path. An absolute path below it means the same file in this workspace."""
+
+    @property
+    def sandbox(self) -> str | None:
+        """The name of the sandbox that commands run in, if any."""
+
+    def resolve(self, path: str) -> str:
+        """The plain relative path behind a model's spelling (absolute, with `..`, through links); "" is the root."""
+
+    def read(self, path: str) -> FileState | None:
+        """The file, or None if there is none. A link is not followed."""
+
+    def write(self, path: str, state: FileState | None) -> None:
+        """Create or replace the file; None deletes it."""
+
+    def paths(self, under: str = "") -> list[str]:
+        """The files below a folder, sorted, without those that are ignored or excluded."""
+
+    def folder(self) -> Path:
+        """A real folder that holds these files, made on first use."""
+
+    def visible_folder(self) -> Path:
+        """That folder's path as a launched program sees it."""
+
+    def scratch(self) -> Path:
+        """A private folder outside the project for prompt files and the like. Agents see it at the same path."""
+
+    def launch_agent(self, argv: Sequence[str], env: Mapping[str, str], mounts: Mapping[Path, Path] = ...) -> Launch:
+        """An agent program: it keeps the network and `env`. `mounts` (seen at: real folder) needs a sandbox."""
+
+    def launch_confined(self, argv: Sequence[str], network: bool = False) -> Launch:
+        """A check, or a command that a model chose: no credentials; in a sandbox, no network and no other writes."""

@@ -1,0 +1,30 @@
+"""Every test runs in a scratch home, with none of this machine's keys, logins or git configuration."""
+
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from support.project import Project, clean_environment
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("home").resolve()
+    for name in list(os.environ):
+        if not name.startswith(("PYTEST_", "PATCHBAY_TEST_")):
+            monkeypatch.delenv(name)
+    for name, value in clean_environment(folder).items():
+        monkeypatch.setenv(name, value)
+    return folder
+
+
+@pytest.fixture
+def project(tmp_path_factory):
+    """An empty git repository on branch main."""
+    return Project(tmp_path_factory.mktemp("project").resolve())

@@ -1,0 +1,63 @@
+"""A real, throwaway git project."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+PATCHBAY = str(Path(sys.executable).with_name("patchbay"))
+LINES = "".join(f"line_{number} = {number}\n" for number in range(1, 21))
+
+
+def clean_environment(home):
+    """All that a program under test inherits."""
+    (home / ".gitconfig").write_text("[user]\nname = Test\nemail = test@example.invalid\n")
+    return {
+        "PATH": "/usr/bin:/bin",
+        "HOME": str(home),
+        "LANG": "C.UTF-8",
+        "GIT_CONFIG_NOSYSTEM": "1",
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "DO_NOT_TRACK": "1",
+    }
+
+
+class Project:
+    def __init__(self, root, *init_options):
+        self.root = root
+        root.mkdir(parents=True, exist_ok=True)
+        self.git("init", "-q", "-b", "main", *init_options)
+
+    def write(self, files):
+        for name, data in files.items():
+            (self.root / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.root / name).write_bytes(data.encode() if isinstance(data, str) else data)
+
+    def read(self, name):
+        return (self.root / name).read_bytes()
+
+    def commit(self, files, message="Start"):
+        self.write(files)
+        self.git("add", "-A")
+        self.git("commit", "-qm", message)
+
+    def git(self, *args):
+        return self.git_bytes(*args).decode(errors="replace").rstrip("\n")
+
+    def git_bytes(self, *args):
+        done = subprocess.run(["git", *args], cwd=self.root, capture_output=True)
+        assert done.returncode == 0, done.stderr.decode(errors="replace")
+        return done.stdout
+
+    def blob(self, commit, name):
+        return self.git_bytes("cat-file", "blob", f"{commit}:{name}")
+
+    def changed_lines(self, *what):
+        """The + and - lines of a commit, or of `git diff` when the first argument is an option."""
+        command = "diff" if what[0].startswith("-") else "show"
+        lines = self.git(command, "-U0", "--format=", "--no-color", "--no-ext-diff", *what).split("\n")
+        return [line for line in lines if line[:1] in ("+", "-") and line[:4] not in ("+++ ", "--- ")]
+
+    def patchbay(self, *args, **options):
+        """Run the program here."""
+        options.setdefault("input", "")
+        return subprocess.run([PATCHBAY, *args], cwd=self.root, text=True, capture_output=True, **options)
