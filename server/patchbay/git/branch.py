@@ -1,0 +1,90 @@
+"""Commits on the user's own branch that take nothing along of what the user has staged or left uncommitted."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+from patchbay.errors import PatchbayError
+from patchbay.git.command import Git, GitError
+from patchbay.git.repository import Entry, Repository
+from patchbay.git.trees import TreeEditor
+
+Entries = Mapping[str, Entry | None]
+
+
+def commit_on_branch(repository: Repository, files: Entries, staged: Entries, message: str, hooks: bool) -> str:
+    """Commit HEAD with `files` set, and leave `staged` in the index. On a refusal nothing has changed."""
+    head = repository.head()
+    tree = TreeEditor(repository, head, files).write(files)
+    was_staged = repository.staged(staged) if staged else {}
+    # The index goes first: after a crash in between, the change is staged, and not seemingly reverted.
+    _stage(repository.git, staged, len(tree))
+    try:
+        commit = (_commit_with_hooks if hooks else _commit_plainly)(repository, head, tree, message)
+    except PatchbayError:
+        _stage(repository.git, {path: was_staged.get(path) for path in staged}, len(tree))
+        raise
+    # Without the files' times in the index, plumbing and shell prompts would call them modified.
+    repository.git.run("update-index", "-q", "--refresh", ok=(0, 1, 128))
+    return commit
+
+
+def _stage(git: Git, entries: Entries, oid_length: int) -> None:
+    gone = Entry(0, "0" * oid_length)
+    # Removals come first, as a file may take the place of a folder.
+    ordered = sorted(((entry or gone, path) for path, entry in entries.items()), key=lambda pair: pair[0].mode)
+    listing = "".join(f"{entry.mode:o} {entry.oid}\t{path}\0" for entry, path in ordered)
+    try:
+        git.run("update-index", "-z", "--index-info", stdin=os.fsencode(listing))
+    except GitError as error:
+        if "index.lock" not in error.output:
+            raise
+        raise PatchbayError(
+            "Another git process holds index.lock. Wait for it, or remove that file if none is running."
+        ) from None
+
+
+def _commit_plainly(repository: Repository, head: str | None, tree: str, message: str) -> str:
+    git, parent = repository.git, ("-p", head) if head else ()
+    commit = git.text("commit-tree", "--no-gpg-sign", *parent, tree, stdin=message.encode(errors="replace"))
+    git.run("-c", "core.hooksPath=/dev/null", "update-ref", "-m", "commit: patchbay", "HEAD", commit, head or "")
+    return commit
+
+
+def _commit_with_hooks(repository: Repository, head: str | None, tree: str, message: str) -> str:
+    """A real `git commit`, from an index of its own that holds `tree` and nothing else."""
+    with tempfile.TemporaryDirectory(prefix="patchbay-") as folder:
+        index = Path(folder, "index")
+        if (repository.git_dir / "index").exists():  # For its file times and sparse bits.
+            shutil.copy2(repository.git_dir / "index", index)
+        git = repository.git.with_env({"GIT_INDEX_FILE": str(index)})
+        git.run("read-tree", "--reset", "-i", tree)
+        users = _uncommitted(git)
+        if repository.head() != head:
+            raise PatchbayError("HEAD moved while the commit was being made. Try again.")
+        # Hooks run git too, and expect it as it usually is.
+        usual = git.with_env({"GIT_LITERAL_PATHSPECS": None, "GIT_OPTIONAL_LOCKS": None})
+        usual.run("commit", "-q", "--cleanup=whitespace", "--file=-", stdin=message.encode(errors="replace"))
+    commit = repository.head() or ""
+    added = repository.git.fields("diff-tree", "-r", "-z", "--name-only", tree, commit)
+    if swept := sorted(users.intersection(added)):
+        back = ("HEAD", head, commit) if head else ("-d", "HEAD", commit)
+        repository.git.run("update-ref", "-m", "patchbay: a hook added uncommitted work", *back)
+        raise PatchbayError(
+            f"A commit hook added your uncommitted changes in {', '.join(swept)}, so the commit was taken back. "
+            "Commit them first, or set git.hooks to false."
+        )
+    if added:  # A formatter's work, say. The user's index must follow it.
+        committed = repository.committed(commit, added)
+        _stage(repository.git, {path: committed.get(path) for path in added}, len(tree))
+    return commit
+
+
+def _uncommitted(git: Git) -> set[str]:
+    """The paths at which the work tree differs from the index."""
+    listed = git.fields("status", "--porcelain", "-z", "--no-renames", "-uall", "--ignore-submodules=dirty")
+    return {line[3:] for line in listed if line[1] != " "}

@@ -1,0 +1,103 @@
+"""Reading the user's repository, and adding objects to it."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from patchbay.git.command import Git, git_program
+from patchbay.records import LINK, FileState
+
+DETACHED = "HEAD"  # No branch can have this name.
+_UNDER_WAY = {
+    "MERGE_HEAD": "merge", "rebase-merge": "rebase", "rebase-apply": "rebase",
+    "CHERRY_PICK_HEAD": "cherry-pick", "REVERT_HEAD": "revert", "BISECT_LOG": "bisect",
+}  # fmt: skip
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """A name's meaning in a tree or in the index."""
+
+    mode: int
+    oid: str
+
+
+def find_root(path: Path) -> Path | None:
+    """The innermost work tree that holds `path`."""
+    ceilings = {Path(name) for name in os.environ.get("GIT_CEILING_DIRECTORIES", "").split(os.pathsep) if name}
+    for folder in (path, *path.parents):
+        if folder in ceilings and folder != path:
+            break
+        if os.path.isfile(folder / ".git") or os.path.isfile(folder / ".git" / "HEAD"):
+            return folder
+    return None
+
+
+class Repository:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.git = Git(root)
+
+    @classmethod
+    def at(cls, root: Path) -> Repository | None:
+        return cls(root) if git_program() and find_root(root) == root else None
+
+    @cached_property
+    def git_dir(self) -> Path:
+        plain = self.root / ".git"
+        return plain if plain.is_dir() else Path(self.git.text("rev-parse", "--absolute-git-dir"))
+
+    def branch(self) -> str:
+        """The checked-out branch, born or not, or DETACHED."""
+        # Every run asks, and the file is far quicker than git. With reftable it holds only a placeholder.
+        named = re.fullmatch(rb"ref: refs/heads/([^.].*)\n", (self.git_dir / "HEAD").read_bytes())
+        if named:
+            return os.fsdecode(named[1])
+        return self.git.text("symbolic-ref", "-q", "HEAD", ok=(0, 1)).removeprefix("refs/heads/") or DETACHED
+
+    def head(self) -> str | None:
+        """None before the first commit."""
+        return self.git.text("rev-parse", "-q", "--verify", "HEAD^{commit}", ok=(0, 1)) or None
+
+    def operation_under_way(self) -> str | None:
+        return next((name for marker, name in _UNDER_WAY.items() if (self.git_dir / marker).exists()), None)
+
+    def objects(self, names: Iterable[str]) -> list[tuple[str, bytes] | None]:
+        """The id and content of each named object, in one call; None where there is none."""
+        names = list(names)
+        output = self.git.run("cat-file", "--batch", stdin=os.fsencode("".join(f"{name}\n" for name in names)))
+        found: list[tuple[str, bytes] | None] = []
+        position = 0
+        for _ in names:
+            start = output.index(b"\n", position) + 1
+            header = re.fullmatch(rb"([0-9a-f]+) \w+ (\d+)\n", output[position:start])
+            found.append((header[1].decode(), output[start : start + int(header[2])]) if header else None)
+            position = start + int(header[2]) + 1 if header else start
+        return found
+
+    def files(self, entries: Mapping[str, Entry]) -> dict[str, FileState]:
+        """The files behind those entries, as git stores them."""
+        found = self.objects(entry.oid for entry in entries.values())
+        pairs = zip(entries.items(), found, strict=True)
+        return {path: FileState(blob[1], entry.mode) for (path, entry), blob in pairs if blob}
+
+    def committed(self, commit: str | None, paths: Iterable[str]) -> dict[str, Entry]:
+        if commit is None:
+            return {}
+        listed = (line.split("\t", 1) for line in self.git.fields("ls-tree", "-z", commit, "--", *paths))
+        return {path: Entry(int(info[:6], 8), info.split()[2]) for info, path in listed if " blob " in info}
+
+    def staged(self, paths: Iterable[str]) -> dict[str, Entry]:
+        listed = (line.split("\t", 1) for line in self.git.fields("ls-files", "-z", "--stage", "--", *paths))
+        return {path: Entry(int(info[:6], 8), info.split()[1]) for info, path in listed}
+
+    def store(self, state: FileState, path: str | None = None) -> Entry:
+        """Add a blob. With `path` it is that file's working content, and passes through git's filters first."""
+        filters = f"--path={path}" if path and state.mode != LINK else "--no-filters"
+        command = ("-c", "core.safecrlf=false", "hash-object", "-w", "--stdin", filters)
+        return Entry(state.mode, self.git.text(*command, stdin=state.data))

@@ -1,0 +1,86 @@
+"""The session's ref: a commit for each landing, made without touching HEAD, the index or the stash."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from patchbay.git.command import GitError
+from patchbay.git.repository import Entry, Repository
+from patchbay.git.trees import TreeEditor
+from patchbay.records import LINK, FileChange, FileState
+
+# The commit that HEAD was at. When HEAD has moved since the ref's last commit, the session goes on from there.
+_BASE = "Patchbay-Base"
+_NO_HOOKS = ("-c", "core.hooksPath=/dev/null")
+_STAND_IN = {
+    f"GIT_{role}_{part}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for part, value in (("NAME", "Patchbay"), ("EMAIL", "patchbay@localhost"))
+}
+
+
+def session_ref(branch: str) -> str:
+    """The short name. `/` is escaped, or the sessions of branches `a` and `a/b` could not both exist."""
+    return "patchbay/" + branch.replace("%", "%25").replace("/", "%2F")
+
+
+def with_trailers(message: str, trailers: Mapping[str, str]) -> str:
+    lines = "".join(f"{name}: {' '.join(value.split())}\n" for name, value in trailers.items())
+    return f"{message.strip()}\n\n{lines}"
+
+
+def commit_landing(
+    repository: Repository, branch: str, changes: Sequence[FileChange], message: str, trailers: Mapping[str, str]
+) -> str:
+    """Commit exactly `changes`, after a checkpoint of the user's own edits to those files if there are any."""
+    ref = f"refs/{session_ref(branch)}"
+    head, tip = repository.objects(["HEAD", ref])
+    base = head[0] if head else "none"
+    goes_on = tip and re.search(rf"^{_BASE}: {base}\n\Z".encode(), tip[1], re.MULTILINE)
+    parent = tip[0] if tip and goes_on else head[0] if head else None
+
+    tree = TreeEditor(repository, parent, [path for change in changes for path in (change.source, change.path)])
+    before: dict[str, Entry | None] = {}
+    after: dict[str, Entry | None] = {}
+    for change in changes:
+        before[change.path] = after[change.source] = None
+    for change in changes:
+        old, new = change.before, change.after
+        if old and new and old.mode == new.mode:
+            # The mode on disk may mean nothing (core.fileMode, Windows), so one that did not change stays as committed.
+            old, new = (_with_mode_of(tree.get(change.source), state) for state in (old, new))
+        before[change.source] = repository.store(old, change.source) if old else None
+        after[change.path] = repository.store(new, change.path) if new else None
+
+    # A first commit needs a parent to be compared with.
+    if parent is None or any(tree.get(path) != entry for path, entry in before.items()):
+        checkpoint = with_trailers("Checkpoint: your own edits", {_BASE: base})
+        parent = _commit(repository, tree.write(before), parent, checkpoint)
+    commit = _commit(repository, tree.write(after), parent, with_trailers(message, {**trailers, _BASE: base}))
+    # The reflog keeps the commits that are left behind when the session moves to a new HEAD.
+    repository.git.run(*_NO_HOOKS, "update-ref", "--create-reflog", "-m", "landing", ref, commit, tip[0] if tip else "")
+    return commit
+
+
+def find_commit(repository: Repository, branch: str, trailer: str, value: str) -> str | None:
+    """The session's commit with that trailer, if it is among the latest."""
+    listed = repository.git.text(
+        "log", "-20", "--no-show-signature", f"--format=%H %(trailers:key={trailer},valueonly,separator=%x20)",
+        f"refs/{session_ref(branch)}", "--", ok=(0, 128),
+    )  # fmt: skip
+    return next((line.split()[0] for line in listed.split("\n") if line.split()[1:] == [value]), None)
+
+
+def _with_mode_of(entry: Entry | None, state: FileState) -> FileState:
+    return replace(state, mode=entry.mode) if entry and LINK not in (entry.mode, state.mode) else state
+
+
+def _commit(repository: Repository, tree: str, parent: str | None, message: str) -> str:
+    command = ("-c", "i18n.commitEncoding=UTF-8", "commit-tree", "--no-gpg-sign", *(("-p", parent) if parent else ()))
+    text = message.replace("\0", "").encode(errors="replace")
+    try:
+        return repository.git.text(*command, tree, stdin=text)
+    except GitError:  # The user has no identity, and a private ref needs none of theirs.
+        return repository.git.with_env(_STAND_IN).text(*command, tree, stdin=text)

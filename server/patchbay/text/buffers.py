@@ -1,0 +1,64 @@
+"""A buffer is not its file: editors hide the encoding and the BOM, and some hide line ends."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from patchbay.errors import PatchbayError
+from patchbay.text.encoding import Decoded, Encoding, decode
+from patchbay.text.lines import has_mixed_ends, to_lf, usual_line_end, with_line_end
+
+_LEGACY = (
+    "cp1252", "latin-1", "iso8859-15", "cp1250", "iso8859-2", "cp1251", "koi8-r", "koi8-u", "cp866", "iso8859-5",
+    "cp1253", "iso8859-7", "cp1254", "cp1255", "cp1256", "cp1257", "cp1258", "cp874", "mac-roman", "cp437", "cp850",
+    "shift_jis", "cp932", "euc_jp", "gb18030", "big5", "cp950", "cp949",
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class View:
+    """How an editor shows one file."""
+
+    path: str
+    encoding: Encoding
+    hidden_end: str | None = None
+
+    def to_bytes(self, text: str) -> bytes:
+        """What saving that text would write."""
+        return self.encoding.encode(with_line_end(text, self.hidden_end) if self.hidden_end else text, self.path)
+
+    def to_text(self, data: bytes) -> str:
+        text = self.encoding.decode(data)
+        if text is None:
+            raise PatchbayError(
+                f"{self.path} is open as {self.encoding.name} text, and the change to it is not. "
+                "Close the file, then try again."
+            )
+        return to_lf(text) if self.hidden_end else text
+
+
+def find_view(path: str, text: str, saved: bytes | None, may_hide_ends: bool) -> View | None:
+    """The view that explains a buffer's text, given its file. None if saving the buffer would damage the file."""
+    stored = decode(saved or b"")
+    if stored is None or (encoding := _encoding_shown(text, stored, saved or b"")) is None:
+        return None
+    if text.startswith("\ufeff") and not stored.text.startswith("\ufeff"):
+        encoding = Encoding(encoding.name)
+    end = usual_line_end(stored.text)
+    hidden = may_hide_ends and end != "\n" and "\r" not in text and not has_mixed_ends(stored.text)
+    return View(path, encoding, end if hidden else None)
+
+
+def _encoding_shown(text: str, stored: Decoded, saved: bytes) -> Encoding | None:
+    """LSP does not say how a file was decoded, so look for the encoding that gives the buffer's letters."""
+    if stored.encoding.name.startswith("utf"):
+        return stored.encoding
+    if "\ufffd" in text:
+        return None
+    shown = set(text)
+
+    def share_shown(encoding: Encoding) -> float:
+        letters = {letter for letter in encoding.decode(saved) or "" if not letter.isascii()}
+        return len(letters & shown) / len(letters) if letters else -1
+
+    return max((stored.encoding, *map(Encoding, _LEGACY)), key=share_shown)
