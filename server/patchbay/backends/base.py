@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from patchbay.backends.context import RunContext
 from patchbay.records import Auth, Usage
@@ -71,6 +71,15 @@ class CodingAgentInterface(ABC):
     options: ClassVar[Mapping[str, Any] | None] = None
     # False if it works through `files` alone, so that a run need not make a real folder.
     needs_folder: ClassVar[bool] = True
+    # gitignore patterns for the agent's own project files that can run code or redirect a key.
+    # The copy for an untrusted project must not hold them.
+    held_back: ClassVar[tuple[str, ...]] = ()
+
+    def __new__(cls, *_args: Any, **_options: Any) -> Self:
+        # A plug-in's own __init__ need not call ours.
+        agent = super().__new__(cls)
+        CodingAgentInterface.__init__(agent, CodingAgentConfig(cls.__name__))
+        return agent
 
     def __init__(self, config: CodingAgentConfig) -> None:
         self.config = config

@@ -1,0 +1,76 @@
+"""Which of the user's Anthropic credentials pays, and keeping the others away from the agent."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+from patchbay.backends.base import Readiness
+from patchbay.records import Auth
+
+MODES: tuple[Auth, ...] = ("bedrock", "api_key", "oauth")  # The order in which `auto` tries them.
+
+_CREDENTIALS: Mapping[Auth, tuple[str, ...]] = {
+    "bedrock": ("AWS_BEARER_TOKEN_BEDROCK", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_PROFILE"),
+    "api_key": ("ANTHROPIC_API_KEY",),
+    "oauth": ("CLAUDE_CODE_OAUTH_TOKEN",),
+}  # fmt: skip
+# Each of these silently sends the bill elsewhere.
+_OVERRIDES = ("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY", "ANTHROPIC_AUTH_TOKEN")
+_NEEDS: Mapping[Auth, str] = {
+    "bedrock": "set AWS_BEARER_TOKEN_BEDROCK, AWS_PROFILE, or AWS_ACCESS_KEY_ID with AWS_SECRET_ACCESS_KEY",
+    "api_key": "set ANTHROPIC_API_KEY",
+    "oauth": "run `claude auth login` or set CLAUDE_CODE_OAUTH_TOKEN",
+}
+_DEPRECATED = 'use_bedrock is deprecated: set auth_mode to "bedrock" or "api_key" instead.'
+
+
+def choose_auth(
+    options: Mapping[str, Any],
+    env: Mapping[str, str],
+    modes: Collection[Auth] = MODES,
+    logged_in: Callable[[], bool] = bool,
+) -> Readiness:
+    """Who pays, among the `modes` that the backend has. A mode that was asked for never falls back to another.
+
+    `logged_in` tells whether there is a stored login. It may be slow, so it is asked only when nothing else decides.
+    """
+    mode, notes = options.get("auth_mode"), []
+    if options.get("use_bedrock") is not None:
+        warnings.warn(_DEPRECATED, DeprecationWarning, stacklevel=2)
+        notes.append(_DEPRECATED)
+        mode = mode or ("bedrock" if options["use_bedrock"] else "api_key")
+    if mode not in (None, "auto", *modes):
+        return Readiness(False, f"This backend cannot use auth_mode {mode!r}. Set it to auto, {' or '.join(modes)}.")
+
+    lacks = {each: _lack(each, options, env) for each in MODES if each in modes and mode in (None, "auto", each)}
+    ready = [each for each, lack in lacks.items() if lack is None]
+    if not ready and "oauth" in lacks and logged_in():
+        ready = ["oauth"]
+    if not ready:
+        start = "No credentials" if mode in (None, "auto") else f"auth_mode is {mode}, but its credentials are missing"
+        return Readiness(False, f"{start}: {'; or '.join(filter(None, lacks.values()))}.")
+    if len(ready) > 1:
+        notes.append(f"Found credentials for {' and '.join(ready)}: {ready[0]} pays. Set auth_mode to choose.")
+    return Readiness(True, auth=ready[0], note=" ".join(notes) or None)
+
+
+def aws_region(options: Mapping[str, Any], env: Mapping[str, str]) -> str | None:
+    return options.get("aws_region") or env.get("AWS_REGION") or env.get("AWS_DEFAULT_REGION")
+
+
+def rivals_of(auth: Auth | None) -> list[str]:
+    """The variables that must not reach an agent for which `auth` pays."""
+    return [*_OVERRIDES, *(name for mode, names in _CREDENTIALS.items() if mode != auth for name in names)]
+
+
+def _lack(mode: Auth, options: Mapping[str, Any], env: Mapping[str, str]) -> str | None:
+    """What the user must do before `mode` can pay."""
+    if mode != "bedrock":
+        return None if env.get(_CREDENTIALS[mode][0], "").strip() else _NEEDS[mode]
+    if env.get("AWS_PROFILE"):
+        return None  # A profile may name its own region.
+    if not (env.get("AWS_BEARER_TOKEN_BEDROCK") or (env.get("AWS_ACCESS_KEY_ID") and env.get("AWS_SECRET_ACCESS_KEY"))):
+        return _NEEDS[mode]
+    return None if aws_region(options, env) else "for Bedrock, set AWS_REGION or the backend's aws_region"

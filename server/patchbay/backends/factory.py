@@ -1,0 +1,168 @@
+"""From settings to a backend that is ready to be given work."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import Any
+
+from patchbay.backends import registry
+from patchbay.backends.base import CAPABILITIES, CodingAgentConfig, CodingAgentInterface
+from patchbay.backends.registry import Entry
+from patchbay.errors import PatchbayError, UsageError, unknown
+from patchbay.settings.model import AuthMode, Settings
+
+AUTO_ORDER = ("aider", "claude_code", "claude", "gemini", "opencode", "codex")
+_COMMON_OPTIONS: Mapping[str, Any] = {"model": str, "debug_model": str, "auth_mode": AuthMode}
+
+
+class CodingAgentFactory:
+    """Backends for Python callers."""
+
+    @staticmethod
+    def build_config(
+        agent_type: str = "auto",
+        model: str | None = None,
+        debug_model: str | None = None,
+        workspace: str = "",
+        use_git: bool = True,
+        agent_specific: Mapping[str, Any] | None = None,
+        **options: Any,
+    ) -> CodingAgentConfig:
+        """`agent_type` is any value of the `backend` setting. Other keywords join `agent_specific`."""
+        options = {**(agent_specific or {}), **options, **({"debug_model": debug_model} if debug_model else {})}
+        if agent_type == "auto":
+            agent_type = choose_backend(Settings(), model=model).agent_type
+        entry, rest = registry.find(agent_type)
+        config = _configure(entry, rest, Settings(backends={entry.name: options}), model, is_default=False)
+        return replace(config, workspace=str(workspace), use_git=use_git)
+
+    @staticmethod
+    def create(config: CodingAgentConfig) -> CodingAgentInterface:
+        """The backend itself: a plug-in is imported into this process."""
+        return build(*_entry_for(config))
+
+
+def check_backend_name(backend: str) -> None:
+    if backend != "auto":
+        registry.find(backend)
+
+
+def choose_backend(settings: Settings, backend: str | None = None, model: str | None = None) -> CodingAgentConfig:
+    """What a request's `backend` and `model` come to, with the settings behind them."""
+    wanted = backend or settings.backend
+    if wanted == "auto":
+        return _first_ready(settings, model)
+    entry, rest = registry.find(wanted)
+    default, _, default_rest = settings.backend.partition(":")
+    is_default = wanted == settings.backend or registry.canonical(default) == entry.name
+    if is_default and ":" not in wanted:
+        rest = default_rest
+    return _configure(entry, rest, settings, model, is_default)
+
+
+def create_isolated(config: CodingAgentConfig) -> CodingAgentInterface:
+    """The backend for a run: a plug-in stays in a worker process, where it can be stopped."""
+    entry, config = _entry_for(config)
+    if entry.outside:
+        from patchbay.backends.plugins.isolated import isolate
+
+        return isolate(entry, config)
+    return build(entry, config)
+
+
+def describe_backends(settings: Settings) -> list[dict[str, Any]]:
+    """Each backend, with whether it could run now. One that is broken is listed with its reason."""
+    found = {entry.name: entry for entry in registry.entries()}
+    try:
+        chosen, _ = registry.find(settings.backend)
+        found.setdefault(chosen.name, chosen)
+    except UsageError:
+        pass  # `auto`, or a wrong name, which a run reports.
+    # Some wait for a program or a worker process.
+    with ThreadPoolExecutor(max_workers=4) as pool:
+        return list(pool.map(lambda name: _describe(name, found[name], settings), found))
+
+
+def build(entry: Entry, config: CodingAgentConfig) -> CodingAgentInterface:
+    from patchbay.backends.plugins.adapters import instantiate, load_class
+
+    backend = load_class(entry)
+    return instantiate(backend, replace(config, agent_specific=_checked(entry.name, backend, config.agent_specific)))
+
+
+def _describe(name: str, entry: Entry, settings: Settings) -> dict[str, Any]:
+    row: dict[str, Any] = {"name": name, "description": "", "available": False, "reason": None, "auth": None}
+    row |= {"note": None, "capabilities": dict.fromkeys(CAPABILITIES, False)}
+    try:
+        # Described first with no options, so that a wrong one does not hide what the backend is.
+        agent = create_isolated(CodingAgentConfig(name)) if not entry.outside else None
+        if agent is not None:
+            row |= {"description": agent.description, "capabilities": agent.get_capabilities()}
+        agent = create_isolated(choose_backend(settings, name))
+        row |= {"description": agent.description, "capabilities": agent.get_capabilities(), **vars(agent.readiness())}
+    except Exception as error:
+        row["reason"] = str(error) if isinstance(error, PatchbayError) else f"{type(error).__name__}: {error}"
+    return row
+
+
+def _entry_for(config: CodingAgentConfig) -> tuple[Entry, CodingAgentConfig]:
+    """A config that was written by hand may hold any value of `backend`."""
+    if config.agent_type == "auto":
+        config = replace(config, agent_type=choose_backend(Settings(), model=config.model).agent_type)
+    entry, rest = registry.find(config.agent_type)
+    if rest and entry.name == "shell":
+        config = replace(config, agent_specific={**config.agent_specific, "command": rest})
+    elif rest:
+        config = replace(config, model=config.model or rest)
+    return entry, replace(config, agent_type=entry.name)
+
+
+def _configure(entry: Entry, rest: str, settings: Settings, model: str | None, is_default: bool) -> CodingAgentConfig:
+    options: dict[str, Any] = {} if settings.auth_mode == "auto" else {"auth_mode": settings.auth_mode}
+    for name, own in settings.backends.items():
+        if registry.canonical(name) == entry.name:
+            options |= {key: value for key, value in own.items() if value is not None}
+    if rest and entry.name == "shell":
+        options["command"], rest = rest, ""
+    options = _checked(entry.name, None if entry.outside else entry.load(), options)
+    own_model, own_debug_model = options.pop("model", None), options.pop("debug_model", None)
+    return CodingAgentConfig(
+        agent_type=entry.name,
+        model=model or rest or own_model or (is_default and settings.model) or "",
+        debug_model=own_debug_model or (is_default and settings.debug_model) or "",
+        agent_specific=options,
+    )
+
+
+def _checked(name: str, backend: type | None, options: Mapping[str, Any]) -> dict[str, Any]:
+    from patchbay.settings.check import check_value
+
+    own: Mapping[str, Any] | None = None
+    if backend is not None and issubclass(backend, CodingAgentInterface):
+        own = backend.options
+    types = {**_COMMON_OPTIONS, **(own or {})}
+    checked = {}
+    for key, value in options.items():
+        if value is None:
+            continue
+        if key not in types and own is not None:
+            raise PatchbayError(unknown(f"setting of backends.{name}:", key, types))
+        checked[key] = check_value(f"backends.{name}.{key}", value, types[key]) if key in types else value
+    return checked
+
+
+def _first_ready(settings: Settings, model: str | None) -> CodingAgentConfig:
+    reasons = []
+    for name in AUTO_ORDER:
+        entry, _ = registry.find(name)
+        config = _configure(entry, "", settings, model, is_default=settings.backend.partition(":")[0] in ("auto", name))
+        readiness = build(entry, config).readiness()
+        if readiness.available:
+            return config
+        reasons.append(f"\n- {name}: {readiness.reason}")
+    raise PatchbayError(
+        "No backend is ready. Set ANTHROPIC_API_KEY or GOOGLE_API_KEY, or name one in the `backend` setting; "
+        f"`patchbay doctor` shows what each lacks.{''.join(reasons)}"
+    )

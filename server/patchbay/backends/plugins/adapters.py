@@ -1,0 +1,80 @@
+"""Making a backend of a class, in whichever of the known styles it was written."""
+
+from __future__ import annotations
+
+import inspect
+from typing import Any
+
+from patchbay.backends.base import CodingAgentConfig, CodingAgentInterface, CodingResult
+from patchbay.backends.registry import Entry
+from patchbay.errors import PatchbayError
+
+_RUNNER_SUCCESS = {"submitted", "success", "succeeded", "completed", "done", "ok"}
+
+
+def load_class(entry: Entry) -> type:
+    try:
+        return entry.load()
+    except PatchbayError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise PatchbayError(f"The backend {entry.name} cannot be loaded: {describe_error(error)}") from error
+
+
+def instantiate(backend: type, config: CodingAgentConfig) -> CodingAgentInterface:
+    if not (hasattr(backend, "generate_code") or hasattr(backend, "run")):
+        raise PatchbayError(f"{backend.__name__} is not a backend: it needs a generate_code method or a run method.")
+    if not hasattr(backend, "generate_code"):
+        return Runner(config, backend)
+    if not issubclass(backend, CodingAgentInterface):
+        # It has the methods without the base class, which supplies the rest.
+        backend = type(backend.__name__, (backend, CodingAgentInterface), {"__doc__": backend.__doc__})
+    takes_config = len(inspect.signature(backend.__init__).parameters) > 1  # type: ignore[misc]
+    agent: CodingAgentInterface = backend(config) if takes_config else backend()
+    if agent.config == CodingAgentConfig(backend.__name__):  # Its own __init__ kept none.
+        agent.config = config
+    return agent
+
+
+def describe_error(error: BaseException) -> str:
+    return str(error) if isinstance(error, PatchbayError) else f"{type(error).__name__}: {error}"
+
+
+class Runner(CodingAgentInterface):
+    """A class with `run(task, image, timeout)`, which answers with a status, patch, cost, steps and log."""
+
+    def __init__(self, config: CodingAgentConfig, runner: type) -> None:
+        super().__init__(config)
+        self._runner = runner
+
+    def generate_code(self, prompt: str, debug_mode: bool = False) -> CodingResult:
+        options = {key: value for key, value in self.config.agent_specific.items() if key not in ("auth_mode", "image")}
+        model = self.model_for(debug_mode)
+        accepted = inspect.signature(self._runner).parameters.values()
+        if model and any(each.name == "model_name" or each.kind is each.VAR_KEYWORD for each in accepted):
+            options["model_name"] = model
+        task = {
+            "problem_statement": prompt,
+            "task_id": self.context.run_id,
+            "feature_id": 1,
+            "repo": self.files.root.name,
+            "workspace": self.workspace,
+            "git_enabled": False,
+            "messaging_enabled": False,
+        }
+        image = self.config.agent_specific.get("image", "")
+        reply = self._runner(**options).run(task, image, timeout=int(self.context.timeout or 3600))
+
+        def part(name: str) -> Any:
+            return reply.get(name) if isinstance(reply, dict) else getattr(reply, name, None)
+
+        success = str(part("status")).lower() in _RUNNER_SUCCESS and not part("error")
+        self._cumulative_cost += part("cost") or 0
+        return CodingResult(
+            success,
+            error=None if success else str(part("error") or f"The agent ended with status {part('status')}."),
+            patch=part("patch") or None,
+            cost=part("cost"),
+            steps=part("steps"),
+            log=part("log") or "",
+        )

@@ -1,0 +1,145 @@
+"""Which backends there are. Nothing is imported until it is asked for."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import reduce
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TypeVar
+
+from patchbay.errors import PatchbayError, UsageError, unknown
+
+ENTRY_POINTS = "patchbay.backends"
+MODULES_VARIABLE = "PATCHBAY_EXTERNAL_AGENTS"
+
+BUILT_IN = {
+    "aider": "programs.aider:Aider",
+    "claude_code": "programs.claude_code:ClaudeCode",
+    "claude": "api.claude:ClaudeAgent",
+    "gemini": "api.gemini:GeminiAgent",
+    "openai": "api.openai:OpenAIAgent",
+    "opencode": "programs.opencode:OpenCode",
+    "codex": "programs.codex:Codex",
+    "openhands": "programs.openhands:OpenHands",
+    "mini_swe_agent": "programs.mini_swe_agent:MiniSweAgent",
+    "swe_agent": "programs.swe_agent:SweAgent",
+    "acp": "programs.acp:AcpAgent",
+    "shell": "shell:ShellAgent",
+    "mock": "mock:MockAgent",
+    "noop": "noop:NoopAgent",
+    "scripted": "scripted:ScriptedBackend",
+}
+ALIASES = {"openhands_sdk": "openhands", "mini_swe_agent_v2": "mini_swe_agent"}
+
+_CLASS_PATH = re.compile(r"(?!\d)\w+(\.\w+)*:(?!\d)\w+(\.\w+)*")
+_Class = TypeVar("_Class", bound=type)
+_registered: dict[str, type] = {}
+
+
+@dataclass(frozen=True)
+class Entry:
+    """Where a backend's class is. Without an `attribute`, importing `module` registers it under `name`."""
+
+    name: str
+    module: str
+    attribute: str = ""
+    outside: bool = False  # Someone else's code, which this process has not loaded.
+
+    def load(self) -> type:
+        if not self.outside and self.name in _registered:
+            return _registered[self.name]
+        module = import_module(self.module)
+        found = reduce(getattr, self.attribute.split("."), module) if self.attribute else _registered.get(self.name)
+        if not isinstance(found, type):
+            wanted = f"class {self.attribute}" if self.attribute else f"@register_agent({self.name!r})"
+            raise PatchbayError(f"{self.module} has no {wanted}.")
+        return found
+
+
+def register_agent(name: str) -> Callable[[_Class], _Class]:
+    """A class decorator that makes a backend known by `name`."""
+    if not isinstance(name, str) or not re.fullmatch(r"[\w.-]+", name) or name == "auto":
+        raise UsageError(f'{name!r} cannot name a backend. Write @register_agent("my_agent").')
+
+    def register(backend: _Class) -> _Class:
+        _registered[canonical(name)] = backend
+        return backend
+
+    return register
+
+
+def list_agents() -> list[str]:
+    """The name of every backend, plug-ins included."""
+    return [entry.name for entry in entries()]
+
+
+def registered() -> list[str]:
+    """The names that `register_agent` was given in this process."""
+    return list(_registered)
+
+
+def canonical(name: str) -> str:
+    name = name.replace("-", "_")
+    return ALIASES.get(name, name)
+
+
+def entries() -> list[Entry]:
+    """Every backend. Of two with one name, the first found stands."""
+    found = {name: _own(name) for name in [*BUILT_IN, *_registered]}
+    for entry in _plugins():
+        found.setdefault(entry.name, entry)
+    return list(found.values())
+
+
+def find(backend: str) -> tuple[Entry, str]:
+    """The backend that `name`, `name:rest` or `pkg.module:Class` stands for, and the rest."""
+    head, _, rest = backend.strip().partition(":")
+    name = canonical(head)
+    if name in _registered or name in BUILT_IN:
+        return _own(name), rest
+    plugins = []
+    for entry in _plugins():
+        if entry.name == name and not (entry.module == head and _is_class_path(head, rest)):
+            return entry, rest
+        plugins.append(entry.name)
+    if _is_class_path(head, rest):
+        return Entry(f"{head}:{rest}", head, rest, outside=True), ""
+    message = unknown("backend", head, ["auto", *BUILT_IN, *_registered, *plugins])
+    raise UsageError(message + (f" Nor is {head} a module that Patchbay's Python can import." if rest else ""))
+
+
+def _own(name: str) -> Entry:
+    if name in _registered:
+        return Entry(name, _registered[name].__module__)
+    module, _, attribute = BUILT_IN[name].partition(":")
+    return Entry(name, f"{__package__}.{module}", attribute)
+
+
+def _is_class_path(module: str, attribute: str) -> bool:
+    # Only the top package is looked for: finding a module inside it would run the package's code here.
+    try:
+        return bool(_CLASS_PATH.fullmatch(f"{module}:{attribute}") and find_spec(module.partition(".")[0]))
+    except ValueError:  # A script's own __main__.
+        return False
+
+
+def _listed_modules() -> list[str]:
+    return re.findall(r"[^,\s]+", os.environ.get(MODULES_VARIABLE, ""))
+
+
+def _plugins() -> Iterator[Entry]:
+    from importlib.metadata import entry_points
+
+    for point in entry_points(group=ENTRY_POINTS):
+        module, _, attribute = point.value.partition("[")[0].partition(":")
+        yield Entry(canonical(point.name), module.strip(), attribute.strip(), outside=True)
+    if modules := _listed_modules():
+        from patchbay.backends.plugins.discovery import names_in
+
+        for module, names in names_in(modules):
+            # A module that gives no name stands under its own, so that it is listed with what is wrong.
+            yield from (Entry(name, module, outside=True) for name in names or [module])

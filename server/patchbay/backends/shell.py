@@ -1,0 +1,77 @@
+"""The `shell` backend: any command that edits the files in its folder."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from patchbay.backends.base import Readiness
+from patchbay.backends.programs.base import ProcessAgent
+from patchbay.backends.programs.call import Call
+from patchbay.errors import PatchbayError
+from patchbay.settings.model import CommandLine
+
+if TYPE_CHECKING:
+    from patchbay.process.child import Finished
+
+PLACEHOLDER = "{prompt}"
+_VARIABLE_BYTES = 120_000  # Linux takes 128 KiB in one variable or argument.
+# The variable as one word, by the kind of quotes that the placeholder stands in.
+_REFERENCES = {"": '"${PATCHBAY_PROBLEM}"', '"': "${PATCHBAY_PROBLEM}", "'": "'\"${PATCHBAY_PROBLEM}\"'"}
+
+
+class ShellAgent(ProcessAgent):
+    description = "Any command, run in the copy with the prompt on stdin"
+    capabilities = frozenset({"streaming"})
+    options: ClassVar[Mapping[str, Any]] = {**ProcessAgent.options, "command": CommandLine}
+
+    def readiness(self) -> Readiness:
+        command = self.option("command")
+        if not (command.strip() if isinstance(command, str) else command):
+            return Readiness(False, "It has no command. Set backends.shell.command, or use shell:<command>.")
+        return Readiness(True)
+
+    def command(self, call: Call) -> list[str]:
+        from patchbay.process.child import shell_argv
+
+        command = self.option("command")
+        call.stdin = call.prompt
+        call.env["PATCHBAY_TASK_ID"] = self.context.run_id or call.scratch.name
+        call.env["PATCHBAY_WORKSPACE"] = str(call.folder)
+        call.env["PATCHBAY_PROMPT_FILE"] = call.file("prompt.md", call.prompt)
+        call.env.pop("PATCHBAY_PROBLEM", None)
+        problem = call.prompt.encode(errors="replace")
+        if len(problem) <= _VARIABLE_BYTES and b"\0" not in problem:
+            call.env["PATCHBAY_PROBLEM"] = problem.decode()
+        elif PLACEHOLDER in "".join(command):
+            raise PatchbayError(
+                f"This prompt does not fit in {PLACEHOLDER}. Have the command read stdin or $PATCHBAY_PROMPT_FILE."
+            )
+        extra = self.option("extra_args", ())
+        if isinstance(command, str):
+            return shell_argv(" ".join([_refer_to_prompt(command), *map(shlex.quote, extra)]))
+        return [*(part.replace(PLACEHOLDER, call.env.get("PATCHBAY_PROBLEM", "")) for part in command), *extra]
+
+    def on_line(self, call: Call, line: str) -> None:
+        call.say(line.removesuffix("\n") + "\n")
+
+    def conclude(self, call: Call, ended: Finished) -> None:
+        call.finished, call.output = True, ended.stdout
+
+
+def _refer_to_prompt(script: str) -> str:
+    """`script` with a variable for each placeholder: the shell never parses the prompt, however it was quoted."""
+    parts, quotes = [], [""]  # One for each `$(` that is open.
+    for token in re.findall(r"\{prompt\}|\$\(|\\[^']|.", script, re.DOTALL):
+        quote = quotes[-1]
+        parts.append(_REFERENCES[quote] if token == PLACEHOLDER else token)
+        escaped = quote != "'" and parts[-2:-1] == ["\\"]
+        if token in ("'", '"') and quote in ("", token) and not escaped:
+            quotes[-1] = "" if quote else token
+        elif token == "$(" and quote != "'":
+            quotes.append("")
+        elif token == ")" and not quote and len(quotes) > 1:
+            quotes.pop()
+    return "".join(parts)
