@@ -8,6 +8,7 @@ PROPOSAL_BYTES = 128 * MIB
 PROPOSAL_FILES = 5000
 PROMPT_BYTES = 2 * MIB
 OUTPUT_BYTES = 4 * MIB  # What is kept of a program's or model's output: its end.
+DOCUMENT_BYTES = 4 * MIB  # A settings, team or task file.
 RUNS_AT_ONCE = 16
 
 LOG_BYTES = 8 * MIB  # One run's log.

@@ -4,13 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 AuthMode = Literal["auto", "bedrock", "api_key", "oauth"]
 Review = Literal["preview", "apply"]
 SandboxName = Literal["auto", "bubblewrap", "docker", "none"]
 # A list runs as it is; a string runs in the shell.
 CommandLine = str | tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class AtLeast:
+    """A number's lower bound, for `Annotated`."""
+
+    bound: float
+    exclusive: bool = False
+
+
+Seconds = Annotated[float, AtLeast(0, exclusive=True)]
+Dollars = Annotated[float, AtLeast(0)]
+Count = Annotated[int, AtLeast(1)]
 
 
 @dataclass(frozen=True)
@@ -23,8 +36,8 @@ class GitSettings:
 class VerifySettings:
     command: CommandLine | None = None
     setup: CommandLine | None = None
-    attempts: int = 3
-    timeout: float = 600
+    attempts: Count = 3
+    timeout: Seconds = 600
     network: bool = False
     reviewer: str | None = None
 
@@ -46,10 +59,10 @@ class Action:
 class Price:
     """US dollars for a million tokens."""
 
-    input: float
-    output: float
-    cache_read: float | None = None
-    cache_write: float | None = None
+    input: Dollars
+    output: Dollars
+    cache_read: Dollars | None = None
+    cache_write: Dollars | None = None
 
 
 @dataclass(frozen=True)
@@ -61,9 +74,9 @@ class Settings:
     backends: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     review: Review = "preview"
     git: GitSettings = GitSettings()
-    timeout: float = 900
-    budget_usd: float | None = None
-    daily_budget_usd: float | None = None
+    timeout: Seconds = 900
+    budget_usd: Dollars | None = None
+    daily_budget_usd: Dollars | None = None
     prices: Mapping[str, Price] = field(default_factory=dict)
     verify: VerifySettings = VerifySettings()
     sandbox: SandboxName = "auto"

@@ -1,0 +1,105 @@
+"""Every setting's key, type, default and meaning: what the docs and the editors' settings pages are held to."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import MISSING, dataclass, fields, is_dataclass
+from functools import cache, reduce
+from types import NoneType
+from typing import Annotated, Any, Literal, get_args, get_origin
+
+from patchbay.settings.check import field_types, members
+from patchbay.settings.model import Settings
+
+# All that a project may set before it is trusted.
+OPEN_KEYS = ("actions", "exclude")
+
+_DESCRIPTIONS = {
+    "backend": "The agent: a name, `name:model`, `shell:<command>` or `pkg.module:Class`. "
+    "`auto` takes the first that is installed and has credentials.",
+    "model": "The model of the backend that `backend` names. Unset: that backend's default.",
+    "debug_model": "That backend's model for fixes of diagnostics and for repairs after a failed check.",
+    "auth_mode": "Who pays. `auto` takes AWS, then an API key, then a login. Only that credential reaches the agent.",
+    "backends": "Each backend's own options, by its name: `model`, `cli_path`, `extra_args`, `env`, `base_url` and more.",
+    "review": "`preview` waits for you to accept. `apply` lands at once, unless a check failed.",
+    "git.mode": "`session` commits landings on a ref beside your branch. "
+    "`current` also commits them on your branch once saved. `off` commits nothing.",
+    "git.hooks": "Whether commits on your own branch run your hooks and signing.",
+    "timeout": "Seconds that a run may take.",
+    "budget_usd": "Stop a run that has cost this many US dollars.",
+    "daily_budget_usd": "Refuse new runs once today's have cost this many US dollars.",
+    "prices": "US dollars for a million tokens, by model: `input`, `output`, `cache_read`, `cache_write`.",
+    "verify.command": "The check that runs on a change before you see it: a list, or a string for the shell.",
+    "verify.setup": "A command that prepares the copy for the check.",
+    "verify.attempts": "How many tries the backend gets to pass the check, the first included.",
+    "verify.timeout": "Seconds that one check may take.",
+    "verify.network": "Whether a check in a sandbox may use the network.",
+    "verify.reviewer": "A backend that judges each attempt and may ask for another.",
+    "sandbox": "What confines checks and a model's commands. `auto` takes bubblewrap where it works.",
+    "sandbox_image": "The image of the `docker` sandbox.",
+    "tools.shell": "Whether an API backend's model may run commands. Unset: only in a sandbox.",
+    "tools.allowed_commands": "The only programs that it may run. Unset: any.",
+    "exclude": "Gitignore patterns for what stays out of copies, tools and prompts, beside `.env`, `*.pem` and the like.",
+    "actions": "Your own code actions, each with a `name`, a `title` and a `prompt`.",
+}
+_JSON_TYPES = {bool: "boolean", int: "integer", float: "number", str: "string", NoneType: "null"}
+
+
+@dataclass(frozen=True)
+class Setting:
+    """`key` is dotted and `default` is JSON. A `restricted` setting cannot come from an untrusted project."""
+
+    key: str
+    json_schema: dict[str, Any]
+    default: Any
+    description: str
+    restricted: bool
+
+
+def describe() -> list[Setting]:
+    return [
+        Setting(key, _json_schema(annotation), _default(key), _DESCRIPTIONS[key], key not in OPEN_KEYS)
+        for key, annotation in setting_types().items()
+    ]
+
+
+@cache
+def setting_types() -> dict[str, Any]:
+    """Each dotted key's annotation."""
+    return dict(_leaves(Settings, ""))
+
+
+def _leaves(section: type, prefix: str) -> Iterator[tuple[str, Any]]:
+    for name, annotation in field_types(section).items():
+        if isinstance(annotation, type) and is_dataclass(annotation):
+            yield from _leaves(annotation, f"{prefix}{name}.")
+        else:
+            yield prefix + name, annotation
+
+
+def _default(key: str) -> Any:
+    value: Any = reduce(getattr, key.split("."), Settings())
+    return list(value) if isinstance(value, tuple) else value
+
+
+def _json_schema(annotation: Any) -> dict[str, Any]:
+    if len(alternatives := members(annotation)) > 1:
+        schemas = [_json_schema(member) for member in alternatives]
+        return {word: rule for schema in schemas for word, rule in schema.items()} | {
+            "type": [schema["type"] for schema in schemas]
+        }
+    kind, arguments = get_origin(annotation), get_args(annotation)
+    if kind is Annotated:
+        least = arguments[1]
+        return _json_schema(arguments[0]) | {"exclusiveMinimum" if least.exclusive else "minimum": least.bound}
+    if kind is Literal:
+        return {"type": "string", "enum": list(arguments)}
+    if kind is tuple:
+        return {"type": "array", "items": _json_schema(arguments[0])}
+    if kind is Mapping:
+        return {"type": "object", "additionalProperties": _json_schema(arguments[1])}
+    if isinstance(annotation, type) and is_dataclass(annotation):
+        return {
+            "type": "object",
+            "properties": {name: _json_schema(part) for name, part in field_types(annotation).items()},
+            "required": [part.name for part in fields(annotation) if part.default is MISSING],
+        }
+    return {} if annotation is Any else {"type": _JSON_TYPES[annotation]}
