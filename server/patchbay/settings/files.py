@@ -19,10 +19,11 @@ _MARKS = {
     codecs.BOM_UTF16_BE: "utf-16",
 }
 _LIKELY_CAUSES = {
-    r"[\u201c\u201d\u2018\u2019]": 'That line has curly quotes: type straight ones (").',
-    r"[\xa0\u200b\u202f\ufeff]": "That line has a no-break or invisible space: type a plain one.",
+    r"[\u201c\u201d\u2018\u2019]": 'There are curly quotes: type straight ones (").',
+    r"[\xa0\u200b\u202f\ufeff]": "There is a no-break or invisible space: type a plain one.",
     r'"[A-Za-z]:\\': "Put a Windows path in single quotes, where a backslash is no escape.",
-    r"^\s*(//|;)": "A comment starts with #.",
+    r"(?m)^\s*(//|;)": "A comment starts with #.",
+    r"(?m)^```": "Remove the Markdown fence (```) around the text.",
 }
 
 
@@ -77,5 +78,6 @@ def _advice(text: str, complaint: str) -> str:
     """The next step. It never quotes the line, which may hold a key."""
     lines = text.split("\n")
     place = re.search(r"at line (\d+)", complaint)
-    line = lines[min(int(place[1]), len(lines)) - 1] if place else lines[-1]
-    return next((advice for sign, advice in _LIKELY_CAUSES.items() if re.search(sign, line)), "Correct it there.")
+    last = int(place[1]) if place else len(lines)
+    near = "\n".join(lines[max(last - 2, 0) : last])  # A parser often notices one line late.
+    return next((advice for sign, advice in _LIKELY_CAUSES.items() if re.search(sign, near)), "Correct it there.")

@@ -153,7 +153,7 @@ def _nearest(name: str) -> str | None:
     neighbours = {key.rpartition(".")[2]: key for key in keys if key.rpartition(".")[0] == section}
     anywhere = {key: key for key in keys} | {key.rpartition(".")[2]: key for key in reversed(keys)}
     anywhere |= {key: key for key in keys if "." not in key}
-    for candidates, likeness in ((anywhere | neighbours, 0.85), (neighbours, 0.65), (anywhere, 0.7)):
+    for candidates, likeness in ((anywhere | neighbours, 1), (neighbours, 0.75), (anywhere, 0.75), (neighbours, 0.58)):
         if found := get_close_matches(leaf, candidates, n=1, cutoff=likeness):
             return candidates[found[0]]
     return "budget_usd" if "budget" in leaf or "cost" in leaf else None

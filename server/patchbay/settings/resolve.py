@@ -52,8 +52,13 @@ def resolve_settings(root: Path | None, editor: Sequence[Mapping[str, Any]] = ()
 
 def _present(folder: Path, stem: str) -> list[Path]:
     """Weakest first. All count, so that a second file's `exclude` is not lost."""
-    paths = [folder / (stem + suffix) for suffix in reversed(SUFFIXES)]
-    return [path for path in paths if os.path.lexists(path)]
+    try:
+        names = sorted(os.listdir(folder))
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    except OSError as error:
+        raise PatchbayError(f"Cannot look for settings in {folder}: {error.strerror}.") from None
+    return [folder / name for suffix in reversed(SUFFIXES) for name in names if name.lower() == stem + suffix]
 
 
 def _our_section(raw: Any) -> Any:

@@ -18,7 +18,7 @@ _DESCRIPTIONS = {
     "model": "The model of the backend that `backend` names. Unset: that backend's default.",
     "debug_model": "That backend's model for fixes of diagnostics and for repairs after a failed check.",
     "auth_mode": "Who pays. `auto` takes AWS, then an API key, then a login. Only that credential reaches the agent.",
-    "backends": "Each backend's own options, by its name: `model`, `cli_path`, `extra_args`, `env`, `base_url` and more.",
+    "backends": "Each backend's own options, by its name: `model`, `cli_path`, `env`, `base_url` and more.",
     "review": "`preview` waits for you to accept. `apply` lands at once, unless a check failed.",
     "git.mode": "`session` commits landings on a ref beside your branch. "
     "`current` also commits them on your branch once saved. `off` commits nothing.",
@@ -37,7 +37,7 @@ _DESCRIPTIONS = {
     "sandbox_image": "The image of the `docker` sandbox.",
     "tools.shell": "Whether an API backend's model may run commands. Unset: only in a sandbox.",
     "tools.allowed_commands": "The only programs that it may run. Unset: any.",
-    "exclude": "Gitignore patterns for what stays out of copies, tools and prompts, beside `.env`, `*.pem` and the like.",
+    "exclude": "Gitignore patterns for what stays out of copies, tools and prompts, beside `.env` and the like.",
     "actions": "Your own code actions, each with a `name`, a `title` and a `prompt`.",
 }
 _JSON_TYPES = {bool: "boolean", int: "integer", float: "number", str: "string", NoneType: "null"}

@@ -12,6 +12,12 @@ _FALSE_SPACES = "\xa0\u200b\u202f\ufeff"
 
 
 class _Loader(yaml.SafeLoader):
+    def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
+        event = self.peek_event()  # type: ignore[no-untyped-call]
+        if getattr(event, "tag", None):  # `!keep` is meant as a pattern, and nothing here needs a tag.
+            raise _fault("a value that starts with ! must be in quotes", event)
+        return super().compose_node(parent, index)
+
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
         node = super().compose_mapping_node(anchor)
         seen: set[Hashable] = set()
@@ -38,16 +44,12 @@ class _Loader(yaml.SafeLoader):
     def fraction(self, node: yaml.ScalarNode) -> float | str:
         return self.text(node) if ":" in node.value else self.construct_yaml_float(node)
 
-    def other_tag(self, node: yaml.Node) -> None:
-        raise _fault("a value that starts with ! must be in quotes", node)
-
 
 _Loader.add_constructor("tag:yaml.org,2002:str", _Loader.text)
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.text)
 _Loader.add_constructor("tag:yaml.org,2002:value", _Loader.text)
 _Loader.add_constructor("tag:yaml.org,2002:int", _Loader.integer)
 _Loader.add_constructor("tag:yaml.org,2002:float", _Loader.fraction)
-_Loader.add_multi_constructor("", lambda loader, _, node: loader.other_tag(node))  # type: ignore[no-untyped-call]
 
 
 def load_yaml(text: str) -> Any:
