@@ -1,8 +1,8 @@
 """The small program that stands between Patchbay and each child, and ends all that the child started.
 
-It is run by its path with `python -I -S`, so it starts with nothing of Patchbay's. Its argument is a socket, the lifeline:
-the order comes down it, two lines go back up it (the errno of the start, then the exit status), and its closing,
-whether on purpose or because Patchbay died, ends the child.
+It is run by its path with `python -I -S`. Its argument is a socket, the lifeline: the order comes down it, two lines
+go back up it (the errno of the start, then the exit status), and its closing, whether on purpose or because Patchbay
+died, ends the child.
 """
 
 # Only modules that load in no time: `signal` and `contextlib` would double the cost of every start.

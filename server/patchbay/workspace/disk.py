@@ -1,0 +1,143 @@
+"""Reading, writing and removing files below a root, without ever following a link out of it."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from patchbay.errors import PatchbayError
+from patchbay.records import EXECUTABLE, LINK, REGULAR, FileState
+from patchbay.settings import limits
+
+
+def status_of(path: Path | str) -> os.stat_result | None:
+    try:
+        return os.lstat(path)
+    except OSError:
+        return None
+
+
+def mode_of(status: os.stat_result | None) -> int | None:
+    """Git's mode for it; None for a folder, a pipe, a socket or nothing."""
+    if status is not None and stat.S_ISREG(status.st_mode):
+        return EXECUTABLE if status.st_mode & stat.S_IXUSR else REGULAR
+    return LINK if status is not None and stat.S_ISLNK(status.st_mode) else None
+
+
+def is_folder(status: os.stat_result | None) -> bool:
+    return status is not None and stat.S_ISDIR(status.st_mode)
+
+
+def parents_of(path: str) -> Iterator[str]:
+    """The folders above a path, innermost first, without the root."""
+    while path := path.rpartition("/")[0]:
+        yield path
+
+
+def join(folder: str, name: str) -> str:
+    return f"{folder}/{name}" if folder else name
+
+
+def is_below(path: str, folder: str) -> bool:
+    return not folder or path == folder or path.startswith(f"{folder}/")
+
+
+def is_reachable(root: Path, path: str) -> bool:
+    """Whether all that is above the path is real folders."""
+    return all(is_folder(status_of(root / parent)) for parent in parents_of(path))
+
+
+def link_target(root: Path, path: str) -> str | None:
+    try:
+        return os.readlink(root / path)
+    except OSError:
+        return None
+
+
+def read_state(root: Path, path: str) -> FileState | None:
+    status = status_of(root / path)
+    if status is None or (mode := mode_of(status)) is None:
+        return None
+    check_size(path, status.st_size)
+    with explained("read", path):
+        return FileState(os.fsencode(os.readlink(root / path)) if mode == LINK else (root / path).read_bytes(), mode)
+
+
+def check_size(path: str, size: int) -> None:
+    if size > limits.FILE_BYTES:
+        raise PatchbayError(
+            f"{path} is larger than {limits.FILE_BYTES // limits.MIB} MiB, the most that Patchbay reads or changes. "
+            "Ignore it in .gitignore, or add it to `exclude`."
+        )
+
+
+def write_state(root: Path, path: str, state: FileState | None) -> None:
+    """Replace the file in one step, keeping its permissions; or delete it."""
+    target = root / path
+    with explained("write", path):
+        if state is None:
+            if mode_of(status_of(target)):
+                target.unlink()
+            return
+        target.parent.mkdir(parents=True, exist_ok=True)
+        old = status_of(target)
+        if is_folder(old):
+            _remove_empty(target)
+        draft = target.with_name(f".patchbay-{os.urandom(6).hex()}")
+        try:
+            create(draft, state)
+            if old and mode_of(old) == state.mode != LINK:
+                draft.chmod(stat.S_IMODE(old.st_mode))
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def create(file: Path, state: FileState) -> None:
+    if state.mode == LINK:
+        file.symlink_to(os.fsdecode(state.data))
+        return
+    permissions = 0o777 if state.mode == EXECUTABLE else 0o666
+    with open(file, "xb", opener=lambda name, flags: os.open(name, flags, permissions)) as stream:
+        stream.write(state.data)
+
+
+def remove(path: Path) -> None:
+    """Remove whatever is there, whatever its permissions."""
+    status = status_of(path)
+    if is_folder(status):
+        path.chmod(0o700)
+        for entry in list(path.iterdir()):
+            remove(entry)
+        path.rmdir()
+    elif status is not None:
+        if os.name == "nt":
+            path.chmod(0o600)
+        path.unlink()
+
+
+def unlock(path: Path, status: os.stat_result | None) -> None:
+    """Give back the permissions that it takes to read a file, or to work in a folder."""
+    needed = stat.S_IRWXU if is_folder(status) else stat.S_IRUSR
+    if status is not None and not stat.S_ISLNK(status.st_mode) and status.st_mode & needed != needed:
+        with suppress(OSError):
+            path.chmod(stat.S_IMODE(status.st_mode) | needed)
+
+
+@contextmanager
+def explained(verb: str, what: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise PatchbayError(f"Cannot {verb} {what}: {error.strerror or error}.") from error
+
+
+def _remove_empty(folder: Path) -> None:
+    """Make way for a file where only folders are left."""
+    if any(files for _, _, files in os.walk(folder)):
+        raise IsADirectoryError("it is a folder")
+    for inner, _, _ in os.walk(folder, topdown=False):
+        os.rmdir(inner)

@@ -1,0 +1,24 @@
+"""The variables that a program gets in a workspace."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from patchbay.git.command import REPOSITORY_VARIABLES
+from patchbay.process.secrets import without_secrets
+
+
+def agent_environment(env: Mapping[str, str], folder: Path) -> dict[str, str]:
+    """`env` without what would lead a program back to the user's own repository."""
+    kept = {name: value for name, value in env.items() if name not in (*REPOSITORY_VARIABLES, "OLDPWD")}
+    return kept | {"PWD": str(folder)}
+
+
+def confined_environment() -> dict[str, str]:
+    # Bytecode is told from its source by size and second, so it could outlive a quick edit.
+    return without_secrets(os.environ) | {"PYTHONDONTWRITEBYTECODE": "1"}
+
+
+def prepend(env: dict[str, str], name: str, *folders: Path) -> None:
+    """Put folders at the start of a search path."""
+    env[name] = os.pathsep.join(filter(None, [*map(str, folders), env.get(name)]))

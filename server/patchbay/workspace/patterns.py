@@ -1,0 +1,86 @@
+"""Gitignore patterns, matched against one entry at a time, as git does.
+
+pathspec also lets a pattern match what lies below a match. With negations in nested files that shows files which git
+hides, and here such a file would be sent to a model.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+from pathlib import Path
+
+_TOKEN = re.compile(
+    r"(?P<folders>(?<![^/])\*\*+/)|(?P<rest>(?<![^/])\*\*+\Z)|(?P<star>\*+)|(?P<one>\?)"
+    r"|(?P<set>\[[!^]?+\]?+(?:\[:\w+:\]|\\.|[^]\\])*+\])|(?P<broken>\[|\\\Z)|\\?(?P<plain>.)",
+    re.DOTALL,
+)
+_WILDCARDS = {"folders": "(?:.*/)?", "rest": ".+", "star": "[^/]*", "one": "[^/]", "broken": "(?!)"}
+_MEMBER = re.compile(r"\[:(\w+):\]|\\?(.)(?:-\\?(.))?", re.DOTALL)
+_CLASSES = {
+    "alnum": "a-zA-Z0-9", "alpha": "a-zA-Z", "blank": r" \t", "cntrl": r"\x00-\x1f\x7f", "digit": "0-9",
+    "graph": "!-~", "lower": "a-z", "print": " -~", "punct": r"!-/:-@\[-`{-~", "space": r" \t\n\r",
+    "upper": "A-Z", "xdigit": "0-9a-fA-F",
+}  # fmt: skip
+_TRAILING_SPACES = re.compile(r"(\\.)| +\Z", re.DOTALL)
+
+
+class Patterns:
+    def __init__(self, lines: Iterable[str], ignore_case: bool = False) -> None:
+        self._rules = _compile(tuple(lines), ignore_case)
+
+    def __bool__(self) -> bool:
+        return bool(self._rules)
+
+    def verdict(self, path: str, is_folder: bool) -> bool | None:
+        """True if the last pattern that matches hides the entry, False if it shows it, None if none matches."""
+        name = path.rpartition("/")[2]
+        for expression, hides, anchored, folders_only in self._rules:
+            if (is_folder or not folders_only) and expression.fullmatch(path if anchored else name):
+                return hides
+        return None
+
+    def covers(self, path: str) -> bool:
+        """Whether the file, or a folder above it, is hidden."""
+        parts = path.split("/")
+        return any(self.verdict("/".join(parts[:end]), end < len(parts)) for end in range(1, len(parts) + 1))
+
+
+def lines_of(file: Path) -> list[str]:
+    """The lines of an ignore file; none if it cannot be read."""
+    try:
+        data = file.read_bytes() if file.is_file() else b""
+    except OSError:
+        return []
+    return re.split(r"\r?\n", data.decode("utf-8-sig", "surrogateescape"))
+
+
+def literal(path: str) -> str:
+    """The pattern for exactly this path."""
+    return "/" + re.sub(r"([*?[\\ ])", r"\\\1", path)
+
+
+@lru_cache(maxsize=128)
+def _compile(lines: tuple[str, ...], ignore_case: bool) -> list[tuple[re.Pattern[str], bool, bool, bool]]:
+    rules = []
+    for line in reversed(lines):
+        glob = _TRAILING_SPACES.sub(r"\1", line).removeprefix("!")
+        body = glob.removesuffix("/")
+        if body and not line.startswith("#"):
+            source = "".join(map(_translate, _TOKEN.finditer(body.removeprefix("/"))))
+            expression = re.compile(source, re.DOTALL | (re.IGNORECASE if ignore_case else 0))
+            rules.append((expression, not line.startswith("!"), "/" in body, glob != body))
+    return rules
+
+
+def _translate(token: re.Match[str]) -> str:
+    if token["plain"]:
+        return re.escape(token["plain"])
+    if not token["set"]:
+        return _WILDCARDS[token.lastgroup or ""]
+    negated = token["set"][1] in "!^"
+    members = ""
+    for name, low, high in _MEMBER.findall(token["set"][1 + negated : -1]):
+        members += _CLASSES.get(name, "") + re.escape(low) + (f"-{re.escape(high)}" if high > low else "")
+    return f"(?!/)[{'^' * negated}{members}]" if members else _WILDCARDS["broken"]
