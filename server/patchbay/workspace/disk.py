@@ -7,6 +7,7 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO
 
 from patchbay.errors import PatchbayError
 from patchbay.records import EXECUTABLE, LINK, REGULAR, FileState
@@ -57,11 +58,12 @@ def link_target(root: Path, path: str) -> str | None:
         return None
 
 
-def read_state(root: Path, path: str) -> FileState | None:
+def read_state(root: Path, path: str, any_size: bool = False) -> FileState | None:
     status = status_of(root / path)
     if status is None or (mode := mode_of(status)) is None:
         return None
-    check_size(path, status.st_size)
+    if not any_size:
+        check_size(path, status.st_size)
     with explained("read", path):
         return FileState(os.fsencode(os.readlink(root / path)) if mode == LINK else (root / path).read_bytes(), mode)
 
@@ -100,9 +102,13 @@ def create(file: Path, state: FileState) -> None:
     if state.mode == LINK:
         file.symlink_to(os.fsdecode(state.data))
         return
-    permissions = 0o777 if state.mode == EXECUTABLE else 0o666
-    with open(file, "xb", opener=lambda name, flags: os.open(name, flags, permissions)) as stream:
+    with open_new(file, state.mode) as stream:
         stream.write(state.data)
+
+
+def open_new(file: Path | str, mode: int) -> IO[bytes]:
+    permissions = 0o777 if mode == EXECUTABLE else 0o666
+    return open(file, "xb", opener=lambda name, flags: os.open(name, flags, permissions))
 
 
 def remove(path: Path) -> None:

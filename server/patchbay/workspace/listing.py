@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Set
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from functools import cache
 
@@ -33,7 +33,7 @@ def candidates(exclusions: Exclusions, owner: str = "", under: str = "") -> set[
     return set(walk(exclusions, under or owner))
 
 
-def files_among(exclusions: Exclusions, listed: set[str], known: Set[str] = frozenset()) -> set[str]:
+def files_among(exclusions: Exclusions, listed: set[str], known: Collection[str] = ()) -> set[str]:
     """The files that `listed` stands for. Those in `known` are taken without a look."""
     root = exclusions.root
     reachable = cache(lambda folder: disk.is_reachable(root, disk.join(folder, "file")))

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path, PurePath
 
 from patchbay.errors import PatchbayError
+from patchbay.workspace import disk
 
 _MOST_LINKS = 40
 _LONGEST_NAME = 255
@@ -36,6 +37,15 @@ def resolve_path(
         else:
             done.append(name)
     return "/".join(done)
+
+
+def leads_outside(root: Path, link: str) -> bool:
+    """Whether a link, in a copy of the project somewhere else, would lead out of that copy."""
+    target = disk.link_target(root, link) or ""
+    spelled = os.path.normpath(os.path.join(os.path.dirname(link), target))
+    if os.path.isabs(target) or PurePath(spelled).parts[:1] == ("..",):
+        return True
+    return not Path(os.path.realpath(root / link)).is_relative_to(os.path.realpath(root))
 
 
 def _parts(spelling: str, path: str, roots: Sequence[Path]) -> list[str]:

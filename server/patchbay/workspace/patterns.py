@@ -7,6 +7,7 @@ hides, and here such a file would be sent to a model.
 from __future__ import annotations
 
 import re
+import sys
 from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
@@ -27,7 +28,7 @@ _TRAILING_SPACES = re.compile(r"(\\.)| +\Z", re.DOTALL)
 
 
 class Patterns:
-    def __init__(self, lines: Iterable[str], ignore_case: bool = False) -> None:
+    def __init__(self, lines: Iterable[str], ignore_case: bool = sys.platform in ("darwin", "win32")) -> None:
         self._rules = _compile(tuple(lines), ignore_case)
 
     def __bool__(self) -> bool:
@@ -41,10 +42,41 @@ class Patterns:
                 return hides
         return None
 
-    def covers(self, path: str) -> bool:
-        """Whether the file, or a folder above it, is hidden."""
-        parts = path.split("/")
-        return any(self.verdict("/".join(parts[:end]), end < len(parts)) for end in range(1, len(parts) + 1))
+
+# Patterns with the folder that they start from ("" or ending in /), strongest first.
+Layers = tuple[tuple[str, Patterns], ...]
+
+
+class Rules:
+    """Patterns over a whole tree: `fixed` ones, and those in each folder's `file`. A hidden folder hides all in it."""
+
+    def __init__(self, root: Path, fixed: Iterable[Patterns] = (), file: str | None = None) -> None:
+        self._root, self._file = root, file
+        self._fixed = [patterns for patterns in fixed if patterns]
+        self._folders: dict[str, Layers | None] = {}
+
+    def hides(self, path: str, is_folder: bool = False) -> bool:
+        if not path:
+            return False
+        layers = self._inside(path.rpartition("/")[0])
+        if layers is None or any(patterns.verdict(path, is_folder) for patterns in self._fixed):
+            return True
+        verdicts = (patterns.verdict(path[len(start) :], is_folder) for start, patterns in layers)
+        return next((verdict for verdict in verdicts if verdict is not None), False)
+
+    def _inside(self, folder: str) -> Layers | None:
+        """The layers that apply in a folder; None if it is hidden."""
+        if folder not in self._folders:
+            if self.hides(folder, is_folder=True):
+                self._folders[folder] = None
+            else:
+                above = self._inside(folder.rpartition("/")[0]) if folder else ()
+                layers = self._layers(f"{folder}/" if folder else "", above or ())
+                self._folders[folder] = tuple(layer for layer in layers if layer[1])
+        return self._folders[folder]
+
+    def _layers(self, start: str, above: Layers) -> Layers:
+        return ((start, Patterns(lines_of(self._root / start / self._file))), *above) if self._file else ()
 
 
 def lines_of(file: Path) -> list[str]:

@@ -1,0 +1,250 @@
+"""A run's private version of the project: an overlay in memory, which becomes a real folder when one is needed."""
+
+from __future__ import annotations
+
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+from patchbay.errors import PatchbayError
+from patchbay.process.cancel import Cancel
+from patchbay.records import FileChange, FileState
+from patchbay.settings import limits
+from patchbay.settings.model import Settings
+from patchbay.workspace import disk
+from patchbay.workspace.base import Launch
+from patchbay.workspace.exclusions import LITTER, Exclusions, excluded_error
+from patchbay.workspace.launcher import Launcher
+from patchbay.workspace.mirror import HELD_BACK, Mirror
+from patchbay.workspace.overlay import Overlay
+from patchbay.workspace.paths import resolve_path
+from patchbay.workspace.patterns import lines_of
+from patchbay.workspace.pool import Slot, take_slot, take_used_slot
+from patchbay.workspace.repository import git_folders
+from patchbay.workspace.sandbox import Sandbox, choose_sandbox
+from patchbay.workspace.warm import WarmFolder
+
+_NAMES_IN_A_WARNING = 20
+# A run waits for `warm`, which is far quicker than making a second folder beside it.
+_warming: defaultdict[Path, threading.Lock] = defaultdict(threading.Lock)
+
+
+def _ignore(_: str) -> None:
+    pass
+
+
+class Copy:
+    """A `Workspace`, to be used as a context manager.
+
+    `buffers` are unsaved files, by their paths from the root. `hold_back` are gitignore patterns for files that
+    stay out of the folder without counting as deleted.
+    """
+
+    def __init__(
+        self,
+        root: Path,
+        settings: Settings,
+        buffers: Mapping[str, bytes] = {},
+        cancel: Cancel | None = None,
+        progress: Callable[[str], None] = _ignore,
+        hold_back: Sequence[str] = (),
+    ) -> None:
+        self.root = Path(root).resolve()
+        self.exclusions = Exclusions(self.root, settings.exclude)
+        self._settings, self._hold_back = settings, hold_back
+        self._cancel, self._progress = cancel or Cancel(), progress
+        self._overlay = Overlay(self.exclusions)
+        self._files: Overlay | WarmFolder = self._overlay
+        self._lock = threading.RLock()
+        self._slot: Slot | None = None
+        self._launcher: Launcher | None = None
+        self._notes: dict[str, set[str]] = {}  # A warning, with {} for the files that it names.
+        if settings.sandbox != "auto":
+            _ = self._sandbox  # One that was asked for and is missing is an error before anything is spent.
+        for path, data in buffers.items():
+            with suppress(PatchbayError):
+                self._overlay.pin_buffer(self.resolve(path), data)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            if self._launcher:
+                with suppress(OSError):  # The next run tidies whatever is left.
+                    self._launcher.mirror.tree.remove_strays()
+            if self._slot:
+                self._slot.release()
+            self._slot, self._launcher, self._files = None, None, self._overlay
+
+    @property
+    def sandbox(self) -> str | None:
+        return self._sandbox.name if self._sandbox else None
+
+    @property
+    def warnings(self) -> list[str]:
+        """Complete after `changes`."""
+        return [text.replace("{}", _named(paths)) for text, paths in self._notes.items()]
+
+    def resolve(self, path: str) -> str:
+        return self._plain(path, follow_last=True)
+
+    def read(self, path: str) -> FileState | None:
+        return self._files.read(self._plain(path, follow_last=False))
+
+    def write(self, path: str, state: FileState | None) -> None:
+        if not (plain := self._plain(path, follow_last=False)):
+            raise PatchbayError(f"{path!r} is the project's root. Name a file.")
+        disk.check_size(plain, len(state.data) if state else 0)
+        self._files.write(plain, state)
+
+    def paths(self, under: str = "") -> list[str]:
+        return sorted(self._files.paths(self.resolve(under)))
+
+    def apply(self, changes: Iterable[FileChange]) -> None:
+        """Lay changes over the files. They count in `changes` like any other write."""
+        states: dict[str, FileState | None] = {}
+        for change in changes:
+            if change.renamed_from:
+                states.setdefault(change.renamed_from, None)
+            states[change.path] = change.after
+        for path, state in _deletions_first(states):
+            self.write(path, state)
+
+    def changes(self) -> list[FileChange]:
+        """How the files differ from the project at the start, buffers included."""
+        changes, size = [], 0
+        for change in self._files.changes():
+            if change.before == change.after:
+                continue
+            if self.exclusions.is_in_submodule(change.path):
+                self._drop(change.path, "inside a submodule or nested repository, which is a project of its own")
+                continue
+            changes.append(change)
+            size += sum(len(state.data) for state in (change.before, change.after) if state)
+            if len(changes) > limits.PROPOSAL_FILES or size > limits.PROPOSAL_BYTES:
+                raise PatchbayError(
+                    f"The change is larger than {limits.PROPOSAL_FILES:,} files or "
+                    f"{limits.PROPOSAL_BYTES // limits.MIB} MiB. Ask for less, or put generated files in .gitignore."
+                )
+        if self._launcher and self._launcher.exposes_project:
+            warning = (
+                "The real project changed during the run: {}. Unless that was you, the agent wrote outside its copy."
+            )
+            self._note(warning, self._launcher.mirror.changed_in_project())
+        return sorted(changes, key=lambda change: change.path)
+
+    def commit_message(self) -> str | None:
+        """Of the commits that an agent made in the folder."""
+        return self._launcher.mirror.start.commit_message() if self._launcher else None
+
+    @contextmanager
+    def scratch_writes(self) -> Iterator[None]:
+        """What is written during the block is no part of `changes` afterwards."""
+        launcher = self._real()
+        with launcher.files.scratch_writes(), launcher.writable_dependencies():
+            yield
+
+    def folder(self) -> Path:
+        return self._real().files.root
+
+    def visible_folder(self) -> Path:
+        return self._real().visible_folder
+
+    def scratch(self) -> Path:
+        return self._real().scratch
+
+    def launch_agent(self, argv: Sequence[str], env: Mapping[str, str], mounts: Mapping[Path, Path] = {}) -> Launch:
+        if self._sandbox and not self._sandbox.covers_project:
+            self._note(
+                "The {} sandbox holds checks and a model's commands. The agent ran outside it.", [self._sandbox.name]
+            )
+        return self._real().agent(argv, env, mounts)
+
+    def launch_confined(self, argv: Sequence[str], network: bool = False) -> Launch:
+        return self._real().confined(argv, network)
+
+    @cached_property
+    def _sandbox(self) -> Sandbox | None:
+        return choose_sandbox(self._settings)
+
+    def _real(self) -> Launcher:
+        """Turn the overlay into a folder, if that has not happened yet."""
+        with self._lock:
+            if self._launcher is None:
+                with _warming[self.root]:
+                    self._slot = self._slot or take_slot(self.root)
+                with disk.explained("copy the project to", str(self._slot.path)):
+                    self._launcher = self._fill(self._slot)
+                self._files = self._launcher.files
+            return self._launcher
+
+    def _fill(self, slot: Slot) -> Launcher:
+        self._cancel.check()
+        mirror = Mirror(slot.warm, self.exclusions, self._report)
+        mirror.update(self._overlay.pinned, self._hold_back)
+        slot.note(self.root, mirror.size)
+        own_patterns = [line for git in git_folders(self.root)[-1:] for line in lines_of(git / "info/exclude")]
+        mirror.start.make_repository([*own_patterns, *LITTER])
+        files = WarmFolder(mirror, self.exclusions, self._drop)
+        for path, state in _deletions_first(self._overlay.written):
+            files.write(path, state)
+        launcher = Launcher(self._settings, self._sandbox, self.exclusions, mirror, files, slot.run)
+        for path, reason in mirror.left_out.items():
+            if reason != HELD_BACK and path not in files.borrowed:
+                self._note(f"Left out of the copy ({reason}): {{}}.", [path])
+        return launcher
+
+    def _report(self, text: str) -> None:
+        self._cancel.check()
+        self._progress(text)
+
+    def _plain(self, path: str, follow_last: bool) -> str:
+        return self._allowed(resolve_path(path, [self.root, self._files.root], self._link_target, follow_last))
+
+    def _link_target(self, path: str) -> str | None:
+        target = self._files.link_target(path)
+        if target is not None:
+            self._allowed(path)
+        return target
+
+    def _allowed(self, path: str) -> str:
+        if self.exclusions.excludes(path, self._files.is_folder(path)):
+            raise excluded_error(path)
+        return path
+
+    def _drop(self, path: str, reason: str) -> None:
+        self._note(f"Left out of the change ({reason}): {{}}.", [path])
+
+    def _note(self, text: str, names: Collection[str]) -> None:
+        if names:
+            self._notes.setdefault(text, set()).update(names)
+
+
+def warm(root: Path, settings: Settings) -> None:
+    """Bring the project's folder up to date ahead of the next run, if it has one."""
+    root = Path(root).resolve()
+    with _warming[root]:
+        if slot := take_used_slot(root):
+            try:
+                with disk.explained("copy the project to", str(slot.path)):
+                    slot.begin()
+                    mirror = Mirror(slot.warm, Exclusions(root, settings.exclude), _ignore)
+                    mirror.update({}, mirror.hold_back)
+                    slot.note(root, mirror.size)
+            finally:
+                slot.release()
+
+
+def _deletions_first(states: Mapping[str, FileState | None]) -> list[tuple[str, FileState | None]]:
+    """A file may take the place of a folder, and a folder that of a file."""
+    return sorted(states.items(), key=lambda item: item[1] is not None)
+
+
+def _named(paths: Collection[str]) -> str:
+    more = len(paths) - _NAMES_IN_A_WARNING
+    return ", ".join(sorted(paths)[:_NAMES_IN_A_WARNING]) + (f" and {more:,} more" if more > 0 else "")

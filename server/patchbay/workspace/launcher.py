@@ -1,0 +1,148 @@
+"""Making a command ready to run in a copy: its dependencies, its variables and its sandbox."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from patchbay.errors import PatchbayError
+from patchbay.process.child import ProgramNotFound, shell_argv
+from patchbay.settings.model import Settings
+from patchbay.workspace import disk
+from patchbay.workspace.base import Launch
+from patchbay.workspace.dependencies import dependency_folders, homes_of_programs, is_environment, link_in, shell_words
+from patchbay.workspace.environment import agent_environment, confined_environment, prepend
+from patchbay.workspace.exclusions import Exclusions
+from patchbay.workspace.mirror import Mirror
+from patchbay.workspace.patterns import literal
+from patchbay.workspace.sandbox import Bubblewrap, Sandbox, View
+from patchbay.workspace.warm import WarmFolder
+
+_STARTUP = Path(__file__).with_name("startup") / "sitecustomize.py"
+
+
+class Launcher:
+    def __init__(
+        self,
+        settings: Settings,
+        sandbox: Sandbox | None,
+        exclusions: Exclusions,
+        mirror: Mirror,
+        files: WarmFolder,
+        private: Path,
+    ) -> None:
+        """`private` is an empty folder that lasts as long as the run."""
+        self.mirror, self.files = mirror, files
+        self._settings, self._sandbox, self._exclusions = settings, sandbox, exclusions
+        self._root, self._private = exclusions.root, private
+        self._mounter = sandbox if isinstance(sandbox, Bubblewrap) else None
+        self._layers: Path | None = None
+        self.visible_folder = self._root if self._mounter else files.root
+        self.scratch, self._shared = private / "scratch", private / "shared"
+        for folder in (self.scratch, self._shared):
+            folder.mkdir(mode=0o700, exist_ok=True)
+        self._borrow(dependency_folders(exclusions, mirror.tree.folders))
+
+    @property
+    def exposes_project(self) -> bool:
+        """Whether an agent could write to the real project."""
+        return self._mounter is None
+
+    def agent(self, argv: Sequence[str], env: Mapping[str, str], mounts: Mapping[Path, Path]) -> Launch:
+        self._borrow_programs([*argv[:1], *shell_words(argv)[:1], sys.executable], env)
+        variables = self._variables(env)
+        if self._mounter:
+            self._require(argv, variables)
+            return self._mounter.agent(argv, variables, self._view(), {self.scratch: self.scratch, **mounts})
+        if mounts:
+            raise PatchbayError("This backend needs the bubblewrap sandbox. Install it, and set `sandbox` to auto.")
+        return Launch(list(argv), self.files.root, variables)
+
+    def confined(self, argv: Sequence[str], network: bool) -> Launch:
+        env = confined_environment()
+        # From the user's own commands only: a model must not bring an ignored folder in by naming it.
+        for command in filter(None, (self._settings.verify.setup, self._settings.verify.command)):
+            self._borrow_programs(shell_words(shell_argv(command)), env)
+        self._borrow_programs([name for name in shell_words(argv)[:1] if os.sep not in name], env)
+        prepend(env, "PATH", *self._program_folders(env))
+        variables = self._variables(env)
+        if self._mounter:
+            self._require(argv, variables)
+        if self._sandbox:
+            return self._sandbox.confined(argv, variables, self._view(), network)
+        return Launch(list(argv), self.files.root, variables)
+
+    @contextmanager
+    def writable_dependencies(self) -> Iterator[None]:
+        """Where the sandbox can, let commands write to dependency folders, on a layer that is then thrown away."""
+        outer, self._layers = self._layers, self._private / "layers"
+        try:
+            yield
+        finally:
+            self._layers = outer
+            if outer is None:
+                disk.remove(self._private / "layers")
+
+    def _variables(self, env: Mapping[str, str]) -> dict[str, str]:
+        variables = agent_environment(env, self.visible_folder)
+        if any(is_environment(self._root / path) for path in self.files.borrowed):
+            variables.setdefault("UV_NO_SYNC", "1")  # `uv run` would point the user's environment at the copy.
+        if not self._mounter:
+            startup = self._shared / "python"
+            startup.mkdir(exist_ok=True)
+            disk.write_state(startup, _STARTUP.name, disk.read_state(_STARTUP.parent, _STARTUP.name))
+            prepend(variables, "PYTHONPATH", startup)
+            variables |= {"PATCHBAY_REAL_PROJECT": str(self._root), "PATCHBAY_COPY": str(self.files.root)}
+        return variables
+
+    def _program_folders(self, env: Mapping[str, str]) -> list[Path]:
+        """Those of the project's own environment, unless the user has activated one, and of its Node packages."""
+        paths = sorted(path for path in self.files.borrowed if "/" not in path)
+        environments = [path for path in paths if is_environment(self._root / path) and "VIRTUAL_ENV" not in env]
+        folders = [f"{path}/{'Scripts' if os.name == 'nt' else 'bin'}" for path in environments[:1]]
+        folders += ["node_modules/.bin"] if "node_modules" in paths else []
+        return [self.visible_folder / folder for folder in folders]
+
+    def _borrow_programs(self, programs: Sequence[str], env: Mapping[str, str]) -> None:
+        self._borrow(homes_of_programs(self._exclusions, programs, env.get("PATH")))
+
+    def _borrow(self, paths: Iterable[str]) -> None:
+        folder = self.files.root
+        for path in paths:
+            if not self.files.borrowed.isdisjoint([path, *disk.parents_of(path)]) or os.path.lexists(folder / path):
+                continue
+            if any(disk.link_target(folder, parent) for parent in disk.parents_of(path)):
+                continue
+            self.files.borrowed.add(path)
+            self.mirror.start.ignore(literal(path))
+            with suppress(OSError):  # Windows may refuse links; the command then says what it misses.
+                (folder / path).parent.mkdir(parents=True, exist_ok=True)
+                if not self._mounter:
+                    link_in(self._root, folder, path)
+
+    def _view(self) -> View:
+        folder = self.files.root
+        disk.unlock(folder, disk.status_of(folder))
+        # Whatever ran before may have put a link where a mount is to go.
+        borrowed = [
+            path
+            for path in sorted(self.files.borrowed)
+            if (self._root / path).exists()
+            and disk.is_reachable(folder, path)
+            and not (self._mounter and disk.link_target(folder, path))
+        ]
+        return View(self._root, folder, self.mirror.store, self._shared, borrowed, self._layers)
+
+    def _require(self, argv: Sequence[str], env: Mapping[str, str]) -> None:
+        """Say that a program is missing as if there were no sandbox, which would only exit with 1."""
+        program = argv[0] if argv else ""
+        folders = [""] if os.sep in program else os.get_exec_path(env)
+        for file in (self._root / folder / program for folder in folders):
+            twin = self.files.root / file.relative_to(self._root) if file.is_relative_to(self._root) else file
+            if shutil.which(file) or os.path.isfile(twin):
+                return
+        raise ProgramNotFound(program)

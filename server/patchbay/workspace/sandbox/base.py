@@ -1,0 +1,53 @@
+"""What a sandbox is given, and what it must do."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from patchbay.errors import PatchbayError
+from patchbay.process.child import run_child
+from patchbay.workspace.base import Launch
+
+_PROBE_SECONDS = 20
+# Tools that fail when they cannot write to their cache in the home folder.
+_CACHES = ("GOCACHE", "npm_config_cache", "PIP_CACHE_DIR", "UV_CACHE_DIR", "CCACHE_DIR", "ZIG_GLOBAL_CACHE_DIR")
+
+
+@dataclass(frozen=True)
+class View:
+    """The folders of one copy."""
+
+    root: Path  # The real project.
+    folder: Path  # Its copy.
+    store: Path  # The objects that the copy's repository reads.
+    shared: Path  # Writable, and kept from one command of the run to the next.
+    dependencies: Sequence[str]  # Paths in the real project, to be read.
+    layers: Path | None = None  # Where writes to those may go instead.
+
+    def cache_variables(self) -> dict[str, str]:
+        return {name: str(self.shared / name.lower()) for name in _CACHES}
+
+
+class Sandbox(Protocol):
+    name: str
+    covers_project: bool  # Whether it mounts the copy over the project, for agent programs too.
+
+    def obstacle(self) -> str | None:
+        """Why it cannot be used on this machine and what would help, or None."""
+
+    def confined(self, argv: Sequence[str], env: Mapping[str, str], view: View, network: bool) -> Launch: ...
+
+
+def failure_of(argv: Sequence[str]) -> str | None:
+    """The last line that a trial command printed, if it failed."""
+    try:
+        ended = run_child(argv, cwd=os.sep, env=os.environ, timeout=_PROBE_SECONDS, merge_stderr=True)
+    except PatchbayError as error:
+        return str(error)
+    if ended.status == 0:
+        return None
+    return ended.stdout.strip().rpartition("\n")[2] or ("no answer" if ended.timed_out else f"status {ended.status}")

@@ -1,0 +1,130 @@
+"""The Linux sandbox. It mounts the copy over the project's path, so that absolute paths lead to the copy."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
+from pathlib import Path
+
+from patchbay.settings.folders import project_key
+from patchbay.workspace.base import Launch
+from patchbay.workspace.pool import copies_folder
+from patchbay.workspace.repository import git_folders
+from patchbay.workspace.sandbox.base import View, failure_of
+from patchbay.workspace.sandbox.credentials import secret_places
+
+# Its own session, so that it cannot type into the user's terminal; no capabilities, so that root cannot remount.
+_CONFINED = (
+    "--die-with-parent", "--new-session", "--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL",
+    "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc",
+)  # fmt: skip
+# These hold the sockets of other programs, which a read-only mount would leave open.
+_EMPTIED = ("/tmp", "/var/tmp", "/run")
+_KEPT_IN_RUN = ("/run/current-system", "/run/opengl-driver", "/run/booted-system")
+_IN_TEMPORARY = re.compile(r"""(?<![\w/.])(?:/var)?/tmp/[^/\s'";:&|<>()]+""")
+
+
+class Bubblewrap:
+    name = "bubblewrap"
+    covers_project = True
+
+    def __init__(self) -> None:
+        self._program = shutil.which("bwrap") or ""
+
+    def obstacle(self) -> str | None:
+        if not self._program:
+            return "the program bwrap is not installed. Install bubblewrap (Linux only)"
+        failure = _trial(self._program)
+        return failure and f"it does not work here ({failure}). Allow unprivileged user namespaces"
+
+    def agent(self, argv: Sequence[str], env: Mapping[str, str], view: View, mounts: Mapping[Path, Path]) -> Launch:
+        """The machine as usual, but for the project and other runs' copies. `mounts` (seen at: real) are writable."""
+        options = ["--die-with-parent", *_machine(mounts)]
+        options += _each("--ro-bind", git_folders(view.root))
+        options += ["--tmpfs", str(copies_folder()), *self._project(view, layers=None)]
+        for seen, real in mounts.items():
+            options += ["--bind", str(real), str(seen)]
+        return self._launch(options, argv, env, view)
+
+    def confined(self, argv: Sequence[str], env: Mapping[str, str], view: View, network: bool) -> Launch:
+        options = [*_CONFINED, *([] if network else ["--unshare-net"])]
+        for folder in _EMPTIED:
+            options += ["--tmpfs", folder] if os.path.isdir(folder) and not os.path.islink(folder) else []
+        options += _each("--ro-bind-try", _still_needed(argv, env, view))
+        options += _hide([*secret_places(), *git_folders(view.root)], view)
+        options += [*self._project(view, view.layers), *_each("--bind", [view.shared])]
+        return self._launch(options, argv, {**env, **view.cache_variables(), "TMPDIR": "/tmp"}, view)
+
+    def _project(self, view: View, layers: Path | None) -> list[str]:
+        options = ["--bind", str(view.folder), str(view.root)]
+        options += [*_each("--bind", [view.folder]), *_each("--ro-bind", [view.store])]
+        for path in view.dependencies:
+            real, seen = (view.root / path).resolve(), view.root / path
+            layered = self._layered(real, seen, layers) if layers and real.is_dir() else None
+            options += layered or ["--ro-bind", str(real), str(seen)]
+        return options
+
+    def _layered(self, real: Path, seen: Path, layers: Path) -> list[str] | None:
+        """A mount whose writes go to `layers`, if this bubblewrap, kernel and file system can make one."""
+        upper, work, refused = (layers / project_key(seen) / name for name in ("upper", "work", "refused"))
+        options = ["--overlay-src", str(real), "--overlay", str(upper), str(work), str(seen)]
+        if not upper.exists():
+            upper.mkdir(parents=True)
+            work.mkdir()
+            if failure_of([self._program, *_CONFINED, *options[:-1], str(real), "--", "/bin/sh", "-c", ":"]):
+                refused.touch()
+        return None if refused.exists() else options
+
+    def _launch(self, options: list[str], argv: Sequence[str], env: Mapping[str, str], view: View) -> Launch:
+        return Launch([self._program, *options, "--chdir", str(view.root), "--", *argv], view.folder, dict(env))
+
+
+@cache
+def _trial(program: str) -> str | None:
+    return failure_of([program, *_CONFINED, "--unshare-net", "--", "/bin/sh", "-c", ":"])
+
+
+def _machine(mounts: Iterable[Path]) -> list[str]:
+    """Everything as it is. A folder that lacks a mount point is rebuilt in memory, so that none is made on disk."""
+    missing = [seen for seen in mounts if not os.path.exists(seen)]
+    rebuilt = sorted({next(above for above in seen.parents if os.path.exists(above)) for seen in missing})
+    options = [] if Path("/") in rebuilt else ["--dev-bind", "/", "/"]
+    for folder in rebuilt:
+        options += ["--tmpfs", str(folder)] if folder != Path("/") else []
+        for entry in folder.iterdir():
+            options += ["--symlink", os.readlink(entry)] if entry.is_symlink() else ["--dev-bind-try", str(entry)]
+            options.append(str(entry))
+    return options
+
+
+def _still_needed(argv: Sequence[str], env: Mapping[str, str], view: View) -> list[str]:
+    """What the command needs of the emptied folders: whatever it, the project or a variable's folder lies in."""
+    folders = [part for value in env.values() for part in value.split(os.pathsep) if os.path.isdir(part)]
+    programs = [
+        shutil.which(argv[0], path=env.get("PATH")) or "/",
+        *(f"{view.root}/{path}" for path in view.dependencies),
+    ]
+    named = [*argv, *folders, str(view.root), *(os.path.realpath(path) for path in programs)]
+    needed = {found for text in named for found in _IN_TEMPORARY.findall(text)} - {tempfile.gettempdir()}
+    on_path = [folder for folder in os.get_exec_path(env) if folder.startswith("/run/")]
+    in_run = {*_KEPT_IN_RUN, *on_path, os.path.realpath("/etc/resolv.conf")}
+    needed |= {path for path in in_run if path.startswith("/run/")}
+    return sorted(path for path in needed if os.path.isdir(path) or os.path.isfile(path))
+
+
+def _hide(places: Sequence[Path], view: View) -> Iterator[str]:
+    empty = view.store.with_name("empty")
+    empty.touch()
+    for place in places:
+        if place.is_relative_to(view.root) or any(other in place.parents for other in places):
+            continue
+        yield from ("--tmpfs", str(place)) if place.is_dir() else ("--ro-bind", str(empty), str(place))
+
+
+def _each(option: str, paths: Iterable[Path | str]) -> list[str]:
+    """Mount each path on itself."""
+    return [word for path in paths for word in (option, str(path), str(path))]

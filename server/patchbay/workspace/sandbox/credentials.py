@@ -1,0 +1,43 @@
+"""The places on this machine that a confined command must not read."""
+
+import os
+from pathlib import Path
+
+from patchbay.process.secrets import is_secret_name
+from patchbay.settings.folders import cache_folder, config_folder, state_folder
+
+_IN_HOME = (
+    ".ssh", ".gnupg", ".netrc", ".git-credentials", ".git-credential-cache", ".password-store", ".env", ".envrc",
+    ".aws", ".azure", ".kube", ".docker", ".oci", ".vault-token", ".terraform.d", ".pgpass", ".my.cnf", ".s3cfg",
+    ".npmrc", ".pypirc", ".gem/credentials", ".cargo/credentials", ".cargo/credentials.toml",
+    ".m2/settings.xml", ".gradle/gradle.properties", ".huggingface", ".cache/huggingface/token",
+    ".claude", ".claude.json", ".codex", ".gemini", ".aider", ".aider.conf.yml", ".openhands", ".anthropic",
+    ".mozilla", ".thunderbird", ".authinfo", ".authinfo.gpg",
+    # Where people export their keys, and where a shell remembers them.
+    ".bashrc", ".bash_profile", ".profile", ".zshrc", ".zshenv", ".zprofile",
+    ".bash_history", ".zsh_history", ".python_history",
+)  # fmt: skip
+_IN_CONFIG = (
+    "gh", "glab-cli", "hub", "gcloud", "git/credentials", "containers/auth.json", "rclone", "op", "sops", "fish",
+    "anthropic", "claude", "opencode", "mini-swe-agent", "github-copilot", "pypoetry/auth.toml",
+    "Code", "VSCodium", "Cursor", "google-chrome", "chromium", "BraveSoftware",
+)  # fmt: skip
+_IN_DATA = ("keyrings", "kwalletd", "opencode", "fish", "uv/credentials")
+_NAMED_BY = (
+    "CLAUDE_CONFIG_DIR", "CODEX_HOME", "AWS_CONFIG_FILE", "CLOUDSDK_CONFIG", "KUBECONFIG", "DOCKER_CONFIG",
+    "GNUPGHOME", "GH_CONFIG_DIR", "NETRC", "XAUTHORITY", "XDG_RUNTIME_DIR",
+)  # fmt: skip
+
+
+def secret_places() -> list[Path]:
+    """Those that exist, with links resolved. Patchbay's own folders hold keys, prompts and other runs' copies."""
+    home = Path.home()
+    config = Path(os.environ.get("XDG_CONFIG_HOME") or home / ".config")
+    data = Path(os.environ.get("XDG_DATA_HOME") or home / ".local/share")
+    places = [config_folder(), state_folder(), cache_folder()]
+    places += [
+        base / name for base, names in ((home, _IN_HOME), (config, _IN_CONFIG), (data, _IN_DATA)) for name in names
+    ]
+    places += [Path(value) for name, value in os.environ.items() if name in _NAMED_BY or is_secret_name(name)]
+    found = {place.resolve() for place in places if place.is_absolute() and os.path.exists(place)}
+    return sorted(place for place in found if not home.resolve().is_relative_to(place))

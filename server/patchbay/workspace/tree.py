@@ -1,0 +1,117 @@
+"""A warm folder's files: what was put there, what has happened to it since, and putting it right again."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from patchbay.records import FileState
+from patchbay.workspace import disk
+from patchbay.workspace.stamps import Stamps, stamp_of
+
+
+@dataclass(frozen=True)
+class Survey:
+    touched: set[str]  # Files that were put here, and may have changed or be gone.
+    strays: set[str]  # Outermost entries that were not put here.
+
+
+class Tree:
+    def __init__(self, root: Path, files: Stamps, folders: dict[str, int]) -> None:
+        self.root, self.files, self.folders = root, files, folders
+        self._unstamped: set[str] = set()
+
+    def survey(self) -> Survey:
+        strays, lost = self._survey_folders()
+        touched = self.files.touched()
+        if lost:  # Through a link that took a folder's place, its files may look as they did.
+            touched |= {path for path in self.files.known if path.rpartition("/")[0] in lost}
+        return Survey(touched, strays)
+
+    def remove_strays(self) -> None:
+        for path in self._survey_folders()[0]:
+            disk.remove(self.root / path)
+
+    def tidy(self) -> set[str]:
+        """Remove all that is not as it was put. Returns the files that are thereby missing."""
+        survey = self.survey()
+        for path in survey.strays:
+            disk.remove(self.root / path)
+        for folder, stamp in sorted(self.folders.items()):
+            if stamp_of(disk.status_of(f"{self.root}/{folder}")) != stamp:
+                (self.root / folder).mkdir(exist_ok=True)
+                (self.root / folder).chmod(0o755)
+                self._unstamped.add(folder)
+        self.drop(survey.touched)
+        return survey.touched
+
+    def drop(self, paths: set[str]) -> None:
+        """Remove files, and the folders that they leave empty."""
+        self.files.forget(paths)
+        for path in paths:
+            disk.remove(self.root / path)
+        for folder in sorted({parent for path in paths for parent in disk.parents_of(path)}, reverse=True):
+            try:
+                os.rmdir(self.root / folder)
+                del self.folders[folder]
+            except OSError:
+                self._unstamped.add(folder)
+
+    def put(self, path: str, state: FileState) -> None:
+        disk.create(Path(self._make_way(path)), state)
+        self._stamp(path)
+
+    def put_stream(self, path: str, source: IO[bytes], mode: int) -> None:
+        with disk.open_new(self._make_way(path), mode) as target:
+            shutil.copyfileobj(source, target)
+        self._stamp(path)
+
+    def stamp_folders(self) -> bool:
+        """Note the folders as they now are. Returns whether any had changed."""
+        changed = self._unstamped & self.folders.keys()
+        self.folders.update({folder: stamp_of(disk.status_of(self.root / folder)) for folder in changed})
+        self._unstamped.clear()
+        return bool(changed)
+
+    def _make_way(self, path: str) -> str:
+        parent = path.rpartition("/")[0]
+        if parent and parent not in self.folders:
+            os.makedirs(self.root / parent, 0o755, exist_ok=True)
+            self.folders.update(dict.fromkeys(disk.parents_of(path), 0))
+            self._unstamped.update(disk.parents_of(path))
+        self._unstamped.add(parent)
+        if path in self.files.known:
+            disk.remove(self.root / path)
+        return f"{self.root}/{path}"
+
+    def _stamp(self, path: str) -> None:
+        self.files.record(path, os.lstat(f"{self.root}/{path}"))
+
+    def _survey_folders(self) -> tuple[set[str], set[str]]:
+        """The strays, and the folders that are folders no longer. Only a folder whose stamp changed is listed."""
+        if not disk.is_folder(disk.status_of(self.root)):
+            disk.remove(self.root)
+            self.root.mkdir(parents=True)
+        strays, lost = set[str](), set[str]()
+        for folder in ("", *sorted(self.folders)):  # Parents first.
+            status = disk.status_of(f"{self.root}/{folder}")
+            if folder.rpartition("/")[0] in lost:
+                lost.add(folder)
+            elif not disk.is_folder(status):
+                lost.add(folder)
+                strays.update([folder] if status else [])
+            elif stamp_of(status) != self.folders.get(folder):
+                disk.unlock(self.root / folder, status)
+                strays.update(self._unknown(folder))
+        return strays, lost
+
+    def _unknown(self, folder: str) -> Iterable[str]:
+        with os.scandir(self.root / folder) as entries:
+            for entry in entries:
+                path = disk.join(folder, entry.name)
+                if path not in self.folders and (path not in self.files.known or entry.is_dir(follow_symlinks=False)):
+                    yield path

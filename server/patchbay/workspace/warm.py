@@ -1,0 +1,132 @@
+"""A copy that has become a real folder: its files, and how they differ from the start."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+
+from patchbay.errors import PatchbayError
+from patchbay.git.command import GitError
+from patchbay.records import FileChange, FileState
+from patchbay.settings import limits
+from patchbay.workspace import disk
+from patchbay.workspace.exclusions import Exclusions
+from patchbay.workspace.mirror import Mirror
+from patchbay.workspace.patterns import Rules
+
+
+class WarmFolder:
+    """Paths are plain and allowed: `Copy` has seen to that. `left_out` is told of each change that is dropped."""
+
+    def __init__(self, mirror: Mirror, exclusions: Exclusions, left_out: Callable[[str, str], None]) -> None:
+        self._mirror, self._exclusions, self._left_out = mirror, exclusions, left_out
+        self._tree = mirror.tree
+        self.root = mirror.tree.root
+        self.borrowed: set[str] = set()  # Dependency folders, which are no part of the copy.
+
+    def read(self, path: str) -> FileState | None:
+        if not disk.is_reachable(self.root, path):
+            return None
+        disk.unlock(self.root / path, disk.status_of(self.root / path))
+        return disk.read_state(self.root, path)
+
+    def write(self, path: str, state: FileState | None) -> None:
+        disk.write_state(self.root, path, state)
+
+    def link_target(self, path: str) -> str | None:
+        return disk.link_target(self.root, path)
+
+    def is_folder(self, path: str) -> bool:
+        return disk.is_folder(disk.status_of(self.root / path))
+
+    def paths(self, under: str) -> set[str]:
+        touched, new = self._differences()
+        files = (self._tree.files.known.keys() - touched) | new | set(filter(self._is_file, touched))
+        return {path for path in files if disk.is_below(path, under)}
+
+    def changes(self) -> Iterator[FileChange]:
+        """Also of files that were only touched."""
+        touched, new = self._differences()
+        for path, before in self._originals(touched):
+            if max(len(before.data), self._size(path)) <= limits.FILE_BYTES:
+                yield FileChange(path, before, self.read(path))
+            elif not self._holds(path, before):
+                self._too_large(path)
+        for path in new:
+            if above := next((name for name in (path, *disk.parents_of(path)) if name in self._mirror.left_out), None):
+                self._left_out(path, f"the project's own {above} is {self._mirror.left_out[above]}")
+            elif self._size(path) > limits.FILE_BYTES:
+                self._too_large(path)
+            else:
+                yield FileChange(path, None, self.read(path))
+
+    @contextmanager
+    def scratch_writes(self) -> Iterator[None]:
+        """Afterwards every file that is not ignored is as it was before."""
+        touched, new = self._differences()
+        spared = {path for path in touched | new if self._size(path) > limits.FILE_BYTES}
+        kept = {path: self.read(path) for path in (touched | new) - spared}
+        try:
+            yield
+        finally:
+            # Taking a .gitignore away may bring more to light.
+            for _ in range(8):
+                if not any(path.endswith(".gitignore") for path in self._restore(kept, spared)):
+                    break
+
+    def _restore(self, kept: dict[str, FileState | None], spared: set[str]) -> list[str]:
+        """Put back `kept`, and the start elsewhere. Returns the files that differed."""
+        touched, new = self._differences()
+        wanted = dict.fromkeys(new - spared) | dict(self._originals(touched - spared - kept.keys())) | kept
+        wrong = [path for path, state in wanted.items() if not self._holds(path, state)]
+        for path in sorted(wrong, key=lambda path: wanted[path] is not None):
+            for parent in reversed(list(disk.parents_of(path))):
+                if not self.is_folder(parent):
+                    disk.remove(self.root / parent)
+            disk.remove(self.root / path)
+            self.write(path, wanted[path])
+        return wrong
+
+    def _differences(self) -> tuple[set[str], set[str]]:
+        """The files of the start that were touched, and the new ones that neither the project nor the copy ignores."""
+        with disk.explained("read the copy in", str(self.root)):
+            survey = self._tree.survey()
+            return survey.touched, set(self._files_in(survey.strays, Rules(self.root, file=".gitignore")))
+
+    def _files_in(self, paths: Iterable[str], ignored: Rules) -> Iterator[str]:
+        for path in paths:
+            status = disk.status_of(self.root / path)
+            is_folder = disk.is_folder(status)
+            checks = (self._exclusions.forbids, self._exclusions.ignores, ignored.hides)
+            if path in self.borrowed or any(hides(path, is_folder) for hides in checks):
+                continue
+            if is_folder:
+                disk.unlock(self.root / path, status)
+                yield from self._files_in([f"{path}/{name}" for name in os.listdir(self.root / path)], ignored)
+            elif disk.mode_of(status):
+                yield path
+
+    def _originals(self, paths: set[str]) -> Iterator[tuple[str, FileState]]:
+        try:
+            yield from self._mirror.start.read(sorted(paths))
+        except (OSError, GitError) as error:
+            self._mirror.spoil()
+            raise PatchbayError(
+                f"The copy's record in {self._mirror.store} was damaged ({error}). Run again."
+            ) from error
+
+    def _is_file(self, path: str) -> bool:
+        return disk.is_reachable(self.root, path) and disk.mode_of(disk.status_of(self.root / path)) is not None
+
+    def _size(self, path: str) -> int:
+        return os.lstat(self.root / path).st_size if self._is_file(path) else 0
+
+    def _holds(self, path: str, state: FileState | None) -> bool:
+        if state is None or not self._is_file(path):
+            return state is None and not self._is_file(path)
+        disk.unlock(self.root / path, disk.status_of(self.root / path))
+        return self._size(path) == len(state.data) and disk.read_state(self.root, path, any_size=True) == state
+
+    def _too_large(self, path: str) -> None:
+        self._left_out(path, f"larger than {limits.FILE_BYTES // limits.MIB} MiB")
