@@ -1,0 +1,64 @@
+"""The wrappings of a model's reply, which belong in no file: fences, reasoning tags and edit markers."""
+
+import re
+from collections import Counter
+
+from patchbay.text.embedded import FENCE, is_prose, quoted_lines
+
+_TAG = r"(?:think|thinking|thought|reasoning|reflection|scratchpad)"
+_REASONING = re.compile(rf"(?is)^[ \t]*<({_TAG})>.*?(?:</\1>\s*|\Z)", re.MULTILINE)
+# Some servers put the opening tag in the prompt, so that the reply holds only the closing one.
+_UNOPENED = re.compile(rf"(?im)</{_TAG}>[ \t]*$")
+_TAG_LINE = re.compile(rf"^</?{_TAG}>|</{_TAG}>$|^</?tool_call>$|^<\|\w+\|>", re.IGNORECASE)
+_MARKER = re.compile(r"<{5,9} ?SEARCH|>{5,9} ?REPLACE")
+_NUMBERED = re.compile(r"\s*\d+ \|( |$)")
+
+
+def without_reasoning(reply: str) -> str:
+    """The reply without what the model thought aloud before it."""
+    if reply.lstrip().startswith("<") and (thought := _REASONING.match(reply.lstrip())):
+        return without_reasoning(reply.lstrip()[thought.end() :])
+    closing = _UNOPENED.search(reply)
+    if closing and closing[0].strip().replace("/", "") not in reply[: closing.start()]:
+        return reply[closing.end() :].lstrip("\n")
+    return reply
+
+
+def find_debris(before: str, after: str, path: str) -> tuple[str, str] | None:
+    """What the first stray line that is new in `after` is, and the line. Both have LF line ends."""
+    lines, old = after.split("\n"), before.split("\n")
+    added = Counter(lines) - Counter(old)
+    if _is_wrapped(after, path) and not _is_wrapped(before, path):
+        return "a code fence around the file", after.strip().partition("\n")[0]
+    numbered = [line for line in added if _NUMBERED.match(line)]
+    if len(numbered) > 1 and len(numbered) == sum(bool(line.strip()) for line in added) and not _has_numbers(old):
+        return "the line numbers of read_file", numbered[0]
+    kinds = {line: kind for line in added if (kind := _kind(line.strip(), path, before))}
+    if not kinds:
+        return None
+    # A line may be in the file already, honestly quoted: then only the copies outside quotes count.
+    quoted, quoted_before = quoted_lines(lines, path), quoted_lines(old, path)
+    stray = Counter(line for number, line in enumerate(lines) if line in kinds and number not in quoted)
+    stray -= Counter(line for number, line in enumerate(old) if line in kinds and number not in quoted_before)
+    return next(((kinds[line], line.strip()) for line in stray), None)
+
+
+def _kind(line: str, path: str, before: str) -> str | None:
+    if line.startswith("```") and FENCE.fullmatch(line) and not is_prose(path):
+        return "a code fence"
+    if (tag := _TAG_LINE.search(line)) and tag[0].replace("/", "") not in before:
+        return "a reasoning or chat tag"
+    return "an edit marker" if _MARKER.fullmatch(line) else None
+
+
+def _is_wrapped(text: str, path: str) -> bool:
+    """Prose may hold fences, and even be one code sample, but is not itself fenced as prose."""
+    lines = text.strip().split("\n")
+    opening = FENCE.fullmatch(lines[0])
+    if not is_prose(path) or not opening or len(lines) < 2 or lines[-1].strip() != opening[1]:
+        return False
+    return path.endswith(".txt") or opening[2].lower() in ("markdown", "md", "mdx", "rst")
+
+
+def _has_numbers(lines: list[str]) -> bool:
+    return any(map(_NUMBERED.match, lines))

@@ -1,0 +1,142 @@
+"""Finding the text that a model wants replaced: exactly or nearly, but only ever in one place.
+
+All text here has LF line ends.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, islice
+from typing import NamedTuple
+
+from patchbay.errors import PatchbayError
+from patchbay.text.lines import split_lines
+from patchbay.text.refit import refit
+
+_MOST_MATCHES = 100_000
+_SHOWN_LINES = 40
+_LIKENESS = 50  # Of 100. Less alike text is not worth showing.
+
+
+class Span(NamedTuple):
+    start: int
+    end: int
+
+
+class Replacement(NamedTuple):
+    span: Span
+    text: str
+
+
+def find_replacement(
+    text: str, old: str, new: str, selection: Span | None = None, *, whole_lines: bool = False, line: int | None = None
+) -> Replacement:
+    """Where `old` stands in `text`, and what to put there. Raises PatchbayError with what a model needs to retry.
+
+    Of several matches, the one that starts on `line` (from one) is taken, else the one in `selection`.
+    """
+    if spans := list(islice(_exact(text, old, whole_lines), _MOST_MATCHES)):
+        span = _only(text, spans, selection, line)
+        return _reindented(text, span, old, new) or Replacement(span, new)
+    lines = split_lines(text)
+    if spans := list(islice(_near(lines, old), _MOST_MATCHES)):
+        span = _only(text, spans, selection, line)
+        if (fitted := refit(text[span.start : span.end], old, new)) is not None:
+            return Replacement(span, fitted)
+    raise PatchbayError(f"The text to replace was not found. {_nearest(lines, old)}")
+
+
+def line_starts(lines: Sequence[str]) -> list[int]:
+    """The offset of each line, then that of the text's end."""
+    return [0, *accumulate(map(len, lines))]
+
+
+def _exact(text: str, old: str, whole_lines: bool) -> Iterator[Span]:
+    start = text.find(old)
+    while start >= 0:
+        end = start + len(old)
+        starts_line = start == 0 or text[start - 1] == "\n"
+        ends_line = old.endswith("\n") or text[end : end + 1] in ("", "\n")
+        if not whole_lines or (starts_line and ends_line):
+            yield Span(start, end)
+        start = text.find(old, start + 1)  # Matches may overlap.
+
+
+def _reindented(text: str, span: Span, old: str, new: str) -> Replacement | None:
+    """A line that is quoted with too little indentation matches all the same, but further lines would be misplaced."""
+    start = text.rfind("\n", 0, span.start) + 1
+    end = text.find("\n", span.end - 1) + 1 or len(text)
+    if not text[start : span.start].isspace() or text[span.end : end].strip() or "\n" in old.rstrip("\n"):
+        return None
+    if old.isspace() or old[0] not in " \t":  # With none, it is an exact quote that starts after the indentation.
+        return None
+    fitted = refit(text[start:end], old, new)
+    return None if fitted is None else Replacement(Span(start, end), fitted)
+
+
+def _near(lines: Sequence[str], old: str) -> Iterator[Span]:
+    """The runs of lines that differ from `old` only in blank lines and in the space around each line."""
+    wanted = [line.strip() for line in old.split("\n") if line.strip()]
+    if not wanted:
+        return
+    numbers = [number for number, line in enumerate(lines) if not line.isspace()]
+    keys = [lines[number].strip() for number in numbers]
+    starts = line_starts(lines)
+    for index, key in enumerate(keys):
+        if key == wanted[0] and keys[index : index + len(wanted)] == wanted:
+            yield Span(starts[numbers[index]], starts[numbers[index + len(wanted) - 1] + 1])
+
+
+def _only(text: str, spans: Sequence[Span], selection: Span | None, line: int | None) -> Span:
+    if len(spans) == 1:
+        return spans[0]
+    if line is not None:
+        start = sum(map(len, split_lines(text)[: line - 1]))
+        if stated := [span for span in spans if span.start == start]:
+            return stated[0]
+    if selection and len(chosen := _selected(text, spans, selection)) == 1:
+        return chosen[0]
+    numbers = ", ".join(str(text.count("\n", 0, span.start) + 1) for span in spans[:8])
+    raise PatchbayError(
+        f"The text to replace matches {len(spans)} places (lines {numbers}{', ...' if len(spans) > 8 else ''}). "
+        "Include neighbouring lines, so that it matches only one."
+    )
+
+
+def _selected(text: str, spans: Sequence[Span], selection: Span) -> list[Span]:
+    """The matches inside the selection or, failing any, those that hold all of it. Space at the edges is ignored."""
+    if not text[selection.start : selection.end].strip():
+        return []
+    inside = [span for span in spans if _holds(selection, _stripped(text, span))]
+    core = _stripped(text, selection)
+    return inside or [span for span in spans if _holds(span, core)]
+
+
+def _holds(outer: Span, inner: Span) -> bool:
+    return outer.start <= inner.start and inner.end <= outer.end
+
+
+def _stripped(text: str, span: Span) -> Span:
+    part = text[span.start : span.end]
+    return Span(span.end - len(part.lstrip()), span.start + len(part.rstrip())) if part.strip() else span
+
+
+def _nearest(lines: Sequence[str], old: str) -> str:
+    from rapidfuzz import fuzz, process
+
+    wanted = [line.strip()[:200] for line in old.strip().split("\n")][:_SHOWN_LINES]
+    keys = [line.strip()[:200] for line in lines]
+    # The longest lines say most about where the text belongs.
+    anchors = sorted(range(len(wanted)), key=lambda index: -len(wanted[index]))[:4]
+    starts = {
+        max(number - anchor, 0)
+        for anchor in anchors
+        for _, _, number in process.extract(wanted[anchor], keys, scorer=fuzz.ratio, limit=5)
+    }
+    scores = {start: fuzz.ratio("\n".join(wanted), "\n".join(keys[start : start + len(wanted)])) for start in starts}
+    best = max(sorted(scores), key=scores.__getitem__, default=None)
+    if best is None or scores[best] < _LIKENESS:
+        return "Nothing like it is in the file. Read the file, and copy the text exactly."
+    first = max(best - 1, 0)
+    shown = lines[first : best + len(wanted) + 1]
+    return f"The nearest text is at lines {first + 1}-{first + len(shown)}; copy from it exactly:\n{''.join(shown)}"
