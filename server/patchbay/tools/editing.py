@@ -1,0 +1,170 @@
+"""Changing files for a model: only as it clearly meant, and with every other byte left as it was."""
+
+from __future__ import annotations
+
+import posixpath
+from dataclasses import dataclass
+
+from patchbay.errors import PatchbayError
+from patchbay.records import FileChange, FileState, Selection
+from patchbay.settings.limits import FILE_BYTES, MIB
+from patchbay.text.debris import find_debris
+from patchbay.text.diff import diff_lines
+from patchbay.text.elision import find_elision
+from patchbay.text.encoding import Decoded, Encoding, decode
+from patchbay.text.lines import has_mixed_ends, split_lines, to_lf, usual_line_end, with_line_end
+from patchbay.text.matching import Replacement, Span, find_replacement, line_starts
+from patchbay.text.unified import git_patch
+from patchbay.tools.output import OutputLimits
+from patchbay.tools.reading import existing_file, text_of
+from patchbay.tools.selection import SelectedSpan
+from patchbay.workspace.base import Workspace
+
+
+@dataclass(frozen=True)
+class _File:
+    path: str
+    state: FileState | None
+    decoded: Decoded
+    text: str  # With LF line ends, as models read and write it.
+
+    @classmethod
+    def of(cls, path: str, state: FileState | None) -> _File:
+        decoded = text_of(path, state) if state else Decoded("", Encoding())
+        return cls(path, state, decoded, to_lf(decoded.text))
+
+
+class Editor:
+    def __init__(self, files: Workspace, limits: OutputLimits, selection: Selection | None = None) -> None:
+        self._files, self._limits = files, limits
+        self._originals: dict[str, FileState | None] = {}
+        self._selected: dict[str, SelectedSpan] = {}
+        if selection and selection.start != selection.end:
+            self._select(selection)
+
+    def take_changed(self) -> list[str]:
+        """The files that differ from what they were when this was last asked."""
+        originals, self._originals = self._originals, {}
+        return sorted(path for path, state in originals.items() if self._files.read(path) != state)
+
+    def edit_file(self, file_path: str, old_text: str, new_text: str) -> str:
+        return self._edit(file_path, to_lf(old_text), to_lf(new_text))
+
+    def replace_lines(self, file_path: str, old_text: str, new_text: str, line: int | None = None) -> str:
+        """An edit of whole lines that was written as text. `line` is where the model believes that it starts."""
+        return self._edit(file_path, to_lf(old_text), to_lf(new_text), whole_lines=True, line=line)
+
+    def write_file(self, file_path: str, contents: str) -> str:
+        path = self._files.resolve(file_path)
+        if not path or file_path.endswith("/"):
+            raise PatchbayError(f"{file_path or '.'} is a folder. Name a file in it.")
+        file = _File.of(path, self._files.read(path))
+        if file.decoded.encoding.bom:
+            contents = contents.removeprefix("\ufeff")
+        self._save(file, contents)
+        return f"Wrote {len(split_lines(contents))} lines to {path}."
+
+    def delete_file(self, file_path: str) -> str:
+        path = self._own_path(file_path)
+        self._write(path, existing_file(self._files, path), None)
+        return f"Deleted {path}."
+
+    def move_file(self, file_path: str, new_path: str) -> str:
+        source, target = self._own_path(file_path), self._own_path(new_path)
+        state = existing_file(self._files, source)
+        if self._files.read(target) is not None:
+            raise PatchbayError(f"{target} exists already.")
+        self._write(target, None, state)
+        self._write(source, state, None)
+        return f"Moved {source} to {target}."
+
+    def _select(self, selection: Selection) -> None:
+        path = self._files.resolve(selection.path)
+        if (state := self._files.read(path)) and (decoded := decode(state.data)):
+            self._selected[path] = SelectedSpan(selection, to_lf(decoded.text))
+
+    def _own_path(self, file_path: str) -> str:
+        """The path of a link itself, not of the file that it leads to."""
+        folder, name = posixpath.split(file_path)
+        if name in ("", ".", ".."):
+            return self._files.resolve(file_path)
+        return posixpath.join(self._files.resolve(folder or "."), name)
+
+    def _edit(self, file_path: str, old: str, new: str, whole_lines: bool = False, line: int | None = None) -> str:
+        path = self._files.resolve(file_path)
+        if not old and self._files.read(path) is None:
+            return self.write_file(file_path, new)
+        file = _File.of(path, existing_file(self._files, path))
+        if file.decoded.encoding.bom:
+            old, new = old.removeprefix("\ufeff"), new.removeprefix("\ufeff")
+        selected = self._selected.get(path)
+        selection = selected.within(file.text) if selected else None
+        try:
+            replacement = (
+                find_replacement(file.text, old, new, selection, whole_lines=whole_lines, line=line)
+                if old
+                else _insertion(file.text, new, line)
+            )
+        except PatchbayError as error:
+            raise PatchbayError(self._limits.head(f"{path} is unchanged. {error}")) from None
+        text = file.text[: replacement.span.start] + replacement.text + file.text[replacement.span.end :]
+        after = self._save(file, text)
+        if selected:
+            selected.follow(replacement, text)
+        if after == file.state:
+            return f"{path} is unchanged: the new text equals the old."
+        return self._limits.head(_diff(path, file.text, text))
+
+    def _save(self, file: _File, contents: str) -> FileState:
+        text = to_lf(contents)
+        _refuse_doubtful(file, text)
+        data = file.decoded.encoding.encode(
+            _with_ends_of(file.decoded.text, text) if "\n" in file.text else contents, file.path
+        )
+        if len(data) > FILE_BYTES:
+            raise PatchbayError(f"{file.path} would be larger than the limit of {FILE_BYTES // MIB} MiB.")
+        after = FileState(data, file.state.mode) if file.state else FileState(data)
+        if after != file.state:
+            self._write(file.path, file.state, after)
+        return after
+
+    def _write(self, path: str, before: FileState | None, after: FileState | None) -> None:
+        self._files.write(path, after)
+        self._originals.setdefault(path, before)
+
+
+def _insertion(text: str, new: str, line: int | None) -> Replacement:
+    if not text.strip():
+        return Replacement(Span(0, len(text)), new)
+    starts = line_starts(split_lines(text))
+    if line is None or not 0 < line <= len(starts):
+        raise PatchbayError("The text to replace is empty. Quote a neighbouring line, and repeat it in the new text.")
+    at = starts[line - 1]
+    return Replacement(Span(at, at), new if at == 0 or text[at - 1] == "\n" else "\n" + new)
+
+
+def _refuse_doubtful(file: _File, text: str) -> None:
+    if placeholder := find_elision(file.text, text, file.path):
+        raise PatchbayError(
+            f"{file.path} is unchanged: {placeholder!r} is a placeholder for omitted code. "
+            "Write the text out in full, or edit only the lines that change."
+        )
+    if debris := find_debris(file.text, text, file.path):
+        raise PatchbayError(f"{file.path} is unchanged: the new text holds {debris[0]} ({debris[1]!r}). Leave it out.")
+
+
+def _with_ends_of(original: str, text: str) -> str:
+    """`text` with the line ends of `original`. Where those vary, a new line ends like the one in or above its place."""
+    if not has_mixed_ends(original):
+        return with_line_end(text, usual_line_end(original))
+    lines, new = split_lines(original), split_lines(text)
+    for a1, a2, b1, b2 in reversed(diff_lines(lines, new)):
+        models = [lines[max(min(a1 + step, a2 - 1), 0)] for step in range(b2 - b1)]
+        ends = [model[len(model.rstrip("\r\n")) :] or usual_line_end(original) for model in models]
+        lines[a1:a2] = map(with_line_end, new[b1:b2], ends)
+    return "".join(lines)
+
+
+def _diff(path: str, before: str, after: str) -> str:
+    patch = git_patch([FileChange(path, FileState(before.encode()), FileState(after.encode()))])
+    return patch.partition("\n")[2]
