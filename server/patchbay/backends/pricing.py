@@ -14,11 +14,11 @@ def cost_of(model: str, usage: Usage, prices: Mapping[str, Price]) -> float | No
     `model` may start with its provider, as in `openai/gpt-4o`. Some prices rise with a call's size, so add up costs
     rather than usage where you can.
     """
-    cost = cost_by_setting(model, usage, prices)
+    cost = _cost_by_setting(model, usage, prices)
     return _cost_by_table(model, usage) if cost is None else cost
 
 
-def cost_by_setting(model: str, usage: Usage, prices: Mapping[str, Price]) -> float | None:
+def _cost_by_setting(model: str, usage: Usage, prices: Mapping[str, Price]) -> float | None:
     price = prices.get(model) or prices.get(model.partition("/")[2])
     if price is None:
         return None
@@ -50,5 +50,5 @@ def _cost_by_table(model: str, usage: Usage) -> float | None:
 def _provider_and_name(model: str) -> tuple[str | None, str]:
     if "anthropic." in model:  # A Bedrock id or ARN, which has prices of its own.
         return "aws", model.rpartition("/")[2]
-    provider, slash, name = model.removeprefix("models/").partition("/")
+    provider, slash, name = model.replace("models/", "").partition("/")
     return (provider, name) if slash else (None, provider)

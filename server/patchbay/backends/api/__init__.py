@@ -1,0 +1,1 @@
+"""Backends that call a model directly. They share one tool loop, and differ only in how they ask."""

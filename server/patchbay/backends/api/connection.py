@@ -1,0 +1,106 @@
+"""Connections to a model's server that are kept for the next call, and can be cut from another thread."""
+
+from __future__ import annotations
+
+import json
+import socket
+import threading
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import cache
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+if TYPE_CHECKING:
+    import ssl
+
+    import httpx2
+
+_Client = TypeVar("_Client")
+_CONNECT_SECONDS = 10.0
+_IDLE_SECONDS = 120.0
+_KEPT = 4
+_KEPT_CLIENTS = 4
+_idle: list[Connection] = []
+_lock = threading.Lock()
+
+
+class Connection:
+    """An HTTP client that serves one call at a time, so that cutting it harms no other run."""
+
+    def __init__(self, transport: httpx2.BaseTransport | None = None) -> None:
+        import httpx2
+
+        self.http = httpx2.Client(
+            transport=transport,
+            verify=tls_context(),
+            limits=httpx2.Limits(max_keepalive_connections=2, keepalive_expiry=_IDLE_SECONDS),
+            event_hooks={"request": [self._on_request], "response": [self._on_response]},
+        )
+        self.patience: float | None = None  # Seconds of silence.
+        self.host = "the model's server"
+        self.response: httpx2.Response | None = None
+        self.is_cut = False
+        self._sockets: list[socket.socket] = []
+        self._clients: dict[Hashable, object] = {}
+
+    def client(self, make: Callable[..., _Client], *settings: Hashable) -> _Client:
+        """The SDK client that `make(self.http, *settings)` gives, made only once."""
+        key = (make, *settings)
+        if key not in self._clients:
+            if len(self._clients) == _KEPT_CLIENTS:
+                self._clients.clear()
+            self._clients[key] = make(self.http, *settings)
+        return cast(_Client, self._clients[key])
+
+    def cut(self) -> None:
+        """Wake whoever waits on it, and make the server stop generating. Closing a socket would do neither."""
+        self.is_cut = True
+        for each in self._sockets:
+            with suppress(OSError):
+                socket.socket.shutdown(each, socket.SHUT_RDWR)  # Not TLS's own, which pulls state from under a reader.
+
+    def _on_request(self, request: httpx2.Request) -> None:
+        self.host = request.url.netloc.decode()
+        request.extensions["trace"] = self._on_progress
+        request.extensions["timeout"] = {"connect": _CONNECT_SECONDS, "read": self.patience, "write": self.patience}
+
+    def _on_response(self, response: httpx2.Response) -> None:
+        self.response = response
+
+    def _on_progress(self, event: str, details: Mapping[str, Any]) -> None:
+        if event.endswith(("connect_tcp.complete", "start_tls.complete")):
+            opened = details["return_value"].get_extra_info("socket")
+            self._sockets = [*(each for each in self._sockets if each.fileno() >= 0), opened]
+            if self.is_cut:
+                self.cut()
+
+
+@contextmanager
+def borrowed_connection() -> Iterator[Connection]:
+    with _lock:
+        kept = _idle.pop() if _idle else None
+    connection = kept or Connection()
+    try:
+        yield connection
+    finally:
+        connection.response = None
+        with _lock:
+            if keep := not connection.is_cut and len(_idle) < _KEPT:
+                _idle.append(connection)
+        if not keep:
+            connection.http.close()
+
+
+def canned_connection(event: object) -> Connection:
+    """One that reaches no server, and answers every request with a stream of that one event."""
+    import httpx2
+
+    headers, text = {"content-type": "text/event-stream"}, f"data: {json.dumps(event)}\n\n"
+    return Connection(httpx2.MockTransport(lambda _: httpx2.Response(200, headers=headers, text=text)))
+
+
+@cache
+def tls_context() -> ssl.SSLContext:
+    import httpx2
+
+    return httpx2.create_ssl_context()

@@ -1,0 +1,77 @@
+"""A conversation with a model, in terms that belong to no one API."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from patchbay.records import Usage
+from patchbay.tools.tool import Tool
+
+Ending = Literal["complete", "cut", "token_limit", "context_limit", "blocked", "malformed"]
+
+
+@dataclass
+class Call:
+    name: str
+    arguments: object  # As the model gave them: an object, if all is well.
+    id: str = ""
+    fault: str = ""  # Why it could not be read.
+
+
+@dataclass(frozen=True)
+class Result:
+    call: Call
+    text: str
+    failed: bool = False
+
+    @property
+    def marked(self) -> str:
+        """For an API that has no flag for a failure."""
+        return f"Error: {self.text}" if self.failed else self.text
+
+
+@dataclass
+class Reply:
+    """It is filled in as it streams, and counts as cut until the model says why it stopped."""
+
+    text: str = ""
+    calls: list[Call] = field(default_factory=list)
+    ending: Ending = "cut"
+    stop_reason: str = ""  # In the API's own words.
+    usage: Usage | None = None
+    native: list[Any] = field(default_factory=list)  # As the API wants it back, with the signatures of its thinking.
+    is_written: bool = False  # Its calls were read out of its text, so their results go back as text.
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """Our side's turn: the results of the last reply's calls, then any words."""
+
+    text: str = ""
+    results: Sequence[Result] = ()
+
+
+@dataclass(frozen=True)
+class Turn:
+    """What a model is asked."""
+
+    model: str
+    instructions: str
+    tools: Sequence[Tool]
+    messages: Sequence[Prompt | Reply]
+
+
+def parsed(arguments: object) -> object:
+    """A call's arguments out of their JSON. What cannot be read stays as it is, for the tool to say why."""
+    try:
+        return json.loads(arguments or "{}", strict=False) if isinstance(arguments, str) else arguments
+    except (ValueError, RecursionError):
+        return arguments
+
+
+def sendable(text: str) -> str:
+    """Half an emoji from an editor, or a file name that is not UTF-8, cannot be put in a request."""
+    return text.encode(errors="replace").decode()

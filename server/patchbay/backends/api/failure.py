@@ -1,0 +1,116 @@
+"""Why a request to a model failed: whether to try again, and what to tell the user."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from email.utils import parsedate_to_datetime
+from typing import Any, Literal
+
+LONGEST_WAIT = 60.0
+_PASSING = (408, 409, 429)  # And all from 500 on, as in the SDKs.
+_LASTING = re.compile(r"insufficient_quota|invalid_request|validationException|context_length_exceeded", re.IGNORECASE)
+_BAD_KEY = re.compile(r"API_KEY_INVALID|API key (not valid|expired)|security token|UnrecognizedClient")
+_QUOTED = 500
+
+
+@dataclass
+class Failure(Exception):
+    """`status` is 200 for an error in the middle of a stream."""
+
+    kind: Literal["refused", "unreachable", "broken", "silent", "other"]
+    message: str
+    host: str = ""
+    status: int = 200
+    details: str = ""  # The whole error, with its codes.
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, error: Exception, host: str) -> Failure:
+        """The SDKs' errors have no common base, but much the same fields."""
+        import httpx2
+
+        if isinstance(error, Failure):
+            error.host = host
+            return error
+        cause = error.__cause__ if isinstance(error.__cause__, httpx2.TransportError) else error
+        if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
+            return cls("unreachable", str(cause), host)
+        if isinstance(cause, httpx2.TimeoutException):
+            return cls("silent", str(cause), host)
+        if isinstance(cause, httpx2.NetworkError | httpx2.RemoteProtocolError):
+            return cls("broken", str(cause), host)
+        body = getattr(error, "body", None) or getattr(error, "details", None)
+        status = getattr(error, "status_code", None) or getattr(error, "code", None)
+        if body is None and not isinstance(status, int):
+            return cls("other", f"{type(cause).__name__}: {cause}", host)
+        headers = getattr(getattr(error, "response", None), "headers", {})
+        return cls("refused", _said(body), host, status if isinstance(status, int) else 200, str(body), headers)
+
+    @classmethod
+    def in_stream(cls, error: object) -> Failure:
+        return cls("refused", _said(error), details=str(error))
+
+    def delay(self, attempt: int) -> float | None:
+        """Seconds to wait before trying again, or None if that is of no use. Attempts count from zero."""
+        backoff = min(0.5 * 2.0**attempt, 8.0)
+        if self.kind != "refused":
+            # A kept connection may have died unnoticed, and a new one needs no wait.
+            delays = {"broken": backoff if attempt else 0.0, "unreachable": None if attempt else backoff}
+            return delays.get(self.kind)
+        is_passing = self.status >= 500 or (self.status in (200, *_PASSING) and not self._is_lasting())
+        if not {"true": True, "false": False}.get(self.headers.get("x-should-retry", ""), is_passing):
+            return None
+        asked = self._asked_wait()
+        return backoff if asked is None else asked if asked <= LONGEST_WAIT else None
+
+    def rejects(self, pattern: str) -> bool:
+        """Whether the server turned down a part of the request that it names."""
+        is_refusal = self.kind == "refused" and self.status in (400, 404, 422, 500, 501)
+        return is_refusal and bool(re.search(pattern, self.message, re.IGNORECASE))
+
+    def explained(self, model: str, credential: str) -> str:
+        said = " ".join(self.message.split())[:_QUOTED].rstrip(".") or "no reason was given"
+        if self.status == 401 or _BAD_KEY.search(self.details):  # Not quoted: servers echo part of the key.
+            return f"{self.host} rejected the credentials (HTTP {self.status}). Set {credential} to a valid one."
+        if self.kind != "refused":
+            return {
+                "unreachable": f"Cannot reach {self.host}: {said}. Check the network, and the backend's base_url.",
+                "broken": f"The reply from {self.host} was cut off, so it was not used: {said}. Try again.",
+                "silent": f"{self.host} fell silent. Try again, or raise the backend's request_timeout.",
+                "other": f"The request to {self.host} failed: {said}. Check the backend's settings and {credential}.",
+            }[self.kind]
+        if self.status == 200:
+            return f"{self.host} broke off its reply: {said}. Try again."
+        return f"{self.host} answered HTTP {self.status}: {said}. {self._advice(model, credential)}"
+
+    def _advice(self, model: str, credential: str) -> str:
+        if self.status == 404:
+            return f"Check the backend's model ({model}) and base_url."
+        if self.status in (402, 403) or "insufficient_quota" in self.details:
+            return f"Check the account behind {credential}, and that it may use {model}."
+        if self.status >= 500 or self.status in _PASSING:
+            return f"Try again in {wait:.0f} seconds." if (wait := self._asked_wait()) else "Try again later."
+        return "Check the backend's settings, or ask for less."
+
+    def _is_lasting(self) -> bool:
+        return bool(_LASTING.search(self.details)) if self.status == 200 else "insufficient_quota" in self.details
+
+    def _asked_wait(self) -> float | None:
+        with suppress(KeyError, ValueError):
+            return max(0.0, float(self.headers["retry-after-ms"]) / 1000)
+        with suppress(KeyError, ValueError):
+            return max(0.0, float(self.headers["retry-after"]))
+        with suppress(KeyError, ValueError):
+            return max(0.0, parsedate_to_datetime(self.headers["retry-after"]).timestamp() - time.time())
+        googles = re.search(r"'retryDelay': '(\d+(?:\.\d+)?)s'", self.details)
+        return float(googles[1]) if googles else None
+
+
+def _said(body: Any) -> str:
+    while isinstance(body, dict) and (inner := body.get("error") or body.get("message") or body.get("detail")):
+        body = inner
+    return str(body or "")

@@ -1,0 +1,113 @@
+"""A conversation in the terms of OpenAI's chat completions, and back. Servers differ in the details."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from patchbay.backends.api.conversation import Call, Ending, Prompt, Reply, Turn, parsed
+from patchbay.records import Usage
+
+PATH = "/chat/completions"
+_ENDINGS: Mapping[str, Ending] = {
+    **dict.fromkeys(("stop", "tool_calls", "function_call", "eos", "eos_token", "end_turn"), "complete"),
+    **dict.fromkeys(("length", "max_tokens", "model_length"), "token_limit"),
+    **dict.fromkeys(("error", "abort"), "cut"),
+}
+# Thinking that some servers must get back with the calls that it led to.
+_REASONING = "reasoning_content"
+
+
+@dataclass
+class _PartialCall:
+    id: str
+    name: str = ""
+    pieces: list[str] = field(default_factory=list)
+
+
+def request(turn: Turn, max_tokens: int | None, effort: str | None) -> dict[str, Any]:
+    functions = [
+        {"name": tool.name, "description": tool.description, "parameters": tool.parameters} for tool in turn.tools
+    ]
+    history = [part for message in turn.messages for part in _messages(message)]
+    # OpenAI's own models refuse the older name, and many other servers know no other.
+    is_openais = turn.model.startswith(("gpt-", "o1", "o3", "o4")) and "oss" not in turn.model
+    body = {
+        "model": turn.model,
+        "stream": True,
+        "stream_options": {"include_usage": True},
+        "messages": [{"role": "system", "content": turn.instructions}, *history],
+        "tools": [{"type": "function", "function": function} for function in functions],
+        "max_completion_tokens" if is_openais else "max_tokens": max_tokens,
+        "reasoning_effort": effort,
+    }
+    return {name: value for name, value in body.items() if value}
+
+
+def read(events: Iterable[Any], reply: Reply) -> Iterator[str]:
+    calls: list[_PartialCall] = []
+    latest: dict[int | None, _PartialCall] = {}
+    refused = False
+    for event in events:
+        reply.usage = usage_of(event.get("usage"), "prompt", "completion") or reply.usage
+        choice = (event.get("choices") or [{}])[0]
+        delta = choice.get("delta") or choice.get("message") or {}
+        for piece in delta.get("tool_calls") or ():
+            _add(piece, calls, latest)
+        reply.native.append(delta.get(_REASONING) or "")
+        refused = refused or bool(delta.get("refusal"))
+        reply.stop_reason = "refusal" if refused else choice.get("finish_reason") or reply.stop_reason
+        yield delta.get("content") or ""
+    for number, call in enumerate(calls):
+        reply.calls.append(Call(call.name, parsed("".join(call.pieces)), call.id or f"call_{number}"))
+    if reply.stop_reason:
+        reply.ending = _ENDINGS.get(reply.stop_reason, "blocked")
+
+
+def usage_of(counts: Mapping[str, Any] | None, sent: str, received: str) -> Usage | None:
+    """OpenAI's two APIs count alike, under different names."""
+    if not counts or not counts.get(f"{sent}_tokens"):
+        return None
+    cache = counts.get(f"{sent}_tokens_details") or {}
+    return Usage(
+        int(counts[f"{sent}_tokens"]),
+        int(counts.get(f"{received}_tokens") or 0),
+        int(cache.get("cached_tokens") or 0),
+        int(cache.get("cache_write_tokens") or 0),
+    )
+
+
+def arguments_of(call: Call) -> str:
+    """Broken JSON is not sent back: servers parse the history, and would refuse all of it."""
+    return json.dumps(call.arguments if isinstance(call.arguments, dict) else {})
+
+
+def _add(piece: Mapping[str, Any], calls: list[_PartialCall], latest: dict[int | None, _PartialCall]) -> None:
+    """Some servers give every call the same index, or none: then a new id or name starts the next."""
+    index, function, given_id = piece.get("index"), piece.get("function") or {}, piece.get("id") or ""
+    call = latest.get(index)
+    if call is None or (function.get("name") and call.name and (given_id != call.id or not given_id)):
+        call = latest[index] = _PartialCall(given_id)
+        calls.append(call)
+    call.name = function.get("name") or call.name
+    arguments = function.get("arguments") or ""
+    call.pieces.append(arguments if isinstance(arguments, str) else json.dumps(arguments))
+
+
+def _messages(message: Prompt | Reply) -> Iterator[dict[str, Any]]:
+    if isinstance(message, Prompt):
+        for result in message.results:
+            yield {"role": "tool", "tool_call_id": result.call.id, "content": result.marked}
+        if message.text:
+            yield {"role": "user", "content": message.text}
+    elif message.is_written or not message.calls:
+        yield {"role": "assistant", "content": message.text}
+    else:
+        calls = [
+            {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": arguments_of(call)}}
+            for call in message.calls
+        ]
+        reasoning = {_REASONING: thought} if (thought := "".join(message.native)) else {}
+        yield {"role": "assistant", "content": message.text, "tool_calls": calls, **reasoning}

@@ -1,0 +1,115 @@
+"""The calls that a model without tool calls means by its text: search/replace blocks, a diff, or a call as JSON."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+
+from patchbay.backends.api.conversation import Call, parsed
+from patchbay.backends.api.loop import SUBMIT
+from patchbay.errors import PatchbayError
+from patchbay.text.embedded import FENCE
+from patchbay.text.lines import to_lf
+from patchbay.text.patch_syntax import FilePatch, parse_patch
+from patchbay.tools.tool import Tool
+
+_SEARCH = re.compile(r"^[ \t]*<{4,9} ?SEARCH>?[ \t]*$\n?", re.MULTILINE)
+_DIVIDER = re.compile(r"^[ \t]*={7}[ \t]*\n", re.MULTILINE)
+_REPLACE = re.compile(r"^[ \t]*>{4,9} ?REPLACE[ \t]*$", re.MULTILINE)
+_TAGGED_CALL = re.compile(r"^\s*<tool_call>(.*?)(?:</tool_call>|\Z)", re.DOTALL | re.MULTILINE)
+_PATH = re.compile(r"[\w./-]*\w\.[A-Za-z]\w*|[\w.-]*/[\w./-]+")
+_NAMES_NO_FILE = "Put the file's path alone on the line above <<<<<<< SEARCH."
+
+
+def written_calls(reply: str, tools: Sequence[Tool], usual_path: str | None) -> list[Call]:
+    """Edits come with a `submit`. A block that names no file is meant for `usual_path`."""
+    text = to_lf(reply)
+    if calls := _json_calls(text, {tool.name for tool in tools}):
+        return calls
+    if SUBMIT not in tools:  # The answer to a question may well show a diff.
+        return []
+    try:
+        edits = list(_blocks(text, usual_path)) if _SEARCH.search(text) or _REPLACE.search(text) else _diff(text)
+    except PatchbayError as error:
+        edits = [_unreadable(str(error))]
+    opening = text.strip().partition("\n")[0]
+    is_summary = " " in opening and not opening.endswith(":") and opening[0].isalpha() and "--git" not in opening
+    return [*edits, Call(SUBMIT.name, {"summary": opening if is_summary else ""})] if edits else []
+
+
+def _unreadable(why: str) -> Call:
+    """It fails like any edit, so that the model is told, and the run fails unless it is mended."""
+    return Call("replace_lines", {}, fault=why)
+
+
+def _json_calls(text: str, names: set[str]) -> list[Call]:
+    """A call that the server failed to recognise as one."""
+    bare = re.sub(r"\A```(?:json)?|```\Z", "", text.strip())
+    calls = []
+    tagged = _TAGGED_CALL.findall(text)
+    for value in map(parsed, tagged or [bare]):
+        if isinstance(value, dict) and isinstance(name := value.get("name"), str) and name in names:
+            calls.append(Call(name, parsed(value.get("arguments", value.get("parameters", {})))))
+        elif tagged:
+            calls.append(_unreadable("A <tool_call> is not valid JSON, or names no tool."))
+    return calls
+
+
+def _blocks(text: str, path: str | None) -> Iterator[Call]:
+    above, *blocks = _SEARCH.split(text)
+    if _REPLACE.search(above):
+        raise PatchbayError("A block does not start with <<<<<<< SEARCH. No block was applied: send them all again.")
+    for block in blocks:
+        body, *after = _REPLACE.split(block)
+        halves = _DIVIDER.split(body)
+        if len(after) != 1 or len(halves) != 2:
+            raise PatchbayError(
+                "Each block needs exactly one ======= line, and ends with >>>>>>> REPLACE. "
+                "No block was applied: send them all again."
+            )
+        path = _named_file(above) or path
+        if path is None:
+            raise PatchbayError(_NAMES_NO_FILE)
+        yield Call("replace_lines", {"file_path": path, "old_text": halves[0], "new_text": halves[1]})
+        above = after[0]
+
+
+def _named_file(above: str) -> str | None:
+    lines = [line.strip() for line in above.split("\n") if line.strip()]
+    while lines and FENCE.fullmatch(lines[-1]) and not _PATH.search(lines[-1]):
+        lines.pop()
+    if not lines:
+        return None
+    line = re.sub(r"(?i)^(?:#+ |// |```\w*[: ])?\**(?:(?:file(?:name)?|path):\**\s*)?", "", lines[-1]).strip("`*: ")
+    if " " not in line and not line.endswith((".", "!")):
+        return line
+    named = set(re.findall(r"`([^`]+\.[A-Za-z]\w*)`", lines[-1]) or _PATH.findall(line))
+    if len(named) > 1:
+        raise PatchbayError(_NAMES_NO_FILE)
+    # A name with spaces, or a sentence that ends with a name: if it is the latter, the model is told so.
+    is_name = re.fullmatch(r"(?![A-Z][a-z]+ )[^,:]+\.\w+", line)
+    return line if is_name else next(iter(named), None)
+
+
+def _diff(text: str) -> list[Call]:
+    parts = parse_patch(text)
+    if not parts and re.search(r"^@@ -\d+.* @@", text, re.MULTILINE):
+        raise PatchbayError("The diff names no file. Start it with `--- a/PATH` and `+++ b/PATH`.")
+    return [call for part in parts for call in _file_calls(part)]
+
+
+def _file_calls(part: FilePatch) -> Iterator[Call]:
+    path = {"file_path": part.path}
+    if part.new_path is None:
+        yield Call("delete_file", path)
+        return
+    if part.is_copy or part.binary is not None:
+        raise PatchbayError(f"The diff of {part.path} copies a file or is binary. Give its text instead.")
+    if part.old_path not in (None, part.new_path):
+        yield Call("move_file", {"file_path": part.old_path, "new_path": part.new_path})
+    shift = 0
+    for hunk in part.hunks:
+        line = hunk.line + shift if hunk.line and part.old_path else None
+        texts = {"old_text": "".join(hunk.old), "new_text": "".join(hunk.new)}
+        yield Call("replace_lines", {**path, **texts, "line": line})
+        shift += len(hunk.new) - len(hunk.old)

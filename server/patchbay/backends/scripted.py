@@ -1,0 +1,75 @@
+"""A backend that replays tool calls from a JSON file, through the same loop and tools as a real model."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections import deque
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, ClassVar
+
+from patchbay.backends.api.agent import LoopAgent
+from patchbay.backends.api.conversation import Call, Reply, Turn
+from patchbay.backends.base import CodingAgentConfig, Readiness
+from patchbay.errors import PatchbayError
+from patchbay.settings.model import Count
+
+_SHAPE = 'a call such as {"tool": "ls", "arguments": {}}, a list of calls, or {"text": "...", "calls": [...]}'
+
+
+class ScriptedBackend(LoopAgent):
+    """Each `generate_code` goes on where the last one stopped."""
+
+    description = "Replays tool calls from a JSON file"
+    capabilities = frozenset({"streaming"})
+    options: ClassVar[Mapping[str, Any]] = {"script": str, "max_turns": Count}
+    default_max_turns = sys.maxsize
+
+    def __init__(self, config: CodingAgentConfig) -> None:
+        super().__init__(config)
+        self._script = config.agent_specific.get("script") or config.model  # As in `scripted:turns.json`.
+        self._replies: deque[Reply] | None = None
+
+    def readiness(self) -> Readiness:
+        if not self._script:
+            return Readiness(False, "Set backends.scripted.script to the path of a JSON file of tool calls.")
+        return Readiness(True)
+
+    def answer(self, turn: Turn) -> Reply:
+        if self._replies is None:
+            path = Path(self._script).expanduser()
+            in_project = self.files.root / path
+            self._replies = deque(_read(in_project if in_project.exists() else path))
+        reply = self._replies.popleft() if self._replies else Reply("The script has ended.", ending="complete")
+        if reply.text:
+            self.context.emit("text", f"{reply.text}\n")
+        self.count(0.0, None)
+        return reply
+
+
+def _read(path: Path) -> list[Reply]:
+    try:
+        turns = json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise PatchbayError(f"Cannot read the script {path}: {error}. Check backends.scripted.script.") from None
+    if not isinstance(turns, list):
+        raise PatchbayError(f"The script {path} must be a JSON list of turns, each {_SHAPE}.")
+    replies = []
+    for number, turn in enumerate(turns, 1):
+        if (reply := _reply(turn)) is None:
+            raise PatchbayError(f"Turn {number} of the script {path} must be {_SHAPE}.")
+        replies.append(reply)
+    return replies
+
+
+def _reply(turn: object) -> Reply | None:
+    if isinstance(turn, dict) and "tool" not in turn:
+        text, calls = turn.get("text", ""), turn.get("calls", [])
+    else:
+        text, calls = "", turn if isinstance(turn, list) else [turn]
+    if not (isinstance(text, str) and isinstance(calls, list) and (text or calls)):
+        return None
+    if not all(isinstance(call, dict) and isinstance(call.get("tool"), str) for call in calls):
+        return None
+    return Reply(text, [Call(call["tool"], call.get("arguments", {})) for call in calls], "complete")
