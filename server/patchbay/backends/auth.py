@@ -12,12 +12,19 @@ from patchbay.records import Auth
 MODES: tuple[Auth, ...] = ("bedrock", "api_key", "oauth")  # The order in which `auto` tries them.
 
 _CREDENTIALS: Mapping[Auth, tuple[str, ...]] = {
-    "bedrock": ("AWS_BEARER_TOKEN_BEDROCK", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_PROFILE"),
+    "bedrock": (
+        "AWS_BEARER_TOKEN_BEDROCK", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_PROFILE",
+    ),
     "api_key": ("ANTHROPIC_API_KEY",),
     "oauth": ("CLAUDE_CODE_OAUTH_TOKEN",),
 }  # fmt: skip
 # Each of these silently sends the bill elsewhere.
-_OVERRIDES = ("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY", "ANTHROPIC_AUTH_TOKEN")
+_OVERRIDES = (
+    "CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY", "CLAUDE_CODE_USE_MANTLE",
+    "CLAUDE_CODE_USE_ANTHROPIC_AWS", "CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD", "CLAUDE_CODE_USE_GATEWAY",
+    "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_PROFILE", "ANTHROPIC_FEDERATION_RULE_ID", "ANTHROPIC_AWS_API_KEY",
+    "ANTHROPIC_FOUNDRY_API_KEY", "ANTHROPIC_FOUNDRY_AUTH_TOKEN",
+)  # fmt: skip
 _NEEDS: Mapping[Auth, str] = {
     "bedrock": "set AWS_BEARER_TOKEN_BEDROCK, AWS_PROFILE, or AWS_ACCESS_KEY_ID with AWS_SECRET_ACCESS_KEY",
     "api_key": "set ANTHROPIC_API_KEY",
@@ -30,11 +37,12 @@ def choose_auth(
     options: Mapping[str, Any],
     env: Mapping[str, str],
     modes: Collection[Auth] = MODES,
-    logged_in: Callable[[], bool] = bool,
+    logged_in: Callable[[bool], bool] = lambda _: False,
 ) -> Readiness:
     """Who pays, among the `modes` that the backend has. A mode that was asked for never falls back to another.
 
-    `logged_in` tells whether there is a stored login. It may be slow, so it is asked only when nothing else decides.
+    `logged_in` tells whether there is a stored login. Its argument is true if the answer decides, and so is
+    worth starting a program for.
     """
     mode, notes = options.get("auth_mode"), []
     if options.get("use_bedrock") is not None:
@@ -46,8 +54,8 @@ def choose_auth(
 
     lacks = {each: _lack(each, options, env) for each in MODES if each in modes and mode in (None, "auto", each)}
     ready = [each for each, lack in lacks.items() if lack is None]
-    if not ready and "oauth" in lacks and logged_in():
-        ready = ["oauth"]
+    if lacks.get("oauth") and logged_in(not ready):
+        ready.append("oauth")
     if not ready:
         start = "No credentials" if mode in (None, "auto") else f"auth_mode is {mode}, but its credentials are missing"
         return Readiness(False, f"{start}: {'; or '.join(filter(None, lacks.values()))}.")

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from patchbay.backends import registry
 from patchbay.backends.base import CAPABILITIES, CodingAgentConfig, CodingAgentInterface
+from patchbay.backends.plugins.adapters import describe_error, instantiate
 from patchbay.backends.registry import Entry
 from patchbay.errors import PatchbayError, UsageError, unknown
+from patchbay.settings.check import check_value
 from patchbay.settings.model import AuthMode, Settings
 
 AUTO_ORDER = ("aider", "claude_code", "claude", "gemini", "opencode", "codex")
@@ -41,7 +44,11 @@ class CodingAgentFactory:
     @staticmethod
     def create(config: CodingAgentConfig) -> CodingAgentInterface:
         """The backend itself: a plug-in is imported into this process."""
-        return build(*_entry_for(config))
+        entry, config = _entry_for(config)
+        try:
+            return build(entry, config)
+        except (ImportError, SyntaxError) as error:
+            raise PatchbayError(f"The backend {entry.name} cannot be loaded: {describe_error(error)}") from error
 
 
 def check_backend_name(backend: str) -> None:
@@ -74,36 +81,30 @@ def create_isolated(config: CodingAgentConfig) -> CodingAgentInterface:
 
 def describe_backends(settings: Settings) -> list[dict[str, Any]]:
     """Each backend, with whether it could run now. One that is broken is listed with its reason."""
-    found = {entry.name: entry for entry in registry.entries()}
-    try:
-        chosen, _ = registry.find(settings.backend)
-        found.setdefault(chosen.name, chosen)
-    except UsageError:
-        pass  # `auto`, or a wrong name, which a run reports.
+    names = registry.list_agents()
+    with suppress(UsageError):  # `auto`, or a wrong name, which a run reports.
+        names = list(dict.fromkeys([*names, registry.find(settings.backend)[0].name]))
     # Some wait for a program or a worker process.
     with ThreadPoolExecutor(max_workers=4) as pool:
-        return list(pool.map(lambda name: _describe(name, found[name], settings), found))
+        return list(pool.map(lambda name: _describe(name, settings), names))
 
 
 def build(entry: Entry, config: CodingAgentConfig) -> CodingAgentInterface:
-    from patchbay.backends.plugins.adapters import instantiate, load_class
-
-    backend = load_class(entry)
+    backend = entry.load()
     return instantiate(backend, replace(config, agent_specific=_checked(entry.name, backend, config.agent_specific)))
 
 
-def _describe(name: str, entry: Entry, settings: Settings) -> dict[str, Any]:
+def _describe(name: str, settings: Settings) -> dict[str, Any]:
     row: dict[str, Any] = {"name": name, "description": "", "available": False, "reason": None, "auth": None}
     row |= {"note": None, "capabilities": dict.fromkeys(CAPABILITIES, False)}
     try:
-        # Described first with no options, so that a wrong one does not hide what the backend is.
-        agent = create_isolated(CodingAgentConfig(name)) if not entry.outside else None
-        if agent is not None:
+        if name in registry.BUILT_IN:  # A wrong option must not hide what the backend is.
+            agent = create_isolated(CodingAgentConfig(name))
             row |= {"description": agent.description, "capabilities": agent.get_capabilities()}
         agent = create_isolated(choose_backend(settings, name))
         row |= {"description": agent.description, "capabilities": agent.get_capabilities(), **vars(agent.readiness())}
     except Exception as error:
-        row["reason"] = str(error) if isinstance(error, PatchbayError) else f"{type(error).__name__}: {error}"
+        row["reason"] = describe_error(error)
     return row
 
 
@@ -137,8 +138,6 @@ def _configure(entry: Entry, rest: str, settings: Settings, model: str | None, i
 
 
 def _checked(name: str, backend: type | None, options: Mapping[str, Any]) -> dict[str, Any]:
-    from patchbay.settings.check import check_value
-
     own: Mapping[str, Any] | None = None
     if backend is not None and issubclass(backend, CodingAgentInterface):
         own = backend.options

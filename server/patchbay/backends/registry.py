@@ -6,12 +6,12 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import reduce
 from importlib import import_module
 from importlib.util import find_spec
 from typing import TypeVar
 
 from patchbay.errors import PatchbayError, UsageError, unknown
+from patchbay.settings.spelling import backend_key
 
 ENTRY_POINTS = "patchbay.backends"
 MODULES_VARIABLE = "PATCHBAY_EXTERNAL_AGENTS"
@@ -48,12 +48,14 @@ class Entry:
     module: str
     attribute: str = ""
     outside: bool = False  # Someone else's code, which this process has not loaded.
+    problem: str | None = None  # Why it is known not to load.
 
     def load(self) -> type:
         if not self.outside and self.name in _registered:
             return _registered[self.name]
-        module = import_module(self.module)
-        found = reduce(getattr, self.attribute.split("."), module) if self.attribute else _registered.get(self.name)
+        found: object = import_module(self.module)
+        for part in self.attribute.split("."):
+            found = getattr(found, part, None) if part else _registered.get(self.name)
         if not isinstance(found, type):
             wanted = f"class {self.attribute}" if self.attribute else f"@register_agent({self.name!r})"
             raise PatchbayError(f"{self.module} has no {wanted}.")
@@ -74,7 +76,7 @@ def register_agent(name: str) -> Callable[[_Class], _Class]:
 
 def list_agents() -> list[str]:
     """The name of every backend, plug-ins included."""
-    return [entry.name for entry in entries()]
+    return list(dict.fromkeys([*BUILT_IN, *_registered, *(entry.name for entry in _plugins())]))
 
 
 def registered() -> list[str]:
@@ -83,16 +85,8 @@ def registered() -> list[str]:
 
 
 def canonical(name: str) -> str:
-    name = name.replace("-", "_")
+    name = backend_key(name)
     return ALIASES.get(name, name)
-
-
-def entries() -> list[Entry]:
-    """Every backend. Of two with one name, the first found stands."""
-    found = {name: _own(name) for name in [*BUILT_IN, *_registered]}
-    for entry in _plugins():
-        found.setdefault(entry.name, entry)
-    return list(found.values())
 
 
 def find(backend: str) -> tuple[Entry, str]:
@@ -103,13 +97,15 @@ def find(backend: str) -> tuple[Entry, str]:
         return _own(name), rest
     plugins = []
     for entry in _plugins():
-        if entry.name == name and not (entry.module == head and _is_class_path(head, rest)):
+        if entry.name in (name, head) and not (entry.module == head and _is_class_path(head, rest)):
             return entry, rest
-        plugins.append(entry.name)
+        plugins.append(entry)
     if _is_class_path(head, rest):
         return Entry(f"{head}:{rest}", head, rest, outside=True), ""
-    message = unknown("backend", head, ["auto", *BUILT_IN, *_registered, *plugins])
-    raise UsageError(message + (f" Nor is {head} a module that Patchbay's Python can import." if rest else ""))
+    names = ["auto", *BUILT_IN, *_registered, *(entry.name for entry in plugins if not entry.problem)]
+    hints = [f"Nor is {head} a module that Patchbay's Python can import."] if rest else []
+    hints += [entry.problem for entry in plugins if entry.problem]
+    raise UsageError(" ".join([unknown("backend", head, names), *hints]))
 
 
 def _own(name: str) -> Entry:
@@ -138,8 +134,9 @@ def _plugins() -> Iterator[Entry]:
         module, _, attribute = point.value.partition("[")[0].partition(":")
         yield Entry(canonical(point.name), module.strip(), attribute.strip(), outside=True)
     if modules := _listed_modules():
-        from patchbay.backends.plugins.discovery import names_in
+        from patchbay.backends.plugins.discovery import listings
 
-        for module, names in names_in(modules):
+        for module, listing in listings(modules):
             # A module that gives no name stands under its own, so that it is listed with what is wrong.
-            yield from (Entry(name, module, outside=True) for name in names or [module])
+            for name in listing.names or [module]:
+                yield Entry(name, module, outside=True, problem=listing.problem)

@@ -5,16 +5,14 @@ from __future__ import annotations
 import re
 import shlex
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from patchbay.backends.base import Readiness
 from patchbay.backends.programs.base import ProcessAgent
 from patchbay.backends.programs.call import Call
 from patchbay.errors import PatchbayError
+from patchbay.process.child import Finished, shell_argv
 from patchbay.settings.model import CommandLine
-
-if TYPE_CHECKING:
-    from patchbay.process.child import Finished
 
 PLACEHOLDER = "{prompt}"
 _VARIABLE_BYTES = 120_000  # Linux takes 128 KiB in one variable or argument.
@@ -34,8 +32,6 @@ class ShellAgent(ProcessAgent):
         return Readiness(True)
 
     def command(self, call: Call) -> list[str]:
-        from patchbay.process.child import shell_argv
-
         command = self.option("command")
         call.stdin = call.prompt
         call.env["PATCHBAY_TASK_ID"] = self.context.run_id or call.scratch.name
@@ -55,7 +51,7 @@ class ShellAgent(ProcessAgent):
         return [*(part.replace(PLACEHOLDER, call.env.get("PATCHBAY_PROBLEM", "")) for part in command), *extra]
 
     def on_line(self, call: Call, line: str) -> None:
-        call.say(line.removesuffix("\n") + "\n")
+        call.say(line)
 
     def conclude(self, call: Call, ended: Finished) -> None:
         call.finished, call.output = True, ended.stdout

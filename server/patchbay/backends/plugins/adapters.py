@@ -6,19 +6,9 @@ import inspect
 from typing import Any
 
 from patchbay.backends.base import CodingAgentConfig, CodingAgentInterface, CodingResult
-from patchbay.backends.registry import Entry
 from patchbay.errors import PatchbayError
 
 _RUNNER_SUCCESS = {"submitted", "success", "succeeded", "completed", "done", "ok"}
-
-
-def load_class(entry: Entry) -> type:
-    try:
-        return entry.load()
-    except PatchbayError:
-        raise
-    except (Exception, SystemExit) as error:
-        raise PatchbayError(f"The backend {entry.name} cannot be loaded: {describe_error(error)}") from error
 
 
 def instantiate(backend: type, config: CodingAgentConfig) -> CodingAgentInterface:

@@ -8,24 +8,26 @@ import re
 import tempfile
 from abc import abstractmethod
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from patchbay.backends.base import CodingAgentInterface, CodingResult
-from patchbay.backends.programs.call import Call
+from patchbay.backends.programs.call import Call, Session
 from patchbay.errors import PatchbayError, Stopped
-
-if TYPE_CHECKING:
-    from patchbay.process.child import Finished
-    from patchbay.workspace.base import Launch, Workspace
+from patchbay.process.child import Finished, run_child
+from patchbay.records import Auth
+from patchbay.settings.model import Seconds
+from patchbay.workspace.base import Launch, Workspace
 
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_LOST_SESSION = re.compile(r"(?i)session|conversation|thread|rollout|resume")
 
 
 class ProcessAgent(CodingAgentInterface):
     """An adapter gives `command`, and reads the outcome in `on_event` or `on_line`, then in `conclude`."""
 
-    options: ClassVar[Mapping[str, Any]] = {"env": Mapping[str, str], "extra_args": tuple[str, ...], "timeout": float}
+    options: ClassVar[Mapping[str, Any]] = {"env": Mapping[str, str], "extra_args": tuple[str, ...], "timeout": Seconds}
 
     @abstractmethod
     def command(self, call: Call) -> list[str]:
@@ -54,13 +56,22 @@ class ProcessAgent(CodingAgentInterface):
         if not readiness.available:
             return CodingResult(False, error=readiness.reason)
         files = self.files
-        # A run takes the changes from its copy. Alone, the backend must find them itself.
+        # A run takes the changes from its copy, and keeps the log. Alone, the backend must do both.
         before = None if self._files else _stamps(files)
-        with tempfile.TemporaryDirectory(dir=files.scratch(), ignore_cleanup_errors=True) as scratch:
-            folder = files.visible_folder()
-            env = self.environment() | {"PWD": str(folder)}
-            call = Call(self.context, prompt, self.model_for(debug_mode), folder, Path(scratch), env)
-            call.metadata["auth"] = readiness.auth
+        resumed = Session.parse(self.context.resume) if self.context.resume else None
+        call = self._call(files, prompt, self.model_for(debug_mode), readiness.auth, resumed)
+        if resumed and call.error and not call.steps and not call.cost and _LOST_SESSION.search(call.error):
+            call.note(f"Starting afresh. {call.error}")  # The prompt is whole, so only the history is lost.
+            call = self._call(files, prompt, call.model, readiness.auth, None)
+        if before is None:
+            return call.result()
+        changed = sorted({path for path, *_ in before ^ _stamps(files)})
+        return replace(call.result(), files_changed=changed, log="".join(call.transcript))
+
+    def _call(self, files: Workspace, prompt: str, model: str, auth: Auth | None, resumed: Session | None) -> Call:
+        with tempfile.TemporaryDirectory(prefix="call-", dir=files.scratch(), ignore_cleanup_errors=True) as scratch:
+            call = Call(self.context, prompt, model, files.visible_folder(), Path(scratch), self.environment())
+            call.metadata["auth"], call.resumed = auth, resumed
             try:
                 self.drive(call, files)
             except Stopped:
@@ -69,15 +80,12 @@ class ProcessAgent(CodingAgentInterface):
                 call.error = str(error)
             finally:
                 self._cumulative_cost += call.cost or 0
-        changed = set() if before is None else before ^ _stamps(files)
-        return call.result(sorted({path for path, *_ in changed}))
+        return call
 
     def launch(self, call: Call, files: Workspace) -> Launch:
         return files.launch_agent(self.command(call), call.env, call.mounts)
 
     def drive(self, call: Call, files: Workspace) -> None:
-        from patchbay.process.child import run_child
-
         launch = self.launch(call, files)
         ended = run_child(
             launch.argv,

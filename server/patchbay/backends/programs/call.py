@@ -2,13 +2,37 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+import json
+from dataclasses import astuple, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from patchbay.backends.base import CodingResult
 from patchbay.backends.context import RunContext
+from patchbay.backends.pricing import cost_of
 from patchbay.records import Usage
+
+_SUBJECTS = ("file_path", "filePath", "path", "command", "pattern", "url", "description")
+
+
+@dataclass(frozen=True)
+class Session:
+    """A program's conversation. Programs count from its start, so their totals so far are kept to subtract."""
+
+    id: str
+    cost: float = 0.0
+    usage: Usage = field(default_factory=Usage)
+
+    def __str__(self) -> str:
+        return json.dumps(astuple(self))
+
+    @classmethod
+    def parse(cls, text: str) -> Session:
+        try:
+            name, cost, usage = json.loads(text)
+            return cls(name, cost, Usage(*usage))
+        except (ValueError, TypeError):
+            return cls(text)  # A program's own id, from a Python caller.
 
 
 @dataclass
@@ -21,6 +45,7 @@ class Call:
     env: dict[str, str]
     stdin: str = ""
     mounts: dict[Path, Path] = field(default_factory=dict)
+    resumed: Session | None = None
 
     finished: bool = False  # The program said that it was done. Its exit status alone does not prove that.
     output: str = ""
@@ -28,8 +53,10 @@ class Call:
     cost: float | None = None
     usage: Usage | None = None
     steps: int | None = None
+    commit_message: str | None = None
     metadata: dict[str, Any] = field(default_factory=dict)
     transcript: list[str] = field(default_factory=list)
+    state: dict[str, Any] = field(default_factory=dict)  # What an adapter keeps between events.
 
     def file(self, name: str, text: str) -> str:
         """Put `text` in a file for the program, and give its path."""
@@ -49,6 +76,11 @@ class Call:
         self.transcript.append(f"{line}\n")
         self.context.emit("tool", line)
 
+    def use(self, tool: object, arguments: object) -> None:
+        """Show a tool call by its most telling argument."""
+        given = arguments if isinstance(arguments, dict) else {}
+        self.act(tool, next(filter(None, map(given.get, _SUBJECTS)), ""))
+
     def note(self, line: str) -> None:
         """Keep a line for the log alone."""
         self.context.log(line)
@@ -58,21 +90,37 @@ class Call:
         self.cost, self.usage = cost, usage
         self.context.spent(cost, usage)
 
-    def spend_more(self, cost: float | None, usage: Usage) -> None:
+    def spend_more(self, model: str, usage: Usage, reported: float | None = None) -> None:
         """Report one more model request. If one has no known price, nor has the total."""
+        # Programs report zero for a model whose price they lack.
+        trusted = reported and not self.has_own_price(model)
+        cost = reported if trusted else cost_of(model, usage, self.context.prices)
         known = cost is not None and (self.usage is None or self.cost is not None)
         self.steps = (self.steps or 0) + 1
         self.spend((self.cost or 0) + (cost or 0) if known else None, (self.usage or Usage()) + usage)
 
-    def result(self, files_changed: list[str]) -> CodingResult:
+    def has_own_price(self, model: str) -> bool:
+        """The user's `prices` come before what a program says."""
+        return not self.context.prices.keys().isdisjoint([model, model.partition("/")[2]])
+
+    def keep_session(self, name: object, cost: float | None = None, usage: Usage | None = None) -> None:
+        """Let a later call continue this conversation, given the program's totals for it."""
+        if name:
+            self.metadata["session"] = str(Session(str(name), cost or 0.0, usage or Usage()))
+
+    def own_share(self, total: float) -> float:
+        """What this call added to a conversation's cost."""
+        earlier = self.resumed.cost if self.resumed else 0.0
+        return total - earlier if total >= earlier else total
+
+    def result(self) -> CodingResult:
         return CodingResult(
             success=self.error is None,
             output=self.output,
-            files_changed=files_changed,
             error=self.error,
             cost=self.cost,
+            commit_message=self.commit_message,
             metadata={**({"model": self.model} if self.model else {}), **self.metadata},
             steps=self.steps,
-            log="".join(self.transcript),
             usage=self.usage,
         )

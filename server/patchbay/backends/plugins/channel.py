@@ -1,0 +1,82 @@
+"""Our end of a worker process, which may print, crash or hang without harm to the server."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from patchbay.backends.programs.base import tail
+from patchbay.errors import PatchbayError, Stopped
+from patchbay.process.cancel import Cancel
+from patchbay.process.child import Child, start_child
+from patchbay.workspace.base import Launch
+
+LOAD_SECONDS = 20.0
+_START = "import sys; sys.path[:] = sys.argv[1:]; from patchbay.backends.plugins.worker import main; main()"
+
+
+def worker_command() -> list[str]:
+    # It imports what we would import. -P: never a module that merely lies in the project.
+    return [sys.executable, "-P", "-B", "-u", "-c", _START, *map(os.path.abspath, sys.path)]
+
+
+class Channel:
+    def __init__(self, child: Child, cancel: Cancel, log: Callable[[str], None]) -> None:
+        self._child, self._cancel = child, cancel
+        self._printed: deque[str] = deque(maxlen=12)
+        self._reader = threading.Thread(target=self._read_prints, args=[log], daemon=True)
+        self._reader.start()
+
+    def ask(self, method: str, handlers: Mapping[str, Callable[..., None]] | None = None, **arguments: Any) -> Any:
+        """The worker's answer. `handlers` take what it reports on the way."""
+        with suppress(OSError):  # It has died: that shows below.
+            self._child.stdin.write(json.dumps([method, arguments], default=str).encode() + b"\n")
+            self._child.stdin.flush()
+        for line in self._child.stdout:
+            if not line.endswith(b"\n"):
+                break
+            kind, *values = json.loads(line)
+            if kind == "return":
+                return values[0]
+            if kind == "raise":
+                raise PatchbayError(values[0])
+            if handlers:
+                handlers[kind](*values)
+        status = self._child.wait()
+        self._cancel.check()
+        self._reader.join(1)
+        raise PatchbayError(f"Its process ended with status {status}. {tail(''.join(self._printed))}".strip())
+
+    def ask_briefly(self, method: str, **arguments: Any) -> Any:
+        """For a request that does no real work. A worker that hangs in it is killed."""
+        clock = Cancel()
+        limit = PatchbayError(f"It did not answer within {LOAD_SECONDS:g} s.")
+        try:
+            with clock.on_stop(self._child.kill), clock.after(LOAD_SECONDS, Stopped()):
+                return self.ask(method, **arguments)
+        except PatchbayError:
+            if clock.reason:
+                raise limit from None
+            raise
+
+    def _read_prints(self, log: Callable[[str], None]) -> None:
+        with suppress(OSError, ValueError):
+            while line := self._child.stderr.readline(65536).decode(errors="replace"):
+                self._printed.append(line)
+                log(line)
+
+
+@contextmanager
+def open_worker(
+    launch: Launch | None = None, cancel: Cancel | None = None, log: Callable[[str], None] = lambda _: None
+) -> Iterator[Channel]:
+    launch, cancel = launch or Launch(worker_command(), Path(sys.prefix), dict(os.environ)), cancel or Cancel()
+    with start_child(launch.argv, cwd=launch.cwd, env=launch.env, cancel=cancel) as child:
+        yield Channel(child, cancel, log)

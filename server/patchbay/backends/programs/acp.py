@@ -1,0 +1,78 @@
+"""Any agent that speaks the Agent Client Protocol, started by its command."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Mapping
+from contextlib import ExitStack
+from typing import Any, ClassVar
+
+from patchbay.backends.programs.call import Call
+from patchbay.backends.programs.opencode import OpenCode, configs_kept
+from patchbay.backends.programs.packages import PACKAGES, installed_program
+from patchbay.backends.programs.program import Program
+from patchbay.errors import PatchbayError, Stopped
+from patchbay.process.cancel import Cancel
+from patchbay.process.child import start_child
+from patchbay.settings.model import CommandLine
+from patchbay.workspace.base import Workspace
+
+
+class AcpAgent(Program):
+    name = "acp"
+    description = "Any Agent Client Protocol agent, such as `opencode acp` or `gemini --acp`"
+    capabilities = frozenset({"streaming"})
+    # The command could be any agent, so these are the files of those that are known.
+    held_back = (*OpenCode.held_back, ".gemini/", ".qwen/", ".codex/", ".claude/settings*.json", ".mcp.json")
+    leavings = OpenCode.leavings
+    options: ClassVar[Mapping[str, Any]] = {
+        **{key: kind for key, kind in Program.options.items() if key != "base_url"},
+        "command": CommandLine,
+        "mode": str,
+        "auth_method": str,
+    }
+
+    def locate(self) -> str | None:
+        if not (words := self._words()):
+            raise PatchbayError('acp has no command. Set backends.acp.command, for example to ["opencode", "acp"].')
+        ours = (
+            installed_program(name) for name, package in PACKAGES.items() if words[0] == package.program != "python"
+        )
+        if found := next(ours, None) or self.which(words[0]):
+            return found
+        raise PatchbayError(f"{words[0]} is not installed. {self.how_to_install()}")
+
+    def how_to_install(self) -> str:
+        return "Install it (`patchbay install` has opencode and gemini_cli), or set backends.acp.cli_path."
+
+    def command(self, call: Call) -> list[str]:
+        return [self.program(), *self._words()[1:], *self.option("extra_args", ())]
+
+    def converse(self, call: Call, files: Workspace) -> None:
+        from patchbay.backends.programs.acp_client import Conversation
+
+        launch, clock, allowed = self.launch(call, files), Cancel(), self.context.tools.shell
+        with ExitStack() as stack:
+            stack.enter_context(configs_kept(files.folder()))
+            child = stack.enter_context(
+                start_child(launch.argv, cwd=launch.cwd, env=launch.env, cancel=self.context.cancel)
+            )
+            stack.enter_context(clock.on_stop(child.kill))
+            if seconds := self.option("timeout"):
+                stack.enter_context(clock.after(seconds, Stopped()))
+            shell = files.sandbox is not None if allowed is None else allowed
+            try:
+                Conversation(call, child, self.config.agent_specific, shell).run()
+            except PatchbayError:
+                self.context.cancel.check()
+                if clock.reason:
+                    raise self.timed_out() from None
+                raise
+
+    def _words(self) -> list[str]:
+        """A string is split as a shell would, but no shell runs."""
+        command = self.option("command", ())
+        try:
+            return shlex.split(command) if isinstance(command, str) else list(command)
+        except ValueError as error:
+            raise PatchbayError(f"backends.acp.command cannot be read: {error}.") from None

@@ -1,0 +1,88 @@
+"""aider. It commits in its copy, and exits 0 whatever happened."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, ClassVar
+
+from patchbay.backends.programs.base import json_object, tail
+from patchbay.backends.programs.call import Call
+from patchbay.backends.programs.metered import MeteredProgram
+from patchbay.backends.programs.program import as_task, read_text
+from patchbay.process.child import Finished
+
+# Streaming is off because with it aider only estimates its tokens.
+_UNATTENDED = (
+    "--yes-always", "--no-check-update", "--no-show-release-notes", "--no-analytics", "--no-show-model-warnings",
+    "--no-pretty", "--no-fancy-input", "--no-stream", "--no-detect-urls", "--disable-playwright", "--no-gitignore",
+    "--no-dirty-commits", "--no-auto-lint", "--no-auto-test", "--no-suggest-shell-commands",
+)  # fmt: skip
+_MAPPED_FILES = 2000  # Its map of a repository is made afresh in each copy, which takes minutes in a large one.
+_GAVE_UP = re.compile(r"(?m)^(Only \d+ reflections allowed|Model \S+ has hit a token limit|Unable to read).*")
+
+
+class Aider(MeteredProgram):
+    name = "aider"
+    description = "aider: pair programming by search and replace, with its own commits"
+    capabilities = frozenset({"native_git", "planning_mode", "cost_tracking"})
+    held_back = (".aider.*", ".env")
+    leavings = (".aider.tags.cache.v*",)
+    options: ClassVar[Mapping[str, Any]] = {
+        **MeteredProgram.options,
+        "edit_format": str,
+        "weak_model": str,
+        "map_tokens": int,
+        "auto_commits": bool,
+    }
+
+    def needs_model(self) -> bool:
+        return False
+
+    def has_own_settings(self) -> bool:
+        home = self.home()
+        own = "\n".join(read_text(home / name) for name in (".aider.conf.yml", ".env", ".aider/oauth-keys.env"))
+        named = re.search(r"(?im)^[^#\n]*(api[-_]key|model)\s*[:=]", own) or self.environment().get("AIDER_MODEL")
+        return bool(named) or super().has_own_settings()
+
+    def command(self, call: Call) -> list[str]:
+        argv = [*self.metered(call), *_UNATTENDED, "--message-file", call.file("prompt.md", as_task(call.prompt))]
+        call.env["BROWSER"] = f"{Path(sys.executable).as_posix()} -c pass %s"  # It would open help pages.
+        for record in ("chat-history-file", "input-history-file", "llm-history-file", "analytics-log"):
+            argv += [f"--{record}", str(call.scratch / record)]
+        if config := self.own_file("agent_config"):
+            argv += ["--config", config]
+        if call.model:
+            argv += ["--model", call.model]
+        if not (self.files.folder() / ".git").exists():
+            argv.append("--no-git")  # Else it would make a repository.
+        commits = self.config.use_git and self.option("auto_commits", True)
+        argv.append("--auto-commits" if commits else "--no-auto-commits")
+        argv += ["--chat-mode", "ask"] if self.context.read_only else self.flags(edit_format="--edit-format")
+        if self.option("map_tokens") is None and len(self.files.paths()) > _MAPPED_FILES:
+            argv.append("--map-tokens=0")
+        if self.context.path and (self.files.folder() / self.context.path).is_file():
+            argv.append(f"--file={call.folder / self.context.path}")
+        return [
+            *argv,
+            *self.flags(weak_model="--weak-model", map_tokens="--map-tokens"),
+            *self.option("extra_args", ()),
+        ]
+
+    def conclude(self, call: Call, ended: Finished) -> None:
+        events = [
+            (json_object(line) or {}).get("event") for line in read_text(call.scratch / "analytics-log").split("\n")
+        ]
+        sends = [event for event in events if event in ("message_send_starting", "message_send")]
+        # The last reply may be a commit's message. Those are not in this history.
+        reply = read_text(call.scratch / "llm-history-file").rpartition("\nLLM RESPONSE ")[2]
+        call.output = "\n".join(re.findall(r"(?m)^ASSISTANT ?(.*)$", reply)).strip()
+        call.finished = True
+        if gave_up := _GAVE_UP.search(ended.stdout):
+            self.fail(call, f"aider gave up: {gave_up[0].strip()} The log has its attempts.")
+        elif sends[-1:] != ["message_send"] or not call.output:
+            self.fail(call, f"aider got no reply from its model: {tail(ended.stderr) or tail(ended.stdout)}")
+        if commits := re.findall(r"(?m)^Commit [0-9a-f]{7,} (.+)$", ended.stdout):
+            call.commit_message = commits[-1].strip()
