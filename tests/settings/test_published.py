@@ -29,3 +29,21 @@ def test_the_examples_in_the_docs(home, language, text):
     (home / f".config/patchbay/config.{language}").write_text(text)
     resolved = resolve_settings(None)
     assert resolved.warnings == [] and resolved.settings.backend != "auto"
+
+
+def test_the_settings_page_of_vs_code():
+    manifest = json.loads((ROOT / "client-vscode/package.json").read_text())
+    page = manifest["contributes"]["configuration"]["properties"]
+    restricted = manifest["capabilities"]["untrustedWorkspaces"]["restrictedConfigurations"]
+    assert list(page) == [f"patchbay.{setting.key}" for setting in describe()] + ["patchbay.serverPath"]
+    assert "patchbay.serverPath" in restricted
+    for setting in describe():
+        shown, schema = page[f"patchbay.{setting.key}"], setting.json_schema
+        assert shown["markdownDescription"].startswith(setting.description)
+        assert (f"patchbay.{setting.key}" in restricted) == setting.restricted
+        # The page has no field for "text or null", so there an empty one stands for unset.
+        assert shown["type"] in (schema["type"], schema["type"][0])
+        assert shown["default"] == setting.default or (setting.default is None and shown["default"] in ("", []))
+        for rule in schema.keys() - {"type", "items"}:
+            assert shown[rule] == schema[rule]
+        assert len(shown.get("enumDescriptions", [])) == len(schema.get("enum", []))

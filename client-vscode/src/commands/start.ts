@@ -1,0 +1,90 @@
+/** The commands that start a run on the file at hand, or continue one. */
+
+import { DiagnosticSeverity, languages, window, workspace, type TextEditor } from "vscode";
+import { Problem } from "../ui/notify";
+import { label } from "../ui/text";
+import type { Commands, Parts } from "./types";
+
+export function startCommands({ server, prompts, review }: Parts): Commands {
+  /** The selection is read after the prompt: the user may type, or select again, while the box is open. */
+  async function request(title: string, placeholder: string): Promise<object | undefined> {
+    const editor = fileEditor();
+    const client = await server.ready();
+    const prompt = await prompts.ask(`${title}: ${describeSelection(editor)}`, placeholder);
+    const range = editor.selection.isEmpty ? undefined : client.code2ProtocolConverter.asRange(editor.selection);
+    return prompt ? { uri: editor.document.uri.toString(), range, prompt } : undefined;
+  }
+
+  return {
+    async edit() {
+      const argument = await request("Edit", "What should change?");
+      if (argument) await server.call("edit", argument);
+    },
+
+    async ask() {
+      const argument = await request("Ask", "What do you want to know?");
+      if (argument) await server.call("ask", argument);
+    },
+
+    async fix() {
+      const { document, selection } = fileEditor();
+      const convert = (await server.ready()).code2ProtocolConverter;
+      const all = languages
+        .getDiagnostics(document.uri)
+        .filter(({ severity }) => severity <= DiagnosticSeverity.Warning);
+      const near = all.filter(
+        ({ range }) => range.start.line <= selection.end.line && range.end.line >= selection.start.line,
+      );
+      const chosen = near.length || !selection.isEmpty ? near : all;
+      if (!chosen.length)
+        throw new Problem("There is no error or warning here to fix.", { "Edit with Prompt": ["patchbay.ui.edit"] });
+      await server.call("edit", {
+        uri: document.uri.toString(),
+        range: convert.asRange(chosen.map(({ range }) => range).reduce((whole, range) => whole.union(range))),
+        action: "fix",
+        diagnostics: chosen.map((diagnostic) => convert.asDiagnostic(diagnostic)),
+      });
+    },
+
+    async refine(target) {
+      const id = target?.id ?? review.activeRun();
+      await server.ready();
+      const feedback = await prompts.ask("Refine", "What should be different? Leave it empty to try again.", true);
+      if (feedback !== undefined) await server.call("refine", { id, feedback: feedback || undefined });
+    },
+
+    again: (target) => server.call("refine", { id: target?.id }),
+
+    async race() {
+      fileEditor();
+      await server.ready();
+      const items = server
+        .call("listBackends")
+        .then((all) =>
+          all.filter((each) => each.available).map((each) => ({ label: each.name, description: each.description })),
+        );
+      const picked = await window.showQuickPick(items, { title: "Race: which backends?", canPickMany: true });
+      if (!picked) return;
+      if (picked.length < 2) throw new Problem("A race needs at least two backends.");
+      const argument = await request("Race", "What should change?");
+      if (argument) await server.call("race", { ...argument, backends: picked.map((each) => each.label) });
+    },
+
+    olderPrompt: () => prompts.recall(1),
+    newerPrompt: () => prompts.recall(-1),
+  };
+}
+
+function fileEditor(): TextEditor {
+  const editor = window.activeTextEditor;
+  if (editor?.document.uri.scheme === "file") return editor;
+  throw new Problem(
+    editor?.document.isUntitled ? "Save this file first, so that it has a place in the project." : "Open a file first.",
+  );
+}
+
+function describeSelection({ document, selection: { start, end, isEmpty } }: TextEditor): string {
+  const name = label(workspace.asRelativePath(document.uri));
+  const last = end.character === 0 && end.line > start.line ? end.line : end.line + 1;
+  return isEmpty ? name : `${name}:${start.line + 1}${last > start.line + 1 ? `-${last}` : ""}`;
+}

@@ -1,0 +1,71 @@
+/** The buttons in a review: the verdict, and Accept and Reject for each file and hunk. */
+
+import { CodeLens, Range, type CodeLensProvider } from "vscode";
+import { awaitsReview, isUndecided, type Hunk, type Run, type Target } from "../protocol";
+import { notes } from "../runs/describe";
+import type { RunStore } from "../runs/store";
+import { label } from "../ui/text";
+import { sideOf, spans } from "./sides";
+
+interface Button {
+  title: string;
+  command: string;
+  target?: Target;
+  tooltip?: string;
+}
+
+export function reviewLenses(runs: RunStore): CodeLensProvider {
+  return {
+    onDidChangeCodeLenses: runs.onDidChange,
+    async provideCodeLenses(document) {
+      const place = sideOf(document.uri);
+      if (!place) return [];
+      const run = await runs.fetch(place.id);
+      const hunks = spans(run, place);
+      const deleted = hunks.some(({ hunk }) => hunk.kind === "delete");
+      if (!hunks[0] || (place.side === "before") !== deleted) return [];
+
+      const row = (line: number, buttons: Button[]) =>
+        buttons.map(({ command, target, ...words }) => {
+          const range = document.validateRange(new Range(Math.max(line, 0), 0, Math.max(line, 0), 0));
+          return new CodeLens(range, { ...words, command: command && `patchbay.ui.${command}`, arguments: [target] });
+        });
+      const open = hunks.filter(({ hunk }) => isUndecided(hunk));
+      const wholeFile = awaitsReview(run) && open.length > 1 ? decisions("File", { id: run.id, path: place.path }) : [];
+      // The review folds unchanged lines away, so whatever is about the whole stands by a first hunk.
+      return [
+        ...hunks.flatMap(({ hunk, start }) => row(start, hunkButtons(run, hunk))),
+        ...row(open[0]?.start ?? 0, wholeFile),
+        ...row(hunks[0].start - 1, place.path === run.files_changed[0] ? verdict(run) : []),
+      ];
+    },
+  };
+}
+
+function verdict(run: Run): Button[] {
+  return notes(run).map(({ icon, brief, text }) => ({
+    title: `$(${icon})\u00a0${label(brief, 70)}`,
+    tooltip: text,
+    command: "showReport",
+    target: { id: run.id },
+  }));
+}
+
+function hunkButtons(run: Run, hunk: Hunk): Button[] {
+  const target = { id: run.id, hunk: hunk.id };
+  if (run.parent) return [{ title: "$(check)\u00a0Choose This Candidate", command: "choose", target }];
+  if (!isUndecided(hunk)) return [{ title: hunk.state === "applied" ? "Accepted" : "Rejected", command: "" }];
+  if (!awaitsReview(run)) return [];
+  if (hunk.state === "pending") return decisions("Hunk", target);
+  return [
+    { title: "$(git-merge)\u00a0Conflict: Do It Again on the Present Text", command: "again", target },
+    { title: "$(close)\u00a0Reject Hunk", command: "rejectHunk", target },
+  ];
+}
+
+function decisions(scope: "File" | "Hunk", target: Target): Button[] {
+  return [
+    { title: `$(check)\u00a0Accept ${scope}`, command: `accept${scope}`, target },
+    { title: `$(close)\u00a0Reject ${scope}`, command: `reject${scope}`, target },
+  ];
+}

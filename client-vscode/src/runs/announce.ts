@@ -1,0 +1,40 @@
+/** Bring a finished run to the user, without taking the keyboard from one who is typing. */
+
+import { commands, workspace, type Disposable } from "vscode";
+import { notify } from "../ui/notify";
+import { count, label } from "../ui/text";
+import type { RunStore } from "./store";
+
+export function announceRuns(runs: RunStore): Disposable {
+  /** Running runs during which the user has not typed. */
+  const watched = new Set<string>();
+
+  runs.onDidUpdate(({ run, was }) => {
+    if (run.parent || run.status === was) return;
+    if (run.status === "running") return void watched.add(run.id);
+    const waiting = watched.delete(run.id);
+    const target = { id: run.id };
+    const name = `“${label(run.prompt, 40)}”`;
+    if (run.status === "conflict") {
+      notify("warning", `${name} changes lines that you have changed since. Your text was kept.`, {
+        "Do It Again on the Present Text": ["patchbay.ui.again", target],
+        Review: ["patchbay.ui.show", target],
+      });
+    } else if (was !== "running") {
+      return;
+    } else if (run.status === "answered" || (run.status === "proposed" && waiting)) {
+      void commands.executeCommand("patchbay.ui.show", target);
+    } else if (run.status === "proposed") {
+      const check = run.verification ? ` The check ${run.verification.passed ? "passed" : "failed"}.` : "";
+      notify("info", `${name} is ready: ${count(run.files_changed.length, "file")}.${check}`, {
+        Review: ["patchbay.ui.show", target],
+      });
+    } else if (run.status === "no_change") {
+      notify("info", `${name} changed nothing.`, { "Show Reply": ["patchbay.ui.showReport", target] });
+    }
+  });
+
+  return workspace.onDidChangeTextDocument(({ document, contentChanges }) => {
+    if (contentChanges.length && ["file", "untitled"].includes(document.uri.scheme)) watched.clear();
+  });
+}

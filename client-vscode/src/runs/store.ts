@@ -1,0 +1,64 @@
+/** The newest record of each run that this window has heard of. */
+
+import { EventEmitter } from "vscode";
+import type { Run, Status } from "../protocol";
+import type { Server } from "../server/server";
+
+const LISTED = 50;
+
+export interface Update {
+  run: Run;
+  was: Status | undefined;
+}
+
+export class RunStore {
+  private readonly updates = new EventEmitter<Update>();
+  private readonly changes = new EventEmitter<void>();
+  /** News from the server, as opposed to history that was loaded. */
+  readonly onDidUpdate = this.updates.event;
+  readonly onDidChange = this.changes.event;
+  private readonly runs = new Map<string, Run>();
+
+  constructor(private readonly server: Server) {
+    server.onRun((run) => {
+      const was = this.runs.get(run.id)?.status;
+      this.runs.set(run.id, run);
+      this.changes.fire();
+      this.updates.fire({ run, was });
+    });
+    let state = server.state;
+    server.onDidChange(() => {
+      if (server.state === "running" && state !== "running") {
+        this.reload().catch((error: unknown) => server.log.warn(String(error)));
+      }
+      state = server.state;
+    });
+  }
+
+  /** Newest first. A race's candidates stand under it. */
+  list(): Run[] {
+    return [...this.runs.values()].filter((run) => !run.parent).sort((a, b) => b.started - a.started);
+  }
+
+  get(id: string): Run | undefined {
+    return this.runs.get(id);
+  }
+
+  /** Without an id, the run that the server would show. */
+  async fetch(id?: string): Promise<Run> {
+    const known = id === undefined ? undefined : this.runs.get(id);
+    if (known) return known;
+    const run = await this.server.call("show", { id });
+    if (!this.runs.has(run.id)) this.runs.set(run.id, run);
+    return run;
+  }
+
+  async reload(): Promise<void> {
+    const before = new Map(this.runs);
+    for (const run of await this.server.call("runs", { limit: LISTED })) {
+      // News that came meanwhile may be newer than this reply.
+      if (this.runs.get(run.id) === before.get(run.id)) this.runs.set(run.id, run);
+    }
+    this.changes.fire();
+  }
+}

@@ -1,0 +1,86 @@
+/** The language client, and the places where its stock behaviour will not do. */
+
+import { homedir } from "node:os";
+import { commands, Uri, type LogOutputChannel } from "vscode";
+import {
+  CancellationToken,
+  LanguageClient,
+  MessageType,
+  ResponseError,
+  RevealOutputChannelOn,
+  ShowMessageNotification,
+  type Middleware,
+  type StaticFeature,
+} from "vscode-languageclient/node";
+import type { Run } from "../protocol";
+import { notify, report } from "../ui/notify";
+import { inert } from "../ui/text";
+import { chosenSettings } from "./configuration";
+import type { Saving } from "./saving";
+
+/** Tells the server that this client syncs every open file and draws its own review. */
+const OWN_REVIEW: StaticFeature = {
+  fillClientCapabilities(capabilities) {
+    capabilities.experimental = { patchbay: { version: 1 } };
+  },
+  initialize: () => undefined,
+  getState: () => ({ kind: "static" }),
+  clear: () => undefined,
+};
+
+export function createClient(
+  program: string,
+  keys: Record<string, string>,
+  log: LogOutputChannel,
+  saving: Saving,
+): LanguageClient {
+  const client = new LanguageClient(
+    "patchbay",
+    "Patchbay",
+    { command: program, args: ["serve"], options: { cwd: homedir(), env: { ...process.env, ...keys } } },
+    {
+      documentSelector: [{ scheme: "file" }],
+      outputChannel: log,
+      revealOutputChannelOn: RevealOutputChannelOn.Never,
+      middleware: middleware(saving),
+    },
+  );
+  client.registerFeature(OWN_REVIEW);
+  // The stock handler would turn a model's `[text](command:...)` into a live link.
+  client.onNotification(ShowMessageNotification.type, ({ type, message }) => {
+    notify(type === MessageType.Error ? "error" : type === MessageType.Warning ? "warning" : "info", message);
+  });
+  return client;
+}
+
+function middleware(saving: Saving): Middleware {
+  return {
+    workspace: {
+      configuration: ({ items }) =>
+        items.map(({ section, scopeUri }) => {
+          const patchbay = chosenSettings(scopeUri ? Uri.parse(scopeUri) : undefined);
+          return section === "patchbay" ? patchbay : section ? null : { patchbay };
+        }),
+      handleApplyEdit: (params, next) =>
+        saving.watch(params.edit, async () => {
+          const result = await next(params, CancellationToken.None);
+          if (result instanceof ResponseError) throw result;
+          return result;
+        }),
+    },
+    handleWorkDoneProgress(token, progress, next) {
+      const title = progress.kind === "begin" ? { title: inert(progress.title) } : {};
+      next(token, { ...progress, ...title, message: progress.message && inert(progress.message) });
+    },
+    // The commands that code actions and lenses carry. The server leaves it to us to show a run.
+    async executeCommand(command, args, next) {
+      try {
+        const reply = (await next(command, args)) as unknown;
+        if (command === "patchbay.show") await commands.executeCommand("patchbay.ui.show", { id: (reply as Run).id });
+        return reply;
+      } catch (error) {
+        return report(error);
+      }
+    },
+  };
+}

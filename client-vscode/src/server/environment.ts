@@ -1,0 +1,118 @@
+/** The extension's own Python environment, which holds the wheel that it ships. */
+
+import { execFile } from "node:child_process";
+import { createHash } from "node:crypto";
+import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { mkdir, mkdtemp, rm, writeFile } from "node:fs/promises";
+import * as path from "node:path";
+import { ProgressLocation, window, type ExtensionContext, type LogOutputChannel } from "vscode";
+import { Problem } from "../ui/notify";
+import { isProgram, onPath, programName } from "./locate";
+
+const PYTHONS = ["python3", "python3.14", "python3.13", "python3.12", "python3.11", "python", "py"];
+const COMPLETE = "complete";
+
+/** Each installation has a folder of its own, named after its wheel, so that two windows never write in one. */
+export class Environment {
+  private readonly home: string;
+
+  constructor(
+    private readonly context: ExtensionContext,
+    private readonly log: LogOutputChannel,
+  ) {
+    this.home = path.join(context.globalStorageUri.fsPath, "server");
+  }
+
+  /** The server, if this version of it is installed and its Python is still there. */
+  program(): string | undefined {
+    const { prefix } = this.wheel();
+    const whole = (folder: string) => existsSync(path.join(folder, COMPLETE)) && isProgram(script(folder, "python"));
+    const folder = this.folders().find((each) => path.basename(each).startsWith(prefix) && whole(each));
+    return folder && script(folder, "patchbay");
+  }
+
+  /** False if the user cancelled. */
+  async install(): Promise<boolean> {
+    const { file, prefix } = this.wheel();
+    await mkdir(this.home, { recursive: true });
+    const folder = await mkdtemp(path.join(this.home, prefix));
+    const abort = new AbortController();
+    const options = { location: ProgressLocation.Notification, title: "Installing Patchbay", cancellable: true };
+    try {
+      await window.withProgress(options, async (progress, token) => {
+        token.onCancellationRequested(() => abort.abort());
+        progress.report({ message: "making its Python environment" });
+        await this.python(await this.findPython(abort.signal), ["-m", "venv", folder], abort.signal);
+        progress.report({ message: "fetching its libraries" });
+        // Most of the SDKs' modules are never imported, and compiling them would double the wait.
+        const pip = ["-m", "pip", "install", "--no-input", "--no-compile", "--disable-pip-version-check", file];
+        await this.python(script(folder, "python"), pip, abort.signal);
+      });
+      await writeFile(path.join(folder, COMPLETE), "");
+    } catch (error) {
+      await remove(folder);
+      if (abort.signal.aborted) return false;
+      throw error;
+    }
+    await Promise.all(
+      this.folders()
+        .filter((each) => !path.basename(each).startsWith(prefix))
+        .map(remove),
+    );
+    return true;
+  }
+
+  private wheel(): { file: string; prefix: string } {
+    const folder = this.context.asAbsolutePath("dist");
+    const name = readdirSync(folder).find((each) => each.endsWith(".whl"));
+    if (!name) throw new Problem("This build of the extension holds no server. Set patchbay.serverPath.");
+    const file = path.join(folder, name);
+    return { file, prefix: `${createHash("sha256").update(readFileSync(file)).digest("hex").slice(0, 8)}-` };
+  }
+
+  private folders(): string[] {
+    return existsSync(this.home) ? readdirSync(this.home).map((name) => path.join(this.home, name)) : [];
+  }
+
+  private async findPython(signal: AbortSignal): Promise<string> {
+    const probe = ["-c", "import sys, ensurepip; sys.exit(sys.version_info < (3, 11))"];
+    for (const program of PYTHONS.map(onPath)) {
+      if (
+        program &&
+        (await this.python(program, probe, signal).then(
+          () => true,
+          () => false,
+        ))
+      )
+        return program;
+    }
+    throw new Problem(
+      "Patchbay needs Python 3.11 or later on PATH, with its venv module (python3-venv on Debian and Ubuntu). " +
+        "Install it, then try again.",
+      { "Try Again": ["patchbay.ui.install"] },
+    );
+  }
+
+  /** Isolated, and outside the project, so that none of the project's modules can stand in for pip. */
+  private python(program: string, args: string[], signal: AbortSignal): Promise<void> {
+    this.log.info([program, ...args].join(" "));
+    return new Promise((resolve, reject) => {
+      execFile(program, ["-I", ...args], { cwd: this.home, signal, maxBuffer: 2 ** 26 }, (error, stdout, stderr) => {
+        this.log.info(stdout + stderr);
+        if (!error) return resolve();
+        const cause = stderr.trim().split("\n").at(-1) || error.message;
+        const buttons = { "Show Log": ["patchbay.ui.showServerLog"] as [string] };
+        reject(new Problem(`Patchbay could not be installed: ${cause}`, buttons));
+      });
+    });
+  }
+}
+
+function script(folder: string, name: string): string {
+  return path.join(folder, process.platform === "win32" ? "Scripts" : "bin", programName(name));
+}
+
+/** What cannot be removed now, being in use, goes with the next version. */
+function remove(folder: string): Promise<void> {
+  return rm(folder, { recursive: true, force: true, maxRetries: 3 }).catch(() => undefined);
+}

@@ -1,0 +1,143 @@
+/** The server's life: find it, start it once the workspace is trusted, and call it. */
+
+import * as path from "node:path";
+import { commands, EventEmitter, window, workspace, type ExtensionContext } from "vscode";
+import {
+  DidChangeConfigurationNotification,
+  ExecuteCommandRequest,
+  State,
+  type LanguageClient,
+} from "vscode-languageclient/node";
+import type { Contents, Output, Replies, Run } from "../protocol";
+import { Problem, report } from "../ui/notify";
+import { createClient } from "./client";
+import { chosenSettings } from "./configuration";
+import { Environment } from "./environment";
+import { storedKeys } from "./keys";
+import { locate } from "./locate";
+import { Saving } from "./saving";
+
+export type ServerState = "untrusted" | "missing" | "starting" | "running" | "stopped";
+
+export const OFFER = new Problem(
+  "Patchbay needs its server. Install it into the extension's own Python environment? Its libraries come from PyPI.",
+  { Install: ["patchbay.ui.install"] },
+);
+const UNTRUSTED = new Problem("Patchbay runs agents on your code, so it waits until you trust this workspace.", {
+  "Manage Workspace Trust": ["workbench.trust.manage"],
+});
+const STOPPED = new Problem("Patchbay's server is not running.", {
+  Restart: ["patchbay.ui.restart"],
+  "Show Log": ["patchbay.ui.showServerLog"],
+});
+
+export class Server {
+  private readonly changes = new EventEmitter<void>();
+  private readonly runs = new EventEmitter<Run>();
+  private readonly outputs = new EventEmitter<Output>();
+  /** Its state, or something else that `patchbay.status` reports. */
+  readonly onDidChange = this.changes.event;
+  readonly onRun = this.runs.event;
+  readonly onOutput = this.outputs.event;
+  readonly log = window.createOutputChannel("Patchbay Server", { log: true });
+  state: ServerState = "starting";
+
+  private readonly environment: Environment;
+  private readonly saving = new Saving();
+  private client: LanguageClient | undefined;
+  private transition: Promise<void> = Promise.resolve();
+  private installation: Promise<boolean> | undefined;
+
+  constructor(private readonly context: ExtensionContext) {
+    this.environment = new Environment(context, this.log);
+    context.subscriptions.push(
+      this.log,
+      workspace.onDidGrantWorkspaceTrust(() => this.restart()),
+      workspace.onDidChangeConfiguration((event) => {
+        if (event.affectsConfiguration("patchbay.serverPath")) void this.restart();
+        else if (event.affectsConfiguration("patchbay")) this.sendSettings().catch(report);
+      }),
+    );
+  }
+
+  /** Restarts queue up, so that there is never more than one server. */
+  restart(): Promise<void> {
+    this.transition = this.transition
+      .then(() => this.stop())
+      .then(() => this.start())
+      .catch((error: unknown) => {
+        this.enter("stopped");
+        report(error);
+      });
+    return this.transition;
+  }
+
+  async stop(): Promise<void> {
+    const client = this.client;
+    this.client = undefined;
+    await client?.dispose().catch((error: unknown) => this.log.warn(String(error)));
+  }
+
+  async install(): Promise<void> {
+    if (!workspace.isTrusted) throw UNTRUSTED;
+    if (!this.environment.program()) {
+      this.installation ??= this.environment.install().finally(() => (this.installation = undefined));
+      if (!(await this.installation)) return;
+    }
+    if (this.state !== "running") await this.restart();
+  }
+
+  /** Throws the reason if nothing can run. Commands ask first, so that nobody types a prompt in vain. */
+  async ready(): Promise<LanguageClient> {
+    await this.transition;
+    if (this.client && this.state !== "stopped") return this.client;
+    throw this.state === "untrusted" ? UNTRUSTED : this.state === "missing" ? OFFER : STOPPED;
+  }
+
+  async call<Name extends keyof Replies>(name: Name, argument: object = {}): Promise<Replies[Name]> {
+    const client = await this.ready();
+    const params = { command: `patchbay.${name}`, arguments: [argument] };
+    const reply = (await client.sendRequest(ExecuteCommandRequest.type, params)) as Replies[Name];
+    if (name === "finishSession" || name === "trust") this.changes.fire();
+    return reply;
+  }
+
+  async contents(id: string, file: string): Promise<Contents> {
+    return (await this.ready()).sendRequest("patchbay/contents", { id, path: file });
+  }
+
+  private async start(): Promise<void> {
+    if (!workspace.isTrusted) return this.enter("untrusted");
+    const found = locate(this.environment.program());
+    if (!found) return this.enter("missing");
+    this.log.info(`Starting ${found.program}, from ${found.source}.`);
+    this.enter("starting");
+    // Messages name commands such as `patchbay install`, so the editor's terminals must find the program too.
+    this.context.environmentVariableCollection.append("PATH", path.delimiter + path.dirname(found.program));
+    const client = createClient(found.program, await storedKeys(this.context.secrets), this.log, this.saving);
+    this.client = client;
+    client.onNotification("patchbay/output", (output: Output) => this.outputs.fire(output));
+    client.onNotification("patchbay/run", (run: Run) => {
+      void this.saving.settle(run).catch(report);
+      this.runs.fire(run);
+    });
+    client.onDidChangeState(({ newState }) => {
+      if (client !== this.client) return;
+      this.enter(newState === State.Running ? "running" : newState === State.Starting ? "starting" : "stopped");
+    });
+    await client.start();
+  }
+
+  private async sendSettings(): Promise<void> {
+    if (this.state !== "running") return;
+    const settings = { patchbay: chosenSettings() };
+    await this.client?.sendNotification(DidChangeConfigurationNotification.type, { settings });
+    this.changes.fire();
+  }
+
+  private enter(state: ServerState): void {
+    this.state = state;
+    void commands.executeCommand("setContext", "patchbay.server", state);
+    this.changes.fire();
+  }
+}

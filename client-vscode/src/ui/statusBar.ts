@@ -1,0 +1,82 @@
+/** The status bar item: the backend, who pays, today's cost and the session's unfinished changes. */
+
+import { Disposable, StatusBarAlignment, ThemeColor, window } from "vscode";
+import type { ProjectStatus } from "../protocol";
+import type { RunStore } from "../runs/store";
+import type { Server } from "../server/server";
+import { messageOf } from "./notify";
+import { here } from "./place";
+import { count, dollars, label } from "./text";
+
+const PAYERS = { api_key: "API key", bedrock: "AWS", oauth: "subscription" };
+const IDLE = {
+  untrusted: ["$(shield) Patchbay: restricted", "workbench.trust.manage"],
+  missing: ["$(cloud-download) Patchbay: install", "patchbay.ui.install"],
+  starting: ["$(loading~spin) Patchbay", "patchbay.ui.showServerLog"],
+  stopped: ["$(error) Patchbay: stopped", "patchbay.ui.restart"],
+} as const;
+
+export function statusBar(server: Server, runs: RunStore): Disposable {
+  const item = window.createStatusBarItem("patchbay", StatusBarAlignment.Right, 100);
+  item.name = "Patchbay";
+  let [busy, stale] = [false, false];
+
+  function draw(text: string, command: string, tooltip?: string, warn = false): void {
+    const backgroundColor = warn ? new ThemeColor("statusBarItem.warningBackground") : undefined;
+    Object.assign(item, { text, command, tooltip, backgroundColor }).show();
+  }
+
+  async function update(): Promise<void> {
+    if (server.state === "running") {
+      try {
+        const status = await server.call("status", { uri: here()?.toString() });
+        draw(summary(status), "patchbay.ui.menu", details(status), !status.available);
+      } catch (error) {
+        draw("$(warning) Patchbay", "patchbay.ui.doctor", messageOf(error), true);
+      }
+    } else {
+      const [text, command] = IDLE[server.state];
+      draw(text, command);
+    }
+  }
+
+  /** One request at a time; whatever changes meanwhile costs one more. */
+  async function refresh(): Promise<void> {
+    stale = true;
+    if (busy) return;
+    busy = true;
+    while (stale) {
+      stale = false;
+      await update();
+    }
+    busy = false;
+  }
+
+  void refresh();
+  return Disposable.from(
+    item,
+    server.onDidChange(refresh),
+    runs.onDidUpdate(({ run }) => run.status !== "running" && refresh()),
+    window.onDidChangeActiveTextEditor((editor) => editor?.document.uri.scheme === "file" && refresh()),
+    window.onDidChangeWindowState(({ focused }) => focused && refresh()),
+  );
+}
+
+function summary(status: ProjectStatus): string {
+  const parts = [
+    label(status.backend ?? "no backend", 24),
+    status.available ? status.auth && PAYERS[status.auth] : "not ready",
+    `${dollars(status.cost_today ?? 0)} today`,
+    status.unfinished ? `${status.unfinished} unfinished` : null,
+  ];
+  return `$(plug) ${parts.filter(Boolean).join(" · ")}`;
+}
+
+function details(status: ProjectStatus): string {
+  const lines = [
+    `Patchbay: ${status.model || "the backend's default model"}`,
+    status.reason,
+    status.unfinished ? `${count(status.unfinished, "change")} not yet committed on your branch` : null,
+  ];
+  return lines.filter(Boolean).join("\n");
+}
