@@ -16,6 +16,7 @@ _HOMES = {
     "list_agents": "backends.registry",
     "register_agent": "backends.registry",
     "CodingTools": "tools.coding_tools",
+    "FeedbackGenerator": "runs.feedback",
 }
 __all__ = list(_HOMES)
 

@@ -67,6 +67,17 @@ class Repository:
     def operation_under_way(self) -> str | None:
         return next((name for marker, name in _UNDER_WAY.items() if (self.git_dir / marker).exists()), None)
 
+    def uncommitted(self, paths: Iterable[str]) -> set[str]:
+        """Those of the paths at which the work tree or the index differs from HEAD."""
+        return {
+            line[3:] for line in self.git.fields("status", "--porcelain", "-z", "--no-renames", "-uall", "--", *paths)
+        }
+
+    def last_commit_time(self, path: str, since: float) -> int:
+        """When that file was last committed; 0 if not since then."""
+        options = ("-1", "--no-show-signature", "--format=%ct", f"--since=@{int(since)}")
+        return int(self.git.text("log", *options, "--", path, ok=(0, 128)) or 0)
+
     def objects(self, names: Iterable[str]) -> list[tuple[str, bytes] | None]:
         """The id and content of each named object, in one call; None where there is none."""
         names = list(names)

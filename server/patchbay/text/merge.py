@@ -57,11 +57,12 @@ def merge_lines(base: Sequence[str], ours: Sequence[str], theirs: Sequence[Piece
     return Merged(apply_in_style(ours, moved), frozenset(conflicts))
 
 
-def in_the_way(base: Sequence[str], ours: Sequence[str], theirs: Sequence[Piece]) -> list[Piece]:
-    """Our changes to the lines that their pieces change."""
+def make_way(base: Sequence[str], ours: Sequence[str], theirs: Sequence[Piece]) -> list[str]:
+    """Our version without those of our changes that meet their pieces."""
     mine = _Changes(base, ours)
-    met = {(piece.start, piece.end): piece for their in theirs for piece in mine.meeting(their)}
-    return [met[place] for place in sorted(met)]
+    met = {piece[:2] for their in theirs for piece in mine.meeting(their)}
+    wanted = apply_pieces(base, [piece for piece in mine.pieces if piece[:2] not in met])
+    return apply_in_style(ours, pieces(ours, wanted))
 
 
 def apply_in_style(base: Sequence[str], changes: Sequence[Piece]) -> list[str]:
@@ -107,14 +108,14 @@ class _Changes:
     """One side's changes to the base, for finding where the other side's belong."""
 
     def __init__(self, base: Sequence[str], version: Sequence[str]) -> None:
-        self._pieces = [part for piece in pieces(base, version) for part in line_by_line(base, piece)]
-        self._ends = [piece.end for piece in self._pieces]
-        self._growth = [0, *accumulate(len(piece.lines) - (piece.end - piece.start) for piece in self._pieces)]
+        self.pieces = [part for piece in pieces(base, version) for part in line_by_line(base, piece)]
+        self._ends = [piece.end for piece in self.pieces]
+        self._growth = [0, *accumulate(len(piece.lines) - (piece.end - piece.start) for piece in self.pieces)]
 
     def meeting(self, other: Piece) -> list[Piece]:
         met = []
-        for index in range(bisect_left(self._ends, other.start), len(self._pieces)):
-            piece = self._pieces[index]
+        for index in range(bisect_left(self._ends, other.start), len(self.pieces)):
+            piece = self.pieces[index]
             if piece.start > other.end:
                 break
             # Two insertions at one place have no right order, so they meet too.

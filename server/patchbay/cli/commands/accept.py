@@ -1,0 +1,24 @@
+"""Land a proposal in the files on disk."""
+
+import argparse
+
+from patchbay.cli.output import add_json_option
+from patchbay.cli.runs import add_id_argument, named_run, report
+from patchbay.runs import review
+from patchbay.runs.host import Host
+from patchbay.teams import race
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    add_id_argument(parser)
+    parser.add_argument("--hunk", type=int, action="append", help="only this hunk; may be repeated")
+    parser.add_argument("--force", action="store_true", help="even after a switch of branch")
+    add_json_option(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    host = Host()
+    record = named_run(host, "accept", args.id)
+    if race.is_candidate(host, record) and (record := race.choose(host, record.id)).error:
+        return report(record, args.json, brief=True)
+    return report(review.accept(host, record.id, args.hunk, args.force), args.json, brief=True)

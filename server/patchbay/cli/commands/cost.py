@@ -1,0 +1,30 @@
+"""Show what runs have cost, by day and backend, in all projects."""
+
+import argparse
+from dataclasses import asdict
+
+from patchbay.cli.output import add_json_option, console, print_json, print_table
+from patchbay.errors import UsageError
+from patchbay.runs.report import money
+from patchbay.store.store import Store
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--days", type=int, default=30, help="how far back (default: 30)")
+    add_json_option(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.days < 1:
+        raise UsageError("--days must be at least 1.")
+    rows = Store().costs.by_day(args.days)
+    if args.json:
+        print_json([asdict(row) for row in rows])
+    elif rows:
+        known = [row.cost for row in rows if row.cost is not None]
+        total = ("total", "", sum(row.calls for row in rows), money(sum(known) if known else None))
+        table = [(row.day, row.backend, row.calls, money(row.cost), row.unknown or "") for row in rows]
+        print_table(("day", "backend", "calls", "cost", "calls of unknown cost"), [*table, total])
+    else:
+        console.print("Nothing has been spent in that time.")
+    return 0

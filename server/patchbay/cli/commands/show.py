@@ -1,0 +1,29 @@
+"""Show a run's diff, answer or log."""
+
+import argparse
+from pathlib import Path
+
+from patchbay.cli.output import add_json_option, console, plain, print_json
+from patchbay.cli.runs import add_id_argument, named_run, print_result, print_summary
+from patchbay.errors import PatchbayError
+from patchbay.runs.host import Host
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    add_id_argument(parser)
+    parser.add_argument("--log", action="store_true", help="show its log")
+    add_json_option(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    record = named_run(Host(), "show", args.id)
+    if args.json:
+        print_json(record.to_json())
+    elif args.log:
+        if not (log := Path(record.log or "")).is_file():
+            raise PatchbayError(f"The log of run {record.id} has been removed.")
+        console.print(plain(log.read_text(encoding="utf-8", errors="replace")), end="")
+    else:
+        print_result(record)
+        print_summary(record)
+    return 0

@@ -1,0 +1,27 @@
+"""Let this project's own settings, team files and agent configuration take effect."""
+
+import argparse
+from pathlib import Path
+
+from patchbay.cli.output import add_json_option, console, plain, print_json
+from patchbay.errors import UsageError
+from patchbay.runs.host import project_of
+from patchbay.settings.trust import set_trusted
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", nargs="?", type=Path, default=Path(), help="in the project (default: here)")
+    parser.add_argument("--revoke", action="store_true", help="take the trust back")
+    add_json_option(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    if not args.folder.exists():
+        raise UsageError(f"There is no folder {args.folder}.")
+    root = project_of(args.folder.resolve())
+    set_trusted(root, not args.revoke)
+    if args.json:
+        print_json({"trusted": not args.revoke})
+    else:
+        console.print(plain(f"{root} is {'no longer' if args.revoke else 'now'} trusted."))
+    return 0

@@ -1,0 +1,59 @@
+"""The entry point. It loads only the command that was called, so that the server starts quickly."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from patchbay import __version__
+from patchbay.errors import PatchbayError, UsageError, unknown
+
+COMMANDS = (
+    "demo", "doctor", "setup", "serve", "edit", "ask", "log", "show", "accept", "undo", "finish", "cost",
+    "backends", "install", "trust", "team", "suite",
+)  # fmt: skip
+_INTERRUPTED = 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    if words[:1] == ["--list-agents"]:
+        words[0] = "backends"
+    try:
+        if words and not words[0].startswith("-") and words[0] not in COMMANDS:
+            raise UsageError(unknown("command", words[0], COMMANDS))
+        names = [] if words == ["--version"] else words[:1] if words and words[0] in COMMANDS else COMMANDS
+        parser = build_parser(names)
+        args = parser.parse_args(words)
+        if args.command is None:
+            parser.print_help()
+            return 2
+        status: int = args.run(args)
+    except PatchbayError as error:
+        from patchbay.cli.output import print_error
+
+        print_error(str(error))
+        return 2 if isinstance(error, UsageError) else 1
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except BrokenPipeError:  # As in `patchbay log | head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    return status
+
+
+def build_parser(names: Sequence[str] = COMMANDS) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="patchbay", description="Any coding agent behind any editor.")
+    parser.add_argument("--version", action="version", version=f"patchbay {__version__}")
+    parser.add_argument("--list-agents", action="store_true", help="the same as `patchbay backends`")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+    for name in names:
+        module = import_module(f"patchbay.cli.commands.{name}")
+        about = module.__doc__ or ""
+        command = commands.add_parser(name, help=about.partition("\n")[0], description=about)
+        module.arguments(command)
+        command.set_defaults(run=module.run)
+    return parser

@@ -1,0 +1,111 @@
+"""A run on a terminal: its progress, its result, and the question whether to land it."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+
+from rich.status import Status
+from rich.text import Text
+
+from patchbay.cli.context import root_here
+from patchbay.cli.output import console, errors, plain, print_diff, print_error, print_json, print_warning
+from patchbay.records import OutputKind, Record
+from patchbay.runs import review
+from patchbay.runs.host import Host, Listener
+from patchbay.runs.journal import recover
+from patchbay.runs.lookup import default_run, find_run
+from patchbay.runs.report import findings, headline
+from patchbay.runs.request import Request
+from patchbay.runs.runner import Runner, Work
+
+
+class Spinner(Listener):
+    """Shown only on a terminal."""
+
+    def __init__(self) -> None:
+        self.status = Status("Starting", console=errors)
+
+    def output(self, run: str, kind: OutputKind, text: str) -> None:
+        if kind == "tool" and errors.is_terminal:
+            errors.print(f"  {plain(text).strip()[:200]}", style="dim")
+
+    def stage(self, run: str, text: str) -> None:
+        self.status.update(Text(plain(text)))
+
+
+def terminal_runner() -> Runner:
+    return Runner(Host(listener=Spinner()))
+
+
+def carry_out(runner: Runner, request: Request, work: Work, as_json: bool) -> int:
+    """Run it, show what came of it and, on a terminal, ask whether a proposal should land. Ctrl+C cancels."""
+    spinner = runner.host.listener
+    assert isinstance(spinner, Spinner)
+    run = runner.start(request, work)
+    with spinner.status:
+        try:
+            run.done.wait()
+        except KeyboardInterrupt:
+            run.cancel.stop()
+            run.done.wait()
+    record = run.record
+    if as_json:
+        return report(record, as_json)
+    print_result(record)
+    if record.status != "proposed" or record.error:
+        return report(record, as_json)
+    print_summary(record)
+    if not (sys.stdin.isatty() and errors.is_terminal):
+        errors.print(f"Nothing has landed. To land it: patchbay accept {record.id}")
+        return 0
+    decide = review.accept if _confirmed() else review.reject
+    return report(decide(runner.host, record.id), as_json, brief=True)
+
+
+def _confirmed() -> bool:
+    try:
+        return errors.input("Apply this change? [y/N] ", markup=False).strip().lower() in ("y", "yes")
+    except EOFError:
+        return False
+
+
+def print_result(record: Record) -> None:
+    if record.patch:
+        print_diff(record.patch)
+    elif record.output.strip() and not record.error:
+        console.print(plain(record.output).rstrip())
+
+
+def print_summary(record: Record, brief: bool = False) -> None:
+    if not brief:
+        for warning in record.warnings:
+            print_warning(warning)
+        if record.verification and not record.verification.passed:
+            errors.print(plain(record.verification.output[-2000:]).rstrip(), style="dim")
+    where = f"Commit {record.commit[:10]} on {record.ref}." if record.commit else ""
+    where = f"Commit {record.branch_commit[:10]} on your branch." if record.branch_commit else where
+    if record.status != "failed":
+        errors.print(plain(" ".join([headline(record), *(() if brief else findings(record)), where]).rstrip()))
+    if record.error:
+        print_error(record.error)
+
+
+def report(record: Record, as_json: bool, brief: bool = False) -> int:
+    """Print the record, and return the exit status that it calls for."""
+    if as_json:
+        print_json(record.to_json())
+    else:
+        print_summary(record, brief)
+    unverified = record.status == "proposed" and record.verification and not record.verification.passed
+    return int(bool(record.error or record.status == "cancelled" or unverified))
+
+
+def add_id_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("id", nargs="?", help="a run, as `patchbay log` lists it; by default the newest that fits")
+
+
+def named_run(host: Host, command: str, run: str | None) -> Record:
+    root = root_here()
+    recover(host, root)
+    return find_run(host, run, [root]) if run else default_run(host, command, [root])

@@ -1,0 +1,45 @@
+"""The arguments that `edit` and `ask` share."""
+
+from __future__ import annotations
+
+import argparse
+import re
+import sys
+from pathlib import Path
+
+from patchbay.cli.output import add_json_option
+from patchbay.errors import UsageError
+from patchbay.landing.combine import lines_of
+from patchbay.landing.disk import read_file
+from patchbay.records import RunKind, Selection
+from patchbay.runs.host import project_of
+from patchbay.runs.request import Request
+from patchbay.text.selection import select
+
+
+def add_task_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE[:FIRST-LAST]", help="a file, some of its lines, or a folder")
+    parser.add_argument("-m", "--message", required=True, metavar="PROMPT", help="the prompt; - reads standard input")
+    parser.add_argument("--model", help="instead of the `model` setting")
+    add_json_option(parser)
+
+
+def task_request(args: argparse.Namespace, kind: RunKind) -> Request:
+    prompt = sys.stdin.read() if args.message == "-" else args.message
+    if not prompt.strip():
+        raise UsageError("The prompt is empty. Say what you want with -m.")
+    numbered = None if Path(args.file).exists() else re.fullmatch(r"(.+):(\d+)(?:-(\d+))?", args.file, re.DOTALL)
+    file = Path(numbered[1] if numbered else args.file).resolve()
+    if not file.exists():
+        raise UsageError(f"There is no file {args.file}. Name one as FILE or FILE:FIRST-LAST, or a folder.")
+    root = project_of(file, [Path.cwd()])
+    path = None if file.is_dir() else file.relative_to(root).as_posix()
+    selection = _lines(root, path, int(numbered[2]), int(numbered[3] or numbered[2])) if numbered and path else None
+    return Request(root, prompt, kind, path, selection, model=args.model)
+
+
+def _lines(root: Path, path: str, first: int, last: int) -> Selection:
+    lines = lines_of(read_file(root, path)) or []
+    if not 1 <= first <= last or first > len(lines):
+        raise UsageError(f"{path} has no lines {first}-{last}. Choose from 1-{len(lines)}.")
+    return select(path, "".join(lines), len("".join(lines[: first - 1])), len("".join(lines[:last])))

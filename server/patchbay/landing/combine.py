@@ -1,0 +1,84 @@
+"""Three-way merge of whole files: their existence, mode and content."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from patchbay.errors import PatchbayError
+from patchbay.git.merge_file import merge_file
+from patchbay.records import LINK, FileChange, FileState
+from patchbay.text.encoding import Decoded, Encoding, decode
+from patchbay.text.lines import split_lines, to_lf
+from patchbay.text.merge import apply_in_style, merge_lines, pieces
+
+
+class Conflict(PatchbayError):
+    """Both sides changed the same lines of these files."""
+
+    def __init__(self, *paths: str) -> None:
+        super().__init__(f"You have since changed the same lines of {', '.join(paths)}.")
+        self.paths = paths
+
+
+def text_of(state: FileState | None, likely: Encoding | None = None) -> Decoded | None:
+    """None for what has no lines: no file, a link or a binary file."""
+    return decode(state.data, likely) if state and state.mode != LINK else None
+
+
+def lines_of(state: FileState | None) -> list[str] | None:
+    return split_lines(decoded.text) if (decoded := text_of(state)) else None
+
+
+def merge_text(base: str, ours: str, theirs: str) -> str | None:
+    """None on a conflict. Lines that only we have or changed keep their bytes."""
+    if ours == base or theirs == base:
+        return theirs if ours == base else ours
+    base_lines, our_lines, their_lines = map(split_lines, (base, ours, theirs))
+    # Among repeated lines several merges are defensible, and users expect git's. Ours is for what git refuses.
+    if (by_git := merge_file(base_lines, our_lines, their_lines)) is not None:
+        return "".join(apply_in_style(our_lines, pieces(our_lines, by_git)))
+    merged = merge_lines(base_lines, our_lines, pieces(base_lines, their_lines))
+    return None if merged.conflicts else "".join(merged.lines)
+
+
+def merge_change(change: FileChange, ours: FileState | None) -> FileState | None:
+    """Our version of a file with the change made to it. Raises Conflict."""
+    base, theirs = change.before, change.after
+    if ours in (base, theirs):
+        return theirs
+    if base is None and ours and not ours.data.strip():  # An editor makes the file before it fills it.
+        return theirs
+    if theirs is None and _same_text(base, ours):
+        return None
+    if base is None or ours is None or theirs is None or (base.mode == LINK) != (ours.mode == LINK):
+        raise Conflict(change.path)
+    mode = ours.mode if base.mode == theirs.mode else theirs.mode
+    if ours.data in (base.data, theirs.data) or base.data == theirs.data:
+        return FileState(theirs.data if ours.data == base.data else ours.data, mode)
+    return FileState(_merge_data(change, ours), mode)
+
+
+def compose(landings: Iterable[Sequence[FileChange]]) -> list[FileChange]:
+    """Successive changes as one. What others did to the files in between is no part of it. Raises Conflict."""
+    whole: dict[str, FileChange] = {}
+    for changes in landings:
+        for change in changes:
+            before, source = change.before, change.source
+            if earlier := whole.pop(change.source, None):
+                before, source = merge_change(earlier.reversed(), change.before), earlier.source
+            path = change.path if change.after else source
+            whole[path] = FileChange(path, before, change.after, source if before and source != path else None)
+    return [change for change in whole.values() if change.before != change.after or change.renamed_from]
+
+
+def _merge_data(change: FileChange, ours: FileState) -> bytes:
+    mine = text_of(ours)
+    base, theirs = (text_of(state, mine and mine.encoding) for state in (change.before, change.after))
+    if not (base and mine and theirs) or (text := merge_text(base.text, mine.text, theirs.text)) is None:
+        raise Conflict(change.path)
+    return (theirs if mine.encoding == base.encoding else mine).encoding.encode(text, change.path)
+
+
+def _same_text(a: FileState | None, b: FileState | None) -> bool:
+    first, second = text_of(a), text_of(b)
+    return first is not None and second is not None and to_lf(first.text) == to_lf(second.text)

@@ -1,0 +1,51 @@
+"""What a landing needs from an editor."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Buffer:
+    text: str
+    version: int | None = None  # None: the file is closed, and this is the text that the editor would load.
+    edited: bool = False  # Since it was opened or saved,
+    since: float = 0.0  # which was then.
+
+
+@dataclass(frozen=True)
+class BufferEdit:
+    path: Path
+    buffer: Buffer
+    text: str
+    creates: bool = False
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """What became of an edit. `taken` is the buffer's text just before and after it, if it was seen to arrive whole."""
+
+    taken: tuple[str, str] | None = None
+    refusal: str | None = None
+
+
+class Editor:
+    """No editor at all, as on the command line: nothing is open, so every file is written directly."""
+
+    # It reports every file that it opens, so it may be sent edits to closed ones.
+    syncs_everything = False
+    may_hide_line_ends = False
+    operations: frozenset[str] = frozenset()  # Of "create", "rename" and "delete".
+
+    def buffers(self) -> Mapping[Path, Buffer]:
+        """The open files, by their real paths."""
+        return {}
+
+    def edit(self, label: str, edits: Sequence[BufferEdit]) -> list[Receipt]:
+        """Send the edits, and wait until it is known what became of each."""
+        return [Receipt(refusal="there is no editor") for _ in edits]
+
+    def move(self, label: str, moves: Sequence[tuple[Path, Path | None]]) -> None:
+        """Have files renamed, or deleted (None). The caller looks at the disk to see whether they were."""

@@ -1,0 +1,128 @@
+"""A landing worked out whole before anything is touched: what each file becomes, and who writes it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from patchbay.errors import PatchbayError
+from patchbay.landing.combine import Conflict, merge_change, text_of
+from patchbay.landing.disk import check_place
+from patchbay.landing.editor import Buffer, BufferEdit, Editor
+from patchbay.landing.present import Present, PresentFile
+from patchbay.records import LINK, REGULAR, FileChange, FileState
+from patchbay.settings.limits import MIB
+from patchbay.text.buffers import View
+from patchbay.text.lines import has_mixed_ends, usual_line_end
+
+# Editors stop reporting documents that are very large, and then no edit to one could be confirmed.
+_LARGEST_TO_OPEN = 4 * MIB
+
+
+@dataclass(frozen=True)
+class Step:
+    wanted: FileChange
+    change: FileChange  # From the present file to the merged one.
+    view: View | None = None
+    edit: BufferEdit | None = None  # Its text, by the editor.
+    write: FileChange | None = None  # What we do on disk ourselves.
+    move: tuple[Path, Path | None] | None = None  # Its renaming or deletion, by the editor.
+    warning: str | None = None
+
+
+def plan(root: Path, editor: Editor, changes: Sequence[FileChange]) -> list[Step]:
+    """Raises Conflict, naming every file that has one."""
+    present = Present(root, editor)
+    deleted = {change.source for change in changes if change.after is None or change.renamed_from}
+    steps, conflicts = [], []
+    for change in changes:
+        for path in {change.source, change.path}:
+            check_place(root, path, deleted)
+        try:
+            steps.append(_step(present, editor, change))
+        except Conflict:
+            conflicts.append(change.path)
+    if conflicts:
+        raise Conflict(*conflicts)
+    return steps
+
+
+def _step(present: Present, editor: Editor, wanted: FileChange) -> Step:
+    file, remaining = present.file(wanted.source), wanted
+    if wanted.renamed_from and (target := present.file(wanted.path)).state:
+        if file.state and target.state != merge_change(wanted, file.state):
+            raise Conflict(wanted.path)
+        if file.state is None:  # It has its new name already.
+            file, remaining = target, replace(wanted, renamed_from=None)
+    change = replace(remaining, before=file.state, after=merge_change(remaining, file.state))
+    if change.before == change.after and not change.renamed_from and (file.saved or not change.after):
+        return Step(wanted, change)
+    if file.buffer and not file.view and change.after:
+        raise PatchbayError(
+            f"The editor shows {change.source} with replacement characters, so saving it would damage it. "
+            "Reopen it in its own encoding, or close it, then try again."
+        )
+    if file.buffer:
+        return _for_open_file(present.root, editor, Step(wanted, change, file.view), file, file.buffer)
+    return _for_closed_file(present.root, editor, Step(wanted, change), file)
+
+
+def _for_open_file(root: Path, editor: Editor, step: Step, file: PresentFile, buffer: Buffer) -> Step:
+    change, after = step.change, step.change.after
+    on_disk = replace(change, before=file.saved)
+    if after is None or change.renamed_from:
+        if not (file.saved and ("rename" if after else "delete") in editor.operations):
+            warning = f"{change.source} is gone, but this editor still has it open. Close it without saving."
+            return replace(step, write=on_disk, warning=warning)
+        step = replace(step, move=(root / change.source, root / change.path if after else None))
+    if after is None or file.view is None:
+        return step
+    if after.mode == LINK or text_of(after) is None:
+        if file.unsaved:
+            raise PatchbayError(f"{change.source} would no longer be text. Save or close it, then try again.")
+        return replace(step, write=on_disk, move=None)
+    text = file.view.to_text(after.data)
+    if text != buffer.text:
+        step = replace(step, edit=BufferEdit(root / change.source, buffer, text))
+    if file.saved is None and (step.wanted.before is None or after.mode != REGULAR):
+        return replace(step, write=on_disk)
+    if file.saved and file.saved.mode != after.mode:
+        return replace(step, write=FileChange(change.source, file.saved, FileState(file.saved.data, after.mode)))
+    return step
+
+
+def _for_closed_file(root: Path, editor: Editor, step: Step, file: PresentFile) -> Step:
+    """Through the editor where that is safe, so that its own undo covers the whole landing."""
+    change = step.change
+    directly = replace(step, write=change)
+    states = [state for state in (change.before, change.after) if state]
+    ordinary = change.source.isprintable() and change.path.isprintable() and all(map(_is_plain_text, states))
+    if not (editor.syncs_everything and ordinary) or change.renamed_from:
+        return directly
+    if change.after is None:
+        return replace(step, move=(root / change.path, None)) if "delete" in editor.operations else directly
+    old = text_of(change.before or FileState(b""))
+    if old is None or change.after.mode != (change.before.mode if change.before else REGULAR):
+        return directly
+    view = View(change.path, old.encoding)
+    text = view.to_text(change.after.data)
+    # An editor gives an empty document its own kind of line end, and can only create where nothing is in the way.
+    if not old.text and ("\r" in text or not text or "create" not in editor.operations or _is_taken(root, change)):
+        return directly
+    return replace(step, view=view, edit=BufferEdit(root / change.path, Buffer(old.text), text, file.saved is None))
+
+
+def _is_taken(root: Path, change: FileChange) -> bool:
+    path = root / change.path
+    return path.is_dir() or any(parent.is_file() or parent.is_symlink() for parent in path.parents)
+
+
+def _is_plain_text(state: FileState) -> bool:
+    decoded = text_of(state) if len(state.data) <= _LARGEST_TO_OPEN else None
+    return bool(
+        decoded
+        and decoded.encoding.name == "utf-8"
+        and not has_mixed_ends(decoded.text)
+        and usual_line_end(decoded.text) != "\r"
+    )

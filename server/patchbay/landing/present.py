@@ -1,0 +1,61 @@
+"""The project's files as the user has them now: an open buffer, else the disk."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from patchbay.errors import PatchbayError
+from patchbay.landing.disk import read_file
+from patchbay.landing.editor import Buffer, Editor
+from patchbay.records import LINK, REGULAR, FileState
+from patchbay.text.buffers import View, find_view
+from patchbay.text.encoding import decode
+
+
+@dataclass(frozen=True)
+class PresentFile:
+    state: FileState | None
+    saved: FileState | None
+    buffer: Buffer | None = None
+    view: View | None = None  # None with a buffer: the editor has decoded the file wrongly.
+    unsaved: bool = False
+
+
+class Present:
+    """The buffers are those of one moment: by default, this one."""
+
+    def __init__(self, root: Path, editor: Editor, buffers: Mapping[Path, Buffer] | None = None) -> None:
+        self.root = root
+        self._editor = editor
+        self._buffers = editor.buffers() if buffers is None else buffers
+
+    def file(self, path: str) -> PresentFile:
+        saved, buffer = read_file(self.root, path), self._buffers.get(self.root / path)
+        if buffer is None or (saved and (saved.mode == LINK or decode(saved.data) is None)):
+            return PresentFile(saved, saved)
+        view = find_view(path, buffer.text, saved.data if saved else None, self._editor.may_hide_line_ends)
+        if view is None:
+            return PresentFile(saved, saved, buffer)
+        if saved is None and not buffer.edited and buffer.text.strip():  # What is left of a deleted file.
+            return PresentFile(None, None, buffer, view)
+        state = FileState(view.to_bytes(buffer.text), saved.mode if saved else REGULAR)
+        # A buffer that was not reloaded after its file changed differs too, but holds no work.
+        behind = not buffer.edited and saved and (self.root / path).stat().st_mtime > buffer.since
+        return PresentFile(state, saved, buffer, view, state != saved and not behind)
+
+    def unsaved(self, also: str | None, warn: Callable[[str], None]) -> dict[str, bytes]:
+        """The buffers that a copy must have in place of their files. `also` is taken as the user sees it."""
+        found = {}
+        for path in (name.relative_to(self.root).as_posix() for name in self._buffers if self.root in name.parents):
+            try:
+                file = self.file(path)
+            except PatchbayError as error:
+                if path == also:
+                    raise
+                warn(f"The backend does not see unsaved changes to {path}. {error}")
+                continue
+            if file.state and file.state != file.saved and (file.unsaved or path == also):
+                found[path] = file.state.data
+        return found

@@ -1,0 +1,101 @@
+"""The change that a run produced, as numbered hunks that can land one by one."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+from patchbay.landing.combine import lines_of, text_of
+from patchbay.records import FileChange, FileState, Hunk, HunkKind
+from patchbay.text.diff import diff_lines
+from patchbay.text.merge import Piece, apply_pieces, merge_lines
+
+
+class Part(NamedTuple):
+    """A hunk's place. It is stored with the proposal, so that its number never depends on how we diff."""
+
+    file: int
+    kind: HunkKind
+    a1: int = 0
+    a2: int = 0
+    b1: int = 0
+    b2: int = 0
+
+
+@dataclass(frozen=True)
+class Proposal:
+    changes: Sequence[FileChange]
+    parts: Sequence[Part]  # Hunk 1 comes first.
+
+    @classmethod
+    def of(cls, changes: Sequence[FileChange]) -> Proposal:
+        return cls(changes, [part for file, change in enumerate(changes) for part in _parts(file, change)])
+
+    def hunks(self) -> list[Hunk]:
+        return [
+            Hunk(number, self.changes[part.file].path, part.a1 + 1, *self._texts(part), kind=part.kind)
+            for number, part in enumerate(self.parts, 1)
+        ]
+
+    def select(self, ids: Iterable[int]) -> list[FileChange]:
+        """The change that those hunks make together."""
+        by_file: dict[int, list[Part]] = {}
+        for number in sorted(ids):
+            by_file.setdefault(self.parts[number - 1].file, []).append(self.parts[number - 1])
+        return [self._change(file, parts) for file, parts in by_file.items()]
+
+    def conflicting(self, ids: Collection[int], path: str, present: FileState | None) -> set[int]:
+        """Those of the hunks that are to blame for a conflict in that file."""
+        parts = {number: self.parts[number - 1] for number in sorted(ids)}
+        parts = {number: part for number, part in parts.items() if self.changes[part.file].path == path}
+        text = [number for number, part in parts.items() if part.kind == "text"]
+        if not text or (ours := lines_of(present)) is None:
+            return set(parts)
+        base = self._lines[parts[text[0]].file][0]
+        found = merge_lines(base, ours, [self._piece(parts[number]) for number in text]).conflicts
+        return {text[index] for index in found} or set(text)
+
+    @cached_property
+    def _lines(self) -> list[tuple[list[str], list[str]]]:
+        return [(lines_of(change.before) or [], lines_of(change.after) or []) for change in self.changes]
+
+    def _piece(self, part: Part) -> Piece:
+        return Piece(part.a1, part.a2, self._lines[part.file][1][part.b1 : part.b2])
+
+    def _texts(self, part: Part) -> tuple[str, str]:
+        change, (old, new) = self.changes[part.file], self._lines[part.file]
+        if part.kind == "text":
+            return "".join(old[part.a1 : part.a2]), "".join(new[part.b1 : part.b2])
+        if part.kind == "mode" and change.before and change.after:
+            return f"mode {change.before.mode:o}", f"mode {change.after.mode:o}"
+        if part.kind == "rename":
+            return change.source, change.path
+        return "".join(old), "".join(new)
+
+    def _change(self, file: int, parts: Sequence[Part]) -> FileChange:
+        change = self.changes[file]
+        if parts[0].kind not in ("text", "mode") or not (change.before and change.after):
+            return change
+        data = change.before.data
+        if (text := [self._piece(part) for part in parts if part.kind == "text"]) and (new := text_of(change.after)):
+            data = new.encoding.encode("".join(apply_pieces(self._lines[file][0], text)), change.path)
+        mode = change.after.mode if any(part.kind == "mode" for part in parts) else change.before.mode
+        return replace(change, after=FileState(data, mode))
+
+
+def _parts(file: int, change: FileChange) -> Iterator[Part]:
+    if change.before is None or change.after is None or change.renamed_from:
+        yield Part(file, "rename" if change.renamed_from else "create" if change.after else "delete")
+        return
+    old = text_of(change.before)
+    new = text_of(change.after, old and old.encoding)
+    # Lines can be chosen one by one only if those that stay are the same bytes in both versions.
+    if not (old and new) or (old.encoding != new.encoding and not (old.text.isascii() or new.text.isascii())):
+        yield Part(file, "mode" if change.before.data == change.after.data and old is new is None else "replace")
+        return
+    if change.before.mode != change.after.mode:
+        yield Part(file, "mode")
+    for edit in diff_lines(lines_of(change.before) or [], lines_of(change.after) or []):
+        yield Part(file, "text", *edit)

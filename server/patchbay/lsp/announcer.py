@@ -1,0 +1,94 @@
+"""Telling the user how a command ended: one message, and in plain editors the review itself."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Callable
+
+from lsprotocol import types
+
+from patchbay.errors import PatchbayError
+from patchbay.lsp.client import Client, as_message
+from patchbay.lsp.documents import Documents
+from patchbay.lsp.pages import Page, write_page
+from patchbay.lsp.threads import in_thread
+from patchbay.records import Record
+from patchbay.runs import review
+from patchbay.runs.host import Host
+from patchbay.runs.lookup import find_run
+from patchbay.runs.report import findings, headline
+
+_PAUSE = 1.5  # Seconds without typing before a window or a question may take the keyboard.
+_ANSWERS: dict[str, Callable[[Host, str], Record]] = {"Accept": review.accept, "Reject": review.reject}
+
+
+class Announcer:
+    def __init__(self, client: Client, documents: Documents, host: Host) -> None:
+        self._client, self._documents, self._host = client, documents, host
+
+    def run_ended(self, record: Record) -> None:
+        if record.error or self._client.is_ours:
+            self.outcome(record, record.warnings)
+        elif record.status == "proposed":
+            in_thread(lambda: self._offer(record))
+        else:
+            self.outcome(record, record.warnings)
+            if record.status == "answered":
+                in_thread(lambda: self._show_answer(record))
+
+    def outcome(self, record: Record, warnings: list[str] | None = None) -> Record:
+        if record.error:
+            self._client.say(" ".join([record.error, *(warnings or ())]), types.MessageType.Error)
+        elif not self._client.is_ours:  # Ours has the record, and shows it in its own way.
+            self._client.say(
+                _summary(record, warnings), types.MessageType.Warning if warnings else types.MessageType.Info
+            )
+        return record
+
+    def show(self, record: Record, page: Page | None = None, take_focus: bool = True) -> None:
+        path = write_page(self._host.store, record, page)
+        params = types.ShowDocumentParams(uri=path.as_uri(), take_focus=take_focus)
+        # Asked even where it is not advertised: Helix can do it.
+        reply = self._client.request(types.WINDOW_SHOW_DOCUMENT, params)
+
+        def shown() -> bool:
+            return not reply.exception() and bool((reply.result() or {}).get("success"))
+
+        reply.add_done_callback(lambda _: shown() or self._client.say(f"Open {path} to read it."))
+
+    def _show_answer(self, record: Record) -> None:
+        self._await_pause()
+        self.show(record)
+
+    def _offer(self, record: Record) -> None:
+        self._await_pause()
+        if find_run(self._host, record.id).status != "proposed":
+            return
+        if self._client.shows_documents:
+            self.show(record, take_focus=False)
+        summary = _summary(record, record.warnings)
+        params = types.ShowMessageRequestParams(
+            type=types.MessageType.Info,
+            message=as_message(summary),
+            actions=[types.MessageActionItem(title=title) for title in _ANSWERS],
+        )
+        reply = self._client.request(types.WINDOW_SHOW_MESSAGE_REQUEST, params)
+
+        def answered() -> None:
+            if reply.exception():
+                self._client.say(f"{summary} Use code actions to show, accept or reject it.")
+            elif act := _ANSWERS.get((reply.result() or {}).get("title", "")):
+                with contextlib.suppress(PatchbayError):
+                    self.outcome(act(self._host, record.id))
+
+        reply.add_done_callback(lambda _: in_thread(answered))
+
+    def _await_pause(self) -> None:
+        while (left := self._documents.last_change + _PAUSE - time.monotonic()) > 0:
+            time.sleep(left)
+
+
+def _summary(record: Record, warnings: list[str] | None) -> str:
+    said = record.output.strip()[:300] if record.status == "no_change" else ""
+    return " ".join(filter(None, [headline(record), said, *findings(record), *(warnings or ())]))

@@ -1,0 +1,128 @@
+"""Each command's argument. docs/commands.md describes them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Annotated, Any, TypeVar
+
+from lsprotocol import types
+
+from patchbay.errors import PatchbayError, UsageError
+from patchbay.lsp.pages import Page
+from patchbay.settings.check import check_value
+from patchbay.settings.model import AtLeast, Count, Review
+
+Index = Annotated[int, AtLeast(0)]
+_LARGEST = 2**31 - 1  # Editors say "the end of the line" with numbers that LSP's own type refuses.
+
+
+@dataclass(frozen=True, order=True)
+class Position:
+    line: Index
+    character: Index
+
+    def to_lsp(self) -> types.Position:
+        return types.Position(line=min(self.line, _LARGEST), character=min(self.character, _LARGEST))
+
+
+@dataclass(frozen=True)
+class Range:
+    start: Position
+    end: Position
+
+
+@dataclass(frozen=True, kw_only=True)
+class Where:
+    uri: str | None = None
+    wait: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task(Where):
+    range: Range | None = None
+    prompt: str | None = None
+    action: str | None = None
+    backend: str | None = None
+    model: str | None = None
+    review: Review | None = None
+    expected_output: str | None = None
+    debug: bool = False
+    diagnostics: tuple[Mapping[str, Any], ...] = ()
+    comment: Index | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Race(Task):
+    backends: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Team(Where):
+    file: str
+    inputs: Mapping[str, Any] = field(default_factory=dict)
+    review: Review | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run(Where):
+    id: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Refine(Run):
+    feedback: str | None = None
+    comment: Index | None = None
+    review: Review | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Show(Run):
+    what: Page | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hunks(Run):
+    hunks: tuple[int, ...] | None = None
+    path: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Accept(Hunks):
+    force: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Runs(Run):
+    limit: Count = 20
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finish(Where):
+    squash: bool = False
+    message: str | None = None
+    include_mine: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trust(Where):
+    revoke: bool = False
+
+
+@dataclass(frozen=True)
+class Contents:
+    id: str
+    path: str
+
+
+T = TypeVar("T")
+
+
+def parse(kind: type[T], arguments: Sequence[Any] | None) -> T:
+    if arguments and len(arguments) > 1:
+        raise UsageError(f"`arguments` must hold one JSON object, not {len(arguments)} values.")
+    try:
+        parsed: T = check_value("argument", arguments[0] if arguments and arguments[0] is not None else {}, kind)
+    except PatchbayError as error:
+        raise UsageError(str(error)) from None
+    return parsed

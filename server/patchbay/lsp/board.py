@@ -1,0 +1,89 @@
+"""The runs that an editor can act on now, kept in memory so that code actions never wait for the disk."""
+
+from __future__ import annotations
+
+import copy
+import threading
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from patchbay.landing.combine import lines_of
+from patchbay.records import Hunk, Record
+from patchbay.runs.proposals import OPEN, hunk_ids
+from patchbay.store.store import Store
+from patchbay.text.diff import diff_lines
+from patchbay.text.lines import split_lines
+
+_KEPT = 30
+
+
+@dataclass(frozen=True)
+class Entry:
+    record: Record
+    paths: frozenset[Path]
+    bases: dict[Path, list[str]]  # Of an open proposal: each file's lines at the run's start.
+
+    def open_hunks(self, path: Path, lines: Sequence[str]) -> list[tuple[Hunk, range]]:
+        """The undecided hunks in that file, each with the lines that it concerns in the present text."""
+        if path not in self.bases:
+            return []
+        edits = diff_lines(self.bases[path], lines)
+        starts = [edit.a1 for edit in edits]
+
+        def now(line: int) -> int:
+            if (index := bisect_right(starts, line)) == 0:
+                return line
+            edit = edits[index - 1]
+            return edit.b2 + line - edit.a2 if line >= edit.a2 else min(edit.b1 + line - edit.a1, edit.b2)
+
+        placed = []
+        for hunk in self.record.hunks:
+            name = hunk.old_text if hunk.kind == "rename" else hunk.path
+            if hunk.state in ("pending", "conflict") and Path(self.record.project, name) == path:
+                first = max(0, min(now(hunk.line - 1), len(lines) - 1))
+                length = len(split_lines(hunk.old_text)) if hunk.kind == "text" else 1
+                placed.append((hunk, range(first, first + max(1, length))))
+        return placed
+
+
+class Board:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._entries: dict[str, Entry] = {}  # Replaced, never changed: the reading thread takes no lock.
+        self._lock = threading.Lock()
+
+    def load(self, root: Path) -> None:
+        """Pick up what earlier editors left open, and the last landing."""
+        landed = islice(self._store.newest([root], ["applied"]), 1)
+        for record in (*islice(self._store.newest([root], OPEN), _KEPT // 3), *landed):
+            if record.id not in self._entries:
+                self.update(record)
+
+    def update(self, record: Record) -> frozenset[Path]:
+        """Returns the files that it concerns."""
+        root, known = Path(record.project), self._entries.get(record.id)
+        paths = frozenset(root / name for name in (*record.files_changed, record.path) if name)
+        bases = {}
+        if record.status in OPEN:
+            changes = self._store.proposal(record.id)[0]
+            bases = {root / change.source: lines_of(change.before) or [] for change in changes}
+        wanted = record.status in ("running", "answered", "undone", *OPEN) or hunk_ids(record, "applied")
+        with self._lock:
+            entries = {run: entry for run, entry in self._entries.items() if run != record.id}
+            if wanted and record.parent is None:
+                entries[record.id] = Entry(copy.copy(record), paths, bases)
+            # Those that still need the user are the last to be forgotten.
+            order = sorted(entries.values(), key=lambda e: (e.record.status in ("running", *OPEN), e.record.started))
+            self._entries = {entry.record.id: entry for entry in order[-_KEPT:]}
+        return paths | (known.paths if known else frozenset())
+
+    def get(self, run: str) -> Entry | None:
+        return self._entries.get(run)
+
+    def concerning(self, path: Path) -> list[Entry]:
+        """Newest first."""
+        found = [entry for entry in self._entries.values() if path in entry.paths]
+        return sorted(found, key=lambda entry: -entry.record.started)

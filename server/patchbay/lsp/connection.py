@@ -1,0 +1,85 @@
+"""Everything that belongs to one connected editor."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import time
+from concurrent.futures import Future
+from pathlib import Path
+
+from lsprotocol import types
+from pygls.lsp.server import LanguageServer
+
+from patchbay.errors import PatchbayError
+from patchbay.lsp.announcer import Announcer
+from patchbay.lsp.board import Board
+from patchbay.lsp.client import Client
+from patchbay.lsp.configuration import Configuration
+from patchbay.lsp.display import Display
+from patchbay.lsp.documents import Document, Documents
+from patchbay.lsp.editor import LspEditor
+from patchbay.lsp.pages import run_of_diff
+from patchbay.lsp.threads import in_thread
+from patchbay.runs.host import Host, project_of
+from patchbay.runs.runner import Runner
+from patchbay.runs.session import file_saved
+from patchbay.runs.warm_up import warm_up
+from patchbay.store.store import Store
+
+_BEFORE_WARM_UP = 1.0  # Seconds: the editor is still starting.
+
+
+class Connection:
+    def __init__(self, server: LanguageServer, params: types.InitializeParams) -> None:
+        self.client = Client(server, params)
+        self.documents = Documents(self.client.convention, self.project)
+        self.configuration = Configuration(self.client, params.initialization_options)
+        store = Store()
+        self.board = Board(store)
+        self.display = Display(self.client, self.documents, self.board)
+        self.host = Host(LspEditor(self.client, self.documents), self.display, self.configuration.resolve, store)
+        self.runner = Runner(self.host)
+        self.announcer = Announcer(self.client, self.documents, self.host)
+        self._loading: dict[Path, Future[None]] = {}
+
+    def project(self, path: Path) -> Path:
+        if (run := run_of_diff(path)) and (entry := self.board.get(run)):
+            return Path(entry.record.project)
+        return project_of(path, self.client.folders())
+
+    def projects(self) -> list[Path]:
+        """Those of the workspace folders, then those of the files that have been opened."""
+        return list(dict.fromkeys([*map(self.project, self.client.folders()), *list(self._loading)]))
+
+    def loading(self, root: Path) -> Future[None]:
+        """Done once the board has the project's earlier runs."""
+        if root not in self._loading:
+            self._loading[root] = in_thread(lambda: self.board.load(root))
+        return self._loading[root]
+
+    def opened(self, document: Document) -> None:
+        if self.host.store.holds(document.path):
+            return
+        root = document.root
+        if root not in self._loading:
+            in_thread(lambda: self._warm_up(root))
+        self.loading(root).add_done_callback(lambda _: self.display.mark_soon(document.path))
+
+    def saved(self, document: Document) -> None:
+        """Or closed: either way the file is now all that there is."""
+
+        def follow() -> None:
+            root = document.root
+            if root in document.path.parents:
+                for record in file_saved(self.host, root, document.path.relative_to(root).as_posix()):
+                    self.announcer.outcome(record)
+
+        in_thread(follow)
+
+    def _warm_up(self, root: Path) -> None:
+        time.sleep(_BEFORE_WARM_UP)
+        with contextlib.suppress(PatchbayError):
+            warm_up(self.host, root)
+        # What an SDK loads stays for good. Walking it in every full collection would stall the editor's requests.
+        gc.freeze()

@@ -1,0 +1,99 @@
+"""Keeping the editor up to date with every run: notifications for our own client, diagnostics for the others."""
+
+from __future__ import annotations
+
+import threading
+from pathlib import Path
+
+from lsprotocol import types
+
+from patchbay.lsp.board import Board
+from patchbay.lsp.client import Client
+from patchbay.lsp.documents import Documents
+from patchbay.lsp.progress import Progress
+from patchbay.records import Hunk, OutputKind, Record
+from patchbay.runs.host import Listener
+
+SOURCE = "patchbay"
+_PREVIEW_LINES = 12
+_AFTER_TYPING = 0.3  # Seconds.
+
+
+class Display(Listener):
+    def __init__(self, client: Client, documents: Documents, board: Board) -> None:
+        self._client, self._documents, self._board = client, documents, board
+        self._progress = Progress(client)
+        self._marking = threading.Lock()
+        self._marked: set[Path] = set()
+        self._due: set[Path] = set()
+
+    def changed(self, record: Record) -> None:
+        paths = self._board.update(record)
+        if record.status == "running" and record.parent is None:
+            self._progress.begin(record.id, "Starting")
+        else:
+            self._progress.end(record.id, record.status.replace("_", " "))
+        if self._client.is_ours:
+            self._client.notify("patchbay/run", record.to_json())
+        for path in paths:
+            self.mark(path)
+
+    def output(self, run: str, kind: OutputKind, text: str) -> None:
+        if self._client.is_ours:
+            self._client.notify("patchbay/output", {"id": run, "kind": kind, "text": text})
+        if kind == "tool":
+            self._progress.report(run, text)
+
+    def stage(self, run: str, text: str) -> None:
+        self._progress.report(run, text)
+
+    def mark_soon(self, path: Path) -> None:
+        """The file's text has changed, and with it the places of its hunks."""
+        if path not in self._due and any(entry.bases for entry in self._board.concerning(path)):
+            self._due.add(path)
+            timer = threading.Timer(_AFTER_TYPING, self.mark, [path])
+            timer.daemon = True
+            timer.start()
+
+    def mark(self, path: Path) -> None:
+        """Show that file's undecided hunks as diagnostics."""
+        self._due.discard(path)
+        if self._client.is_ours:
+            return
+        with self._marking:
+            entries = [entry for entry in self._board.concerning(path) if path in entry.bases]
+            if not entries and path not in self._marked:
+                return
+            with self._documents.changed:
+                document = self._documents.by_path().get(path)
+                lines = list(document.text.lines) if document else None
+            marks = [
+                _diagnostic(entry.record, hunk, place)
+                for entry in entries
+                for hunk, place in entry.open_hunks(path, entry.bases[path] if lines is None else lines)
+                if hunk.kind != "create"
+            ]
+            (self._marked.add if marks else self._marked.discard)(path)
+            uri = document.uri if document else self._client.uri_of(path)
+            params = types.PublishDiagnosticsParams(uri=uri, diagnostics=marks)
+            self._client.notify(types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS, params)
+
+
+def _diagnostic(record: Record, hunk: Hunk, lines: range) -> types.Diagnostic:
+    if hunk.state == "conflict":
+        says, severity = "meets your own change, which was kept", types.DiagnosticSeverity.Warning
+    else:
+        says, severity = "is proposed", types.DiagnosticSeverity.Information
+    if hunk.kind == "text":
+        old, new = hunk.old_text.splitlines(), hunk.new_text.splitlines()
+        preview = [*(f"- {line}" for line in old[:_PREVIEW_LINES]), *(f"+ {line}" for line in new[:_PREVIEW_LINES])]
+    else:
+        preview = [f"{hunk.kind} {hunk.path}"]
+    start, end = (types.Position(line=line, character=0) for line in (lines.start, lines.stop))
+    return types.Diagnostic(
+        range=types.Range(start=start, end=end),
+        message="\n".join([f"Hunk {hunk.id} of {len(record.hunks)} by {record.backend} {says}:", *preview]),
+        severity=severity,
+        source=SOURCE,
+        data={"id": record.id, "hunk": hunk.id},
+    )

@@ -1,0 +1,134 @@
+"""An LSP client as the editor that landings talk to, with the habits of real ones allowed for."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from lsprotocol import types
+
+from patchbay.errors import PatchbayError
+from patchbay.landing.editor import Buffer, BufferEdit, Editor, Receipt
+from patchbay.lsp.client import Client
+from patchbay.lsp.documents import Documents
+from patchbay.lsp.positions import Change, Text
+from patchbay.lsp.proof import find_edit
+
+# Seconds.
+_REPLY = 600  # The editor may be asking its user.
+_PROMPT_REPORT = 0.25  # Neovim holds changes back for 0.15 s.
+_LATE_REPORT = 1.5  # eglot, until it has been idle for 0.5 s.
+_TYPING = 10  # So when it calls an edit stale, its user may type on for a while before we hear what.
+_ALL_OR_NOTHING = (types.FailureHandlingKind.Transactional, types.FailureHandlingKind.TextOnlyTransactional)
+
+
+@dataclass
+class _Sent:
+    edit: BufferEdit
+    uri: str
+    start: Text
+    edits: list[types.TextEdit]
+    reported: list[Sequence[Change]]
+
+
+class LspEditor(Editor):
+    def __init__(self, client: Client, documents: Documents) -> None:
+        self._client, self._documents = client, documents
+        self.syncs_everything = client.is_ours
+        self.may_hide_line_ends = not client.edits.normalizes_line_endings
+        self.operations = frozenset(kind.value for kind in client.edits.resource_operations or ())
+
+    def buffers(self) -> Mapping[Path, Buffer]:
+        return self._documents.buffers()
+
+    def edit(self, label: str, edits: Sequence[BufferEdit]) -> list[Receipt]:
+        # One edit is one step of undo. But an editor that stops halfway checks only the first file's version.
+        batches = [edits] if self._client.edits.failure_handling in _ALL_OR_NOTHING else [[edit] for edit in edits]
+        receipts: list[Receipt] = []
+        for batch in batches:
+            stuck = any(receipt.taken is None for receipt in receipts)
+            receipts += [Receipt()] * len(batch) if stuck else self._send(label, batch)
+        return receipts
+
+    def move(self, label: str, moves: Sequence[tuple[Path, Path | None]]) -> None:
+        operations = [
+            types.RenameFile(old_uri=self._uri(old), new_uri=self._uri(new))
+            if new
+            else types.DeleteFile(uri=self._uri(old))
+            for old, new in moves
+        ]
+        for _, new in moves:
+            if new:  # Not every editor makes the folder.
+                new.parent.mkdir(parents=True, exist_ok=True)
+        if self._apply(label, operations) is None:
+            self._catch_up()
+            deadline = time.monotonic() + _LATE_REPORT
+            while any(old.exists() for old, _ in moves) and time.monotonic() < deadline:
+                time.sleep(0.01)
+
+    def _send(self, label: str, batch: Sequence[BufferEdit]) -> list[Receipt]:
+        with contextlib.ExitStack() as watches:
+            sent = []
+            for edit in batch:
+                start = Text(edit.buffer.text, self._documents.convention)
+                reported = watches.enter_context(self._documents.watch(edit.path))
+                sent.append(_Sent(edit, self._uri(edit.path), start, start.edits_to(edit.text), reported))
+            now = self._documents.by_path()
+            if any((now[e.path].version if e.path in now else None) != e.buffer.version for e in batch):
+                return [Receipt()] * len(batch)
+            refusal = self._apply(label, [operation for item in sent for operation in _operations(item)])
+            proofs = self._await_proofs(sent, refusal)
+            # A refusal and a stale version look alike, until the typing that made it stale is reported.
+            declined = None if any(item.reported for item in sent) else refusal
+            return [Receipt(proof, None if proof else declined) for proof in proofs]
+
+    def _await_proofs(self, sent: Sequence[_Sent], refusal: str | None) -> list[tuple[str, str] | None]:
+        began, caught_up = time.monotonic(), False
+        patience = _TYPING if refusal and "version" in refusal.lower() else _LATE_REPORT
+        while True:
+            with self._documents.changed:
+                seen = [list(item.reported) for item in sent]
+            proofs = [find_edit(item.start, item.edits, got) for item, got in zip(sent, seen, strict=True)]
+            if all(proofs) or (refusal and any(seen)) or (caught_up and time.monotonic() - began > patience):
+                return proofs
+            with self._documents.changed:
+                heard = self._documents.changed.wait_for(
+                    lambda seen=seen: [item.reported for item in sent] != seen,  # type: ignore[misc]
+                    _PROMPT_REPORT,
+                )
+            # Typing was reported and then nothing more: the edit was skipped.
+            if caught_up and not heard and all(seen):
+                return proofs
+            if not caught_up and (not heard or time.monotonic() - began > patience):
+                self._catch_up()
+                began, caught_up = time.monotonic(), True
+
+    def _apply(self, label: str, operations: Sequence[Any]) -> str | None:
+        """The editor's reason, if it says that it did not apply them."""
+        params = types.ApplyWorkspaceEditParams(label=label, edit=types.WorkspaceEdit(document_changes=operations))
+        try:
+            reply = self._client.request(types.WORKSPACE_APPLY_EDIT, params).result(_REPLY) or {}
+        except (PatchbayError, TimeoutError) as error:
+            return str(error) or "it did not answer"
+        return None if reply.get("applied") else str(reply.get("failureReason") or "it gave no reason")
+
+    def _catch_up(self) -> None:
+        """Editors take requests in order, so once this one is answered, the edit before it has been dealt with."""
+        if self._client.has_configuration:
+            params = types.ConfigurationParams(items=[types.ConfigurationItem(section="patchbay")])
+            with contextlib.suppress(PatchbayError, TimeoutError):
+                self._client.request(types.WORKSPACE_CONFIGURATION, params).result(_TYPING)
+
+    def _uri(self, path: Path) -> str:
+        document = self._documents.by_path().get(path)
+        return document.uri if document else self._client.uri_of(path)
+
+
+def _operations(sent: _Sent) -> list[types.CreateFile | types.TextDocumentEdit]:
+    document = types.OptionalVersionedTextDocumentIdentifier(uri=sent.uri, version=sent.edit.buffer.version)
+    change = types.TextDocumentEdit(text_document=document, edits=sent.edits)
+    return [types.CreateFile(uri=sent.uri), change] if sent.edit.creates else [change]

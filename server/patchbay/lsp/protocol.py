@@ -1,0 +1,102 @@
+"""pygls's protocol, with its gaps closed.
+
+Messages are read and dispatched on one thread, in order. A handler there never waits: it returns a Future instead.
+"""
+
+from __future__ import annotations
+
+import logging
+import threading
+from collections.abc import Generator
+from concurrent.futures import Future
+from typing import Any
+
+from lsprotocol import types
+from pygls.exceptions import JsonRpcException, JsonRpcInvalidParams
+from pygls.protocol import LanguageServerProtocol, lsp_method
+
+from patchbay.errors import PatchbayError, UsageError
+
+_REQUEST_FAILED = -32803
+# pygls's own handlers for these keep a document model that corrupts text, and convert arguments loosely.
+_OURS_ALONE = (
+    types.TEXT_DOCUMENT_DID_OPEN, types.TEXT_DOCUMENT_DID_CHANGE, types.TEXT_DOCUMENT_DID_CLOSE,
+    types.WORKSPACE_EXECUTE_COMMAND, types.WINDOW_WORK_DONE_PROGRESS_CANCEL,
+)  # fmt: skip
+
+logger = logging.getLogger(__name__)
+
+
+class Protocol(LanguageServerProtocol):
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        self.commands: list[str] = []
+        self._writing = threading.RLock()
+        for method in _OURS_ALONE:
+            del self.fm.builtin_features[method]
+
+    @lsp_method(types.INITIALIZE)
+    def lsp_initialize(self, params: types.InitializeParams) -> Generator[Any, Any, types.InitializeResult]:
+        result = yield from super().lsp_initialize(params)
+        result.capabilities.execute_command_provider = types.ExecuteCommandOptions(commands=self.commands)
+        result.capabilities.experimental = {"patchbay": {"version": 1}}
+        return result
+
+    def structure_message(self, data: dict[str, Any]) -> Any:
+        """pygls calls this on every nested object too, so the work is left to `handle_message`."""
+        return data
+
+    def handle_message(self, message: Any) -> None:
+        if "method" not in message:
+            self._receive_reply(message)
+        elif self.get_message_type(message["method"]) is None:
+            # Our own methods get plain JSON, where pygls would make named tuples.
+            if "id" in message:
+                self._handle_request(message["id"], message["method"], message.get("params"))
+        else:
+            try:
+                structured = super().structure_message({"jsonrpc": self.VERSION, **message})  # type: ignore[no-untyped-call]
+            except JsonRpcException:
+                if "id" in message:  # pygls would leave it unanswered.
+                    error = JsonRpcInvalidParams(f"The params of {message['method']} are malformed.")
+                    self._send_response(message["id"], error=error.to_response_error())
+                return
+            super().handle_message(structured)
+
+    def _receive_reply(self, message: dict[str, Any]) -> None:
+        """As plain JSON: editors reply with nulls and error codes that the typed model rejects."""
+        future = self._request_futures.pop(message.get("id", ""), None)
+        self._result_types.pop(message.get("id", ""), None)
+        if future is None or future.done():
+            return
+        if error := message.get("error"):
+            detail = error.get("data") if isinstance(error.get("data"), str) else ""
+            future.set_exception(PatchbayError(f"{error.get('message')} {detail}".strip()))
+        else:
+            future.set_result(message.get("result"))
+
+    def _send_handler_result(self, future: Future[Any], *, msg_id: Any) -> None:
+        self._request_futures.pop(msg_id, None)
+        if (error := future.exception()) is not None:
+            self._send_response(msg_id, error=_response_error(error))
+        elif isinstance(later := future.result(), Future):
+            later.add_done_callback(lambda done: self._send_handler_result(done, msg_id=msg_id))
+        else:
+            self._send_response(msg_id, result=later)
+
+    def _send_data(self, data: Any) -> None:
+        with self._writing:
+            try:
+                super()._send_data(data)
+            except BrokenPipeError:  # The editor is gone, and the reading thread is about to find out.
+                self.writer = None
+
+
+def _response_error(error: BaseException) -> types.ResponseError:
+    if isinstance(error, UsageError):
+        return types.ResponseError(code=types.ErrorCodes.InvalidParams.value, message=str(error))
+    if isinstance(error, PatchbayError):
+        return types.ResponseError(code=_REQUEST_FAILED, message=str(error))
+    logger.error("A request failed", exc_info=error)
+    message = f"{type(error).__name__} in Patchbay. This is a bug: please report it, with the server's log."
+    return types.ResponseError(code=types.ErrorCodes.InternalError.value, message=message)

@@ -1,0 +1,89 @@
+"""From a command's argument to a request for the run path."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from patchbay.errors import PatchbayError, UsageError
+from patchbay.landing.combine import text_of
+from patchbay.landing.disk import read_file
+from patchbay.landing.editor import Buffer
+from patchbay.lsp import arguments
+from patchbay.lsp.connection import Connection
+from patchbay.lsp.positions import Text
+from patchbay.lsp.uris import real_path
+from patchbay.records import RunKind, Selection
+from patchbay.runs.actions import EXPLAIN, FIX, find_action
+from patchbay.runs.request import Comment, Request
+from patchbay.settings.model import Settings
+from patchbay.text.selection import select
+
+
+def path_of(uri: str | None) -> Path:
+    if uri is None:
+        raise UsageError("`uri` is missing. Give the URI of the file to work on.")
+    if (path := real_path(uri)) is None:
+        raise UsageError(f"`uri` must be a file: URI, not {uri!r}. Save the document first.")
+    return path
+
+
+def build_request(
+    connection: Connection, task: arguments.Task, kind: RunKind, buffers: Mapping[Path, Buffer]
+) -> Request:
+    file = path_of(task.uri)
+    if file not in buffers and not file.exists():
+        raise UsageError(f"`uri` names {file}, which is neither open nor on disk.")
+    root = connection.project(file)
+    path = None if file.is_dir() else file.relative_to(root).as_posix()
+    if not (task.action or (task.prompt or "").strip()):
+        raise UsageError("Give a `prompt`, or an `action`.")
+    action = find_action(_settings(connection, root), task.action) if task.action else None
+    return Request(
+        root=root,
+        prompt="\n\n".join(filter(None, [action and action.prompt, task.prompt])),
+        kind="ask" if action is EXPLAIN else kind,
+        path=path,
+        selection=_selection(connection, task.range, root, path, buffers) if task.range and path else None,
+        diagnostics=tuple(map(_describe, task.diagnostics)),
+        comments=(Comment(path, task.comment, task.prompt),)
+        if path and task.prompt and task.comment is not None
+        else (),
+        backend=task.backend,
+        model=task.model,
+        review=task.review,
+        expected_output=task.expected_output,
+        debug=task.debug or task.action == FIX.name,
+    )
+
+
+def _settings(connection: Connection, root: Path) -> Settings:
+    try:
+        return connection.host.settings(root).settings
+    except PatchbayError:  # The run reports it.
+        return Settings()
+
+
+def _selection(
+    connection: Connection, where: arguments.Range, root: Path, path: str, buffers: Mapping[Path, Buffer]
+) -> Selection | None:
+    if where.end < where.start:
+        raise UsageError("`range` ends before it starts.")
+    try:
+        source = buffers.get(root / path) or text_of(read_file(root, path))
+    except PatchbayError:  # The run reports it.
+        return None
+    if source is None:
+        return None
+    text = Text(source.text, connection.documents.convention)
+    return select(path, source.text, text.offset(where.start.to_lsp()), text.offset(where.end.to_lsp()))
+
+
+def _describe(diagnostic: Mapping[str, Any]) -> str:
+    try:
+        line, message = int(diagnostic["range"]["start"]["line"]) + 1, diagnostic["message"]
+    except (KeyError, TypeError, ValueError):
+        raise UsageError("Each of `diagnostics` needs a `range` and a `message`, as in LSP.") from None
+    origin = " ".join(str(diagnostic[key]) for key in ("source", "code") if diagnostic.get(key))
+    return f"line {line}: {message}" + (f" ({origin})" if origin else "")

@@ -1,0 +1,66 @@
+"""Code actions and lenses that start a run. They carry a command and do no work."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from lsprotocol import types
+
+from patchbay.lsp.display import SOURCE
+from patchbay.lsp.documents import Document
+from patchbay.runs.actions import EXPLAIN, FIX, all_actions
+from patchbay.settings.model import Settings
+from patchbay.text.blocks import block_around
+from patchbay.text.comments import PromptComment, find_prompt
+
+_MOST_FIXES = 8
+
+
+def action(title: str, command: str, argument: dict[str, Any], **more: Any) -> types.CodeAction:
+    call = types.Command(title=title, command=f"patchbay.{command}", arguments=[argument])
+    return types.CodeAction(title=f"Patchbay: {title}", command=call, **more)
+
+
+def brief(text: str, length: int = 60) -> str:
+    words = " ".join(text[: length * 4].split())
+    return words if len(words) <= length else words[: length - 1] + "…"
+
+
+def comments_in(document: Document, lines: Iterable[int]) -> list[tuple[int, PromptComment]]:
+    text = document.text.lines
+    return [(n, found) for n in lines if n < len(text) and "AI" in text[n] and (found := find_prompt(text[n]))]
+
+
+def comment_action(document: Document, line: int, comment: PromptComment) -> types.CodeAction:
+    where = document.text.range_of(block_around(document.text.lines, line))
+    argument = {"uri": document.uri, "range": where, "prompt": comment.prompt, "comment": line}
+    verb, command = ("Ask", "ask") if comment.asks else ("Do", "edit")
+    return action(f'{verb} "{brief(comment.prompt)}"', command, argument, kind=types.CodeActionKind.RefactorRewrite)
+
+
+def lenses(document: Document) -> list[types.CodeLens]:
+    if "AI" not in str(document.text):
+        return []
+    found = []
+    for line, comment in comments_in(document, range(len(document.text.lines))):
+        if command := comment_action(document, line, comment).command:
+            # A lens's title can draw icons and links, so it does not quote the comment.
+            command.title = "Patchbay: Ask this" if comment.asks else "Patchbay: Do this"
+        found.append(types.CodeLens(range=document.text.range_of(range(line, line)), command=command))
+    return found
+
+
+def fixes(document: Document, diagnostics: Sequence[types.Diagnostic]) -> Iterator[types.CodeAction]:
+    for diagnostic in [found for found in diagnostics if found.source != SOURCE][:_MOST_FIXES]:
+        argument = {"uri": document.uri, "range": diagnostic.range, "action": FIX.name, "diagnostics": [diagnostic]}
+        title = f'Fix "{brief(diagnostic.message)}"'
+        yield action(title, "edit", argument, kind=types.CodeActionKind.QuickFix, diagnostics=[diagnostic])
+
+
+def ready_made(document: Document, where: types.Range, settings: Settings) -> Iterator[types.CodeAction]:
+    for offered in all_actions(settings).values():
+        if offered.name != FIX.name:
+            argument = {"uri": document.uri, "range": where, "action": offered.name}
+            command = "ask" if offered is EXPLAIN else "edit"
+            yield action(offered.title, command, argument, kind=types.CodeActionKind.RefactorRewrite)

@@ -1,0 +1,26 @@
+"""File URIs. Each editor escapes them in its own way, so they are compared as paths."""
+
+import os
+import re
+from pathlib import Path
+from urllib.parse import unquote
+
+_FILE_URI = re.compile(r"file:(?://(?P<host>[^/]*))?(?P<path>/.*)", re.DOTALL | re.IGNORECASE)
+
+
+def spelled_path(uri: str) -> Path | None:
+    """The path as the editor knows it; None for an untitled or remote document."""
+    # Not urlparse: some editors leave `;`, `?` and `#` unescaped in a name.
+    if (found := _FILE_URI.fullmatch(uri)) is None:
+        return None
+    path = unquote(found["path"], errors="surrogateescape")
+    if found["host"] not in (None, "", "localhost"):
+        return Path(f"//{found['host']}{path}") if os.name == "nt" else None
+    if "\0" in path:
+        return None
+    return Path(path[1:] if os.name == "nt" and re.match(r"/\w:", path) else path)
+
+
+def real_path(uri: str) -> Path | None:
+    path = spelled_path(uri)
+    return Path(os.path.realpath(path)) if path else None

@@ -1,0 +1,136 @@
+"""One backend at work in one copy, for one or more calls."""
+
+from __future__ import annotations
+
+import math
+import secrets
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from patchbay.backends.base import CodingAgentInterface, CodingResult
+from patchbay.backends.context import RunContext
+from patchbay.backends.factory import choose_backend, create_isolated
+from patchbay.errors import PatchbayError
+from patchbay.records import Auth, FileChange
+from patchbay.runs.log import redacted
+from patchbay.runs.run import Run
+from patchbay.settings import limits
+from patchbay.text.patches import apply_patch
+from patchbay.text.structured import closing_json
+from patchbay.workspace.copy import Copy
+
+
+class Assignment:
+    """Made before the copy, so that a backend that is not ready fails the run before anything is copied or spent."""
+
+    def __init__(self, run: Run, backend: str | None, model: str | None = None) -> None:
+        self._run = run
+        self.config = choose_backend(run.settings, backend, model)
+        self.agent: CodingAgentInterface = create_isolated(self.config)
+        self.auth: Auth | None = None
+
+    def check_ready(self) -> Assignment:
+        readiness = self.agent.readiness()
+        if not readiness.available:
+            raise PatchbayError(readiness.reason or f"The backend {self.config.agent_type} is not available.")
+        if readiness.note:
+            self._run.warn(readiness.note)
+        self.auth = readiness.auth
+        return self
+
+    @contextmanager
+    def working_in(self, copy: Copy, **context: Any) -> Iterator[None]:
+        """`context` sets fields of the backend's RunContext."""
+        run, self._copy = self._run, copy
+        usual = RunContext(
+            run_id=run.record.id,
+            cancel=run.cancel,
+            path=run.request.path,
+            selection=run.request.selection,
+            trusted=run.resolved.trusted,
+            tools=run.settings.tools,
+            prices=run.settings.prices,
+            emit=run.emit,
+            log=run.log.line,
+            warn=run.warn,
+        )
+        self.agent.attach(copy, replace(usual, **context))
+        try:
+            self.agent.initialize(str(copy.folder() if self.agent.needs_folder else copy.root))
+            yield
+        finally:
+            self.agent.cleanup()
+
+    def call(self, prompt: str, debug: bool = False) -> CodingResult:
+        """The backend's result, paid for and logged. A later call resumes its conversation where it can."""
+        run, context = self._run, self.agent.context
+        run.cancel.check()
+        run.meter.check()
+        if len(prompt.encode(errors="replace")) > limits.PROMPT_BYTES:
+            raise PatchbayError(
+                f"The prompt with its selection is over the limit of {limits.PROMPT_BYTES // limits.MIB} MiB. "
+                "Select less, or put the text in a file and name that."
+            )
+        context.spent = partial(run.meter.charge, f"{run.record.id}-{secrets.token_hex(4)}", self.config.agent_type)
+        context.budget_usd = run.meter.left
+        context.timeout = max(1.0, run.settings.timeout - (time.time() - run.record.started))
+        context.spent(None, None)
+        run.log.line(prompt)
+        try:
+            result = self.agent.generate_code(prompt, debug)
+        finally:
+            run.flush()
+        is_amount = isinstance(result.cost, int | float) and 0 <= result.cost < math.inf
+        context.spent(result.cost if is_amount else None, result.usage)
+        context.resume = result.metadata.get("session") or context.resume
+        if result.log:
+            run.log.line(result.log)
+        return result
+
+    def work(self, prompt: str, so_far: Sequence[FileChange] = (), debug: bool = False) -> list[FileChange]:
+        """Call the backend as the run's author, whose reply goes into the record.
+
+        `so_far` is the copy's changes before the call; the result is its changes afterwards.
+        """
+        run, record = self._run, self._run.record
+        result = self.call(prompt, debug)
+        record.model = result.metadata.get("model") or self.agent.model_for(debug) or None
+        record.auth = result.metadata.get("auth") or self.auth
+        record.output = run.redact((result.output or "")[-limits.OUTPUT_BYTES :])
+        record.structured = redacted(result.metadata.get("structured") or closing_json(record.output), run.redact)
+        if result.steps is not None:
+            record.steps = (record.steps or 0) + result.steps
+        if not result.success:
+            run.cancel.check()
+            raise PatchbayError(result.error or f"{self.config.agent_type} failed without saying why. See the log.")
+        if self.agent.context.read_only:
+            return []
+        record.message = record.message or self._message(result)
+        changes = self._copy.changes()
+        # A patch counts only if the backend did not also make it in the copy.
+        if result.patch and result.patch.strip() and changes == list(so_far):
+            self._copy.apply(apply_patch(result.patch, self._copy.read))
+            return self._copy.changes()
+        return changes
+
+    def _message(self, result: CodingResult) -> str | None:
+        native = self._copy.commit_message() if self.agent.supports_native_git() else None
+        if given := (result.commit_message or native or "").strip():
+            return self._run.redact(given)
+        structured = self._run.record.structured
+        summary = structured.get("code_changes_summary") if isinstance(structured, dict) else None
+        return subject_from(self._run.redact(str(summary or result.metadata.get("summary") or ""))) or None
+
+
+def subject_from(text: str) -> str:
+    """A commit's subject line."""
+    words = " ".join(text.strip().partition("\n")[0][:400].split())
+    if len(words) > 72:
+        words = words.partition(". ")[0]
+    if len(words) > 72:
+        words = words[:70].rsplit(" ", 1)[0] + "…"
+    return words[:1].upper() + words[1:].removesuffix(".")

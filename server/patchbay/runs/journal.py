@@ -1,0 +1,121 @@
+"""Landing with the record first, so that after a crash or a refusal the store can be made to tell the truth."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+
+from patchbay.errors import PatchbayError
+from patchbay.git.repository import Repository
+from patchbay.git.session import commit_landing, find_commit, session_ref
+from patchbay.landing.deliver import deliver
+from patchbay.landing.disk import remove_drafts
+from patchbay.landing.evidence import find_landed
+from patchbay.landing.plan import plan
+from patchbay.landing.present import Present
+from patchbay.records import FileChange, Record
+from patchbay.runs.host import Host
+from patchbay.runs.proposals import hunk_ids, load_proposal, set_hunks
+from patchbay.store.landings import Landing, LandingKind
+from patchbay.store.locks import Busy
+
+_LANDING = "Patchbay-Landing"
+
+
+@contextlib.contextmanager
+def exclusive(host: Host, root: Path, seconds: float = 120) -> Iterator[None]:
+    """Hold the project. Any landing that is still unsettled then has nobody working on it."""
+    with host.store.locks.project(root, seconds):
+        for landing in host.store.landings.in_state(root, "planned", "landed"):
+            if (record := host.store.get(landing.run)) and _settle(host, record, landing):
+                host.publish(record)
+        yield
+
+
+def recover(host: Host, root: Path) -> None:
+    """For those who only read: settle what was broken off, unless somebody is at work."""
+    if host.store.landings.in_state(root, "planned", "landed"):
+        with contextlib.suppress(Busy), exclusive(host, root, seconds=0):
+            pass
+
+
+def land(
+    host: Host,
+    record: Record,
+    kind: LandingKind,
+    changes: Sequence[FileChange],
+    hunks: Collection[int],
+    branch: str | None,
+) -> None:
+    """Put the changes into the present text and commit them on `branch`'s session. The record follows what happens."""
+    root = Path(record.project)
+    steps = plan(root, host.editor, changes)
+    paths = sorted({path for change in changes for path in (change.source, change.path)})
+    landing = Landing(record.id, kind, sorted(hunks), paths, branch, host.store.locks.owner())
+    host.store.landings.add(root, landing, changes)
+    try:
+        landed = deliver(root, host.editor, steps, message_of(record, kind).partition("\n")[0])
+    except PatchbayError:
+        _settle(host, record, landing)
+        raise
+    record.warn(*(step.warning for step in steps if step.warning))
+    landing.unsaved = [step.change.path for step in steps if step.edit]
+    _confirm(host, record, landing, landed)
+    _commit(host, record, landing, landed)
+
+
+def message_of(record: Record, kind: LandingKind) -> str:
+    message = record.message or ""
+    return f"Undo: {message}" if kind == "undo" else message
+
+
+def trailers_of(record: Record) -> dict[str, str]:
+    return {"Patchbay-Run": record.id, "Patchbay-Backend": record.backend}
+
+
+def _settle(host: Host, record: Record, landing: Landing) -> bool:
+    """Bring the record in line with a landing that broke off. False if there was nothing to learn."""
+    root, changes = Path(record.project), host.store.landings.changes(landing)
+    if landing.state == "planned":
+        remove_drafts(root, landing.paths)
+        present = Present(root, host.editor)
+        found = find_landed(present, changes)
+        if found is None and landing.kind == "accept":
+            proposal = load_proposal(host.store, record.id)
+            landing.hunks = [hunk for hunk in landing.hunks if find_landed(present, proposal.select([hunk]))]
+            found = find_landed(present, proposal.select(landing.hunks))
+        if not found:  # The plan is kept: an editor may yet report the edit, or restore a buffer that has it.
+            return False
+        changes, record.error = found, None
+        landing.unsaved = [change.path for change in changes if present.file(change.path).unsaved]
+        _confirm(host, record, landing, changes)
+    _commit(host, record, landing, changes, again=True)
+    return True
+
+
+def _confirm(host: Host, record: Record, landing: Landing, changes: Sequence[FileChange]) -> None:
+    set_hunks(record, set(landing.hunks), "rejected" if landing.kind == "undo" else "applied")
+    if landing.kind == "undo" and not hunk_ids(record, "applied"):
+        record.status = "undone"
+    landing.state = "landed" if landing.branch else "finished"
+    with host.store.database.transaction():
+        host.store.landings.update(landing, changes)
+        host.store.save(record)
+
+
+def _commit(host: Host, record: Record, landing: Landing, changes: Sequence[FileChange], again: bool = False) -> None:
+    if landing.branch is None:
+        return
+    repository, branch, name = Repository(Path(record.project)), landing.branch, f"{record.id}-{landing.id}"
+    try:
+        made = find_commit(repository, branch, _LANDING, name) if again else None
+        message, trailers = message_of(record, landing.kind), trailers_of(record) | {_LANDING: name}
+        record.commits.append(made or commit_landing(repository, branch, changes, message, trailers))
+        record.ref = session_ref(branch)
+    except PatchbayError as error:
+        record.error = f"The edit is in place, but has no commit on {session_ref(branch)}. {error}"
+    landing.state = "session"
+    with host.store.database.transaction():
+        host.store.landings.update(landing)
+        host.store.save(record)

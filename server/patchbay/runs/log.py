@@ -1,0 +1,68 @@
+"""A run's log: redacted, private and bounded."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from patchbay.settings import limits
+
+Redact = Callable[[str], str]
+_LAST_WORD = re.compile(r"\S{0,4096}")
+
+
+class RunLog:
+    def __init__(self, path: Path, redact: Redact) -> None:
+        self.path, self._redact = path, redact
+        self._file = open(path, "ab", buffering=0, opener=lambda name, flags: os.open(name, flags, 0o600))  # noqa: SIM115
+        self._lock = threading.Lock()
+        self._room = limits.LOG_BYTES
+        self._held = ""
+        self._mid_line = False
+
+    def line(self, text: str) -> None:
+        with self._lock:
+            self._write("\n" * self._mid_line + self._redact(text).removesuffix("\n") + "\n")
+
+    def stream(self, piece: str) -> str:
+        """Log part of a text, and return what may be shown of it. A last word waits, as it may be half a key."""
+        with self._lock:
+            text = self._held + piece
+            word = _LAST_WORD.match(text[::-1])
+            cut = len(text) - (word.end() if word else 0)
+            self._held = text[cut:]
+            return self._write(self._redact(text[:cut]))
+
+    def end_stream(self) -> str:
+        with self._lock:
+            text, self._held = self._held, ""
+            return self._write(self._redact(text))
+
+    def close(self) -> None:
+        with self._lock:
+            self._file.close()
+
+    def _write(self, text: str) -> str:
+        if self._room <= 0 or not text:
+            return ""
+        data = text.encode(errors="replace")[: self._room]
+        self._room -= len(data)
+        self._mid_line = not text.endswith("\n")
+        # A full disk must not end a run that is being paid for.
+        with contextlib.suppress(OSError, ValueError):
+            self._file.write(data if self._room else data + b"\n[The log is cut here, at its size limit.]\n")
+        return text
+
+
+def redacted(value: Any, redact: Redact) -> Any:
+    """A JSON value with every string in it redacted."""
+    if isinstance(value, dict):
+        return {redact(str(key)): redacted(item, redact) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [redacted(item, redact) for item in value]
+    return value if isinstance(value, int | float | None) else redact(str(value))

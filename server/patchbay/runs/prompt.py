@@ -1,0 +1,89 @@
+"""The prompt: a task, its context, the expected output and any feedback."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+
+from patchbay.errors import PatchbayError
+from patchbay.landing.combine import text_of
+from patchbay.records import Selection
+from patchbay.runs.request import Request
+from patchbay.text.lines import split_lines, to_lf
+from patchbay.workspace.base import Workspace
+
+# Characters. Of a longer file the part around the selection is shown, and the backend reads on if it must.
+_FILE_SHOWN = 24_000
+_INSTRUCTIONS_SHOWN = 32_000
+_INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
+_EXPECTED = {
+    "ask": "An answer in Markdown. Do not change any file.",
+    "edit": "Make the change in the project's files, and leave everything else as it is.",
+}
+
+
+def compose(request: Request, files: Workspace, feedback: Sequence[str] = ()) -> str:
+    context = [*_about_the_file(request, files), *_instructions(files)]
+    return sections(
+        ("Task", request.prompt),
+        ("Context", "\n\n".join(context)),
+        ("Expected output", request.expected_output or _EXPECTED.get(request.kind, _EXPECTED["edit"])),
+        ("Reviewer feedback", "\n\n".join([*request.feedback, *feedback])),
+    )
+
+
+def sections(*parts: tuple[str, str | None]) -> str:
+    """Markdown, without the sections that are empty."""
+    return "\n\n".join(f"## {title}\n\n{body}" for title, body in parts if body) + "\n"
+
+
+def fenced(text: str, language: str = "") -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", text))])
+    body = to_lf(text).removesuffix("\n")
+    return f"{fence}{language}\n{body}\n{fence}"
+
+
+def _about_the_file(request: Request, files: Workspace) -> Iterable[str]:
+    if request.path is None:
+        return
+    state, selection = files.read(request.path), request.selection
+    if (decoded := text_of(state)) is None:
+        yield f"File: {request.path} ({'not text' if state else 'it does not exist yet'})"
+    else:
+        lines = split_lines(decoded.text)
+        shown = _window(lines, selection)
+        part = "" if len(shown) == len(lines) else f" (lines {shown.start + 1} to {shown.stop} of {len(lines)})"
+        yield f"File: {request.path}{part}\n{fenced(''.join(lines[shown.start : shown.stop])[:_FILE_SHOWN])}"
+    if selection and selection.text:
+        first, last = selection.start[0] + 1, selection.end[0] + bool(selection.end[1])
+        where = f"line {first}" if last <= first else f"lines {first} to {last}"
+        when = ", as it was when the task was given" if request.refines else ""
+        yield f"Selection ({where}{when}):\n{fenced(selection.text)}"
+    elif selection:
+        yield f"The cursor is on line {selection.start[0] + 1}."
+    if request.diagnostics:
+        yield "\n".join(["Diagnostics:", *(f"- {message}" for message in request.diagnostics)])
+
+
+def _window(lines: Sequence[str], selection: Selection | None) -> range:
+    start = stop = min(selection.start[0] if selection else 0, len(lines))
+    room = _FILE_SHOWN
+    while room > 0 and stop - start < len(lines):
+        if stop < len(lines):
+            room, stop = room - len(lines[stop]), stop + 1
+        if start > 0 and len(lines[start - 1]) <= room:
+            room, start = room - len(lines[start - 1]), start - 1
+        elif stop == len(lines):
+            break
+    return range(start, stop - (room < 0 and stop - start > 1))
+
+
+def _instructions(files: Workspace) -> Iterable[str]:
+    for name in _INSTRUCTION_FILES:
+        try:
+            decoded = text_of(files.read(files.resolve(name)))
+        except PatchbayError:  # Excluded, or a link out of the project.
+            continue
+        if decoded and decoded.text.strip():
+            yield f"The project's instructions ({name}):\n{fenced(decoded.text[:_INSTRUCTIONS_SHOWN])}"
+            return

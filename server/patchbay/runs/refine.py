@@ -1,0 +1,113 @@
+"""Continuing an earlier run on the present text."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from patchbay.errors import PatchbayError
+from patchbay.landing.combine import Conflict, lines_of, merge_change, text_of
+from patchbay.landing.proposal import Proposal
+from patchbay.records import FileChange, FileState, Record, Selection
+from patchbay.runs.host import Host
+from patchbay.runs.prompt import fenced
+from patchbay.runs.proposals import hunk_ids, load_proposal
+from patchbay.runs.request import Comment, Request
+from patchbay.runs.run import Run
+from patchbay.text.lines import to_lf
+from patchbay.text.merge import Piece, apply_pieces, pieces
+from patchbay.text.selection import select
+from patchbay.workspace.copy import Copy
+
+
+def refinement(host: Host, earlier: Record, feedback: str | None, comment: Comment | None = None) -> Request:
+    request = Request.from_json(host.store.request(earlier.id))
+    return replace(
+        request,
+        refines=earlier.id,
+        # A conversation belongs to the backend that held it, whatever `auto` or the settings say by now.
+        backend=request.backend or (earlier.backend if request.session else None),
+        feedback=(*request.feedback, *filter(None, [feedback])),
+        comments=(*request.comments, *filter(None, [comment])),
+    )
+
+
+class Continuation:
+    """What a run inherits from the one that it refines, laid into its copy. For any other run: nothing."""
+
+    def __init__(self, run: Run, copy: Copy) -> None:
+        self._run, self._copy = run, copy
+        self.session, self.selection = run.request.session, run.request.selection
+        self.changes: list[FileChange] = []
+        self.notes: list[str] = []
+        self._without_typing: dict[str, FileState | None] = {}
+        earlier = run.host.store.get(run.request.refines) if run.request.refines else None
+        if earlier is None:
+            return
+        proposal = load_proposal(run.host.store, earlier.id)
+        self._without_typing = {change.source: change.before for change in proposal.changes}
+        self._without_typing |= {c.path: c.after for c in proposal.select(hunk_ids(earlier, "applied"))}
+        # After a conflict the task is done again from the start.
+        if earlier.status != "conflict" and self._lay(proposal, hunk_ids(earlier, "pending")):
+            self.changes = copy.changes()
+        if self.changes or hunk_ids(earlier, "applied"):
+            self.notes.append("Your earlier change is already in the files. Go on from there.")
+        if earlier.kind == "ask" and earlier.output:
+            self.notes.append(f"Your earlier answer was:\n{fenced(earlier.output)}")
+        self.notes.append("The user may have edited the files since. Read them again, and keep what the user wrote.")
+        self.selection = _found_again(self.selection, copy)
+
+    def keep_typing(self, changes: Sequence[FileChange]) -> bool:
+        """An agent that writes from memory puts back lines that the user has since changed. Undo that."""
+        touched = False
+        for change in changes:
+            now, new, old = map(lines_of, (change.before, change.after, self._without_typing.get(change.path)))
+            decoded = text_of(change.after)
+            if now is None or new is None or old is None or decoded is None or change.after is None:
+                continue
+            reverts, made = {_key(piece) for piece in pieces(now, old)}, pieces(now, new)
+            kept = [piece for piece in made if _key(piece) not in reverts]
+            if len(kept) < len(made):
+                data = decoded.encoding.encode("".join(apply_pieces(now, kept)), change.path)
+                self._copy.write(change.path, replace(change.after, data=data))
+                self._run.warn(f"The backend undid lines that you typed in {change.path}; yours were kept.")
+                touched = True
+        return touched
+
+    def _lay(self, proposal: Proposal, pending: set[int]) -> bool:
+        laid = False
+        for change in proposal.select(pending):
+            try:
+                present = self._copy.read(change.source)
+                after = _merged_where_clean(proposal, pending, change, present)
+            except PatchbayError:  # A conflict, or the file is excluded by now.
+                continue
+            self._copy.write(change.source, None)
+            self._copy.write(change.path, after)
+            laid = True
+        return laid
+
+
+def _merged_where_clean(
+    proposal: Proposal, ids: set[int], change: FileChange, now: FileState | None
+) -> FileState | None:
+    try:
+        return merge_change(change, now)
+    except Conflict:
+        rest = proposal.select(ids - proposal.conflicting(ids, change.path, now))
+        if (clean := next((part for part in rest if part.path == change.path), None)) is None:
+            raise
+        return merge_change(clean, now)
+
+
+def _key(piece: Piece) -> tuple[int, int, str]:
+    return piece.start, piece.end, to_lf("".join(piece.lines))
+
+
+def _found_again(selection: Selection | None, copy: Copy) -> Selection | None:
+    """The selection where it stands now, if it is still there and only once."""
+    decoded = text_of(copy.read(selection.path)) if selection and selection.text else None
+    if selection is None or decoded is None or to_lf(decoded.text).count(to_lf(selection.text)) != 1:
+        return None
+    text, wanted = to_lf(decoded.text), to_lf(selection.text)
+    return select(selection.path, text, text.index(wanted), text.index(wanted) + len(wanted))

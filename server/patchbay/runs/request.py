@@ -1,0 +1,52 @@
+"""What the user asked for."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from patchbay.records import RunKind, Selection
+from patchbay.settings.model import Review
+
+
+class Comment(NamedTuple):
+    """A comment that gave a prompt. Removing it is part of the proposal."""
+
+    path: str
+    line: int
+    prompt: str
+
+
+@dataclass(frozen=True)
+class Request:
+    root: Path
+    prompt: str
+    kind: RunKind = "edit"
+    path: str | None = None
+    selection: Selection | None = None
+    diagnostics: tuple[str, ...] = ()
+    comments: tuple[Comment, ...] = ()
+    backend: str | None = None
+    model: str | None = None
+    review: Review | None = None
+    expected_output: str | None = None
+    debug: bool = False
+    refines: str | None = None
+    feedback: tuple[str, ...] = ()
+    session: str | None = None  # The backend's own conversation.
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self) | {"root": str(self.root)}
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Request:
+        chosen = data["selection"]
+        restored = {
+            "root": Path(data["root"]),
+            "selection": chosen and Selection(**chosen | {end: tuple(chosen[end]) for end in ("start", "end")}),
+            "diagnostics": tuple(data["diagnostics"]),
+            "comments": tuple(Comment(*comment) for comment in data["comments"]),
+            "feedback": tuple(data["feedback"]),
+        }
+        return cls(**data | restored)

@@ -1,0 +1,100 @@
+"""A run while it is under way."""
+
+from __future__ import annotations
+
+import os
+import secrets
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from patchbay.landing.editor import Buffer
+from patchbay.landing.present import Present
+from patchbay.process.cancel import Cancel
+from patchbay.process.secrets import Redactor
+from patchbay.records import OutputKind, Record
+from patchbay.runs.host import Host
+from patchbay.runs.log import RunLog, redacted
+from patchbay.runs.meter import Meter
+from patchbay.runs.request import Request
+from patchbay.settings.model import Settings
+from patchbay.settings.resolve import Resolved
+from patchbay.workspace.copy import Copy
+
+_PROMPT_KEPT = 256 * 1024  # In the record, which is sent on every change. The request keeps it whole.
+
+
+class Run:
+    def __init__(
+        self, host: Host, request: Request, resolved: Resolved, buffers: Mapping[Path, Buffer], whole: Run | None = None
+    ) -> None:
+        """`buffers` are the editor's when the request was made. `whole` is the race or team that this is part of."""
+        self.host, self.request, self.resolved, self.buffers, self.whole = host, request, resolved, buffers, whole
+        self.settings: Settings = resolved.settings
+        self.cancel, self.done = Cancel(), threading.Event()
+        self.meter = Meter(host.store.costs, self.cancel, self.settings.budget_usd, whole.meter if whole else None)
+        self.redact = Redactor(os.environ, *_configured_secrets(self.settings))
+        self.record = Record(
+            id=secrets.token_hex(4),
+            project=str(request.root),
+            prompt=self.redact(request.prompt[:_PROMPT_KEPT]),
+            backend=self.redact(request.backend or self.settings.backend).partition(":")[0],
+            kind=request.kind,
+            path=request.path,
+            started=time.time(),
+            refines=request.refines,
+            parent=whole.record.id if whole else None,
+        )
+        self.folder = host.store.folder_of(self.record.id)
+        self.log = RunLog(self.folder / "log.txt", self.redact)
+        self.record.log = str(self.log.path)
+
+    def copy(self, hold_back: Sequence[str] = ()) -> Copy:
+        """A private copy of the project as it was when the request was made."""
+        root = self.request.root
+        unsaved = Present(root, self.host.editor, self.buffers).unsaved(self.request.path, self.warn)
+        hold_back = () if self.resolved.trusted else hold_back
+        return Copy(root, self.settings, unsaved, cancel=self.cancel, progress=self.stage, hold_back=hold_back)
+
+    def emit(self, kind: OutputKind, text: str) -> None:
+        if kind == "text":
+            self._show(kind, self.log.stream(text))
+        else:
+            self.flush()
+            self.log.line(text)
+            self._show(kind, self.redact(text))
+
+    def flush(self) -> None:
+        self._show("text", self.log.end_stream())
+
+    def stage(self, text: str) -> None:
+        self.flush()
+        self.log.line(f"== {text}")
+        self.host.listener.stage(self.record.id, text)
+
+    def warn(self, warning: str) -> None:
+        self.record.warn(self.redact(warning))
+
+    def remember(self, request: Request) -> None:
+        """Keep what a later `refine` needs."""
+        self.request = request
+        self.host.store.save_request(self.record.id, self.stored_request())
+
+    def stored_request(self) -> dict[str, object]:
+        stored = self.request.to_json()
+        texts = ("prompt", "selection", "diagnostics", "comments", "expected_output", "feedback", "backend")
+        return stored | {name: redacted(stored[name], self.redact) for name in texts}
+
+    def _show(self, kind: OutputKind, text: str) -> None:
+        if text:
+            self.host.listener.output(self.record.id, kind, text)
+
+
+def _configured_secrets(settings: Settings) -> list[dict[str, str]]:
+    tables = [table for options in settings.backends.values() for table in (options, *options.values())]
+    return [
+        {str(name): value for name, value in table.items() if isinstance(value, str)}
+        for table in tables
+        if isinstance(table, Mapping)
+    ]

@@ -1,0 +1,187 @@
+"""A run's life: started, worked on in a thread of its own, and ended as a proposal, an answer or an error."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import logging
+import threading
+import time
+import traceback
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from patchbay.backends.factory import check_backend_name
+from patchbay.errors import Cancelled, PatchbayError, Stopped
+from patchbay.git.repository import Repository
+from patchbay.git.session import session_ref
+from patchbay.landing.editor import Buffer
+from patchbay.landing.intent import intended
+from patchbay.landing.proposal import Proposal
+from patchbay.records import FileChange, Record
+from patchbay.runs import review
+from patchbay.runs.assignment import subject_from
+from patchbay.runs.host import Host
+from patchbay.runs.meter import check_daily_budget
+from patchbay.runs.request import Request
+from patchbay.runs.run import Run
+from patchbay.runs.solve import solve
+from patchbay.runs.verdict import is_approved
+from patchbay.settings import limits
+from patchbay.settings.model import Settings
+from patchbay.settings.resolve import Resolved
+from patchbay.text.unified import git_patch
+
+# Returns the changes against the project as it was at the start; a PatchbayError fails the run.
+Work = Callable[[Run], Sequence[FileChange]]
+_PRUNE_EVERY = 25
+
+
+class Runner:
+    """The runs that this process has under way."""
+
+    def __init__(self, host: Host) -> None:
+        self.host = host
+        self._live: dict[str, Run] = {}
+        self._lock = threading.Lock()
+        self._ended = itertools.count()
+
+    def start(
+        self,
+        request: Request,
+        work: Work = solve,
+        buffers: Mapping[Path, Buffer] | None = None,
+        whole: Run | None = None,
+        on_end: Callable[[Record], None] | None = None,
+    ) -> Run:
+        """Returns at once. A wrong backend name raises UsageError; any other trouble ends up in the record."""
+        if request.backend:
+            check_backend_name(request.backend)
+        try:
+            resolved = whole.resolved if whole else self.host.settings(request.root)
+        except PatchbayError as error:
+            resolved, work = Resolved(Settings(), False, []), _failing(error)
+        if buffers is None:
+            buffers = whole.buffers if whole else self.host.editor.buffers()
+        try:
+            run = Run(self.host, request, resolved, buffers, whole)
+        except OSError as error:
+            raise PatchbayError(
+                f"Cannot write {error.filename}: {error.strerror}. Mend that, then try again."
+            ) from None
+        run.record.warn(*resolved.warnings)
+        self.host.store.add(run.record, run.stored_request())
+        with self._lock:
+            if whole is None and sum(other.whole is None for other in self._live.values()) >= limits.RUNS_AT_ONCE:
+                advice = "Wait for one to end, or cancel one."
+                work = _failing(PatchbayError(f"The limit of {limits.RUNS_AT_ONCE} runs at once is reached. {advice}"))
+            self._live[run.record.id] = run
+        self.host.listener.changed(run.record)
+        threading.Thread(target=self._carry_out, args=(run, work, on_end), name=run.record.id, daemon=True).start()
+        return run
+
+    def live(self, run: str) -> Run | None:
+        return self._live.get(run)
+
+    def stop_all(self, seconds: float = 3) -> None:
+        runs = list(self._live.values())
+        for run in runs:
+            run.cancel.stop()
+        deadline = time.monotonic() + seconds
+        for run in runs:
+            run.done.wait(max(0, deadline - time.monotonic()))
+
+    def _carry_out(self, run: Run, work: Work, on_end: Callable[[Record], None] | None) -> None:
+        try:
+            _attempt(run, work)
+            _conclude(run)
+        except Exception as error:  # The store itself failed, so only the caller can be told.
+            logging.getLogger(__name__).exception("Run %s could not be recorded", run.record.id)
+            run.record.error = run.redact(str(error))
+            if not any(hunk.state == "applied" for hunk in run.record.hunks):
+                run.record.status = "failed"
+            self.host.listener.changed(run.record)
+        finally:
+            run.log.close()
+            with self._lock:
+                del self._live[run.record.id]
+            try:
+                if on_end:
+                    on_end(run.record)
+            finally:
+                run.done.set()
+        with contextlib.suppress(PatchbayError, OSError):
+            self.host.store.measure(run.record.id)
+            if next(self._ended) % _PRUNE_EVERY == 0:
+                self.host.store.prune()
+
+
+def _failing(error: PatchbayError) -> Work:
+    def work(_: Run) -> Sequence[FileChange]:
+        raise error
+
+    return work
+
+
+def _attempt(run: Run, work: Work) -> None:
+    record, settings = run.record, run.settings
+    too_long = Stopped(f"The run timed out after {settings.timeout:g} s. Raise the `timeout` setting, or ask for less.")
+    whole = run.whole.cancel if run.whole else run.cancel
+    try:
+        with run.cancel.after(settings.timeout, too_long), whole.on_stop(lambda: run.cancel.stop(whole.reason)):
+            check_daily_budget(run.host.store.costs, settings)
+            if repository := Repository.at(run.request.root):
+                record.branch = repository.branch()
+                record.ref = session_ref(record.branch) if settings.git.mode != "off" else None
+            changes = work(run)
+        if isinstance(run.cancel.reason, Cancelled):
+            raise run.cancel.reason
+        if run.cancel.reason:  # The work was done, and paid for, before it could be stopped.
+            run.warn(str(run.cancel.reason))
+        _propose(run, changes)
+    except Cancelled:
+        record.status = "cancelled"
+    except PatchbayError as error:
+        record.status, record.error = "failed", run.redact(str(error))
+    except Exception as error:
+        run.log.line(traceback.format_exc())
+        cause = f"{type(error).__name__}: {error}"
+        advice = "Mend that, then try again." if isinstance(error, OSError) else "This is a bug: please report it."
+        record.status, record.error = "failed", run.redact(f"{cause}. {advice} The log is {record.log}")
+
+
+def _propose(run: Run, raw: Sequence[FileChange]) -> None:
+    record = run.record
+    changes = [] if record.kind == "ask" else intended(raw, run.warn)
+    if not changes:
+        record.status = "answered" if record.kind == "ask" else "no_change"
+        return
+    proposal = Proposal.of(changes)
+    run.host.store.save_proposal(record.id, proposal.changes, proposal.parts)
+    record.files_changed = sorted({path for change in changes for path in (change.source, change.path)})
+    record.patch, record.hunks = run.redact(git_patch(changes)), proposal.hunks()
+    for hunk in record.hunks:
+        hunk.old_text, hunk.new_text = run.redact(hunk.old_text), run.redact(hunk.new_text)
+    record.message = record.message or subject_from(record.prompt) or f"Update {changes[0].path}"
+    record.status = "proposed"
+
+
+def _conclude(run: Run) -> None:
+    host, record, settings = run.host, run.record, run.settings
+    record.seconds = round(time.time() - record.started, 3)
+    record.cost, record.usage = run.meter.cost, run.meter.usage
+    if run.meter.has_unknown and (settings.budget_usd is not None or settings.daily_budget_usd is not None):
+        run.warn("The cost of this run is unknown, so no budget counts it. If its model has no price, set `prices`.")
+    elif run.meter.has_unknown and record.cost is not None:
+        run.warn("Part of this run's cost is unknown, and is not in `cost`.")
+    run.flush()
+    run.log.line(f"== {record.status}{f': {record.error}' if record.error else ''}")
+    if run.whole and record.status == "proposed":  # Only the whole is up for review.
+        record.status = "superseded"
+    host.store.save(record)
+    if record.refines and record.status in ("proposed", "no_change"):
+        review.supersede(host, record.refines)
+    if record.status == "proposed" and (run.request.review or settings.review) == "apply" and is_approved(record):
+        run.record = review.accept(host, record.id)
+    else:
+        host.listener.changed(record)

@@ -1,0 +1,81 @@
+"""The work of an ordinary run: one backend tries, is judged, and tries again."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from patchbay.errors import Cancelled, PatchbayError
+from patchbay.landing.combine import text_of
+from patchbay.records import FileChange
+from patchbay.runs.assignment import Assignment
+from patchbay.runs.check import run_check
+from patchbay.runs.prompt import compose
+from patchbay.runs.refine import Continuation
+from patchbay.runs.run import Run
+from patchbay.runs.verdict import Judge
+from patchbay.text.comments import without_prompt
+from patchbay.text.lines import split_lines
+from patchbay.workspace.copy import Copy
+
+
+def solve(run: Run) -> list[FileChange]:
+    request, record, verify = run.request, run.record, run.settings.verify
+    author = Assignment(run, request.backend, request.model)
+    record.backend, record.model = author.config.agent_type, author.agent.model_for(request.debug) or None
+    record.auth = author.check_ready().auth
+    judge = Judge(run)
+    with run.copy([*author.agent.held_back, *judge.held_back]) as copy:
+        if request.path:
+            copy.read(request.path)  # An excluded file fails here, before anything is copied or sent.
+        earlier = Continuation(run, copy)
+        run.stage(f"{record.backend} is working")
+        run_tests = partial(run_check, copy, verify, run.cancel) if verify.command else None
+        context = {"read_only": request.kind == "ask", "resume": earlier.session, "run_tests": run_tests}
+        try:
+            with author.working_in(copy, selection=earlier.selection, **context):
+                changes = author.work(compose(request, copy, earlier.notes), earlier.changes, request.debug)
+                changes = repair(run, author, judge, copy, _tidied(run, copy, earlier, changes), earlier)
+        finally:
+            for warning in copy.warnings:
+                run.warn(warning)
+    if session := author.agent.context.resume:
+        run.remember(replace(request, session=session))
+    return changes
+
+
+def repair(
+    run: Run, author: Assignment, judge: Judge, copy: Copy, changes: list[FileChange], earlier: Continuation
+) -> list[FileChange]:
+    """Judge the change and have it mended, up to `verify.attempts`. If mending breaks off, the last attempt stands."""
+    attempts = run.settings.verify.attempts
+    for attempt in range(1, attempts + 1):
+        objection = judge.objection(copy, changes, attempt) if changes else None
+        if objection is None or attempt == attempts:
+            break
+        run.stage(f"{author.config.agent_type} is repairing it (attempt {attempt + 1} of {attempts})")
+        author.agent.context.selection = None  # Its lines have moved.
+        try:
+            mended = author.work(compose(run.request, copy, [objection]), changes, debug=True)
+        except Cancelled:
+            raise
+        except PatchbayError as error:
+            run.warn(f"The repair broke off, so this is the attempt before it. {error}")
+            break
+        changes = _tidied(run, copy, earlier, mended)
+    judge.add_warnings(changes)
+    return changes
+
+
+def _tidied(run: Run, copy: Copy, earlier: Continuation, changes: Sequence[FileChange]) -> list[FileChange]:
+    """The changes without the comments that asked for them, and without undoing what the user typed."""
+    touched = earlier.keep_typing(changes)
+    # If the backend did nothing, the comment stays for another try.
+    for path, line, prompt in run.request.comments if changes else ():
+        state = copy.read(path)
+        if state and (decoded := text_of(state)):
+            text = "".join(without_prompt(split_lines(decoded.text), prompt, line))
+            copy.write(path, replace(state, data=decoded.encoding.encode(text, path)))
+            touched = True
+    return copy.changes() if touched else list(changes)

@@ -1,0 +1,72 @@
+"""Judging an attempt: by the project's check, then by the reviewer."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from patchbay.records import FileChange, Record, Verification
+from patchbay.runs.assignment import Assignment
+from patchbay.runs.check import edited_tests, run_check
+from patchbay.runs.feedback import read_feedback, review_prompt
+from patchbay.runs.prompt import fenced
+from patchbay.runs.run import Run
+from patchbay.text.unified import git_patch
+from patchbay.workspace.copy import Copy
+
+
+class Judge:
+    def __init__(self, run: Run) -> None:
+        self._run, self._verify = run, run.settings.verify
+        reviewer = self._verify.reviewer if run.request.kind != "ask" else None
+        self._reviewer = Assignment(run, reviewer).check_ready() if reviewer else None
+        self.held_back = self._reviewer.agent.held_back if self._reviewer else ()
+
+    def objection(self, copy: Copy, changes: Sequence[FileChange], attempt: int) -> str | None:
+        """What another attempt should be told, or None if there is no call for one. The verdicts go in the record."""
+        self._run.record.feedback = None
+        if self._verify.command and (failure := self._check(copy, changes, attempt)):
+            return failure
+        return self._review(self._reviewer, copy, changes) if self._reviewer else None
+
+    def add_warnings(self, changes: Sequence[FileChange]) -> None:
+        run, record = self._run, self._run.record
+        if record.verification and (tests := edited_tests(changes)):
+            run.warn(f"The change edits tests ({', '.join(tests)}), so read them before you trust the check.")
+        if record.verification and record.verification.failed_before and not record.verification.passed:
+            run.warn("The check already failed before this change.")
+        if record.feedback and record.feedback.validity == "unknown":
+            run.warn(f"The reviewer's verdict is unknown. {record.feedback.feedback}")
+
+    def _check(self, copy: Copy, changes: Sequence[FileChange], attempt: int) -> str | None:
+        run, record = self._run, self._run.record
+        run.stage("Running the check")
+        passed, output = run_check(copy, self._verify, run.cancel)
+        run.log.line(output)
+        failed_before = record.verification.failed_before if record.verification else None
+        record.verification = Verification(passed, attempt, run.redact(output), failed_before)
+        if passed:
+            return None
+        if failed_before is None:
+            run.stage("The check failed: trying it without the change")
+            record.verification.failed_before = not run_check(copy, self._verify, run.cancel, without=changes)[0]
+        return f"Your change is in the files, but the project's check fails:\n{fenced(record.verification.output)}"
+
+    def _review(self, reviewer: Assignment, copy: Copy, changes: Sequence[FileChange]) -> str | None:
+        run, record = self._run, self._run.record
+        run.stage(f"Asking {reviewer.config.agent_type} for a review")
+        goal = "\n\n".join([run.request.prompt, *run.request.feedback])
+        checked = record.verification.output if record.verification else None
+        with copy.scratch_writes(), reviewer.working_in(copy, read_only=True):
+            result = reviewer.call(review_prompt(goal, git_patch(changes), record.structured, checked))
+        feedback = record.feedback = read_feedback(result)
+        feedback.feedback = run.redact(feedback.feedback)
+        if feedback.stop or feedback.validity == "unknown":
+            return None
+        return f"Your change is in the files, but a reviewer does not accept it yet:\n{feedback.feedback}"
+
+
+def is_approved(record: Record) -> bool:
+    """Whether nothing speaks against landing the change unseen."""
+    return (record.verification is None or record.verification.passed) and (
+        record.feedback is None or record.feedback.stop
+    )

@@ -1,0 +1,28 @@
+"""Doing, while the user types, what the first run would have to wait for."""
+
+import contextlib
+from pathlib import Path
+
+from patchbay.backends.factory import choose_backend, create_isolated
+from patchbay.errors import PatchbayError
+from patchbay.git.repository import Repository
+from patchbay.runs.host import Host
+from patchbay.runs.journal import recover
+from patchbay.text.diff import diff_lines
+from patchbay.workspace.copy import warm
+
+
+def warm_up(host: Host, root: Path) -> None:
+    """Spends nothing and says nothing: whatever is wrong, the first run will report it."""
+    with contextlib.suppress(PatchbayError, OSError):
+        recover(host, root)
+        settings = host.settings(root).settings
+        agent = create_isolated(choose_backend(settings))
+        if not agent.readiness().available:
+            return
+        agent.warm_up()
+        diff_lines(["a", "b"], ["b", "a"])  # Loads the diff library.
+        if repository := Repository.at(root):
+            repository.head()
+        if agent.needs_folder or settings.verify.command:
+            warm(root, settings)

@@ -1,0 +1,99 @@
+"""The SQLite file, its schema and its migrations."""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from patchbay.errors import PatchbayError
+
+# Entry n takes the file from version n to n + 1. A released entry never changes: add another.
+MIGRATIONS = (
+    """
+    CREATE TABLE runs (
+        id TEXT PRIMARY KEY, project BLOB NOT NULL, started REAL NOT NULL, status TEXT NOT NULL, owner TEXT NOT NULL,
+        record BLOB NOT NULL, request BLOB NOT NULL, parts TEXT, changes BLOB, bytes INTEGER NOT NULL DEFAULT 0
+    );
+    CREATE INDEX runs_by_project ON runs (project, started);
+    CREATE INDEX runs_by_status ON runs (status);
+    CREATE TABLE landings (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, run TEXT NOT NULL REFERENCES runs ON DELETE CASCADE,
+        project BLOB NOT NULL, state TEXT NOT NULL, details TEXT NOT NULL, changes BLOB NOT NULL
+    );
+    CREATE INDEX landings_by_run ON landings (run);
+    CREATE INDEX landings_by_state ON landings (state, project);
+    CREATE TABLE costs (call TEXT PRIMARY KEY, day TEXT NOT NULL, backend TEXT NOT NULL, cost REAL);
+    CREATE INDEX costs_by_day ON costs (day)
+    """,
+)
+
+
+class Database:
+    """One connection for all threads; other processes share the file through WAL."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._lock = threading.RLock()
+        self._connection: sqlite3.Connection | None = None
+
+    @contextmanager
+    def transaction(self, write: bool = True) -> Iterator[sqlite3.Connection]:
+        """Joins the one that this thread is in, if any."""
+        with self._lock:
+            try:
+                connection = self._connection = self._connection or self._open()
+                if connection.in_transaction:
+                    yield connection
+                    return
+                connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+                with connection:
+                    yield connection
+            except (sqlite3.DatabaseError, OSError) as error:
+                raise PatchbayError(
+                    f"Cannot use the run store {self.path}: {error}. "
+                    "Free some disk space; if the file is damaged, move it away."
+                ) from error
+
+    def _open(self) -> sqlite3.Connection:
+        if not self.path.exists():  # SQLite gives its side files the permissions of this one.
+            os.close(os.open(self.path, os.O_CREAT | os.O_RDWR, 0o600))
+        connection = sqlite3.connect(self.path, timeout=30, isolation_level=None, check_same_thread=False)
+        connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
+        _use_wal(connection)
+        connection.execute("PRAGMA synchronous = NORMAL")
+        connection.execute("PRAGMA foreign_keys = ON")
+        if _version(connection) != len(MIGRATIONS):
+            connection.execute("BEGIN IMMEDIATE")
+            with connection:
+                self._migrate(connection)
+        return connection
+
+    def _migrate(self, connection: sqlite3.Connection) -> None:
+        version = _version(connection)
+        if version > len(MIGRATIONS):
+            raise PatchbayError(f"The run store {self.path} was written by a newer Patchbay. Upgrade this one.")
+        for migration in MIGRATIONS[version:]:
+            for statement in migration.split(";"):
+                connection.execute(statement)
+        connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+
+
+def _version(connection: sqlite3.Connection) -> int:
+    return int(connection.execute("PRAGMA user_version").fetchone()[0])
+
+
+def _use_wal(connection: sqlite3.Connection) -> None:
+    # This one statement does not wait for a lock, and two editors may well start together.
+    for tries_left in range(100, -1, -1):
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or not tries_left:
+                raise
+            time.sleep(0.02)

@@ -1,0 +1,1 @@
+"""Many backends on one task: races, sequences and cooperation."""

@@ -1,0 +1,105 @@
+"""One task, several backends at once, and the best result as the proposal."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from patchbay.backends.factory import check_backend_name
+from patchbay.errors import PatchbayError, UsageError
+from patchbay.records import FileChange, Record
+from patchbay.runs.host import Host
+from patchbay.runs.journal import exclusive
+from patchbay.runs.lookup import find_run
+from patchbay.runs.proposals import hunk_ids
+from patchbay.runs.run import Run
+from patchbay.runs.runner import Runner, Work
+from patchbay.settings import limits
+
+_WINNERS_OWN = ("backend", "model", "auth", "output", "structured", "steps", "verification", "feedback", "message")
+
+
+def race(runner: Runner, backends: Sequence[str]) -> Work:
+    """The work of a run whose candidates are runs of their own. Raises UsageError before anything is spent."""
+    if not 1 <= len(backends) <= limits.RUNS_AT_ONCE:
+        raise UsageError(f"`backends` must name from 1 to {limits.RUNS_AT_ONCE} backends.")
+    for backend in backends:
+        check_backend_name(backend)
+
+    def work(run: Run) -> Sequence[FileChange]:
+        run.record.backend = "race"
+        run.stage(f"Racing {len(backends)} backends")
+        entrants = [runner.start(replace(run.request, backend=backend), whole=run) for backend in backends]
+        for entrant in entrants:
+            entrant.done.wait()
+        ranked = sorted(entrants, key=lambda entrant: _rank(entrant.record))
+        run.record.candidates = [_in_brief(entrant.record) for entrant in ranked]
+        winner = ranked[0].record
+        if winner.status not in ("superseded", "no_change"):
+            run.cancel.check()
+            reasons = "".join(f"\n- {e.record.backend}: {e.record.error or e.record.status}" for e in ranked)
+            raise PatchbayError(f"Every backend in the race failed.{reasons}")
+        _adopt(run.record, winner)
+        run.remember(ranked[0].request)
+        return run.host.store.proposal(winner.id)[0]
+
+    return work
+
+
+def choose(host: Host, run: str) -> Record:
+    """Make that candidate its race's proposal, and return the race."""
+    candidate = find_run(host, run)
+    if not is_candidate(host, candidate):
+        raise UsageError(f"`id` {run} is not a candidate of a race. A race's record lists them in `candidates`.")
+    with exclusive(host, Path(candidate.project)):
+        whole = find_run(host, candidate.parent or "")
+        if not candidate.hunks:
+            return replace(whole, error=f"Candidate {run} is {candidate.status}, and has no change to choose.")
+        if hunk_ids(whole, "applied"):
+            return replace(whole, error=f"Part of race {whole.id} has landed. Undo it, then choose again.")
+        _adopt(whole, candidate)
+        whole.hunks, whole.patch, whole.files_changed = candidate.hunks, candidate.patch, candidate.files_changed
+        whole.status, whole.error = "proposed", None
+        with host.store.database.transaction():
+            host.store.landings.drop_plan(whole.id)
+            host.store.save_proposal(whole.id, *host.store.proposal(candidate.id))
+            host.store.save_request(whole.id, host.store.request(candidate.id))
+            host.store.save(whole)
+        host.listener.changed(whole)
+        return whole
+
+
+def is_candidate(host: Host, record: Record) -> bool:
+    whole = host.store.get(record.parent) if record.parent else None
+    return whole is not None and whole.kind != "team" and any(row["id"] == record.id for row in whole.candidates)
+
+
+def _adopt(whole: Record, candidate: Record) -> None:
+    for name in _WINNERS_OWN:
+        setattr(whole, name, getattr(candidate, name))
+    earlier = {warning for row in whole.candidates if row["chosen"] for warning in row["warnings"]}
+    whole.warnings = [warning for warning in whole.warnings if warning not in earlier]
+    whole.warn(*candidate.warnings)
+    for row in whole.candidates:
+        row["chosen"] = row["id"] == candidate.id
+
+
+def _rank(record: Record) -> tuple[float, ...]:
+    """Least is best: a change at all, the check, the reviewer, then the smaller diff and the lower cost."""
+    feedback = record.feedback
+    lines = sum(len((hunk.old_text + hunk.new_text).splitlines()) or 1 for hunk in record.hunks)
+    return (
+        {"superseded": 0, "no_change": 1}.get(record.status, 2),
+        bool(record.verification and not record.verification.passed),
+        bool(feedback and feedback.validity != "valid"),
+        -feedback.score if feedback and feedback.score is not None else math.inf,
+        lines,
+        math.inf if record.cost is None else record.cost,
+    )
+
+
+def _in_brief(record: Record) -> dict[str, Any]:
+    return record.to_json() | {"prompt": "", "output": "", "patch": "", "hunks": [], "chosen": False}
