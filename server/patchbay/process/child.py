@@ -22,6 +22,7 @@ _CHUNK_BYTES = 64 * 1024
 _CHUNKS_IN_FLIGHT = 16
 _LONGEST_LINE = 64 * 1024 * 1024
 _LINGER_SECONDS = 1.0
+_LATE_CHUNKS = 100  # More than the pipes can hold when the child ends.
 
 
 @dataclass(frozen=True)
@@ -152,8 +153,8 @@ class _Pump:
             self._room.release(len(self._outputs))
 
     def _deliver(self) -> None:
-        running, streams = True, len(self._outputs)
-        while running or streams:
+        running, streams, late = True, len(self._outputs), 0
+        while (running or streams) and late < _LATE_CHUNKS:
             event = self._events.get(timeout=None if running else _LINGER_SECONDS)
             if event is None:
                 running = False
@@ -161,6 +162,7 @@ class _Pump:
             output, chunk = event
             output.add(chunk)
             streams -= not chunk
+            late += not running
             self._room.release()
 
     def _read(self, pipe: IO[bytes], output: _Output) -> None:

@@ -39,6 +39,9 @@ class Workspace(Protocol):
     def read(self, path: str) -> FileState | None:
         """The file, or None if there is none. A link is not followed."""
 
+    def peek(self, path: str) -> FileState | None:
+        """A quick `read` for searches, of a path that `paths` just gave: it is not checked, and nothing is kept."""
+
     def write(self, path: str, state: FileState | None) -> None:
         """Create or replace the file; None deletes it."""
 

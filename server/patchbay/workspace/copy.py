@@ -96,6 +96,9 @@ class Copy:
     def read(self, path: str) -> FileState | None:
         return self._files.read(self._plain(path, follow_last=False))
 
+    def peek(self, path: str) -> FileState | None:
+        return self._files.peek(path)
+
     def write(self, path: str, state: FileState | None) -> None:
         if not (plain := self._plain(path, follow_last=False)):
             raise PatchbayError(f"{path!r} is the project's root. Name a file.")
@@ -135,7 +138,7 @@ class Copy:
             warning = (
                 "The real project changed during the run: {}. Unless that was you, the agent wrote outside its copy."
             )
-            self._note(warning, self._launcher.mirror.changed_in_project())
+            self._note(warning, self._launcher.mirror.source.changed())
         return sorted(changes, key=lambda change: change.path)
 
     def commit_message(self) -> str | None:

@@ -22,11 +22,7 @@ def dependency_folders(exclusions: Exclusions, folders: Collection[str]) -> list
     names = [name for name in os.listdir(root) if name in (*_ANYWHERE, *_AT_THE_ROOT) or is_environment(root / name)]
     nested = (f"{folder}/{name}" for folder in folders for name in _ANYWHERE)
     names += [path for path in nested if os.access(f"{root}/{path}", os.F_OK)]
-    return [
-        path
-        for path in names
-        if path not in folders and (root / path).is_dir() and _is_only_ignored(exclusions, path, is_folder=True)
-    ]
+    return [path for path in names if path not in folders and (root / path).is_dir() and _may_lend(exclusions, path)]
 
 
 def is_environment(folder: Path) -> bool:
@@ -41,8 +37,10 @@ def shell_words(argv: Sequence[str]) -> list[str]:
     return list(argv)
 
 
-def homes_of_programs(exclusions: Exclusions, programs: Iterable[str], search_path: str | None) -> Iterator[str]:
-    """For each program that the project ignores, the outermost ignored folder that holds it."""
+def homes_of_programs(
+    exclusions: Exclusions, folders: Collection[str], programs: Iterable[str], search_path: str | None
+) -> Iterator[str]:
+    """For each program that the project ignores, the outermost folder around it that is not among the copy's."""
     root = exclusions.root
     for program in programs:
         found = shutil.which(root / program if os.sep in program else program, path=search_path)
@@ -51,7 +49,7 @@ def homes_of_programs(exclusions: Exclusions, programs: Iterable[str], search_pa
                 continue
             path = Path(file).relative_to(root).as_posix()
             for above in (*reversed(list(disk.parents_of(path))), path):
-                if _is_only_ignored(exclusions, above, is_folder=above != path):
+                if above not in folders and _may_lend(exclusions, above):
                     yield above
                     break
 
@@ -81,5 +79,7 @@ def _link_packages(root: Path, folder: Path, path: str) -> None:
             (folder / inner).symlink_to(entry, target_is_directory=True)
 
 
-def _is_only_ignored(exclusions: Exclusions, path: str, is_folder: bool) -> bool:
-    return not exclusions.forbids(path, is_folder) and exclusions.excludes(path, is_folder)
+def _may_lend(exclusions: Exclusions, path: str) -> bool:
+    """Whether it is ignored but not excluded. An environment's own .gitignore hides what is in it, not the folder."""
+    probe = f"{path}/anything" if (exclusions.root / path).is_dir() else path
+    return exclusions.ignores(probe) and not exclusions.forbids(probe)

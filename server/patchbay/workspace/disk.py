@@ -59,13 +59,17 @@ def link_target(root: Path, path: str) -> str | None:
 
 
 def read_state(root: Path, path: str, any_size: bool = False) -> FileState | None:
-    status = status_of(root / path)
+    file = os.path.join(root, path)  # Not a Path, which would double the time of a search.
+    status = status_of(file)
     if status is None or (mode := mode_of(status)) is None:
         return None
     if not any_size:
         check_size(path, status.st_size)
     with explained("read", path):
-        return FileState(os.fsencode(os.readlink(root / path)) if mode == LINK else (root / path).read_bytes(), mode)
+        if mode == LINK:
+            return FileState(os.fsencode(os.readlink(file)), mode)
+        with open(file, "rb", buffering=0) as stream:
+            return FileState(stream.read(), mode)
 
 
 def check_size(path: str, size: int) -> None:

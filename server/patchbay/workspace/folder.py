@@ -35,6 +35,9 @@ class Folder:
     def read(self, path: str) -> FileState | None:
         return disk.read_state(self.root, self._plain(path, follow_last=False))
 
+    def peek(self, path: str) -> FileState | None:
+        return disk.read_state(self.root, path)
+
     def write(self, path: str, state: FileState | None) -> None:
         disk.write_state(self.root, self._plain(path, follow_last=False), state)
 

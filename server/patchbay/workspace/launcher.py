@@ -22,7 +22,7 @@ from patchbay.workspace.patterns import literal
 from patchbay.workspace.sandbox import Bubblewrap, Sandbox, View
 from patchbay.workspace.warm import WarmFolder
 
-_STARTUP = Path(__file__).with_name("startup") / "sitecustomize.py"
+_STARTUP = Path(__file__).with_name("startup")
 
 
 class Launcher:
@@ -65,15 +65,18 @@ class Launcher:
     def confined(self, argv: Sequence[str], network: bool) -> Launch:
         env = confined_environment()
         # From the user's own commands only: a model must not bring an ignored folder in by naming it.
-        for command in filter(None, (self._settings.verify.setup, self._settings.verify.command)):
-            self._borrow_programs(shell_words(shell_argv(command)), env)
+        commands = filter(None, (self._settings.verify.setup, self._settings.verify.command))
+        own_words = [word for command in commands for word in shell_words(shell_argv(command))]
+        self._borrow_programs(own_words, env)
         self._borrow_programs([name for name in shell_words(argv)[:1] if os.sep not in name], env)
         prepend(env, "PATH", *self._program_folders(env))
         variables = self._variables(env)
         if self._mounter:
             self._require(argv, variables)
         if self._sandbox:
-            return self._sandbox.confined(argv, variables, self._view(), network)
+            programs = (shutil.which(word, path=variables.get("PATH")) for word in (*argv[:1], *shell_words(argv)))
+            view = self._view([*own_words, *filter(None, programs)])
+            return self._sandbox.confined(argv, variables, view, network)
         return Launch(list(argv), self.files.root, variables)
 
     @contextmanager
@@ -92,10 +95,7 @@ class Launcher:
         if any(is_environment(self._root / path) for path in self.files.borrowed):
             variables.setdefault("UV_NO_SYNC", "1")  # `uv run` would point the user's environment at the copy.
         if not self._mounter:
-            startup = self._shared / "python"
-            startup.mkdir(exist_ok=True)
-            disk.write_state(startup, _STARTUP.name, disk.read_state(_STARTUP.parent, _STARTUP.name))
-            prepend(variables, "PYTHONPATH", startup)
+            prepend(variables, "PYTHONPATH", _STARTUP)
             variables |= {"PATCHBAY_REAL_PROJECT": str(self._root), "PATCHBAY_COPY": str(self.files.root)}
         return variables
 
@@ -108,7 +108,7 @@ class Launcher:
         return [self.visible_folder / folder for folder in folders]
 
     def _borrow_programs(self, programs: Sequence[str], env: Mapping[str, str]) -> None:
-        self._borrow(homes_of_programs(self._exclusions, programs, env.get("PATH")))
+        self._borrow(homes_of_programs(self._exclusions, self.mirror.tree.folders, programs, env.get("PATH")))
 
     def _borrow(self, paths: Iterable[str]) -> None:
         folder = self.files.root
@@ -124,7 +124,7 @@ class Launcher:
                 if not self._mounter:
                     link_in(self._root, folder, path)
 
-    def _view(self) -> View:
+    def _view(self, named: Sequence[str] = ()) -> View:
         folder = self.files.root
         disk.unlock(folder, disk.status_of(folder))
         # Whatever ran before may have put a link where a mount is to go.
@@ -135,7 +135,7 @@ class Launcher:
             and disk.is_reachable(folder, path)
             and not (self._mounter and disk.link_target(folder, path))
         ]
-        return View(self._root, folder, self.mirror.store, self._shared, borrowed, self._layers)
+        return View(self._root, folder, self.mirror.store, self._shared, borrowed, self._layers, named)
 
     def _require(self, argv: Sequence[str], env: Mapping[str, str]) -> None:
         """Say that a program is missing as if there were no sandbox, which would only exit with 1."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 
@@ -19,7 +19,7 @@ def project_files(exclusions: Exclusions, under: str = "") -> set[str]:
     return files_among(exclusions, candidates(exclusions, owner, under))
 
 
-def candidates(exclusions: Exclusions, owner: str = "", under: str = "") -> set[str]:
+def candidates(exclusions: Exclusions, owner: str = "", under: str = "") -> list[str]:
     """What the repository in the folder `owner` lists, or a walk finds: also excluded, missing and nested things."""
     if is_repository(exclusions.root / owner):
         inner = under[len(owner) :].lstrip("/")
@@ -29,17 +29,20 @@ def candidates(exclusions: Exclusions, owner: str = "", under: str = "") -> set[
                 *(f"--exclude={pattern}" for pattern in (*LITTER, f"!{EXCLUDE_FILE}")),
                 *(["--", inner] if inner else []),
             )
-            return {f"{owner}/{path}" for path in listed} if owner else set(listed)
-    return set(walk(exclusions, under or owner))
+            return [f"{owner}/{path}" for path in listed] if owner else listed
+    return list(walk(exclusions, under or owner))
 
 
-def files_among(exclusions: Exclusions, listed: set[str], known: Collection[str] = ()) -> set[str]:
+def files_among(exclusions: Exclusions, listed: Iterable[str], known: Container[str] = ()) -> set[str]:
     """The files that `listed` stands for. Those in `known` are taken without a look."""
     root = exclusions.root
     reachable = cache(lambda folder: disk.is_reachable(root, disk.join(folder, "file")))
-    unknown = listed.difference(known)
-    files = listed - unknown
-    for path in (name.rstrip("/") for name in unknown):
+    files = set()
+    for name in listed:
+        if name in known:
+            files.add(name)
+            continue
+        path = name.rstrip("/")
         status = disk.status_of(f"{root}/{path}")
         nested = disk.is_folder(status)
         if status is None or exclusions.forbids(path, nested) or not reachable(path.rpartition("/")[0]):

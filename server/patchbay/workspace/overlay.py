@@ -29,6 +29,9 @@ class Overlay:
             self.pinned[path] = disk.read_state(self.root, path) if disk.is_reachable(self.root, path) else None
         return self.written.get(path, self.pinned[path])
 
+    def peek(self, path: str) -> FileState | None:
+        return self.read(path) if path in self.pinned else disk.read_state(self.root, path)
+
     def write(self, path: str, state: FileState | None) -> None:
         if self.read(path) is None and state is not None:
             if blocker := next(filter(self._is_file, disk.parents_of(path)), None):

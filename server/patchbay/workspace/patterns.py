@@ -30,6 +30,11 @@ _TRAILING_SPACES = re.compile(r"(\\.)| +\Z", re.DOTALL)
 class Patterns:
     def __init__(self, lines: Iterable[str], ignore_case: bool = sys.platform in ("darwin", "win32")) -> None:
         self._rules = _compile(tuple(lines), ignore_case)
+        # Most entries match nothing, which two searches tell sooner than one for each pattern.
+        self._any_name, self._any_path = (
+            re.compile("|".join(rule[0].pattern for rule in self._rules if rule[2] == anchored), _flags(ignore_case))
+            for anchored in (False, True)
+        )
 
     def __bool__(self) -> bool:
         return bool(self._rules)
@@ -37,6 +42,8 @@ class Patterns:
     def verdict(self, path: str, is_folder: bool) -> bool | None:
         """True if the last pattern that matches hides the entry, False if it shows it, None if none matches."""
         name = path.rpartition("/")[2]
+        if not (self._any_name.fullmatch(name) or self._any_path.fullmatch(path)):
+            return None
         for expression, hides, anchored, folders_only in self._rules:
             if (is_folder or not folders_only) and expression.fullmatch(path if anchored else name):
                 return hides
@@ -101,9 +108,13 @@ def _compile(lines: tuple[str, ...], ignore_case: bool) -> list[tuple[re.Pattern
         body = glob.removesuffix("/")
         if body and not line.startswith("#"):
             source = "".join(map(_translate, _TOKEN.finditer(body.removeprefix("/"))))
-            expression = re.compile(source, re.DOTALL | (re.IGNORECASE if ignore_case else 0))
+            expression = re.compile(source, _flags(ignore_case))
             rules.append((expression, not line.startswith("!"), "/" in body, glob != body))
     return rules
+
+
+def _flags(ignore_case: bool) -> int:
+    return re.DOTALL | (re.IGNORECASE if ignore_case else 0)
 
 
 def _translate(token: re.Match[str]) -> str:

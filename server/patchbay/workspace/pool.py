@@ -96,12 +96,13 @@ def used_folders(root: Path | None = None) -> list[Path]:
 
 
 def _prune() -> None:
+    """The folder that was used last stays whatever its size: its project would otherwise be copied for each run."""
     kept, per_project, total = set(), Counter[str](), 0
     for folder in used_folders():
         with suppress(OSError, ValueError):
             root, size = json.loads((folder / "note.json").read_text())
             has_room = per_project[root] < limits.COPIES_PER_PROJECT and total + size <= limits.COPIES_BYTES
-            if has_room and Path(root).is_dir():
+            if (has_room or not kept) and Path(root).is_dir():
                 kept.add(folder)
                 per_project[root] += 1
                 total += size

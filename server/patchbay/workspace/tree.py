@@ -61,14 +61,15 @@ class Tree:
             except OSError:
                 self._unstamped.add(folder)
 
-    def put(self, path: str, state: FileState) -> None:
+    def put(self, path: str, state: FileState) -> int:
+        """Returns the size, as `put_stream` does."""
         disk.create(Path(self._make_way(path)), state)
-        self._stamp(path)
+        return self._stamp(path)
 
-    def put_stream(self, path: str, source: IO[bytes], mode: int) -> None:
+    def put_stream(self, path: str, source: IO[bytes], mode: int) -> int:
         with disk.open_new(self._make_way(path), mode) as target:
             shutil.copyfileobj(source, target)
-        self._stamp(path)
+        return self._stamp(path)
 
     def stamp_folders(self) -> bool:
         """Note the folders as they now are. Returns whether any had changed."""
@@ -88,8 +89,10 @@ class Tree:
             disk.remove(self.root / path)
         return f"{self.root}/{path}"
 
-    def _stamp(self, path: str) -> None:
-        self.files.record(path, os.lstat(f"{self.root}/{path}"))
+    def _stamp(self, path: str) -> int:
+        status = os.lstat(f"{self.root}/{path}")
+        self.files.record(path, status)
+        return status.st_size
 
     def _survey_folders(self) -> tuple[set[str], set[str]]:
         """The strays, and the folders that are folders no longer. Only a folder whose stamp changed is listed."""

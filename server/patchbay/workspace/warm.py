@@ -11,7 +11,7 @@ from patchbay.git.command import GitError
 from patchbay.records import FileChange, FileState
 from patchbay.settings import limits
 from patchbay.workspace import disk
-from patchbay.workspace.exclusions import Exclusions
+from patchbay.workspace.exclusions import Exclusions, excluded_error
 from patchbay.workspace.mirror import Mirror
 from patchbay.workspace.patterns import Rules
 
@@ -31,10 +31,15 @@ class WarmFolder:
         disk.unlock(self.root / path, disk.status_of(self.root / path))
         return disk.read_state(self.root, path)
 
+    def peek(self, path: str) -> FileState | None:
+        return disk.read_state(self.root, path)
+
     def write(self, path: str, state: FileState | None) -> None:
         disk.write_state(self.root, path, state)
 
     def link_target(self, path: str) -> str | None:
+        if path in self.borrowed:
+            raise excluded_error(path)
         return disk.link_target(self.root, path)
 
     def is_folder(self, path: str) -> bool:

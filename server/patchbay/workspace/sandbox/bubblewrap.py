@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 import shutil
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
@@ -51,13 +50,15 @@ class Bubblewrap:
         return self._launch(options, argv, env, view)
 
     def confined(self, argv: Sequence[str], env: Mapping[str, str], view: View, network: bool) -> Launch:
+        env = {**env, **view.cache_variables(), **dict.fromkeys(("TMPDIR", "TMP", "TEMP"), "/tmp")}
         options = [*_CONFINED, *([] if network else ["--unshare-net"])]
         for folder in _EMPTIED:
             options += ["--tmpfs", folder] if os.path.isdir(folder) and not os.path.islink(folder) else []
-        options += _each("--ro-bind-try", _still_needed(argv, env, view))
+        options += _each("--ro-bind-try", _needed_in_temporary(env, view))
         options += _hide([*secret_places(), *git_folders(view.root)], view)
+        options += _each("--ro-bind-try", _needed_in_run(env))
         options += [*self._project(view, view.layers), *_each("--bind", [view.shared])]
-        return self._launch(options, argv, {**env, **view.cache_variables(), "TMPDIR": "/tmp"}, view)
+        return self._launch(options, argv, env, view)
 
     def _project(self, view: View, layers: Path | None) -> list[str]:
         options = ["--bind", str(view.folder), str(view.root)]
@@ -101,19 +102,19 @@ def _machine(mounts: Iterable[Path]) -> list[str]:
     return options
 
 
-def _still_needed(argv: Sequence[str], env: Mapping[str, str], view: View) -> list[str]:
-    """What the command needs of the emptied folders: whatever it, the project or a variable's folder lies in."""
+def _needed_in_temporary(env: Mapping[str, str], view: View) -> list[str]:
+    """Each entry of the temporary folders that the project, a program or a variable's folder lies in."""
     folders = [part for value in env.values() for part in value.split(os.pathsep) if os.path.isdir(part)]
-    programs = [
-        shutil.which(argv[0], path=env.get("PATH")) or "/",
-        *(f"{view.root}/{path}" for path in view.dependencies),
-    ]
-    named = [*argv, *folders, str(view.root), *(os.path.realpath(path) for path in programs)]
-    needed = {found for text in named for found in _IN_TEMPORARY.findall(text)} - {tempfile.gettempdir()}
-    on_path = [folder for folder in os.get_exec_path(env) if folder.startswith("/run/")]
-    in_run = {*_KEPT_IN_RUN, *on_path, os.path.realpath("/etc/resolv.conf")}
-    needed |= {path for path in in_run if path.startswith("/run/")}
+    places = [*view.named, *folders, str(view.root)]
+    places += [os.path.realpath(place) for place in places if os.path.isabs(place)]
+    needed = {found for text in places for found in _IN_TEMPORARY.findall(text)}
     return sorted(path for path in needed if os.path.isdir(path) or os.path.isfile(path))
+
+
+def _needed_in_run(env: Mapping[str, str]) -> list[str]:
+    """NixOS and some version managers keep programs there, and systemd the name servers."""
+    places = {*_KEPT_IN_RUN, *os.get_exec_path(env), os.path.realpath("/etc/resolv.conf")}
+    return sorted(path for path in places if path.startswith("/run/"))
 
 
 def _hide(places: Sequence[Path], view: View) -> Iterator[str]:

@@ -40,4 +40,5 @@ def secret_places() -> list[Path]:
     ]
     places += [Path(value) for name, value in os.environ.items() if name in _NAMED_BY or is_secret_name(name)]
     found = {place.resolve() for place in places if place.is_absolute() and os.path.exists(place)}
+    found.discard(Path(os.devnull))  # The usual way to say that there is no such file.
     return sorted(place for place in found if not home.resolve().is_relative_to(place))

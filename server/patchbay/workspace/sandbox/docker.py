@@ -11,7 +11,7 @@ from patchbay.workspace.base import Launch
 from patchbay.workspace.sandbox.base import View, failure_of
 
 # The machine's other variables describe the machine, not the image.
-_PASSED_ON = ("LANG", "TZ", "CI", "PYTHONDONTWRITEBYTECODE", "PYTHONPATH", "PATCHBAY_REAL_PROJECT", "PATCHBAY_COPY")
+_PASSED_ON = ("LANG", "TZ", "CI", "PYTHONDONTWRITEBYTECODE")
 # A container outlives a killed client. The client passes SIGTERM on, and this shell obeys even if the command does not.
 _OBEDIENT = 'trap "exit 143" TERM; exec 3<&0; "$@" <&3 3<&- & wait $!'
 

@@ -12,8 +12,9 @@ def in_copy(path: str) -> str:
     real = os.path.realpath(path) if os.path.isabs(path) else ""
     inside = (real + os.sep).startswith(project + os.sep) and not (real + os.sep).startswith(copy + os.sep)
     twin = copy + real[len(project) :]
-    # An installed package that the copy lacks, such as an ignored build, stays where it is.
-    return twin if inside and (os.path.exists(twin) or os.path.exists(twin + ".py")) else path
+    # What the copy only links to, or lacks (such as an ignored build), stays where it is.
+    copied = inside and os.path.realpath(twin) != real and (os.path.exists(twin) or os.path.exists(twin + ".py"))
+    return twin if copied else path
 
 
 def redirect() -> None:

@@ -1,0 +1,114 @@
+"""A check has the project's dependencies at hand, and really tests the copy's code."""
+
+import sysconfig
+import venv
+
+import pytest
+
+from patchbay.errors import PatchbayError
+from patchbay.records import FileState
+from patchbay.settings.model import VerifySettings
+from support.copies import agent, changed, confined, contents, copy_of, need
+
+# What setuptools writes for an editable install that one folder on the path cannot express.
+FINDER = """
+import importlib.util, sys
+MAPPING = {{"app": {source!r} + "/app"}}
+class Finder:
+    def find_spec(name, path=None, target=None):
+        if name in MAPPING:
+            return importlib.util.spec_from_file_location(name, MAPPING[name] + "/__init__.py")
+sys.meta_path.append(Finder)
+"""
+EDITABLE_INSTALLS = {
+    "path": {"__editable__.app.pth": "{source}\n"},
+    "finder": {"__editable__.app.pth": "import __editable___app_finder\n", "__editable___app_finder.py": FINDER},
+}
+
+
+@pytest.mark.parametrize("kind", EDITABLE_INSTALLS)
+def test_python_with_an_editable_install(project, sandbox, kind):
+    project.commit({"src/app/__init__.py": "VALUE = 'project'\n"})
+    venv.create(project.root / ".venv", symlinks=True)
+    packages = sysconfig.get_path("purelib", "venv", {"base": ".venv"})
+    files = {name: text.format(source=f"{project.root}/src") for name, text in EDITABLE_INSTALLS[kind].items()}
+    project.write({f"{packages}/{name}": text for name, text in (files | {"library.py": "VALUE = 'library'"}).items()})
+    script = "import app, library; print(app.VALUE, library.VALUE)"
+    project.write({".venv/bin/check": f"#!{project.root}/.venv/bin/python\n{script}\n"})
+    (project.root / ".venv/bin/check").chmod(0o755)
+    with copy_of(project, sandbox=sandbox) as copy:
+        copy.write("src/app/__init__.py", FileState(b"VALUE = 'copy'\n"))
+        with copy.scratch_writes():
+            for command in (["python", "-c", script], [".venv/bin/check"], [f"{project.root}/.venv/bin/check"]):
+                assert confined(copy, command).stdout == "copy library\n"
+        assert agent(copy, "git status -s") == " M src/app/__init__.py\n"
+        assert (list(changed(copy)), copy.warnings) == (["src/app/__init__.py"], [])
+
+
+def test_the_environments_own_sitecustomize_still_runs(project, home, monkeypatch):
+    (home / "sitecustomize.py").write_text("print('theirs')")
+    monkeypatch.setenv("PYTHONPATH", str(home))
+    venv.create(project.root / "env", symlinks=True)
+    project.write({"env/.gitignore": "*"})
+    with copy_of(project) as copy:
+        assert confined(copy, "env/bin/python -c pass").stdout == "theirs\n"
+        with pytest.raises(PatchbayError, match="`exclude`"):
+            copy.read("env/pyvenv.cfg")
+
+
+def test_node_with_workspaces(project, sandbox, monkeypatch):
+    need("node", monkeypatch)
+    test = "console.log(require('@own/lib'), require('library'), require('nested'))"
+    project.commit({"packages/lib/index.js": "module.exports = 'project'", "packages/app/test.js": test})
+    project.write(
+        {
+            "node_modules/library/index.js": "module.exports = 'library'",
+            "node_modules/library/cli.js": "#!/usr/bin/env node\nrequire(process.cwd() + '/packages/app/test.js')",
+            "packages/app/node_modules/nested/index.js": "module.exports = 'nested'",
+        }
+    )
+    modules = project.root / "node_modules"
+    (modules / "library/cli.js").chmod(0o755)
+    for name, target in {"@own/lib": "../../packages/lib", ".bin/runner": "../library/cli.js"}.items():
+        (modules / name).parent.mkdir()
+        (modules / name).symlink_to(target)
+    before = contents(project.root)
+    with copy_of(project, sandbox=sandbox) as copy:
+        copy.write("packages/lib/index.js", FileState(b"module.exports = 'copy'"))
+        with copy.scratch_writes():
+            assert confined(copy, "node packages/app/test.js && runner").stdout == "copy library nested\n" * 2
+        assert list(changed(copy)) == ["packages/lib/index.js"]
+    assert contents(project.root) == before
+
+
+def test_in_the_sandbox_nothing_writes_to_the_real_dependencies(project, bubblewrap):
+    project.write({"node_modules/a/index.js": "1"})
+    with copy_of(project, sandbox=bubblewrap) as copy:
+        assert "Read-only" in agent(copy, "! touch node_modules/a/new")
+        assert "Read-only" in confined(copy, "touch node_modules/a/new").stdout
+        with copy.scratch_writes():
+            setup = confined(copy, "printf 2 > node_modules/a/index.js")
+            # Where overlay mounts are not to be had, the folder stays read-only.
+            assert confined(copy, "cat node_modules/a/index.js").stdout == ("1" if setup.status else "2")
+        assert confined(copy, "cat node_modules/a/index.js").stdout == "1"
+    assert contents(project.root) == {"node_modules/a/index.js": b"1"}
+
+
+def test_a_program_in_an_ignored_folder_starts(project, sandbox):
+    project.commit({".gitignore": ".tools/\n.checks/\n"})
+    for name in (".tools/bin/agent", ".checks/check"):
+        project.write({name: "#!/bin/sh\necho started\n"})
+        (project.root / name).chmod(0o755)
+    verify = VerifySettings(command="true && .checks/check")
+    for command in ([f"{project.root}/.tools/bin/agent"], ".tools/bin/agent --flag"):
+        with copy_of(project, sandbox=sandbox, verify=verify) as copy:
+            assert agent(copy, command) == confined(copy, verify.command).stdout == "started\n"
+            assert (copy.changes(), agent(copy, "git status -s")) == ([], "")
+
+
+def test_an_environment_that_is_a_link_to_elsewhere(project, home, sandbox):
+    venv.create(home / "environment", symlinks=True)
+    (project.root / ".venv").symlink_to(home / "environment")
+    with copy_of(project, sandbox=sandbox) as copy:
+        assert confined(copy, ".venv/bin/python -c 'print(1)'").stdout == "1\n"
+        assert (copy.changes(), copy.warnings) == ([], [])
