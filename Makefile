@@ -1,0 +1,40 @@
+# Each target does its own set-up, into .venv and .cache.
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: demo test lint lint-client test-agents test-editors vsix bench
+
+demo: $(READY)
+	@$(BIN)/patchbay demo
+
+test: $(READY)
+	$(BIN)/python -m pytest -q -n auto
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+lint-client:
+	cd client-vscode && npm ci --no-audit --no-fund && npm run lint
+
+test-agents: $(READY)
+	tests/agents/run
+
+test-editors: $(READY)
+	tests/editors/terminal/run
+	tests/editors/vscode/run
+
+vsix: $(READY)
+	client-vscode/build-vsix
+
+bench: $(READY)
+	bench/run
+
+$(READY): pyproject.toml
+	@echo "Setting up .venv"
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable '.[dev,cluster]'
+	touch $@

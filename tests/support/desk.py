@@ -1,0 +1,109 @@
+"""The run path in this process, with an editor in memory and a backend that is a function: quick, and all real git."""
+
+import itertools
+import time
+from dataclasses import replace
+
+from patchbay.landing.editor import Buffer, Editor, Receipt
+from patchbay.landing.finish import FinishOptions
+from patchbay.records import FileState
+from patchbay.runs import review
+from patchbay.runs.host import Host
+from patchbay.runs.request import Request
+from patchbay.runs.runner import Runner
+from patchbay.runs.session import file_saved, finish_session
+from patchbay.settings.resolve import resolve_settings
+
+
+class MemoryEditor(Editor):
+    def __init__(self):
+        self.open = {}
+        self._versions = itertools.count(1)
+
+    def buffers(self):
+        return dict(self.open)
+
+    def set(self, path, text, edited=True):
+        self.open[path] = Buffer(text, next(self._versions), edited, time.time())
+
+    def edit(self, label, edits):
+        for edit in edits:
+            assert self.open[edit.path] == edit.buffer
+            self.set(edit.path, edit.text)
+        return [Receipt((edit.buffer.text, edit.text)) for edit in edits]
+
+
+class Desk:
+    """Keywords are settings."""
+
+    def __init__(self, root, **settings):
+        self.root, self.editor, self.settings = root, MemoryEditor(), {"review": "apply", **settings}
+        self.host = Host(self.editor, settings=lambda root: resolve_settings(root, [self.settings]))
+        self.runner = Runner(self.host)
+
+    def open(self, name, encoding="utf-8-sig"):
+        if self.root / name not in self.editor.open:
+            self.editor.set(self.root / name, (self.root / name).read_bytes().decode(encoding, "replace"), False)
+
+    def text(self, name):
+        return self.editor.open[self.root / name].text
+
+    def type(self, name, old, new):
+        self.open(name)
+        assert old in self.text(name)
+        self.editor.set(self.root / name, self.text(name).replace(old, new, 1))
+
+    def save_all(self):
+        for path, buffer in self.editor.buffers().items():
+            if buffer.edited:
+                path.write_bytes(buffer.text.encode())
+                self.editor.set(path, buffer.text, edited=False)
+                file_saved(self.host, self.root, path.relative_to(self.root).as_posix())
+
+    def change(self, files, prompt="Change it", **request):
+        """A run that changes files. A value is new content, None to delete, (old, new) to replace, or a function."""
+
+        def work(run):
+            with run.copy() as copy:
+                for name, value in files.items():
+                    copy.write(name, _changed(copy.read(name), value))
+                return copy.changes()
+
+        return self.run(prompt, work, **request)
+
+    def run(self, prompt="Change it", *work, **request):
+        """A run of the configured backend."""
+        run = self.runner.start(Request(self.root, prompt, **request), *work)
+        run.done.wait()
+        return run.record
+
+    def get(self, record):
+        return self.host.store.get(record.id)
+
+    def accept(self, record, *hunks, force=False):
+        return review.accept(self.host, record.id, hunks or None, force)
+
+    def undo(self, record):
+        return review.undo(self.host, record.id)
+
+    def redo(self, record):
+        return review.redo(self.host, record.id)
+
+    def finish(self, **options):
+        return finish_session(self.host, self.root, FinishOptions(**options))
+
+
+def _changed(state, value):
+    if value is None or isinstance(value, FileState):
+        return value
+    if isinstance(value, tuple):
+        old, new = map(_bytes, value)
+        assert old in state.data
+        value = state.data.replace(old, new, 1)
+    elif callable(value):
+        value = value(state.data)
+    return replace(state or FileState(b""), data=_bytes(value))
+
+
+def _bytes(value):
+    return value.encode() if isinstance(value, str) else value
