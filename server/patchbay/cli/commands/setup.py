@@ -30,7 +30,7 @@ def run(args: argparse.Namespace) -> int:
 def _serve_command() -> list[str]:
     """This very installation, by its full path: an editor started from a desktop has another PATH."""
     called = Path(sys.argv[0])
-    if called.stem == "patchbay" and (script := shutil.which(called.absolute())):
+    if called.stem == "patchbay" and (script := shutil.which(str(called.absolute()))):
         return [script, "serve"]
     return [sys.executable, "-P", "-m", "patchbay", "serve"]  # -P: import nothing from the user's project.
 
