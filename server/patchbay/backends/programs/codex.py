@@ -44,7 +44,7 @@ class Codex(Program):
             note = "Found credentials for api_key and oauth: api_key pays. Set auth_mode to choose."
             return Readiness(True, auth="api_key", note=note if both else None)
         own_provider = re.search(r"(?m)^\s*model_provider\s*=", read_text(home / "config.toml"))
-        if mode == "auto" and (own_provider or self._base_url(env) or self.option("profile")):
+        if mode == "auto" and (own_provider or self.option("base_url") or self.option("profile")):
             return Readiness(True)
         status = self.probe({name: value for name, value in env.items() if name not in _KEYS}, "login", "status")
         stored: Literal["api_key", "oauth"] = "api_key" if "API key" in status.stdout + status.stderr else "oauth"
@@ -80,15 +80,12 @@ class Codex(Program):
                 call.say(f"{text}\n")
             case {"type": "turn.completed"}:
                 self._complete(call, event.get("usage") or {})
-            case {"type": "error", "message": str(message)} if _status(message) == 401:
-                raise PatchbayError(self._explain(call, message))  # It would only try again.
             case {"type": "error", "message": str(message)}:
+                if _status(message) == 401 and call.metadata["auth"] != "oauth":  # A login may yet be refreshed.
+                    raise PatchbayError(self._explain(call, message))
                 call.act(message)
             case {"type": "turn.failed", "error": {"message": str(message)}}:
                 call.error = self._explain(call, message)
-
-    def _base_url(self, env: Mapping[str, str]) -> str | None:
-        return self.option("base_url") or env.get("OPENAI_BASE_URL") or None
 
     def _provider(self, call: Call) -> list[str]:
         key = next(filter(None, map(call.env.get, _KEYS)), None)
@@ -96,7 +93,8 @@ class Codex(Program):
             call.env = {name: value for name, value in call.env.items() if name not in _KEYS}
         elif key:
             call.env["CODEX_API_KEY"] = key  # The only one that `codex exec` reads.
-        if not (url := self._base_url(call.env)):
+        # The variable goes with the key beside it. A login is never sent there.
+        if not (url := self.option("base_url") or ("CODEX_API_KEY" in call.env and call.env.get("OPENAI_BASE_URL"))):
             return []
         auth = ', env_key="CODEX_API_KEY"' if "CODEX_API_KEY" in call.env else ""
         auth = auth or (", requires_openai_auth=true" if call.metadata["auth"] else "")
@@ -123,6 +121,7 @@ class Codex(Program):
         return cost_of(call.model, usage, self.context.prices)
 
     def _explain(self, call: Call, message: str) -> str:
+        message = re.sub(r"^Reconnecting\S* \d+/\d+ \((.*)\)$", r"\1", message)
         return explain("Codex", "" if call.metadata["auth"] == "oauth" else "openai/", message, _status(message))
 
 

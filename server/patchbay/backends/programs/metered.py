@@ -15,6 +15,7 @@ from patchbay.backends.programs.base import json_object
 from patchbay.backends.programs.call import Call
 from patchbay.backends.programs.program import Program
 from patchbay.backends.programs.providers import explain, key_readiness
+from patchbay.errors import PatchbayError
 from patchbay.records import Usage
 from patchbay.settings.model import Count
 
@@ -95,6 +96,8 @@ class MeteredProgram(Program):
                 call.use(name, json_object(arguments))
         elif kind == "failure":
             call.state["failure"] = explain(self.name, call.model, event["message"], event.get("status"))
+            if event.get("status") == 401 and not call.steps:
+                raise PatchbayError(call.state["failure"])  # Some would try the same key for minutes.
             call.act(call.state["failure"])
         elif kind == "limit":
             call.error = f"{self.name} reached its limit of turns. Raise backends.{self.name}.max_turns."

@@ -51,7 +51,7 @@ def key_readiness(name: str, model: str, options: Mapping[str, Any], env: Mappin
 
 def explain(name: str, model: str, message: str, status: object = None) -> str:
     """A model service's error, with the next step where there is a plain one."""
-    text = f"{name} failed{f' ({status})' if status else ''}: {message.strip()[:1500]}"
+    text = f"{name} failed{f' ({status})' if status else ''}: {message.strip()[:1500].removesuffix('.')}."
     if status in (401, 403):
         return f"{text} Check {KEYS.get(provider_of(model), ['its credentials'])[0]}."
     return text

@@ -76,6 +76,8 @@ class SweAgent(MeteredProgram):
         # When root is the user, the program, its Python and the copy itself may lie below /root.
         if os.access(_HOME, os.R_OK):
             call.mounts |= {each: each for each in _HOME.iterdir() if each.is_dir() and each.name != "tools"}
+        if call.folder.is_relative_to(_HOME):
+            call.mounts[call.folder] = self.files.folder()  # Those mounts have uncovered the real project.
         # Its tools install packages as they start. Those must not go into the user's Python.
         call.env["PIP_TARGET"] = packages = str(home / "packages")
         call.env["PYTHONPATH"] = os.pathsep.join(filter(None, [call.env.get("PYTHONPATH"), packages]))

@@ -94,9 +94,10 @@ def main() -> None:
     try:
         driver.run()
     except Exception as error:
-        cause = error.__cause__ or error
-        status = 401 if "Authentication" in type(cause).__name__ else getattr(cause, "status_code", None)
-        driver.report("failure", message=f"{type(cause).__name__}: {cause}", status=status)
+        cause: BaseException = error
+        while cause.__cause__ and not hasattr(cause, "status_code"):
+            cause = cause.__cause__
+        driver.report("failure", message=f"{type(cause).__name__}: {cause}", status=getattr(cause, "status_code", None))
         raise
 
 

@@ -1,0 +1,24 @@
+"""List the backends, with what each one lacks."""
+
+import argparse
+
+from patchbay.backends.factory import describe_backends
+from patchbay.cli.context import settings_here
+from patchbay.cli.output import add_json_option, print_json, print_table
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    add_json_option(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    backends = describe_backends(settings_here().settings)
+    if args.json:
+        print_json(backends)
+        return 0
+    rows = [
+        [each["name"], "yes" if each["available"] else "no", each["description"], each["reason"] or ""]
+        for each in backends
+    ]
+    print_table(["backend", "ready", "what it is", "what it lacks"], rows)
+    return 0

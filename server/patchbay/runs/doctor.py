@@ -1,0 +1,149 @@
+"""What is ready, who would pay and what to do next, found without spending anything."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from patchbay import __version__
+from patchbay.backends.factory import choose_backend, create_isolated, describe_backends
+from patchbay.errors import PatchbayError
+from patchbay.git.command import git_program
+from patchbay.git.repository import find_root
+from patchbay.settings.folders import config_folder
+from patchbay.settings.model import CommandLine, Settings
+from patchbay.settings.resolve import Resolved
+from patchbay.workspace.sandbox import Bubblewrap, choose_sandbox
+
+_PAYERS = {"api_key": "an API key", "bedrock": "AWS Bedrock", "oauth": "a subscription login"}
+# A file, what it must hold, and the check that this suggests. The project's own choice comes before a guess.
+_CHECKS = (
+    ("Makefile", r"(?m)^test\s*:(?!=)", "make test"),
+    ("package.json", r'"test"\s*:\s*"(?!echo )', "npm test"),
+    ("Cargo.toml", "", "cargo test --offline"),
+    ("go.mod", "", "go test ./..."),
+    ("pom.xml", "", "mvn --offline test"),
+    ("gradlew", "", "./gradlew --offline test"),
+    ("mix.exs", "", "mix test"),
+    *((name, "pytest", "pytest -q") for name in ("pyproject.toml", "pytest.ini", "setup.cfg", "tox.ini")),
+    *((name, "", "pytest -q") for name in ("conftest.py", "test_*.py", "tests/test_*.py")),
+)
+
+
+@dataclass
+class Report:
+    project: str
+    trusted: bool
+    git: bool
+    verify_command: CommandLine | None
+    backends: list[dict[str, Any]]
+    warnings: list[str]
+    version: str = __version__
+    ready: bool = False
+    backend: str | None = None
+    model: str | None = None
+    auth: str | None = None
+    reason: str | None = None
+    sandbox: str | None = None
+    suggested_verify_command: str | None = None
+    next_steps: list[str] = field(default_factory=list)
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def to_markdown(self) -> str:
+        command = self.verify_command
+        check = command if isinstance(command, str) else " ".join(command or ())
+        facts = {
+            "Project": f"{_plain(self.project)} ({'trusted' if self.trusted else 'not trusted'})",
+            "Backend": _plain(f"{self.backend or 'none'}{f' with {self.model}' if self.model else ''}")
+            + (", ready" if self.ready else ", not ready"),
+            "Who pays": _PAYERS.get(self.auth or "", "not known" if self.ready else "nobody yet"),
+            "Sandbox": self.sandbox or "none",
+            "Check": _plain(check) or "none",
+        }
+        rows = [
+            f"| {_plain(row['name'])} | {'yes' if row['available'] else 'no'} | "
+            f"{_plain(row['reason'] or _PAYERS.get(row['auth'], ''))} |"
+            for row in self.backends
+        ]
+        sections = {
+            f"# Patchbay {self.version}": [f"- **{name}:** {fact}" for name, fact in facts.items()],
+            "## Next steps": [f"{number}. {_plain(step)}" for number, step in enumerate(self.next_steps, 1)],
+            "## Warnings": [f"- {_plain(warning)}" for warning in self.warnings],
+            "## Backends": ["| backend | ready | who pays, or what it lacks |", "|---|---|---|", *rows],
+        }
+        return "\n".join("\n".join([title, "", *lines, ""]) for title, lines in sections.items() if lines)
+
+
+def diagnose(root: Path, resolved: Resolved) -> Report:
+    settings = resolved.settings
+    report = Report(
+        project=str(root),
+        trusted=resolved.trusted,
+        git=git_program() is not None and find_root(root) is not None,
+        verify_command=settings.verify.command,
+        backends=describe_backends(settings),
+        warnings=list(resolved.warnings),
+    )
+    _examine_backend(report, settings)
+    _examine_sandbox(report, settings)
+    if not report.git:
+        step = "Run `git init`" if git_program() else "Install git"
+        report.next_steps.append(f"{step}, so that each change is also a commit.")
+    if not settings.verify.command and (command := suggest_check(root)):
+        report.suggested_verify_command = command
+        trust = "" if resolved.trusted else ", then run `patchbay trust`"
+        report.next_steps.append(
+            f'To have each change tested, put `verify.command = "{command}"` in .patchbay.toml{trust}.'
+        )
+    if report.ready:
+        report.next_steps.append('Try `patchbay edit FILE -m "what to change"`, or `patchbay setup EDITOR`.')
+    return report
+
+
+def suggest_check(root: Path) -> str | None:
+    """A command that would run the project's tests, judged by its files. Nothing is run."""
+    for pattern, content, command in _CHECKS:
+        for path in root.glob(pattern):
+            try:
+                if path.is_file() and re.search(content, path.read_text(encoding="utf-8", errors="replace")):
+                    return command
+            except OSError:
+                continue
+    return None
+
+
+def _examine_backend(report: Report, settings: Settings) -> None:
+    try:
+        config = choose_backend(settings)
+        readiness = create_isolated(config).readiness()
+    except PatchbayError as error:
+        report.reason = str(error).partition("\n")[0]  # The table has each backend's own reason.
+    else:
+        report.backend, report.model = config.agent_type, config.model or None
+        report.ready, report.auth, report.reason = readiness.available, readiness.auth, readiness.reason
+        report.warnings += filter(None, [readiness.note])
+    if not report.ready:
+        report.next_steps.append(f"{report.reason} Your settings are in {config_folder() / 'config.toml'}.")
+
+
+def _examine_sandbox(report: Report, settings: Settings) -> None:
+    try:
+        sandbox = choose_sandbox(settings)
+    except PatchbayError as error:
+        report.ready = False
+        report.next_steps.append(str(error))
+        return
+    report.sandbox = sandbox.name if sandbox else None
+    if sandbox is None and settings.sandbox == "auto":
+        report.warnings.append(f"There is no sandbox, so models get no shell: {Bubblewrap().obstacle()}.")
+
+
+def _plain(text: str) -> str:
+    """One line that is safe in a table: outside `code`, nothing in it is a link, a picture or HTML."""
+    parts = re.split(r"(`[^`]+`)", " ".join(text.split()))
+    escaped = (part if index % 2 else re.sub(r"[\\`<\[*]", r"\\\g<0>", part) for index, part in enumerate(parts))
+    return "".join(escaped).replace("|", r"\|")

@@ -1,0 +1,83 @@
+"""What the real programs cannot easily be made to do: readiness, and output that is missing or odd."""
+
+import pytest
+
+from patchbay import CodingAgentFactory
+from patchbay.backends.context import RunContext
+from patchbay.backends.programs import swe_agent
+from patchbay.settings.model import Settings
+from patchbay.workspace.copy import Copy
+from patchbay.workspace.sandbox import choose_sandbox
+from support.project import Project
+
+KEYS = {"ANTHROPIC_API_KEY": "dummy", "OPENAI_API_KEY": "dummy"}
+PROGRAMS = ["claude_code", "aider", "opencode", "codex", "openhands", "mini_swe_agent", "acp"]
+
+
+def backend(name, **options):
+    return CodingAgentFactory.create(CodingAgentFactory.build_config(name, **options))
+
+
+def stand_in(folder, script):
+    (folder / "program").write_text(f"#!/bin/sh\n{script}\n")
+    (folder / "program").chmod(0o755)
+    return str(folder / "program")
+
+
+@pytest.mark.parametrize("name", [*PROGRAMS, "swe_agent"])
+def test_a_missing_program_says_how_to_get_it(name, tmp_path):
+    result = backend(name, cli_path=str(tmp_path)).generate_code("x")
+    assert not result.success and f"backends.{name}.cli_path" in result.error and "nstall" in result.error
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_exit_status_zero_proves_nothing(name, project, tmp_path):
+    program = stand_in(tmp_path, """echo '[1]'; echo '{"type": 5}'; echo out of order >&2""")
+    result = backend(name, cli_path=program, model="openai/m", env=KEYS, workspace=project.root).generate_code("x")
+    assert (result.success, result.cost) == (False, None) and "out of order" in result.error
+
+
+@pytest.mark.parametrize(("name", "options", "auth", "hint"), [
+    ("aider", {}, None, "ANTHROPIC_API_KEY"),
+    ("aider", {"model": "gpt-4o", "env": {"ANTHROPIC_API_KEY": "dummy"}}, None, "OPENAI_API_KEY"),
+    ("aider", {"model": "sonnet", "env": KEYS}, "api_key", None),
+    ("aider", {"model": "sonnet", "env": KEYS, "auth_mode": "bedrock"}, None, "auth_mode"),
+    ("aider", {"model": "gpt-4o", "env": KEYS, "auth_mode": "oauth"}, "api_key", None),
+    ("aider", {"model": "bedrock/anthropic.claude"}, "bedrock", None),
+    ("aider", {"model": "ollama/qwen"}, None, None),
+    ("aider", {"model": "openai/qwen", "base_url": "http://127.0.0.1:1"}, None, None),
+    ("mini_swe_agent", {"env": KEYS}, None, "needs a model"),
+    ("opencode", {}, None, "no credentials"),
+    ("codex", {}, None, "codex login"),
+    ("codex", {"env": KEYS, "auth_mode": "oauth"}, None, "codex login"),
+    ("claude_code", {"env": {"CLAUDE_CODE_OAUTH_TOKEN": "dummy"}, "bare": True}, None, "bare"),
+])  # fmt: skip
+def test_readiness(name, options, auth, hint):
+    readiness = backend(name, cli_path="false", **options).readiness()
+    assert (readiness.available, readiness.auth) == (hint is None, auth)
+    assert hint is None or hint in readiness.reason
+
+
+def test_a_missing_agent_config_is_named(project):
+    agent = backend("mini_swe_agent", cli_path="true", agent_config="absent.yaml", workspace=project.root)
+    assert "agent_config names absent.yaml" in agent.generate_code("x").error
+
+
+def test_swe_agent_refuses_to_run_without_a_sandbox(project):
+    agent = backend("swe_agent", cli_path="true", model="openai/m", env=KEYS, workspace=project.root)
+    assert "bubblewrap" in agent.generate_code("x").error
+
+
+@pytest.mark.skipif(choose_sandbox(Settings()) is None, reason="needs bubblewrap")
+def test_swe_agent_reaches_neither_the_real_home_nor_a_project_inside_it(tmp_path, monkeypatch):
+    home = tmp_path / "root"
+    monkeypatch.setattr(swe_agent, "_HOME", home)
+    project = Project(home / "project")
+    project.commit({"a.py": "1"})
+    program = stand_in(tmp_path, f"echo 2 > {project.root}/a.py; touch {home}/model.patch")
+    agent = backend("swe_agent", cli_path=program, model="openai/m", env=KEYS)
+    with Copy(project.root, Settings()) as copy:
+        agent.attach(copy, RunContext())
+        agent.generate_code("x")
+        assert [change.path for change in copy.changes()] == ["a.py"]
+    assert (project.read("a.py"), list(home.iterdir())) == (b"1", [project.root])
