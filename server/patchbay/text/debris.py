@@ -6,7 +6,7 @@ from collections import Counter
 from patchbay.text.embedded import FENCE, is_prose, quoted_lines
 
 _TAG = r"(?:think|thinking|thought|reasoning|reflection|scratchpad)"
-_REASONING = re.compile(rf"(?is)^[ \t]*<({_TAG})>.*?(?:</\1>\s*|\Z)", re.MULTILINE)
+_REASONING = re.compile(rf"(?is)\s*(?:<({_TAG})>.*?(?:</\1>\s*|\Z))+")
 # Some servers put the opening tag in the prompt, so that the reply holds only the closing one.
 _UNOPENED = re.compile(rf"(?im)</{_TAG}>[ \t]*$")
 _TAG_LINE = re.compile(rf"^</?{_TAG}>|</{_TAG}>$|^</?tool_call>$|^<\|\w+\|>", re.IGNORECASE)
@@ -16,8 +16,8 @@ _NUMBERED = re.compile(r"\s*\d+ \|( |$)")
 
 def without_reasoning(reply: str) -> str:
     """The reply without what the model thought aloud before it."""
-    if reply.lstrip().startswith("<") and (thought := _REASONING.match(reply.lstrip())):
-        return without_reasoning(reply.lstrip()[thought.end() :])
+    if thoughts := _REASONING.match(reply):
+        return reply[thoughts.end() :]
     closing = _UNOPENED.search(reply)
     if closing and closing[0].strip().replace("/", "") not in reply[: closing.start()]:
         return reply[closing.end() :].lstrip("\n")
@@ -46,7 +46,8 @@ def find_debris(before: str, after: str, path: str) -> tuple[str, str] | None:
 def _kind(line: str, path: str, before: str) -> str | None:
     if line.startswith("```") and FENCE.fullmatch(line) and not is_prose(path):
         return "a code fence"
-    if (tag := _TAG_LINE.search(line)) and tag[0].replace("/", "") not in before:
+    tag = None if line.startswith(("#", "//", "*", "--")) else _TAG_LINE.search(line)
+    if tag and tag[0].replace("/", "") not in before:
         return "a reasoning or chat tag"
     return "an edit marker" if _MARKER.fullmatch(line) else None
 

@@ -18,7 +18,7 @@ class _Sign(Enum):
     PLAIN = auto()  # It can mean nothing else.
     LIKELY = auto()  # It opens with dots, or names the code around it.
     FAINT = auto()  # An honest comment could read so.
-    DOTS = auto()  # A bare `...`, which is code in some languages.
+    DOTS = auto()  # It may be code, as `...` is in some languages.
 
 
 _DOTS = r"(?:\.{3,}|…+|⋯|⋮|\. \. \.)"
@@ -43,7 +43,7 @@ _VAGUE = r"(?:same|ditto|etc|and so on|truncated|skipped|abbreviated|abridged|co
 _LINKS = r"(?:(?:is|are|was|were|stays?|remains?|kept|left|exactly|same|the|all|here|below|above|follows?|needed)\b ?)*"
 _SUBJECT = (
     rf"(?:(?:and|keep|leave|insert|paste|all|of|the|your|many|\d+) )*{_POINTER}"
-    rf"(?: (?:\w+ ){{0,4}}?{_THING}(?: (?:and|of|in|from) (?:\w+ ){{0,2}}?\w+)?)?"
+    rf"(?: (?:of )?(?:(?!of )\w+ ){{0,3}}?{_THING}(?: (?:and|of|in|from) (?:\w+ ){{0,2}}?\w+)?)?"
 )
 _NAMES_THE_REST = re.compile(rf"{_SUBJECT} ?{_LINKS}")
 _SAYS_THE_REST_STAYS = re.compile(
@@ -63,8 +63,9 @@ _LINE_COMMENT = re.compile(rf"(?:{_MARKER}|(?:[*'\"!]|::|\.\.|(?i:rem|dnl))(?=\s
 _LATE_COMMENT = re.compile(
     r"""(?P<code>(?:"[^"]*"|'[^']*'|[^"'])+?)(?:(?<=\s)(?:#|//|--)|/\*|<!--)(?P<said>.*?)(?:(?:\*/|-->).*)?"""
 )
-_BRACKETED = re.compile(r"[-*>_\s]*[\[(<{*_]+(?P<said>[^][()<>{}=]*?)[\])>}*_]+[,;]?")
+_BRACKETED = re.compile(r"(?:[-*>] )?[\[(<{*_]{1,4}(?P<said>[^][()<>{}=]*?)[\])>}*_]{1,4}[,;]?")
 _HOLLOW = re.compile(rf"(?:{_DOTS}|\bpass|[{{:])$")
+_EMPTIED = re.compile(rf"(?:= ?\[ ?{_DOTS} ?\]|\{{ ?{_DOTS} ?\}})[,;)]*$")
 _EDGE_DOTS = re.compile(rf"^[\s(\[<]*{_DOTS}|{_DOTS}[\s)\]>]*$")
 _LEADING_DOTS = re.compile(rf"[\s(\[<\"]*{_DOTS}")
 _SPREAD = re.compile(r"\.\.\.[\w$(\[{](?![\w']* \w+(?: \w+|$))")
@@ -74,7 +75,7 @@ _LONGEST = 200
 
 def find_elision(before: str, after: str, path: str) -> str | None:
     """The first line that is new in `after` and stands for text left out. Both have LF line ends."""
-    old, lines = before.split("\n"), after.split("\n")
+    old, lines = _lines(before, path), _lines(after, path)
     prose = is_prose(path)
     added = Counter(map(str.strip, lines)) - Counter(map(str.strip, old))
     signs = {line: sign for line in added if line and (sign := _sign(line, prose))}
@@ -95,6 +96,11 @@ def find_elision(before: str, after: str, path: str) -> str | None:
     return None
 
 
+def _lines(text: str, path: str) -> list[str]:
+    """A stub's dots are judged alike on the line of its `def` and below it."""
+    return (text.replace(": ...\n", ":\n...\n") if path.endswith(".py") else text).split("\n")
+
+
 def _stands_in(sign: _Sign, lines: Sequence[str], index: int, edit: Edit, lost: int, path: str) -> bool:
     """Whether a doubtful line takes the place of the `lost` lines of its edit."""
     if sign is _Sign.FAINT:  # An honest comment comes with the new code that it describes.
@@ -102,7 +108,7 @@ def _stands_in(sign: _Sign, lines: Sequence[str], index: int, edit: Edit, lost: 
     if sign is not _Sign.DOTS:
         return True
     above = lines[index - 1] if index else ""
-    if path.endswith((".py", ".pyi")) and above.endswith((":", '"""')):
+    if path.endswith((".py", ".pyi")) and lines[index] == "..." and above.endswith((":", '"""')):
         is_declared = path.endswith(".pyi") or any(map(_STUB.search, lines[max(index - 12, 0) : index]))
         return lost > 2 and index == edit.b1 and not is_declared
     return lost > 1
@@ -129,7 +135,9 @@ def _sign(line: str, prose: bool) -> _Sign | None:
         sign = _judge(late["said"].strip())
         if _HOLLOW.search(late["code"].strip()):
             return sign and (sign if sign is _Sign.PLAIN else _Sign.LIKELY)
-        return sign if sign is _Sign.PLAIN and _EDGE_DOTS.search(late["said"]) else None
+        return (sign if _EDGE_DOTS.search(late["said"]) else _Sign.DOTS) if sign is _Sign.PLAIN else None
+    if not prose and _EMPTIED.search(line):
+        return _Sign.DOTS
     return _bare_sign(line if said is None else said, prose)
 
 
@@ -141,7 +149,7 @@ def _bare_sign(line: str, prose: bool) -> _Sign | None:
     if _LEADING_DOTS.match(said) and not _SPREAD.match(said):
         sign = _judge(said)
         if not words:
-            return _Sign.DOTS
+            return _Sign.DOTS if bracketed or line[0] == '"' else None
         return sign if prose or sign is _Sign.PLAIN or _SAYS_SAME.search(words) or said.endswith("...") else None
     if not re.search(r"\w \w", said) or not re.fullmatch(r"[\w\s.…,'-]+", said):
         return None

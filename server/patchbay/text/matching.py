@@ -15,7 +15,8 @@ from patchbay.text.refit import refit
 
 _MOST_MATCHES = 100_000
 _SHOWN_LINES = 40
-_LIKENESS = 50  # Of 100. Less alike text is not worth showing.
+_COMPARED = 200  # Characters of a line.
+_LIKENESS, _PART_LIKENESS = 50, 70  # Of 100. Less alike text is not worth showing.
 
 
 class Span(NamedTuple):
@@ -122,10 +123,19 @@ def _stripped(text: str, span: Span) -> Span:
 
 
 def _nearest(lines: Sequence[str], old: str) -> str:
+    wanted = [line.strip()[:_COMPARED] for line in old.strip().split("\n")][:_SHOWN_LINES]
+    start = _most_alike([line.strip()[:_COMPARED] for line in lines], wanted)
+    if start is None:
+        return "Nothing like it is in the file. Read the file, and copy the text exactly."
+    first = max(start - 1, 0)
+    shown = lines[first : start + len(wanted) + 1]
+    return f"The nearest text is at lines {first + 1}-{first + len(shown)}; copy from it exactly:\n{''.join(shown)}"
+
+
+def _most_alike(keys: Sequence[str], wanted: Sequence[str]) -> int | None:
+    """The line at which something like `wanted` starts."""
     from rapidfuzz import fuzz, process
 
-    wanted = [line.strip()[:200] for line in old.strip().split("\n")][:_SHOWN_LINES]
-    keys = [line.strip()[:200] for line in lines]
     # The longest lines say most about where the text belongs.
     anchors = sorted(range(len(wanted)), key=lambda index: -len(wanted[index]))[:4]
     starts = {
@@ -133,10 +143,10 @@ def _nearest(lines: Sequence[str], old: str) -> str:
         for anchor in anchors
         for _, _, number in process.extract(wanted[anchor], keys, scorer=fuzz.ratio, limit=5)
     }
-    scores = {start: fuzz.ratio("\n".join(wanted), "\n".join(keys[start : start + len(wanted)])) for start in starts}
-    best = max(sorted(scores), key=scores.__getitem__, default=None)
-    if best is None or scores[best] < _LIKENESS:
-        return "Nothing like it is in the file. Read the file, and copy the text exactly."
-    first = max(best - 1, 0)
-    shown = lines[first : best + len(wanted) + 1]
-    return f"The nearest text is at lines {first + 1}-{first + len(shown)}; copy from it exactly:\n{''.join(shown)}"
+    windows = {start: "\n".join(keys[start : start + len(wanted)]) for start in sorted(starts)}
+    if best := process.extractOne("\n".join(wanted), windows, scorer=fuzz.ratio, score_cutoff=_LIKENESS):
+        return best[2]
+    # The quote may be only a part of a long line.
+    longer = {number: key for number, key in enumerate(keys) if len(key) >= len(wanted[anchors[0]])}
+    best = process.extractOne(wanted[anchors[0]], longer, scorer=fuzz.partial_ratio, score_cutoff=_PART_LIKENESS)
+    return max(best[2] - anchors[0], 0) if best else None

@@ -56,15 +56,15 @@ class LoopAgent(CodingAgentInterface):
         loop = ToolLoop(files, self.context, tools, self._messages)
         error = self._run(loop, model, [tool for name, tool in tools.items() if name not in TEXT_EDITS])
         cost, usage = self._totals()
-        structured = closing_json(loop.summary) or closing_json(loop.text)
-        # A summary is left out where it would bury the JSON that closes the reply.
-        output = loop.text if structured and not closing_json(loop.summary) else f"{loop.text}\n\n{loop.summary}"
+        # The summary is left out where it would repeat the text, or bury the JSON that closes it.
+        text_suffices = loop.summary in loop.text or closing_json(loop.text)
+        output = loop.text if text_suffices else f"{loop.text}\n\n{loop.summary}"
         metadata = {
             "model": model,
             "auth": readiness.auth,
             "session": self._session,
-            "summary": "" if closing_json(loop.summary) else loop.summary.partition("\n")[0],
-            "structured": structured,
+            "summary": "" if loop.summary.startswith(("{", "```")) else loop.summary.partition("\n")[0],
+            "structured": closing_json(output),
         }
         return CodingResult(
             success=error is None,

@@ -15,6 +15,7 @@ from patchbay.backends.api.remote import OPTIONS, RemoteAgent
 from patchbay.backends.api.written import written_calls
 from patchbay.backends.base import Readiness
 from patchbay.text.debris import without_reasoning
+from patchbay.tools.toolbox import WRITING
 
 if TYPE_CHECKING:
     import httpx2
@@ -66,9 +67,10 @@ class OpenAIAgent(RemoteAgent):
     def answer(self, turn: Turn) -> Reply:
         reply = super().answer(turn)
         reply.text = without_reasoning(reply.text)
-        # A model that has called tools only describes its work in text: a diff there is not to be applied again.
-        calls_tools = any(isinstance(each, Reply) and each.calls and not each.is_written for each in turn.messages)
-        if not (reply.calls or calls_tools or self._edit_format == "tools"):
+        # A model that has edited with tools only describes its work in text: a diff there is not to be applied again.
+        earlier = [each for each in turn.messages if isinstance(each, Reply) and not each.is_written]
+        has_edited = any(call.name in WRITING for each in earlier for call in each.calls)
+        if not (reply.calls or has_edited or self._edit_format == "tools"):
             reply.calls = written_calls(reply.text, turn.tools, self.context.path)
             reply.is_written = bool(reply.calls)
         return reply

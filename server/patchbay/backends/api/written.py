@@ -17,7 +17,10 @@ _SEARCH = re.compile(r"^[ \t]*<{4,9} ?SEARCH>?[ \t]*$\n?", re.MULTILINE)
 _DIVIDER = re.compile(r"^[ \t]*={7}[ \t]*\n", re.MULTILINE)
 _REPLACE = re.compile(r"^[ \t]*>{4,9} ?REPLACE[ \t]*$", re.MULTILINE)
 _TAGGED_CALL = re.compile(r"^\s*<tool_call>(.*?)(?:</tool_call>|\Z)", re.DOTALL | re.MULTILINE)
-_PATH = re.compile(r"[\w./-]*\w\.[A-Za-z]\w*|[\w.-]*/[\w./-]+")
+_PATH = re.compile(
+    r"(?<![\w./-])(?!e\.g\b|i\.e\b)(?:[\w./-]*\.[A-Za-z]\w*|[\w./-]*(?:Makefile|Dockerfile|README))(?![\w(]|\.\w)"
+)
+_LABEL = re.compile(r"(?i)^(?:#+ |// |```\w*[: ])?\**(?:(?:file(?:name)?|path):\**\s*)?")
 _NAMES_NO_FILE = "Put the file's path alone on the line above <<<<<<< SEARCH."
 
 
@@ -75,20 +78,18 @@ def _blocks(text: str, path: str | None) -> Iterator[Call]:
 
 
 def _named_file(above: str) -> str | None:
-    lines = [line.strip() for line in above.split("\n") if line.strip()]
-    while lines and FENCE.fullmatch(lines[-1]) and not _PATH.search(lines[-1]):
-        lines.pop()
-    if not lines:
-        return None
-    line = re.sub(r"(?i)^(?:#+ |// |```\w*[: ])?\**(?:(?:file(?:name)?|path):\**\s*)?", "", lines[-1]).strip("`*: ")
-    if " " not in line and not line.endswith((".", "!")):
-        return line
-    named = set(re.findall(r"`([^`]+\.[A-Za-z]\w*)`", lines[-1]) or _PATH.findall(line))
-    if len(named) > 1:
-        raise PatchbayError(_NAMES_NO_FILE)
-    # A name with spaces, or a sentence that ends with a name: if it is the latter, the model is told so.
-    is_name = re.fullmatch(r"(?![A-Z][a-z]+ )[^,:]+\.\w+", line)
-    return line if is_name else next(iter(named), None)
+    """The nearest name above a block. A wrong guess only fails, whereas no guess would send it to another file."""
+    for line in reversed(above.split("\n")):
+        bare = _LABEL.sub("", line.strip()).strip("`*: ")
+        is_word = re.fullmatch(r"[^\s`~]*[\w)]", bare) and not FENCE.fullmatch(line) and not line.endswith(":")
+        if is_word or _PATH.fullmatch(bare) or re.fullmatch(r"(?![A-Z][a-z']+ )[^,:`]+\.\w+", bare):
+            return bare
+        named = set(_PATH.findall(line))
+        if len(named) > 1:
+            raise PatchbayError(_NAMES_NO_FILE)
+        if named:
+            return named.pop()
+    return None
 
 
 def _diff(text: str) -> list[Call]:

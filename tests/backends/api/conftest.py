@@ -1,0 +1,59 @@
+"""The real SDKs, each pointed at a scripted model, working on a real project."""
+
+import pytest
+
+from patchbay import CodingAgentFactory
+from patchbay.backends.api import openai, remote
+from patchbay.backends.context import RunContext
+from patchbay.settings.model import Settings
+from patchbay.workspace.copy import Copy
+from support.model import ModelServer
+
+APIS = {
+    "claude": ("claude", {}),
+    "bedrock": ("claude", {"env": {"AWS_BEARER_TOKEN_BEDROCK": "dummy-bearer"}, "aws_region": "us-east-1"}),
+    "gemini": ("gemini", {}),
+    "openai": ("openai", {}),
+    "responses": ("openai", {"api": "responses"}),
+}
+
+
+@pytest.fixture
+def model(monkeypatch):
+    monkeypatch.setattr(openai, "_refused", set())  # A port may be used again.
+    with ModelServer() as server:
+        for name, value in server.env.items():
+            monkeypatch.setenv(name, value)
+        yield server
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    """The seconds that were to be waited between attempts."""
+    seconds = []
+    monkeypatch.setattr(remote.RemoteAgent, "_wait", lambda _, wait: seconds.append(wait))
+    return seconds
+
+
+@pytest.fixture(params=APIS)
+def api(request):
+    return request.param
+
+
+@pytest.fixture
+def start(project, model):
+    """Gives a backend that works on a copy of a project whose a.py is `n = 1`."""
+    project.write({"a.py": "n = 1\n"})
+    copies = []
+
+    def start(api="claude", context=None, **options):
+        name, own = APIS.get(api, (api, {}))
+        agent = CodingAgentFactory.create(CodingAgentFactory.build_config(name, **own | options))
+        copies.append(Copy(project.root, Settings(sandbox="none")))
+        agent.attach(copies[-1], context or RunContext())
+        agent.initialize(str(project.root))
+        return agent
+
+    yield start
+    for copy in copies:
+        copy.__exit__()

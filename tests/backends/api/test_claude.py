@@ -1,0 +1,48 @@
+"""What is Claude's own: thinking, caching, and who pays."""
+
+import pytest
+
+from support.model import Reply
+
+
+@pytest.mark.parametrize(("name", "thinks"), [
+    ("", True), ("claude-opus-4-6", True), ("claude-fable-5-2", True), ("claude-haiku-4-5", False),
+    ("claude-sonnet-4-20250514", False), ("claude-3-5-haiku-latest", False), ("claude-haiku-4-5-20251001", False),
+])  # fmt: skip
+def test_thinking_is_adaptive_where_the_model_has_it(start, model, name, thinks):
+    start(model=name).generate_code("Hello")
+    assert model.requests[0].json.get("thinking") == ({"type": "adaptive"} if thinks else None)
+
+
+def test_a_model_that_refuses_to_think_is_asked_again_without(start, model):
+    model.replies = [Reply(status=400, error="adaptive thinking is not supported on this model")]
+    assert start(model="gateway").generate_code("Hello").success
+    assert ["thinking" in request.json for request in model.requests] == [True, False]
+
+
+def test_effort_and_two_cache_marks(start, model):
+    model.replies = [Reply([("ls", {})], text=" ")] * 5
+    start(effort="low", max_tokens=99).generate_code("Hello")
+    last = model.requests[-1]
+    assert (last.json["output_config"], last.json["max_tokens"]) == ({"effort": "low"}, 99)
+    assert last.body.count("cache_control") == 2 and "cache_control" in last.json["messages"][-1]["content"][-1]
+    assert [block["type"] for block in last.json["messages"][1]["content"]] == ["tool_use"]
+
+
+@pytest.mark.parametrize(("mode", "payer", "path", "authorization"), [
+    ("auto", "bedrock", "/model/eu.anthropic.claude-sonnet-5-5/", "AWS4-HMAC-SHA256 Credential=dummy-id/"),
+    ("api_key", "api_key", "/v1/messages", "Bearer dummy-anthropic-key"),
+])  # fmt: skip
+def test_auth_mode_chooses_who_pays(start, model, monkeypatch, mode, payer, path, authorization):
+    aws = {"AWS_ACCESS_KEY_ID": "dummy-id", "AWS_SECRET_ACCESS_KEY": "dummy", "AWS_BEARER_TOKEN_BEDROCK": ""}
+    for name, value in (aws | {"AWS_REGION": "eu-west-1"}).items():
+        monkeypatch.setenv(name, value)
+    result = start(auth_mode=mode).generate_code("Hello")
+    assert result.metadata["auth"] == payer and result.cost > 0
+    assert model.requests[0].path.startswith(path)
+    assert model.requests[0].headers["authorization"].startswith(authorization)
+
+
+def test_a_profile_that_does_not_exist_is_named(start, model):
+    error = start(env={"AWS_PROFILE": "absent"}, aws_region="us-east-1").generate_code("Hello").error
+    assert "AWS_PROFILE" in error and not model.requests
