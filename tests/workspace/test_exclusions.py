@@ -1,12 +1,13 @@
 """What stays out, held against git's own verdicts."""
 
 import subprocess
+from pathlib import Path
 
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from patchbay.workspace.exclusions import Exclusions
+from patchbay.workspace.exclusions import SECRETS, Exclusions
 from patchbay.workspace.listing import project_files, walk
 from support.project import Project
 
@@ -71,3 +72,8 @@ def test_a_nested_repository_has_ignore_rules_of_its_own(project):
 
 def test_patchbays_own_folders_stay_out_of_a_project_that_holds_them(home):
     assert Exclusions(home).excludes(".local/state/patchbay/runs.db")
+
+
+def test_the_manual_lists_every_default():
+    manual = (Path(__file__).parents[2] / "docs/sandbox.md").read_text()
+    assert [pattern for pattern in SECRETS if f"`{pattern.removeprefix('!')}`" not in manual] == []

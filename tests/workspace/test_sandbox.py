@@ -70,6 +70,18 @@ def test_a_mount_leaves_no_mount_point_on_the_machine(project, home, bubblewrap)
         agent(copy, "true", mounts={places[0]: home})
 
 
+def test_a_mount_around_the_project_does_not_uncover_it(project, bubblewrap):
+    with copy_of(project, {"a": b"unsaved"}, sandbox=bubblewrap) as copy:
+        assert agent(copy, "cat a", mounts={project.root.parent: project.root.parent}) == "unsaved"
+
+
+@pytest.mark.parametrize("run", [agent, confined])
+def test_nothing_outlives_a_command_in_the_sandbox(project, bubblewrap, run):
+    with copy_of(project, sandbox=bubblewrap) as copy:
+        run(copy, "exec 9> lock; flock 9; setsid sleep 60 &")
+        agent(copy, "flock --nonblock lock true")
+
+
 def test_a_confined_command_writes_only_to_the_copy(project, home, bubblewrap):
     project.commit({"a": "1"})
     with copy_of(project, sandbox=bubblewrap) as copy:

@@ -194,7 +194,8 @@ def test_the_pool_is_bounded(project, tmp_path, monkeypatch):
     other = Project(tmp_path.resolve() / "other")
     other.write(START)
     monkeypatch.setattr(limits, "COPIES_BYTES", 30_000)
-    assert used_folders() != [folder_of(other).parents[2]] == used_folders()
+    last = folder_of(other).parents[2]
+    assert sorted(copies_folder().iterdir()) == [last, last.with_suffix(".lock")]
     shutil.rmtree(other.root)
     monkeypatch.setattr(limits, "COPIES_BYTES", limits.MIB)
     folder_of(project)

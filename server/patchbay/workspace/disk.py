@@ -120,11 +120,16 @@ def remove(path: Path) -> None:
     status = status_of(path)
     if is_folder(status):
         path.chmod(0o700)
-        for entry in list(path.iterdir()):
-            remove(entry)
+        with os.scandir(path) as listing:
+            entries = list(listing)
+        for entry in entries:
+            if os.name == "nt" or entry.is_dir(follow_symlinks=False):
+                remove(Path(entry))
+            else:
+                os.unlink(entry)
         path.rmdir()
     elif status is not None:
-        if os.name == "nt":
+        if os.name == "nt" and not path.is_symlink():
             path.chmod(0o600)
         path.unlink()
 

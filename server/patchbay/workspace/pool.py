@@ -62,6 +62,8 @@ class Slot:
             try:
                 self._note.unlink(missing_ok=True)
                 disk.remove(self.path)
+                with suppress(OSError):  # filelock does not count a lock on a file that was removed.
+                    self.path.with_suffix(_LOCK).unlink()
             finally:
                 self._lock.release()
 

@@ -43,6 +43,15 @@ auto = 0
 [maintenance]
 auto = false
 """
+_VARIABLES = {
+    "GIT_CONFIG_GLOBAL": os.devnull,
+    "GIT_CONFIG_NOSYSTEM": "1",
+    "GIT_ATTR_NOSYSTEM": "1",
+    "GIT_LITERAL_PATHSPECS": "1",
+    # Otherwise glibc returns zlib's memory after every file, which triples the time of recording a project.
+    "MALLOC_TRIM_THRESHOLD_": "4000000",
+    "MALLOC_MMAP_THRESHOLD_": "4000000",
+}
 _RAW_BYTES = "* -text -eol -crlf -filter -ident -working-tree-encoding\n"
 # git takes quadratic time to write one pack, and a file for each object if it writes none.
 _FILES_IN_A_PACK, _FEWEST_FOR_A_PACK = 4000, 100
@@ -76,10 +85,8 @@ class _GitStart:
 
     def __init__(self, store: Path, tree: Path) -> None:
         self._store, self._own = store, tree / ".git"
-        isolated = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
         inherited = dict.fromkeys(name for name in os.environ if name.startswith("GIT_") and name != "GIT_EXEC_PATH")
-        self._git = Git(tree, {**inherited, **isolated, "GIT_DIR": str(store), "GIT_WORK_TREE": str(tree)})
-        self._git.env["GIT_LITERAL_PATHSPECS"] = "1"
+        self._git = Git(tree, {**inherited, **_VARIABLES, "GIT_DIR": str(store), "GIT_WORK_TREE": str(tree)})
         self.git: Git | None = self._git
         if not store.exists():
             _initialize(store)

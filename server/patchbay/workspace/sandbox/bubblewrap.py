@@ -42,11 +42,12 @@ class Bubblewrap:
 
     def agent(self, argv: Sequence[str], env: Mapping[str, str], view: View, mounts: Mapping[Path, Path]) -> Launch:
         """The machine as usual, but for the project and other runs' copies. `mounts` (seen at: real) are writable."""
-        options = ["--die-with-parent", *_machine(mounts)]
-        options += _each("--ro-bind", git_folders(view.root))
-        options += ["--tmpfs", str(copies_folder()), *self._project(view, layers=None)]
-        for seen, real in mounts.items():
-            options += ["--bind", str(real), str(seen)]
+        copies, around, within = copies_folder(), list[str](), list[str]()
+        for seen, real in mounts.items():  # One around the project must not uncover it.
+            is_within = seen.is_relative_to(view.root) or seen.is_relative_to(copies)
+            (within if is_within else around).extend(["--bind", str(real), str(seen)])
+        options = ["--die-with-parent", *_machine(mounts), *around, *_each("--ro-bind", git_folders(view.root))]
+        options += ["--tmpfs", str(copies), *self._project(view, layers=None), *within]
         return self._launch(options, argv, env, view)
 
     def confined(self, argv: Sequence[str], env: Mapping[str, str], view: View, network: bool) -> Launch:
