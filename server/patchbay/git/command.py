@@ -8,7 +8,7 @@ import subprocess
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from patchbay.errors import PatchbayError
 
@@ -46,13 +46,13 @@ class Git:
             raise GitError(args[0], 127, "git is not on the PATH. Install it.")
         # GitPython can add variables but not remove them.
         unset = [f"-u{name}" for name, value in self.env.items() if value is None and name in os.environ]
-        child = _wrapper()(self.folder).execute(  # type: ignore[call-overload]
+        child = _wrapper()(self.folder).execute(
             [*(["env", *unset] if unset else []), program, *args],
             istream=subprocess.PIPE,
             as_process=True,
             env={name: value for name, value in self.env.items() if value is not None},
         )
-        process: subprocess.Popen[bytes] = child.proc
+        process = cast("subprocess.Popen[bytes]", child.proc)
         output, errors = process.communicate(stdin)
         if process.returncode not in ok:
             name = next(arg for arg in args if not arg.startswith("-") and "=" not in arg)

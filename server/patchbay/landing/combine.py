@@ -73,7 +73,7 @@ def compose(landings: Iterable[Sequence[FileChange]]) -> list[FileChange]:
 
 def _merge_data(change: FileChange, ours: FileState) -> bytes:
     mine = text_of(ours)
-    base, theirs = (text_of(state, mine and mine.encoding) for state in (change.before, change.after))
+    base, theirs = (text_of(state, mine.encoding if mine else None) for state in (change.before, change.after))
     if not (base and mine and theirs) or (text := merge_text(base.text, mine.text, theirs.text)) is None:
         raise Conflict(change.path)
     return (theirs if mine.encoding == base.encoding else mine).encoding.encode(text, change.path)

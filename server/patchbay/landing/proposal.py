@@ -90,7 +90,7 @@ def _parts(file: int, change: FileChange) -> Iterator[Part]:
         yield Part(file, "rename" if change.renamed_from else "create" if change.after else "delete")
         return
     old = text_of(change.before)
-    new = text_of(change.after, old and old.encoding)
+    new = text_of(change.after, old.encoding if old else None)
     # Lines can be chosen one by one only if those that stay are the same bytes in both versions.
     if not (old and new) or (old.encoding != new.encoding and not (old.text.isascii() or new.text.isascii())):
         yield Part(file, "mode" if change.before.data == change.after.data and old is new is None else "replace")

@@ -44,6 +44,7 @@ class Text:
 
     def __init__(self, text: str, convention: Convention) -> None:
         self._convention = convention
+        self._whole: str | None = None
         self._replace_all(text)
 
     def __str__(self) -> str:
@@ -96,7 +97,7 @@ class Text:
     def _replace_all(self, text: str) -> None:
         self._ends = "\r\n" if self._convention.cr_ends_line or ("\r" in text and "\n" not in text) else "\n"
         self.lines = self._split(text)
-        self._whole: str | None = text
+        self._whole = text
 
     def _split(self, text: str) -> list[str]:
         return split_lines(text) if "\r" in self._ends or "\r" not in text else _LF_LINE.findall(text)

@@ -55,7 +55,7 @@ class Protocol(LanguageServerProtocol):
                 self._handle_request(message["id"], message["method"], message.get("params"))
         else:
             try:
-                structured = super().structure_message({"jsonrpc": self.VERSION, **message})  # type: ignore[no-untyped-call]
+                structured = super().structure_message({"jsonrpc": self.VERSION, **message})
             except JsonRpcException:
                 if "id" in message:  # pygls would leave it unanswered.
                     error = JsonRpcInvalidParams(f"The params of {message['method']} are malformed.")

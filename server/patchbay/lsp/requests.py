@@ -42,7 +42,7 @@ def build_request(
     action = find_action(_settings(connection, root), task.action) if task.action else None
     return Request(
         root=root,
-        prompt="\n\n".join(filter(None, [action and action.prompt, task.prompt])),
+        prompt="\n\n".join(filter(None, [action.prompt if action else None, task.prompt])),
         kind="ask" if action is EXPLAIN else kind,
         path=path,
         selection=_selection(connection, task.range, root, path, buffers) if task.range and path else None,

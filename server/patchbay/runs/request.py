@@ -42,7 +42,7 @@ class Request:
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Request:
         chosen = data["selection"]
-        restored = {
+        restored: dict[str, Any] = {
             "root": Path(data["root"]),
             "selection": chosen and Selection(**chosen | {end: tuple(chosen[end]) for end in ("start", "end")}),
             "diagnostics": tuple(data["diagnostics"]),

@@ -33,9 +33,11 @@ class Run:
         self.host, self.request, self.resolved, self.buffers, self.whole = host, request, resolved, buffers, whole
         self.settings: Settings = resolved.settings
         self.cancel, self.done = Cancel(), threading.Event()
-        self.meter = Meter(host.store.costs, self.cancel, self.settings.budget_usd, whole.meter if whole else None)
+        self.meter: Meter = Meter(
+            host.store.costs, self.cancel, self.settings.budget_usd, whole.meter if whole else None
+        )
         self.redact = Redactor(os.environ, *_configured_secrets(self.settings))
-        self.record = Record(
+        self.record: Record = Record(
             id=secrets.token_hex(4),
             project=str(request.root),
             prompt=self.redact(request.prompt[:_PROMPT_KEPT]),

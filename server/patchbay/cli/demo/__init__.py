@@ -1,0 +1,1 @@
+"""The demo: a small project, and a tour through one run on it."""

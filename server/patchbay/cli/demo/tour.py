@@ -1,0 +1,77 @@
+"""One run from prompt to commit, through the real server."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+from pathlib import Path
+from typing import Any
+
+from patchbay.cli.demo import sample
+from patchbay.cli.output import console, plain, print_diff, print_warning
+from patchbay.errors import PatchbayError
+from patchbay.lsp.small_client import SmallEditor, small_editor
+from patchbay.records import Record
+from patchbay.runs.report import findings, headline
+
+_INHERITED = ("PATH", "LANG", "PYTHONPATH", "SYSTEMROOT", "TMPDIR")
+
+
+async def tour(folder: Path, backend: str | None) -> None:
+    root = folder / "project"
+    git = sample.make_repository(root)
+    settings: dict[str, Any] = {"review": "preview", "git": {"mode": "session"}, "verify": {"command": sample.CHECK}}
+    if backend:
+        console.print(f"This runs {backend} for real, with your credentials, and may cost a little.")
+        settings["backend"], env = backend, dict(os.environ)
+    else:
+        console.print("The model's replies are scripted: this needs no key and spends nothing. The rest is real.")
+        sample.write_script(folder / "replies.json")
+        settings |= {"backend": "scripted", "backends": {"scripted": {"script": str(folder / "replies.json")}}}
+        env = {name: os.environ[name] for name in _INHERITED if name in os.environ} | {"HOME": str(folder / "home")}
+        (folder / "home").mkdir()
+
+    _step("1. A new repository has a failing test.")
+    _run_tests(root)
+    _step(f'2. An editor sends `patchbay serve` a prompt: "{sample.PROMPT}"')
+    async with small_editor(root / sample.FILE, settings, env, _detail) as editor:
+        record = await _command(editor, "edit", uri=editor.uri, prompt=sample.PROMPT)
+        if record.status != "proposed":
+            raise PatchbayError(f"{headline(record)} There is nothing to review. Try again, or try another backend.")
+        _step(f"3. {' '.join([headline(record), *findings(record)])} Your files are untouched so far.")
+        print_diff(record.patch)
+        for warning in record.warnings:
+            print_warning(warning)
+        _step("4. The editor accepts: the change arrives as a workspace edit, and is saved.")
+        record = await _command(editor, "accept", id=record.id)
+        editor.save()
+    passed = _run_tests(root)
+    _step(f"5. It is a commit on the session's ref, and your branch has not moved: git log {record.ref}")
+    _detail(git.text("log", "--oneline", "--decorate", "--decorate-refs=refs/", "--no-color", record.ref or "HEAD"))
+    if not passed:
+        raise PatchbayError("The change landed, but the test still fails. Try again, or try another backend.")
+    console.print("\nNext: `patchbay doctor` shows which agents are ready, and `patchbay setup` configures an editor.")
+
+
+async def _command(editor: SmallEditor, name: str, **argument: Any) -> Record:
+    record = Record.from_json(await editor.command(name, **argument))
+    if record.error:
+        raise PatchbayError(record.error)
+    return record
+
+
+def _run_tests(root: Path) -> bool:
+    done = subprocess.run(sample.CHECK, cwd=root, capture_output=True, text=True, stdin=subprocess.DEVNULL)
+    for line in done.stderr.splitlines():
+        if line.startswith(("AssertionError", "FAIL", "ERROR", "Ran ", "OK")):
+            console.print(f"   {plain(line)}", style="red" if done.returncode else "green")
+    return done.returncode == 0
+
+
+def _step(text: str) -> None:
+    console.print(f"\n{plain(text)}", style="bold")
+
+
+def _detail(text: str) -> None:
+    for line in plain(text).splitlines():
+        console.print(f"   {line}")
