@@ -22,8 +22,8 @@ _EXPECTED = {
 }
 
 
-def compose(request: Request, files: Workspace, feedback: Sequence[str] = ()) -> str:
-    context = [*_about_the_file(request, files), *_instructions(files)]
+def compose(request: Request, files: Workspace, feedback: Sequence[str] = (), background: Sequence[str] = ()) -> str:
+    context = [*background, *_about_the_file(request, files), *_instructions(files)]
     return sections(
         ("Task", request.prompt),
         ("Context", "\n\n".join(context)),

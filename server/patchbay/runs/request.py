@@ -35,6 +35,7 @@ class Request:
     refines: str | None = None
     feedback: tuple[str, ...] = ()
     session: str | None = None  # The backend's own conversation.
+    plan: dict[str, Any] | None = None  # Of a race or team that has no result yet: what it takes to start it again.
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self) | {"root": str(self.root)}

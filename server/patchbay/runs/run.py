@@ -85,7 +85,7 @@ class Run:
 
     def stored_request(self) -> dict[str, object]:
         stored = self.request.to_json()
-        texts = ("prompt", "selection", "diagnostics", "comments", "expected_output", "feedback", "backend")
+        texts = ("prompt", "selection", "diagnostics", "comments", "expected_output", "feedback", "backend", "plan")
         return stored | {name: redacted(stored[name], self.redact) for name in texts}
 
     def _show(self, kind: OutputKind, text: str) -> None:

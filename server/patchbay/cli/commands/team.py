@@ -1,0 +1,49 @@
+"""Run a team file: its tasks in order or at once, each with its own backend, for one proposal."""
+
+import argparse
+from pathlib import Path
+
+from patchbay.cli.context import root_here
+from patchbay.cli.output import add_json_option, errors, plain
+from patchbay.cli.runs import Spinner, carry_out
+from patchbay.errors import UsageError
+from patchbay.records import Record
+from patchbay.runs.host import Host
+from patchbay.runs.report import count, money
+from patchbay.runs.runner import Runner
+
+
+class _Roll(Spinner):
+    """Says how each task ended."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._said: set[str] = set()
+
+    def changed(self, record: Record) -> None:
+        for row in record.candidates:
+            if row["status"] != "running" and row["id"] not in self._said:
+                self._said.add(row["id"])
+                outcome = f"{row['outcome'].lower()}, {count(len(row['files_changed']), 'file')}"
+                errors.print(plain(f"{row['id']}  {row['name']}: {outcome}, cost {money(row['cost'])}"))
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="YAML or TOML; naming it here trusts it")
+    parser.add_argument("--input", action="append", default=[], metavar="NAME=VALUE", help="may be repeated")
+    parser.add_argument("-y", "--yes", action="store_true", help="land the change without asking, unless a check fails")
+    add_json_option(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from patchbay.teams.team import team_run
+
+    file = Path(args.file).absolute()
+    if not file.is_file():
+        raise UsageError(f"There is no file {args.file}. Name a team file, in YAML or TOML.")
+    if wrong := [given for given in args.input if "=" not in given]:
+        raise UsageError(f"--input {wrong[0]} has no value. Write --input NAME=VALUE.")
+    inputs = dict(given.split("=", 1) for given in args.input)
+    runner = Runner(Host(listener=_Roll()))
+    request, work = team_run(runner, root_here(), file, inputs, "apply" if args.yes else None, trust_file=True)
+    return carry_out(runner, request, work, args.json)
