@@ -84,7 +84,7 @@ class Searcher:
 
     def _text(self, path: str) -> str:
         try:
-            state = self._files.read(path)
+            state = self._files.peek(path)
         except (PatchbayError, OSError):  # Too large, or unreadable: no reason to give up on the others.
             return ""
         decoded = decode(state.data) if state and state.mode != LINK else None

@@ -8,7 +8,7 @@ from patchbay.backends.context import ExtraTool, RunContext
 from patchbay.errors import Cancelled, Stopped
 from patchbay.records import Selection
 from patchbay.settings.model import Price, ToolSettings
-from support.model import SUBMIT, Reply, edit
+from support.model import SUBMIT, Reply, edit, gemini
 
 GOOD, BAD, OTHER = edit("a.py", "n = 1", "n = 2"), edit("a.py", "absent", "x"), edit("b.py", "b", "c")
 TWINS = "def a():\n    return 0\n\n\ndef b():\n    return 0\n"
@@ -81,6 +81,21 @@ def test_the_runs_own_tools(start, model):
     assert offered(model.requests[0]) >= {"run_shell", "run_tests", "note", "delete_file", "submit"}
     assert notes == ["hi"]
     assert all(said in model.requests[2].body for said in ("Exit code: 0\\nn = 2", "'rm' is not allowed", "1 failed"))
+
+
+def test_searches_see_the_copy(start, model):
+    model.replies = [
+        Reply([GOOD, ("write_file", {"file_path": "new/b.py", "contents": "n = 3"}), ("grep", {"pattern": "n"})])
+    ]
+    start().generate_code("Two")
+    assert model.requests[1].json["messages"][-1]["content"][-1]["content"] == "a.py:1:n = 2\nnew/b.py:1:n = 3"
+
+
+def test_a_call_that_gemini_could_not_parse_is_asked_for_again(start, model, monkeypatch):
+    monkeypatch.setitem(gemini._STOPS, "blocked", "MALFORMED_FUNCTION_CALL")
+    model.replies = [Reply(ending="blocked"), Reply([GOOD]), Reply(), Reply(ending="blocked")]
+    assert start("gemini").generate_code("Two").success and "malformed" in model.requests[1].body
+    assert "could not be read" in start("gemini").generate_code("Two").error
 
 
 def test_deleting_a_link_spares_its_target(project, start, model):

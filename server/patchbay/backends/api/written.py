@@ -84,7 +84,7 @@ def _named_file(above: str) -> str | None:
         is_word = re.fullmatch(r"[^\s`~]*[\w)]", bare) and not FENCE.fullmatch(line) and not line.endswith(":")
         if is_word or _PATH.fullmatch(bare) or re.fullmatch(r"(?![A-Z][a-z']+ )[^,:`]+\.\w+", bare):
             return bare
-        named = set(_PATH.findall(line))
+        named: set[str] = set(_PATH.findall(line))
         if len(named) > 1:
             raise PatchbayError(_NAMES_NO_FILE)
         if named:
