@@ -99,7 +99,7 @@ def used_folders(root: Path | None = None) -> list[Path]:
 
 def _prune() -> None:
     """The folder that was used last stays whatever its size: its project would otherwise be copied for each run."""
-    kept, per_project, total = set(), Counter[str](), 0
+    kept, per_project, total = set[Path](), Counter[str](), 0
     for folder in used_folders():
         with suppress(OSError, ValueError):
             root, size = json.loads((folder / "note.json").read_text())
