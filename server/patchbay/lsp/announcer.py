@@ -19,7 +19,7 @@ from patchbay.runs.host import Host
 from patchbay.runs.lookup import find_run
 from patchbay.runs.report import findings, headline
 
-_PAUSE = 1.5  # Seconds without typing before a window or a question may take the keyboard.
+_PAUSE = 1.5  # Seconds without typing before a window or a message may distract.
 _ANSWERS: dict[str, Callable[[Host, str], Record]] = {"Accept": review.accept, "Reject": review.reject}
 
 
@@ -58,35 +58,55 @@ class Announcer:
         reply.add_done_callback(lambda _: shown() or self._client.say(f"Open {path} to read it."))
 
     def _show_answer(self, record: Record) -> None:
-        self._await_pause()
-        self.show(record)
+        self._await_pause(record)
+        if self._client.shows_documents:
+            self.show(record, take_focus=False)
+        elif self._is_waiting(record):  # Helix gives the focus to whatever it opens.
+            self.show(record)
+        else:
+            self._client.say("Use code actions to show the answer.")
 
     def _offer(self, record: Record) -> None:
-        self._await_pause()
+        self._await_pause(record)
         if find_run(self._host, record.id).status != "proposed":
             return
         if self._client.shows_documents:
             self.show(record, take_focus=False)
-        summary = _summary(record, record.warnings)
+        if self._is_waiting(record):
+            self._ask(record)
+        else:
+            self._point_to(record)
+
+    def _point_to(self, record: Record) -> None:
+        self._client.say(f"{_summary(record, record.warnings)} See code actions.")
+
+    def _ask(self, record: Record) -> None:
         params = types.ShowMessageRequestParams(
             type=types.MessageType.Info,
-            message=as_message(summary),
+            message=as_message(_summary(record, record.warnings)),
             actions=[types.MessageActionItem(title=title) for title in _ANSWERS],
         )
         reply = self._client.request(types.WINDOW_SHOW_MESSAGE_REQUEST, params)
 
         def answered() -> None:
             if reply.exception():
-                self._client.say(f"{summary} Use code actions to show, accept or reject it.")
+                self._point_to(record)
             elif act := _ANSWERS.get((reply.result() or {}).get("title", "")):
                 with contextlib.suppress(PatchbayError):
                     self.outcome(act(self._host, record.id))
 
         reply.add_done_callback(lambda _: in_thread(answered))
 
-    def _await_pause(self) -> None:
-        while (left := self._documents.last_change + _PAUSE - time.monotonic()) > 0:
+    def _is_waiting(self, record: Record) -> bool:
+        """Only a user who has not typed since the run began may have the keyboard taken. Others only paused."""
+        return not self._client.hides_typing and self._idle() > time.time() - record.started
+
+    def _await_pause(self, record: Record) -> None:
+        while not self._is_waiting(record) and (left := _PAUSE - self._idle()) > 0:
             time.sleep(left)
+
+    def _idle(self) -> float:
+        return time.monotonic() - self._documents.last_change
 
 
 def _summary(record: Record, warnings: list[str] | None) -> str:

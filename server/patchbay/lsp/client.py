@@ -12,7 +12,7 @@ from pygls.lsp.server import LanguageServer
 from patchbay.lsp.positions import Convention
 from patchbay.lsp.uris import real_path, spelled_path
 
-_LF_ONLY_EDITORS = ("neovim", "eglot", "helix")
+_LF_ONLY_EDITORS = ("neovim", "eglot", "emacs", "helix")
 
 
 class Client:
@@ -30,6 +30,8 @@ class Client:
         self.has_configuration = bool(workspace.configuration)
         self.has_progress = bool(window.work_done_progress)
         self.shows_documents = bool(window.show_document and window.show_document.support)
+        self.hides_typing = name == "eglot"  # It reports no change until its user pauses.
+        self.hides_progress = name == "helix"  # Its spinner is only for a file's first server.
         encoding = server.workspace.position_encoding
         self.convention = Convention(getattr(encoding, "value", str(encoding)), name not in _LF_ONLY_EDITORS)
 

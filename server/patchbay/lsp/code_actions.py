@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
+from pathlib import Path
 
 from lsprotocol import types
 
@@ -11,7 +12,7 @@ from patchbay.errors import PatchbayError
 from patchbay.lsp.connection import Connection
 from patchbay.lsp.documents import Document
 from patchbay.lsp.pages import hunk_in_diff, run_of_diff
-from patchbay.lsp.review_actions import feedback_action, later_actions, review_actions
+from patchbay.lsp.review_actions import feedback_action, later_actions, review_actions, review_elsewhere
 from patchbay.lsp.task_actions import comment_action, comments_in, fixes, ready_made
 from patchbay.runs.proposals import OPEN
 from patchbay.settings.model import Settings
@@ -30,8 +31,11 @@ def code_actions(connection: Connection, params: types.CodeActionParams) -> list
 
 
 def _in_diff(connection: Connection, document: Document, run: str, where: types.Range) -> Iterator[types.CodeAction]:
-    # This may be a server that the editor started for the diff alone.
     if connection.board.get(run) is None and (record := connection.host.store.get(run)):
+        # A server that the editor started for the diff alone would write behind the backs of its buffers.
+        if Path(record.project) not in connection.projects():
+            yield review_elsewhere(record)
+            return
         connection.board.update(record)
     if entry := connection.board.get(run):
         hunk = hunk_in_diff(entry.record, document.text.lines, where.start.line)

@@ -36,6 +36,8 @@ class Progress:
         with self._lock:
             if run in self._messages:
                 self._messages[run] = message
+                if self._client.hides_progress:
+                    self._client.say(message)
             if run in self._begun:
                 self._send(run, types.WorkDoneProgressReport(message=message, cancellable=True))
 

@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 
 from lsprotocol import types
 
+from patchbay.lsp import task_actions
 from patchbay.lsp.board import Entry
-from patchbay.lsp.task_actions import action, brief
+from patchbay.lsp.task_actions import brief
 from patchbay.records import Hunk, Record
 from patchbay.runs.proposals import OPEN, hunk_ids
 from patchbay.runs.report import count
 from patchbay.text.comments import PromptComment
+
+# Helix sorts by kind, and would put actions that have none below "Refactor", out of sight.
+action = partial(task_actions.action, kind=types.CodeActionKind.RefactorRewrite)
 
 
 def review_actions(entry: Entry, hunks: Iterable[Hunk], in_diff: bool = False) -> Iterator[types.CodeAction]:
@@ -58,6 +63,11 @@ def later_actions(entries: Sequence[Entry], uri: str) -> Iterator[types.CodeActi
         yield action(f"Redo {_name(undone)}", "redo", {"id": undone.id})
     if answered := next((record for record in records if record.status == "answered"), None):
         yield action(f"Show the answer to {_name(answered)}", "show", {"id": answered.id})
+
+
+def review_elsewhere(record: Record) -> types.CodeAction:
+    reason = f"Accept or reject it in a file of {record.project}"
+    return types.CodeAction(title=f"Patchbay: {reason}", disabled=types.CodeActionDisabled(reason=reason))
 
 
 def feedback_action(entry: Entry, uri: str, line: int, comment: PromptComment) -> types.CodeAction:

@@ -1,15 +1,17 @@
 """Print the configuration for Neovim, Helix or Emacs. Its first lines say where it goes."""
 
 import argparse
+import json
+import os
 import shutil
 import sys
+import tomllib
+from collections.abc import Callable
 from importlib import resources
 from pathlib import Path
+from typing import Any
 
 from patchbay.errors import PatchbayError, UsageError, unknown
-
-# Each editor's snippet, and what its language puts between the items of a list.
-_EDITORS = {"neovim": ("neovim.lua", ", "), "helix": ("helix.toml", ", "), "emacs": ("emacs.el", " ")}
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,10 +21,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if args.editor not in _EDITORS:
         raise UsageError(unknown("editor", args.editor, _EDITORS))
-    name, separator = _EDITORS[args.editor]
-    program, *options = map(_quoted, _serve_command())
-    snippet = (resources.files("patchbay.cli") / "snippets" / name).read_text(encoding="utf-8")
-    text = snippet.replace('"@ARGUMENTS@"', separator.join(options)).replace('"@PROGRAM@"', program)
+    text = _EDITORS[args.editor]([_quoted(word) for word in _serve_command()])
     sys.stdout.buffer.write(text.encode())  # Editors read these files as UTF-8, whatever the terminal's encoding.
     return 0
 
@@ -30,7 +29,7 @@ def run(args: argparse.Namespace) -> int:
 def _serve_command() -> list[str]:
     """This very installation, by its full path: an editor started from a desktop has another PATH."""
     called = Path(sys.argv[0])
-    if called.stem == "patchbay" and (script := shutil.which(str(called.absolute()))):
+    if called.stem == "patchbay" and (script := shutil.which(os.path.abspath(called))):
         return [script, "serve"]
     return [sys.executable, "-P", "-m", "patchbay", "serve"]  # -P: import nothing from the user's project.
 
@@ -40,3 +39,61 @@ def _quoted(word: str) -> str:
     if not word.isprintable():
         raise PatchbayError(f"An editor's configuration cannot name {word!r}. Install Patchbay under a plainer path.")
     return '"' + word.replace("\\", "\\\\").replace('"', '\\"') + '"'
+
+
+def _snippet(name: str) -> str:
+    return (resources.files("patchbay.cli") / "snippets" / name).read_text(encoding="utf-8")
+
+
+def _neovim(command: list[str]) -> str:
+    return _snippet("neovim.lua").replace('"@COMMAND@"', ", ".join(command))
+
+
+def _emacs(command: list[str]) -> str:
+    return _snippet("emacs.el").replace('"@COMMAND@"', " ".join(command))
+
+
+def _helix(command: list[str]) -> str:
+    """What the user's file lacks, so that adding it a second time does no harm."""
+    present, chosen = _helix_servers()
+    parts = [_snippet("helix.toml")]
+    server = f"[language-server.patchbay]\ncommand = {command[0]}\nargs = [{', '.join(command[1:])}]\n"
+    if "patchbay" in present:
+        server = "".join(f"# {line}\n" for line in ["Your file has this entry already:", *server.splitlines()])
+    parts.append(server)
+    defaults = tomllib.loads(_snippet("helix-defaults.toml"))
+    for language, servers in (defaults | chosen).items():
+        if not any((entry.get("name") if isinstance(entry, dict) else entry) == "patchbay" for entry in servers):
+            parts.append(
+                f"[[language]]\nname = {_toml(language)}\nlanguage-servers = {_toml([*servers, 'patchbay'])}\n"
+            )
+    return "\n".join(parts)
+
+
+def _helix_servers() -> tuple[set[str], dict[str, list[Any]]]:
+    """The servers that the user's languages.toml defines, and its list of them for each language."""
+    folder = os.environ.get("APPDATA" if os.name == "nt" else "XDG_CONFIG_HOME") or Path.home() / ".config"
+    path = Path(folder, "helix", "languages.toml")
+    try:
+        document = tomllib.loads(path.read_text(encoding="utf-8"))
+        languages = [entry for entry in document.get("language", ()) if "language-servers" in entry]
+        chosen = {entry["name"]: list(entry["language-servers"]) for entry in languages}
+        return set(document.get("language-server", ())), chosen
+    except FileNotFoundError:
+        return set(), {}
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        cause = f"a language has no {error}" if isinstance(error, KeyError) else error
+        raise PatchbayError(
+            f"Cannot read your language servers from {path}: {cause}. Mend it, then try again."
+        ) from None
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{ " + ", ".join(f"{_toml(key)} = {_toml(item)}" for key, item in value.items()) + " }"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_toml, value))}]"
+    return json.dumps(value, ensure_ascii=False, default=str)
+
+
+_EDITORS: dict[str, Callable[[list[str]], str]] = {"neovim": _neovim, "helix": _helix, "emacs": _emacs}

@@ -1,0 +1,248 @@
+;;; patchbay.el --- Any coding agent, beside your language server  -*- lexical-binding: t; coding: utf-8 -*-
+
+;; For Emacs 29 or later.  Install it with
+;;   patchbay setup emacs > ~/.emacs.d/patchbay.el
+;; and put (load "~/.emacs.d/patchbay") in your init file.
+;;
+;; Eglot runs one server a buffer, so leave eglot to your language's server, and do not add Patchbay to
+;; `eglot-server-programs'.  This file talks to Patchbay on a connection of its own, started on first use.
+;;
+;; After C-c b:  e edit   q ask   r refine   s show   y accept   n reject   c cancel   u undo   U redo   f finish
+;;               a code actions: accept or reject the hunk at point, fix a diagnostic, refactor, ...
+
+(require 'flymake)
+(require 'jsonrpc)
+(require 'url-util)
+
+(defvar patchbay-command '("@COMMAND@"))
+(defvar patchbay-settings nil "Patchbay's settings, such as (:backend \"claude\" :review \"apply\").")
+(defvar patchbay--server nil)
+(defvar patchbay--known nil "What the server was last told: (URI VERSION MODIFIED) for each file.")
+(defvar patchbay--running nil "A (TOKEN . STAGE) for each run under way.")
+(defvar patchbay--history nil)
+
+;;;; Files and positions
+
+(defun patchbay--uri ()
+  "The URI of this buffer, if it holds the text of a local file."
+  (when (and buffer-file-name enable-multibyte-characters (not (file-remote-p buffer-file-name)))
+    (concat "file:///" (url-hexify-string (string-remove-prefix "/" buffer-file-name) url-path-allowed-chars))))
+
+(defun patchbay--file (uri)
+  (let ((path (decode-coding-string (url-unhex-string (substring uri 7) t) 'utf-8)))
+    (if (eq system-type 'windows-nt) (substring path 1) path)))
+
+(defun patchbay--range (from to)
+  (cl-flet ((position (at) (save-excursion
+                             (goto-char at)
+                             (list :line (1- (line-number-at-pos nil t)) :character (- at (pos-bol))))))
+    (without-restriction (list :start (position from) :end (position to)))))
+
+(defun patchbay--bounds (range)
+  (mapcar (lambda (key)
+            (save-excursion
+              (goto-char (point-min))
+              (forward-line (plist-get (plist-get range key) :line))
+              (min (pos-eol) (+ (point) (plist-get (plist-get range key) :character)))))
+          '(:start :end)))
+
+(defun patchbay--tell (method document &rest more)
+  (jsonrpc-notify patchbay--server method `(:textDocument ,document ,@more)))
+
+(defun patchbay--sync-buffer (uri)
+  (pcase-let ((`(,told ,was-modified) (alist-get uri patchbay--known nil nil #'equal))
+              (version (buffer-chars-modified-tick)))
+    (unless (eql told version)
+      (let ((text (without-restriction (buffer-substring-no-properties (point-min) (point-max)))))
+        (unless told
+          (patchbay--tell :textDocument/didOpen `(:uri ,uri :languageId "" :version ,version :text ,text)))
+        (when (or told (buffer-modified-p))
+          (patchbay--tell :textDocument/didChange `(:uri ,uri :version ,version) :contentChanges `[(:text ,text)])
+          (setq was-modified t))))
+    (when (and was-modified (not (buffer-modified-p)))
+      (patchbay--tell :textDocument/didSave `(:uri ,uri)))
+    (list uri version (buffer-modified-p))))
+
+(defun patchbay--sync ()
+  "Tell the server of each file that was opened, changed, saved or closed."
+  (when (and patchbay--server (jsonrpc-running-p patchbay--server))
+    (let (known)
+      (dolist (buffer (buffer-list))
+        (with-current-buffer buffer
+          ;; A buffer that is merely behind its file holds no work, and JSON cannot carry raw bytes.
+          (when-let* ((uri (patchbay--uri))
+                      ((or (buffer-modified-p) (verify-visited-file-modtime)))
+                      (state (ignore-errors (patchbay--sync-buffer uri))))
+            (push state known))))
+      (pcase-dolist (`(,uri) patchbay--known)
+        (unless (assoc uri known) (patchbay--tell :textDocument/didClose `(:uri ,uri))))
+      (setq patchbay--known known))))
+
+;;;; What the server sends
+
+(defun patchbay--apply (change)
+  "Carry out one CHANGE of a workspace edit."
+  (cl-destructuring-bind (&key kind uri oldUri newUri textDocument edits &allow-other-keys) change
+    (with-current-buffer (or (get-file-buffer (patchbay--file (or uri oldUri (plist-get textDocument :uri))))
+                             (error "The file was closed"))
+      (pcase kind
+        ("delete" (delete-file buffer-file-name) (set-buffer-modified-p nil) (kill-buffer))
+        ("rename" (rename-file buffer-file-name (patchbay--file newUri))
+         (set-visited-file-name (patchbay--file newUri) t t))
+        (_ (unless (eql (plist-get textDocument :version) (buffer-chars-modified-tick))
+             (error "The buffer has a newer version"))
+           (undo-boundary)
+           (without-restriction
+             (atomic-change-group
+               (seq-doseq (edit (reverse edits))
+                 (pcase-let ((`(,from ,to) (patchbay--bounds (plist-get edit :range))))
+                   (save-excursion ; In this order, point and marks just after the lines stay after them.
+                     (goto-char to)
+                     (insert-before-markers (plist-get edit :newText))
+                     (delete-region from to))))))
+           (undo-boundary))))))
+
+(defun patchbay--show (file focus)
+  "Show a diff, an answer or a log.  A model wrote it, so its local variables do not count."
+  (let ((enable-local-variables nil) (revert-without-query '(".")))
+    (with-current-buffer (find-file-noselect file)
+      (view-mode 1)
+      (funcall (if focus #'pop-to-buffer #'display-buffer) (current-buffer)))))
+
+(defun patchbay--mark (uri hunks)
+  (when-let* ((buffer (get-file-buffer (patchbay--file uri))))
+    (with-current-buffer buffer
+      (without-restriction
+        (remove-overlays nil nil 'patchbay t)
+        (seq-doseq (hunk hunks)
+          (let ((overlay (apply #'make-overlay (patchbay--bounds (plist-get hunk :range)))))
+            (overlay-put overlay 'patchbay t)
+            (overlay-put overlay 'face 'secondary-selection)
+            (overlay-put overlay 'help-echo (plist-get hunk :message))))))))
+
+(defun patchbay--answer (_ method params)
+  (pcase method
+    ('workspace/applyEdit
+     (prog1 (condition-case problem
+                (progn (seq-do #'patchbay--apply (plist-get (plist-get params :edit) :documentChanges)) '(:applied t))
+              (error `(:applied :json-false :failureReason ,(error-message-string problem))))
+       (patchbay--sync)))
+    ('window/showDocument
+     (patchbay--show (patchbay--file (plist-get params :uri)) (eq (plist-get params :takeFocus) t))
+     '(:success t))
+    ('workspace/configuration (make-vector (length (plist-get params :items)) patchbay-settings))
+    ('window/workDoneProgress/create nil)
+    ;; A question would take the keyboard.  Refused, it comes back as a message.
+    (_ (jsonrpc-error :code -32601 :message "Method not found"))))
+
+(defun patchbay--hear (_ method params)
+  (pcase method
+    ('window/showMessage (message "%s" (plist-get params :message)))
+    ('textDocument/publishDiagnostics (patchbay--mark (plist-get params :uri) (plist-get params :diagnostics)))
+    ('$/progress
+     (cl-destructuring-bind (&key kind message &allow-other-keys) (plist-get params :value)
+       (setf (alist-get (plist-get params :token) patchbay--running nil t #'equal)
+             (unless (equal kind "end") message)))
+     (force-mode-line-update t))))
+
+(defun patchbay--mode-line ()
+  (string-replace "%" "%%" (format "[Patchbay: %s] " (truncate-string-to-width (cdar patchbay--running) 24))))
+
+;;;; Commands
+
+(defun patchbay--connect ()
+  (let* ((default-directory (expand-file-name "~/"))
+         (server (jsonrpc-process-connection
+                  :name "patchbay" :request-dispatcher #'patchbay--answer :notification-dispatcher #'patchbay--hear
+                  :on-shutdown (lambda (_) (setq patchbay--running nil))
+                  :process (lambda ()
+                             (make-process :name "patchbay" :command patchbay-command :connection-type 'pipe :noquery t
+                                           :coding 'utf-8-emacs-unix :stderr (get-buffer-create "*patchbay stderr*"))))))
+    (jsonrpc-request server :initialize
+                     `( :processId ,(emacs-pid) :clientInfo (:name "emacs")
+                        :capabilities ( :general (:positionEncodings ["utf-32"])
+                                        :window (:workDoneProgress t :showDocument (:support t))
+                                        :workspace ( :applyEdit t :configuration t
+                                                     :workspaceEdit (:resourceOperations ["rename" "delete"]))))
+                     :timeout 30)
+    (jsonrpc-notify server :initialized (make-hash-table))
+    (setq patchbay--server server patchbay--known nil)))
+
+(defun patchbay--prepare ()
+  "Bring the server up to date, and return this buffer's URI."
+  (unless (patchbay--uri) (user-error "Patchbay needs a local file: save this buffer first"))
+  (if (and patchbay--server (jsonrpc-running-p patchbay--server))
+      (jsonrpc-notify patchbay--server :workspace/didChangeConfiguration '(:settings nil))
+    (patchbay--connect))
+  (unless (or (buffer-modified-p) (verify-visited-file-modtime) (not (file-exists-p buffer-file-name)))
+    (revert-buffer t t t))
+  (patchbay--sync)
+  (or (car (assoc (patchbay--uri) patchbay--known)) (user-error "This buffer holds bytes that are not text")))
+
+(defun patchbay--execute (command arguments)
+  (jsonrpc-async-request patchbay--server :workspace/executeCommand `(:command ,command :arguments ,arguments)
+                         :error-fn (lambda (problem) (message "Patchbay: %s" (plist-get problem :message)))))
+
+(defun patchbay--do (verb &rest argument)
+  (patchbay--execute (concat "patchbay." verb) `[(:uri ,(patchbay--prepare) ,@argument)]))
+
+(defun patchbay--start (verb prompt)
+  (patchbay--do verb :prompt prompt :range (and (use-region-p) (patchbay--range (region-beginning) (region-end))))
+  (deactivate-mark))
+
+(defun patchbay-edit (prompt)
+  "Have the agent do PROMPT, on the region if it is active."
+  (interactive (list (read-string "Patchbay edit: " nil 'patchbay--history)))
+  (patchbay--start "edit" prompt))
+
+(defun patchbay-ask (question)
+  "Ask the agent QUESTION, about the region if it is active."
+  (interactive (list (read-string "Patchbay ask: " nil 'patchbay--history)))
+  (patchbay--start "ask" question))
+
+(defun patchbay-refine (feedback)
+  "Continue the last run with FEEDBACK."
+  (interactive (list (read-string "Patchbay refine: " nil 'patchbay--history)))
+  (patchbay--do "refine" :feedback feedback))
+
+(defun patchbay-show () "Show the last run's diff, answer or log." (interactive) (patchbay--do "show"))
+(defun patchbay-accept () "Accept the proposal." (interactive) (patchbay--do "accept"))
+(defun patchbay-reject () "Reject the proposal." (interactive) (patchbay--do "reject"))
+(defun patchbay-cancel () "Cancel the run." (interactive) (patchbay--do "cancel"))
+(defun patchbay-undo () "Take the last landing back." (interactive) (patchbay--do "undo"))
+(defun patchbay-redo () "Land again what was undone." (interactive) (patchbay--do "redo"))
+(defun patchbay-finish () "Commit the session on your branch." (interactive) (patchbay--do "finishSession"))
+
+(defun patchbay-actions ()
+  "Choose one of Patchbay's code actions for the region or point.  It can fix whatever Flymake reports there."
+  (interactive)
+  (pcase-let* ((`(,from . ,to) (if (use-region-p) (car (region-bounds)) (cons (point) (point))))
+               (problems (mapcar (lambda (found)
+                                   (list :message (flymake-diagnostic-text found)
+                                         :range (patchbay--range (flymake-diagnostic-beg found)
+                                                                 (flymake-diagnostic-end found))))
+                                 (flymake-diagnostics (min from (pos-bol)) (max to (pos-eol)))))
+               (params `( :textDocument (:uri ,(patchbay--prepare)) :range ,(patchbay--range from to)
+                          :context (:diagnostics ,(vconcat problems))))
+               (menu (mapcar (lambda (action)
+                               (cons (string-remove-prefix "Patchbay: " (plist-get action :title))
+                                     (plist-get action :command)))
+                             (jsonrpc-request patchbay--server :textDocument/codeAction params)))
+               (_ (unless menu (user-error "Patchbay has nothing to do here")))
+               (choice (minibuffer-with-setup-hook #'minibuffer-completion-help
+                         (let ((completion-ignore-case t) (completions-sort nil))
+                           (completing-read "Patchbay: " menu nil t)))))
+    (when-let* ((command (cdr (assoc choice menu))))
+      (deactivate-mark)
+      (patchbay--execute (plist-get command :command) (plist-get command :arguments)))))
+
+(defvar-keymap patchbay-map
+  "e" #'patchbay-edit "q" #'patchbay-ask "r" #'patchbay-refine "a" #'patchbay-actions "s" #'patchbay-show
+  "y" #'patchbay-accept "n" #'patchbay-reject "c" #'patchbay-cancel "u" #'patchbay-undo "U" #'patchbay-redo
+  "f" #'patchbay-finish)
+
+(keymap-global-set "C-c b" patchbay-map)
+(add-to-list 'mode-line-misc-info '(patchbay--running (:eval (patchbay--mode-line))))
+(cancel-function-timers #'patchbay--sync)
+(run-with-idle-timer 0.2 t #'patchbay--sync)
+(provide 'patchbay)
