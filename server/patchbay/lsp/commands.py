@@ -35,6 +35,7 @@ from patchbay.runs.solve import solve
 from patchbay.runs.status import status
 from patchbay.settings.trust import set_trusted
 from patchbay.teams import race
+from patchbay.teams.again import work_to_refine
 
 Json = Any
 _QUICK_FINISH = 1.0  # Seconds. It needs nothing of the editor, so a frozen one may as well have the result.
@@ -73,7 +74,8 @@ class Commands:
             path = path_of(refine.uri).relative_to(earlier.project).as_posix()
             comment = Comment(path, refine.comment, refine.feedback)
         request = refinement(self._host, earlier, refine.feedback, comment)
-        return self._start(replace(request, review=refine.review or request.review), solve, refine)
+        work = work_to_refine(self._runner, request)
+        return self._start(replace(request, review=refine.review or request.review), work, refine)
 
     def show(self, show: arguments.Show) -> Json:
         record = self._find("show", show)

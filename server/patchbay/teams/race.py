@@ -6,10 +6,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from patchbay.backends.factory import check_backend_name
-from patchbay.errors import PatchbayError, UsageError
+from patchbay.errors import Cancelled, PatchbayError, UsageError
 from patchbay.records import FileChange, Record
 from patchbay.runs.host import Host
 from patchbay.runs.journal import exclusive
@@ -17,7 +16,9 @@ from patchbay.runs.lookup import find_run
 from patchbay.runs.proposals import hunk_ids
 from patchbay.runs.run import Run
 from patchbay.runs.runner import Runner, Work
+from patchbay.runs.solve import solve
 from patchbay.settings import limits
+from patchbay.teams.parts import Parts, succeeded
 
 _WINNERS_OWN = ("backend", "model", "auth", "output", "structured", "steps", "verification", "feedback", "message")
 
@@ -32,13 +33,15 @@ def race(runner: Runner, backends: Sequence[str]) -> Work:
     def work(run: Run) -> Sequence[FileChange]:
         run.record.backend = "race"
         run.stage(f"Racing {len(backends)} backends")
-        entrants = [runner.start(replace(run.request, backend=backend), whole=run) for backend in backends]
-        for entrant in entrants:
-            entrant.done.wait()
+        request = replace(run.request, plan=None)
+        run.remember(replace(request, plan={"backends": list(backends)}))
+        with Parts(runner, run) as parts:
+            entrants = [parts.start(replace(request, backend=backend), solve, chosen=False) for backend in backends]
+            parts.wait()
         ranked = sorted(entrants, key=lambda entrant: _rank(entrant.record))
-        run.record.candidates = [_in_brief(entrant.record) for entrant in ranked]
+        run.record.candidates = [run.record.candidates[entrants.index(entrant)] for entrant in ranked]
         winner = ranked[0].record
-        if winner.status not in ("superseded", "no_change"):
+        if isinstance(run.cancel.reason, Cancelled) or not succeeded(winner):
             run.cancel.check()
             reasons = "".join(f"\n- {e.record.backend}: {e.record.error or e.record.status}" for e in ranked)
             raise PatchbayError(f"Every backend in the race failed.{reasons}")
@@ -56,6 +59,8 @@ def choose(host: Host, run: str) -> Record:
         raise UsageError(f"`id` {run} is not a candidate of a race. A race's record lists them in `candidates`.")
     with exclusive(host, Path(candidate.project)):
         whole = find_run(host, candidate.parent or "")
+        if whole.status == "running":
+            return replace(whole, error=f"Race {whole.id} is still running. Wait for it, or cancel it, then choose.")
         if not candidate.hunks:
             return replace(whole, error=f"Candidate {run} is {candidate.status}, and has no change to choose.")
         if hunk_ids(whole, "applied"):
@@ -99,7 +104,3 @@ def _rank(record: Record) -> tuple[float, ...]:
         lines,
         math.inf if record.cost is None else record.cost,
     )
-
-
-def _in_brief(record: Record) -> dict[str, Any]:
-    return record.to_json() | {"prompt": "", "output": "", "patch": "", "hunks": [], "chosen": False}

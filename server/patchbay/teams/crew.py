@@ -1,0 +1,89 @@
+"""A team at work: each job is a run of its own, and a part of the team's run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+from patchbay.errors import PatchbayError
+from patchbay.records import FileChange
+from patchbay.runs.assignment import Assignment
+from patchbay.runs.check import run_check
+from patchbay.runs.prompt import compose
+from patchbay.runs.run import Run
+from patchbay.teams.changes import difference
+from patchbay.teams.file import Job
+from patchbay.teams.parts import Parts
+from patchbay.workspace.copy import Copy
+
+_EXPECTED = "Do the task, and change no more than it needs. End with a short report for the rest of the team."
+
+
+@dataclass
+class Turn:
+    """One call on a job's agent. `changes` are its own, and are kept even if it fails."""
+
+    job: Job
+    name: str
+    run: Run = field(init=False)
+    changes: list[FileChange] = field(default_factory=list)
+
+    def perform(self, run: Run, copy: Copy, background: Sequence[str], **context: Any) -> None:
+        """`context` sets fields of the backend's RunContext."""
+        record, verify = run.record, run.settings.verify
+        author = Assignment(run, self.job.backend, self.job.model).check_ready()
+        record.backend, record.model = author.config.agent_type, author.agent.model_for(False) or None
+        run.stage(f"{self.job.agent} is working")
+        prompt = compose(run.request, copy, background=[self.job.persona, *background])
+        run_tests = partial(run_check, copy, verify, run.cancel) if verify.command else None
+        before = copy.changes()
+        try:
+            with author.working_in(copy, run_tests=run_tests, **context):
+                self.changes = difference(before, author.work(prompt, before))
+        except PatchbayError:
+            with suppress(PatchbayError):
+                self.changes = difference(before, copy.changes())
+            raise
+
+
+@dataclass
+class Crew:
+    """`held_back` is what any of the team's backends must not find in an untrusted project."""
+
+    whole: Run
+    parts: Parts
+    held_back: Sequence[str]
+    programs: Collection[str]  # The jobs whose backends run commands of their own, rather than our tools.
+    turns: list[Turn] = field(default_factory=list)
+    left_out: list[tuple[Turn, str]] = field(default_factory=list)  # With the reason.
+    messages: list[dict[str, str]] = field(default_factory=list)
+    conflicts: list[dict[str, Any]] = field(default_factory=list)
+
+    def start(
+        self, job: Job, act: Callable[[Turn, Run], None], results: Sequence[str] = (), name: str = "", **labels: Any
+    ) -> Turn:
+        """`act` is the work of the turn's run. `results` are the earlier tasks'."""
+        turn = Turn(job, name or job.name)
+
+        def work(run: Run) -> list[FileChange]:
+            run.cancel.check()
+            act(turn, run)
+            return turn.changes
+
+        request = replace(
+            self.whole.request,
+            kind="edit",
+            prompt=job.description.fill(results),
+            expected_output=job.expected_output.fill(results).strip() or _EXPECTED,
+            backend=job.backend,
+            model=job.model,
+            refines=None,
+            plan=None,
+        )
+        names = {"name": self.whole.redact(turn.name), "agent": self.whole.redact(job.agent), "task": job.number}
+        turn.run = self.parts.start(request, work, **names, **labels)
+        self.turns.append(turn)
+        return turn

@@ -1,0 +1,136 @@
+"""The work of a team's run: from its file to one change, checked as a whole."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from patchbay.errors import PatchbayError
+from patchbay.records import FileChange
+from patchbay.runs.assignment import Assignment, subject_from
+from patchbay.runs.check import run_check
+from patchbay.runs.refine import Continuation
+from patchbay.runs.request import Request
+from patchbay.runs.run import Run
+from patchbay.runs.runner import Runner, Work
+from patchbay.runs.solve import repair
+from patchbay.runs.verdict import Judge
+from patchbay.settings.model import Review
+from patchbay.teams.coop import in_cooperation
+from patchbay.teams.crew import Crew, Turn
+from patchbay.teams.file import Team, read_team
+from patchbay.teams.parts import Parts
+from patchbay.teams.results import keep_results, patch_file
+from patchbay.teams.sequence import in_sequence
+from patchbay.workspace.copy import Copy
+
+
+def team_run(
+    runner: Runner, root: Path, file: Path, inputs: Mapping[str, Any], review: Review | None, trust_file: bool
+) -> tuple[Request, Work]:
+    """What to start. Whatever is wrong with the file fails that run before anything is spent."""
+    plan = {"file": str(file), "inputs": dict(inputs)}
+    request = Request(root, f"Run the team in {file.name}", "team", review=review, plan=plan)
+    return request, team_work(runner, file, inputs, trust_file)
+
+
+def team_work(runner: Runner, file: Path, inputs: Mapping[str, Any], trust_file: bool) -> Work:
+    def work(run: Run) -> list[FileChange]:
+        run.record.backend = "team"
+        team = _read(run, file, inputs, trust_file)
+        authors, judge = _ready(run, team), Judge(run)
+        held_back = [*judge.held_back, *(name for author in authors.values() for name in author.agent.held_back)]
+        programs = {name for name, author in authors.items() if author.agent.needs_folder}
+        parts = Parts(runner, run)
+        crew = Crew(run, parts, list(dict.fromkeys(held_back)), programs)
+        with run.copy(crew.held_back) as copy:
+            try:
+                with parts:
+                    merged = (in_cooperation if team.mode == "coop" else in_sequence)(crew, team, copy)
+                lead = next((turn for turn in reversed(merged) if turn.changes), merged[-1])
+                _sum_up(crew, team, merged)
+                changes = _checked(run, authors[lead.job.name], judge, copy)
+            finally:
+                run.record.warn(*(warning for turn in crew.turns for warning in turn.run.record.warnings))
+                for warning in copy.warnings:
+                    run.warn(warning)
+                keep_results(crew, team)
+        _hand_over(crew, lead, changes)
+        return changes
+
+    return work
+
+
+def _read(run: Run, file: Path, inputs: Mapping[str, Any], trust_file: bool) -> Team:
+    root, real = run.request.root, Path(os.path.realpath(file))
+    if not (trust_file or run.resolved.trusted) and (root in file.parents or root in real.parents):
+        raise PatchbayError(
+            f"This project is not trusted, and its team file {file.name} can run any command. "
+            "Read it, then run `patchbay trust` to allow it."
+        )
+    team = read_team(file, inputs)
+    if (buffer := run.buffers.get(real)) and buffer.edited:
+        run.warn(f"{file.name} has unsaved changes. The team ran as it is saved.")
+    tasks = [f"{job.number}. {job.description.fill().strip()}" for job in team.jobs]
+    team = replace(team, name=team.name.strip() or file.stem)
+    run.remember(replace(run.request, prompt="\n\n".join([f"The tasks of the team {team.name}:", *tasks])))
+    run.record.prompt = run.redact(f"{team.name}: {'; '.join(subject_from(j.description.fill()) for j in team.jobs)}")
+    return team
+
+
+def _ready(run: Run, team: Team) -> dict[str, Assignment]:
+    """For each job, its backend as the team's run would call on it for a repair."""
+    by_agent: dict[str, Assignment] = {}
+    for job in team.jobs:
+        try:
+            by_agent[job.agent] = by_agent.get(job.agent) or Assignment(run, job.backend, job.model).check_ready()
+        except PatchbayError as error:
+            raise PatchbayError(f"The backend of the agent {job.agent} is not ready. {error}") from None
+    return {job.name: by_agent[job.agent] for job in team.jobs}
+
+
+def _sum_up(crew: Crew, team: Team, merged: Sequence[Turn]) -> None:
+    record, last = crew.whole.record, merged[-1].run.record
+    if team.mode == "sequence":
+        record.output, record.structured = last.output, last.structured
+    else:
+        reports = (f"## {turn.name}\n\n{turn.run.record.output.strip()}" for turn in merged)
+        record.output = crew.whole.redact("\n\n".join(reports))
+    steps = [turn.run.record.steps for turn in crew.turns if turn.run.record.steps is not None]
+    record.steps = sum(steps) if steps else None
+    messages = [turn.run.record.message for turn in merged if turn.run.record.hunks and turn.run.record.message]
+    subjects = list(dict.fromkeys(map(subject_from, messages)))
+    if len(subjects) > 1:
+        record.message = "\n".join([subject_from("; ".join(subjects)), "", *(f"- {line}" for line in subjects)])
+    elif messages:
+        record.message = messages[-1]
+
+
+def _checked(run: Run, author: Assignment, judge: Judge, copy: Copy) -> list[FileChange]:
+    record, verify = run.record, run.settings.verify
+    result = record.output, record.structured
+    run_tests = partial(run_check, copy, verify, run.cancel) if verify.command else None
+    with author.working_in(copy, run_tests=run_tests):
+        changes = repair(run, author, judge, copy, copy.changes(), Continuation(run, copy))
+    # The record is the team's, not that of the one who repaired.
+    (record.output, record.structured), record.model, record.auth = result, None, None
+    return changes
+
+
+def _hand_over(crew: Crew, lead: Turn, changes: Sequence[FileChange]) -> None:
+    """Say what the proposal lacks, and name the agent that `refine` goes on with."""
+    run = crew.whole
+    missing = "\n".join(
+        f"{reason}\nIts work is left out, and kept in {patch_file(crew, turn)}." for turn, reason in crew.left_out
+    )
+    if missing and not changes:
+        raise PatchbayError(missing)
+    job = crew.left_out[0][0].job if missing else lead.job
+    run.remember(replace(run.request, backend=job.backend, model=job.model, plan=None))
+    if missing:
+        run.record.error = run.redact(f"{missing}\nAccept the rest, or refine to have {job.agent} go on from it.")
+        run.request = replace(run.request, review="preview")  # Half of the work never lands unseen.
