@@ -49,6 +49,11 @@ class Editor:
         self._thread = threading.Thread(target=self.loop.run_forever, daemon=True)
         self._thread.start()
         self.client = pytest_lsp.make_test_lsp_client()
+        # lsprotocol takes any action that carries a command for a bare command.
+        converter = self.client.protocol._converter
+        converter.register_structure_hook(
+            types.Command | types.CodeAction, lambda action, _: converter.structure(action, types.CodeAction)
+        )
         self._listen()
         capabilities = pytest_lsp.client_capabilities(profile)
         capabilities.experimental = {"patchbay": {"version": 1}} if ours else None

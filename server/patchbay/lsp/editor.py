@@ -92,7 +92,7 @@ class LspEditor(Editor):
         while True:
             with self._documents.changed:
                 seen = [list(item.reported) for item in sent]
-            proofs = [find_edit(item.start, item.edits, got) for item, got in zip(sent, seen, strict=True)]
+            proofs = [self._proof(item, got) for item, got in zip(sent, seen, strict=True)]
             if all(proofs) or (refusal and any(seen)) or (caught_up and time.monotonic() - began > patience):
                 return proofs
             with self._documents.changed:
@@ -106,6 +106,11 @@ class LspEditor(Editor):
             if not caught_up and (not heard or time.monotonic() - began > patience):
                 self._catch_up()
                 began, caught_up = time.monotonic(), True
+
+    def _proof(self, sent: _Sent, reported: Sequence[Sequence[Change]]) -> tuple[str, str] | None:
+        # Neovim, which does not advertise versioned edits, takes a fresh buffer's version 0 for none.
+        unchecked = sent.edit.buffer.version == 0 and not self._client.edits.document_changes
+        return find_edit(sent.start, sent.edits, reported, unchecked)
 
     def _apply(self, label: str, operations: Sequence[Any]) -> str | None:
         """The editor's reason, if it says that it did not apply them."""
