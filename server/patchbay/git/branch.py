@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from patchbay.errors import PatchbayError
-from patchbay.git.command import Git, GitError
+from patchbay.git.command import NO_HOOKS, UTF8_MESSAGE, Git, GitError
 from patchbay.git.repository import Entry, Repository
 from patchbay.git.trees import TreeEditor
 
@@ -49,9 +49,8 @@ def _stage(git: Git, entries: Entries, oid_length: int) -> None:
 
 
 def _commit_plainly(repository: Repository, head: str | None, tree: str, message: str) -> str:
-    git, parent = repository.git, ("-p", head) if head else ()
-    commit = git.text("commit-tree", "--no-gpg-sign", *parent, tree, stdin=message.encode(errors="replace"))
-    git.run("-c", "core.hooksPath=/dev/null", "update-ref", "-m", "commit: patchbay", "HEAD", commit, head or "")
+    commit = repository.commit_tree(tree, head, message)
+    repository.git.run(*NO_HOOKS, "update-ref", "-m", "commit: patchbay", "HEAD", commit, head or "")
     return commit
 
 
@@ -68,7 +67,9 @@ def _commit_with_hooks(repository: Repository, head: str | None, tree: str, mess
             raise PatchbayError("HEAD moved while the commit was being made. Try again.")
         # Hooks run git too, and expect it as it usually is.
         usual = git.with_env({"GIT_LITERAL_PATHSPECS": None, "GIT_OPTIONAL_LOCKS": None})
-        usual.run("commit", "-q", "--cleanup=whitespace", "--file=-", stdin=message.encode(errors="replace"))
+        usual.run(
+            *UTF8_MESSAGE, "commit", "-q", "--cleanup=whitespace", "--file=-", stdin=message.encode(errors="replace")
+        )
     commit = repository.head() or ""
     added = repository.git.fields("diff-tree", "-r", "-z", "--name-only", tree, commit)
     if swept := sorted(users.intersection(added)):

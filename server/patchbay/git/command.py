@@ -20,6 +20,9 @@ REPOSITORY_VARIABLES = (
     "GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX", "GIT_NAMESPACE",
     "GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES",
 )  # fmt: skip
+# Our messages are UTF-8, whatever the user's own are.
+UTF8_MESSAGE = ("-c", "i18n.commitEncoding=UTF-8")
+NO_HOOKS = ("-c", "core.hooksPath=/dev/null")
 # Paths are names, never patterns; reading must not take the user's index.lock; nothing may wait for a terminal.
 _ALWAYS = {"GIT_LITERAL_PATHSPECS": "1", "GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0"}
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from patchbay.git.command import Git, git_program
+from patchbay.git.command import UTF8_MESSAGE, Git, git_program
 from patchbay.records import LINK, FileState
 
 DETACHED = "HEAD"  # No branch can have this name.
@@ -112,3 +112,8 @@ class Repository:
         filters = f"--path={path}" if path and state.mode != LINK else "--no-filters"
         command = ("-c", "core.safecrlf=false", "hash-object", "-w", "--stdin", filters)
         return Entry(state.mode, self.git.text(*command, stdin=state.data))
+
+    def commit_tree(self, tree: str, parent: str | None, message: str, env: Mapping[str, str] | None = None) -> str:
+        """Add a commit that no ref names yet. No hook runs, and nothing is signed."""
+        command = (*UTF8_MESSAGE, "commit-tree", "--no-gpg-sign", *(("-p", parent) if parent else ()), tree)
+        return self.git.with_env(env or {}).text(*command, stdin=message.encode(errors="replace"))

@@ -6,14 +6,13 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from patchbay.git.command import GitError
+from patchbay.git.command import NO_HOOKS, GitError
 from patchbay.git.repository import Entry, Repository
 from patchbay.git.trees import TreeEditor
 from patchbay.records import LINK, FileChange, FileState
 
 # The commit that HEAD was at. When HEAD has moved since the ref's last commit, the session goes on from there.
 _BASE = "Patchbay-Base"
-_NO_HOOKS = ("-c", "core.hooksPath=/dev/null")
 _STAND_IN = {
     f"GIT_{role}_{part}": value
     for role in ("AUTHOR", "COMMITTER")
@@ -28,7 +27,7 @@ def session_ref(branch: str) -> str:
 
 def with_trailers(message: str, trailers: Mapping[str, str]) -> str:
     lines = "".join(f"{name}: {' '.join(value.split())}\n" for name, value in trailers.items())
-    return f"{message.strip()}\n\n{lines}"
+    return f"{message.strip()}\n\n{lines}".replace("\0", "")
 
 
 def commit_landing(
@@ -60,7 +59,7 @@ def commit_landing(
         parent = _commit(repository, tree.write(before), parent, checkpoint)
     commit = _commit(repository, tree.write(after), parent, with_trailers(message, {**trailers, _BASE: base}))
     # The reflog keeps the commits that are left behind when the session moves to a new HEAD.
-    repository.git.run(*_NO_HOOKS, "update-ref", "--create-reflog", "-m", "landing", ref, commit, tip[0] if tip else "")
+    repository.git.run(*NO_HOOKS, "update-ref", "--create-reflog", "-m", "landing", ref, commit, tip[0] if tip else "")
     return commit
 
 
@@ -78,9 +77,7 @@ def _with_mode_of(entry: Entry | None, state: FileState) -> FileState:
 
 
 def _commit(repository: Repository, tree: str, parent: str | None, message: str) -> str:
-    command = ("-c", "i18n.commitEncoding=UTF-8", "commit-tree", "--no-gpg-sign", *(("-p", parent) if parent else ()))
-    text = message.replace("\0", "").encode(errors="replace")
     try:
-        return repository.git.text(*command, tree, stdin=text)
+        return repository.commit_tree(tree, parent, message)
     except GitError:  # The user has no identity, and a private ref needs none of theirs.
-        return repository.git.with_env(_STAND_IN).text(*command, tree, stdin=text)
+        return repository.commit_tree(tree, parent, message, _STAND_IN)

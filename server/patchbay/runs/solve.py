@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from patchbay.errors import Cancelled, PatchbayError
 from patchbay.landing.combine import text_of
@@ -26,6 +27,11 @@ def solve(run: Run) -> list[FileChange]:
     record.backend, record.model = author.config.agent_type, author.agent.model_for(request.debug) or None
     record.auth = author.check_ready().auth
     judge = Judge(run)
+    if author.agent.needs_folder and request.root in (Path.home().resolve(), Path(request.root.anchor)):
+        raise PatchbayError(
+            f"{record.backend} needs a copy of the project, and here that is all of {request.root}. "
+            "Move the file to a folder of its own, or use an API backend."
+        )
     with run.copy([*author.agent.held_back, *judge.held_back]) as copy:
         if request.path:
             copy.read(request.path)  # An excluded file fails here, before anything is copied or sent.

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-_OPENER = re.compile(r"(?:^|(?<=[\s;,)\]}]))(?:\{/\*|<!--|/\*+|//+!?|#+|--+|;+|%+|\(\*|\{-|\{#)|^\s*[\"'*](?= )")
+_OPENER = re.compile(r"\{/\*|<!--|/\*+|(?:^|(?<=[\s;,)\]}]))(?://+!?|#+|--+|%+|\(\*|\{-|\{#)|(?<!\S);+|^\s*[\"'*](?= )")
 _CLOSER = re.compile(r"\s*(?:\*+/\}?|-->|\*\)|-\}|#\})")
 _BLOCK_OPENERS = ("{/*", "<!--", "/*", "(*", "{-", "{#")
 _STRINGS = re.compile(r"\"(?:\\.|[^\"\\])*\"|'(?:\\.|[^'\\])*'|`[^`]*`")
@@ -26,9 +26,10 @@ def find_prompt(line: str) -> PromptComment | None:
         return None
     body = line.rstrip("\r\n")
     strings = [found.span() for found in _STRINGS.finditer(body)]
-    # The last opener first: in `a // b  # halve it AI!` the first is code.
     openers = [o for o in _OPENER.finditer(body) if not any(start < o.start() < end for start, end in strings)]
-    for opener in sorted(openers, key=lambda o: (bool(body[: o.start()].strip()), -o.start())):
+    # After code, the last that a space follows: in `a // b  # see #4 AI!` only the second opens the comment.
+    openers.sort(key=lambda o: (bool(body[: o.start()].strip()), bool(body[o.end() :][:1].strip()), -o.start()))
+    for opener in openers:
         closer = _CLOSER.search(body, opener.end()) if opener[0].startswith(_BLOCK_OPENERS) else None
         marked = _MARKED.fullmatch(body[opener.end() : closer.start() if closer else None].strip())
         if marked and (prompt := re.sub(r"\s*\bAI[!?]$", "", marked["after"] or marked["before"] or "")):

@@ -1,0 +1,101 @@
+"""The program, as a user runs it."""
+
+import json
+import os
+import pty
+import signal
+import subprocess
+
+import pytest
+
+from patchbay import __version__
+from patchbay.cli.main import COMMANDS, main
+from support.editor import until
+from support.project import PATCHBAY
+
+TWO = ("edit", "a.py:1-1", "-m", "make it two", "--backend", "shell:echo 'n = 2' > a.py")
+
+
+@pytest.fixture
+def call(project, monkeypatch, capsys):
+    """In this process, for speed."""
+    project.commit({"a.py": "n = 1\n"})
+    monkeypatch.chdir(project.root)
+
+    def call(*words):
+        status = main(words)
+        return status, *capsys.readouterr()
+
+    return call
+
+
+def test_from_edit_to_finish_and_undo(project, call):
+    status, diff, said = call(*TWO)
+    assert (status, project.read("a.py")) == (0, b"n = 1\n") and "+n = 2\n" in diff and "patchbay accept" in said
+    assert call("show")[1] == diff and "make it two" in call("show", "--log")[1]
+    assert "patchbay/main" in call("accept")[2] and project.read("a.py") == b"n = 2\n"
+    assert json.loads(call("finish", "--json")[1]) == {"commits": [project.git("rev-parse", "HEAD")], "error": None}
+    assert call("undo")[0] == 0 and project.read("a.py") == b"n = 1\n"
+    assert call("undo", "--redo")[0] == 0 and project.read("a.py") == b"n = 2\n"
+    assert "applied" in call("log")[1] and len(json.loads(call("log", "--json")[1])) == 1
+    assert "unknown" in call("cost")[1]
+
+
+def test_trust_lets_the_projects_settings_count(project, call):
+    project.write({".patchbay.toml": 'backend = "mock"\n'})
+    status, _, said = call("ask", "a.py", "-m", "why?")
+    assert status == 1 and "patchbay trust" in said
+    call("trust")
+    assert "why?" in call("ask", "a.py", "-m", "why?")[1]
+    call("trust", "--revoke")
+    assert call("ask", "a.py", "-m", "why?")[0] == 1
+
+
+@pytest.mark.parametrize(
+    ("words", "status", "named"),
+    [
+        (("edit", "b.py", "-m", "x"), 2, "b.py"),
+        (("edit", "a.py:3-4", "-m", "x"), 2, "1-1"),
+        (("edit", "a.py", "-m", "x", "--backend", "claud"), 2, "'claude'"),
+        (("edit", "a.py", "-m", "x", "--backend", "shell:echo '[red]no' >&2; false"), 1, "[red]no"),
+        (("edit", "\x1b[2J", "-m", "x"), 2, r"\x1b[2J"),
+        (("show", "nope"), 2, "nope"),
+        (("finsh",), 2, "'finish'"),
+    ],
+)
+def test_errors_name_their_cause(call, words, status, named):
+    done = call(*words)
+    assert done[0] == status and named in done[2]
+
+
+def test_help_and_version(project):
+    assert all(f"\n    {command}" in project.patchbay("--help").stdout for command in COMMANDS)
+    assert project.patchbay("--version").stdout == f"patchbay {__version__}\n"
+
+
+def test_a_terminal_gets_a_coloured_diff_and_a_question(project, call):
+    ours, theirs = pty.openpty()
+    env = os.environ | {"TERM": "xterm"}
+    with subprocess.Popen([PATCHBAY, *TWO], stdin=theirs, stdout=theirs, stderr=theirs, env=env) as program:
+        screen = b""
+        while b"[y/N]" not in screen:
+            screen += os.read(ours, 4096)
+        os.write(ours, b"y\n")
+    os.close(ours)
+    os.close(theirs)
+    assert b"\x1b[32m+n = 2" in screen and (program.returncode, project.read("a.py")) == (0, b"n = 2\n")
+
+
+def test_ctrl_c_cancels_the_run(call, tmp_path):
+    backend = f"shell:touch {tmp_path}/started; sleep 60"
+    with subprocess.Popen([PATCHBAY, *TWO[:4], "--backend", backend, "--json"], stdout=subprocess.PIPE) as program:
+        until((tmp_path / "started").exists)
+        program.send_signal(signal.SIGINT)
+        assert json.load(program.stdout)["status"] == "cancelled"
+
+
+def test_the_demo_repairs_its_first_attempt_and_leaves_nothing(project, home):
+    done = project.patchbay("demo")
+    shown = ("scripted", "FAILED", "attempt 2", "+    if len(ordered) % 2:", "OK", "patchbay/main) Average")
+    assert done.returncode == 0 and sorted(shown, key=done.stdout.index) == list(shown)
+    assert [path.name for path in home.iterdir()] == [".gitconfig"]

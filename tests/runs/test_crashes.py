@@ -1,0 +1,100 @@
+"""Killed at any step of a landing, or out of disk: files and repository stay whole, and the next start is truthful."""
+
+import errno
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from patchbay.landing import disk
+from patchbay.runs.journal import recover
+from support.desk import Desk
+from support.editor import Editor, until
+
+OLD, NEW = {"a.py": b"a = 1\n", "b.py": b"b = 1\n"}, {"a.py": b"a = 2\n", "b.py": b"b = 2\n"}
+DIE_AFTER = """
+import importlib, os, signal, sys
+from patchbay.cli.main import main
+module, name = importlib.import_module("patchbay." + sys.argv[1]), sys.argv[2]
+step = getattr(module, name)
+setattr(module, name, lambda *args: (step(*args), os.kill(os.getpid(), signal.SIGKILL)))
+main(sys.argv[3:])
+"""
+
+
+def die_after(project, step, *command):
+    done = subprocess.run([sys.executable, "-c", DIE_AFTER, *step.rsplit(".", 1), *command], cwd=project.root)
+    assert done.returncode == -signal.SIGKILL
+
+
+@pytest.fixture
+def desk(project):
+    project.commit(OLD)
+    return Desk(project.root, review="preview")
+
+
+@pytest.mark.parametrize(
+    ("step", "landed"),
+    [
+        ("runs.journal.plan", 0),
+        ("landing.disk._write_draft", 0),
+        ("landing.disk._put_in_place", 1),
+        ("runs.journal.deliver", 2),
+        ("runs.journal._confirm", 2),
+        ("git.session._commit", 2),
+        ("runs.journal.commit_landing", 2),
+    ],
+)
+def test_killed_during_a_landing(project, desk, step, landed):
+    record = desk.change(NEW)
+    die_after(project, step, "accept")
+    recover(desk.host, project.root)
+    record = desk.get(record)
+    assert [hunk.state for hunk in record.hunks] == ["applied"] * landed + ["pending"] * (2 - landed)
+    assert {name: project.read(name) for name in OLD} == OLD | dict(list(NEW.items())[:landed])
+    assert project.git("status", "--porcelain").count("\n") == max(landed - 1, 0) and len(record.commits) == bool(
+        landed
+    )
+    record = desk.accept(record)
+    assert project.git("rev-list", "patchbay/main", "^HEAD").split()[::-1] == record.commits
+    assert {name: project.blob(record.commit, name) for name in NEW} == NEW == {n: project.read(n) for n in NEW}
+    assert desk.undo(record).status == "undone" and project.git("status", "--porcelain") == ""
+    project.git("fsck", "--strict")
+
+
+@pytest.mark.parametrize("step", ["git.branch._stage", "git.branch._commit_with_hooks"])
+def test_killed_while_finishing(project, desk, step):
+    desk.accept(desk.change(NEW))
+    die_after(project, step, "finish")
+    assert desk.finish().error is None
+    assert (project.git("rev-list", "--count", "HEAD"), project.git("status", "--porcelain")) == ("2", "")
+
+
+def test_a_run_whose_server_died_is_interrupted_and_a_proposal_is_offered_again(project, desk):
+    with Editor(project.root, backend="shell:echo 'a = 2' > a.py", sandbox="none") as first:
+        first.edit("a.py")
+        running = first.edit("a.py", backend="shell:sleep 60", wait=False)
+        assert desk.host.store.get(running["id"]).status == "running"
+        first.kill()
+    with Editor(project.root) as second:
+        assert second.record(running)["status"] == "interrupted"
+        second.choose(until(lambda: second.actions("a.py", "a").get('Patchbay: Accept all of "Do it."')))
+        assert second.text("a.py") == "a = 2\n"
+
+
+def test_a_full_disk_changes_no_file(project, desk, monkeypatch):
+    record, write = desk.change(NEW), disk._write_draft
+
+    def room_for_one(draft, state, model):
+        write(draft, state, model)
+        if model.name == "b.py":
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with monkeypatch.context() as patched:
+        patched.setattr(disk, "_write_draft", room_for_one)
+        refused = desk.accept(record)
+    assert refused.status == "proposed" and "b.py: No space left" in refused.error
+    assert project.git("status", "--porcelain") == ""
+    assert desk.accept(record).status == "applied"

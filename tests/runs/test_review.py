@@ -1,0 +1,111 @@
+"""Accept, conflict, undo and redo while the user's text moves on."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from patchbay.errors import UsageError
+from patchbay.runs import review
+from support.desk import Desk
+from support.project import LINES
+
+TWO = {"a.py": LINES.replace("= 2\n", "= 200\n").replace("= 12\n", "= 1200\n")}
+
+
+@pytest.fixture
+def desk(project):
+    project.commit({"a.py": LINES})
+    return Desk(project.root, review="preview")
+
+
+def states(record):
+    return record.status, [hunk.state for hunk in record.hunks]
+
+
+def test_each_landing_is_one_commit_with_only_its_lines(project, desk):
+    record = desk.change(TWO, "raise both")
+    desk.type("a.py", "line_11 = 11", "line_11 = 0")
+    assert states(desk.accept(record, 2)) == ("proposed", ["pending", "applied"])
+    record = desk.accept(record)
+    assert desk.text("a.py") == TWO["a.py"].replace("line_11 = 11", "line_11 = 0")
+    assert [project.changed_lines(commit)[1] for commit in record.commits] == ["+line_12 = 1200", "+line_2 = 200"]
+    log = project.git("log", "--format=%s|%(trailers:key=Patchbay-Run,valueonly,separator=)", "patchbay/main")
+    assert log.split("\n") == [*[f"Raise both|{record.id}"] * 2, "Checkpoint: your own edits|", "Start|"]
+
+
+def test_a_conflict_lands_nothing_until_the_line_is_free_again(desk):
+    record = desk.change(TWO | {"new.py": "x\n"})
+    desk.type("a.py", "= 12", "= 7")
+    assert states(desk.accept(record)) == ("conflict", ["pending", "conflict", "pending"])
+    assert desk.text("a.py") == LINES.replace("= 12", "= 7") and not (desk.root / "new.py").exists()
+    desk.type("a.py", "line_12 = 7", "line_12 = 12")
+    assert states(desk.accept(record)) == ("applied", ["applied"] * 3)
+
+
+def test_a_file_that_changed_on_disk_is_merged(project, desk):
+    record = desk.change(TWO)
+    project.write({"a.py": "# top\n" + LINES})
+    assert desk.accept(record).status == "applied" and project.read("a.py").decode() == "# top\n" + TWO["a.py"]
+
+
+@pytest.mark.parametrize(("proposed", "users"), [({"a.py": None}, "a.py"), ({"b.py": "theirs\n"}, "b.py")])
+def test_a_file_that_the_user_wrote_is_neither_deleted_nor_replaced(project, desk, proposed, users):
+    record = desk.change(proposed)
+    project.write({users: "mine\n"})
+    assert (desk.accept(record).status, project.read(users)) == ("conflict", b"mine\n")
+
+
+def test_a_rename_takes_later_edits_along_and_back(project, desk):
+    record = desk.change({"a.py": None, "pkg/b.py": TWO["a.py"]})
+    assert [hunk.kind for hunk in record.hunks] == ["rename"]
+    project.write({"a.py": LINES + "mine\n"})
+    desk.accept(record)
+    assert project.read("pkg/b.py").decode() == TWO["a.py"] + "mine\n" and not (project.root / "a.py").exists()
+    desk.undo(record)
+    assert project.read("a.py").decode() == LINES + "mine\n" and not (project.root / "pkg").exists()
+
+
+def test_after_a_switch_of_branch_accept_needs_force(project, desk):
+    record = desk.change(TWO)
+    project.git("switch", "-qc", "topic/x")
+    refused = desk.accept(record)
+    assert refused.status == "proposed" and "force" in refused.error and project.read("a.py").decode() == LINES
+    record = desk.accept(record, force=True)
+    assert (record.error, record.ref) == (None, "patchbay/topic%2Fx")
+    assert project.git("rev-parse", record.ref) == record.commit
+
+
+def test_runs_that_land_at_once_from_two_editors_all_arrive(project, desk):
+    desks = [Desk(project.root), Desk(project.root)]
+    with ThreadPoolExecutor(6) as pool:
+        done = list(pool.map(lambda n: desks[n % 2].change({"a.py": (f"line_{n} =", f"done_{n} =")}), range(1, 7)))
+    assert [record.status for record in done] == ["applied"] * 6
+    assert project.read("a.py").count(b"done_") == 6 and project.blob("patchbay/main", "a.py") == project.read("a.py")
+
+
+def test_undo_covers_every_landing_and_keeps_typing_between_them(desk):
+    record = desk.change(TWO)
+    desk.open("a.py")
+    desk.accept(record, 1)
+    desk.type("a.py", "line_3 = 3", "mine")
+    desk.accept(record, 2)
+    for _ in range(2):
+        assert desk.undo(record).status == "undone" and desk.text("a.py") == LINES.replace("line_3 = 3", "mine")
+        assert desk.redo(record).status == "applied" and desk.text("a.py") == TWO["a.py"].replace("line_3 = 3", "mine")
+
+
+def test_undo_refuses_when_typing_is_in_the_way(desk):
+    record = desk.accept(desk.change(TWO))
+    desk.type("a.py", "= 1200", "= 1201")
+    refused = desk.undo(record)
+    assert refused.status == "applied" and "a.py" in refused.error and "= 200\n" in desk.text("a.py")
+
+
+def test_a_command_that_does_not_fit_says_so_and_changes_no_record(desk):
+    record = desk.change(TWO)
+    with pytest.raises(UsageError, match="1, 2"):
+        desk.accept(record, 9)
+    assert review.reject(desk.host, record.id).status == "rejected"
+    for refused in (desk.accept(record), desk.undo(record), desk.redo(record)):
+        assert "rejected" in refused.error
+    assert desk.get(record).error is None

@@ -1,0 +1,192 @@
+"""A week of real use: only the agent's surviving lines reach the user's branch."""
+
+import pytest
+
+from patchbay.runs.session import unfinished
+from support.desk import Desk
+from support.project import LINES
+
+
+@pytest.fixture
+def desk(project):
+    project.commit({"a.py": LINES, "b.py": "b = 1\n"})
+    return Desk(project.root)
+
+
+def set_line(desk, number, value, old=None):
+    return desk.change({"a.py": (f"line_{number} = {old or number}\n", f"line_{number} = {value}\n")}, f"set {value}")
+
+
+def edit(project, old, new):
+    project.write({"a.py": project.read("a.py").decode().replace(old, new, 1)})
+
+
+def hook(project, script):
+    project.write({".git/hooks/pre-commit": f"#!/bin/sh\n{script}\n"})
+    (project.root / ".git/hooks/pre-commit").chmod(0o755)
+
+
+def test_runs_are_committed_one_by_one_even_on_the_same_line(project, desk):
+    runs = [set_line(desk, 5, 50), set_line(desk, 5, 500, old=50)]
+    assert unfinished(desk.host, project.root) == 2
+    commits = desk.finish().commits
+    assert [project.changed_lines(c) for c in commits] == [
+        ["-line_5 = 5", "+line_5 = 50"],
+        ["-line_5 = 50", "+line_5 = 500"],
+    ]
+    assert [desk.get(run).branch_commit for run in runs] == commits
+    assert (project.git("status", "--porcelain"), desk.finish().commits, unfinished(desk.host, project.root)) == (
+        "",
+        [],
+        0,
+    )
+
+
+def test_squash_makes_one_commit(project, desk):
+    runs = [set_line(desk, 5, 50), desk.change({"a.py": None, "c.py": LINES.replace("= 5\n", "= 50\n")})]
+    runs.append(desk.change({"c.py": ("= 9\n", "= 90\n")}))
+    assert desk.finish(squash=True, message="All of it").commits == [project.git("rev-parse", "HEAD")]
+    assert project.git("log", "--format=%s").split("\n") == ["All of it", "Start"]
+    assert project.git("status", "--porcelain") == "" and all(run.id in project.git("log", "-1") for run in runs)
+
+
+def test_what_the_user_staged_in_the_same_file_stays_staged(project, desk):
+    edit(project, "= 4\n", "= 0\n")
+    project.git("add", "a.py")
+    edit(project, "= 6\n", "= 0\n")
+    set_line(desk, 5, 50)
+    desk.finish()
+    assert project.changed_lines("HEAD") == ["-line_5 = 5", "+line_5 = 50"]
+    assert project.changed_lines("--cached") == ["-line_4 = 4", "+line_4 = 0"]
+    assert project.changed_lines("--", "a.py") == ["-line_6 = 6", "+line_6 = 0"]
+
+
+def test_include_mine_commits_only_the_lines_that_the_change_rests_on(project, desk):
+    edit(project, "= 5\n", "= 7\n")
+    edit(project, "= 15\n", "= 0\n")
+    set_line(desk, 5, 50, old=7)
+    assert "include_mine" in desk.finish().error
+    mine, theirs = desk.finish(include_mine=True).commits
+    assert (project.changed_lines(mine)[1:], project.changed_lines(theirs)[1:]) == (["+line_5 = 7"], ["+line_5 = 50"])
+    assert project.changed_lines("--", "a.py") == ["-line_15 = 15", "+line_15 = 0"]
+
+
+def test_the_users_edits_inside_the_agents_lines_stay_uncommitted(project, desk):
+    desk.change({"a.py": ("line_5 = 5\n", "def f():\n    one()\n    two()\n"), "new.py": "n = 1\n"})
+    edit(project, "    two()\n", "    mine()\n    two()\n")
+    project.write({"new.py": "n = 1\nmine = 1\n"})
+    assert desk.finish().error is None
+    assert project.changed_lines("HEAD") == ["-line_5 = 5", "+def f():", "+    one()", "+    two()", "+n = 1"]
+    assert project.changed_lines("--") == ["+    mine()", "+mine = 1"]
+
+
+@pytest.mark.parametrize(
+    "commands",
+    [["restore ."], ["commit -qam mine"], ["commit -qa --amend -m again"], ["stash -q"]],
+    ids=lambda commands: commands[0],
+)
+def test_what_is_gone_or_committed_is_not_committed_again(project, desk, commands):
+    desk.change({"a.py": ("line_5 = 5\nline_6 = 6\n", "new\n\n"), "b.py": None})
+    desk.change({"a.py": ("new\n", "newer\n")})
+    desk.change({"a.py": ("line_9 = 9\n", "")})
+    for command in commands:
+        project.git(*command.split())
+    head = project.git("rev-parse", "HEAD")
+    assert unfinished(desk.host, project.root) == 0
+    assert (desk.finish().error, project.git("rev-parse", "HEAD"), project.git("status", "--porcelain")) == (
+        None,
+        head,
+        "",
+    )
+
+
+def test_the_session_goes_on_after_a_rebase(project, desk):
+    set_line(desk, 5, 50)
+    project.git("switch", "-qc", "upstream")
+    project.git("stash", "-q")
+    project.commit({"a.py": "# header\n" + LINES}, "Upstream")
+    project.git("switch", "-q", "main")
+    project.git("rebase", "-q", "upstream")
+    project.git("stash", "pop", "-q")
+    second = set_line(desk, 9, 90)
+    assert project.git("merge-base", second.commit, "HEAD") == project.git("rev-parse", "HEAD")
+    assert [project.changed_lines(c)[1] for c in desk.finish().commits] == ["+line_5 = 50", "+line_9 = 90"]
+
+
+def test_each_branch_has_its_own_session(project, desk):
+    set_line(desk, 5, 50)
+    project.git("switch", "-qc", "other")
+    assert desk.finish().commits == []
+    project.git("switch", "-q", "main")
+    assert len(desk.finish().commits) == 1
+
+
+def test_an_undone_run_makes_no_commit_unless_it_was_finished(project, desk):
+    desk.undo(desk.change({"a.py": ("= 5\n", "= 50\n"), "b.py": None, "c.py": "c\n"}))
+    assert desk.finish().commits == []
+    record = set_line(desk, 9, 90)
+    desk.finish()
+    desk.undo(record)
+    desk.finish()
+    assert project.git("log", "--format=%s").split("\n") == ["Undo: Set 90", "Set 90", "Start"]
+
+
+def test_unsaved_files_hold_back_their_run_only_even_from_a_terminal(project, desk):
+    desk.open("a.py")
+    set_line(desk, 5, 50)
+    desk.change({"b.py": "b = 2\n"})
+    for finisher, commits in ((Desk(project.root), 1), (desk, 0)):
+        done = finisher.finish()
+        assert len(done.commits) == commits and "unsaved changes in a.py" in done.error
+    desk.save_all()
+    assert len(Desk(project.root).finish().commits) == 1
+
+
+def test_current_mode_commits_on_save(project, desk):
+    desk.settings["git"] = {"mode": "current"}
+    assert desk.change({"b.py": "b = 2\n"}).branch_commit == project.git("rev-parse", "HEAD")
+    desk.open("a.py")
+    record = set_line(desk, 5, 50)
+    assert (record.branch_commit, record.error) == (None, None)
+    desk.save_all()
+    assert desk.get(record).branch_commit == project.git("rev-parse", "HEAD")
+
+
+def test_with_git_off_there_is_no_commit_and_undo_works(project, desk):
+    desk.settings["git"] = {"mode": "off"}
+    record = set_line(desk, 5, 50)
+    assert (record.commit, record.ref, project.git("for-each-ref", "refs/patchbay")) == (None, None, "")
+    assert "git.mode" in desk.finish().error
+    assert desk.undo(record).status == "undone" and project.read("a.py").decode() == LINES
+
+
+def test_a_refusing_hook_changes_nothing_and_can_be_switched_off(project, desk):
+    hook(project, "git diff --cached --name-only -- '*.py'; exit 1")
+    set_line(desk, 5, 50)
+    assert "a.py" in desk.finish().error and project.git("status", "--porcelain") == " M a.py"
+    desk.settings["git"] = {"hooks": False}
+    assert len(desk.finish().commits) == 1 and project.git("status", "--porcelain") == ""
+
+
+def test_a_hook_may_format_but_not_sweep_in_the_users_work(project, desk):
+    hook(project, "sed -i s/50/51/ a.py; git add -A")
+    project.write({"b.py": "mine\n"})
+    set_line(desk, 5, 500)
+    assert "b.py" in desk.finish().error and project.git("log", "--format=%s") == "Start"
+    project.git("restore", ".")
+    set_line(desk, 9, 50)
+    assert desk.finish().error is None
+    assert (project.changed_lines("HEAD")[1], project.git("status", "--porcelain")) == ("+line_9 = 51", "")
+
+
+def test_branch_commits_are_signed_and_session_commits_never_ask(project, desk, tmp_path):
+    signer = tmp_path / "signer"
+    signer.write_text(
+        "#!/bin/sh\ncat >/dev/null; printf '\\n[GNUPG:] SIG_CREATED \\n' >&2\n"
+        "printf -- '-----BEGIN PGP SIGNATURE-----\\nx\\n-----END PGP SIGNATURE-----\\n'\n"
+    )
+    signer.chmod(0o755)
+    project.git("config", "commit.gpgSign", "true")
+    project.git("config", "gpg.program", str(signer))
+    assert "gpgsig" not in project.git("cat-file", "commit", set_line(desk, 5, 50).commit)
+    assert "gpgsig" in project.git("cat-file", "commit", desk.finish().commits[0])
