@@ -17,6 +17,17 @@ _HOMES = {
     "register_agent": "backends.registry",
     "CodingTools": "tools.coding_tools",
     "FeedbackGenerator": "runs.feedback",
+    "discover_runs": "teams.results",
+    "load_tasks": "suites.tasks",
+    "Task": "suites.tasks",
+    "run_suite": "suites.suite",
+    "RunResult": "suites.results",
+    "RepoEnv": "suites.env",
+    "Observation": "suites.env",
+    **dict.fromkeys(("Agent", "BackendAgent", "ClaudeAgent", "FunctionAgent", "GoldenAgent"), "suites.agents"),
+    **dict.fromkeys(("NoopAgent", "ScriptedAgent", "ShellAgent"), "suites.agents"),
+    **dict.fromkeys(("Action", "DeleteFile", "EditFile", "Find", "Grep", "ListFiles", "ReadFile"), "suites.actions"),
+    **dict.fromkeys(("RunCommand", "RunTests", "Submit", "WriteFile"), "suites.actions"),
 }
 __all__ = list(_HOMES)
 

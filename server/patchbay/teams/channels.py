@@ -55,7 +55,8 @@ class Channels:
         if self.is_program:
             remote.connect(self.name, copy)
             self.notes.append(
-                f"The team shares the git remote `origin`. To offer your work, commit and run `git push origin {self.name}`. "
+                "The team shares the git remote `origin`. "
+                f"To offer your work, commit and run `git push origin {self.name}`. "
                 "To build on a teammate's, commit and run `git pull --no-edit origin NAME`."
             )
             return

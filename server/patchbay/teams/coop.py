@@ -84,7 +84,7 @@ class _Cooperation:
 
     def _introduction(self, turn: Turn) -> str:
         others = [
-            f"Your teammate {job.name} has this task, which is not yours:\n{fenced(job.description.fill()[:_TASK_SHOWN])}"
+            f"This task is your teammate {job.name}'s, not yours:\n{fenced(job.description.fill()[:_TASK_SHOWN])}"
             for job in self._team.jobs
             if job is not turn.job
         ]

@@ -46,7 +46,7 @@ class Remote:
         git.run("config", "push.default", "current")
 
     def push(self, name: str, copy: Copy, message: str) -> str:
-        files = {change.path: change.after and self._repository.store(change.after) for change in copy.changes()}
+        files = {c.path: self._repository.store(c.after) if c.after else None for c in copy.changes()}
         tree = TreeEditor(self._repository, self._start, files).write(files)
         parents = [word for head in self._heads.get(name, [self._start]) for word in ("-p", head)]
         commit = self._git.text(*_IDENTITY, "commit-tree", *parents, tree, stdin=message.encode(errors="replace"))

@@ -1,0 +1,1 @@
+"""Tasks with hidden tests, and agents scored on them."""

@@ -1,0 +1,148 @@
+"""Agents: whatever drives a RepoEnv until it is done."""
+
+from __future__ import annotations
+
+import inspect
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from patchbay.backends.factory import choose_backend
+from patchbay.errors import PatchbayError
+from patchbay.records import FileChange, Usage
+from patchbay.runs.assignment import Assignment
+from patchbay.runs.check import run_check
+from patchbay.settings.model import CommandLine, Settings
+from patchbay.suites.actions import Action, Submit
+from patchbay.suites.env import Observation, RepoEnv
+
+Actions = Iterable[Action | dict[str, Any]]
+
+
+class Agent(ABC):
+    name = ""  # By default, its class's.
+
+    @abstractmethod
+    def solve(self, env: RepoEnv, obs: Observation) -> Observation | None:
+        """Step `env`, starting from `obs`. It need not submit."""
+
+    def run(self, env: RepoEnv) -> Observation:
+        """Reset, solve and, unless `solve` did, submit."""
+        env.agent_name = self.label.partition(":")[0]
+        self.solve(env, env.reset())
+        return env.last if env.last and env.last.done else env.step(Submit())
+
+    @property
+    def label(self) -> str:
+        return self.name or type(self).__name__
+
+    def identity(self, settings: Settings) -> str:
+        """A recorded result is only taken for this agent's while this stays the same."""
+        return f"{self.label} {_source(type(self))}"
+
+
+class NoopAgent(Agent):
+    """The lower bound: a sound task scores 0 with it."""
+
+    name = "noop"
+
+    def solve(self, env: RepoEnv, obs: Observation) -> None:
+        env.spend(0)
+
+
+class GoldenAgent(Agent):
+    """Lays the task's solution over its files. The upper bound: a sound task scores 1 with it."""
+
+    name = "golden"
+
+    def solve(self, env: RepoEnv, obs: Observation) -> None:
+        env.spend(0)
+        if not (solution := env.task.contents().solution):
+            raise PatchbayError(f"The task {env.task.id} has no files in solution/ for golden to apply.")
+        with env.direct() as (_, copy):
+            copy.apply(FileChange(path, None, state) for path, state in solution.items())
+
+
+class ScriptedAgent(Agent):
+    """Replays actions: one list for every task, or a list for each task's id."""
+
+    name = "scripted"
+
+    def __init__(self, actions: Actions | Mapping[str, Actions]) -> None:
+        self.actions = dict(actions) if isinstance(actions, Mapping) else list(actions)
+
+    def solve(self, env: RepoEnv, obs: Observation) -> None:
+        env.spend(0)
+        actions = self.actions.get(env.task.id) if isinstance(self.actions, dict) else self.actions
+        if actions is None:
+            raise PatchbayError(f"There is no trajectory for the task {env.task.id}.")
+        for action in actions:
+            if env.step(action).done:
+                break
+
+    def identity(self, settings: Settings) -> str:
+        return f"{self.label} {self.actions!r}"
+
+
+class FunctionAgent(Agent):
+    def __init__(self, fn: Callable[[RepoEnv, Observation], Observation | None], name: str = "") -> None:
+        self.fn, self.name = fn, name or getattr(fn, "__name__", "function")
+
+    def solve(self, env: RepoEnv, obs: Observation) -> Observation | None:
+        return self.fn(env, obs)
+
+    def identity(self, settings: Settings) -> str:
+        return f"{self.label} {_source(self.fn)}"
+
+
+class BackendAgent(Agent):
+    """Any value of the `backend` setting. `options` outrank its `backends.<name>` settings."""
+
+    def __init__(self, backend: str, model: str | None = None, **options: Any) -> None:
+        self.backend, self.model, self.options = backend, model, options
+        self.name = f"{backend}:{model}" if model else backend
+        self.usage = Usage()  # Of all its tasks so far.
+
+    def run(self, env: RepoEnv) -> Observation:
+        env.settings = self._with_options(env.settings)
+        return super().run(env)
+
+    def solve(self, env: RepoEnv, obs: Observation) -> None:
+        with env.direct() as (run, copy):
+            author = Assignment(run, self.backend, self.model).check_ready()
+            run.record.backend = author.config.agent_type
+            run_tests = partial(run_check, copy, run.settings.verify, run.cancel)
+            try:
+                with author.working_in(copy, run_id=env.task.id, run_tests=run_tests):
+                    author.work(obs.text)
+            finally:
+                self.usage += run.meter.usage or Usage()
+
+    def identity(self, settings: Settings) -> str:
+        return repr(choose_backend(self._with_options(settings), self.backend, self.model))
+
+    def _with_options(self, settings: Settings) -> Settings:
+        if not self.options:
+            return settings
+        name = choose_backend(settings, self.backend).agent_type
+        own = {**settings.backends.get(name, {}), **self.options}
+        return replace(settings, backends={**settings.backends, name: own})
+
+
+class ShellAgent(BackendAgent):
+    def __init__(self, command: CommandLine | list[str], **options: Any) -> None:
+        super().__init__("shell", command=command, **options)
+
+
+class ClaudeAgent(BackendAgent):
+    def __init__(self, model: str | None = None, **options: Any) -> None:
+        super().__init__("claude", model, **options)
+
+
+def _source(code: Any) -> str:
+    with suppress(OSError, TypeError):
+        return inspect.getsource(code)
+    return repr(code)

@@ -1,0 +1,178 @@
+"""A task as an environment: reset, then step with the coding tools until it is done."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from patchbay.errors import PatchbayError, Stopped, UsageError, unknown
+from patchbay.process.cancel import Cancel
+from patchbay.records import Usage
+from patchbay.runs.check import run_check
+from patchbay.runs.host import project_of
+from patchbay.runs.prompt import compose
+from patchbay.runs.run import Run
+from patchbay.settings.check import check_value
+from patchbay.settings.model import Dollars, Settings
+from patchbay.settings.resolve import resolve_settings
+from patchbay.store.store import Store
+from patchbay.suites.actions import Action, Submit, as_call
+from patchbay.suites.episode import Episode
+from patchbay.suites.hidden import score
+from patchbay.suites.tasks import Task
+from patchbay.suites.trajectory import Turn, outside_turn
+from patchbay.tools.output import OutputLimits
+from patchbay.tools.tool import Tool, parameters
+from patchbay.tools.toolbox import READING, WRITING, Toolbox
+from patchbay.workspace.copy import Copy
+
+_MOST_STEPS = 10_000
+_RESULT_KEPT = 2000  # Characters of an observation, in the trajectory.
+
+
+@dataclass(frozen=True)
+class Observation:
+    """`passed` and `score` mean something once it is `done`."""
+
+    text: str
+    done: bool = False
+    is_error: bool = False
+    passed: bool = False
+
+    @property
+    def score(self) -> int:
+        return int(self.passed)
+
+
+def usual_settings() -> Settings:
+    return resolve_settings(project_of(Path.cwd())).settings
+
+
+class RepoEnv:
+    """Each `reset` starts a run, which has the usual timeout, budgets, log and sandbox."""
+
+    def __init__(
+        self,
+        task: Task,
+        settings: Settings | None = None,
+        *,
+        store: Store | None = None,
+        cancel: Cancel | None = None,
+    ) -> None:
+        if not isinstance(task, Task):
+            raise UsageError(f"RepoEnv takes one of the tasks that load_tasks gives, not a {type(task).__name__}.")
+        self.task, self.settings = task.with_files(), settings or usual_settings()
+        self.agent_name = "agent"  # What its run and its costs are listed under.
+        self.trajectory: list[Turn] = []
+        self.last: Observation | None = None
+        self.episode: Episode | None = None
+        self._store, self._cancel = store or Store(), cancel or Cancel()
+        self._tools: dict[str, Tool] = {}
+        self._steps = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def done(self) -> bool:
+        return self.last is not None and self.last.done
+
+    @property
+    def steps(self) -> int:
+        """A backend's own count, if it gave one."""
+        return (self.episode and self.episode.run.record.steps) or self._steps
+
+    def reset(self) -> Observation:
+        """Start the task afresh. The observation is the problem."""
+        self.close()
+        self.trajectory, self.last, self._steps = [], None, 0
+        self.episode = episode = Episode(self.task, self.settings, self._store, self.agent_name)
+        if self._cancel.reason:
+            episode.run.cancel.stop(self._cancel.reason)
+        with episode.copy() as copy:
+            self._tools = _tools(episode.run, copy)
+            self.last = Observation(compose(episode.run.request, copy))
+        return self.last
+
+    def step(self, action: Action | dict[str, Any]) -> Observation:
+        """An action that fails is an observation with `is_error`. A timeout or a spent budget raises."""
+        episode = self._started()
+        with episode.copy():
+            self._steps += 1
+            if self._steps > _MOST_STEPS:
+                raise Stopped(f"The agent did not submit within {_MOST_STEPS:,} steps.")
+            call, self.last = self._act(episode.run, action)
+            if call:
+                self.trajectory.append(call | {"result": self.last.text[-_RESULT_KEPT:]})
+        if call and call["tool"] == Submit.tool and not self.last.is_error:
+            self.last = self._scored(episode)
+        return self.last
+
+    def spend(self, cost: float | None, usage: Usage | None = None) -> None:
+        """Count one call to a model, in US dollars: towards the result, the budgets and `patchbay cost`."""
+        run = self._started().run
+        amount = check_value("cost", cost, Dollars | None)
+        run.meter.charge(f"{run.record.id}-{secrets.token_hex(4)}", run.record.backend, amount, usage)
+
+    @contextmanager
+    def direct(self) -> Iterator[tuple[Run, Copy]]:
+        """The run and its copy, for an agent that brings its own tools. What it does there is one step."""
+        episode = self._started()
+        with episode.copy() as copy:
+            self._steps += 1
+            yield episode.run, copy
+            self.trajectory += filter(None, [outside_turn(episode.run.record.output, copy.changes())])
+
+    def close(self) -> None:
+        if self.episode:
+            self.episode.close()
+
+    def _started(self) -> Episode:
+        if self.episode is None:
+            raise UsageError("The task has not started. Call reset() first.")
+        return self.episode
+
+    def _act(self, run: Run, action: object) -> tuple[Turn | None, Observation]:
+        call = None
+        try:
+            call = as_call(action)
+            run.emit("tool", call["tool"])
+            if call["tool"] == "run_shell" and "run_shell" not in self._tools:
+                raise PatchbayError("Commands need a sandbox. Install bubblewrap, or set tools.shell to true.")
+            if call["tool"] not in self._tools:
+                raise PatchbayError(unknown("tool", call["tool"], self._tools))
+            return call, Observation(self._tools[call["tool"]].run(call["arguments"]))
+        except Stopped:
+            raise
+        except PatchbayError as error:
+            return call, Observation(str(error), is_error=True)
+
+    def _scored(self, episode: Episode) -> Observation:
+        episode.finish()
+        if episode.run.record.error or episode.run.record.status == "cancelled":
+            raise episode.run.cancel.reason or Stopped(episode.run.record.error)
+        passed, output = score(self.task, episode.root, episode.changes, episode.settings, self._cancel)
+        episode.close()
+        return Observation(episode.run.redact(output), done=True, passed=passed)
+
+
+def _tools(run: Run, copy: Copy) -> dict[str, Tool]:
+    allowed = run.settings.tools
+    toolbox = Toolbox(copy, OutputLimits(), run.cancel, allowed_commands=allowed.allowed_commands)
+    has_shell = copy.sandbox if allowed.shell is None else allowed.shell
+
+    def run_tests() -> str:
+        passed, output = run_check(copy, run.settings.verify, run.cancel)
+        return f"The tests {'passed' if passed else 'failed'}.\n{OutputLimits().tail(output)}"
+
+    tools = [toolbox.tools[name] for name in (*READING, *WRITING, *(["run_shell"] if has_shell else []))]
+    tools.append(Tool("run_tests", "Run the task's test command.", parameters(), run_tests))
+    tools.append(Tool("submit", "Finish the task.", parameters(summary="string?"), lambda summary="": "Submitted."))
+    return {tool.name: tool for tool in tools}
