@@ -33,7 +33,9 @@ class Client:
         self.hides_typing = name == "eglot"  # It reports no change until its user pauses.
         self.hides_progress = name == "helix"  # Its spinner is only for a file's first server.
         encoding = server.workspace.position_encoding
-        self.convention = Convention(getattr(encoding, "value", str(encoding)), name not in _LF_ONLY_EDITORS)
+        self.convention = Convention(
+            getattr(encoding, "value", str(encoding)), name not in _LF_ONLY_EDITORS, holds_lines=name == "neovim"
+        )
 
     def folders(self) -> dict[Path, str]:
         """The workspace folders' real paths, each with its URI."""

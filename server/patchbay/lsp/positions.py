@@ -13,6 +13,7 @@ from patchbay.text.lines import split_lines
 
 _CODECS = {"utf-8": ("utf-8", 1), "utf-16": ("utf-16-le", 2), "utf-32": ("utf-32-le", 4)}
 _LF_LINE = re.compile(r"[^\n]*\n|[^\n]+")
+_LAST_END = re.compile(r"\r?\n\Z")
 
 # A change as LSP gives it; without a range it replaces the whole text.
 Change = tuple[types.Range | None, str]
@@ -25,6 +26,8 @@ class Convention:
     encoding: str = "utf-16"
     # LSP says that a lone CR ends a line. To some editors it is a letter, unless the file has no other line end.
     cr_ends_line: bool = True
+    # Neovim holds lines, not text. It drops each CR that we send, and miscounts an edit that passes the last line end.
+    holds_lines: bool = False
 
     def units(self, text: str) -> int:
         codec, width = _CODECS[self.encoding]
@@ -79,10 +82,8 @@ class Text:
     def edits_to(self, target: str) -> list[types.TextEdit]:
         """The changed lines and no others. Whole lines mean the same in every encoding, and split no CRLF."""
         lines = self._split(target)
-        return [
-            types.TextEdit(range=self.range_of(range(edit.a1, edit.a2)), new_text="".join(lines[edit.b1 : edit.b2]))
-            for edit in diff_lines(self.lines, lines, exact=True)
-        ]
+        found = diff_lines(self.lines, lines, exact=True)
+        return [self._replacing(range(edit.a1, edit.a2), "".join(lines[edit.b1 : edit.b2])) for edit in found]
 
     def edited(self, edits: Sequence[types.TextEdit]) -> str:
         """What an editor would make of this text with those edits, which are in order."""
@@ -93,6 +94,24 @@ class Text:
         for where, new in changes:
             other.change(where, new)
         return other
+
+    def _replacing(self, lines: range, new: str) -> types.TextEdit:
+        where, replaces, is_tail = self.range_of(lines), lines and new, 0 < lines.start <= lines.stop == len(self.lines)
+        if not (self._convention.holds_lines and (replaces or is_tail)):
+            return types.TextEdit(range=where, new_text=new)
+        # The last of the line ends stays where it is.
+        body = _LAST_END.sub("", new)
+        if replaces:
+            start, end = where.start, self._end_of(lines[-1], before_cr=new.endswith("\r\n"))
+        else:
+            dos = all(line.endswith("\r\n") for line in self.lines if line.endswith("\n"))
+            start, end = self._end_of(lines.start - 1, dos), self._end_of(lines.stop - 1, dos)
+            body = ("\r\n" if dos else "\n") + body if new else ""
+        return types.TextEdit(range=types.Range(start=start, end=end), new_text=body)
+
+    def _end_of(self, line: int, before_cr: bool) -> types.Position:
+        body = self.lines[line].removesuffix("\r\n" if before_cr else "").removesuffix("\n")
+        return types.Position(line=line, character=self._convention.units(body))
 
     def _replace_all(self, text: str) -> None:
         self._ends = "\r\n" if self._convention.cr_ends_line or ("\r" in text and "\n" not in text) else "\n"
