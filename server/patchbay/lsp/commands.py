@@ -62,7 +62,10 @@ class Commands:
         from patchbay.teams.team import team_run
 
         file = real_path(team.file) or self._project(team) / team.file
-        root = self._project(team) if team.uri else self._connection.project(file)
+        # A team file may be kept apart from the projects that it is used on.
+        projects = self._connection.projects()
+        is_apart = projects and not any(project in file.parents for project in projects)
+        root = self._project(team) if team.uri or is_apart else self._connection.project(file)
         request, work = team_run(self._runner, root, file, team.inputs, team.review, trust_file=False)
         return self._start(request, work, team)
 

@@ -27,11 +27,8 @@ def solve(run: Run) -> list[FileChange]:
     record.backend, record.model = author.config.agent_type, author.agent.model_for(request.debug) or None
     record.auth = author.check_ready().auth
     judge = Judge(run)
-    if author.agent.needs_folder and request.root in (Path.home().resolve(), Path(request.root.anchor)):
-        raise PatchbayError(
-            f"{record.backend} needs a copy of the project, and here that is all of {request.root}. "
-            "Move the file to a folder of its own, or use an API backend."
-        )
+    if author.agent.needs_folder:
+        check_can_be_copied(request.root, record.backend)
     with run.copy([*author.agent.held_back, *judge.held_back]) as copy:
         if request.path:
             copy.read(request.path)  # An excluded file fails here, before anything is copied or sent.
@@ -49,6 +46,14 @@ def solve(run: Run) -> list[FileChange]:
     if session := author.agent.context.resume:
         run.remember(replace(request, session=session))
     return changes
+
+
+def check_can_be_copied(root: Path, who: str) -> None:
+    if root in (Path.home().resolve(), Path(root.anchor)):
+        raise PatchbayError(
+            f"{who} needs a copy of the project, and here that is all of {root}. "
+            "Move the file to a folder of its own, or use an API backend."
+        )
 
 
 def repair(

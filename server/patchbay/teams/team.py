@@ -17,7 +17,7 @@ from patchbay.runs.refine import Continuation
 from patchbay.runs.request import Request
 from patchbay.runs.run import Run
 from patchbay.runs.runner import Runner, Work
-from patchbay.runs.solve import repair
+from patchbay.runs.solve import check_can_be_copied, repair
 from patchbay.runs.verdict import Judge
 from patchbay.settings.model import Review
 from patchbay.teams.coop import in_cooperation
@@ -45,6 +45,8 @@ def team_work(runner: Runner, file: Path, inputs: Mapping[str, Any], trust_file:
         authors, judge = _ready(run, team), Judge(run)
         held_back = [*judge.held_back, *(name for author in authors.values() for name in author.agent.held_back)]
         programs = {name for name, author in authors.items() if author.agent.needs_folder}
+        if programs or team.mode == "coop":
+            check_can_be_copied(run.request.root, "This team")
         parts = Parts(runner, run)
         crew = Crew(run, parts, list(dict.fromkeys(held_back)), programs)
         with run.copy(crew.held_back) as copy:
