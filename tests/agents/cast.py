@@ -11,6 +11,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import pytest
+
+from patchbay import CodingAgentFactory
+from support.editor import Editor
 from support.model import Call, Reply
 
 PROGRAMS = Path(__file__).resolve().parents[2] / ".cache/agents"  # `run` installs them here.
@@ -32,7 +36,7 @@ class Agent:
     counts_steps: bool = True
     resumes: bool = False
 
-    def settings(self, model, **options):
+    def settings(self, model, /, **options):
         own = self.options(model)
         env = own.get("env", {}) | options.pop("env", {})
         return {"backend": self.backend, "backends": {self.backend: own | options | {"env": env}}}
@@ -218,3 +222,22 @@ if SWE_AGENT:
         lambda command: tool("bash", command=command),
         finish=[Reply(calls=[Call("submit", {})], text=ANSWER)] * 2,
     )
+
+
+def only(*names):
+    """Run a test on those of these agents that are here."""
+    return pytest.mark.parametrize("agent", [name for name in names if name in AGENTS], indirect=True)
+
+
+def editor_for(project, agent, model, options=None, **settings):
+    return Editor(
+        project.root, **{"ours": True, "review": "apply", **agent.settings(model, **options or {}), **settings}
+    )
+
+
+def alone(agent, model, project, /, **options):
+    """The backend through the Python API."""
+    options = agent.settings(model, **options)["backends"][agent.backend]
+    backend = CodingAgentFactory.create(CodingAgentFactory.build_config(agent.backend, agent_specific=options))
+    backend.initialize(str(project.root))
+    return backend

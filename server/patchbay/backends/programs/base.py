@@ -59,6 +59,8 @@ class ProcessAgent(CodingAgentInterface):
         # A run takes the changes from its copy, and keeps the log. Alone, the backend must do both.
         before = None if self._files else _stamps(files)
         resumed = Session.parse(self.context.resume) if self.context.resume else None
+        if resumed and resumed.folder not in (None, str(files.visible_folder())):
+            resumed = None  # The agent would go on working in the old folder, which may be another run's by now.
         call = self._call(files, prompt, self.model_for(debug_mode), readiness.auth, resumed)
         if resumed and call.error and not call.steps and not call.cost and _LOST_SESSION.search(call.error):
             call.note(f"Starting afresh. {call.error}")  # The prompt is whole, so only the history is lost.

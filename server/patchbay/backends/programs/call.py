@@ -22,6 +22,7 @@ class Session:
     id: str
     cost: float = 0.0
     usage: Usage = field(default_factory=Usage)
+    folder: str | None = None
 
     def __str__(self) -> str:
         return json.dumps(astuple(self))
@@ -29,8 +30,8 @@ class Session:
     @classmethod
     def parse(cls, text: str) -> Session:
         try:
-            name, cost, usage = json.loads(text)
-            return cls(name, cost, Usage(*usage))
+            name, cost, usage, folder = json.loads(text)
+            return cls(name, cost, Usage(*usage), folder)
         except (ValueError, TypeError):
             return cls(text)  # A program's own id, from a Python caller.
 
@@ -106,7 +107,7 @@ class Call:
     def keep_session(self, name: object, cost: float | None = None, usage: Usage | None = None) -> None:
         """Let a later call continue this conversation, given the program's totals for it."""
         if name:
-            self.metadata["session"] = str(Session(str(name), cost or 0.0, usage or Usage()))
+            self.metadata["session"] = str(Session(str(name), cost or 0.0, usage or Usage(), str(self.folder)))
 
     def own_share(self, total: float) -> float:
         """What this call added to a conversation's cost."""
