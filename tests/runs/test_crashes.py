@@ -1,6 +1,7 @@
 """Killed at any step of a landing, or out of disk: files and repository stay whole, and the next start is truthful."""
 
 import errno
+import json
 import os
 import signal
 import subprocess
@@ -10,8 +11,10 @@ import pytest
 
 from patchbay.landing import disk
 from patchbay.runs.journal import recover
+from support.copies import need
 from support.desk import Desk
 from support.editor import Editor, until
+from support.project import PATCHBAY
 
 OLD, NEW = {"a.py": b"a = 1\n", "b.py": b"b = 1\n"}, {"a.py": b"a = 2\n", "b.py": b"b = 2\n"}
 DIE_AFTER = """
@@ -98,3 +101,27 @@ def test_a_full_disk_changes_no_file(project, desk, monkeypatch):
     assert refused.status == "proposed" and "b.py: No space left" in refused.error
     assert project.git("status", "--porcelain") == ""
     assert desk.accept(record).status == "applied"
+
+
+FILL_AND_RUN = """
+fill() { cat /dev/zero > $1/filler 2>/dev/null; }
+cp -a "$PROJECT/." /mnt/project && cd /mnt/project
+export XDG_STATE_HOME=/mnt/state
+edit() { $PATCHBAY edit a.py -m two --json --backend "shell:echo 'a = 2' > a.py"; }
+fill /mnt/state; edit > $OUT/no-store; rm /mnt/state/filler
+edit > /dev/null
+fill /mnt/project; $PATCHBAY accept --json > $OUT/no-room; rm filler
+git status --porcelain > $OUT/status; git fsck --strict 2>> $OUT/status
+$PATCHBAY accept --json > $OUT/later
+"""
+
+
+def test_disks_that_are_really_full(project, desk, tmp_path, monkeypatch):
+    need("bwrap", monkeypatch)
+    small = [word for name in ("project", "state") for word in ("--size", "2000000", "--tmpfs", f"/mnt/{name}")]
+    env = os.environ | {"PROJECT": str(project.root), "OUT": str(tmp_path), "PATCHBAY": PATCHBAY}
+    subprocess.run(["bwrap", "--dev-bind", "/", "/", "--tmpfs", "/mnt", *small, "sh", "-c", FILL_AND_RUN], env=env)
+    no_store, no_room, later = (json.loads((tmp_path / name).read_text()) for name in ("no-store", "no-room", "later"))
+    assert no_store["status"] == "failed" and "disk space" in no_store["error"]
+    assert no_room["status"] == "proposed" and "No space left" in no_room["error"]
+    assert ((tmp_path / "status").read_text(), later["status"], later["error"]) == ("", "applied", None)

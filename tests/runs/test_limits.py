@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from patchbay.records import Selection
 from patchbay.runs.log import RunLog
 from patchbay.runs.request import Request
 from patchbay.settings import limits
@@ -53,6 +54,12 @@ def test_no_key_is_in_a_record_or_log_and_only_the_user_can_read_them(project, d
     assert "[redacted]" in json.dumps(stored) and "-secret" not in json.dumps(stored)
     assert project.read("a.py") == b"inherited-secret configured-secret\n"
     assert [path for path in (state_folder(), *state_folder().rglob("*")) if path.stat().st_mode & 0o077] == []
+
+
+def test_the_selection_of_an_excluded_file_is_not_stored(project, desk):
+    project.write({".env": "WORD=canary\n"})
+    record = desk.run(path=".env", selection=Selection(".env", (0, 0), (1, 0), "WORD=canary\n"))
+    assert "exclude" in record.error and "canary" not in json.dumps(desk.host.store.request(record.id))
 
 
 def test_a_key_that_is_streamed_in_pieces_is_redacted_and_the_log_is_bounded(tmp_path, monkeypatch):

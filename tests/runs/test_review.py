@@ -101,6 +101,15 @@ def test_undo_refuses_when_typing_is_in_the_way(desk):
     assert refused.status == "applied" and "a.py" in refused.error and "= 200\n" in desk.text("a.py")
 
 
+def test_a_terminal_cannot_undo_what_an_editor_has_not_saved(project, desk):
+    desk.open("a.py")
+    record = desk.accept(desk.change(TWO))
+    refused = Desk(project.root).undo(record)
+    assert refused.status == "applied" and "Another editor" in refused.error
+    desk.save_all()
+    assert Desk(project.root).undo(record).status == "undone"
+
+
 def test_a_command_that_does_not_fit_says_so_and_changes_no_record(desk):
     record = desk.change(TWO)
     with pytest.raises(UsageError, match="1, 2"):

@@ -71,6 +71,14 @@ def test_setup_comes_first_and_a_check_has_a_time_limit(desk):
     assert "verify.timeout" in desk.run().verification.output
 
 
+@pytest.mark.parametrize("sandbox", ["auto", "none"])
+def test_a_check_that_cannot_start_costs_no_repair_and_loses_no_change(desk, sandbox):
+    desk.settings |= {"verify": {"command": ["no-such-checker"]}, "sandbox": sandbox}
+    record = desk.run()
+    assert (record.status, record.verification.passed, record.verification.attempts) == ("proposed", False, 1)
+    assert "no-such-checker" in record.warnings[0]
+
+
 def test_a_reviewer_drives_further_attempts_and_leaves_no_trace(project, desk):
     reviewer = f"shell:touch x; grep -q '^+3' && echo '{verdict()}' || echo '{verdict(stop=False, feedback='More.')}'"
     desk.settings["verify"] = {"reviewer": reviewer}

@@ -32,16 +32,16 @@ def main(argv: Sequence[str] | None = None) -> int:
             parser.print_help()
             return 2
         status: int = args.run(args)
-    except PatchbayError as error:
-        from patchbay.cli.output import print_error
-
-        print_error(str(error))
-        return 2 if isinstance(error, UsageError) else 1
     except KeyboardInterrupt:
         return _INTERRUPTED
     except BrokenPipeError:  # As in `patchbay log | head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
+    except (PatchbayError, OSError) as error:
+        from patchbay.cli.output import print_error
+
+        print_error(str(error))
+        return 2 if isinstance(error, UsageError) else 1
     return status
 
 

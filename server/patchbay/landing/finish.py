@@ -84,11 +84,19 @@ class _Branch:
     def __init__(self, repository: Repository, paths: set[str], options: FinishOptions) -> None:
         self.paths, self.commits = paths, list[str]()
         self._repository, self._options = repository, options
+        self._stored: dict[tuple[str, FileState], FileState] = {}
         self._created: set[str] = set()
         self._read_head()
 
     def as_stored(self, state: FileState | None, path: str) -> FileState | None:
-        return self._repository.files({path: self._repository.store(state, path)})[path] if state else None
+        if state is None:
+            return None
+        if (path, state) not in self._stored:  # One run's result is mostly the next one's start.
+            entry = self._repository.store(state, path)
+            self._stored[path, state] = (
+                state if entry.holds(state.data) else self._repository.files({path: entry})[path]
+            )
+        return self._stored[path, state]
 
     def change_as_stored(self, change: FileChange) -> FileChange:
         if change.before is None:

@@ -38,8 +38,9 @@ class Present:
         view = find_view(path, buffer.text, saved.data if saved else None, self._editor.may_hide_line_ends)
         if view is None:
             return PresentFile(saved, saved, buffer)
-        if saved is None and not buffer.edited and buffer.text.strip():  # What is left of a deleted file.
-            return PresentFile(None, None, buffer, view)
+        # What is left of a deleted file, or the one line that Neovim sees in an empty one.
+        if not buffer.edited and buffer.text and (saved is None or not (saved.data or buffer.text.strip())):
+            return PresentFile(saved, saved, buffer, view)
         state = FileState(view.to_bytes(buffer.text), saved.mode if saved else REGULAR)
         # A buffer that was not reloaded after its file changed differs too, but holds no work.
         behind = not buffer.edited and saved and (self.root / path).stat().st_mtime > buffer.since

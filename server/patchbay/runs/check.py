@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
+from patchbay.errors import PatchbayError
 from patchbay.process.cancel import Cancel
 from patchbay.process.child import run_child, shell_argv
 from patchbay.records import FileChange
@@ -41,6 +42,8 @@ def _run(copy: Copy, command: CommandLine, verify: VerifySettings, cancel: Cance
         launch.argv, cwd=launch.cwd, env=launch.env, timeout=verify.timeout, cancel=cancel, merge_stderr=True
     )
     output = finished.stdout[-_OUTPUT_KEPT:]
+    if finished.status and output.startswith("bwrap: "):  # No change to the code can mend that.
+        raise PatchbayError(f"It could not start ({output.strip()}). Correct verify.command or verify.setup.")
     if finished.timed_out:
         return False, f"{output}\nThe check timed out after {verify.timeout:g} s (verify.timeout)."
     return finished.status == 0, output or (f"Exit status {finished.status}." if finished.status else "")

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import re
 import threading
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from patchbay.settings import limits
+from patchbay.settings.folders import private_opener
 
 Redact = Callable[[str], str]
 _LAST_WORD = re.compile(r"\S{0,4096}")
@@ -19,7 +19,7 @@ _LAST_WORD = re.compile(r"\S{0,4096}")
 class RunLog:
     def __init__(self, path: Path, redact: Redact) -> None:
         self.path, self._redact = path, redact
-        self._file = open(path, "ab", buffering=0, opener=lambda name, flags: os.open(name, flags, 0o600))  # noqa: SIM115
+        self._file: BinaryIO | None = None
         self._lock = threading.Lock()
         self._room = limits.LOG_BYTES
         self._held = ""
@@ -45,7 +45,9 @@ class RunLog:
 
     def close(self) -> None:
         with self._lock:
-            self._file.close()
+            self._room = 0
+            if self._file:
+                self._file.close()
 
     def _write(self, text: str) -> str:
         if self._room <= 0 or not text:
@@ -54,7 +56,8 @@ class RunLog:
         self._room -= len(data)
         self._mid_line = not text.endswith("\n")
         # A full disk must not end a run that is being paid for.
-        with contextlib.suppress(OSError, ValueError):
+        with contextlib.suppress(OSError):
+            self._file = self._file or open(self.path, "ab", buffering=0, opener=private_opener)  # noqa: SIM115
             self._file.write(data if self._room else data + b"\n[The log is cut here, at its size limit.]\n")
         return text
 

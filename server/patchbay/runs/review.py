@@ -122,6 +122,8 @@ def _open_hunks(record: Record, hunks: Collection[int] | None, verb: str) -> set
 
 def _replay(host: Host, record: Record, kind: LandingKind, landings: Sequence[Landing], hunks: Collection[int]) -> None:
     """Land again, or in reverse, all that has landed since the last undo among `landings`."""
+    if elsewhere := session.unsaved_elsewhere(host, host.store.landings.of_run(record.id)):
+        raise _NotNow(f"Another editor has not yet saved {', '.join(sorted(elsewhere))}. Save it, or {kind} there.")
     first = max((index + 1 for index, landing in enumerate(landings) if landing.kind == "undo"), default=0)
     try:
         changes = compose(host.store.landings.changes(landing) for landing in landings[first:])

@@ -63,14 +63,13 @@ class Runner:
             resolved, work = Resolved(Settings(), False, []), _failing(error)
         if buffers is None:
             buffers = whole.buffers if whole else self.host.editor.buffers()
-        try:
-            run = Run(self.host, request, resolved, buffers, whole)
-        except OSError as error:
-            raise PatchbayError(
-                f"Cannot write {error.filename}: {error.strerror}. Mend that, then try again."
-            ) from None
+        run = Run(self.host, request, resolved, buffers, whole)
         run.record.warn(*resolved.warnings)
-        self.host.store.add(run.record, run.stored_request())
+        try:
+            # The selection is added once its file is known not to be excluded.
+            self.host.store.add(run.record, run.stored_request() | {"selection": None})
+        except PatchbayError as error:
+            work = _failing(error)
         with self._lock:
             if whole is None and sum(other.whole is None for other in self._live.values()) >= limits.RUNS_AT_ONCE:
                 advice = "Wait for one to end, or cancel one."
@@ -79,6 +78,10 @@ class Runner:
         self.host.listener.changed(run.record)
         threading.Thread(target=self._carry_out, args=(run, work, on_end), name=run.record.id, daemon=True).start()
         return run
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._live)
 
     def live(self, run: str) -> Run | None:
         return self._live.get(run)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -10,6 +11,7 @@ from patchbay.errors import PatchbayError
 from patchbay.git.repository import Repository
 from patchbay.landing.finish import FinishOptions, SessionRun, finish
 from patchbay.landing.present import Present
+from patchbay.process.secrets import Redactor
 from patchbay.records import Record
 from patchbay.runs.host import Host
 from patchbay.runs.journal import exclusive, message_of, trailers_of
@@ -43,15 +45,16 @@ def finish_saved(host: Host, repository: Repository, hooks: bool, current: Recor
 
 def file_saved(host: Host, root: Path, path: str) -> list[Record]:
     """The editor saved or closed a file. Returns the runs that `current` mode then failed to commit."""
-    if not any(path in landing.paths for landing in host.store.landings.in_state(root, "planned", "landed", "session")):
+    if not host.store.landings.awaiting(root, path):
         return []
     with exclusive(host, root):
-        for landing in host.store.landings.in_state(root, "session"):
+        for landing in host.store.landings.awaiting(root, path):
             if path in landing.unsaved and landing.owner == host.store.locks.name:
                 landing.unsaved.remove(path)
                 host.store.landings.update(landing)
         git = host.settings(root).settings.git
-        return finish_saved(host, Repository(root), git.hooks) if git.mode == "current" else []
+        repository = Repository.at(root) if git.mode == "current" else None
+        return finish_saved(host, repository, git.hooks) if repository else []
 
 
 def unfinished(host: Host, root: Path) -> int:
@@ -68,6 +71,13 @@ def unfinished(host: Host, root: Path) -> int:
         landing.kind != "undo" and any(path in waiting and committed_at[path] < landing.time for path in landing.paths)
         for landing in latest
     )
+
+
+def unsaved_elsewhere(host: Host, landings: Sequence[Landing]) -> set[str]:
+    """The files that have those landings only in the buffers of another editor, which we cannot see."""
+    locks = host.store.locks
+    others = (landing for landing in landings if landing.unsaved and landing.owner != locks.name)
+    return {path for landing in others if locks.is_alive(landing.owner) for path in landing.unsaved}
 
 
 def _session(host: Host, repository: Repository) -> list[Landing]:
@@ -88,7 +98,7 @@ def _finish(
     commits = finish(repository, runs, options) if len(waiting) < len(runs) else []
     failed = []
     for run in runs:
-        record = records[run.id]
+        record, run.error = records[run.id], run.error and Redactor(os.environ)(run.error)  # It may quote a hook.
         if not run.error:
             record.branch_commit, record.error = run.commit or record.branch_commit, None
             with host.store.database.transaction():
@@ -108,11 +118,7 @@ def _finish(
 def _session_run(host: Host, record: Record, landings: Sequence[Landing]) -> SessionRun:
     changes = [change for landing in landings for change in host.store.landings.changes(landing)]
     run = SessionRun(record.id, message_of(record, landings[-1].kind), trailers_of(record), changes)
-    present, locks = Present(Path(record.project), host.editor), host.store.locks
-    unsaved = {path for path in run.paths if present.file(path).unsaved}
-    for landing in landings:
-        if landing.unsaved and landing.owner != locks.name and locks.is_alive(landing.owner):
-            unsaved.update(landing.unsaved)
-    if unsaved:
+    present = Present(Path(record.project), host.editor)
+    if unsaved := {path for path in run.paths if present.file(path).unsaved} | unsaved_elsewhere(host, landings):
         run.error = f"There are unsaved changes in {', '.join(sorted(unsaved))}. Save, then finish again."
     return run

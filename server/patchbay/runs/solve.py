@@ -32,6 +32,7 @@ def solve(run: Run) -> list[FileChange]:
     with run.copy([*author.agent.held_back, *judge.held_back]) as copy:
         if request.path:
             copy.read(request.path)  # An excluded file fails here, before anything is copied or sent.
+            run.remember(request)
         earlier = Continuation(run, copy)
         run.stage(f"{record.backend} is working")
         run_tests = partial(run_check, copy, verify, run.cancel) if verify.command else None

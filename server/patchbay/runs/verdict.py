@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from patchbay.records import FileChange, Record, Verification
+from patchbay.errors import Cancelled, PatchbayError
+from patchbay.records import Feedback, FileChange, Record, Verification
 from patchbay.runs.assignment import Assignment
 from patchbay.runs.check import edited_tests, run_check
 from patchbay.runs.feedback import read_feedback, review_prompt
@@ -23,10 +24,24 @@ class Judge:
 
     def objection(self, copy: Copy, changes: Sequence[FileChange], attempt: int) -> str | None:
         """What another attempt should be told, or None if there is no call for one. The verdicts go in the record."""
-        self._run.record.feedback = None
-        if self._verify.command and (failure := self._check(copy, changes, attempt)):
-            return failure
-        return self._review(self._reviewer, copy, changes) if self._reviewer else None
+        run, record = self._run, self._run.record
+        record.feedback, checking = None, bool(self._verify.command)
+        try:
+            if checking and (failure := self._check(copy, changes, attempt)):
+                return failure
+            checking = False
+            return self._review(self._reviewer, copy, changes) if self._reviewer else None
+        except Cancelled:
+            raise
+        except PatchbayError as error:  # The change is paid for, and can still be reviewed by hand.
+            reason = run.redact(str(error))
+            if not checking:
+                record.feedback = Feedback(False, "unknown", None, reason)
+                return None
+            if record.verification is None or record.verification.attempts != attempt:
+                record.verification = Verification(False, attempt, reason)
+            run.warn(f"The check broke off. {reason}")
+            return None
 
     def add_warnings(self, changes: Sequence[FileChange]) -> None:
         run, record = self._run, self._run.record

@@ -1,5 +1,6 @@
 """Where Patchbay keeps things: the platform's user folders, never the project."""
 
+import contextlib
 import hashlib
 import os
 from pathlib import Path
@@ -29,8 +30,15 @@ def data_folder() -> Path:
 
 def private_folder(path: Path) -> Path:
     """`path`, made if need be, for the user's eyes only."""
-    path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    # If that fails, on a full disk say, so does the first write there, where the error can be explained.
+    with contextlib.suppress(OSError):
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
     return path
+
+
+def private_opener(name: str, flags: int) -> int:
+    """For `open`: a new file is for the user's eyes only."""
+    return os.open(name, flags, 0o600)
 
 
 def project_key(root: Path) -> str:

@@ -65,6 +65,11 @@ class Landings:
     def in_state(self, root: Path, *states: LandingState) -> list[Landing]:
         return self._select(f"state IN ({','.join('?' * len(states))}) AND project = ?", *states, os.fsencode(root))
 
+    def awaiting(self, root: Path, path: str) -> list[Landing]:
+        """Those that saving this file may matter to."""
+        found = self._select("project = ? AND instr(details, ?)", os.fsencode(root), json.dumps(path))
+        return [one for one in found if path in (one.unsaved if one.state == "finished" else one.paths)]
+
     def _select(self, condition: str, *values: object) -> list[Landing]:
         with self._database.transaction(write=False) as sql:
             rows = sql.execute(f"SELECT id, state, details FROM landings WHERE {condition} ORDER BY id", values)

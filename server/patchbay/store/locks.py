@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, Timeout
 
 from patchbay.errors import PatchbayError
 from patchbay.settings.folders import private_folder, project_key
@@ -29,8 +29,9 @@ class Locks:
         """The name under which this process counts as alive."""
         with self._guard:
             if self._life is None:
-                self._life = FileLock(self._folder / f"owner-{self.name}", mode=0o600, thread_local=False)
-                self._life.acquire()
+                life = FileLock(self._folder / f"owner-{self.name}", mode=0o600, thread_local=False)
+                _acquire(life, 0)
+                self._life = life
         return self.name
 
     def is_alive(self, owner: str) -> bool:
@@ -53,11 +54,17 @@ class Locks:
     def project(self, root: Path, seconds: float = 120) -> Iterator[None]:
         """One landing or commit at a time in a project, across threads and editors."""
         lock = FileLock(self._folder / f"project-{project_key(root)}", mode=0o600)
-        try:
-            lock.acquire(timeout=seconds, poll_interval=0.005)
-        except Timeout:
-            raise Busy("Another landing in this project is still waiting for its editor. Answer it first.") from None
+        _acquire(lock, seconds)
         try:
             yield
         finally:
             lock.release()
+
+
+def _acquire(lock: BaseFileLock, seconds: float) -> None:
+    try:
+        lock.acquire(timeout=seconds, poll_interval=0.005)
+    except Timeout:
+        raise Busy("Another landing in this project still waits for its editor or a git hook. See to that.") from None
+    except OSError as error:
+        raise PatchbayError(f"Cannot write {lock.lock_file}: {error.strerror}. Mend that, then try again.") from None
