@@ -19,7 +19,9 @@ Entries = Mapping[str, Entry | None]
 def commit_on_branch(repository: Repository, files: Entries, staged: Entries, message: str, hooks: bool) -> str:
     """Commit HEAD with `files` set, and leave `staged` in the index. On a refusal nothing has changed."""
     head = repository.head()
-    tree = TreeEditor(repository, head, files).write(files)
+    editor = TreeEditor(repository, head, files)
+    editor.add_version(files)
+    (tree,) = editor.write()
     was_staged = repository.staged(staged) if staged else {}
     # The index goes first: after a crash in between, the change is staged, and not seemingly reverted.
     _stage(repository.git, staged, len(tree))
@@ -66,7 +68,10 @@ def _commit_with_hooks(repository: Repository, head: str | None, tree: str, mess
         if repository.head() != head:
             raise PatchbayError("HEAD moved while the commit was being made. Try again.")
         # Hooks run git too, and expect it as it usually is.
-        usual = git.with_env({"GIT_LITERAL_PATHSPECS": None, "GIT_OPTIONAL_LOCKS": None})
+        usual = git.with_env(
+            dict.fromkeys(("GIT_LITERAL_PATHSPECS", "GIT_OPTIONAL_LOCKS"))
+            | {name: os.environ.get(name, "") for name in ("LC_ALL", "LANGUAGE")}
+        )
         usual.run(
             *UTF8_MESSAGE, "commit", "-q", "--cleanup=whitespace", "--file=-", stdin=message.encode(errors="replace")
         )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import re
 from collections.abc import Iterable, Mapping
@@ -25,6 +26,15 @@ class Entry:
 
     mode: int
     oid: str
+
+    def holds(self, data: bytes) -> bool:
+        return object_id("blob", data, self.oid) == self.oid
+
+
+def object_id(kind: str, data: bytes, like: str) -> str:
+    """The id that git gives an object, in the repository that the id `like` is from."""
+    algorithm = hashlib.sha1 if len(like) == 40 else hashlib.sha256
+    return algorithm(b"%s %d\0%s" % (kind.encode(), len(data), data), usedforsecurity=False).hexdigest()
 
 
 def find_root(path: Path) -> Path | None:

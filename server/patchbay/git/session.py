@@ -9,7 +9,7 @@ from dataclasses import replace
 from patchbay.git.command import NO_HOOKS, GitError
 from patchbay.git.repository import Entry, Repository
 from patchbay.git.trees import TreeEditor
-from patchbay.records import LINK, FileChange, FileState
+from patchbay.records import LINK, FileChange
 
 # The commit that HEAD was at. When HEAD has moved since the ref's last commit, the session goes on from there.
 _BASE = "Patchbay-Base"
@@ -46,18 +46,25 @@ def commit_landing(
     for change in changes:
         before[change.path] = after[change.source] = None
     for change in changes:
-        old, new = change.before, change.after
-        if old and new and old.mode == new.mode:
+        old, new, known = change.before, change.after, tree.get(change.source)
+        if old and new and known and LINK not in (known.mode, old.mode) and old.mode == new.mode:
             # The mode on disk may mean nothing (core.fileMode, Windows), so one that did not change stays as committed.
-            old, new = (_with_mode_of(tree.get(change.source), state) for state in (old, new))
-        before[change.source] = repository.store(old, change.source) if old else None
-        after[change.path] = repository.store(new, change.path) if new else None
+            old, new = replace(old, mode=known.mode), replace(new, mode=known.mode)
+        stored = after[change.path] = repository.store(new, change.path) if new else None
+        # Unless filters are at work, a file that is as committed needs no call.
+        if old and new and stored and known and stored.holds(new.data) and known.holds(old.data):
+            before[change.source] = Entry(old.mode, known.oid)
+        else:
+            before[change.source] = repository.store(old, change.source) if old else None
 
     # A first commit needs a parent to be compared with.
     if parent is None or any(tree.get(path) != entry for path, entry in before.items()):
-        checkpoint = with_trailers("Checkpoint: your own edits", {_BASE: base})
-        parent = _commit(repository, tree.write(before), parent, checkpoint)
-    commit = _commit(repository, tree.write(after), parent, with_trailers(message, {**trailers, _BASE: base}))
+        tree.add_version(before)
+    tree.add_version(after)
+    *checkpoints, landed = tree.write()
+    for checkpoint in checkpoints:
+        parent = _commit(repository, checkpoint, parent, with_trailers("Checkpoint: your own edits", {_BASE: base}))
+    commit = _commit(repository, landed, parent, with_trailers(message, {**trailers, _BASE: base}))
     # The reflog keeps the commits that are left behind when the session moves to a new HEAD.
     repository.git.run(*NO_HOOKS, "update-ref", "--create-reflog", "-m", "landing", ref, commit, tip[0] if tip else "")
     return commit
@@ -70,10 +77,6 @@ def find_commit(repository: Repository, branch: str, trailer: str, value: str) -
         f"refs/{session_ref(branch)}", "--", ok=(0, 128),
     )  # fmt: skip
     return next((line.split()[0] for line in listed.split("\n") if line.split()[1:] == [value]), None)
-
-
-def _with_mode_of(entry: Entry | None, state: FileState) -> FileState:
-    return replace(state, mode=entry.mode) if entry and LINK not in (entry.mode, state.mode) else state
 
 
 def _commit(repository: Repository, tree: str, parent: str | None, message: str) -> str:

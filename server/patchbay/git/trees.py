@@ -6,7 +6,8 @@ import os
 import posixpath
 from collections.abc import Iterable, Mapping
 
-from patchbay.git.repository import Entry, Repository
+from patchbay.errors import PatchbayError
+from patchbay.git.repository import Entry, Repository, object_id
 
 _TREE = 0o40000
 _KINDS = {_TREE: "tree", 0o160000: "commit"}
@@ -17,6 +18,9 @@ class TreeEditor:
 
     def __init__(self, repository: Repository, commit: str | None, paths: Iterable[str]) -> None:
         self._git = repository.git
+        self._listings: list[str] = []
+        self._roots: list[int] = []
+        self._expected: set[str] = set()
         self._folders: dict[str, dict[str, Entry]] = {"": {}}
         for path in paths:
             while path := posixpath.dirname(path):
@@ -35,17 +39,29 @@ class TreeEditor:
         entry = self._folders[folder].get(name)
         return entry if entry and entry.mode != _TREE else None
 
-    def write(self, files: Mapping[str, Entry | None]) -> str:
-        """Set those files (None removes one) and return the id of the new root tree."""
+    def add_version(self, files: Mapping[str, Entry | None]) -> None:
+        """Make a version of the tree with those files; None removes one."""
         for path, entry in files.items():
             if entry or self.get(path):
                 self._set(path, entry)
         for folder in sorted(self._folders, key=len, reverse=True)[:-1]:
-            if self._folders[folder]:
-                self._set(folder, Entry(_TREE, self._make(folder)))
+            if entries := self._folders[folder]:
+                self._expected.add(oid := _tree_id(entries))
+                self._set(folder, Entry(_TREE, oid))
+                self._listings.append(_listing(entries))
             elif not self.get(folder):  # Git has no empty folders; a file may have taken this one's name.
                 self._set(folder, None)
-        return self._make("")
+        self._roots.append(len(self._listings))
+        self._listings.append(_listing(self._folders[""]))
+
+    def write(self) -> list[str]:
+        """Store every version, in one call, and return their ids."""
+        listings = os.fsencode("".join(f"{listing}\0" for listing in self._listings))
+        # A partial clone lacks some of the blobs, and must not fetch them for this.
+        made = self._git.text("mktree", "-z", "--missing", "--batch", stdin=listings).split()
+        if not self._expected <= set(made):
+            raise PatchbayError("git stored a folder under another id than expected. This is a bug: please report it.")
+        return [made[index] for index in self._roots]
 
     def _set(self, path: str, entry: Entry | None) -> None:
         folder, name = posixpath.split(path)
@@ -54,10 +70,13 @@ class TreeEditor:
         else:
             self._folders[folder].pop(name, None)
 
-    def _make(self, folder: str) -> str:
-        listing = "".join(
-            f"{entry.mode:o} {_KINDS.get(entry.mode, 'blob')} {entry.oid}\t{name}\0"
-            for name, entry in self._folders[folder].items()
-        )
-        # A partial clone lacks some of the blobs, and must not fetch them for this.
-        return self._git.text("mktree", "-z", "--missing", stdin=os.fsencode(listing))
+
+def _listing(entries: Mapping[str, Entry]) -> str:
+    return "".join(f"{e.mode:o} {_KINDS.get(e.mode, 'blob')} {e.oid}\t{name}\0" for name, e in entries.items())
+
+
+def _tree_id(entries: Mapping[str, Entry]) -> str:
+    """Worked out here because the folder above needs it, and asking git would take a process for each."""
+    order = sorted(entries, key=lambda name: os.fsencode(name + "/" * (entries[name].mode == _TREE)))
+    data = b"".join(b"%o %s\0%s" % (entries[n].mode, os.fsencode(n), bytes.fromhex(entries[n].oid)) for n in order)
+    return object_id("tree", data, entries[order[0]].oid)
