@@ -119,6 +119,16 @@ def test_progress_has_a_cancel_that_works(start):
     until(lambda: editor.client.progress_reports[token][-1].kind == "end")
 
 
+def test_cancelling_a_request_that_waits_cancels_its_run(start):
+    editor = start("sleep 60")
+    argument = {"uri": editor.open("a.py"), "prompt": "Wait.", "wait": True}
+    params = types.ExecuteCommandParams(command="patchbay.edit", arguments=[argument])
+    reply = editor._do(lambda: editor.client.protocol.send_request(types.WORKSPACE_EXECUTE_COMMAND, params, msg_id=7))
+    (run,) = until(lambda: editor.command("runs"))
+    editor.notify(types.CANCEL_REQUEST, types.CancelParams(id=7))
+    assert (reply.exception(30).code, editor.record(run)["status"]) == (-32800, "cancelled")
+
+
 def test_each_folder_has_its_own_project_and_settings(project, start, tmp_path):
     other = Project(tmp_path.resolve() / "other")
     other.commit({"o.py": "1\n"})
@@ -162,4 +172,5 @@ def test_wrong_calls_are_named_and_failures_are_one_message(start):
     (message,) = editor.messages
     assert "evil" in message and "](command" not in message
     editor.configure(review="sometimes")
+    until(lambda: "preview" in editor.messages[-1])
     assert "preview" in editor.edit("a.py")["error"]

@@ -15,7 +15,6 @@ from patchbay.lsp.pages import hunk_in_diff, run_of_diff
 from patchbay.lsp.review_actions import feedback_action, later_actions, review_actions, review_elsewhere
 from patchbay.lsp.task_actions import comment_action, comments_in, fixes, ready_made
 from patchbay.runs.proposals import OPEN
-from patchbay.settings.model import Settings
 from patchbay.text.blocks import block_around
 
 _FIRST_LOAD = 0.5  # Seconds, once a project: its earlier proposals are still being read.
@@ -68,7 +67,8 @@ def _in_source(
     yield from fixes(document, params.context.diagnostics)
     if by_hand or not cursor:
         where = document.text.range_of(block) if cursor else params.range
-        yield from ready_made(document, where, _settings(connection, document))
+        settings = connection.configuration.for_menus(document.root, connection.runner.is_busy)
+        yield from ready_made(document, where, settings)
     if by_hand:
         yield from later_actions(entries, document.uri)
 
@@ -76,13 +76,6 @@ def _in_source(
 def _is_cursor(document: Document, where: types.Range) -> bool:
     """Helix's cursor selects one character, which may be a line's end."""
     return where.end.line - where.start.line <= 1 and len(document.text.between(where).replace("\r\n", "\n")) <= 1
-
-
-def _settings(connection: Connection, document: Document) -> Settings:
-    try:
-        return connection.configuration.resolve(document.root, wait=False).settings
-    except PatchbayError:  # A run reports it.
-        return Settings()
 
 
 def _kind(kind: types.CodeActionKind | str | None) -> str:

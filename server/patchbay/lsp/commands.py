@@ -22,6 +22,7 @@ from patchbay.lsp.connection import Connection
 from patchbay.lsp.requests import build_request, path_of
 from patchbay.lsp.threads import in_thread
 from patchbay.lsp.uris import real_path
+from patchbay.process.cancel import Cancel
 from patchbay.records import Record, RunKind
 from patchbay.runs import review
 from patchbay.runs.journal import recover
@@ -47,6 +48,7 @@ class Commands:
     def __init__(self, connection: Connection, buffers: Mapping[Path, Buffer]) -> None:
         self._connection, self._buffers = connection, buffers
         self._host, self._runner, self._announcer = connection.host, connection.runner, connection.announcer
+        self.abandoned = Cancel()  # The editor has cancelled its request.
 
     def edit(self, task: arguments.Task, kind: RunKind = "edit") -> Json:
         return self._start(build_request(self._connection, task, kind, self._buffers), solve, task)
@@ -175,7 +177,8 @@ class Commands:
     def _start(self, request: Request, work: Work, argument: arguments.Where) -> Json:
         run = self._runner.start(request, work, self._buffers, on_end=self._announcer.run_ended)
         if argument.wait:
-            run.done.wait()
+            with self.abandoned.on_stop(run.cancel.stop):
+                run.done.wait()
         return run.record.to_json()
 
     def _act(self, record: Record, argument: arguments.Where, act: Callable[[Any, str], Record]) -> Json:
@@ -246,4 +249,6 @@ def execute(connection: Connection, name: str, given: Sequence[Any] | None) -> F
     commands = Commands(connection, connection.documents.buffers())
     if connection.client.is_ours:  # Its settings also change with what the user trusts, of which it says nothing.
         connection.configuration.pull()
-    return in_thread(lambda: handler(commands, argument))
+    reply = in_thread(lambda: handler(commands, argument))
+    reply.add_done_callback(lambda _: reply.cancelled() and in_thread(commands.abandoned.stop))
+    return reply

@@ -12,7 +12,7 @@ from concurrent.futures import Future
 from typing import Any
 
 from lsprotocol import types
-from pygls.exceptions import JsonRpcException, JsonRpcInvalidParams
+from pygls.exceptions import JsonRpcException, JsonRpcInvalidParams, JsonRpcRequestCancelled
 from pygls.protocol import LanguageServerProtocol, lsp_method
 
 from patchbay.errors import PatchbayError, UsageError
@@ -77,9 +77,12 @@ class Protocol(LanguageServerProtocol):
 
     def _send_handler_result(self, future: Future[Any], *, msg_id: Any) -> None:
         self._request_futures.pop(msg_id, None)
-        if (error := future.exception()) is not None:
+        if future.cancelled():
+            self._send_response(msg_id, error=JsonRpcRequestCancelled().to_response_error())
+        elif (error := future.exception()) is not None:
             self._send_response(msg_id, error=_response_error(error))
         elif isinstance(later := future.result(), Future):
+            self._request_futures[msg_id] = later  # Where $/cancelRequest looks for it.
             later.add_done_callback(lambda done: self._send_handler_result(done, msg_id=msg_id))
         else:
             self._send_response(msg_id, result=later)
@@ -95,7 +98,7 @@ class Protocol(LanguageServerProtocol):
 def _response_error(error: BaseException) -> types.ResponseError:
     if isinstance(error, UsageError):
         return types.ResponseError(code=types.ErrorCodes.InvalidParams.value, message=str(error))
-    if isinstance(error, PatchbayError):
+    if isinstance(error, PatchbayError | OSError):
         return types.ResponseError(code=_REQUEST_FAILED, message=str(error))
     logger.error("A request failed", exc_info=error)
     message = f"{type(error).__name__} in Patchbay. This is a bug: please report it, with the server's log."

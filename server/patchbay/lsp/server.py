@@ -89,6 +89,8 @@ def _add_life_cycle(server: Server) -> None:
     @server.feature(types.WORKSPACE_DID_CHANGE_CONFIGURATION)
     def settings_changed(params: types.DidChangeConfigurationParams) -> None:
         server.connection.configuration.push(params.settings)
+        if not server.connection.client.is_ours:  # Ours has a form for settings, and reports each half-typed value.
+            in_thread(server.connection.configuration.report_faults)
 
     @server.feature(types.WINDOW_WORK_DONE_PROGRESS_CANCEL)
     def cancel(params: types.WorkDoneProgressCancelParams) -> None:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, InvalidStateError
 from typing import TypeVar
 
 from patchbay.errors import PatchbayError
@@ -18,14 +19,15 @@ def in_thread(work: Callable[[], T]) -> Future[T]:
     future: Future[T] = Future()
 
     def run() -> None:
-        try:
-            result = work()
-        except Exception as error:
-            if not isinstance(error, PatchbayError):
-                logging.getLogger(__name__).exception("Background work failed")
-            future.set_exception(error)
-        else:
-            future.set_result(result)
+        with contextlib.suppress(InvalidStateError):  # Whoever asked has given up.
+            try:
+                result = work()
+            except Exception as error:
+                if not isinstance(error, PatchbayError):
+                    logging.getLogger(__name__).exception("Background work failed")
+                future.set_exception(error)
+            else:
+                future.set_result(result)
 
     threading.Thread(target=run, daemon=True).start()
     return future
