@@ -1,0 +1,47 @@
+"""Runs the benchmarks in a scratch home, and prints a Markdown table."""
+
+import os
+import platform
+import sys
+import tempfile
+from pathlib import Path
+
+import edits
+import peers
+import responsiveness
+import scaling
+from rig import Rig
+from support.project import clean_environment
+
+PARTS = {
+    "edit": edits.api_edit,
+    "peers": peers.peers,
+    "program": edits.program_edit,
+    "first": edits.first_edit,
+    "start": responsiveness.start,
+    "actions": responsiveness.actions_while_busy,
+    "keystroke": responsiveness.keystroke,
+    "memory": edits.memory,
+    "scaling": scaling.scaling,
+}
+
+
+def main(names: list[str]) -> None:
+    if wrong := set(names) - set(PARTS):
+        sys.exit(f"Unknown parts: {', '.join(wrong)}. Choose from {', '.join(PARTS)}.")
+    with tempfile.TemporaryDirectory(prefix="patchbay-bench-") as folder:
+        home = Path(folder, "home")
+        home.mkdir()
+        os.environ.update(clean_environment(home))
+        rig = Rig(Path(folder))
+        print(
+            f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, load {os.getloadavg()[0]:.1f}\n"
+        )
+        print("| what | measured |\n|---|---|")
+        for name in names or PARTS:
+            for what, measured in PARTS[name](rig):
+                print(f"| {what} | {measured} |", flush=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,54 @@
+"""Generated repositories, and the arithmetic that the benchmarks share."""
+
+import itertools
+import statistics
+import time
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from support.project import Project
+
+SIZES = (500, 5_000, 50_000)
+TARGET = "src/p0/m0/target.py"
+Rows = Iterator[tuple[str, str]]
+
+
+class Rig:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._projects: dict[int, Project] = {}
+
+    def project(self, size: int) -> Project:
+        """Fifty files a folder, three folders deep, with the two-line TARGET as it was committed."""
+        if size not in self._projects:
+            project = self._projects[size] = Project(self.folder / f"files-{size}")
+            project.git("config", "gc.auto", "0")
+            files = {
+                f"src/p{n // 1500}/m{n // 50 % 30}/f{n}.py": f"def f{n}():\n    return {n}\n" * 20 for n in range(size)
+            }
+            project.commit(files | {TARGET: "def value():\n    return 0\n"})
+            project.git("repack", "-adq")
+            time.sleep(2)  # Git reads a file again for as long as it is as new as the index.
+            project.git("update-index", "--really-refresh")
+        self._projects[size].git("checkout", "-q", "HEAD", "--", TARGET)
+        return self._projects[size]
+
+
+def steps() -> Iterator[tuple[str, str]]:
+    """The successive edits of TARGET."""
+    return ((f"return {n}", f"return {n + 1}") for n in itertools.count())
+
+
+def timed(work: Callable[[], object]) -> float:
+    """In milliseconds."""
+    start = time.perf_counter()
+    work()
+    return (time.perf_counter() - start) * 1000
+
+
+def median(work: Callable[[], object], times: int) -> float:
+    return statistics.median(timed(work) for _ in range(times))
+
+
+def by_size(values: Iterable[float]) -> str:
+    return " / ".join(f"{value:,.0f}" for value in values) + " ms"
