@@ -48,14 +48,17 @@ class Announcer:
 
     def show(self, record: Record, page: Page | None = None, take_focus: bool = True) -> None:
         path = write_page(self._host.store, record, page)
-        params = types.ShowDocumentParams(uri=path.as_uri(), take_focus=take_focus)
+        # To eglot any value means yes; to Neovim, so does none.
+        focus = None if self._client.is_eglot and not take_focus else take_focus
+        params = types.ShowDocumentParams(uri=path.as_uri(), take_focus=focus)
         # Asked even where it is not advertised: Helix can do it.
         reply = self._client.request(types.WINDOW_SHOW_DOCUMENT, params)
 
-        def shown() -> bool:
-            return not reply.exception() and bool((reply.result() or {}).get("success"))
+        def replied(_: object) -> None:
+            if reply.exception() or not (reply.result() or {}).get("success"):
+                self._client.say(f"Open {path} to read it.")
 
-        reply.add_done_callback(lambda _: shown() or self._client.say(f"Open {path} to read it."))
+        reply.add_done_callback(replied)
 
     def _show_answer(self, record: Record) -> None:
         self._await_pause(record)
@@ -99,7 +102,7 @@ class Announcer:
 
     def _is_waiting(self, record: Record) -> bool:
         """Only a user who has not typed since the run began may have the keyboard taken. Others only paused."""
-        return not self._client.hides_typing and self._idle() > time.time() - record.started
+        return not self._client.is_eglot and self._idle() > time.time() - record.started
 
     def _await_pause(self, record: Record) -> None:
         while not self._is_waiting(record) and (left := _PAUSE - self._idle()) > 0:

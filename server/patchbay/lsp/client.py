@@ -30,7 +30,9 @@ class Client:
         self.has_configuration = bool(workspace.configuration)
         self.has_progress = bool(window.work_done_progress)
         self.shows_documents = bool(window.show_document and window.show_document.support)
-        self.hides_typing = name == "eglot"  # It reports no change until its user pauses.
+        self.is_eglot = name == "eglot"
+        # eglot reports no typing until its user pauses. Since it began to state its version, it counts none either.
+        self.hides_typing = self.is_eglot and bool(params.client_info and params.client_info.version)
         self.hides_progress = name == "helix"  # Its spinner is only for a file's first server.
         encoding = server.workspace.position_encoding
         self.convention = Convention(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ _REPLY = 600  # The editor may be asking its user.
 _PROMPT_REPORT = 0.25  # Neovim holds changes back for 0.15 s.
 _LATE_REPORT = 1.5  # eglot, until it has been idle for 0.5 s.
 _TYPING = 10  # So when it calls an edit stale, its user may type on for a while before we hear what.
+_NEXT_PAUSE = 60  # Nobody types for longer without one.
 _ALL_OR_NOTHING = (types.FailureHandlingKind.Transactional, types.FailureHandlingKind.TextOnlyTransactional)
 
 
@@ -71,6 +72,8 @@ class LspEditor(Editor):
                 time.sleep(0.01)
 
     def _send(self, label: str, batch: Sequence[BufferEdit]) -> list[Receipt]:
+        if self._client.hides_typing:
+            batch = [self._at_a_pause(label, edit) for edit in batch]
         with contextlib.ExitStack() as watches:
             sent = []
             for edit in batch:
@@ -86,9 +89,25 @@ class LspEditor(Editor):
             declined = None if any(item.reported for item in sent) else refusal
             return [Receipt(proof, None if proof else declined) for proof in proofs]
 
+    def _at_a_pause(self, label: str, edit: BufferEdit) -> BufferEdit:
+        """Put a space in and take it out again. The report of that comes once the user stops typing."""
+        document = types.OptionalVersionedTextDocumentIdentifier(uri=self._uri(edit.path), version=None)
+        start, after = (types.Position(line=0, character=column) for column in (0, 1))
+        steps = [
+            types.TextEdit(range=types.Range(start, end), new_text=new) for end, new in ((start, " "), (after, ""))
+        ]
+        with self._documents.watch(edit.path) as reported:
+            if self._apply(label, [types.TextDocumentEdit(text_document=document, edits=[s]) for s in steps]) is None:
+                with self._documents.changed:
+                    self._documents.changed.wait_for(lambda: reported, _NEXT_PAUSE)
+        now = self.buffers().get(edit.path)
+        return replace(edit, buffer=now) if now and now.text == edit.buffer.text else edit
+
     def _await_proofs(self, sent: Sequence[_Sent], refusal: str | None) -> list[tuple[str, str] | None]:
         began, caught_up = time.monotonic(), False
         patience = _TYPING if refusal and "version" in refusal.lower() else _LATE_REPORT
+        if self._client.hides_typing and not refusal:  # Sent again before its report, it would be made twice.
+            patience = _NEXT_PAUSE
         while True:
             with self._documents.changed:
                 seen = [list(item.reported) for item in sent]

@@ -27,6 +27,7 @@ class Convention:
     # LSP says that a lone CR ends a line. To some editors it is a letter, unless the file has no other line end.
     cr_ends_line: bool = True
     # Neovim holds lines, not text. It drops each CR that we send, and miscounts an edit that passes the last line end.
+    # And to it an empty file is one empty line.
     holds_lines: bool = False
 
     def units(self, text: str) -> int:
@@ -53,7 +54,7 @@ class Text:
     def __str__(self) -> str:
         if self._whole is None:
             self._whole = "".join(self.lines)
-        return self._whole
+        return "" if self._convention.holds_lines and self._whole in ("\n", "\r\n") else self._whole
 
     def change(self, where: types.Range | None, new: str) -> None:
         if where is None:
@@ -114,6 +115,7 @@ class Text:
         return types.Position(line=line, character=self._convention.units(body))
 
     def _replace_all(self, text: str) -> None:
+        text = text or ("\n" if self._convention.holds_lines else "")
         self._ends = "\r\n" if self._convention.cr_ends_line or ("\r" in text and "\n" not in text) else "\n"
         self.lines = self._split(text)
         self._whole = text

@@ -10,6 +10,7 @@ from lsprotocol import converters, types
 from editors.terminal.screen import PROGRAMS
 from patchbay.lsp.positions import Convention, Text
 from patchbay.lsp.proof import find_edit
+from patchbay.text.lines import to_lf
 
 NEOVIM = Convention("utf-8", cr_ends_line=False, holds_lines=True)
 CONVERTER = converters.get_converter()
@@ -61,4 +62,4 @@ def test_edits_arrive_and_are_proved(tmp_path, end):
     for number, ((old, new), sent, reports) in enumerate(zip(pairs, edits, json.loads(done.stdout), strict=True)):
         assert (tmp_path / str(number)).read_bytes().decode() == new, old
         proof = find_edit(Text(old, NEOVIM), sent, [changes(report) for report in reports], unchecked=False)
-        assert proof == (old, new or end), "An empty buffer still has a line"
+        assert [*map(to_lf, proof)] == ["" if text == end else to_lf(text) for text in (old, new)]

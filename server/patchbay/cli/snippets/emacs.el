@@ -20,13 +20,14 @@
 (defvar patchbay--known nil "What the server was last told: (URI VERSION MODIFIED) for each file.")
 (defvar patchbay--running nil "A (TOKEN . STAGE) for each run under way.")
 (defvar patchbay--history nil)
+(defvar-local patchbay--run nil "The run whose diff, answer or log this is.")
 
 ;;;; Files and positions
 
 (defun patchbay--uri ()
   "The URI of this buffer, if it holds the text of a local file."
   (when (and buffer-file-name enable-multibyte-characters (not (file-remote-p buffer-file-name)))
-    (concat "file:///" (url-hexify-string (string-remove-prefix "/" buffer-file-name) url-path-allowed-chars))))
+    (concat "file:///" (url-hexify-string (string-remove-prefix "/" buffer-file-name) (cons ?/ url-unreserved-chars)))))
 
 (defun patchbay--file (uri)
   (let ((path (decode-coding-string (url-unhex-string (substring uri 7) t) 'utf-8)))
@@ -103,10 +104,11 @@
            (undo-boundary))))))
 
 (defun patchbay--show (file focus)
-  "Show a diff, an answer or a log.  A model wrote it, so its local variables do not count."
+  "Show FILE.  A model wrote it, so its local variables do not count."
   (let ((enable-local-variables nil) (revert-without-query '(".")))
     (with-current-buffer (find-file-noselect file)
       (view-mode 1)
+      (setq patchbay--run (file-name-nondirectory (directory-file-name default-directory)))
       (funcall (if focus #'pop-to-buffer #'display-buffer) (current-buffer)))))
 
 (defun patchbay--mark (uri hunks)
@@ -184,9 +186,13 @@
                          :error-fn (lambda (problem) (message "Patchbay: %s" (plist-get problem :message)))))
 
 (defun patchbay--do (verb &rest argument)
-  (patchbay--execute (concat "patchbay." verb) `[(:uri ,(patchbay--prepare) ,@argument)]))
+  (let* ((uri (patchbay--prepare))
+         (about (cond ((not patchbay--run) (list :uri uri))
+                      ((not (equal verb "finishSession")) (list :id patchbay--run)))))
+    (patchbay--execute (concat "patchbay." verb) (vector (append about argument)))))
 
 (defun patchbay--start (verb prompt)
+  (when patchbay--run (user-error "Give a new task from a file of the project, or refine this one"))
   (patchbay--do verb :prompt prompt :range (and (use-region-p) (patchbay--range (region-beginning) (region-end))))
   (deactivate-mark))
 
@@ -214,7 +220,7 @@
 (defun patchbay-finish () "Commit the session on your branch." (interactive) (patchbay--do "finishSession"))
 
 (defun patchbay-actions ()
-  "Choose one of Patchbay's code actions for the region or point.  It can fix whatever Flymake reports there."
+  "Choose a code action for the region or point, or for Flymake's findings there."
   (interactive)
   (pcase-let* ((`(,from . ,to) (if (use-region-p) (car (region-bounds)) (cons (point) (point))))
                (problems (mapcar (lambda (found)

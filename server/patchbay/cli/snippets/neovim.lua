@@ -86,6 +86,7 @@ end
 -- No root: one process serves every project, and the diffs, which lie outside them.
 vim.lsp.config('patchbay', {
   cmd = { "@COMMAND@" },
+  flags = { debounce_text_changes = 0 }, -- So that an edit can land between two keystrokes.
   handlers = handlers,
   on_init = share_diagnostics,
   on_exit = vim.schedule_wrap(function() running = {}; draw() end),
@@ -117,6 +118,10 @@ vim.api.nvim_create_user_command('Patchbay', function(call)
   if not client then return say('Patchbay needs a file: save this buffer first. If it is one, see :checkhealth vim.lsp') end
 
   local argument = { uri = vim.uri_from_bufnr(buffer) }
+  if vim.b.patchbay_page then -- Its folder is named after its run.
+    if text_field[verb] == 'prompt' then return say('Patchbay: give a new task from a file of the project, or refine this one.') end
+    argument = verb == 'finish' and vim.empty_dict() or { id = vim.fn.expand('%:p:h:t') }
+  end
   if call.range > 0 and text_field[verb] == 'prompt' then
     argument.range = { start = { line = call.line1 - 1, character = 0 }, ['end'] = { line = call.line2, character = 0 } }
   end

@@ -1,0 +1,289 @@
+"""What a user presses in each editor. Neovim, Helix and Emacs have the text that `patchbay setup` prints, and ruff."""
+
+import re
+
+from editors.terminal.screen import PROGRAMS, ROOT, Screen, until
+from support.project import PATCHBAY
+
+
+def readme_snippet():
+    readme = (ROOT / "README.md").read_text()
+    return re.search(r"<!-- neovim -->\s*```lua\n(.*?)```\s*<!-- /neovim -->", readme, re.DOTALL)[1]
+
+
+class User:
+    def __init__(self, home, project, env, setup):
+        self.home, self.project, self._env, self._setup = home, project, env, setup
+        self.screen = None
+
+    def start(self, name):
+        self.screen = Screen(self.home, [*self.install(), name], self.project.root, self._env)
+        self.screen.see(self.status_line(name))
+        return self.screen
+
+    def _write(self, name, text):
+        path = self.home / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("a") as file:
+            file.write(text)
+
+    def open(self, *names):
+        for name in names:
+            self.visit(name)
+            self.screen.see(self.status_line(name))
+
+    def saved(self, files):
+        """Save everything, and wait for those files to be so."""
+        self.save()
+        wanted = {name: data.encode() if isinstance(data, str) else data for name, data in files.items()}
+
+        def wrong():
+            found = {name: (self.project.root / name).exists() and self.project.read(name) for name in wanted}
+            return {name: data for name, data in found.items() if data != wanted[name]}
+
+        until(lambda: not wrong(), lambda: f"{wrong()}\n{self.screen.text()}")
+
+    def edit(self, prompt):
+        self.command("edit", prompt)
+
+    def ask(self, question):
+        self.command("ask", question)
+
+    def refine(self, feedback):
+        self.command("refine", feedback)
+
+
+class Commenter(User):
+    """In an editor with no commands of ours, everything is a code action."""
+
+    _comments = 0
+
+    def command(self, verb, text=""):
+        """A prompt is a comment, here at the end of the first line that has none."""
+        if not text:
+            return self.action({"accept": "Accept all", "reject": "Reject all"}.get(verb, verb.title()))
+        self._comments += 1
+        self.begin_typing(self._comments)
+        self.screen.type(f"  # AI{'?' if verb == 'ask' else ':'} {text}")
+        self.end_typing()
+        return self.action({"edit": "Do", "ask": "Ask", "refine": "Refine the proposal:"}[verb] + f' "{text}')
+
+
+class Neovim(User):
+    name = "neovim"
+
+    def install(self):
+        ruff = "vim.lsp.config('ruff', { cmd = { 'ruff', 'server' }, filetypes = { 'python' } }) vim.lsp.enable('ruff')"
+        self._write(
+            ".config/nvim/init.lua",
+            f"{ruff}\nvim.diagnostic.config({{ virtual_text = true }})\nvim.o.fixendofline = false\n",
+        )
+        self._write(".config/nvim/plugin/patchbay.lua", self._setup("neovim"))
+        return [PROGRAMS / "nvim"]
+
+    def status_line(self, name):
+        return rf"^{re.escape(name)} .* \d+,\d"
+
+    def start(self, name):
+        screen = super().start(name)
+        screen.enter(":lua vim.wait(60000, function() return vim.lsp.get_clients({name='patchbay'})[1] end) print(6*7)")
+        screen.see("^42")
+        return screen
+
+    def visit(self, name):
+        self.screen.enter(":edit " + name.replace("%", r"\%"))
+
+    def go(self, line):
+        self.screen.type(f"{line}G")
+
+    def go_to_diagnostic(self):
+        self.screen.see("Undefined name")
+        self.screen.type("]d")
+
+    def go_in_diff(self, text):
+        self.screen.see("^diff --git")
+        self.screen.enter(f":wincmd b | call search('{text}')")
+
+    def select_lines(self, first, last):
+        self.screen.type(f"{first}GV{last}G")
+
+    def await_page(self):
+        self.screen.enter(":lua vim.wait(60000, function() return vim.b.patchbay_page end) print(6*9)")
+        self.screen.see("^54")
+
+    def leave_page(self):
+        self.screen.type("q")
+
+    def command(self, verb, text=""):
+        self.screen.enter(f":Patchbay {verb} {text}")
+
+    def action(self, title):
+        self.screen.type("gra")
+        self.screen.see("Type number")
+        self.screen.enter(self.screen.see(rf"^(\d+): Patchbay: {title}")[1])
+        self.screen.lose("Type number")
+
+    def begin_typing(self, line):
+        self.screen.type(f"{line}GA")
+
+    def end_typing(self):
+        self.screen.press("C-\\", "C-n")
+
+    def save(self):
+        self.screen.enter(":silent wall")
+
+
+class ReadmeNeovim(Commenter, Neovim):
+    name = "readme_neovim"
+
+    def install(self):
+        (self.home / "bin/patchbay").symlink_to(PATCHBAY)
+        self._write(".config/nvim/init.lua", readme_snippet())
+        return [PROGRAMS / "nvim"]
+
+
+class Helix(Commenter):
+    name = "helix"
+
+    def install(self):
+        self._write(
+            ".config/helix/config.toml",
+            '[editor]\npopup-border = "all"\nauto-pairs = false\ninsert-final-newline = false\n',
+        )
+        self._write(".config/helix/languages.toml", self._setup("helix"))
+        return [PROGRAMS / "hx", "-v", "--log", self.home / "helix.log"]
+
+    def status_line(self, name):
+        return rf"NOR .* {re.escape(name)}"
+
+    def start(self, name):
+        screen = super().start(name)
+        log = self.home / "helix.log"
+        screen.wait(lambda: re.search('patchbay <- .*"workspace/configuration"', log.read_text()))
+        return screen
+
+    def visit(self, name):
+        self.screen.enter(f":open '{name}'")
+
+    def go(self, line):
+        self.screen.type(f"{line}gg")
+
+    def go_to_diagnostic(self):
+        self.screen.see("NOR .*● 1")
+        self.screen.type("]d")
+
+    def go_in_diff(self, text):
+        self.action("Show the diff")
+        self.screen.see("diff --git")
+        self.screen.enter(f"/{text}")
+
+    def leave_page(self):
+        self.screen.enter(":buffer-close")
+
+    def action(self, title):
+        self.screen.type(" a")
+        menu = self.screen.see(rf"┌─+┐.*\n((?:.*│.*\n)*?).*│ ?Patchbay: {title}")
+        self.screen.press(*["Down"] * menu[1].count("\n"), "Enter")
+        self.screen.lose("│ ?Patchbay: ")
+
+    def begin_typing(self, line):
+        self.screen.type(f"{line}ggA")
+        self.screen.see(" INS ")
+
+    def end_typing(self):
+        self.screen.press("Escape")
+        self.screen.see(" NOR ")
+
+    def save(self):
+        self.screen.enter(":write-all")
+
+
+class Emacs(User):
+    name = "emacs"
+    INIT = """
+        (setq inhibit-startup-screen t make-backup-files nil create-lockfiles nil native-comp-jit-compilation nil
+              python-indent-guess-indent-offset nil mode-require-final-newline nil)
+        (require 'eglot)
+    """
+
+    def install(self):
+        ruff = """(add-to-list 'eglot-server-programs '(python-mode "ruff" "server"))
+                  (add-hook 'python-mode-hook #'eglot-ensure)"""
+        self._write(".emacs.d/init.el", f'{self.INIT} {ruff} (load "~/.emacs.d/patchbay")')
+        self._write(".emacs.d/patchbay.el", self._setup("emacs"))
+        return [PROGRAMS / "emacs", "-nw"]
+
+    def status_line(self, name):
+        return rf"^-.*F1 +{re.escape(name)} "
+
+    def visit(self, name):
+        self.screen.enter(f"\x18\x06{name}")
+
+    def go(self, line):
+        self.screen.enter(f"\x1bgg{line}")
+
+    def go_to_diagnostic(self):
+        self.screen.see(r"Flymake\[(1|0 1)")
+        self.screen.enter("\x1bxflymake-goto-next-error")
+
+    def go_in_diff(self, text):
+        self.screen.see("diff --git")
+        self.screen.enter(f"\x18o\x13{text}")
+
+    def select_lines(self, first, last):
+        self.go(first)
+        self.screen.press("C-Space")
+        self.go(last + 1)
+
+    def await_page(self):
+        self.screen.enter(
+            "\x1b:(progn (while (not (buffer-local-value 'view-mode (window-buffer))) (sleep-for .02)) (* 6 9))"
+        )
+        self.screen.see("^54")
+
+    def leave_page(self):
+        self.screen.type("\x180")
+
+    def command(self, verb, text=""):
+        key = {"ask": "q", "accept": "y", "reject": "n", "redo": "U"}.get(verb, verb[0])
+        self.screen.type(f"\x03b{key}{text}\r" if text else f"\x03b{key}")
+
+    def action(self, title):
+        self.screen.type("\x03ba")
+        self.screen.see("possible completion")
+        self.screen.enter(title.replace(" ", "\x11 ") + "\t")
+        self.screen.lose("possible completion")
+
+    def begin_typing(self, line):
+        self.go(line)
+        self.screen.press("C-e")
+
+    def end_typing(self):
+        pass
+
+    def save(self):
+        self.screen.type("\x15\x18s")
+
+
+class Eglot(Commenter, Emacs):
+    """With Patchbay as eglot's one server, as docs/editors.md has it."""
+
+    name = "eglot"
+
+    def install(self):
+        (self.home / "bin/patchbay").symlink_to(PATCHBAY)
+        snippet = re.search(r"```elisp\n(.*?)```", (ROOT / "docs/editors.md").read_text(), re.DOTALL)[1]
+        self._write(".emacs.d/init.el", f"{self.INIT} {snippet.replace('sql-mode', 'python-mode')}")
+        return [PROGRAMS / "emacs", "-nw"]
+
+    def start(self, name):
+        screen = super().start(name)
+        screen.press("C-a")  # It connects after the first command.
+        screen.see(r"\[eglot:")
+        return screen
+
+    def action(self, title):
+        self.screen.enter("\x1bxeglot-code-actions")
+        self.screen.see("Pick an action")
+        self.screen.enter(f"Patchbay: {title}".replace(" ", "\x11 ") + "\t")
+        self.screen.lose("Pick an action")
