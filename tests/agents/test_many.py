@@ -73,4 +73,4 @@ def test_two_programs_talk_by_the_command_that_their_prompts_name(project, cast,
     }
     editor, _ = cast(scripts, allowed_tools=["Bash(*patchbay-message *)"])
     run = editor.command("team", file=team_file(home, {"claude_code": "Listen.", "codex": "Greet."}, mode="coop"))
-    assert (run["error"], project.read("heard.txt")) == (None, b"From codex: Hello\n")
+    assert (run["error"], editor.text("heard.txt")) == (None, "From codex: Hello\n")

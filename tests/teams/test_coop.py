@@ -76,7 +76,8 @@ def test_work_goes_round_through_the_remote_and_is_merged_from_what_was_shared(d
         ("send_message", {"to": "cy", "text": "go"}),
         SUBMIT,
     )
-    cy = f"shell:{sets(1, 'cy')}; git commit -qam Own; {WAIT}; git pull --no-edit origin bob && sed -i 's/$/ cy/' new.txt"
+    cy = f"shell:{sets(1, 'cy')}; git commit -qam Own; {WAIT}; git pull --no-edit origin bob"
+    cy += " && sed -i 's/$/ cy/' new.txt"
     record = desk.team(ann, bob, cy, mode="coop", git=True)
     assert (record.error, project.read("new.txt"), result(desk, record)["conflicts"]) == (None, b"ann bob cy\n", [])
     assert record.files_changed == ["a.py", "new.txt"]

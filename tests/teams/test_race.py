@@ -1,5 +1,7 @@
 """Races: who wins, choosing another, and what ends them."""
 
+from itertools import pairwise
+
 import pytest
 
 from patchbay.errors import UsageError
@@ -35,7 +37,7 @@ def test_the_check_outranks_the_reviewer_who_outranks_size_and_cost():
         entrant("idle", status="no_change"),
         entrant("broken", status="failed"),
     ]
-    assert sorted(reversed(best_first), key=_rank) == best_first
+    assert all(_rank(better) < _rank(worse) for better, worse in pairwise(best_first))
 
 
 def test_any_candidate_can_be_chosen_until_one_has_landed(desk, project):

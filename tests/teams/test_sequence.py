@@ -1,6 +1,7 @@
 """Tasks in order over one copy."""
 
 import json
+import shutil
 from pathlib import Path
 
 from patchbay import discover_runs
@@ -109,12 +110,14 @@ def test_an_untrusted_projects_own_team_file_is_held_back(desk, project, home):
     assert desk.team("mock").error is None
 
 
-def test_an_editor_gets_a_record_for_a_bad_file_and_a_proposal_for_a_good_one(project):
+def test_an_editor_gets_a_record_for_a_bad_file_and_a_proposal_for_a_good_one(project, home):
     team = "[[agents]]\nname = 'ann'\nbackend = 'shell:head -3 | tail -1 > a.txt'\n[[tasks]]\nagent = 'ann'\n"
     project.commit({"team.toml": f"{team}description = '{{word}}'\n"})
     set_trusted(project.root, True)
     with Editor(project.root, ours=True, review="apply") as editor:
         assert "No such file" in editor.command("team", file="none.toml")["error"]
         assert "Unknown input 'word'" in editor.command("team", file="team.toml")["error"]
-        record = editor.command("team", file=str(project.root / "team.toml"), inputs={"word": "hello"})
+        apart = shutil.copy(project.root / "team.toml", home)
+        record = editor.command("team", file=apart, inputs={"word": "hello"})
+    assert record["project"] == str(project.root)
     assert (record["status"], record["kind"], record["hunks"][0]["new_text"]) == ("applied", "team", "hello\n")

@@ -41,7 +41,7 @@ class Agent(ABC):
 
     def identity(self, settings: Settings) -> str:
         """A recorded result is only taken for this agent's while this stays the same."""
-        return f"{self.label} {_source(type(self))}"
+        return f"{self.label} {_source(type(self))} {_parameters(vars(self).values())}"
 
 
 class NoopAgent(Agent):
@@ -95,7 +95,8 @@ class FunctionAgent(Agent):
         return self.fn(env, obs)
 
     def identity(self, settings: Settings) -> str:
-        return f"{self.label} {_source(self.fn)}"
+        enclosed = inspect.getclosurevars(self.fn).nonlocals if inspect.isfunction(self.fn) else {}
+        return f"{self.label} {_source(self.fn)} {_parameters(enclosed.values())}"
 
 
 class BackendAgent(Agent):
@@ -140,6 +141,11 @@ class ShellAgent(BackendAgent):
 class ClaudeAgent(BackendAgent):
     def __init__(self, model: str | None = None, **options: Any) -> None:
         super().__init__("claude", model, **options)
+
+
+def _parameters(values: Iterable[object]) -> list[object]:
+    """Those that say how it was set up, such as a model's name, and not what it has done since."""
+    return [value for value in values if isinstance(value, str | int | float | None)]
 
 
 def _source(code: Any) -> str:

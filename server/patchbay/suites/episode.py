@@ -48,9 +48,9 @@ class Episode:
     def copy(self) -> Iterator[Copy]:
         """It stays open during the block. Raises if the run has been stopped, or is over."""
         with self._busy:
-            self.run.cancel.check()
             if self._copy is None:
                 raise Stopped(self.run.record.error or "This task is over. Call reset() to start it again.")
+            self.run.cancel.check()
             yield self._copy
 
     def finish(self, failure: PatchbayError | None = None) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -94,6 +95,8 @@ def _task(folder: Path) -> Task:
     for key, text in (("problem", read.problem), ("test", "".join(read.test))):
         if not text.strip():
             raise PatchbayError(f"{file}: `{key}` is empty. Fill it in.")
+    if re.search("[\xa0\u200b\u202f\ufeff]", "".join(read.test)):  # It would fail for every agent.
+        raise PatchbayError(f"{file}: `test` has a no-break or invisible space. Type a plain one.")
     # Without its tests a task would be scored all the same, and wrongly.
     for name in os.listdir(folder):
         if name not in _PARTS and name.lower().rstrip("s") in ("repo", "solution", "test") and (folder / name).is_dir():

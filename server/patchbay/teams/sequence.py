@@ -54,7 +54,7 @@ def _blocked(crew: Crew, failed: Turn, rest: Sequence[Job]) -> PatchbayError:
     blocked = f" That blocked {', '.join(map(str, rest))}." if rest else ""
     return PatchbayError(
         f"The team's {failed.job} failed: {failed.run.record.error}\n"
-        f"Nothing is proposed.{blocked} Refine this run to go on from the task that failed."
+        f"Nothing is proposed.{blocked} In an editor, refine this run to go on from the task that failed."
     )
 
 

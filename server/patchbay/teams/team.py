@@ -134,5 +134,5 @@ def _hand_over(crew: Crew, lead: Turn, changes: Sequence[FileChange]) -> None:
     job = crew.left_out[0][0].job if missing else lead.job
     run.remember(replace(run.request, backend=job.backend, model=job.model, plan=None))
     if missing:
-        run.record.error = run.redact(f"{missing}\nAccept the rest, or refine to have {job.agent} go on from it.")
+        run.record.error = run.redact(f"{missing}\nAccept the rest or, in an editor, refine it with {job.agent}.")
         run.request = replace(run.request, review="preview")  # Half of the work never lands unseen.
