@@ -4,6 +4,7 @@ import pytest
 
 from agents.cast import AGENTS, PROGRAMS, prepare_home
 from support.model import ModelServer
+from support.project import Project
 
 
 @pytest.fixture(autouse=True)
@@ -25,6 +26,7 @@ def model():
 
 
 @pytest.fixture
-def project(project):
+def project(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("project").resolve() / "my project")
     project.commit({"a.py": "n = 1\n", "other.py": "m = 1\n"})
     return project

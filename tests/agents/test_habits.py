@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from agents.cast import AGENTS, ANSWER, alone, editor_for, only
+from support.editor import Editor
 from support.model import Reply
 
 AIDER = AGENTS["aider"]
@@ -16,6 +17,15 @@ def test_aiders_message_becomes_the_session_commits(project, model):
     with editor_for(project, AIDER, model) as editor:
         run = editor.edit("a.py")
     assert project.git("log", "-1", "--format=%s", run["commit"]) == "fix: Set the value"
+
+
+def test_auto_takes_aider_which_finds_its_own_model_for_an_anthropic_key(project, model):
+    model.replies = AIDER.script(project.root / "a.py", "n = 1", "n = 2")
+    env = {"ANTHROPIC_API_KEY": "dummy-key", "ANTHROPIC_BASE_URL": model.url}
+    with Editor(project.root, env=env, review="apply") as editor:
+        run = editor.edit("a.py")
+    assert (run["status"], run["backend"], run["auth"], run["steps"]) == ("applied", "aider", "api_key", 2)
+    assert "sonnet" in run["model"] and run["cost"] > 0
 
 
 def test_aider_alone_takes_a_slash_as_text_and_leaves_only_the_edit(project, model):
@@ -52,6 +62,7 @@ def test_its_own_config_file_and_a_model_with_no_price(project, agent, model):
     project.commit({"config/own.yaml": json.dumps(config), "rules.md": "Mind the house rules."})
     model.replies = agent.script(project.root / "a.py", "n = 1", "n = 2")
     with editor_for(project, agent, model, {"agent_config": "config/own.yaml", "model": "openai/local"}) as editor:
+        editor.command("trust")
         run = editor.edit("a.py")
     assert (run["error"], run["files_changed"], run["cost"]) == (None, ["a.py"], None)
     assert "Mind the house rules." in model.requests[0].body

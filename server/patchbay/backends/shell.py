@@ -28,7 +28,7 @@ class ShellAgent(ProcessAgent):
     def readiness(self) -> Readiness:
         command = self.option("command")
         if not (command.strip() if isinstance(command, str) else command):
-            return Readiness(False, "It has no command. Set backends.shell.command, or use shell:<command>.")
+            return Readiness(False, "It has no command. Set backends.shell.command, or use `shell:<command>`.")
         return Readiness(True)
 
     def command(self, call: Call) -> list[str]:

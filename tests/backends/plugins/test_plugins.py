@@ -14,6 +14,7 @@ from patchbay.backends.context import RunContext
 from patchbay.backends.factory import choose_backend, create_isolated, describe_backends
 from patchbay.backends.plugins import channel, discovery
 from patchbay.errors import Cancelled, UsageError
+from patchbay.records import Selection
 from patchbay.settings.model import Settings
 from patchbay.workspace.copy import Copy
 
@@ -59,15 +60,16 @@ def test_a_noisy_plugin_with_its_own_init_keeps_its_state(project, modules):
             def generate_code(self, prompt, debug_mode=False):
                 self.calls += 1
                 self._cumulative_cost += 0.5
-                self.context.emit("tool", "writing")
+                self.context.emit("tool", self.context.selection.text)
                 open(os.path.join(self.workspace, "b.py"), "w").close()
                 return CodingResult(True, f"{self.config.model} {self.config.agent_specific['tone']} {self.calls}")
     """)  # fmt: skip
     emitted, log = [], []
     context = RunContext(emit=lambda *event: emitted.append(event), log=log.append)
+    context.selection = Selection("a.py", (0, 0), (0, 1), "n")
     done, changed = results(project, "noisy:Mine", 2, context, model="m", backends={"noisy:Mine": {"tone": "dry"}})
     assert [(each.output, each.cost) for each in done] == [("m dry 1", 0.5), ("m dry 2", 0.5)]
-    assert (changed, emitted, log[0]) == (["b.py"], [("tool", "writing")] * 2, "loading\n")
+    assert (changed, emitted, log[0]) == (["b.py"], [("tool", "n")] * 2, "loading\n")
     assert "noisy" not in sys.modules and not (project.root / "b.py").exists()
 
 

@@ -7,7 +7,7 @@ from patchbay.backends.context import RunContext
 from patchbay.backends.programs import swe_agent
 from patchbay.settings.model import Settings
 from patchbay.workspace.copy import Copy
-from patchbay.workspace.sandbox import choose_sandbox
+from support.copies import need
 from support.project import Project
 
 KEYS = {"ANTHROPIC_API_KEY": "dummy", "OPENAI_API_KEY": "dummy"}
@@ -32,7 +32,7 @@ def test_a_missing_program_says_how_to_get_it(name, tmp_path):
 
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_exit_status_zero_proves_nothing(name, project, tmp_path):
-    program = stand_in(tmp_path, """echo '[1]'; echo '{"type": 5}'; echo out of order >&2""")
+    program = stand_in(tmp_path, """echo '[1]'; echo '{"type": "text", "part": 5}'; echo out of order >&2""")
     result = backend(name, cli_path=program, model="openai/m", env=KEYS, workspace=project.root).generate_code("x")
     assert (result.success, result.cost) == (False, None) and "out of order" in result.error
 
@@ -63,16 +63,35 @@ def test_a_missing_agent_config_is_named(project):
     assert "agent_config names absent.yaml" in agent.generate_code("x").error
 
 
+def test_an_untrusted_project_cannot_supply_the_agent_config(project):
+    project.commit({"own.yaml": ""})
+    agent = backend("mini_swe_agent", cli_path="true", agent_config="own.yaml")
+    with Copy(project.root, Settings()) as copy:
+        agent.attach(copy, RunContext())
+        assert "patchbay trust" in agent.generate_code("x").error
+
+
+def test_openhands_container_is_removed_when_its_driver_dies(project, tmp_path):
+    (tmp_path / "docker").symlink_to(stand_in(tmp_path, f"""
+        [ "$1" = rm ] && echo "$@" > {tmp_path}/removed && exit
+        printf '{{"%s": "container", "id": "abc"}}' "$(basename "$(dirname "$2")")"; exit 9
+    """))  # fmt: skip
+    options = {"cli_path": str(tmp_path / "program"), "model": "openai/m", "env": KEYS | {"PATH": f"{tmp_path}:/bin"}}
+    assert not backend("openhands", sandbox_type="docker", workspace=project.root, **options).generate_code("x").success
+    assert (tmp_path / "removed").read_text() == "rm --force abc\n"
+
+
 def test_swe_agent_refuses_to_run_without_a_sandbox(project):
     agent = backend("swe_agent", cli_path="true", model="openai/m", env=KEYS, workspace=project.root)
     assert "bubblewrap" in agent.generate_code("x").error
 
 
-@pytest.mark.skipif(choose_sandbox(Settings()) is None, reason="needs bubblewrap")
-def test_swe_agent_reaches_neither_the_real_home_nor_a_project_inside_it(tmp_path, monkeypatch):
+@pytest.mark.parametrize("place", ["project", "code/project"])
+def test_swe_agent_reaches_neither_the_real_home_nor_a_project_inside_it(tmp_path, monkeypatch, place):
+    need("bwrap", monkeypatch)
     home = tmp_path / "root"
     monkeypatch.setattr(swe_agent, "_HOME", home)
-    project = Project(home / "project")
+    project = Project(home / place)
     project.commit({"a.py": "1"})
     program = stand_in(tmp_path, f"echo 2 > {project.root}/a.py; touch {home}/model.patch")
     agent = backend("swe_agent", cli_path=program, model="openai/m", env=KEYS)
@@ -80,4 +99,4 @@ def test_swe_agent_reaches_neither_the_real_home_nor_a_project_inside_it(tmp_pat
         agent.attach(copy, RunContext())
         agent.generate_code("x")
         assert [change.path for change in copy.changes()] == ["a.py"]
-    assert (project.read("a.py"), list(home.iterdir())) == (b"1", [project.root])
+    assert (project.read("a.py"), (home / "model.patch").exists()) == (b"1", False)

@@ -58,6 +58,7 @@ class Isolated(CodingAgentInterface):
     def generate_code(self, prompt: str, debug_mode: bool = False) -> CodingResult:
         context = self.context
         shared = {name: getattr(context, name) for name in _SHARED_CONTEXT}
+        shared["selection"] = context.selection and asdict(context.selection)
         handlers: dict[str, Callable[..., None]]
         handlers = {"emit": context.emit, "log": context.log, "warn": context.warn, "spent": self._spent}
         self._cost = self._usage = None

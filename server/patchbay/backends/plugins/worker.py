@@ -16,6 +16,7 @@ from patchbay.backends.base import CodingAgentConfig, CodingAgentInterface, Codi
 from patchbay.backends.context import RunContext
 from patchbay.backends.plugins.adapters import describe_error
 from patchbay.errors import PatchbayError
+from patchbay.records import Selection
 
 
 class Server:
@@ -65,6 +66,10 @@ class Server:
         self.agent.initialize(workspace)
 
     def generate(self, prompt: str, debug_mode: bool, context: dict[str, Any]) -> dict[str, Any]:
+        if chosen := context["selection"]:
+            context["selection"] = Selection(
+                chosen["path"], tuple(chosen["start"]), tuple(chosen["end"]), chosen["text"]
+            )
         self.agent.context = RunContext(
             **context,
             emit=lambda kind, text: self._send("emit", kind, str(text)),

@@ -34,7 +34,7 @@ class AcpAgent(Program):
 
     def locate(self) -> str | None:
         if not (words := self._words()):
-            raise PatchbayError('acp has no command. Set backends.acp.command, for example to ["opencode", "acp"].')
+            raise PatchbayError('acp has no command. Set backends.acp.command, for example to "opencode acp".')
         ours = (
             installed_program(name) for name, package in PACKAGES.items() if words[0] == package.program != "python"
         )

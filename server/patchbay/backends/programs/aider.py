@@ -21,7 +21,7 @@ _UNATTENDED = (
     "--no-dirty-commits", "--no-auto-lint", "--no-auto-test", "--no-suggest-shell-commands",
 )  # fmt: skip
 _MAPPED_FILES = 2000  # Its map of a repository is made afresh in each copy, which takes minutes in a large one.
-_GAVE_UP = re.compile(r"(?m)^(Only \d+ reflections allowed|Model \S+ has hit a token limit|Unable to read).*")
+_GAVE_UP = re.compile(r"(?m)^(Only \d+ reflections allowed|Model \S+ has hit a token limit).*")
 
 
 class Aider(MeteredProgram):

@@ -28,6 +28,7 @@ class ProcessAgent(CodingAgentInterface):
     """An adapter gives `command`, and reads the outcome in `on_event` or `on_line`, then in `conclude`."""
 
     options: ClassVar[Mapping[str, Any]] = {"env": Mapping[str, str], "extra_args": tuple[str, ...], "timeout": Seconds}
+    unlogged: ClassVar[tuple[str, ...]] = ()  # The starts of lines that would only swell the log.
 
     @abstractmethod
     def command(self, call: Call) -> list[str]:
@@ -37,9 +38,14 @@ class ProcessAgent(CodingAgentInterface):
         """A JSON object that the program printed. Raising PatchbayError ends the program and fails the call."""
 
     def on_line(self, call: Call, line: str) -> None:
-        call.note(line)
-        if (event := json_object(line)) is not None:
+        if not line.startswith(self.unlogged):
+            call.note(line)
+        if (event := json_object(line)) is None:
+            return
+        try:
             self.on_event(call, event)
+        except (AttributeError, KeyError, TypeError) as error:  # Another version's event need not cost the run.
+            call.note(f"That event was not understood: {error!r}")
 
     def conclude(self, call: Call, ended: Finished) -> None:
         """Read whatever the program left, once it has ended."""

@@ -23,6 +23,7 @@ class ClaudeCode(Program):
     description = "Anthropic's Claude Code, paid by subscription, API key or Bedrock"
     capabilities = frozenset({"planning_mode", "cost_tracking", "streaming"})
     held_back = (".claude/settings*.json", ".mcp.json")
+    unlogged = ('{"type":"stream_event"',)
     options: ClassVar[Mapping[str, Any]] = {
         **Program.options,
         "use_bedrock": bool,
@@ -72,10 +73,8 @@ class ClaudeCode(Program):
         )
         return [*argv, *self._tools(call), *self._instructions(call), *self.option("extra_args", ())]
 
-    def on_line(self, call: Call, line: str) -> None:
-        if not line.startswith('{"type":"stream_event"'):  # One for each word, all repeated in the whole message.
-            call.note(line)
-        claude_events.read(call, json_object(line) or {})
+    def on_event(self, call: Call, event: dict[str, Any]) -> None:
+        claude_events.read(call, event)
 
     def _keep_one_credential(self, call: Call) -> dict[str, Any]:
         """Take the others out of the child's environment. The settings returned do the same for its own files."""

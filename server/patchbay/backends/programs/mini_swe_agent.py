@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 
 import platformdirs
@@ -18,6 +19,7 @@ _DEFAULTS = {
     "MSWEA_COST_TRACKING": "ignore_errors",  # Else a model with no price is an error. We count for ourselves.
     "MSWEA_MODEL_RETRY_STOP_AFTER_ATTEMPT": "3",
 }
+_SUBMIT = re.compile(r"```bash\s+echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT\s+```")  # How 1.x ends its last reply.
 
 
 class MiniSweAgent(MeteredProgram):
@@ -51,7 +53,7 @@ class MiniSweAgent(MeteredProgram):
         status, submission = info.get("exit_status"), str(info.get("submission") or "").strip()
         call.finished = status == "Submitted"
         if call.finished:
-            call.output = submission or call.output
+            call.output = submission or _SUBMIT.sub("", call.output).strip()
         elif status in ("LimitsExceeded", "EOFError"):  # At a limit, 1.x asks for a higher one.
             self.fail(call, "mini_swe_agent reached its own limit of cost or steps. Set budget_usd or agent_config.")
         elif status:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -50,6 +49,8 @@ class OpenHands(MeteredProgram):
         llm |= {key: value for key, value in [("model", call.model), ("base_url", self.option("base_url"))] if value}
         if "max_tokens" in llm:
             llm["max_output_tokens"] = llm.pop("max_tokens")
+        if "temperature" in llm:  # Else it is silently dropped for any model that the SDK takes to reason, gpt-4o too.
+            llm["capability_overrides"] = {"supports_sampling_params": True, **llm.get("capability_overrides", {})}
         order = {
             "prompt": call.prompt,
             "folder": call.folder,
@@ -68,7 +69,7 @@ class OpenHands(MeteredProgram):
             # A container is no child of ours, and a driver that was killed could not stop it.
             if (container := call.state.get("container")) and not call.finished:
                 with suppress(PatchbayError):
-                    run_child(["docker", "rm", "--force", container], cwd=call.scratch, env=os.environ, timeout=30)
+                    run_child(["docker", "rm", "--force", container], cwd=call.scratch, env=call.env, timeout=30)
 
     def on_event(self, call: Call, event: dict[str, Any]) -> None:
         super().on_event(call, event)

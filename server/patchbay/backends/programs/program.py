@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
+import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar
@@ -18,6 +19,8 @@ from patchbay.settings.folders import state_folder
 from patchbay.workspace.base import Workspace
 
 _PROBE_SECONDS = 15
+_ANSWER_SECONDS = 30  # One run asks several times. Only a yes is kept, so that a new login counts at once.
+_answers: dict[int, tuple[float, Finished]] = {}
 
 
 class Program(ProcessAgent):
@@ -60,13 +63,25 @@ class Program(ProcessAgent):
 
     def probe(self, env: Mapping[str, str], *arguments: str) -> Finished:
         """Ask the program about itself, away from any project's configuration."""
-        return run_child([self.program(), *arguments], cwd=state_folder(), env=env, timeout=_PROBE_SECONDS)
+        argv = (self.program(), *arguments)
+        key = hash((argv, frozenset(env.items())))
+        until, answer = _answers.get(key, (0, None))
+        if answer is None or until < time.monotonic():
+            answer = run_child(argv, cwd=state_folder(), env=env, timeout=_PROBE_SECONDS)
+            if answer.status == 0:
+                _answers[key] = time.monotonic() + _ANSWER_SECONDS, answer
+        return answer
 
     def own_file(self, key: str) -> str | None:
         """The file that an option names, as the program sees it. A relative path starts at the project's root."""
         if not (named := self.option(key)):
             return None
         path = Path(named).expanduser()
+        if self._files and not (path.is_absolute() or self.context.trusted):
+            raise PatchbayError(
+                f"backends.{self.name}.{key} names the project's own {named}, which could run code or redirect a key. "
+                "Run `patchbay trust`, or give a full path."
+            )
         if not (self.files.folder() / path).is_file():
             raise PatchbayError(f"backends.{self.name}.{key} names {named}, which is not a file. Correct it.")
         return str(self.files.visible_folder() / path)

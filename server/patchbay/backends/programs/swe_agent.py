@@ -13,6 +13,7 @@ from patchbay.backends.programs.metered import MeteredProgram
 from patchbay.backends.programs.program import read_text
 from patchbay.errors import PatchbayError
 from patchbay.process.child import Finished
+from patchbay.workspace.sandbox import Bubblewrap
 
 _HOME = Path("/root")
 _NO_SANDBOX = "swe_agent writes to /root, so it runs only in a sandbox. Install bubblewrap and set `sandbox` to auto."
@@ -31,7 +32,7 @@ class SweAgent(MeteredProgram):
         return "Install SWE-agent from its source, with litellm 1.105.7, and set backends.swe_agent.cli_path."
 
     def credentials(self) -> Readiness:
-        return super().credentials() if self.which("bwrap") else Readiness(False, _NO_SANDBOX)
+        return Readiness(False, _NO_SANDBOX) if Bubblewrap().obstacle() else super().credentials()
 
     def command(self, call: Call) -> list[str]:
         if self.files.sandbox != "bubblewrap":
@@ -75,9 +76,8 @@ class SweAgent(MeteredProgram):
         call.mounts[_HOME] = home
         # When root is the user, the program, its Python and the copy itself may lie below /root.
         if os.access(_HOME, os.R_OK):
-            call.mounts |= {each: each for each in _HOME.iterdir() if each.is_dir() and each.name != "tools"}
-        if call.folder.is_relative_to(_HOME):
-            call.mounts[call.folder] = self.files.folder()  # Those mounts have uncovered the real project.
+            folders = {each for each in _HOME.iterdir() if each.is_dir()} - {_HOME / "tools", call.folder}
+            call.mounts |= {each: each for each in sorted(folders)}
         # Its tools install packages as they start. Those must not go into the user's Python.
         call.env["PIP_TARGET"] = packages = str(home / "packages")
         call.env["PYTHONPATH"] = os.pathsep.join(filter(None, [call.env.get("PYTHONPATH"), packages]))
