@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +16,7 @@ from patchbay import FunctionAgent, WriteFile, run_suite
 from patchbay.store.store import Store
 from support.copies import need
 from support.editor import until
+from support.project import PATCHBAY
 
 PYTHON = [sys.executable, "-m"]
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
@@ -67,7 +69,7 @@ def test_a_suite_survives_a_worker_that_is_killed_midway(suite, cluster, tmp_pat
         options = {"record_dir": tmp_path, "scheduler": cluster.address, "workers": 1}
         running = pool.submit(run_suite, tasks, lambda: FunctionAgent(solve), **options)
         until(lambda: running.done() or is_sleeping(doomed), 60)
-        cluster.add_worker("spare")
+        spare = cluster.add_worker("spare")
         for process in psutil.Process(doomed.pid).children(recursive=True):
             with contextlib.suppress(psutil.NoSuchProcess):
                 process.kill()
@@ -77,5 +79,10 @@ def test_a_suite_survives_a_worker_that_is_killed_midway(suite, cluster, tmp_pat
     assert ["+doomed" in patch for patch in patches] == [True, False, False]
     assert Store().costs.today() == 1.5
 
-    done = suite.project.patchbay("suite", "tasks", "--agent", "golden", "--scheduler", cluster.address, "--json")
-    assert [row["score"] for row in json.loads(done.stdout)] == [1, 1, 1]
+    # Ctrl+C must reach an agent that is spending money on another machine.
+    words = [PATCHBAY, "suite", "tasks", "--agent", "shell:sleep 100", "--scheduler", cluster.address]
+    with subprocess.Popen(words, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as program:
+        until(lambda: is_sleeping(spare))
+        program.send_signal(signal.SIGINT)
+        assert program.wait(30) == 130
+    until(lambda: not is_sleeping(spare))

@@ -68,6 +68,12 @@ def test_the_agent_cannot_rig_the_test_runner_but_may_change_what_the_solution_d
     assert fair.score == 1
 
 
+def test_the_script_that_starts_the_tests_is_not_the_agents_to_change(suite):
+    task = suite.add(test="sh ./all.sh && grep -q n a.py", files={"repo/all.sh": "sh tests/check.sh\n"})
+    assert not run_suite([task], "shell:echo true > all.sh")[0].passed
+    assert run_suite([task], "shell:echo false > all.sh; echo 'n = 3' > a.py")[0].passed
+
+
 def test_fixtures_that_a_copy_leaves_out_are_there_for_the_test(suite):
     task = suite.add(test="test -e given.pem -a -e hidden.pem", files={"repo/given.pem": "", "tests/hidden.pem": ""})
     assert run_suite([task], "noop")[0].passed

@@ -24,6 +24,7 @@ from patchbay.workspace.repository import git_folders
 _OUTPUT_KEPT = 16_000
 # Files that a test runner obeys or loads before any test.
 _STEERING = r"\.?pytest\.(ini|toml)|(site|user)customize|(jest|vitest)\.config|\.mocharc"
+_PYTEST_SETTINGS = ("pyproject.toml", "setup.cfg", "tox.ini")
 _MODULE_RUN = re.compile(r"\s-m\s*(\w+)")
 
 
@@ -94,7 +95,10 @@ def _rigging(task: Task, changes: Sequence[FileChange]) -> set[str]:
     shadows = [f"^{module}" for module in _MODULE_RUN.findall(command) if not _is_in_repo(module, contents.repo)]
     steering = re.compile(f"({'|'.join([f'(^|/)({_STEERING})', *shadows])})($|[./])")
     suspects = {*edited_tests(changes), *(change.path for change in changes if steering.search(change.path))}
-    return suspects - contents.solution.keys()
+    if contents.solution:  # Without one, a file that the command names may be the very code to mend.
+        suspects |= {word.removeprefix("./") for word in re.findall(r"[\w./-]+", command)}
+        suspects.update(_PYTEST_SETTINGS if "pytest" in command else ())
+    return suspects.intersection(change.path for change in changes) - contents.solution.keys()
 
 
 def _is_in_repo(module: str, paths: Iterable[str]) -> bool:

@@ -12,7 +12,7 @@ from typing import Any, Literal
 
 from patchbay.backends.factory import check_backend_name
 from patchbay.errors import PatchbayError, unknown
-from patchbay.settings import limits
+from patchbay import limits
 from patchbay.settings.check import check_value
 from patchbay.settings.files import read_document
 from patchbay.teams.template import Template

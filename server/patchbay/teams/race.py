@@ -17,7 +17,7 @@ from patchbay.runs.proposals import hunk_ids
 from patchbay.runs.run import Run
 from patchbay.runs.runner import Runner, Work
 from patchbay.runs.solve import solve
-from patchbay.settings import limits
+from patchbay import limits
 from patchbay.teams.parts import Parts, succeeded
 
 _WINNERS_OWN = ("backend", "model", "auth", "output", "structured", "steps", "verification", "feedback", "message")

@@ -47,7 +47,9 @@ class Remote:
 
     def push(self, name: str, copy: Copy, message: str) -> str:
         files = {c.path: self._repository.store(c.after) if c.after else None for c in copy.changes()}
-        tree = TreeEditor(self._repository, self._start, files).write(files)
+        editor = TreeEditor(self._repository, self._start, files)
+        editor.add_version(files)
+        [tree] = editor.write()
         parents = [word for head in self._heads.get(name, [self._start]) for word in ("-p", head)]
         commit = self._git.text(*_IDENTITY, "commit-tree", *parents, tree, stdin=message.encode(errors="replace"))
         self._git.run("update-ref", f"refs/heads/{name}", commit)
