@@ -6,10 +6,10 @@ import sys
 
 import pytest
 
+from patchbay import limits
 from patchbay.errors import Cancelled, PatchbayError
 from patchbay.process.cancel import Cancel
 from patchbay.process.child import Finished, ProgramNotFound, run_child, shell_argv, start_child
-from patchbay.settings import limits
 
 
 def run(command, **options):

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from patchbay import limits
 from patchbay.records import Selection
 from patchbay.runs.log import RunLog
 from patchbay.runs.request import Request
-from patchbay.settings import limits
 from patchbay.settings.folders import state_folder
 from support.desk import Desk
 from support.model import ModelServer, Reply

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
+from patchbay import limits
 from patchbay.errors import PatchbayError
 from patchbay.runs import review
 from patchbay.runs.host import Host
 from patchbay.runs.request import Request
-from patchbay.settings import limits
 from patchbay.settings.folders import state_folder
 from patchbay.store.packing import pack_json, unpack_json
 from patchbay.store.store import Store

@@ -4,11 +4,11 @@ import os
 
 import pytest
 
+from patchbay import limits
 from patchbay.errors import Cancelled, PatchbayError
 from patchbay.git.command import Git
 from patchbay.process.cancel import Cancel
 from patchbay.records import EXECUTABLE, LINK, FileChange, FileState
-from patchbay.settings import limits
 from patchbay.settings.model import Settings
 from patchbay.workspace.copy import Copy
 from patchbay.workspace.pool import copies_folder

@@ -4,9 +4,9 @@ import os
 
 import pytest
 
+from patchbay import limits
 from patchbay.errors import PatchbayError
 from patchbay.records import EXECUTABLE, LINK, FileState
-from patchbay.settings import limits
 from patchbay.workspace.folder import Folder
 from support.copies import confined, copy_of
 

@@ -11,8 +11,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from patchbay import limits
 from patchbay.errors import PatchbayError
-from patchbay.settings import limits
 from patchbay.settings.model import Settings
 from patchbay.workspace import mirror, pool, stamps
 from patchbay.workspace.copy import warm

@@ -9,9 +9,9 @@ import stat
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from patchbay import limits
 from patchbay.errors import PatchbayError
 from patchbay.records import EXECUTABLE, LINK, REGULAR, FileChange, FileState
-from patchbay.settings import limits
 
 
 def read_file(root: Path, path: str) -> FileState | None:

@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from patchbay import limits
 from patchbay.errors import PatchbayError
 from patchbay.landing.combine import lines_of
 from patchbay.records import LINK, FileChange
-from patchbay.settings import limits
 from patchbay.text.conform import conform
 from patchbay.text.lines import to_lf
 

@@ -11,8 +11,8 @@ from patchbay.landing.combine import Conflict, merge_change, text_of
 from patchbay.landing.disk import check_place
 from patchbay.landing.editor import Buffer, BufferEdit, Editor
 from patchbay.landing.present import Present, PresentFile
+from patchbay.limits import MIB
 from patchbay.records import LINK, REGULAR, FileChange, FileState
-from patchbay.settings.limits import MIB
 from patchbay.text.buffers import View
 from patchbay.text.lines import has_mixed_ends, usual_line_end
 

@@ -11,13 +11,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
+from patchbay import limits
 from patchbay.errors import Stopped
 from patchbay.process.cancel import Cancel
 from patchbay.process.supervised import Child, ProgramNotFound
 
 __all__ = ["Child", "Finished", "ProgramNotFound", "run_child", "shell_argv", "start_child"]
 
-_KEPT_BYTES = 4 * 1024 * 1024  # limits.OUTPUT_BYTES, which this room may not import; a test holds them equal.
 _CHUNK_BYTES = 64 * 1024
 _CHUNKS_IN_FLIGHT = 16
 _LONGEST_LINE = 64 * 1024 * 1024
@@ -109,7 +109,7 @@ class _Output:
 
     def add(self, chunk: bytes) -> None:
         self._kept += chunk
-        del self._kept[: -_KEPT_BYTES]
+        del self._kept[: -limits.OUTPUT_BYTES]
         if self._on_line:
             *ended, rest = chunk.split(b"\n")
             for part in ended:

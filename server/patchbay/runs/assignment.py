@@ -11,6 +11,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from patchbay import limits
 from patchbay.backends.base import CodingAgentInterface, CodingResult
 from patchbay.backends.context import RunContext
 from patchbay.backends.factory import choose_backend, create_isolated
@@ -18,7 +19,6 @@ from patchbay.errors import PatchbayError
 from patchbay.records import Auth, FileChange
 from patchbay.runs.log import redacted
 from patchbay.runs.run import Run
-from patchbay.settings import limits
 from patchbay.text.patches import apply_patch
 from patchbay.text.structured import closing_json
 from patchbay.workspace.copy import Copy

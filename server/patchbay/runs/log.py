@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from patchbay.settings import limits
+from patchbay import limits
 from patchbay.settings.folders import private_opener
 
 Redact = Callable[[str], str]

@@ -11,6 +11,7 @@ import traceback
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+from patchbay import limits
 from patchbay.backends.factory import check_backend_name
 from patchbay.errors import Cancelled, PatchbayError, Stopped
 from patchbay.git.repository import Repository
@@ -27,7 +28,6 @@ from patchbay.runs.request import Request
 from patchbay.runs.run import Run
 from patchbay.runs.solve import solve
 from patchbay.runs.verdict import is_approved
-from patchbay.settings import limits
 from patchbay.settings.model import Settings
 from patchbay.settings.resolve import Resolved
 from patchbay.text.unified import git_patch

@@ -6,8 +6,8 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
+from patchbay import limits
 from patchbay.errors import PatchbayError
-from patchbay.settings import limits
 
 SUFFIXES = (".toml", ".yaml", ".yml")
 

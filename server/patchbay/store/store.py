@@ -9,8 +9,8 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from patchbay import limits
 from patchbay.records import FileChange, Record, Status
-from patchbay.settings import limits
 from patchbay.settings.folders import private_folder, state_folder
 from patchbay.store.costs import Costs
 from patchbay.store.database import Database

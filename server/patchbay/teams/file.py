@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from patchbay import limits
 from patchbay.backends.factory import check_backend_name
 from patchbay.errors import PatchbayError, unknown
-from patchbay import limits
 from patchbay.settings.check import check_value
 from patchbay.settings.files import read_document
 from patchbay.teams.template import Template

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from patchbay import limits
 from patchbay.backends.factory import check_backend_name
 from patchbay.errors import Cancelled, PatchbayError, UsageError
 from patchbay.records import FileChange, Record
@@ -17,7 +18,6 @@ from patchbay.runs.proposals import hunk_ids
 from patchbay.runs.run import Run
 from patchbay.runs.runner import Runner, Work
 from patchbay.runs.solve import solve
-from patchbay import limits
 from patchbay.teams.parts import Parts, succeeded
 
 _WINNERS_OWN = ("backend", "model", "auth", "output", "structured", "steps", "verification", "feedback", "message")

@@ -6,8 +6,8 @@ import posixpath
 from dataclasses import dataclass
 
 from patchbay.errors import PatchbayError
+from patchbay.limits import FILE_BYTES, MIB
 from patchbay.records import FileChange, FileState, Selection
-from patchbay.settings.limits import FILE_BYTES, MIB
 from patchbay.text.debris import find_debris
 from patchbay.text.diff import diff_lines
 from patchbay.text.elision import find_elision

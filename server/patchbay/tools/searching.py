@@ -12,10 +12,10 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from patchbay.errors import PatchbayError
+from patchbay.limits import MIB
 from patchbay.process.cancel import Cancel
 from patchbay.process.child import run_child
 from patchbay.records import LINK
-from patchbay.settings.limits import MIB
 from patchbay.text.encoding import decode
 from patchbay.text.lines import to_lf
 from patchbay.tools.output import OutputLimits

@@ -10,10 +10,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
+from patchbay import limits
 from patchbay.errors import PatchbayError
 from patchbay.process.cancel import Cancel
 from patchbay.records import FileChange, FileState
-from patchbay.settings import limits
 from patchbay.settings.model import Settings
 from patchbay.workspace import disk
 from patchbay.workspace.base import Launch

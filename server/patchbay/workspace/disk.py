@@ -9,9 +9,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
+from patchbay import limits
 from patchbay.errors import PatchbayError
 from patchbay.records import EXECUTABLE, LINK, REGULAR, FileState
-from patchbay.settings import limits
 
 
 def status_of(path: Path | str) -> os.stat_result | None:

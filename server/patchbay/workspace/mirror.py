@@ -11,10 +11,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from patchbay import limits
 from patchbay.errors import PatchbayError
 from patchbay.git.command import GitError, git_program
 from patchbay.records import LINK, FileState
-from patchbay.settings import limits
 from patchbay.workspace import disk
 from patchbay.workspace.exclusions import SECRETS, Exclusions
 from patchbay.workspace.listing import files_among

@@ -9,7 +9,7 @@ from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
-from patchbay.settings import limits
+from patchbay import limits
 from patchbay.settings.folders import cache_folder, project_key
 from patchbay.workspace import disk
 

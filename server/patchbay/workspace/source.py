@@ -8,8 +8,8 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
+from patchbay import limits
 from patchbay.records import LINK, FileState
-from patchbay.settings import limits
 from patchbay.workspace import disk
 from patchbay.workspace.exclusions import EXCLUDE_FILE, Exclusions
 from patchbay.workspace.listing import candidates

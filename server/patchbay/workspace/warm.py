@@ -6,10 +6,10 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
+from patchbay import limits
 from patchbay.errors import PatchbayError
 from patchbay.git.command import GitError
 from patchbay.records import FileChange, FileState
-from patchbay.settings import limits
 from patchbay.workspace import disk
 from patchbay.workspace.exclusions import Exclusions, excluded_error
 from patchbay.workspace.mirror import Mirror

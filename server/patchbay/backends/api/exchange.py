@@ -8,8 +8,8 @@ from queue import SimpleQueue
 
 from patchbay.backends.api.connection import Connection, borrowed_connection
 from patchbay.backends.api.failure import Failure
+from patchbay.limits import MIB, PROPOSAL_BYTES
 from patchbay.process.cancel import Cancel
-from patchbay.settings.limits import MIB, PROPOSAL_BYTES
 
 
 class Exchange:

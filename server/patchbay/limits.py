@@ -1,0 +1,18 @@
+"""The sizes past which Patchbay refuses or prunes. docs/safety.md states each of them."""
+
+MIB = 1024 * 1024
+
+FILE_BYTES = 32 * MIB  # A file that a run is asked about, or changes.
+UNTRACKED_FILE_BYTES = 32 * MIB  # A larger untracked file stays out of copies.
+PROPOSAL_BYTES = 128 * MIB
+PROPOSAL_FILES = 5000
+PROMPT_BYTES = 2 * MIB
+OUTPUT_BYTES = 4 * MIB  # What is kept of a program's or model's output: its end.
+DOCUMENT_BYTES = 4 * MIB  # A settings, team or task file.
+RUNS_AT_ONCE = 16
+
+LOG_BYTES = 8 * MIB  # One run's log.
+KEPT_RUNS = 2000
+KEPT_BYTES = 512 * MIB  # Stored runs with their logs.
+COPIES_PER_PROJECT = 4  # Idle warm folders.
+COPIES_BYTES = 8192 * MIB
