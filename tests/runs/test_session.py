@@ -113,6 +113,13 @@ def test_the_session_goes_on_after_a_rebase(project, desk):
     assert [project.changed_lines(c)[1] for c in desk.finish().commits] == ["+line_5 = 50", "+line_9 = 90"]
 
 
+def test_a_new_buffer_that_a_run_filled_is_the_agents_file(project, desk):
+    desk.editor.set(project.root / "new.py", "", edited=False)
+    desk.change({"new.py": "n = 1\n"}, path="new.py")
+    desk.save_all()
+    assert (desk.finish().error, project.blob("HEAD", "new.py")) == (None, b"n = 1\n")
+
+
 def test_each_branch_has_its_own_session(project, desk):
     set_line(desk, 5, 50)
     project.git("switch", "-qc", "other")

@@ -99,6 +99,9 @@ class _Branch:
         return self._stored[path, state]
 
     def change_as_stored(self, change: FileChange) -> FileChange:
+        # A new buffer that was still blank holds none of the user's lines.
+        if change.before and not (change.before.data.strip() or change.path in self.head or change.renamed_from):
+            change = replace(change, before=None)
         if change.before is None:
             self._created.add(change.path)
         before, after = self.as_stored(change.before, change.source), self.as_stored(change.after, change.path)
