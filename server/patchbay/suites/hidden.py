@@ -96,7 +96,7 @@ def _rigging(task: Task, changes: Sequence[FileChange]) -> set[str]:
     steering = re.compile(f"({'|'.join([f'(^|/)({_STEERING})', *shadows])})($|[./])")
     suspects = {*edited_tests(changes), *(change.path for change in changes if steering.search(change.path))}
     if contents.solution:  # Without one, a file that the command names may be the very code to mend.
-        suspects |= {word.removeprefix("./") for word in re.findall(r"[\w./-]+", command)}
+        suspects |= {word.removeprefix("./") for word in re.findall(r"[\w./-]+", command)} & contents.repo.keys()
         suspects.update(_PYTEST_SETTINGS if "pytest" in command else ())
     return suspects.intersection(change.path for change in changes) - contents.solution.keys()
 
