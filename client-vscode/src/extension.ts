@@ -49,7 +49,8 @@ export function activate(context: ExtensionContext): void {
       }),
     ),
   );
-  void server.restart().then(() => offerInstallation(context, server));
+  server.onDidChange(() => offerInstallation(context, server));
+  void server.restart();
 }
 
 export async function deactivate(): Promise<void> {

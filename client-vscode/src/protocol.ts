@@ -47,6 +47,11 @@ export interface Brief {
   error?: string | null;
 }
 
+/** One backend's try in a race, or one task of a team. */
+export interface Candidate extends Brief {
+  chosen?: boolean;
+}
+
 export interface Run extends Brief {
   project: string;
   prompt: string;
@@ -59,7 +64,7 @@ export interface Run extends Brief {
   commit: string | null;
   branch_commit: string | null;
   parent: string | null;
-  candidates: Brief[];
+  candidates: Candidate[];
   warnings: string[];
   log: string | null;
 }
@@ -123,6 +128,11 @@ export interface Target {
 
 export function isUndecided(hunk: Hunk): boolean {
   return hunk.state === "pending" || hunk.state === "conflict";
+}
+
+/** Only a race's candidates can be chosen, and a finished one that made a change is `superseded`. */
+export function canChoose(whole: Run | undefined, candidate: Brief): boolean {
+  return whole?.kind === "edit" && awaitsReview(whole) && candidate.status === "superseded";
 }
 
 export function awaitsReview(run: Brief): boolean {

@@ -2,12 +2,11 @@
 
 import { Uri, window } from "vscode";
 import { awaitsReview, type Target } from "../protocol";
-import { facts, fullReport } from "../runs/describe";
-import { candidateName } from "../runs/tree";
-import { notify, Problem } from "../ui/notify";
+import { candidateFacts, candidateName, fullReport } from "../runs/describe";
+import { Problem } from "../ui/notify";
 import { showPage } from "../ui/page";
 import { here } from "../ui/place";
-import { count, label } from "../ui/text";
+import { label } from "../ui/text";
 import type { Commands, Parts } from "./types";
 
 export function decideCommands({ server, runs, review, output }: Parts): Commands {
@@ -29,11 +28,11 @@ export function decideCommands({ server, runs, review, output }: Parts): Command
   }
 
   async function pickCandidate(title: string): Promise<string | undefined> {
-    const race = runs.list().find((run) => run.candidates.length && awaitsReview(run));
+    const race = runs.list().find((run) => run.kind === "edit" && run.candidates.length && awaitsReview(run));
     if (!race) throw new Problem("No race is waiting for review.");
     const items = race.candidates.map((each) => ({
       label: candidateName(each),
-      description: facts(each),
+      description: candidateFacts(each),
       id: each.id,
     }));
     return (await window.showQuickPick(items, { title }))?.id;
@@ -60,6 +59,11 @@ export function decideCommands({ server, runs, review, output }: Parts): Command
     cancel: (target) => server.call("cancel", { id: target?.id }),
     refresh: () => runs.reload(),
     showOutput: () => output.show(true),
+
+    async acceptAnyway() {
+      const run = runs.latest((each) => awaitsReview(each) && Boolean(each.error?.includes("with force")));
+      if (run) await server.call("accept", { id: run.id, force: true });
+    },
 
     async showLog(target) {
       const run = await runs.fetch(idOf(target));
@@ -94,12 +98,7 @@ export function decideCommands({ server, runs, review, output }: Parts): Command
       const message = way.squash ? await window.showInputBox(box) : "";
       if (message === undefined) return;
       const argument = { uri: here()?.toString(), squash: way.squash, message: message || undefined, wait: true };
-      const { commits, error } = await server.call("finishSession", argument);
-      if (!error)
-        notify(
-          "info",
-          commits.length ? `Made ${count(commits.length, "commit")} on your branch.` : "There was nothing to commit.",
-        );
+      await server.call("finishSession", argument);
       await runs.reload();
     },
   };

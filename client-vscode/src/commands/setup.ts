@@ -1,5 +1,6 @@
 /** The commands that set Patchbay up and look after it. */
 
+import { setTimeout } from "node:timers/promises";
 import { commands, window, workspace } from "vscode";
 import { setSetting } from "../server/configuration";
 import { KEYS, storedKeys } from "../server/keys";
@@ -34,7 +35,19 @@ export function setupCommands({ context, server, runs }: Parts): Commands {
     restart: () => server.restart(),
     showServerLog: () => server.log.show(true),
     menu: () => commands.executeCommand("workbench.action.quickOpen", ">Patchbay: "),
-    walkthrough: () => commands.executeCommand("workbench.action.openWalkthrough", `${context.extension.id}#start`),
+
+    /** VS Code reads extensions' walkthroughs on first use, and opens its own until it has: so touch a step first. */
+    async walkthrough() {
+      const id = `${context.extension.id}#start`;
+      const mark = (how: string) =>
+        commands.executeCommand(`welcome.markStep${how}`, `${id}#server`).then(
+          () => true,
+          () => false,
+        );
+      for (let tries = 0; tries < 60 && !(await mark("Incomplete")); tries++) await setTimeout(100);
+      if (server.state === "running") await mark("Complete");
+      await commands.executeCommand("workbench.action.openWalkthrough", id);
+    },
 
     async install() {
       await server.install();
@@ -44,7 +57,7 @@ export function setupCommands({ context, server, runs }: Parts): Commands {
 
     async selectBackend() {
       await server.ready();
-      const items = server.call("listBackends").then((all) => [
+      const items = server.call("listBackends", { uri: here()?.toString() }).then((all) => [
         { name: "auto", label: "$(sparkle) auto", description: "The first that is installed and has credentials" },
         ...all
           .sort((a, b) => Number(b.available) - Number(a.available))
@@ -103,9 +116,7 @@ export function setupCommands({ context, server, runs }: Parts): Commands {
         "Trust",
         "Do Not Trust",
       );
-      if (!answer) return;
-      const { trusted } = await server.call("trust", { uri: uri?.toString(), revoke: answer !== "Trust" });
-      notify("info", `This project is ${trusted ? "" : "not "}trusted.`);
+      if (answer) await server.call("trust", { uri: uri?.toString(), revoke: answer !== "Trust" });
     },
 
     async doctor() {

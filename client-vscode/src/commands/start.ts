@@ -5,7 +5,7 @@ import { Problem } from "../ui/notify";
 import { label } from "../ui/text";
 import type { Commands, Parts } from "./types";
 
-export function startCommands({ server, prompts, review }: Parts): Commands {
+export function startCommands({ server, runs, prompts, review }: Parts): Commands {
   /** The selection is read after the prompt: the user may type, or select again, while the box is open. */
   async function request(title: string, placeholder: string): Promise<object | undefined> {
     const editor = fileEditor();
@@ -53,13 +53,16 @@ export function startCommands({ server, prompts, review }: Parts): Commands {
       if (feedback !== undefined) await server.call("refine", { id, feedback: feedback || undefined });
     },
 
-    again: (target) => server.call("refine", { id: target?.id }),
+    async again(target) {
+      const id = target?.id ?? runs.latest((run) => run.status === "conflict")?.id;
+      if (id) await server.call("refine", { id });
+    },
 
     async race() {
       fileEditor();
       await server.ready();
       const items = server
-        .call("listBackends")
+        .call("listBackends", { uri: fileEditor().document.uri.toString() })
         .then((all) =>
           all.filter((each) => each.available).map((each) => ({ label: each.name, description: each.description })),
         );

@@ -1,7 +1,7 @@
 /** The buttons in a review: the verdict, and Accept and Reject for each file and hunk. */
 
 import { CodeLens, Range, type CodeLensProvider } from "vscode";
-import { awaitsReview, isUndecided, type Hunk, type Run, type Target } from "../protocol";
+import { awaitsReview, canChoose, isUndecided, type Hunk, type Run, type Target } from "../protocol";
 import { notes } from "../runs/describe";
 import type { RunStore } from "../runs/store";
 import { label } from "../ui/text";
@@ -21,9 +21,11 @@ export function reviewLenses(runs: RunStore): CodeLensProvider {
       const place = sideOf(document.uri);
       if (!place) return [];
       const run = await runs.fetch(place.id);
+      const whole = run.parent ? await runs.fetch(run.parent) : undefined;
       const hunks = spans(run, place);
       const deleted = hunks.some(({ hunk }) => hunk.kind === "delete");
-      if (!hunks[0] || (place.side === "before") !== deleted) return [];
+      const first = hunks[0]?.start;
+      if (first === undefined || (place.side === "before") !== deleted) return [];
 
       const row = (line: number, buttons: Button[]) =>
         buttons.map(({ command, target, ...words }) => {
@@ -34,26 +36,32 @@ export function reviewLenses(runs: RunStore): CodeLensProvider {
       const wholeFile = awaitsReview(run) && open.length > 1 ? decisions("File", { id: run.id, path: place.path }) : [];
       // The review folds unchanged lines away, so whatever is about the whole stands by a first hunk.
       return [
-        ...hunks.flatMap(({ hunk, start }) => row(start, hunkButtons(run, hunk))),
+        ...hunks.flatMap(({ hunk, start }) => row(start, hunkButtons(run, hunk, whole))),
         ...row(open[0]?.start ?? 0, wholeFile),
-        ...row(hunks[0].start - 1, place.path === run.files_changed[0] ? verdict(run) : []),
+        ...(place.path === run.files_changed[0] ? verdict(run) : []).flatMap((buttons, index, rows) =>
+          row(first - rows.length + index, buttons),
+        ),
       ];
     },
   };
 }
 
-function verdict(run: Run): Button[] {
-  return notes(run).map(({ icon, brief, text }) => ({
-    title: `$(${icon})\u00a0${label(brief, 70)}`,
+/** A lens does not wrap, so the notes take up to three rows: as many as there are lines shown above a hunk. */
+function verdict(run: Run): Button[][] {
+  const buttons = notes(run).map(({ icon, text }) => ({
+    title: `$(${icon})\u00a0${label(text, 64)}`,
     tooltip: text,
     command: "showReport",
     target: { id: run.id },
   }));
+  const more = { title: `${buttons.length - 2} more notes`, command: "showReport", target: { id: run.id } };
+  return (buttons.length > 3 ? [...buttons.slice(0, 2), more] : buttons).map((button) => [button]);
 }
 
-function hunkButtons(run: Run, hunk: Hunk): Button[] {
+function hunkButtons(run: Run, hunk: Hunk, whole: Run | undefined): Button[] {
   const target = { id: run.id, hunk: hunk.id };
-  if (run.parent) return [{ title: "$(check)\u00a0Choose This Candidate", command: "choose", target }];
+  if (canChoose(whole, run)) return [{ title: "$(check)\u00a0Choose This Candidate", command: "choose", target }];
+  if (whole) return [];
   if (!isUndecided(hunk)) return [{ title: hunk.state === "applied" ? "Accepted" : "Rejected", command: "" }];
   if (!awaitsReview(run)) return [];
   if (hunk.state === "pending") return decisions("Hunk", target);

@@ -8,6 +8,7 @@ import type { RunStore } from "./store";
 export function announceRuns(runs: RunStore): Disposable {
   /** Running runs during which the user has not typed. */
   const watched = new Set<string>();
+  const warned = new Set<string>();
 
   runs.onDidUpdate(({ run, was }) => {
     if (run.parent || run.status === was) return;
@@ -15,14 +16,13 @@ export function announceRuns(runs: RunStore): Disposable {
     const waiting = watched.delete(run.id);
     const target = { id: run.id };
     const name = `“${label(run.prompt, 40)}”`;
-    if (run.status === "conflict") {
-      notify("warning", `${name} changes lines that you have changed since. Your text was kept.`, {
-        "Do It Again on the Present Text": ["patchbay.ui.again", target],
-        Review: ["patchbay.ui.show", target],
-      });
-    } else if (was !== "running") {
-      return;
-    } else if (run.status === "answered" || (run.status === "proposed" && waiting)) {
+    if (was !== "running") return;
+    // A review shows its run's warnings, and the server's message a failed run's.
+    for (const warning of run.status === "proposed" || run.error ? [] : run.warnings) {
+      if (!warned.has(warning)) notify("warning", warning);
+      warned.add(warning);
+    }
+    if (run.status === "answered" || (run.status === "proposed" && waiting)) {
       void commands.executeCommand("patchbay.ui.show", target);
     } else if (run.status === "proposed") {
       const check = run.verification ? ` The check ${run.verification.passed ? "passed" : "failed"}.` : "";

@@ -1,20 +1,19 @@
 /** A run in words. */
 
-import type { Brief, Feedback, Run, Verification } from "../protocol";
+import type { Brief, Candidate, Feedback, Run, Verification } from "../protocol";
 import { codeBlock, literal } from "../ui/page";
-import { count, dollars } from "../ui/text";
+import { count, dollars, label } from "../ui/text";
 
-/** Something that the user should know before accepting. `brief` fits a code lens. */
+/** Something that the user should know before accepting. */
 export interface Note {
   icon: string;
-  brief: string;
   text: string;
 }
 
 /** Status, backend, cost, check and commit. */
-export function facts(run: Brief & Partial<Run>): string {
+export function facts(run: Brief & Partial<Run>, status = run.status.replace("_", " ")): string {
   const parts = [
-    run.status.replace("_", " "),
+    status,
     run.backend,
     run.cost === null ? null : dollars(run.cost),
     run.verification && (run.verification.passed ? "check passed" : "check failed"),
@@ -23,12 +22,24 @@ export function facts(run: Brief & Partial<Run>): string {
   return parts.filter(Boolean).join(" · ");
 }
 
+export function candidateName(run: Brief): string {
+  return label(run.model ? `${run.backend}:${run.model}` : run.backend);
+}
+
+export function candidateFacts(run: Candidate): string {
+  const ready = run.chosen ? "chosen" : "done";
+  return facts({ ...run, backend: "" }, run.status === "superseded" ? ready : undefined);
+}
+
 export function notes(run: Run): Note[] {
   return [
-    ...(run.error ? [{ icon: "error", brief: run.error, text: run.error }] : []),
+    ...(run.error ? [{ icon: "error", text: run.error }] : []),
     ...(run.verification ? [verdict(run.verification)] : []),
-    ...run.warnings.map((text) => ({ icon: "warning", brief: text, text })),
     ...(run.feedback ? [judgement(run.feedback)] : []),
+    // The verdict says that one itself.
+    ...run.warnings
+      .filter((text) => !text.startsWith("The check already failed"))
+      .map((text) => ({ icon: "warning", text })),
   ];
 }
 
@@ -52,10 +63,9 @@ function verdict({ passed, attempts, failed_before }: Verification): Note {
   const tries = attempts > 1 ? ` after ${count(attempts, "attempt")}` : "";
   const before = failed_before === null ? "" : `; ${failed_before ? "failed" : "passed"} before this change`;
   const text = result + tries + before;
-  return { icon: passed ? "pass" : "error", brief: text, text };
+  return { icon: passed ? "pass" : "error", text };
 }
 
 function judgement({ validity, score, feedback }: Feedback): Note {
-  const brief = `Reviewer: ${validity}${score === null ? "" : `, score ${score}`}`;
-  return { icon: "comment", brief, text: `${brief}. ${feedback}` };
+  return { icon: "comment", text: `Reviewer: ${validity}${score === null ? "" : `, score ${score}`}. ${feedback}` };
 }

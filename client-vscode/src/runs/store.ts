@@ -1,7 +1,7 @@
 /** The newest record of each run that this window has heard of. */
 
 import { EventEmitter } from "vscode";
-import type { Run, Status } from "../protocol";
+import type { Candidate, Run, Status } from "../protocol";
 import type { Server } from "../server/server";
 
 const LISTED = 50;
@@ -22,6 +22,7 @@ export class RunStore {
   constructor(private readonly server: Server) {
     server.onRun((run) => {
       const was = this.runs.get(run.id)?.status;
+      this.runs.delete(run.id);
       this.runs.set(run.id, run);
       this.changes.fire();
       this.updates.fire({ run, was });
@@ -38,6 +39,20 @@ export class RunStore {
   /** Newest first. A race's candidates stand under it. */
   list(): Run[] {
     return [...this.runs.values()].filter((run) => !run.parent).sort((a, b) => b.started - a.started);
+  }
+
+  /** A race's candidates or a team's tasks. Its record lists them only once they are over. */
+  partsOf(whole: Run): Candidate[] {
+    const listed = new Set(whole.candidates.map(({ id }) => id));
+    return [
+      ...whole.candidates,
+      ...[...this.runs.values()].filter((run) => run.parent === whole.id && !listed.has(run.id)),
+    ];
+  }
+
+  /** Of the runs that fit, the one that the server last spoke of: the subject of its message. */
+  latest(fits: (run: Run) => boolean): Run | undefined {
+    return [...this.runs.values()].reverse().find(fits);
   }
 
   get(id: string): Run | undefined {

@@ -1,9 +1,18 @@
 /** The Runs view: each run, and under it its notes, its race's candidates, its files and their hunks. */
 
 import { ThemeColor, ThemeIcon, TreeItem, TreeItemCollapsibleState, Uri, type TreeDataProvider } from "vscode";
-import { awaitsReview, isUndecided, type Brief, type Hunk, type Run, type Status, type Target } from "../protocol";
+import {
+  awaitsReview,
+  canChoose,
+  isUndecided,
+  type Candidate,
+  type Hunk,
+  type Run,
+  type Status,
+  type Target,
+} from "../protocol";
 import { count, label } from "../ui/text";
-import { facts, notes } from "./describe";
+import { candidateFacts, candidateName, facts, notes } from "./describe";
 import type { RunStore } from "./store";
 
 const ICONS: Record<Status, [icon: string, color?: string]> = {
@@ -38,20 +47,16 @@ export function runsTree(store: RunStore): TreeDataProvider<Row> {
 
 function runRow(run: Run, store: RunStore): Row {
   const open = awaitsReview(run) || run.status === "running";
-  const row = briefRow(run, label(run.prompt, 40), `run ${run.status}`);
+  const parts = { iconPath: statusIcon(run.status), description: facts(run), contextValue: `run ${run.status}` };
+  const row = makeRow({ id: run.id }, label(run.prompt, 24), parts, "show");
   const children = () => [
     ...notes(run).map(({ icon, text }) =>
       makeRow({ id: run.id }, label(text, 200), { iconPath: new ThemeIcon(icon), tooltip: text }, "showReport"),
     ),
-    ...run.candidates.map((brief) => {
-      const candidate = store.get(brief.id) ?? brief;
-      const choosable =
-        awaitsReview(run) && !["running", "failed", "cancelled", "no_change"].includes(candidate.status);
-      return briefRow(candidate, candidateName(candidate), choosable ? "candidate choosable" : "candidate");
-    }),
+    ...store.partsOf(run).map((part) => candidateRow(run, part)),
     ...run.files_changed.map((path) => fileRow(run, path)),
   ];
-  if (notes(run).length + run.candidates.length + run.files_changed.length) {
+  if (notes(run).length + store.partsOf(run).length + run.files_changed.length) {
     row.item.collapsibleState = open ? TreeItemCollapsibleState.Expanded : TreeItemCollapsibleState.Collapsed;
   }
   // VS Code keeps a row's folding by its id; a new id lets a run unfold for review and fold after it.
@@ -60,14 +65,20 @@ function runRow(run: Run, store: RunStore): Row {
   return { ...row, children };
 }
 
-export function candidateName(run: Brief): string {
-  return label(run.model ? `${run.backend}:${run.model}` : run.backend);
+function candidateRow(whole: Run, part: Candidate): Row {
+  const ready = new ThemeIcon(part.chosen ? "star-full" : "diff");
+  const parts = {
+    iconPath: part.status === "superseded" ? ready : statusIcon(part.status),
+    description: candidateFacts(part),
+    tooltip: `${candidateName(part)}\n${part.error ?? candidateFacts(part)}`,
+    contextValue: canChoose(whole, part) && !part.chosen ? "candidate choosable" : "candidate",
+  };
+  return makeRow({ id: part.id }, label(part.backend), parts, "show");
 }
 
-function briefRow(run: Brief, title: string, contextValue: string): Row {
-  const [icon, color] = ICONS[run.status];
-  const iconPath = new ThemeIcon(icon, color ? new ThemeColor(color) : undefined);
-  return makeRow({ id: run.id }, title, { iconPath, description: facts(run), contextValue }, "show");
+function statusIcon(status: Status): ThemeIcon {
+  const [icon, color] = ICONS[status];
+  return new ThemeIcon(icon, color ? new ThemeColor(color) : undefined);
 }
 
 function fileRow(run: Run, path: string): Row {

@@ -1,9 +1,10 @@
 /** The language client, and the places where its stock behaviour will not do. */
 
 import { homedir } from "node:os";
-import { commands, Uri, type LogOutputChannel } from "vscode";
+import { CodeAction, CodeActionKind, CodeActionTriggerKind, commands, Uri, type LogOutputChannel } from "vscode";
 import {
   CancellationToken,
+  ExecuteCommandRequest,
   LanguageClient,
   MessageType,
   ResponseError,
@@ -12,7 +13,6 @@ import {
   type Middleware,
   type StaticFeature,
 } from "vscode-languageclient/node";
-import type { Run } from "../protocol";
 import { notify, report } from "../ui/notify";
 import { inert } from "../ui/text";
 import { chosenSettings } from "./configuration";
@@ -28,13 +28,18 @@ const OWN_REVIEW: StaticFeature = {
   clear: () => undefined,
 };
 
+/** The server cannot offer this one: it has no input box. */
+const EDIT_ACTION = Object.assign(new CodeAction("Patchbay: Edit with Prompt…", CodeActionKind.RefactorRewrite), {
+  command: { title: "Edit with Prompt", command: "patchbay.ui.edit" },
+});
+
 export function createClient(
   program: string,
   keys: Record<string, string>,
   log: LogOutputChannel,
   saving: Saving,
 ): LanguageClient {
-  const client = new LanguageClient(
+  const client: LanguageClient = new LanguageClient(
     "patchbay",
     "Patchbay",
     { command: program, args: ["serve"], options: { cwd: homedir(), env: { ...process.env, ...keys } } },
@@ -42,7 +47,7 @@ export function createClient(
       documentSelector: [{ scheme: "file" }],
       outputChannel: log,
       revealOutputChannelOn: RevealOutputChannelOn.Never,
-      middleware: middleware(saving),
+      middleware: middleware(() => client, saving),
     },
   );
   client.registerFeature(OWN_REVIEW);
@@ -53,7 +58,7 @@ export function createClient(
   return client;
 }
 
-function middleware(saving: Saving): Middleware {
+function middleware(client: () => LanguageClient, saving: Saving): Middleware {
   return {
     workspace: {
       configuration: ({ items }) =>
@@ -72,15 +77,15 @@ function middleware(saving: Saving): Middleware {
       const title = progress.kind === "begin" ? { title: inert(progress.title) } : {};
       next(token, { ...progress, ...title, message: progress.message && inert(progress.message) });
     },
-    // The commands that code actions and lenses carry. The server leaves it to us to show a run.
-    async executeCommand(command, args, next) {
-      try {
-        const reply = (await next(command, args)) as unknown;
-        if (command === "patchbay.show") await commands.executeCommand("patchbay.ui.show", { id: (reply as Run).id });
-        return reply;
-      } catch (error) {
-        return report(error);
-      }
+    async provideCodeActions(document, range, context, token, next) {
+      const actions = (await next(document, range, context, token)) ?? [];
+      const wanted = !range.isEmpty || context.triggerKind === CodeActionTriggerKind.Invoke;
+      return wanted ? [...actions, EDIT_ACTION] : actions;
+    },
+    // The server's commands, as its code actions and lenses carry them. It leaves it to us to show a run.
+    async executeCommand(command, args) {
+      if (command === "patchbay.show") return commands.executeCommand("patchbay.ui.show", args[0]);
+      await client().sendRequest(ExecuteCommandRequest.type, { command, arguments: args }).catch(report);
     },
   };
 }

@@ -45,7 +45,16 @@ export class Environment {
         await this.python(await this.findPython(abort.signal), ["-m", "venv", folder], abort.signal);
         progress.report({ message: "fetching its libraries" });
         // Most of the SDKs' modules are never imported, and compiling them would double the wait.
-        const pip = ["-m", "pip", "install", "--no-input", "--no-compile", "--disable-pip-version-check", file];
+        const pip = [
+          "-m",
+          "pip",
+          "install",
+          "--quiet",
+          "--no-input",
+          "--no-compile",
+          "--disable-pip-version-check",
+          file,
+        ];
         await this.python(script(folder, "python"), pip, abort.signal);
       });
       await writeFile(path.join(folder, COMPLETE), "");

@@ -11,6 +11,8 @@ type Level = "error" | "warning" | "info";
 const REMEDIES: [RegExp, Buttons][] = [
   [/_API_KEY|_OAUTH_TOKEN/, { "Set Key": ["patchbay.ui.setKey"] }],
   [/patchbay trust/, { "Trust Project": ["patchbay.ui.trust"] }],
+  [/again on the present text/, { "Do It Again on the Present Text": ["patchbay.ui.again"] }],
+  [/accept it with force/, { "Accept Anyway": ["patchbay.ui.acceptAnyway"] }],
   [/patchbay doctor/, { Doctor: ["patchbay.ui.doctor"] }],
 ];
 
