@@ -71,6 +71,19 @@ def test_include_mine_commits_only_the_lines_that_the_change_rests_on(project, d
     assert project.changed_lines("--", "a.py") == ["-line_15 = 15", "+line_15 = 0"]
 
 
+@pytest.mark.parametrize("squash", [False, True])
+def test_include_mine_with_several_runs_and_an_untracked_file(project, desk, squash):
+    set_line(desk, 2, 20)
+    edit(project, "= 5\n", "= 7\n")
+    project.write({"new.py": "one\ntwo\n"})
+    set_line(desk, 5, 50, old=7)
+    desk.change({"new.py": ("two", "three")})
+    assert desk.finish(include_mine=True, squash=squash).error is None
+    mine = project.git("log", "--format=%H", "--grep=^Update").split()
+    added = {line for commit in mine for line in project.changed_lines(commit) if line[0] == "+"}
+    assert (added, project.git("status", "--porcelain")) == ({"+line_5 = 7", "+one", "+two"}, "")
+
+
 def test_the_users_edits_inside_the_agents_lines_stay_uncommitted(project, desk):
     desk.change({"a.py": ("line_5 = 5\n", "def f():\n    one()\n    two()\n"), "new.py": "n = 1\n"})
     edit(project, "    two()\n", "    mine()\n    two()\n")

@@ -89,8 +89,10 @@ def _take_back(editor: Editor, path: Path, taken: tuple[str, str], label: str) -
 def _own_part(first: FileChange, step: Step, receipt: Receipt | None = None) -> FileChange:
     """The change as it landed in the end, with the typing that crossed it on both of its sides."""
     after = step.change.after
-    if after and step.view and step.edit and receipt and receipt.taken and receipt.taken[0] != step.edit.buffer.text:
-        after = replace(after, data=step.view.to_bytes(receipt.taken[1]))
+    if after and step.view and step.edit and receipt and receipt.taken:
+        was, text = receipt.taken
+        if was != step.edit.buffer.text or to_lf(text) == to_lf(step.edit.text):  # Line ends are the editor's choice.
+            after = replace(after, data=step.view.to_bytes(text))
     try:
         return replace(first, before=merge_change(first.reversed(), after), after=after)
     except Conflict:

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 
 from patchbay.errors import PatchbayError
 from patchbay.git.branch import commit_on_branch
 from patchbay.git.repository import Repository
 from patchbay.git.session import with_trailers
-from patchbay.landing.combine import Conflict, compose, lines_of, merge_change, text_of
+from patchbay.landing.combine import Conflict, compose, merge_change
 from patchbay.landing.disk import read_file
-from patchbay.landing.peel import Files, peel
+from patchbay.landing.remains import Remains, remains
 from patchbay.records import FileChange, FileState
-from patchbay.text.merge import make_way, pieces
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class SessionRun:
     changes: Sequence[FileChange]
     error: str | None = None
     commit: str | None = None
-    left: list[FileChange] = field(default_factory=list)
+    left: list[Remains] = field(default_factory=list)
 
     @property
     def paths(self) -> set[str]:
@@ -48,21 +49,17 @@ def finish(repository: Repository, runs: Sequence[SessionRun], options: FinishOp
             run.error = run.error or f"A {operation} is in progress. Complete or abort it, then finish the session."
         return []
     branch = _Branch(repository, {path for run in runs for path in run.paths}, options)
-    saved = {path: branch.as_stored(read_file(repository.root, path), path) for path in branch.paths}
-    for run in reversed(runs):
-        run.left = peel([branch.change_as_stored(change) for change in run.changes], saved, branch.head)
-    if not options.squash:
-        for run in _in_order(runs):
-            branch.commit([run], run.left)
-        return branch.commits
-    trial = dict(branch.head)
-    for run in _in_order(runs):
-        try:
-            branch.merged(trial, run.left)
-        except PatchbayError as error:
-            run.error = str(error)
-    ready = [run for run in runs if run.left and not run.error]
-    branch.commit(ready, compose(run.left for run in ready))
+    left = iter(branch.remains([change for run in runs for change in run.changes]))
+    for run in runs:
+        run.left = [part for part in islice(left, len(run.changes)) if part.agents]
+        resting = sorted({part.users.path for part in run.left if part.users})
+        if resting and not (run.error or options.include_mine):
+            run.error = (
+                f"The change rests on your uncommitted lines in {', '.join(resting)}. "
+                "Commit them, or finish with include_mine."
+            )
+    for batch in [list(_in_order(runs))] if options.squash else ([run] for run in _in_order(runs)):
+        branch.commit(batch)
     return branch.commits
 
 
@@ -72,7 +69,7 @@ def _in_order(runs: Sequence[SessionRun]) -> Iterator[SessionRun]:
     for run in runs:
         if not run.error and run.left and (shared := sorted(run.paths & stuck.keys())):
             run.error = f"It follows run {stuck[shared[0]]} in {shared[0]}. Finish that one first."
-        if not run.error:
+        if not run.error and run.left:
             yield run
         if run.error:
             stuck |= dict.fromkeys(run.paths, run.id)
@@ -82,109 +79,75 @@ class _Branch:
     """The session's files on the user's branch, in the form in which git stores them."""
 
     def __init__(self, repository: Repository, paths: set[str], options: FinishOptions) -> None:
-        self.paths, self.commits = paths, list[str]()
-        self._repository, self._options = repository, options
+        self.commits: list[str] = []
+        self._repository, self._paths, self._options = repository, paths, options
         self._stored: dict[tuple[str, FileState], FileState] = {}
-        self._created: set[str] = set()
-        self._read_head()
 
-    def as_stored(self, state: FileState | None, path: str) -> FileState | None:
-        if state is None:
-            return None
-        if (path, state) not in self._stored:  # One run's result is mostly the next one's start.
-            entry = self._repository.store(state, path)
-            self._stored[path, state] = (
-                state if entry.holds(state.data) else self._repository.files({path: entry})[path]
-            )
-        return self._stored[path, state]
+    def remains(self, changes: Sequence[FileChange]) -> list[Remains]:
+        head = self._head()
+        saved = {path: self._as_stored(read_file(self._repository.root, path), path) for path in self._paths}
+        stored = []
+        for change in changes:
+            before, after = self._as_stored(change.before, change.source), self._as_stored(change.after, change.path)
+            # A new buffer that was still blank holds none of the user's lines.
+            blank = before and after and not (before.data.strip() or change.path in head or change.renamed_from)
+            stored.append(replace(change, before=None if blank else before, after=after))
+        return remains(stored, {path: state for path, state in saved.items() if state}, head)
 
-    def change_as_stored(self, change: FileChange) -> FileChange:
-        # A new buffer that was still blank holds none of the user's lines.
-        if change.before and not (change.before.data.strip() or change.path in self.head or change.renamed_from):
-            change = replace(change, before=None)
-        if change.before is None:
-            self._created.add(change.path)
-        before, after = self.as_stored(change.before, change.source), self.as_stored(change.after, change.path)
-        return replace(change, before=before, after=after)
-
-    def commit(self, runs: Sequence[SessionRun], changes: Sequence[FileChange]) -> None:
-        commit = None
+    def commit(self, runs: Sequence[SessionRun]) -> None:
+        """One commit for the runs, after one for the user's lines that they rest on."""
+        parts = [part for run in runs for part in run.left]
         try:
-            mine, theirs = self.merged(dict(self.head), changes)
-            if mine:
-                self._commit(mine, f"Update {', '.join(change.path for change in mine)}\n")
-            if theirs:
-                commit = self._commit(theirs, _message(runs, self._options.message))
+            # Composing the agents' changes alone leaves the user's on the near side of them.
+            agents = compose([part.agents] for part in parts if part.agents)
+            head = self._head() if any(part.users for part in parts) else None
+            users = [FileChange(c.source, head.get(c.source), c.before) for c in agents] if head is not None else []
+            users = [change for change in users if change.before != change.after]
+            self._commit(users, f"Update {', '.join(change.path for change in users)}\n")
+            commit = self._commit(agents, _message(runs, self._options.message)) if agents else None
+        except Conflict as conflict:
+            commit, advice = None, "Finish without squash, or commit those files by hand."
+            for run in runs:
+                run.error = f"Your lines and the agent's cannot be told apart in {', '.join(conflict.paths)}. {advice}"
         except PatchbayError as error:
+            commit = None
             for run in runs:
                 run.error = str(error)
         for run in runs:
             run.commit = commit
 
-    def merged(
-        self, files: dict[str, FileState], changes: Sequence[FileChange]
-    ) -> tuple[list[FileChange], list[FileChange]]:
-        """Make the changes to `files`. Returns the user's own lines that they rest on, and the changes as made."""
-        mine, theirs, resting = [], [], []
-        for change in changes:
-            now = files.get(change.source)
-            # The user has added to a file that a run made, and HEAD has none of it.
-            start = FileState(b"", change.before.mode) if change.before and change.source in self._created else None
-            try:
-                after = merge_change(change, now or start)
-            except Conflict:
-                resting.append(change.source)
-                mine.append(FileChange(change.source, now, _with_users_lines(change, now)))
-                now = mine[-1].after
-                after = merge_change(change, now)
-            if after != now or change.renamed_from:
-                theirs.append(replace(change, before=now, after=after))
-        if resting and not self._options.include_mine:
-            raise PatchbayError(
-                f"The change rests on your uncommitted lines in {', '.join(resting)}. "
-                "Commit them, or finish with include_mine."
-            )
-        for path, state in _outcome([*mine, *theirs]).items():
-            files.pop(path, None)
-            files |= {path: state} if state else {}
-        return mine, theirs
-
-    def _commit(self, changes: Sequence[FileChange], message: str) -> str:
-        repository = self._repository
-        index = repository.files(repository.staged(_outcome(changes)))
-        staged = []
-        for change in changes:
-            try:
+    def _commit(self, changes: Sequence[FileChange], message: str) -> str | None:
+        if not changes:
+            return None
+        repository, head = self._repository, self._head()
+        # A hook may have formatted the last commit, so these are merged into HEAD as it is now.
+        made = [replace(c, before=head.get(c.source), after=merge_change(c, head.get(c.source))) for c in changes]
+        index, staged = repository.files(repository.staged(_outcome(made))), []
+        for change in made:
+            # On a conflict the user has staged something else for these lines, and that stays.
+            with contextlib.suppress(Conflict):
                 staged.append(replace(change, after=merge_change(change, index.get(change.source))))
-            except Conflict:  # The user has staged something else for these lines, and that stays.
-                continue
-        files, entries = (
-            {path: repository.store(state) if state else None for path, state in _outcome(part).items()}
-            for part in (changes, staged)
-        )
-        self.commits.append(commit_on_branch(repository, files, entries, message, self._options.hooks))
-        self._read_head()
+        outcomes = _outcome(made), _outcome(staged)
+        entries = {state: repository.store(state) for state in {s for o in outcomes for s in o.values() if s}}
+        files, to_stage = ({path: entries[state] if state else None for path, state in o.items()} for o in outcomes)
+        self.commits.append(commit_on_branch(repository, files, to_stage, message, self._options.hooks))
         return self.commits[-1]
 
-    def _read_head(self) -> None:
-        self.head = self._repository.files(self._repository.committed(self._repository.head(), self.paths))
+    def _head(self) -> dict[str, FileState]:
+        return self._repository.files(self._repository.committed(self._repository.head(), self._paths))
+
+    def _as_stored(self, state: FileState | None, path: str) -> FileState | None:
+        if state is None:
+            return None
+        if (path, state) not in self._stored:  # One run's result is mostly the next one's start.
+            entry = self._repository.store(state, path)
+            as_it_is = entry.holds(state.data)
+            self._stored[path, state] = state if as_it_is else self._repository.files({path: entry})[path]
+        return self._stored[path, state]
 
 
-def _outcome(changes: Sequence[FileChange]) -> Files:
-    files: Files = {}
-    for change in changes:
-        files[change.source] = None
-        files[change.path] = change.after
-    return files
-
-
-def _with_users_lines(change: FileChange, committed: FileState | None) -> FileState | None:
-    """The committed file, with just those of the user's lines that the change needs."""
-    base, theirs, decoded = lines_of(change.before), lines_of(change.after), text_of(committed)
-    if base is None or theirs is None or committed is None or decoded is None:
-        return change.before
-    lines = make_way(base, lines_of(committed) or [], pieces(base, theirs))
-    return replace(committed, data=decoded.encoding.encode("".join(lines), change.path))
+def _outcome(changes: Sequence[FileChange]) -> dict[str, FileState | None]:
+    return dict.fromkeys(change.source for change in changes) | {change.path: change.after for change in changes}
 
 
 def _message(runs: Sequence[SessionRun], given: str | None) -> str:

@@ -57,14 +57,6 @@ def merge_lines(base: Sequence[str], ours: Sequence[str], theirs: Sequence[Piece
     return Merged(apply_in_style(ours, moved), frozenset(conflicts))
 
 
-def make_way(base: Sequence[str], ours: Sequence[str], theirs: Sequence[Piece]) -> list[str]:
-    """Our version without those of our changes that meet their pieces."""
-    mine = _Changes(base, ours)
-    met = {piece[:2] for their in theirs for piece in mine.meeting(their)}
-    wanted = apply_pieces(base, [piece for piece in mine.pieces if piece[:2] not in met])
-    return apply_in_style(ours, pieces(ours, wanted))
-
-
 def apply_in_style(base: Sequence[str], changes: Sequence[Piece]) -> list[str]:
     """Like `apply_pieces`, with the new lines ended as those of `base` are."""
     text = "".join(base)
@@ -108,14 +100,14 @@ class _Changes:
     """One side's changes to the base, for finding where the other side's belong."""
 
     def __init__(self, base: Sequence[str], version: Sequence[str]) -> None:
-        self.pieces = [part for piece in pieces(base, version) for part in line_by_line(base, piece)]
-        self._ends = [piece.end for piece in self.pieces]
-        self._growth = [0, *accumulate(len(piece.lines) - (piece.end - piece.start) for piece in self.pieces)]
+        self._pieces = [part for piece in pieces(base, version) for part in line_by_line(base, piece)]
+        self._ends = [piece.end for piece in self._pieces]
+        self._growth = [0, *accumulate(len(piece.lines) - (piece.end - piece.start) for piece in self._pieces)]
 
     def meeting(self, other: Piece) -> list[Piece]:
         met = []
-        for index in range(bisect_left(self._ends, other.start), len(self.pieces)):
-            piece = self.pieces[index]
+        for index in range(bisect_left(self._ends, other.start), len(self._pieces)):
+            piece = self._pieces[index]
             if piece.start > other.end:
                 break
             # Two insertions at one place have no right order, so they meet too.

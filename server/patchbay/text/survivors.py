@@ -1,72 +1,108 @@
-"""Which lines of an earlier change are still in a file, and what the file would be without them."""
+"""What is left in a saved file of a series of changes, as successive versions of the committed file."""
 
-from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from __future__ import annotations
 
-from patchbay.text.diff import diff_lines
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
 from patchbay.text.lines import to_lf
-from patchbay.text.merge import Piece, apply_in_style, line_by_line, pieces
+from patchbay.text.weave import Line, Swap, Weave
+
+Lines = Sequence[str]
 
 
-def without_change(before: Sequence[str], after: Sequence[str], now: Sequence[str], kept: Sequence[str]) -> list[str]:
-    """`now` without what is left in it of the change from `before` to `after`, except the part that `kept` has too."""
-    in_now, in_kept = _Trace(after, now), _Trace(after, kept)
-    undo: list[Piece] = []
-    for old, added in _steps(before, after):
-        alive = [place for line in added if (place := in_now.places[line]) is not None]
-        own = [place for line in added if (place := in_now.places[line]) is not None and in_kept.places[line] is None]
-        # Blank lines that match by chance are not a change that survives.
-        only_chance = len(alive) < len(added) and not any(now[place].strip() for place in own)
-        if added and (not own or only_chance):
+class Stage(NamedTuple):
+    """The committed file once a change is in it; and before that with the user's lines that it rests on, if any."""
+
+    users: Lines | None
+    result: Lines
+
+
+def stages(changes: Sequence[tuple[Lines, Lines]], saved: Lines, committed: Lines) -> list[Stage]:
+    """One for each change (before, after). Whatever else tells one version from the next is the user's doing."""
+    weave, versions, steps = Weave(), list[list[Line]](), []
+    for text in (*(side for change in changes for side in change), saved):
+        version, swaps = weave.follow(versions[-1] if versions else [], text)
+        versions.append(version)
+        steps.append(swaps)
+    nearest = _nearest(versions, committed)
+    head, present = set(weave.follow(versions[nearest], committed)[0]), set(versions[-1])
+
+    # Newest first: take each change off the saved file, to see which of its lines are still there.
+    overtaken: set[Line] = set()
+    due = [_take_off(steps[n], present, head, overtaken, n > nearest) for n in range(len(steps) - 2, 0, -2)]
+
+    found = []
+    for swaps in reversed(due):
+        needed = _users_swaps(weave, swaps, head, present)
+        _make(needed, head)
+        users = weave.text(head) if needed else None
+        _make(swaps, head)
+        _make(swaps, present)
+        found.append(Stage(users, weave.text(head)))
+    return found
+
+
+def _nearest(versions: Sequence[Sequence[Line]], committed: Lines) -> int:
+    """The version that the commit was most likely made from: of equals, the latest."""
+    text = [to_lf(line) for line in committed]
+    bag = Counter(text)
+
+    def distance(index: int) -> tuple[int, bool]:
+        other = [to_lf(line.text) for line in versions[index]]
+        return len(text) + len(other) - 2 * (bag & Counter(other)).total(), other != text
+
+    return min(reversed(range(len(versions))), key=distance)
+
+
+def _take_off(
+    swaps: Sequence[Swap], present: set[Line], head: set[Line], overtaken: set[Line], after_head: bool
+) -> list[Swap]:
+    """What is left to commit of one change, which is then undone in `present`.
+
+    `overtaken` collects the lines that later changes removed, where HEAD has those changes already.
+    """
+    due = []
+    for removed, added, beside in swaps:
+        alive = [line for line in added if line in present]
+        gone = [line for line in removed if line not in present]
+        standing = [line for line in added if line in present or line in overtaken]
+        # A blank line that matches by chance is not a change that survives.
+        if len(standing) < len(added) and not any(line.text.strip() for line in standing):
             continue
-        put_back, still_kept = in_now.lines_near(added), in_kept.lines_near(added)
-        partly_kept = not added or len(own) < len(alive)
-        removed = [
-            line for line in old if to_lf(line) not in put_back and (to_lf(line) in still_kept or not partly_kept)
-        ]
-        place = own[0] if own else in_now.gap(added.start)
-        undo += [Piece(place, place, removed), *(Piece(line, line + 1, []) for line in own)]
-    return apply_in_style(now, sorted(undo, key=lambda piece: piece[:2]))
+        if after_head or not head.issuperset(alive) or not head.isdisjoint(gone):
+            due.append(Swap(gone, alive, () if removed else beside))
+        else:
+            overtaken.update(gone)
+    _make([Swap(swap.added, swap.removed) for swap in due], present)
+    return due
 
 
-def _steps(before: Sequence[str], after: Sequence[str]) -> Iterator[tuple[Sequence[str], range]]:
-    """The lines that each part of the change removed, and the numbers in `after` of those that it added."""
-    shift = 0
-    for whole in pieces(before, after):
-        for piece in line_by_line(before, whole):
-            yield before[piece.start : piece.end], range(piece.start + shift, piece.start + shift + len(piece.lines))
-            shift += len(piece.lines) - (piece.end - piece.start)
+def _users_swaps(weave: Weave, swaps: Sequence[Swap], head: set[Line], present: set[Line]) -> list[Swap]:
+    """The user's uncommitted edits that a change replaces, stands inside, or continues."""
+    needed: set[Line] = set()
+    depth_after: dict[Line, int] = {}
+    for removed, added, beside in swaps:
+        if head.issuperset(added) or any(line in head and line.text.strip() for line in added):
+            continue
+        users = [line for line in beside if line in present and line not in head]
+        needed.update(line for line in (*removed, *(users if len(users) == 2 else ())) if line not in head)
+        if users and users[0] is beside[0]:
+            depth_after[users[0]] = _depth(added[:1])
+    if not (needed or depth_after):
+        return []
+
+    def is_continued(swap: Swap) -> bool:
+        return not swap.removed and depth_after.get(swap.added[-1], 0) > _depth(swap.added)
+
+    return [swap for swap in weave.swaps(head, present) if not needed.isdisjoint(swap.added) or is_continued(swap)]
 
 
-class _Trace:
-    """Where the lines of `after` stand in another version."""
+def _depth(lines: Sequence[Line]) -> int:
+    return min((len(line.text) - len(line.text.lstrip()) for line in lines if line.text.strip()), default=0)
 
-    def __init__(self, after: Sequence[str], other: Sequence[str]) -> None:
-        self._other = other
-        # In this direction the diff is the change's own, where `other` does not have the change.
-        self._edits = diff_lines(other, after)
-        self._ends = [edit.b2 for edit in self._edits]
-        self.places: list[int | None] = []
-        position = 0
-        for edit in self._edits:
-            self.places += [*range(position, edit.a1), *[None] * (edit.b2 - edit.b1)]
-            position = edit.a2
-        self.places += range(position, len(other))
 
-    def lines_near(self, lines: range) -> set[str]:
-        """What the other version has in place of, or next to, those lines."""
-        found: set[str] = set()
-        for index in range(bisect_left(self._ends, lines.start), len(self._edits)):
-            edit = self._edits[index]
-            if edit.b1 > lines.stop:
-                break
-            found.update(map(to_lf, self._other[edit.a1 : edit.a2]))
-        return found
-
-    def gap(self, line: int) -> int:
-        """The place in the other version of the gap before that line."""
-        index = bisect_left(self._ends, line)
-        if index == len(self._edits):
-            return line + len(self._other) - len(self.places)
-        edit = self._edits[index]
-        return min(edit.a1 + line - edit.b1, edit.a2)
+def _make(swaps: Sequence[Swap], version: set[Line]) -> None:
+    version.difference_update(line for swap in swaps for line in swap.removed)
+    version.update(line for swap in swaps for line in swap.added)
