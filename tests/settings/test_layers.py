@@ -63,7 +63,8 @@ def test_the_coding_agent_block():
     expected = Settings("claude-code", "m", "d", backends={"claude_code": {"auth_mode": "oauth"}})
     assert settings_of({"coding_agent": block}) == expected
     later = {"codingAgent": {"agentSpecific": {"bare": True}}}
-    assert settings_of({"backend": "aider:m"}, later).backends == {"aider": {"bare": True}}
+    assert settings_of({"backend": "aider:m-1"}, later).backends == {"aider": {"bare": True}}
+    assert settings_of({"backend": "plug:Agent"}, later).backends["plug:Agent"] == {"bare": True}
 
 
 def test_names_with_dots_and_free_tables_stay_as_written():

@@ -97,14 +97,22 @@ def _lay_over(values: Values, layer: Values) -> None:
             values.pop(("backends", backend, name), None)
     for key, value in layer.items():
         if key == ("exclude",):
-            value = (*values.get(key, ()), *value)
+            values[key] = (*values.get(key, ()), *value)
         elif key == ("actions",):
-            value = tuple({action.name: action for action in (*values.get(key, ()), *value)}.values())
+            values[key] = tuple({action.name: action for action in (*values.get(key, ()), *value)}.values())
         elif key[:2] == ("backends", NAMED_BACKEND):
-            if backend in (None, "auto"):
-                raise PatchbayError("`coding_agent.agent_specific` is for one backend. Name it in `coding_agent.type`.")
-            key = ("backends", str(backend), *key[2:])
-        values[key] = value
+            values |= {("backends", name, *key[2:]): value for name in _option_tables(values | layer)}
+        else:
+            values[key] = value
+
+
+def _option_tables(values: Values) -> set[str]:
+    """Where the named backend looks for options. Only the registry can tell `name:model` from `module:Class`."""
+    name = _backend_of(values)
+    if name is None or name == "auto":
+        raise PatchbayError("`coding_agent.agent_specific` is for one backend. Name it in `coding_agent.type`.")
+    backend = values["backend",]
+    return {name, backend} if backend.partition(":")[2].isidentifier() else {name}
 
 
 def _backend_of(values: Values) -> str | None:
