@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
 # Git's file modes. A link's data is its target.
@@ -146,13 +146,23 @@ class Record:
         self.warnings = list(dict.fromkeys([*self.warnings, *warnings]))
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self) | {"commit": self.commit}
+        # Not `asdict`: its deep copy takes a tenth of a second for a few thousand hunks, on every change.
+        data = _plain(self) | {"hunks": [_plain(hunk) for hunk in self.hunks], "commit": self.commit}
+        return data | {name: data[name] and _plain(data[name]) for name in _PARTS}
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Record:
         values = {part.name: data[part.name] for part in fields(cls) if part.name in data}
         values["hunks"] = [Hunk(**hunk) for hunk in data["hunks"]]
-        for name, kind in (("usage", Usage), ("verification", Verification), ("feedback", Feedback)):
+        for name, kind in _PARTS.items():
             if values.get(name) is not None:
                 values[name] = kind(**values[name])
         return cls(**values)
+
+
+_PARTS = {"usage": Usage, "verification": Verification, "feedback": Feedback}
+
+
+def _plain(value: Any) -> dict[str, Any]:
+    items = ((name, getattr(value, name)) for name in value.__slots__)
+    return {name: list(item) if isinstance(item, list) else item for name, item in items}
