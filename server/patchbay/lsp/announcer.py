@@ -51,6 +51,9 @@ class Announcer:
         # To eglot any value means yes; to Neovim, so does none.
         focus = None if self._client.is_eglot and not take_focus else take_focus
         params = types.ShowDocumentParams(uri=path.as_uri(), take_focus=focus)
+        if str(path) == record.log and path.exists():  # Its news, such as an error, is in its last line.
+            last = types.Position(line=max(0, path.read_bytes().count(b"\n") - 1), character=0)
+            params.selection = types.Range(start=last, end=last)
         # Asked even where it is not advertised: Helix can do it.
         reply = self._client.request(types.WINDOW_SHOW_DOCUMENT, params)
 
@@ -77,6 +80,8 @@ class Announcer:
             self.show(record, take_focus=False)
         if self._is_waiting(record):
             self._ask(record)
+        elif self._client.is_neovim:  # After a message that wraps it swallows a key. The rest is atop the diff.
+            self._client.say(f"{record.backend[:16]} proposes a change.")
         else:
             self._point_to(record)
 

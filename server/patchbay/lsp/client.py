@@ -30,13 +30,13 @@ class Client:
         self.has_configuration = bool(workspace.configuration)
         self.has_progress = bool(window.work_done_progress)
         self.shows_documents = bool(window.show_document and window.show_document.support)
-        self.is_eglot = name == "eglot"
+        self.is_eglot, self.is_neovim = name == "eglot", name == "neovim"
         # eglot reports no typing until its user pauses. Since it began to state its version, it counts none either.
         self.hides_typing = self.is_eglot and bool(params.client_info and params.client_info.version)
         self.hides_progress = name == "helix"  # Its spinner is only for a file's first server.
         encoding = server.workspace.position_encoding
         self.convention = Convention(
-            getattr(encoding, "value", str(encoding)), name not in _LF_ONLY_EDITORS, holds_lines=name == "neovim"
+            getattr(encoding, "value", str(encoding)), name not in _LF_ONLY_EDITORS, holds_lines=self.is_neovim
         )
 
     def folders(self) -> dict[Path, str]:

@@ -55,7 +55,10 @@ def _in_source(
     entries = connection.board.concerning(document.path)
 
     proposal = next((entry for entry in entries if entry.record.status in OPEN), None)
-    for line, comment in comments_in(document, lines) or comments_in(document, block):
+    comments = comments_in(document, lines) or comments_in(document, block)
+    # A comment stays until its proposal lands. Paying for it again must not be the first choice.
+    taken = {entry.record.prompt for entry in entries if entry.record.status in ("running", *OPEN)}
+    for line, comment in (found for found in comments if found[1].prompt not in taken):
         yield comment_action(document, line, comment)
         if proposal and not comment.asks:
             yield feedback_action(proposal, document.uri, line, comment)
@@ -64,6 +67,7 @@ def _in_source(
         placed = entry.open_hunks(document.path, document.text.lines)
         here = [hunk for hunk, place in placed if place.start < lines.stop and lines.start < place.stop]
         yield from review_actions(entry, here[:1])
+    yield from (comment_action(document, line, comment) for line, comment in comments if comment.prompt in taken)
     yield from fixes(document, params.context.diagnostics)
     if by_hand or not cursor:
         where = document.text.range_of(block) if cursor else params.range

@@ -23,6 +23,7 @@ _REPLY = 600  # The editor may be asking its user.
 _PROMPT_REPORT = 0.25  # Neovim holds changes back for 0.15 s.
 _LATE_REPORT = 1.5  # eglot, until it has been idle for 0.5 s.
 _TYPING = 10  # So when it calls an edit stale, its user may type on for a while before we hear what.
+_BETWEEN_WORDS, _A_FEW_WORDS = 0.25, 3
 _NEXT_PAUSE = 60  # Nobody types for longer without one.
 _ALL_OR_NOTHING = (types.FailureHandlingKind.Transactional, types.FailureHandlingKind.TextOnlyTransactional)
 
@@ -53,6 +54,11 @@ class LspEditor(Editor):
         for batch in batches:
             stuck = any(receipt.taken is None for receipt in receipts)
             receipts += [Receipt()] * len(batch) if stuck else self._send(label, batch)
+        if any(receipt.taken is None and not receipt.refusal for receipt in receipts):
+            # Typing crossed it, and would cross the next try too.
+            deadline = time.monotonic() + _A_FEW_WORDS
+            while (left := min(self._documents.last_change + _BETWEEN_WORDS, deadline) - time.monotonic()) > 0:
+                time.sleep(left)
         return receipts
 
     def move(self, label: str, moves: Sequence[tuple[Path, Path | None]]) -> None:

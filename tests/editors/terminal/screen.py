@@ -9,7 +9,7 @@ ROOT = Path(__file__).parents[3]
 PROGRAMS = ROOT / ".cache/editors/bin"
 
 
-def until(condition, describe=str, seconds=60):
+def until(condition, describe=str, seconds=25):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, f"Still waiting after {seconds} s.\n{describe()}"
@@ -21,10 +21,13 @@ class Screen:
     def __init__(self, folder, command, cwd, env):
         (folder / "tmux.conf").write_text("set -g status off\nset -s escape-time 0\n")
         self._tmux = [PROGRAMS / "tmux", "-u", "-S", folder / "tmux", "-f", folder / "tmux.conf"]
-        self._run("new-session", "-d", "-x", "120", "-y", "50", *command, cwd=cwd, env=env)
+        self._run("new-session", "-d", "-x", "80", "-y", "50", *command, cwd=cwd, env=env)
 
     def text(self):
         return self._run("capture-pane", "-p")
+
+    def cursor_row(self):
+        return int(self._run("display-message", "-p", "#{cursor_y}"))
 
     def press(self, *keys):
         self._run("send-keys", *keys)

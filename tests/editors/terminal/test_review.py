@@ -96,8 +96,8 @@ def test_refine_ask_and_cancel(user, project, model):
     screen.lose(RUNNING)
 
 
-def test_the_other_server_stays_and_its_diagnostic_is_fixed(user, project, model, settings):
-    settings(review="apply")
+def test_the_other_server_stays_and_its_diagnostic_is_fixed(user, project, model):
+    user.review = "apply"  # In the editor's own settings.
     project.commit({"a.py": "name = 1\nprint(nme)\n"})
     model.replies = [Reply(calls=[edit("a.py", "nme", "name"), SUBMIT])]
     screen = user.start("a.py")
@@ -109,13 +109,13 @@ def test_the_other_server_stays_and_its_diagnostic_is_fixed(user, project, model
 
 
 def type_on(user, done):
-    """Type without a pause until `done()`, and return the text."""
+    """Type until `done()`, and return the text."""
     typed, keys = [], itertools.chain.from_iterable(f"\rx{number} = 1" for number in itertools.count())
 
     def one_more_key():
         typed.append(next(keys))
         user.screen.type(typed[-1])
-        time.sleep(0.08)  # The pace of a quick typist.
+        time.sleep(0.4 if typed[-1] == "\r" else 0.08)  # The pace of a quick typist.
         return typed[-2:] == [" ", "1"] and done()
 
     user.screen.wait(one_more_key)
@@ -153,7 +153,7 @@ def test_a_landing_while_the_user_types_above_it(user, project, model, settings)
     go.set()
     # Through eglot nothing lands before a pause, so there the user types on for a while after the proposal.
     lines = itertools.count()
-    typed = type_on(user, lambda: next(lines) == 5 if user.name == "eglot" else last_landing(project))
+    typed = type_on(user, lambda: next(lines) == 3 if user.name == "eglot" else last_landing(project))
     user.end_typing()
     screen.wait(lambda: last_landing(project))
     user.saved({"a.py": changed(15, 20).replace("= 8\n", f"= 8{typed}\n")})
@@ -186,7 +186,7 @@ def test_a_selection_is_sent_and_commands_work_from_the_page(user, project, mode
     screen.see("Because of the moon.")
     assert "line_3 = 3\\nline_4 = 4\\n```" in model.requests[0].body
     user.command("show")
-    user.await_page()
+    screen.wait(lambda: 20 < screen.cursor_row() < 40)  # In the lower window.
     user.refine("How so?")
     screen.see("Mostly its tides.")
     assert "Because of the moon." in model.requests[1].body
@@ -202,8 +202,10 @@ def test_a_failure_is_told_and_takes_no_keys(user, project, model):
     screen.wait(lambda: model.requests)
     user.begin_typing(20)
     go.set()
-    screen.see("Patchbay: .*key")
+    screen.see("Patchbay: .* rejected the credentials")
     screen.type("\rx = 1")
     user.end_typing()
     user.save()
     screen.wait(lambda: project.read("a.py").endswith(b"= 20\nx = 1\n"))
+    user.show_last_run()
+    screen.see("== failed")

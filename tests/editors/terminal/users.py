@@ -14,7 +14,7 @@ def readme_snippet():
 class User:
     def __init__(self, home, project, env, setup):
         self.home, self.project, self._env, self._setup = home, project, env, setup
-        self.screen = None
+        self.screen = self.review = None
 
     def start(self, name):
         self.screen = Screen(self.home, [*self.install(), name], self.project.root, self._env)
@@ -42,6 +42,9 @@ class User:
             return {name: data for name, data in found.items() if data != wanted[name]}
 
         until(lambda: not wrong(), lambda: f"{wrong()}\n{self.screen.text()}")
+
+    def show_last_run(self):
+        self.command("show")
 
     def edit(self, prompt):
         self.command("edit", prompt)
@@ -71,6 +74,10 @@ class Commenter(User):
 
 class Neovim(User):
     name = "neovim"
+    COMMAND = (
+        PROGRAMS / "nvim",
+        "+lua vim.wait(60000, function() return vim.lsp.get_clients({name='patchbay'})[1] end)",
+    )
 
     def install(self):
         ruff = "vim.lsp.config('ruff', { cmd = { 'ruff', 'server' }, filetypes = { 'python' } }) vim.lsp.enable('ruff')"
@@ -78,17 +85,14 @@ class Neovim(User):
             ".config/nvim/init.lua",
             f"{ruff}\nvim.diagnostic.config({{ virtual_text = true }})\nvim.o.fixendofline = false\n",
         )
+        if self.review:
+            settings = f"{{ patchbay = {{ review = '{self.review}' }} }}"
+            self._write(".config/nvim/init.lua", f"vim.lsp.config('patchbay', {{ settings = {settings} }})")
         self._write(".config/nvim/plugin/patchbay.lua", self._setup("neovim"))
-        return [PROGRAMS / "nvim"]
+        return self.COMMAND
 
     def status_line(self, name):
         return rf"^{re.escape(name)} .* \d+,\d"
-
-    def start(self, name):
-        screen = super().start(name)
-        screen.enter(":lua vim.wait(60000, function() return vim.lsp.get_clients({name='patchbay'})[1] end) print(6*7)")
-        screen.see("^42")
-        return screen
 
     def visit(self, name):
         self.screen.enter(":edit " + name.replace("%", r"\%"))
@@ -106,10 +110,6 @@ class Neovim(User):
 
     def select_lines(self, first, last):
         self.screen.type(f"{first}GV{last}G")
-
-    def await_page(self):
-        self.screen.enter(":lua vim.wait(60000, function() return vim.b.patchbay_page end) print(6*9)")
-        self.screen.see("^54")
 
     def leave_page(self):
         self.screen.type("q")
@@ -139,7 +139,7 @@ class ReadmeNeovim(Commenter, Neovim):
     def install(self):
         (self.home / "bin/patchbay").symlink_to(PATCHBAY)
         self._write(".config/nvim/init.lua", readme_snippet())
-        return [PROGRAMS / "nvim"]
+        return self.COMMAND
 
 
 class Helix(Commenter):
@@ -151,6 +151,9 @@ class Helix(Commenter):
             '[editor]\npopup-border = "all"\nauto-pairs = false\ninsert-final-newline = false\n',
         )
         self._write(".config/helix/languages.toml", self._setup("helix"))
+        if self.review:
+            settings = f'[language-server.patchbay.config.patchbay]\nreview = "{self.review}"\n'
+            self._write(".config/helix/languages.toml", settings)
         return [PROGRAMS / "hx", "-v", "--log", self.home / "helix.log"]
 
     def status_line(self, name):
@@ -180,6 +183,9 @@ class Helix(Commenter):
     def leave_page(self):
         self.screen.enter(":buffer-close")
 
+    def show_last_run(self):
+        self.screen.enter(":lsp-workspace-command patchbay.show")
+
     def action(self, title):
         self.screen.type(" a")
         menu = self.screen.see(rf"┌─+┐.*\n((?:.*│.*\n)*?).*│ ?Patchbay: {title}")
@@ -203,6 +209,8 @@ class Emacs(User):
     INIT = """
         (setq inhibit-startup-screen t make-backup-files nil create-lockfiles nil native-comp-jit-compilation nil
               python-indent-guess-indent-offset nil mode-require-final-newline nil)
+        (setq auto-save-default nil eglot-stay-out-of '(eldoc)) ; Both would write over messages.
+        (global-eldoc-mode -1)
         (require 'eglot)
     """
 
@@ -210,11 +218,20 @@ class Emacs(User):
         ruff = """(add-to-list 'eglot-server-programs '(python-mode "ruff" "server"))
                   (add-hook 'python-mode-hook #'eglot-ensure)"""
         self._write(".emacs.d/init.el", f'{self.INIT} {ruff} (load "~/.emacs.d/patchbay")')
+        if self.review:
+            self._write(".emacs.d/init.el", f"""(setq patchbay-settings '(:review "{self.review}"))""")
         self._write(".emacs.d/patchbay.el", self._setup("emacs"))
         return [PROGRAMS / "emacs", "-nw"]
 
     def status_line(self, name):
         return rf"^-.*F1 +{re.escape(name)} "
+
+    def start(self, name):
+        screen = super().start(name)
+        # Eglot connects after the first command.
+        screen.enter("\x1b:t\r\x1b:(progn (while (not (eglot-managed-p)) (sleep-for .02)) (* 6 7))")
+        screen.see("^42")
+        return screen
 
     def visit(self, name):
         self.screen.enter(f"\x18\x06{name}")
@@ -234,12 +251,6 @@ class Emacs(User):
         self.go(first)
         self.screen.press("C-Space")
         self.go(last + 1)
-
-    def await_page(self):
-        self.screen.enter(
-            "\x1b:(progn (while (not (buffer-local-value 'view-mode (window-buffer))) (sleep-for .02)) (* 6 9))"
-        )
-        self.screen.see("^54")
 
     def leave_page(self):
         self.screen.type("\x180")
@@ -275,12 +286,6 @@ class Eglot(Commenter, Emacs):
         snippet = re.search(r"```elisp\n(.*?)```", (ROOT / "docs/editors.md").read_text(), re.DOTALL)[1]
         self._write(".emacs.d/init.el", f"{self.INIT} {snippet.replace('sql-mode', 'python-mode')}")
         return [PROGRAMS / "emacs", "-nw"]
-
-    def start(self, name):
-        screen = super().start(name)
-        screen.press("C-a")  # It connects after the first command.
-        screen.see(r"\[eglot:")
-        return screen
 
     def action(self, title):
         self.screen.enter("\x1bxeglot-code-actions")

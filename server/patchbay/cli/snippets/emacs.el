@@ -103,11 +103,12 @@
                      (delete-region from to))))))
            (undo-boundary))))))
 
-(defun patchbay--show (file focus)
+(defun patchbay--show (file focus at-end)
   "Show FILE.  A model wrote it, so its local variables do not count."
   (let ((enable-local-variables nil) (revert-without-query '(".")))
     (with-current-buffer (find-file-noselect file)
       (view-mode 1)
+      (when at-end (goto-char (point-max)))
       (setq patchbay--run (file-name-nondirectory (directory-file-name default-directory)))
       (funcall (if focus #'pop-to-buffer #'display-buffer) (current-buffer)))))
 
@@ -130,7 +131,8 @@
               (error `(:applied :json-false :failureReason ,(error-message-string problem))))
        (patchbay--sync)))
     ('window/showDocument
-     (patchbay--show (patchbay--file (plist-get params :uri)) (eq (plist-get params :takeFocus) t))
+     (patchbay--show (patchbay--file (plist-get params :uri)) (eq (plist-get params :takeFocus) t)
+                     (plist-get params :selection))
      '(:success t))
     ('workspace/configuration (make-vector (length (plist-get params :items)) patchbay-settings))
     ('window/workDoneProgress/create nil)
@@ -144,7 +146,8 @@
     ('$/progress
      (cl-destructuring-bind (&key kind message &allow-other-keys) (plist-get params :value)
        (setf (alist-get (plist-get params :token) patchbay--running nil t #'equal)
-             (unless (equal kind "end") message)))
+             (unless (equal kind "end") message))
+       (unless (equal kind "end") (let (message-log-max) (message "Patchbay: %s" message))))
      (force-mode-line-update t))))
 
 (defun patchbay--mode-line ()

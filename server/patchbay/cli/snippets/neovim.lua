@@ -1,4 +1,4 @@
--- Patchbay for Neovim 0.11 or later. It runs beside your other language servers. Install it with
+-- Patchbay for Neovim 0.11.2 or later. It runs beside your other language servers. Install it with
 --   mkdir -p ~/.config/nvim/plugin && patchbay setup neovim > ~/.config/nvim/plugin/patchbay.lua
 --
 --   :[range]Patchbay edit|ask PROMPT     :Patchbay refine FEEDBACK
@@ -60,6 +60,7 @@ local handlers = {
     vim.cmd('silent! checktime ' .. page)
     vim.b[page].patchbay_page, vim.bo[page].modifiable = true, false
     vim.keymap.set('n', 'q', '<Cmd>close<CR>', { buffer = page })
+    if params.selection then vim.fn.win_execute(window, 'normal! G') end
     if params.takeFocus then vim.api.nvim_set_current_win(window) end
     return { success = true }
   end,
