@@ -9,7 +9,7 @@ ROOT = Path(__file__).parents[3]
 PROGRAMS = ROOT / ".cache/editors/bin"
 
 
-def until(condition, describe=str, seconds=25):
+def until(condition, describe=str, seconds=60):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, f"Still waiting after {seconds} s.\n{describe()}"

@@ -209,3 +209,19 @@ def test_a_failure_is_told_and_takes_no_keys(user, project, model):
     screen.wait(lambda: project.read("a.py").endswith(b"= 20\nx = 1\n"))
     user.show_last_run()
     screen.see("== failed")
+
+
+def test_a_second_server_for_the_diff_does_not_write_behind_the_buffers(sit_at, home, project, model):
+    project.commit({"a.py": LINES})
+    model.replies = [change(5)]
+    (home / ".config/nvim").mkdir()
+    (home / ".config/nvim/init.lua").write_text("vim.lsp.config('patchbay', { root_markers = { '.git' } })\n")
+    user = sit_at(Neovim)
+    screen = user.start("a.py")
+    user.edit("Change five")
+    user.go_in_diff("line_5 = 500")
+    screen.enter(":lua vim.wait(60000, function() return #vim.lsp.get_clients{bufnr=0} > 0 end)")
+    screen.type("gra")
+    screen.see("Type number")
+    assert "1: Patchbay: Accept or reject it in a file of" in screen.text()
+    assert "2: Patchbay" not in screen.text()

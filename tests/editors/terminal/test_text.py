@@ -60,15 +60,26 @@ def test_files_are_created_renamed_and_deleted(user, project, settings):
     moved = LINES.replace("line", "moved")
     project.commit({"a.py": LINES, "old.py": moved, "gone.py": "gone = 1\n", "shut.py": "shut = 1\n"})
     script = "mkdir lib; sed s/20$/0/ old.py > lib/new.py; rm old.py gone.py; echo shut = 2 > shut.py"
-    settings(backend=f"shell:{script}; echo made = 1 > made.py", review="apply")
+    settings(backend=f"shell:{script}; echo made = 1 > made.py; echo fresh = 1 > fresh.py", review="apply")
     screen = user.start("a.py")
-    user.open("old.py", "gone.py", "a.py")
+    user.open("old.py", "gone.py", "fresh.py", "a.py")
     user.edit("Tidy up")
     screen.see("shell changed")
     files = {"lib/new.py": moved.replace("= 20", "= 0"), "shut.py": "shut = 2\n", "made.py": "made = 1\n"}
-    user.saved({"a.py": LINES, **files})
+    user.saved({"a.py": LINES, "fresh.py": "fresh = 1\n", **files})
 
     user.command("finish")
     screen.see("Made 1 commit on your branch")
-    assert project.git("ls-files").split() == ["a.py", "lib/new.py", "made.py", "shut.py"]
+    assert project.git("ls-files").split() == ["a.py", "fresh.py", "lib/new.py", "made.py", "shut.py"]
     assert project.git("status", "--porcelain") == ""
+
+
+@pytest.mark.parametrize("user", [Neovim, Emacs], indirect=True, ids=lambda kind: kind.name)
+def test_a_file_of_no_known_type_is_served_too(user, project, settings):
+    project.commit({"a.py": LINES, "notes": "one\n"})
+    settings(backend="shell:sed -i s/one/two/ notes", review="apply")
+    screen = user.start("a.py")
+    user.open("notes")
+    user.edit("Count on")
+    screen.see("shell changed notes")
+    screen.see("^ *two")

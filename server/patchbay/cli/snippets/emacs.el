@@ -1,6 +1,6 @@
 ;;; patchbay.el --- Any coding agent, beside your language server  -*- lexical-binding: t; coding: utf-8 -*-
 
-;; For Emacs 29 or later.  Install it with
+;; For Emacs 30.  Install it with
 ;;   patchbay setup emacs > ~/.emacs.d/patchbay.el
 ;; and put (load "~/.emacs.d/patchbay") in your init file.
 ;;

@@ -61,7 +61,11 @@ local handlers = {
     vim.b[page].patchbay_page, vim.bo[page].modifiable = true, false
     vim.keymap.set('n', 'q', '<Cmd>close<CR>', { buffer = page })
     if params.selection then vim.fn.win_execute(window, 'normal! G') end
-    if params.takeFocus then vim.api.nvim_set_current_win(window) end
+    if params.takeFocus then
+      vim.api.nvim_set_current_win(window)
+      message = nil
+      draw()
+    end
     return { success = true }
   end,
 }
@@ -98,7 +102,8 @@ vim.lsp.enable('patchbay')
 vim.api.nvim_create_autocmd({ 'BufReadPost', 'BufNewFile', 'BufWritePost' }, {
   group = vim.api.nvim_create_augroup('patchbay', {}),
   callback = function(event)
-    if vim.bo[event.buf].buftype == '' and vim.lsp.is_enabled('patchbay') then
+    local options = vim.bo[event.buf]
+    if options.buftype == '' and options.filetype == '' and vim.lsp.is_enabled('patchbay') then
       vim.lsp.start(vim.deepcopy(vim.lsp.config.patchbay), { bufnr = event.buf })
     end
   end,
