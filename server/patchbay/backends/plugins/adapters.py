@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import inspect
+import os
 from typing import Any
 
 from patchbay.backends.base import CodingAgentConfig, CodingAgentInterface, CodingResult
 from patchbay.errors import PatchbayError
+from patchbay.process.child import run_child
 
 _RUNNER_SUCCESS = {"submitted", "success", "succeeded", "completed", "done", "ok"}
 
@@ -49,11 +51,15 @@ class Runner(CodingAgentInterface):
             "feature_id": 1,
             "repo": self.files.root.name,
             "workspace": self.workspace,
-            "git_enabled": False,
-            "messaging_enabled": False,
+            "git_enabled": self.context.shares_git,
+            "messaging_enabled": self.context.message_command is not None,
         }
         image = self.config.agent_specific.get("image", "")
-        reply = self._runner(**options).run(task, image, timeout=int(self.context.timeout or 3600))
+        runner = self._runner(**options)
+        for lent in (self.send_message, self.read_messages):
+            if task["messaging_enabled"] and not hasattr(runner, lent.__name__):
+                setattr(runner, lent.__name__, lent)
+        reply = runner.run(task, image, timeout=int(self.context.timeout or 3600))
 
         def part(name: str) -> Any:
             return reply.get(name) if isinstance(reply, dict) else getattr(reply, name, None)
@@ -68,3 +74,16 @@ class Runner(CodingAgentInterface):
             steps=part("steps"),
             log=part("log") or "",
         )
+
+    def send_message(self, to_agent: str, message: str) -> str:
+        return self._mail("send", to_agent, text=message)
+
+    def read_messages(self, wait: float = 0) -> str:
+        return self._mail("read", f"--wait={wait}")
+
+    def _mail(self, *words: str, text: str = "") -> str:
+        argv = [str(self.context.message_command), *words]
+        done = run_child(argv, cwd=os.sep, env=os.environ, stdin=text.encode(), cancel=self.context.cancel)
+        if done.status:
+            raise PatchbayError(done.stderr.strip())
+        return done.stdout.removesuffix("\n")

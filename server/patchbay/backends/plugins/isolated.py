@@ -16,7 +16,17 @@ from patchbay.records import Usage
 from patchbay.settings.check import check_value
 from patchbay.settings.model import Dollars
 
-_SHARED_CONTEXT = ("run_id", "path", "read_only", "trusted", "budget_usd", "timeout", "resume")
+_SHARED_CONTEXT = (
+    "run_id",
+    "path",
+    "read_only",
+    "trusted",
+    "budget_usd",
+    "timeout",
+    "resume",
+    "message_command",
+    "shares_git",
+)
 
 
 def isolate(entry: Entry, config: CodingAgentConfig) -> CodingAgentInterface:

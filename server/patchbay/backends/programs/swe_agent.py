@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shlex
 from pathlib import Path
 
 from patchbay.backends.base import Readiness
@@ -16,6 +15,7 @@ from patchbay.process.child import Finished
 from patchbay.workspace.sandbox import Bubblewrap
 
 _HOME = Path("/root")
+_LINK = "patchbay-copy"  # It puts the project's path into shell commands unquoted, so it is given a plain one.
 _NO_SANDBOX = "swe_agent writes to /root, so it runs only in a sandbox. Install bubblewrap and set `sandbox` to auto."
 
 
@@ -41,7 +41,7 @@ class SweAgent(MeteredProgram):
         settings = {
             "env.deployment.type": "local",
             "env.repo.type": "preexisting",
-            "env.repo.repo_name": shlex.quote(str(call.folder).removeprefix("/")),  # It goes into `cd /...`.
+            "env.repo.repo_name": str(_HOME / _LINK).removeprefix("/"),
             "env.repo.reset": "false",
             "problem_statement.type": "text_file",
             "problem_statement.path": call.file("prompt.md", call.prompt),
@@ -73,6 +73,7 @@ class SweAgent(MeteredProgram):
         home = call.scratch / "home"
         home.mkdir()
         (home / ".bashrc").touch()
+        (home / _LINK).symlink_to(call.folder)
         call.mounts[_HOME] = home
         # When root is the user, the program, its Python and the copy itself may lie below /root.
         if os.access(_HOME, os.R_OK):
