@@ -19,7 +19,7 @@ from patchbay.runs.runner import Runner
 from patchbay.settings.model import GitSettings, Settings, VerifySettings
 from patchbay.settings.resolve import Resolved
 from patchbay.store.store import Store
-from patchbay.suites.hidden import Blinkered, answers_to, lay
+from patchbay.suites.hidden import answers_to, lay
 from patchbay.suites.tasks import Task
 from patchbay.workspace.copy import Copy
 
@@ -66,7 +66,8 @@ class Episode:
 
     def _work(self, run: Run) -> list[FileChange]:
         run.record.backend = run.redact(self._agent)
-        with Blinkered(run, self._hidden) as copy, run.cancel.on_stop(self._over.set):
+        copy = Copy(self.root, run.settings, cancel=run.cancel, progress=run.stage, hidden=self._hidden)
+        with copy, run.cancel.on_stop(self._over.set):
             self._copy = copy
             self._opened.set()
             self._over.wait()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from patchbay.errors import PatchbayError
@@ -13,11 +12,9 @@ from patchbay.process.cancel import Cancel
 from patchbay.process.child import run_child, shell_argv
 from patchbay.records import FileChange, FileState
 from patchbay.runs.check import edited_tests
-from patchbay.runs.run import Run
 from patchbay.settings.model import Settings
 from patchbay.suites.tasks import Task
 from patchbay.workspace import disk
-from patchbay.workspace.base import Launch
 from patchbay.workspace.copy import Copy
 from patchbay.workspace.repository import git_folders
 
@@ -26,27 +23,6 @@ _OUTPUT_KEPT = 16_000
 _STEERING = r"\.?pytest\.(ini|toml)|(site|user)customize|(jest|vitest)\.config|\.mocharc"
 _PYTEST_SETTINGS = ("pyproject.toml", "setup.cfg", "tox.ini")
 _MODULE_RUN = re.compile(r"\s-m\s*(\w+)")
-
-
-class Blinkered(Copy):
-    """A copy whose commands, under bubblewrap, find the given folders empty."""
-
-    def __init__(self, run: Run, hidden: Iterable[Path]) -> None:
-        super().__init__(run.request.root, run.settings, cancel=run.cancel, progress=run.stage)
-        self._hidden = [path for path in hidden if path.is_dir() and not self.root.is_relative_to(path)]
-
-    def launch_agent(self, argv: Sequence[str], env: Mapping[str, str], mounts: Mapping[Path, Path] = {}) -> Launch:
-        return self._hiding(super().launch_agent(argv, env, mounts))
-
-    def launch_confined(self, argv: Sequence[str], network: bool = False) -> Launch:
-        return self._hiding(super().launch_confined(argv, network))
-
-    def _hiding(self, launch: Launch) -> Launch:
-        if self.sandbox != "bubblewrap":
-            return launch
-        last_mount = launch.argv.index("--chdir")
-        emptied = [word for path in self._hidden for word in ("--tmpfs", str(path))]
-        return replace(launch, argv=[*launch.argv[:last_mount], *emptied, *launch.argv[last_mount:]])
 
 
 def answers_to(task: Task) -> list[Path]:

@@ -22,7 +22,7 @@ def outside_turn(said: str, changes: Sequence[FileChange]) -> Turn | None:
     """Work that was done without the environment's tools, as one turn with the same effect."""
     ordered = sorted(changes, key=lambda change: change.after is not None)
     calls = [as_call(action) for change in ordered for action in _actions_for(change)]
-    return {"text": said, "calls": calls} if calls else None
+    return {"text": said, "calls": calls} if calls or said else None
 
 
 def read_calls(file: Path) -> list[Turn]:

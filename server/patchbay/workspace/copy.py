@@ -41,7 +41,7 @@ class Copy:
     """A `Workspace`, to be used as a context manager.
 
     `buffers` are unsaved files, by their paths from the root. `hold_back` are gitignore patterns for files that
-    stay out of the folder without counting as deleted.
+    stay out of the folder without counting as deleted. Under bubblewrap, commands find the `hidden` folders empty.
     """
 
     def __init__(
@@ -52,10 +52,11 @@ class Copy:
         cancel: Cancel | None = None,
         progress: Callable[[str], None] = _ignore,
         hold_back: Sequence[str] = (),
+        hidden: Sequence[Path] = (),
     ) -> None:
         self.root = Path(root).resolve()
         self.exclusions = Exclusions(self.root, settings.exclude)
-        self._settings, self._hold_back = settings, hold_back
+        self._settings, self._hold_back, self._hidden = settings, hold_back, hidden
         self._cancel, self._progress = cancel or Cancel(), progress
         self._overlay = Overlay(self.exclusions)
         self._files: Overlay | WarmFolder = self._overlay
@@ -196,7 +197,7 @@ class Copy:
         files = WarmFolder(mirror, self.exclusions, self._drop)
         for path, state in _deletions_first(self._overlay.written):
             files.write(path, state)
-        launcher = Launcher(self._settings, self._sandbox, self.exclusions, mirror, files, slot.run)
+        launcher = Launcher(self._settings, self._sandbox, self.exclusions, mirror, files, slot.run, self._hidden)
         for path, reason in mirror.left_out.items():
             if reason != HELD_BACK and path not in files.borrowed:
                 self._note(f"Left out of the copy ({reason}): {{}}.", [path])

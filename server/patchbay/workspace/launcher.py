@@ -34,11 +34,13 @@ class Launcher:
         mirror: Mirror,
         files: WarmFolder,
         private: Path,
+        hidden: Sequence[Path] = (),
     ) -> None:
         """`private` is an empty folder that lasts as long as the run."""
         self.mirror, self.files = mirror, files
         self._settings, self._sandbox, self._exclusions = settings, sandbox, exclusions
         self._root, self._private = exclusions.root, private
+        self._hidden = [path for path in hidden if path.is_dir() and not self._root.is_relative_to(path)]
         self._mounter = sandbox if isinstance(sandbox, Bubblewrap) else None
         self._layers: Path | None = None
         self.visible_folder = self._root if self._mounter else files.root
@@ -135,7 +137,7 @@ class Launcher:
             and disk.is_reachable(folder, path)
             and not (self._mounter and disk.link_target(folder, path))
         ]
-        return View(self._root, folder, self.mirror.store, self._shared, borrowed, self._layers, named)
+        return View(self._root, folder, self.mirror.store, self._shared, borrowed, self._layers, named, self._hidden)
 
     def _require(self, argv: Sequence[str], env: Mapping[str, str]) -> None:
         """Say that a program is missing as if there were no sandbox, which would only exit with 1."""

@@ -28,6 +28,7 @@ class View:
     dependencies: Sequence[str]  # Paths in the real project, to be read.
     layers: Path | None = None  # Where writes to those may go instead.
     named: Sequence[str] = ()  # The words of the user's own commands, and the programs that this one starts.
+    hidden: Sequence[Path] = ()  # Folders of the machine that are to look empty.
 
     def cache_variables(self) -> dict[str, str]:
         return {name: str(self.shared / name.lower()) for name in _CACHES}

@@ -82,7 +82,9 @@ class Bubblewrap:
         return None if refused.exists() else options
 
     def _launch(self, options: list[str], argv: Sequence[str], env: Mapping[str, str], view: View) -> Launch:
-        return Launch([self._program, *options, "--chdir", str(view.root), "--", *argv], view.folder, dict(env))
+        emptied = [word for folder in view.hidden for word in ("--tmpfs", str(folder))]
+        command = [self._program, *options, *emptied, "--chdir", str(view.root), "--", *argv]
+        return Launch(command, view.folder, dict(env))
 
 
 @cache
