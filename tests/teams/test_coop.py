@@ -51,6 +51,21 @@ def test_a_program_and_a_model_talk(desk, project, sandbox, monkeypatch):
     ]
 
 
+def test_a_runner_plugin_learns_its_channels_and_talks(desk, project, home, monkeypatch):
+    (home / "talker.py").write_text(
+        "class Talker:\n"
+        "    def run(self, task, image, timeout):\n"
+        "        self.send_message(to_agent='bob', message=f\"{task['messaging_enabled']} {task['git_enabled']}\")\n"
+        "        return {'status': 'Submitted', 'log': self.read_messages(30)}\n"
+    )
+    monkeypatch.syspath_prepend(home)
+    monkeypatch.setenv("PYTHONPATH", str(home))
+    bob = f"shell:{WAIT} > heard.txt; patchbay-message send ann Thanks"
+    record = desk.team("talker:Talker", bob, mode="coop", git=True)
+    assert project.read("heard.txt") == b"From ann: True True\n"
+    assert "From bob: Thanks" in desk.kept(record, "ann.log")
+
+
 def test_nobody_waits_for_a_teammate_who_has_finished(desk):
     record = desk.team("shell:patchbay-message read --wait 600", "noop", mode="coop")
     assert "The others have finished." in record.output

@@ -4,25 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 from patchbay.process.cancel import Cancel
 from patchbay.records import OutputKind, Selection, Usage
 from patchbay.settings.model import Price, ToolSettings
+from patchbay.tools.tool import Tool
 
 
 def _ignore(*_: object) -> None:
     pass
-
-
-@dataclass(frozen=True)
-class ExtraTool:
-    """A tool that a caller adds to an API backend's own. `call` raises PatchbayError to tell the model no."""
-
-    name: str
-    description: str
-    parameters: Mapping[str, Any]  # JSON Schema
-    call: Callable[..., str]
 
 
 @dataclass
@@ -39,8 +29,10 @@ class RunContext:
     tools: ToolSettings = field(default_factory=ToolSettings)
     prices: Mapping[str, Price] = field(default_factory=dict)
     run_tests: Callable[[], tuple[bool, str]] | None = None  # Runs the project's check: passed, output.
-    extra_tools: tuple[ExtraTool, ...] = ()
+    extra_tools: tuple[Tool, ...] = ()  # For an API backend, beside its own.
     extra_env: Mapping[str, str] = field(default_factory=dict)  # For an agent program.
+    message_command: str | None = None  # The program by which it writes to its teammates, if it may.
+    shares_git: bool = False  # Whether its copy has the team's remote.
 
     # Live progress for the user; it goes to the log too.
     emit: Callable[[OutputKind, str], None] = _ignore

@@ -6,12 +6,12 @@ import os
 import shlex
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
-from patchbay.backends.context import ExtraTool
 from patchbay.process.cancel import Cancel
 from patchbay.teams.mailbox import Mailbox
 from patchbay.teams.remote import Remote
-from patchbay.tools.tool import parameters
+from patchbay.tools.tool import Tool, parameters
 from patchbay.workspace.copy import Copy
 
 
@@ -22,13 +22,14 @@ class Channels:
     name: str
     is_program: bool
     notes: list[str] = field(default_factory=list)
-    tools: list[ExtraTool] = field(default_factory=list)
-    env: dict[str, str] = field(default_factory=dict)
+    tools: list[Tool] = field(default_factory=list)
+    context: dict[str, Any] = field(default_factory=dict)  # Other fields of its RunContext.
 
     def add_messaging(self, box: Mailbox, cancel: Cancel) -> None:
         if self.is_program:
             command = box.install_command()
-            self.env["PATH"] = os.pathsep.join([str(command.parent), os.environ.get("PATH", os.defpath)])
+            search_path = os.pathsep.join([str(command.parent), os.environ.get("PATH", os.defpath)])
+            self.context |= {"extra_env": {"PATH": search_path}, "message_command": str(command)}
             path = shlex.quote(str(command))  # In full, as a login shell sets PATH anew.
             self.notes.append(
                 f"To write to a teammate, run `{path} send NAME TEXT`; the NAME `all` reaches everyone. "
@@ -37,13 +38,13 @@ class Channels:
             return
         self.notes.append("Talk to your teammates with send_message and read_messages.")
         self.tools += [
-            ExtraTool(
+            Tool(
                 "send_message",
                 "Send a message to a teammate.",
                 parameters(to=("string", "A teammate's name, or all"), text="string"),
                 box.send,
             ),
-            ExtraTool(
+            Tool(
                 "read_messages",
                 "Read the messages that teammates have sent you since you last looked.",
                 parameters(wait=("number?", "Seconds to wait for one")),
@@ -54,6 +55,7 @@ class Channels:
     def add_remote(self, remote: Remote, copy: Copy) -> None:
         if self.is_program:
             remote.connect(self.name, copy)
+            self.context["shares_git"] = True
             self.notes.append(
                 "The team shares the git remote `origin`. "
                 f"To offer your work, commit and run `git push origin {self.name}`. "
@@ -62,13 +64,13 @@ class Channels:
             return
         self.notes.append("Offer your work with push_changes, and build on a teammate's with pull_changes.")
         self.tools += [
-            ExtraTool(
+            Tool(
                 "push_changes",
                 "Put your files, as they are now, on your branch of the team's git remote.",
                 parameters(message=("string", "The commit's message")),
                 partial(remote.push, self.name, copy),
             ),
-            ExtraTool(
+            Tool(
                 "pull_changes",
                 "Merge what a teammate has pushed into your files.",
                 parameters(branch=("string", "The teammate's name")),

@@ -73,7 +73,7 @@ class _Cooperation:
                     channels.add_messaging(box, run.cancel)
                 if self._remote:
                     channels.add_remote(self._remote, copy)
-                turn.perform(run, copy, channels.notes, extra_tools=tuple(channels.tools), extra_env=channels.env)
+                turn.perform(run, copy, channels.notes, extra_tools=tuple(channels.tools), **channels.context)
                 if self._remote:
                     self._histories[turn.name] = self._remote.history(turn.name, copy if is_program else None)
                 for warning in copy.warnings:

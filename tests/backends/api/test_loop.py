@@ -4,10 +4,11 @@ import json
 
 import pytest
 
-from patchbay.backends.context import ExtraTool, RunContext
+from patchbay.backends.context import RunContext
 from patchbay.errors import Cancelled, Stopped
 from patchbay.records import Selection
 from patchbay.settings.model import Price, ToolSettings
+from patchbay.tools.tool import Tool
 from support.model import SUBMIT, Reply, edit, gemini
 
 GOOD, BAD, OTHER = edit("a.py", "n = 1", "n = 2"), edit("a.py", "absent", "x"), edit("b.py", "b", "c")
@@ -25,6 +26,8 @@ def offered(request):
     ([[BAD, SUBMIT], [GOOD]], True, False),
     ([[edit("typo.py", "n", "m")], [GOOD]], True, False),
     ([[GOOD, BAD, SUBMIT]], False, False),
+    ([[BAD, GOOD, SUBMIT]], False, False),
+    ([[edit("typo.py", "n", "m"), GOOD]], False, False),
     ([[SUBMIT, BAD]], False, False),
     ([[BAD, OTHER, SUBMIT]], False, False),
     ([[edit("typo.py", "n", "m")]], False, False),
@@ -73,7 +76,7 @@ def test_the_runs_own_tools(start, model):
     context = RunContext(
         tools=ToolSettings(shell=True, allowed_commands=("cat",)),
         run_tests=lambda: (False, "1 failed"),
-        extra_tools=(ExtraTool("note", "Leave a note.", schema, lambda text: notes.append(text) or "Noted."),),
+        extra_tools=(Tool("note", "Leave a note.", schema, lambda text: notes.append(text) or "Noted."),),
     )
     shell = [("run_shell", {"command": command}) for command in ("cat a.py", "rm a.py")]
     model.replies = [Reply([GOOD, *shell, ("note", {"text": "hi"})]), Reply([("run_tests", {}), SUBMIT])]

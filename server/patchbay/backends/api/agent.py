@@ -131,7 +131,7 @@ class LoopAgent(CodingAgentInterface):
                 yield toolbox.tools["run_shell"]
         if context.run_tests:
             yield Tool("run_tests", "Run the project's check on the files as they are now.", parameters(), self._check)
-        yield from (Tool(extra.name, extra.description, extra.parameters, extra.call) for extra in context.extra_tools)
+        yield from context.extra_tools
 
     def _check(self) -> str:
         assert self.context.run_tests

@@ -110,19 +110,15 @@ class ToolLoop:
             return Result(call, sendable(str(error)), failed=True)
 
     def _note_edits(self, results: Sequence[Result]) -> None:
-        """A reply with edits mends those that failed before it. Its own last edit must succeed, in every file."""
+        """A reply with edits mends those that failed before it. Its own, sent blind, cannot mend each other."""
         edits = [result for result in results if result.call.name in (*WRITING, *TEXT_EDITS)]
         if not edits or self._context.read_only:
             return
-        self._unmended = None
-        if not self._left_undone and not any(edit.failed for edit in edits):
-            return
-        paths = [self._existing_path(edit.call) for edit in edits]
-        self._left_undone -= set(paths)
-        self._left_undone |= {path for path, edit in zip(paths, edits, strict=True) if path and edit.failed}
-        for path, edit in dict(zip(paths, edits, strict=True)).items():
-            if edit.failed and (path or edit is edits[-1]):
-                self._unmended = edit.text
+        self._unmended = next((edit.text for edit in edits if edit.failed), None)
+        if self._left_undone or self._unmended:
+            paths = [self._existing_path(edit.call) for edit in edits]
+            self._left_undone -= set(paths)
+            self._left_undone |= {path for path, edit in zip(paths, edits, strict=True) if path and edit.failed}
 
     def _existing_path(self, call: Call) -> str | None:
         """None for a wrong name, which a later edit mends under another."""
