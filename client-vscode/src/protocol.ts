@@ -50,6 +50,8 @@ export interface Brief {
 /** One backend's try in a race, or one task of a team. */
 export interface Candidate extends Brief {
   chosen?: boolean;
+  /** A team's name for it. */
+  name?: string;
 }
 
 export interface Run extends Brief {

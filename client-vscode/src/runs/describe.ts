@@ -28,7 +28,7 @@ export function candidateName(run: Brief): string {
 
 export function candidateFacts(run: Candidate): string {
   const ready = run.chosen ? "chosen" : "done";
-  return facts({ ...run, backend: "" }, run.status === "superseded" ? ready : undefined);
+  return facts({ ...run, backend: run.name ? run.backend : "" }, run.status === "superseded" ? ready : undefined);
 }
 
 export function notes(run: Run): Note[] {

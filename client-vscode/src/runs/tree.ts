@@ -73,7 +73,7 @@ function candidateRow(whole: Run, part: Candidate): Row {
     tooltip: `${candidateName(part)}\n${part.error ?? candidateFacts(part)}`,
     contextValue: canChoose(whole, part) && !part.chosen ? "candidate choosable" : "candidate",
   };
-  return makeRow({ id: part.id }, label(part.backend), parts, "show");
+  return makeRow({ id: part.id }, label(part.name ?? part.backend), parts, "show");
 }
 
 function statusIcon(status: Status): ThemeIcon {

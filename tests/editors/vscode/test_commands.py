@@ -183,6 +183,7 @@ def test_a_team_runs_once_the_project_is_trusted(window, model):
     window.toast("is now trusted")
     window.hide_notifications()
     run_team()
+    expect(window.run("writer")).to_contain_text("done · claude")
     window.title_button("Accept").click()
     until(lambda: window.project.read("crew.py") == b"amount = 1\n", "the team's change")
     assert "Rename it to amount" in model.requests[0].body
