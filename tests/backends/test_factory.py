@@ -9,6 +9,7 @@ from patchbay import CodingAgentConfig, CodingAgentFactory, list_agents
 from patchbay.backends.factory import check_backend_name, choose_backend, describe_backends
 from patchbay.errors import PatchbayError, UsageError
 from patchbay.settings.model import Settings
+from support.desk import Desk
 
 
 @pytest.mark.parametrize(("settings", "request_", "expected"), [
@@ -87,3 +88,9 @@ def test_listing_imports_no_sdk():
         "print(*sys.modules.keys() & {'anthropic', 'openai', 'google.genai', 'acp', 'genai_prices'})"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""
+
+
+def test_options_for_a_backend_that_does_not_exist_are_pointed_out(project):
+    options = {"claude_cod": {"auth_mode": "oauth"}, "openhands-sdk": {"model": "m"}}
+    (warning,) = Desk(project.root, backend="mock", backends=options).run().warnings
+    assert "'claude_cod'" in warning and "Did you mean 'claude_code'" in warning

@@ -69,6 +69,15 @@ def choose_backend(settings: Settings, backend: str | None = None, model: str | 
     return _configure(entry, rest, settings, model, is_default)
 
 
+def stray_options(settings: Settings) -> list[str]:
+    """A warning for each `backends.<name>` that no backend reads: it may hold the setting that decides who pays."""
+    names = [
+        name for name in settings.backends if ":" not in name and registry.canonical(name) not in registry.BUILT_IN
+    ]
+    known = registry.list_agents() if names else []
+    return [unknown("backend in `backends`:", name, known) for name in names if registry.canonical(name) not in known]
+
+
 def create_isolated(config: CodingAgentConfig) -> CodingAgentInterface:
     """The backend for a run: a plug-in stays in a worker process, where it can be stopped."""
     entry, config = _entry_for(config)

@@ -14,7 +14,7 @@ from typing import Any
 from patchbay import limits
 from patchbay.backends.base import CodingAgentInterface, CodingResult
 from patchbay.backends.context import RunContext
-from patchbay.backends.factory import choose_backend, create_isolated
+from patchbay.backends.factory import choose_backend, create_isolated, stray_options
 from patchbay.errors import PatchbayError
 from patchbay.records import Auth, FileChange
 from patchbay.runs.log import redacted
@@ -34,6 +34,8 @@ class Assignment:
         self.auth: Auth | None = None
 
     def check_ready(self) -> Assignment:
+        for warning in stray_options(self._run.settings):
+            self._run.warn(warning)
         readiness = self.agent.readiness()
         if not readiness.available:
             raise PatchbayError(readiness.reason or f"The backend {self.config.agent_type} is not available.")

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from patchbay import __version__
-from patchbay.backends.factory import choose_backend, create_isolated, describe_backends
+from patchbay.backends.factory import choose_backend, create_isolated, describe_backends, stray_options
 from patchbay.errors import PatchbayError
 from patchbay.git.command import git_program
 from patchbay.git.repository import find_root
@@ -86,7 +86,7 @@ def diagnose(root: Path, resolved: Resolved) -> Report:
         git=git_program() is not None and find_root(root) is not None,
         verify_command=settings.verify.command,
         backends=describe_backends(settings),
-        warnings=list(resolved.warnings),
+        warnings=[*resolved.warnings, *stray_options(settings)],
     )
     _examine_backend(report, settings)
     _examine_sandbox(report, settings)
