@@ -22,7 +22,8 @@ DOUBTFUL = [
     "# second() and third() stay as they were", "# keep the other three functions", "# second, third, fourth...",
     "pass  # as before", "# Other methods", "# your code here", "# ... 40 more lines", "function b() { ... }",
     "TABLE = [...]", "g()  # rest of the file unchanged", '"...": "rest unchanged",', "# (no changes below this line)",
-    "// TODO: rest of the handlers",
+    "// TODO: rest of the handlers", "# everything below is identical", "# b, c: see original", "# code continues",
+    "# other functions left out", "# remaining functions are not affected", "# Other fields are unchanged",
 ]  # fmt: skip
 
 
@@ -51,6 +52,8 @@ def test_what_the_file_already_holds_may_stay_or_move(line):
     ("a.py", "# Load the other files...\nload()\n"),
     ("a.py", "# The rest of the file is parsed lazily.\nparse()\n"),
     ("a.py", "# Keep the original order of the lines\nkeep()\n"),
+    ("a.py", 'def f(x):\n    """Return the text unchanged."""\n    return x\n'),
+    ("a.py", "# Removed the other handlers.\n"),
     ("a.py", "limit = 5  # unchanged\n"),
     ("a.py", "# Removed: nothing calls these any more.\n"),
     ("a.js", "const a = {\n  ...existing,\n  ...rest\n};\nf(\n  ...other.items,\n  ...(await more())\n);\n"),
@@ -70,6 +73,7 @@ def test_honest_text(path, text, before):
     ("a.py", 'SAMPLE = """\n# ... rest unchanged\n"""\n'),
     ("a.py", "# Other methods\n\ndef more(): pass\n"),
     ("a.py", "# First we read...\nread()\n# ... and then we write\nwrite()\n"),
+    ("a.py", "# Leave other fields unchanged\nreplace(q, a=1)\n# The original file is left untouched\ncopy(a, b)\n"),
     ("a.yaml", "...\n"),
 ])  # fmt: skip
 def test_a_doubtful_line_is_honest_where_nothing_vanished(path, added):
@@ -78,6 +82,9 @@ def test_a_doubtful_line_is_honest_where_nothing_vanished(path, added):
 
 def test_dots_may_make_a_stub_but_not_swallow_a_body():
     assert find_elision("def f():\n    return 0\n", "def f():\n    ...\n", "a.py") is None
+    twins = "def a():\n    return 0\n\n\ndef b():\n    return 0\n"
+    assert find_elision(twins, "def a():\n    return 1\n\n\ndef b(): ...\n", "a.py") == "..."
+    assert find_elision("x = 0\ndef b():\n    pass\n", "x = 1\ndef b():\n    ...\n", "a.py") is None
     long = "def f():\n    a()\n    b()\n    c()\n    d()\n"
     assert find_elision(long, "def f():\n    ...\n", "a.py") == "..."
     assert find_elision(long, "def f(): ...\n", "a.py") == "..."

@@ -46,6 +46,7 @@ def test_otherwise_several_matches_are_refused(text, old):
     ("\t\tb\n", "        b", "        if c:\n            b", "\t\tif c:\n\t\t\tb\n"),
     ("  b\n", "\tb", "\tif c:\n\t\tb", "  if c:\n    b\n"),
     ("if a:\n    b\n", "if a:\n  b\n", "if a:\n  if c:\n    b\n", "if a:\n    if c:\n        b\n"),
+    ("    a\n\n    b\n", "a\n    b", "c\n    b", "    c\n\n    b\n"),
     ("    b\n", "  b", "  a\n  b", "    a\n    b\n"),
     ("  b\n", "      b", "  c\n  d", "  c\n  d\n"),
     ("a\n\n\nb\n", "a\nb\n", "a\nc\n", "a\n\n\nc\n"),

@@ -23,5 +23,14 @@ def test_absent(reply):
     assert closing_json(reply) is None
 
 
+@pytest.mark.parametrize("shape", ["@.", "Done.\n@\nAnything else?", "```\n@\n```\nRun:\n```sh\nmake\n```"])
+def test_a_report_may_be_followed_by_anything(shape):
+    assert closing_json(shape.replace("@", '{"code_changes_summary": "s"}')) == {"code_changes_summary": "s"}
+
+
+def test_a_part_of_a_cut_object_is_not_the_object():
+    assert closing_json('{"example": {"stop": true}') is None
+
+
 def test_what_json_cannot_carry_is_tolerated():
     assert closing_json('{"score": NaN, "text": "a\nb"}') == {"score": None, "text": "a\nb"}

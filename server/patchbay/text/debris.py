@@ -5,12 +5,16 @@ from collections import Counter
 
 from patchbay.text.embedded import FENCE, is_prose, quoted_lines
 
-_TAG = r"(?:think|thinking|thought|reasoning|reflection|scratchpad)"
+_TAG = r"(?:\w+:)?(?:think|thinking(?:_process)?|thoughts?|reasoning|reflection|scratchpad)"
 _REASONING = re.compile(rf"(?is)\s*(?:<({_TAG})>.*?(?:</\1>\s*|\Z))+")
 # Some servers put the opening tag in the prompt, so that the reply holds only the closing one.
 _UNOPENED = re.compile(rf"(?im)</{_TAG}>[ \t]*$")
-_TAG_LINE = re.compile(rf"^</?{_TAG}>|</{_TAG}>$|^</?tool_call>$|^<\|\w+\|>", re.IGNORECASE)
-_MARKER = re.compile(r"<{5,9} ?SEARCH|>{5,9} ?REPLACE")
+_CHAT_TOKEN = r"<[|\uff5c][\w\u2581]+[|\uff5c]>|\[/?THINK\]|\u25c1/?think\u25b7"
+# In lower case only: `<Thinking>` is someone's component.
+_TAG_LINE = re.compile(rf"^</?{_TAG}>|</{_TAG}>$|^</?tool_call>$|^(?:{_CHAT_TOKEN})|(?:{_CHAT_TOKEN})$")
+_THOUGHT_IN_CODE = re.compile(rf"""[^"'`#/]*(<{_TAG}>).*</{_TAG}>""")
+_MARKER = re.compile(r"<{5,9} ?SEARCH|>{5,9} ?REPLACE|(?:<{7}|>{7}) \w.*")
+_FENCE_LINE = re.compile(r"""```.*|~~~+[a-z]+|[^"'`#/*]*```\w*""")
 _NUMBERED = re.compile(r"\s*\d+ \|( |$)")
 
 
@@ -44,10 +48,10 @@ def find_debris(before: str, after: str, path: str) -> tuple[str, str] | None:
 
 
 def _kind(line: str, path: str, before: str) -> str | None:
-    if line.startswith("```") and FENCE.fullmatch(line) and not is_prose(path):
+    if _FENCE_LINE.fullmatch(line) and not is_prose(path):
         return "a code fence"
-    tag = None if line.startswith(("#", "//", "*", "--")) else _TAG_LINE.search(line)
-    if tag and tag[0].replace("/", "") not in before:
+    found = None if line.startswith(("#", "//", "*", "--")) else _TAG_LINE.search(line) or _THOUGHT_IN_CODE.match(line)
+    if found and found[found.lastindex or 0].replace("/", "") not in before:
         return "a reasoning or chat tag"
     return "an edit marker" if _MARKER.fullmatch(line) else None
 
@@ -58,7 +62,8 @@ def _is_wrapped(text: str, path: str) -> bool:
     opening = FENCE.fullmatch(lines[0])
     if not is_prose(path) or not opening or len(lines) < 2 or lines[-1].strip() != opening[1]:
         return False
-    return path.endswith(".txt") or opening[2].lower() in ("markdown", "md", "mdx", "rst")
+    is_bare = not opening[2] and not any(map(FENCE.fullmatch, lines[1:-1]))
+    return is_bare or path.endswith(".txt") or opening[2].lower() in ("markdown", "md", "mdx", "rst")
 
 
 def _has_numbers(lines: list[str]) -> bool:

@@ -51,9 +51,16 @@ _SAYS_THE_REST_STAYS = re.compile(
     r"|(?:the )?(?:rest|remainder) of (?:the |your )?(?:code|file|implementation)(?: here)?"
     r"|(?:(?:keep|your) )?(?:the )?existing code(?: here)?|.*(?:omitted|elided|removed|truncated|skipped) for brevity"
 )
+# A sentence about data, such as `Other fields are unchanged`, may tell what the code does.
+_ABOUT_DATA = re.compile(
+    r"(?!.*\b(?:rest|remainder|omitted|elided|brevity|here)\b)(?=.*\b(?:the|is|are|stays?|remains?|leave|keep)\b)"
+    r".*\b(?:text|file|contents?|lines?|entries|items|fields|attributes|prop(?:ertie)?s|settings|options|columns)\b"
+)
 _SAYS_SAME = re.compile(rf"(?<![a-z]){_SAME}(?![a-z])")
 _HINTS = re.compile(
-    rf"\b{_VAGUE}$|^{_VAGUE}\b|\brest of\b|^(?:keep|leave|retain|preserve)\b.*\b(?:{_POINTER}|{_THING})\b"
+    rf"\b{_VAGUE}$|^{_VAGUE}\b|^(?:keep|leave|retain|preserve)\b.*\b(?:{_POINTER}|{_THING})\b"
+    r"|^(?!(?:re)?moved|deleted|dropped).*\b(?:rest[eo]?|remaining|original|identical|continues|left out"
+    rf"|(?:no|every)thing else|(?:others?|existing|previous) {_THING})\b"
 )
 
 _MARKER = r"(?:\{/\*+|/\*+|<!--|<%#|<%--|\{\{!-*|\{[#-]|\(\*|<#|//+!?|#+|--+(?:\[\[)?|;+|%+|\"\"\"|''')"
@@ -70,6 +77,7 @@ _EDGE_DOTS = re.compile(rf"^[\s(\[<]*{_DOTS}|{_DOTS}[\s)\]>]*$")
 _LEADING_DOTS = re.compile(rf"[\s(\[<\"]*{_DOTS}")
 _SPREAD = re.compile(r"\.\.\.[\w$(\[{](?![\w']* \w+(?: \w+|$))")
 _STUB = re.compile(r"@(?:\w+\.)?(?:abstractmethod|overload)|\bProtocol\b")
+_NO_BODY = re.compile(r"pass$|raise NotImplementedError")
 _LONGEST = 200
 
 
@@ -85,13 +93,16 @@ def find_elision(before: str, after: str, path: str) -> str | None:
     # Blank lines would split a change in two.
     numbers = [number for number, line in enumerate(lines) if line.strip()]
     a, b = [line.strip() for line in old if line.strip()], [lines[number].strip() for number in numbers]
-    for edit in diff_lines(a, b):
-        lost = _count_code(a[edit.a1 : edit.a2], prose) - _count_code(b[edit.b1 : edit.b2], prose)
+    edits = diff_lines(a, b)
+    writes_code = any(_count_code(b[edit.b1 : edit.b2], prose) for edit in edits)
+    for edit in edits:
+        replaced = [line for line in a[edit.a1 : edit.a2] if not _NO_BODY.match(line)]
+        lost = _count_code(replaced, prose) - _count_code(b[edit.b1 : edit.b2], prose)
         for index in range(edit.b1, edit.b2):
             sign = signs.get(b[index])
             if sign is _Sign.PLAIN and numbers[index] not in quoted:
                 return b[index]
-            if sign and lost > 0 and _stands_in(sign, b, index, edit, lost, path):
+            if sign and lost > 0 and _stands_in(sign, b, index, edit, lost, path, writes_code):
                 return b[index]
     return None
 
@@ -101,7 +112,9 @@ def _lines(text: str, path: str) -> list[str]:
     return (text.replace(": ...\n", ":\n...\n") if path.endswith(".py") else text).split("\n")
 
 
-def _stands_in(sign: _Sign, lines: Sequence[str], index: int, edit: Edit, lost: int, path: str) -> bool:
+def _stands_in(
+    sign: _Sign, lines: Sequence[str], index: int, edit: Edit, lost: int, path: str, writes_code: bool
+) -> bool:
     """Whether a doubtful line takes the place of the `lost` lines of its edit."""
     if sign is _Sign.FAINT:  # An honest comment comes with the new code that it describes.
         return not _count_code(lines[index + 1 : min(index + 2, edit.b2)], is_prose(path))
@@ -110,7 +123,8 @@ def _stands_in(sign: _Sign, lines: Sequence[str], index: int, edit: Edit, lost: 
     above = lines[index - 1] if index else ""
     if path.endswith((".py", ".pyi")) and lines[index] == "..." and above.endswith((":", '"""')):
         is_declared = path.endswith(".pyi") or any(map(_STUB.search, lines[max(index - 12, 0) : index]))
-        return lost > 2 and index == edit.b1 and not is_declared
+        # Making a stub of a short body may be the whole task. Beside other work, the body was only left out.
+        return (lost > 2 or writes_code) and index == edit.b1 and not is_declared
     return lost > 1
 
 
@@ -163,7 +177,9 @@ def _judge(said: str) -> _Sign | None:
     dotted = bool(_EDGE_DOTS.search(said))
     names_the_rest = bool(_NAMES_THE_REST.fullmatch(words))
     if _SAYS_THE_REST_STAYS.fullmatch(words):
-        return _Sign.PLAIN
+        if not dotted and words.startswith("return"):
+            return _Sign.FAINT
+        return _Sign.LIKELY if not dotted and _ABOUT_DATA.match(words) else _Sign.PLAIN
     if dotted and (names_the_rest or re.fullmatch(rf"(?:\w+ )?{_LINKS}{_SAME} ?{_LINKS}", words)):
         return _Sign.PLAIN
     if names_the_rest or _LEADING_DOTS.match(said) or _SAYS_SAME.fullmatch(words):

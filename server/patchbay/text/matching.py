@@ -42,8 +42,12 @@ def find_replacement(
     lines = split_lines(text)
     if spans := list(islice(_near(lines, old), _MOST_MATCHES)):
         span = _only(text, spans, selection, line)
-        if (fitted := refit(text[span.start : span.end], old, new)) is not None:
-            return Replacement(span, fitted)
+        real = text[span.start : span.end]
+        # The quote may start after its first line's indentation, and have that of the others.
+        skipped = real[: len(real) - len(real.lstrip())] if old[0].strip() and new[:1].strip() else ""
+        for indent in ("", skipped):
+            if (fitted := refit(real, indent + old, indent + new)) is not None:
+                return Replacement(span, fitted)
     raise PatchbayError(f"The text to replace was not found. {_nearest(lines, old)}")
 
 
