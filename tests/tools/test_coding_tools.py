@@ -22,6 +22,8 @@ def test_defaults_and_flags(project, monkeypatch):
     assert [tool.__name__ for tool in tools.tools] == ["read_file", "edit_file", "write_file", "run_shell"]
     assert list(CodingTools(enable_run_shell=False, enable_ls=True).functions)[2:] == ["write_file", "ls"]
     assert len(CodingTools(enable_read_file=False, all=True).async_tools) == 7
+    assert "enable_write_file" in CodingTools(enable_write_file=False).write_file("x", "")
+    assert not (project.root / "x").exists()
 
 
 @pytest.mark.parametrize("options", [{"base_dir": "/no/such"}, {"max_lines": 0}, {"allowed_commands": "ls"}])
@@ -114,6 +116,8 @@ def test_searches_honour_ignore_rules(project, tools):
     assert (tools.find("src/*.py"), tools.find("deep/*", "src")) == ("src/b.py", "src/deep/c.py")
     assert tools.ls("src") == "b.py\nd.txt\ndeep/" and "build" not in tools.ls()
     assert "not found" in tools.ls("absent")
+    (project.root / "src/new/empty").mkdir(parents=True)
+    assert (tools.ls("src"), tools.ls("src/b.py")) == ("b.py\nd.txt\ndeep/\nnew/", "b.py")
 
 
 def test_grep_survives_any_pattern(project):

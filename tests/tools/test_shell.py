@@ -17,6 +17,7 @@ def tools(project):
     ("echo '*.txt' # ; touch x", "*.txt\n"),
     ("false || echo no && echo yes; echo a\n\necho b;", "no\nyes\na\nb\n"),
     ("echo 2 > out 2>&1 && cat < out 2>/dev/null", "2\n"),
+    ("echo / /usr ..", "/ /usr ..\n"),
     ("sed -n '/one/p' a.txt", "one\n"),
     ("git status --short a.txt", "?? a.txt\n"),
 ])  # fmt: skip
@@ -43,6 +44,7 @@ def test_arguments_stay_in_the_folder(project, tools, tmp_path):
     paths = [tmp_path / "secret", up, f"< {up}", f"--file={up}", "link", "li*", ".git/config", ".env", ".e*", "~/x"]
     for command in [*(f"cat {path}" for path in paths), f"echo a > {up}", f"echo a >>{tmp_path}/new"]:
         assert tools.run_shell(command).startswith("Error: "), command
+    assert "/no-such-folder/x is outside" in CodingTools(project.root).run_shell("touch /no-such-folder/x")
     assert tools.run_shell(f"cat {project.root}/a.txt") == "Exit code: 0\none\n"
 
 

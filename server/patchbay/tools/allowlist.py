@@ -10,9 +10,11 @@ import os
 import re
 import shlex
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from patchbay.errors import PatchbayError
 from patchbay.workspace.base import Workspace
+from patchbay.workspace.paths import OutsideError
 
 DEFAULT_COMMANDS = (
     "cat", "cp", "cut", "diff", "echo", "false", "find", "grep", "head", "ls", "mkdir", "mv", "printf", "pwd", "rg",
@@ -27,6 +29,8 @@ _TOKEN = re.compile(
 )
 _QUOTED = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.""")
 _FIND_RUNS = {"-exec", "-execdir", "-ok", "-okdir"}
+_TAKE_NO_PATHS = {"echo", "printf", "tr"}
+_TAKE_ONLY_PATHS = {"cp", "mkdir", "mv", "rm", "touch"}
 
 
 def vetted(command: str, allowed: Sequence[str], files: Workspace) -> str:
@@ -100,7 +104,9 @@ def _check(words: Sequence[str], allowed: Sequence[str], files: Workspace) -> No
         )
     if words[0] == "find" and _FIND_RUNS.intersection(words):
         raise PatchbayError("find is not allowed to run other commands.")
-    for word in words[1:]:
+    for word in () if words[0] in _TAKE_NO_PATHS else words[1:]:
+        if words[0] in _TAKE_ONLY_PATHS and word != os.devnull:
+            _resolve(word, files)
         for path in {word, word.partition("=")[2], re.sub(r"^-\w", "", word)}:
             _check_path(path, files)
 
@@ -114,5 +120,8 @@ def _check_path(word: str, files: Workspace) -> None:
 
 def _resolve(path: str, files: Workspace) -> None:
     if os.path.isabs(path):  # Without a sandbox, the project's own path leads to the user's real files.
-        path = os.path.relpath(os.path.realpath(path), files.visible_folder())
+        real, folder = Path(os.path.realpath(path)), files.visible_folder()
+        if not real.is_relative_to(folder):
+            raise OutsideError(path)
+        path = str(real.relative_to(folder))
     files.resolve(path)

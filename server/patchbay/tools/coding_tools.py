@@ -13,7 +13,7 @@ from patchbay.process.cancel import Cancel
 from patchbay.tools.allowlist import DEFAULT_COMMANDS
 from patchbay.tools.output import OutputLimits
 from patchbay.tools.shell import SHELL_SECONDS, CommandFailed
-from patchbay.tools.toolbox import WRITING, Toolbox
+from patchbay.tools.toolbox import READING, WRITING, Toolbox
 from patchbay.workspace.base import Workspace
 from patchbay.workspace.folder import Folder
 
@@ -22,7 +22,7 @@ class CodingTools:
     """Read, edit, write, search and run commands in `base_dir`, or in a run's `workspace`.
 
     Each tool returns text for a model, and a failure as text that starts with "Error:". The `enable_` flags choose
-    what `tools`, `async_tools` and `functions` offer.
+    what `tools`, `async_tools` and `functions` offer. One that can change files also refuses a direct call when off.
     """
 
     def __init__(
@@ -129,6 +129,8 @@ class CodingTools:
         return await self._call_on_thread("ls", path=path)
 
     def _call(self, name: str, cancel: Cancel, **arguments: object) -> str:
+        if name not in self.functions and name not in READING:
+            return f"Error: {name} is switched off by enable_{name}."
         toolbox = Toolbox(
             self._files,
             OutputLimits(self.max_lines, self.max_bytes),

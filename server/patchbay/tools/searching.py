@@ -8,6 +8,7 @@ import os
 import sys
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -57,7 +58,17 @@ class Searcher:
     def ls(self, path: str = ".") -> str:
         prefix, paths = self._below(path)
         names = {"".join(each.removeprefix(prefix).partition("/")[:2]) for each in paths}
-        return self._listed(sorted(names), "The folder is empty.")
+        if paths != [self._files.resolve(path or ".")]:  # Else it names a file.
+            names.update(self._empty_folders(prefix))
+        return self._listed(sorted(names), "The folder is empty, or all in it is ignored.")
+
+    def _empty_folders(self, prefix: str) -> Iterator[str]:
+        """No listed file leads to them."""
+        for entry in (self._files.root / prefix).glob("*/"):
+            if entry.is_dir() and not entry.is_symlink() and not any(files for _, _, files in os.walk(entry)):
+                with suppress(PatchbayError):
+                    self._files.resolve(prefix + entry.name)
+                    yield f"{entry.name}/"
 
     def _below(self, path: str) -> tuple[str, list[str]]:
         """The files that `path` stands for, and the folder that starts each of them."""
