@@ -8,9 +8,11 @@ import threading
 import pytest
 
 from patchbay import Agent, ClaudeAgent, FunctionAgent, ShellAgent, WriteFile, discover_runs, run_suite
+from patchbay.backends.base import CodingAgentConfig, CodingAgentInterface, CodingResult
 from patchbay.errors import UsageError
 from patchbay.settings.model import Price, Settings
 from patchbay.store.store import Store
+from patchbay.suites.actions import as_call
 from support.copies import need
 from support.desk import Desk
 from support.editor import until
@@ -49,6 +51,20 @@ def test_a_factory_that_fails_is_the_tasks_error_and_a_wrong_call_is_refused(sui
     for wrong in (("tasks", "noop"), ([task], ShellAgent("x")), ([task, task], "noop"), ([task], "goldne")):
         with pytest.raises(UsageError):
             run_suite(*wrong)
+
+
+def test_a_factory_may_make_a_backend(suite):
+    class Patcher(CodingAgentInterface):
+        def generate_code(self, prompt, debug_mode=False):
+            return CodingResult(True, cost=0.5, patch="--- a/a.py\n+++ b/a.py\n@@ -1 +1 @@\n-n = 1\n+n = 3\n")
+
+    [result] = run_suite([suite.add()], lambda: Patcher(CodingAgentConfig("mine")))
+    assert (result.agent, result.score, result.cost, result.error) == ("mine", 1, 0.5, None)
+
+
+def test_a_models_tool_call_is_an_action():
+    call = {"type": "tool_use", "id": "1", "name": "list_files", "input": {"path": "src"}}
+    assert as_call(call) == {"tool": "ls", "arguments": {"path": "src"}}
 
 
 def test_the_timeout_ends_a_program_a_python_agent_and_a_test(suite):

@@ -9,7 +9,8 @@ from typing import Any, ClassVar
 from patchbay.errors import PatchbayError
 
 _OTHER_NAMES = {"run_command": "run_shell", "list_files": "ls"}
-_NAME_KEYS = ("tool", "type", "action")
+_NAME_KEYS = ("tool", "name", "type", "action")
+_ARGUMENT_KEYS = ("arguments", "input", "args")  # As the models' own APIs call them.
 
 
 @dataclass(frozen=True)
@@ -93,4 +94,5 @@ def as_call(action: object) -> dict[str, Any]:
     if not isinstance(action, Mapping) or not (key := next((k for k in _NAME_KEYS if k in action), None)):
         raise PatchbayError('An action is an Action, or a dict such as {"tool": "ls", "arguments": {"path": "src"}}.')
     tool, beside = str(action[key]), {name: value for name, value in action.items() if name not in (key, "result")}
-    return {"tool": _OTHER_NAMES.get(tool, tool), "arguments": action.get("arguments", beside)}
+    arguments = next((action[name] for name in _ARGUMENT_KEYS if name in action), beside)
+    return {"tool": _OTHER_NAMES.get(tool, tool), "arguments": arguments}

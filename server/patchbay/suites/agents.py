@@ -10,11 +10,13 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from patchbay.backends.base import CodingAgentInterface
 from patchbay.backends.factory import choose_backend
-from patchbay.errors import PatchbayError
+from patchbay.errors import PatchbayError, UsageError
 from patchbay.records import FileChange, Usage
 from patchbay.runs.assignment import Assignment
 from patchbay.runs.check import run_check
+from patchbay.runs.run import Run
 from patchbay.settings.model import CommandLine, Settings
 from patchbay.suites.actions import Action, Submit
 from patchbay.suites.env import Observation, RepoEnv
@@ -113,7 +115,7 @@ class BackendAgent(Agent):
 
     def solve(self, env: RepoEnv, obs: Observation) -> None:
         with env.direct() as (run, copy):
-            author = Assignment(run, self.backend, self.model).check_ready()
+            author = self._author(run).check_ready()
             run.record.backend = author.config.agent_type
             run_tests = partial(run_check, copy, run.settings.verify, run.cancel)
             try:
@@ -124,6 +126,9 @@ class BackendAgent(Agent):
 
     def identity(self, settings: Settings) -> str:
         return repr(choose_backend(self._with_options(settings), self.backend, self.model))
+
+    def _author(self, run: Run) -> Assignment:
+        return Assignment(run, self.backend, self.model)
 
     def _with_options(self, settings: Settings) -> Settings:
         if not self.options:
@@ -141,6 +146,30 @@ class ShellAgent(BackendAgent):
 class ClaudeAgent(BackendAgent):
     def __init__(self, model: str | None = None, **options: Any) -> None:
         super().__init__("claude", model, **options)
+
+
+class _BuiltBackend(BackendAgent):
+    def __init__(self, built: CodingAgentInterface) -> None:
+        super().__init__(built.config.agent_type, built.config.model)
+        self._built = built
+
+    def identity(self, settings: Settings) -> str:
+        return f"{self._built.config!r} {_source(type(self._built))}"
+
+    def _author(self, run: Run) -> Assignment:
+        author = Assignment(run, "noop")  # Any name will do: the backend that it stands for is replaced.
+        author.config, author.agent = self._built.config, self._built
+        return author
+
+
+def new_agent(factory: Callable[[], object]) -> Agent:
+    """What the factory makes, which may also be a backend."""
+    made = factory()
+    if isinstance(made, CodingAgentInterface):
+        return _BuiltBackend(made)
+    if not isinstance(made, Agent):
+        raise UsageError(f"The factory made a {type(made).__name__}. Make an Agent or a CodingAgentInterface.")
+    return made
 
 
 def _parameters(values: Iterable[object]) -> list[object]:

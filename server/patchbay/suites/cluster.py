@@ -14,6 +14,7 @@ from patchbay.runs.meter import check_daily_budget
 from patchbay.settings.folders import private_folder, state_folder
 from patchbay.settings.model import Settings
 from patchbay.store.store import Store
+from patchbay.suites.agents import new_agent
 from patchbay.suites.attempt import attempt
 from patchbay.suites.results import Outcome
 from patchbay.suites.specs import Factory
@@ -79,7 +80,7 @@ def _attempt_on_worker(suite: str, job: bytes) -> Outcome:
     task, factory, settings = pickle.loads(job)
     # Apart from this machine's own runs: the cost is counted where the suite was started, and only there.
     store = Store(private_folder(state_folder() / "cluster"))
-    return attempt(task, factory(), settings, store, _suites[suite])
+    return attempt(task, new_agent(factory), settings, store, _suites[suite])
 
 
 def _stop(suite: str) -> None:

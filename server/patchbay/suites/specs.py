@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from patchbay.backends import registry
+from patchbay.backends.base import CodingAgentInterface
 from patchbay.backends.factory import choose_backend, create_isolated
 from patchbay.backends.plugins.adapters import describe_error
 from patchbay.errors import PatchbayError, UsageError
@@ -14,7 +15,7 @@ from patchbay.settings.model import Settings
 from patchbay.suites.agents import Agent, BackendAgent, GoldenAgent, NoopAgent, ScriptedAgent
 from patchbay.suites.trajectory import read_calls
 
-Factory = Callable[[], Agent]
+Factory = Callable[[], Agent | CodingAgentInterface]
 _OWN: dict[str, Factory] = {"golden": GoldenAgent, "noop": NoopAgent}
 
 

@@ -14,7 +14,7 @@ from patchbay.errors import UsageError
 from patchbay.process.cancel import Cancel
 from patchbay.settings.model import Settings
 from patchbay.store.store import Store
-from patchbay.suites.agents import Agent
+from patchbay.suites.agents import new_agent
 from patchbay.suites.attempt import attempt, failure
 from patchbay.suites.cluster import Cluster
 from patchbay.suites.env import usual_settings
@@ -70,9 +70,7 @@ class _Scorer:
         self.cancel.check()
         records, label, fingerprint = self.records, "", ""
         try:
-            task, agent = task.with_files(), self.factory()
-            if not isinstance(agent, Agent):
-                raise UsageError(f"The factory made a {type(agent).__name__}. Make an Agent, such as a BackendAgent.")
+            task, agent = task.with_files(), new_agent(self.factory)
             label = agent.label
             if records:
                 both = ascii((task.fingerprint(), agent.identity(self.settings)))
