@@ -58,3 +58,16 @@ def test_when_a_change_rests_on_the_users_lines(committed, before, after, users,
         return text and [f"{line}\n" for line in text.split("|")]
 
     assert stages([(lines(before), lines(after))], lines(after), lines(committed)) == [(lines(users), lines(result))]
+
+
+@pytest.mark.parametrize(
+    ("committed", "after", "kept"),
+    [
+        ("b|end|}|mid|c", "end|end|end|mid|x", "b|end|}|mid|x"),
+        ("}|b||end|c|mid|d", "x||y|}|end|c|mid|z", "}|b||end|c|mid|z"),
+        ("end|b|mid|c", "}|x|}|end|end|mid|c", "end|b|mid|c"),
+    ],
+)
+def test_nothing_of_a_discarded_hunk_is_committed_for_looking_like_its_neighbours(committed, after, kept):
+    committed, after, kept = ([f"{line}\n" for line in text.split("|")] for text in (committed, after, kept))
+    assert stages([(committed, after)], [*kept, "mine\n"], committed)[0].result == kept

@@ -27,7 +27,9 @@ def stages(changes: Sequence[tuple[Lines, Lines]], saved: Lines, committed: Line
         versions.append(version)
         steps.append(swaps)
     nearest = _nearest(versions, committed)
-    head, present = set(weave.follow(versions[nearest], committed)[0]), set(versions[-1])
+    head = set(weave.follow(versions[nearest], committed)[0])
+    # When a change is thrown away, a diff may take a brace that came back for one that the change had added.
+    present = weave.reconciled(set(versions[-1]), head)
 
     # Newest first: take each change off the saved file, to see which of its lines are still there.
     overtaken: set[Line] = set()
@@ -68,8 +70,8 @@ def _take_off(
         alive = [line for line in added if line in present]
         gone = [line for line in removed if line not in present]
         standing = [line for line in added if line in present or line in overtaken]
-        # A blank line that matches by chance is not a change that survives.
-        if len(standing) < len(added) and not any(line.text.strip() for line in standing):
+        # A blank line or a bracket that matches by chance is not a change that survives.
+        if len(standing) < len(added) and not any(letter.isalnum() for line in standing for letter in line.text):
             continue
         if after_head or not head.issuperset(alive) or not head.isdisjoint(gone):
             due.append(Swap(gone, alive, () if removed else beside))

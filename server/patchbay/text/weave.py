@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from patchbay.text.diff import diff_lines
+from patchbay.text.lines import to_lf
 from patchbay.text.merge import Piece, line_by_line, pieces
 
 
@@ -61,6 +63,20 @@ class Weave:
 
     def text(self, version: Collection[Line]) -> list[str]:
         return [line.text for line in self._lines if line in version]
+
+    def reconciled(self, version: Collection[Line], model: Collection[Line]) -> set[Line]:
+        """`version`, with the model's lines wherever the two read the same between lines that cannot be mistaken."""
+        counts = Counter(line.text for line in self._lines)
+        found: set[Line] = set()
+        stretch: list[Line] = []
+        for line in (*self._lines, None):
+            if line is not None:
+                stretch.append(line)
+            if line is None or (line in version and line in model and counts[line.text] == 1):
+                own, other = ([one for one in stretch if one in side] for side in (version, model))
+                found.update(other if [to_lf(one.text) for one in own] == [to_lf(one.text) for one in other] else own)
+                stretch = []
+        return found
 
     def swaps(self, a: Collection[Line], b: Collection[Line]) -> Iterator[Swap]:
         """The edits from one version to another."""
