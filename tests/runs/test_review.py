@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from patchbay.errors import UsageError
+from patchbay.landing.editor import Receipt
 from patchbay.runs import review
 from support.desk import Desk
 from support.project import LINES
@@ -118,3 +119,34 @@ def test_a_command_that_does_not_fit_says_so_and_changes_no_record(desk):
     for refused in (desk.accept(record), desk.undo(record), desk.redo(record)):
         assert "rejected" in refused.error
     assert desk.get(record).error is None
+
+
+def test_hunks_among_repeated_lines_add_up_in_any_order(project, desk):
+    project.write({"a.py": "a\nb\nb\na\na\n"})
+    record = desk.change({"a.py": (wanted := "x\nb\nx\na\nx\na\na\nx\nx\n")})
+    for hunk in (1, 4, 2, 3):
+        desk.accept(record, hunk)
+    assert project.read("a.py").decode() == wanted
+
+
+def test_with_no_hunk_pending_a_conflict_is_over(desk):
+    record = desk.change(TWO)
+    desk.type("a.py", "= 12", "= 7")
+    desk.accept(record)
+    assert states(review.reject(desk.host, record.id, [1])) == ("rejected", ["rejected", "conflict"])
+
+
+def test_pending_hunks_can_still_land_after_an_undo(desk):
+    record = desk.undo(desk.accept(desk.change(TWO), 1))
+    assert states(desk.accept(record)) == ("applied", ["rejected", "applied"])
+
+
+def test_a_declined_edit_is_not_credited_with_another_runs_lines(desk, monkeypatch):
+    desk.open("a.py")
+    declined, other = desk.change(TWO), desk.change(TWO)
+    with monkeypatch.context() as patched:
+        patched.setattr(desk.editor, "edit", lambda *_: [Receipt(refusal="busy")])
+        assert "busy" in desk.accept(declined).error
+    desk.accept(other)
+    desk.finish()
+    assert (desk.get(declined).status, desk.get(declined).commits) == ("proposed", [])

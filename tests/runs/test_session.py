@@ -1,5 +1,7 @@
 """A week of real use: only the agent's surviving lines reach the user's branch."""
 
+import subprocess
+
 import pytest
 
 from patchbay.runs.session import unfinished
@@ -210,3 +212,38 @@ def test_branch_commits_are_signed_and_session_commits_never_ask(project, desk, 
     project.git("config", "gpg.program", str(signer))
     assert "gpgsig" not in project.git("cat-file", "commit", set_line(desk, 5, 50).commit)
     assert "gpgsig" in project.git("cat-file", "commit", desk.finish().commits[0])
+
+
+@pytest.mark.parametrize("squash", [False, True])
+def test_a_stuck_run_holds_back_only_those_that_rest_on_it(project, desk, squash):
+    set_line(desk, 2, 20)
+    edit(project, "= 5\n", "= 7\n")
+    desk.change({"a.py": lambda data: data.replace(b"_5 = 7", b"_5 = 50").replace(b"= 9\n", b"= 90\n")})
+    resting, free = set_line(desk, 9, 900, old=90), set_line(desk, 15, 150)
+    error = desk.finish(squash=squash).error
+    assert resting.id in error and free.id not in error
+    assert project.changed_lines("--", "a.py") == ["-line_5 = 5", "+line_5 = 50", "-line_9 = 9", "+line_9 = 900"]
+    assert (len(desk.finish(include_mine=True).commits), project.git("status", "--porcelain")) == (3, "")
+
+
+def test_the_conflict_of_a_stash_is_left_unresolved(project, desk):
+    edit(project, "= 5\n", "= 6\n")
+    project.git("stash", "-q")
+    project.commit({"a.py": LINES.replace("= 5\n", "= 7\n")})
+    subprocess.run(["git", "stash", "pop"], cwd=project.root, capture_output=True)
+    set_line(desk, 15, 150)
+    assert "merge" in desk.finish().error and project.git("status", "--porcelain") == "UU a.py"
+
+
+def test_a_buffer_whose_line_ends_the_editor_tidied_is_not_unsaved(project, desk):
+    project.commit({"b.py": "b = 1\r\nc = 1\nd = 1\n"})
+    desk.change({"b.py": ("c = 1", "c = 2")})
+    desk.editor.set(project.root / "b.py", "b = 1\nc = 2\nd = 1\n", edited=False)
+    assert (desk.finish().error, project.git("status", "--porcelain")) == (None, "")
+
+
+def test_a_save_counts_before_the_other_editor_reports_it(project, desk):
+    desk.open("a.py")
+    set_line(desk, 5, 50)
+    project.write({"a.py": desk.text("a.py")})
+    assert len(Desk(project.root).finish().commits) == 1

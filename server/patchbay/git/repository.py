@@ -75,7 +75,9 @@ class Repository:
         return self.git.text("rev-parse", "-q", "--verify", "HEAD^{commit}", ok=(0, 1)) or None
 
     def operation_under_way(self) -> str | None:
-        return next((name for marker, name in _UNDER_WAY.items() if (self.git_dir / marker).exists()), None)
+        found = next((name for marker, name in _UNDER_WAY.items() if (self.git_dir / marker).exists()), None)
+        # `stash pop` and `merge --squash` leave their conflicts without a marker.
+        return found or ("merge" if self.git.run("ls-files", "--unmerged") else None)
 
     def uncommitted(self, paths: Iterable[str]) -> set[str]:
         """Those of the paths at which the work tree or the index differs from HEAD."""

@@ -11,8 +11,8 @@ from pathlib import Path
 class Buffer:
     text: str
     version: int | None = None  # None: the file is closed, and this is the text that the editor would load.
-    edited: bool = False  # Since it was opened or saved,
-    since: float = 0.0  # which was then.
+    edited: bool = False  # Since it was opened or saved.
+    since: float = 0.0  # When it was opened, perhaps with unsaved work in it; 0 once it has been saved.
 
 
 @dataclass(frozen=True)

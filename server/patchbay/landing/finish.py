@@ -49,30 +49,45 @@ def finish(repository: Repository, runs: Sequence[SessionRun], options: FinishOp
             run.error = run.error or f"A {operation} is in progress. Complete or abort it, then finish the session."
         return []
     branch = _Branch(repository, {path for run in runs for path in run.paths}, options)
-    left = iter(branch.remains([change for run in runs for change in run.changes]))
-    for run in runs:
-        run.left = [part for part in islice(left, len(run.changes)) if part.agents]
-        resting = sorted({part.users.path for part in run.left if part.users})
-        if resting and not (run.error or options.include_mine):
-            run.error = (
-                f"The change rests on your uncommitted lines in {', '.join(resting)}. "
-                "Commit them, or finish with include_mine."
-            )
-    for batch in [list(_in_order(runs))] if options.squash else ([run] for run in _in_order(runs)):
+    ready = _ready(branch, runs, options.include_mine)
+    for batch in [list(ready)] if options.squash else ([run] for run in ready):
         branch.commit(batch)
     return branch.commits
 
 
-def _in_order(runs: Sequence[SessionRun]) -> Iterator[SessionRun]:
-    """The runs that may go ahead: none overtakes one that is stuck in the same file."""
+def _ready(branch: _Branch, runs: Sequence[SessionRun], include_mine: bool) -> Iterator[SessionRun]:
+    """The runs that may go ahead. To the later ones, the lines of one that is stuck are just uncommitted lines."""
     stuck: dict[str, str] = {}
-    for run in runs:
-        if not run.error and run.left and (shared := sorted(run.paths & stuck.keys())):
-            run.error = f"It follows run {stuck[shared[0]]} in {shared[0]}. Finish that one first."
+    outdated = {path for run in runs for path in run.paths}
+    for index, run in enumerate(runs):
+        if not run.error and run.paths & outdated:
+            _find_left(branch, [one for one in runs[:index] if not (one.error or one.commit)], runs[index:])
+            outdated = set()
+        run.error = run.error or _obstacle(run, stuck, include_mine)
         if not run.error and run.left:
             yield run
         if run.error:
             stuck |= dict.fromkeys(run.paths, run.id)
+            outdated |= run.paths
+
+
+def _find_left(branch: _Branch, ahead: Sequence[SessionRun], runs: Sequence[SessionRun]) -> None:
+    found = branch.remains([change for run in (*ahead, *runs) for change in run.changes])
+    left = iter(found[sum(len(run.changes) for run in ahead) :])
+    for run in runs:
+        run.left = [part for part in islice(left, len(run.changes)) if part.agents]
+
+
+def _obstacle(run: SessionRun, stuck: Mapping[str, str], include_mine: bool) -> str | None:
+    resting = sorted({part.users.path for part in run.left if part.users})
+    # A stuck run's lines may not be committed as the user's, nor its file be moved away from under it.
+    moved = [c.source for c in run.changes if c.renamed_from or not c.after]
+    if path := next((path for path in (*resting, *moved) if path in stuck), None):
+        return f"It follows run {stuck[path]} in {path}. Finish that one first."
+    if resting and not include_mine:
+        advice = "Commit them, or finish with include_mine."
+        return f"The change rests on your uncommitted lines in {', '.join(resting)}. {advice}"
+    return None
 
 
 class _Branch:

@@ -12,6 +12,7 @@ from patchbay.landing.editor import Buffer, Editor
 from patchbay.records import LINK, REGULAR, FileState
 from patchbay.text.buffers import View, find_view
 from patchbay.text.encoding import decode
+from patchbay.text.lines import to_lf
 
 
 @dataclass(frozen=True)
@@ -42,9 +43,8 @@ class Present:
         if not buffer.edited and buffer.text and (saved is None or not (saved.data or buffer.text.strip())):
             return PresentFile(saved, saved, buffer, view)
         state = FileState(view.to_bytes(buffer.text), saved.mode if saved else REGULAR)
-        # A buffer that was not reloaded after its file changed differs too, but holds no work.
-        behind = not buffer.edited and saved and (self.root / path).stat().st_mtime > buffer.since
-        return PresentFile(state, saved, buffer, view, state != saved and not behind)
+        unsaved = state != saved and (buffer.edited or saved is None or self._came_with_work(path, buffer, view, saved))
+        return PresentFile(state, saved, buffer, view, unsaved)
 
     def unsaved(self, also: str | None, warn: Callable[[str], None]) -> dict[str, bytes]:
         """The buffers that a copy must have in place of their files. `also` is taken as the user sees it."""
@@ -60,3 +60,8 @@ class Present:
             if file.state and file.state != file.saved and (file.unsaved or path == also):
                 found[path] = file.state.data
         return found
+
+    def _came_with_work(self, path: str, buffer: Buffer, view: View, saved: FileState) -> bool:
+        """An untouched buffer also differs if the editor tidied its line ends, or if its file has changed since."""
+        differs = to_lf(buffer.text) != to_lf(view.to_text(saved.data))
+        return differs and (self.root / path).stat().st_mtime <= buffer.since

@@ -39,12 +39,15 @@ class Proposal:
             for number, part in enumerate(self.parts, 1)
         ]
 
-    def select(self, ids: Iterable[int]) -> list[FileChange]:
-        """The change that those hunks make together."""
-        by_file: dict[int, list[Part]] = {}
-        for number in sorted(ids):
-            by_file.setdefault(self.parts[number - 1].file, []).append(self.parts[number - 1])
-        return [self._change(file, parts) for file, parts in by_file.items()]
+    def select(self, ids: Collection[int], landed: Collection[int] = ()) -> list[FileChange]:
+        """The change that those hunks make together, to the text that has the `landed` ones."""
+        earlier, whole = self._by_file(landed), self._by_file({*ids, *landed})
+        return [
+            replace(self._change(file, whole[file]), before=self._change(file, earlier[file]).after)
+            if file in earlier
+            else self._change(file, whole[file])
+            for file in self._by_file(ids)
+        ]
 
     def conflicting(self, ids: Collection[int], path: str, present: FileState | None) -> set[int]:
         """Those of the hunks that are to blame for a conflict in that file."""
@@ -60,6 +63,12 @@ class Proposal:
     @cached_property
     def _lines(self) -> list[tuple[list[str], list[str]]]:
         return [(lines_of(change.before) or [], lines_of(change.after) or []) for change in self.changes]
+
+    def _by_file(self, ids: Iterable[int]) -> dict[int, list[Part]]:
+        found: dict[int, list[Part]] = {}
+        for number in sorted(ids):
+            found.setdefault(self.parts[number - 1].file, []).append(self.parts[number - 1])
+        return found
 
     def _piece(self, part: Part) -> Piece:
         return Piece(part.a1, part.a2, self._lines[part.file][1][part.b1 : part.b2])

@@ -57,7 +57,7 @@ class Documents:
     def save(self, uri: str) -> Document | None:
         with self.changed:
             if document := self.get(uri):
-                document.edited, document.since = False, time.time()
+                document.edited, document.since = False, 0.0
         return document
 
     def close(self, uri: str) -> Document | None:

@@ -53,6 +53,10 @@ def land(
     steps = plan(root, host.editor, changes)
     paths = sorted({path for change in changes for path in (change.source, change.path)})
     landing = Landing(record.id, kind, sorted(hunks), paths, branch, host.store.locks.owner())
+    for earlier in host.store.landings.in_state(root, "planned"):
+        # It never landed, and what this one puts into its files must not be taken for it later.
+        if not set(paths).isdisjoint(earlier.paths):
+            host.store.landings.drop_plan(earlier.run)
     host.store.landings.add(root, landing, changes)
     try:
         landed = deliver(root, host.editor, steps, message_of(record, kind).partition("\n")[0])

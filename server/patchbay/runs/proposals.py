@@ -26,5 +26,4 @@ def set_hunks(record: Record, ids: Collection[int], state: HunkState) -> None:
         if hunk.id in ids:
             hunk.state = state
     states = {hunk.state for hunk in record.hunks}
-    by_state: dict[HunkState, Status] = {"pending": "proposed", "applied": "applied", "conflict": "conflict"}
-    record.status = next((status for found, status in by_state.items() if found in states), "rejected")
+    record.status = "proposed" if "pending" in states else "applied" if "applied" in states else "rejected"

@@ -33,7 +33,7 @@ def accept(host: Host, run: str, hunks: Collection[int] | None = None, force: bo
                 "Switch back, or accept it with force."
             )
         proposal = load_proposal(host.store, record.id)
-        changes = proposal.select(chosen)
+        changes = proposal.select(chosen, hunk_ids(record, "applied"))
         try:
             _land(host, record, "accept", changes, chosen)
         except Conflict as conflict:
@@ -82,6 +82,7 @@ def supersede(host: Host, run: str) -> None:
         return
     with exclusive(host, Path(record.project)):
         if (record := find_run(host, run)).status in OPEN:
+            host.store.landings.drop_plan(run)
             host.publish(replace(record, status="superseded", error=None))
 
 
@@ -113,7 +114,7 @@ def _change(host: Host, run: str, act: Callable[[Record], None]) -> Record:
 
 def _open_hunks(record: Record, hunks: Collection[int] | None, verb: str) -> set[int]:
     check_hunks(record, hunks)
-    undecided = hunk_ids(record, "pending", "conflict") if record.status in (*OPEN, "applied") else set()
+    undecided = hunk_ids(record, "pending", "conflict") if record.status != "superseded" else set()
     if not (chosen := undecided if hunks is None else undecided.intersection(hunks)):
         which = "none of those hunks is" if undecided else "no hunk is"
         raise _NotNow(f"Run {record.id} is {record.status}, and {which} left to {verb}.")
@@ -122,7 +123,7 @@ def _open_hunks(record: Record, hunks: Collection[int] | None, verb: str) -> set
 
 def _replay(host: Host, record: Record, kind: LandingKind, landings: Sequence[Landing], hunks: Collection[int]) -> None:
     """Land again, or in reverse, all that has landed since the last undo among `landings`."""
-    if elsewhere := session.unsaved_elsewhere(host, host.store.landings.of_run(record.id)):
+    if elsewhere := session.unsaved_elsewhere(host, Path(record.project), host.store.landings.of_run(record.id)):
         raise _NotNow(f"Another editor has not yet saved {', '.join(sorted(elsewhere))}. Save it, or {kind} there.")
     first = max((index + 1 for index, landing in enumerate(landings) if landing.kind == "undo"), default=0)
     try:

@@ -9,6 +9,8 @@ from pathlib import Path
 
 from patchbay.errors import PatchbayError
 from patchbay.git.repository import Repository
+from patchbay.landing.editor import Editor
+from patchbay.landing.evidence import find_landed
 from patchbay.landing.finish import FinishOptions, SessionRun, finish
 from patchbay.landing.present import Present
 from patchbay.process.secrets import Redactor
@@ -73,11 +75,13 @@ def unfinished(host: Host, root: Path) -> int:
     )
 
 
-def unsaved_elsewhere(host: Host, landings: Sequence[Landing]) -> set[str]:
+def unsaved_elsewhere(host: Host, root: Path, landings: Sequence[Landing]) -> set[str]:
     """The files that have those landings only in the buffers of another editor, which we cannot see."""
-    locks = host.store.locks
-    others = (landing for landing in landings if landing.unsaved and landing.owner != locks.name)
-    return {path for landing in others if locks.is_alive(landing.owner) for path in landing.unsaved}
+    locks, disk = host.store.locks, Present(root, Editor())
+    others = (one for one in landings if one.unsaved and one.owner != locks.name and locks.is_alive(one.owner))
+    changes = (change for one in others for change in host.store.landings.changes(one) if change.path in one.unsaved)
+    # The disk has a save before that editor's server has heard of it.
+    return {change.path for change in changes if not find_landed(disk, [change])}
 
 
 def _session(host: Host, repository: Repository) -> list[Landing]:
@@ -119,6 +123,7 @@ def _session_run(host: Host, record: Record, landings: Sequence[Landing]) -> Ses
     changes = [change for landing in landings for change in host.store.landings.changes(landing)]
     run = SessionRun(record.id, message_of(record, landings[-1].kind), trailers_of(record), changes)
     present = Present(Path(record.project), host.editor)
-    if unsaved := {path for path in run.paths if present.file(path).unsaved} | unsaved_elsewhere(host, landings):
+    elsewhere = unsaved_elsewhere(host, present.root, landings)
+    if unsaved := {path for path in run.paths if present.file(path).unsaved} | elsewhere:
         run.error = f"There are unsaved changes in {', '.join(sorted(unsaved))}. Save, then finish again."
     return run
