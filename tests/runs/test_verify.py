@@ -125,16 +125,17 @@ def test_the_closing_json_is_the_structured_result_and_the_commit_message(projec
     assert record.structured == report and project.git("log", "-1", "--format=%s", record.commit) == "Raise n"
 
 
-def test_refine_goes_on_from_the_proposal_and_never_reverts_typing(project, desk, tmp_path):
+@pytest.mark.parametrize("line", ["line_9 = 9", "line_6 = 6"])
+def test_refine_goes_on_from_the_proposal_and_never_reverts_typing(project, desk, tmp_path, line):
     (tmp_path / "from_memory").write_text(LINES.replace("= 5\n", "= 500\n"))
     script = (
         f"grep -q 'Reviewer feedback' && grep -q '= 50$' a.py && grep -q mine a.py && cp {tmp_path}/from_memory a.py"
     )
     desk.settings |= {"review": "preview", "backend": f"shell:{script} || sed -i 's/= 5$/= 50/' a.py"}
     first = desk.run(path="a.py")
-    desk.type("a.py", "line_9 = 9", "mine")
+    desk.type("a.py", line, "mine")
     second = desk.accept(refine(desk, first, "More."))
-    assert desk.text("a.py") == LINES.replace("= 5\n", "= 500\n").replace("line_9 = 9", "mine")
+    assert desk.text("a.py") == LINES.replace("= 5\n", "= 500\n").replace(line, "mine")
     assert desk.get(first).status == "superseded" and "yours were kept" in second.warnings[0]
 
 

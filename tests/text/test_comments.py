@@ -35,9 +35,11 @@ def test_other_text_is_no_prompt(line):
     assert find_prompt(line) is None
 
 
-def test_the_nearest_of_two_like_comments_is_removed():
+def test_of_two_like_comments_only_the_one_that_asked_is_removed():
     lines = ["# AI: x\n", "a\n", "b\n", "# AI: x\n"]
-    assert without_prompt(lines, "x", near=2) == lines[:3]
+    grown = ["new\n"] * 5 + lines
+    assert without_prompt(grown, "x", near=2, start=lines) == grown[:-1]
+    assert without_prompt(lines[:3], "x", near=3, start=lines) == lines[:3]
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,7 @@ from patchbay.runs.lookup import default_run, find_run
 from patchbay.runs.report import findings, headline
 from patchbay.runs.request import Request
 from patchbay.runs.runner import Runner, Work
+from patchbay.runs.verdict import is_approved
 
 
 class Spinner(Listener):
@@ -97,7 +98,7 @@ def report(record: Record, as_json: bool, brief: bool = False) -> int:
         print_json(record.to_json())
     else:
         print_summary(record, brief)
-    unverified = record.status == "proposed" and record.verification and not record.verification.passed
+    unverified = record.status == "proposed" and not is_approved(record)
     return int(bool(record.error or record.status == "cancelled" or unverified))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -15,20 +16,21 @@ from patchbay.runs.proposals import hunk_ids, load_proposal
 from patchbay.runs.request import Comment, Request
 from patchbay.runs.run import Run
 from patchbay.text.lines import to_lf
-from patchbay.text.merge import Piece, apply_pieces, pieces
+from patchbay.text.merge import Piece, merge_lines, pieces
 from patchbay.text.selection import select
 from patchbay.workspace.copy import Copy
 
 
 def refinement(host: Host, earlier: Record, feedback: str | None, comment: Comment | None = None) -> Request:
     request = Request.from_json(host.store.request(earlier.id))
+    gone = "".join(hunk.old_text for hunk in earlier.hunks if hunk.state == "applied")
     return replace(
         request,
         refines=earlier.id,
         # A conversation belongs to the backend that held it, whatever `auto` or the settings say by now.
         backend=request.backend or (earlier.backend if request.session else None),
         feedback=(*request.feedback, *filter(None, [feedback])),
-        comments=(*request.comments, *filter(None, [comment])),
+        comments=(*(c for c in request.comments if c.prompt not in gone), *filter(None, [comment])),
     )
 
 
@@ -65,10 +67,9 @@ class Continuation:
             decoded = text_of(change.after)
             if now is None or new is None or old is None or decoded is None or change.after is None:
                 continue
-            reverts, made = {_key(piece) for piece in pieces(now, old)}, pieces(now, new)
-            kept = [piece for piece in made if _key(piece) not in reverts]
-            if len(kept) < len(made):
-                data = decoded.encoding.encode("".join(apply_pieces(now, kept)), change.path)
+            # Typing that meets an edit of the agent's stays out of the merge: that line was changed on purpose.
+            if (undone := _undone(old, now, new)) and (kept := merge_lines(old, new, undone).lines) != new:
+                data = decoded.encoding.encode("".join(kept), change.path)
                 self._copy.write(change.path, replace(change.after, data=data))
                 self._run.warn(f"The backend undid lines that you typed in {change.path}; yours were kept.")
                 touched = True
@@ -100,8 +101,15 @@ def _merged_where_clean(
         return merge_change(clean, now)
 
 
-def _key(piece: Piece) -> tuple[int, int, str]:
-    return piece.start, piece.end, to_lf("".join(piece.lines))
+def _undone(old: Sequence[str], now: Sequence[str], new: Sequence[str]) -> list[Piece]:
+    """The user's edits, from `old` to `now`, whose lines `new` has lost or whose deletions it has brought back."""
+    had, has = Counter(map(to_lf, now)), Counter(map(to_lf, new))
+
+    def any_in(lines: Sequence[str], bag: Counter[str]) -> bool:
+        return any(to_lf(line) in bag for line in [line for line in lines if line.strip()] or lines)
+
+    lost, back = had - has, has - had
+    return [edit for edit in pieces(old, now) if any_in(edit.lines, lost) or any_in(old[edit.start : edit.end], back)]
 
 
 def _found_again(selection: Selection | None, copy: Copy) -> Selection | None:

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from patchbay.errors import Cancelled, PatchbayError
-from patchbay.landing.combine import text_of
+from patchbay.landing.combine import lines_of, text_of
 from patchbay.records import FileChange
 from patchbay.runs.assignment import Assignment
 from patchbay.runs.check import run_check
@@ -86,8 +86,9 @@ def _tidied(run: Run, copy: Copy, earlier: Continuation, changes: Sequence[FileC
     # If the backend did nothing, the comment stays for another try.
     for path, line, prompt in run.request.comments if changes else ():
         state = copy.read(path)
+        start = next((change.before for change in changes if change.path == path), state)
         if state and (decoded := text_of(state)):
-            text = "".join(without_prompt(split_lines(decoded.text), prompt, line))
+            text = "".join(without_prompt(split_lines(decoded.text), prompt, line, lines_of(start) or []))
             copy.write(path, replace(state, data=decoded.encoding.encode(text, path)))
             touched = True
     return copy.changes() if touched else list(changes)

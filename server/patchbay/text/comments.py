@@ -39,10 +39,14 @@ def find_prompt(line: str) -> PromptComment | None:
     return None
 
 
-def without_prompt(lines: Sequence[str], prompt: str, near: int) -> list[str]:
-    """The lines without the comment that gives `prompt`: of several, the one nearest to that line."""
-    found = {n: comment for n, line in enumerate(lines) if (comment := find_prompt(line)) and comment.prompt == prompt}
-    if not found:
+def without_prompt(lines: Sequence[str], prompt: str, near: int, start: Sequence[str]) -> list[str]:
+    """The lines without the comment that gave `prompt` near that line of `start`. Others that say the same stay."""
+    found, earlier = _giving(prompt, lines), list(_giving(prompt, start))
+    if not earlier or len(found) < len(earlier):  # It is gone already.
         return list(lines)
-    number = min(found, key=lambda n: abs(n - near))
+    number = list(found)[earlier.index(min(earlier, key=lambda n: abs(n - near)))]
     return [*lines[:number], *filter(None, [found[number].rest]), *lines[number + 1 :]]
+
+
+def _giving(prompt: str, lines: Sequence[str]) -> dict[int, PromptComment]:
+    return {n: comment for n, line in enumerate(lines) if (comment := find_prompt(line)) and comment.prompt == prompt}
