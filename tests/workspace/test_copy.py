@@ -105,6 +105,7 @@ def test_ignored_excluded_and_litter_files_are_no_change(project):
     with copy_of(project) as copy:
         agent(copy, "mkdir __pycache__ out; touch __pycache__/a a.log .env out/a kept; echo out/ > .gitignore")
         assert list(changed(copy)) == [".gitignore", "kept"]
+        assert copy.warnings == ["Left out of the change (excluded): .env."]
 
 
 def test_held_back_files_are_absent_but_not_deleted_or_replaced(project):

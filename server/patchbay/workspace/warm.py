@@ -103,10 +103,14 @@ class WarmFolder:
         for path in paths:
             status = disk.status_of(self.root / path)
             is_folder = disk.is_folder(status)
-            checks = (self._exclusions.forbids, self._exclusions.ignores, ignored.hides)
-            if path in self.borrowed or any(hides(path, is_folder) for hides in checks):
+            if path in self.borrowed:
                 continue
-            if is_folder:
+            if self._exclusions.forbids(path, is_folder):
+                if not (is_folder or path.endswith(".git")):
+                    self._left_out(path, "excluded")
+            elif self._exclusions.ignores(path, is_folder) or ignored.hides(path, is_folder):
+                continue
+            elif is_folder:
                 disk.unlock(self.root / path, status)
                 yield from self._files_in([f"{path}/{name}" for name in os.listdir(self.root / path)], ignored)
             elif disk.mode_of(status):
