@@ -42,6 +42,13 @@ class Protocol(LanguageServerProtocol):
         result.capabilities.experimental = {"patchbay": {"version": 1}}
         return result
 
+    @lsp_method(types.SHUTDOWN)
+    def lsp_shutdown(self, *args: Any) -> Generator[Any, Any, None]:
+        """pygls would cancel our open requests, and those who wait for them expect a reply or an error."""
+        for unanswered in list(self._result_types):
+            self._receive_reply({"id": unanswered, "error": {"message": "The editor shut the server down."}})
+        yield from super().lsp_shutdown(*args)
+
     def structure_message(self, data: dict[str, Any]) -> Any:
         """pygls calls this on every nested object too, so the work is left to `handle_message`."""
         return data
