@@ -6,8 +6,6 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from patchbay import limits
-from patchbay.errors import PatchbayError
 from patchbay.landing.combine import lines_of
 from patchbay.records import LINK, FileChange
 from patchbay.text.conform import conform
@@ -19,7 +17,6 @@ _MOST_PAIRS = 2500
 
 def intended(changes: Sequence[FileChange], warn: Callable[[str], None]) -> list[FileChange]:
     """The changes with renames found, and with each file's encoding and line ends as they were."""
-    _check_size(changes)
     meant = []
     for raw in _with_renames(changes):
         change = raw
@@ -30,18 +27,6 @@ def intended(changes: Sequence[FileChange], warn: Callable[[str], None]) -> list
         elif raw.before != raw.after:
             warn(f"Only the line ends or the encoding of {raw.path} changed, and Patchbay keeps those as they are.")
     return sorted(meant, key=lambda change: change.path)
-
-
-def _check_size(changes: Sequence[FileChange]) -> None:
-    sizes = {change.path: len(change.after.data) for change in changes if change.after}
-    advice = "Add generated files to .gitignore or .patchbayignore, or ask for less at a time."
-    if large := next((path for path, size in sizes.items() if size > limits.FILE_BYTES), None):
-        raise PatchbayError(f"{large} is over the limit of {limits.FILE_BYTES // limits.MIB} MiB a file. {advice}")
-    if len(changes) > limits.PROPOSAL_FILES or sum(sizes.values()) > limits.PROPOSAL_BYTES:
-        raise PatchbayError(
-            f"The change ({len(changes)} files) is over the limit of {limits.PROPOSAL_FILES} files or "
-            f"{limits.PROPOSAL_BYTES // limits.MIB} MiB. {advice}"
-        )
 
 
 def _with_renames(changes: Sequence[FileChange]) -> list[FileChange]:
