@@ -34,9 +34,8 @@ def main(names: list[str]) -> None:
         home.mkdir()
         os.environ.update(clean_environment(home))
         rig = Rig(Path(folder))
-        print(
-            f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, load {os.getloadavg()[0]:.1f}\n"
-        )
+        machine = f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}"
+        print(f"{machine}, load {os.getloadavg()[0]:.1f}\n")
         print("| what | measured |\n|---|---|")
         for name in names or PARTS:
             for what, measured in PARTS[name](rig):
