@@ -6,9 +6,11 @@ import json
 import marshal
 import os
 import sys
+import threading
 import time
+from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -27,6 +29,9 @@ _BATCH = 4 * MIB
 _MOST_MATCHES = 500
 _WORKER = [sys.executable, "-I", "-S", str(Path(__file__).with_name("grep_worker.py"))]
 _NARROW = "Narrow the pattern or the path."
+# Threads that each go through many files fight over the interpreter at every system call. Taking turns is quicker
+# for all of them, and leaves room for the editor's requests.
+_TURN = threading.Lock()
 
 
 class Searcher:
@@ -73,7 +78,8 @@ class Searcher:
     def _below(self, path: str) -> tuple[str, list[str]]:
         """The files that `path` stands for, and the folder that starts each of them."""
         under = self._files.resolve(path or ".")
-        paths = self._files.paths(under)
+        with self._turn():
+            paths = self._files.paths(under)
         if under and paths in ([], [under]):
             if self._files.read(under) is not None:
                 return under[: under.rfind("/") + 1], [under]
@@ -82,16 +88,28 @@ class Searcher:
         return under and f"{under.rstrip('/')}/", paths
 
     def _batches(self, paths: Sequence[str]) -> Iterator[list[tuple[str, str]]]:
-        batch, size = [], 0
-        for path in paths:
+        """At least one, so that a faulty pattern is always reported."""
+        left = deque(paths)
+        while True:
+            batch, size = [], 0
+            with self._turn():
+                while left and size <= _BATCH:
+                    self._cancel.check()
+                    if text := self._text(path := left.popleft()):
+                        batch.append((path, text))
+                        size += len(text)
+            yield batch
+            if not left:
+                return
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        while not _TURN.acquire(timeout=0.05):
             self._cancel.check()
-            if text := self._text(path):
-                batch.append((path, text))
-                size += len(text)
-            if size > _BATCH:
-                yield batch
-                batch, size = [], 0
-        yield batch
+        try:
+            yield
+        finally:
+            _TURN.release()
 
     def _text(self, path: str) -> str:
         try:
