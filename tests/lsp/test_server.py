@@ -7,6 +7,7 @@ import pytest
 from lsprotocol import types
 from pygls.exceptions import JsonRpcException
 
+from patchbay.lsp.commands import COMMANDS
 from support.editor import until
 from support.model import SUBMIT, ModelServer, Reply, edit
 from support.project import LINES, Project
@@ -58,6 +59,7 @@ def test_our_own_client_gets_records_output_contents_and_every_file_as_one_edit(
     editor = start(script, ours=True, profile="visual-studio-code", review="preview")
     run = editor.edit("a.py")
     assert editor.capabilities.experimental == {"patchbay": {"version": 1}}
+    assert list(editor.capabilities.execute_command_provider.commands) == list(COMMANDS)
     assert [record["status"] for record in editor.records] == ["running", "proposed"]
     assert "".join(piece["text"] for piece in editor.output) == "working\n"
     assert editor.request("patchbay/contents", {"id": run["id"], "path": "c/c.py"}) == {

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
 import gc
 import time
 from concurrent.futures import Future
 from pathlib import Path
+from typing import cast
 
 from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 
-from patchbay.errors import PatchbayError
 from patchbay.lsp.announcer import Announcer
 from patchbay.lsp.board import Board
 from patchbay.lsp.client import Client
@@ -20,6 +19,7 @@ from patchbay.lsp.display import Display
 from patchbay.lsp.documents import Document, Documents
 from patchbay.lsp.editor import LspEditor
 from patchbay.lsp.pages import run_of_diff
+from patchbay.lsp.protocol import Protocol
 from patchbay.lsp.threads import in_thread
 from patchbay.runs.host import Host, project_of
 from patchbay.runs.runner import Runner
@@ -32,6 +32,7 @@ _BEFORE_WARM_UP = 1.0  # Seconds: the editor is still starting.
 
 class Connection:
     def __init__(self, server: LanguageServer, params: types.InitializeParams) -> None:
+        self._protocol = cast(Protocol, server.protocol)
         self.client = Client(server, params)
         self.documents = Documents(self.client.convention, self.project)
         self.configuration = Configuration(self.client, params.initialization_options)
@@ -79,7 +80,7 @@ class Connection:
 
     def _warm_up(self, root: Path) -> None:
         time.sleep(_BEFORE_WARM_UP)
-        with contextlib.suppress(PatchbayError):
-            warm_up(self.host, root)
+        self._protocol.warm_up()
+        warm_up(self.host, root)
         # What an SDK loads stays for good. Walking it in every full collection would stall the editor's requests.
         gc.freeze()

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import logging
 import threading
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from concurrent.futures import Future
 from typing import Any
 
@@ -16,12 +16,24 @@ from pygls.exceptions import JsonRpcException, JsonRpcInvalidParams, JsonRpcRequ
 from pygls.protocol import LanguageServerProtocol, lsp_method
 
 from patchbay.errors import PatchbayError, UsageError
+from patchbay.lsp.capabilities import advertise
 
 _REQUEST_FAILED = -32803
 # pygls's own handlers for these keep a document model that corrupts text, and convert arguments loosely.
 _OURS_ALONE = (
     types.TEXT_DOCUMENT_DID_OPEN, types.TEXT_DOCUMENT_DID_CHANGE, types.TEXT_DOCUMENT_DID_CLOSE,
     types.WORKSPACE_EXECUTE_COMMAND, types.WINDOW_WORK_DONE_PROGRESS_CANCEL,
+)  # fmt: skip
+# What a run exchanges with the editor, and the parts of it that stand in unions.
+_SENT = (
+    types.ApplyWorkspaceEditRequest, types.TextDocumentEdit, types.TextEdit, types.ExecuteCommandResponse,
+    types.WorkDoneProgressCreateRequest, types.ProgressNotification, types.WorkDoneProgressBegin,
+    types.WorkDoneProgressReport, types.WorkDoneProgressEnd, types.ShowMessageNotification, types.CodeActionResponse,
+    types.CodeAction, types.PublishDiagnosticsNotification,
+)  # fmt: skip
+_RECEIVED = (
+    types.ExecuteCommandRequest, types.CodeActionRequest, types.DidChangeTextDocumentNotification,
+    types.TextDocumentContentChangePartial,
 )  # fmt: skip
 
 logger = logging.getLogger(__name__)
@@ -30,7 +42,7 @@ logger = logging.getLogger(__name__)
 class Protocol(LanguageServerProtocol):
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
-        self.commands: list[str] = []
+        self.after_initialize: Callable[[types.InitializeParams], None] = lambda _: None  # Once the reply has gone.
         self._writing = threading.RLock()
         for method in _OURS_ALONE:
             del self.fm.builtin_features[method]
@@ -38,8 +50,7 @@ class Protocol(LanguageServerProtocol):
     @lsp_method(types.INITIALIZE)
     def lsp_initialize(self, params: types.InitializeParams) -> Generator[Any, Any, types.InitializeResult]:
         result = yield from super().lsp_initialize(params)
-        result.capabilities.execute_command_provider = types.ExecuteCommandOptions(commands=self.commands)
-        result.capabilities.experimental = {"patchbay": {"version": 1}}
+        advertise(result.capabilities)
         return result
 
     @lsp_method(types.SHUTDOWN)
@@ -48,6 +59,14 @@ class Protocol(LanguageServerProtocol):
         for unanswered in list(self._result_types):
             self._receive_reply({"id": unanswered, "error": {"message": "The editor shut the server down."}})
         yield from super().lsp_shutdown(*args)
+
+    def warm_up(self) -> None:
+        """The code that converts a kind of message is generated at its first use, which takes longer than an edit."""
+        for _ in range(2):  # cattrs forgets what it has made whenever it meets a new kind of list.
+            for sent in _SENT:
+                self._converter.get_unstructure_hook(sent)
+            for received in _RECEIVED:
+                self._converter.get_structure_hook(received)
 
     def structure_message(self, data: dict[str, Any]) -> Any:
         """pygls calls this on every nested object too, so the work is left to `handle_message`."""
@@ -69,6 +88,8 @@ class Protocol(LanguageServerProtocol):
                     self._send_response(message["id"], error=error.to_response_error())
                 return
             super().handle_message(structured)
+            if message["method"] == types.INITIALIZE:
+                self.after_initialize(structured.params)
 
     def _receive_reply(self, message: dict[str, Any]) -> None:
         """As plain JSON: editors reply with nulls and error codes that the typed model rejects."""

@@ -9,7 +9,7 @@ from patchbay.git.repository import Repository
 from patchbay.runs.host import Host
 from patchbay.runs.journal import recover
 from patchbay.text.diff import diff_lines
-from patchbay.workspace.copy import warm
+from patchbay.workspace.copy import Copy, warm
 
 
 def warm_up(host: Host, root: Path) -> None:
@@ -22,6 +22,9 @@ def warm_up(host: Host, root: Path) -> None:
             return
         agent.warm_up()
         diff_lines(["a", "b"], ["b", "a"])  # Loads the diff library.
+        host.store.locks.owner()
+        with Copy(root, settings) as overlay:  # Compiles the ignore rules, and tries the sandbox.
+            _ = overlay.exclusions.excludes("folder/file"), overlay.sandbox
         if repository := Repository.at(root):
             repository.head()
         if agent.needs_folder or settings.verify.command:

@@ -1,9 +1,10 @@
 """Be a language server on standard input and output."""
 
 import argparse
-import gc
 import os
 import sys
+
+from patchbay.process.memory import loading
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -12,12 +13,8 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(_: argparse.Namespace) -> int:
-    # Importing makes many objects and no garbage: looking for some would take a tenth of the start-up.
-    gc.disable()
-    from patchbay.lsp.server import serve
-
-    gc.freeze()
-    gc.enable()
+    with loading():
+        from patchbay.lsp.server import serve
     status = serve()
     sys.stderr.flush()
     # Runs have been stopped and recorded. A library's idle thread must not keep the editor waiting.

@@ -1,0 +1,90 @@
+"""Which message goes to which part."""
+
+from __future__ import annotations
+
+from concurrent.futures import Future
+from typing import Any
+
+from lsprotocol import types
+from pygls.lsp.server import LanguageServer
+
+from patchbay.lsp import arguments
+from patchbay.lsp.code_actions import code_actions
+from patchbay.lsp.commands import Commands, execute
+from patchbay.lsp.connection import Connection
+from patchbay.lsp.progress import run_of_token
+from patchbay.lsp.task_actions import lenses
+from patchbay.lsp.threads import in_thread
+
+
+def connect(server: LanguageServer, params: types.InitializeParams) -> Connection:
+    connection = Connection(server, params)
+    for add in (_add_life_cycle, _add_documents, _add_requests):
+        add(server, connection)
+    return connection
+
+
+def _add_life_cycle(server: LanguageServer, connection: Connection) -> None:
+    @server.feature(types.INITIALIZED)
+    def initialized(_: types.InitializedParams) -> None:
+        connection.configuration.pull()
+
+    @server.feature(types.WORKSPACE_DID_CHANGE_WORKSPACE_FOLDERS)
+    def folders_changed(_: types.DidChangeWorkspaceFoldersParams) -> None:
+        connection.configuration.pull()
+
+    @server.feature(types.WORKSPACE_DID_CHANGE_CONFIGURATION)
+    def settings_changed(params: types.DidChangeConfigurationParams) -> None:
+        connection.configuration.push(params.settings)
+        if not connection.client.is_ours:  # Ours has a form for settings, and reports each half-typed value.
+            in_thread(connection.configuration.report_faults)
+
+    @server.feature(types.WINDOW_WORK_DONE_PROGRESS_CANCEL)
+    def cancel(params: types.WorkDoneProgressCancelParams) -> None:
+        if run := connection.runner.live(run_of_token(params.token)):
+            in_thread(run.cancel.stop)
+
+
+def _add_documents(server: LanguageServer, connection: Connection) -> None:
+    @server.feature(types.TEXT_DOCUMENT_DID_OPEN)
+    def opened(params: types.DidOpenTextDocumentParams) -> None:
+        item = params.text_document
+        if document := connection.documents.open(item.uri, item.text, item.version):
+            connection.opened(document)
+
+    @server.feature(types.TEXT_DOCUMENT_DID_CHANGE)
+    def changed(params: types.DidChangeTextDocumentParams) -> None:
+        item = params.text_document
+        changes = [(getattr(change, "range", None), change.text) for change in params.content_changes]
+        if document := connection.documents.change(item.uri, item.version, changes):
+            connection.display.mark_soon(document.path)
+
+    @server.feature(types.TEXT_DOCUMENT_DID_SAVE)
+    def saved(params: types.DidSaveTextDocumentParams) -> None:
+        if document := connection.documents.save(params.text_document.uri):
+            connection.saved(document)
+
+    @server.feature(types.TEXT_DOCUMENT_DID_CLOSE)
+    def closed(params: types.DidCloseTextDocumentParams) -> None:
+        if document := connection.documents.close(params.text_document.uri):
+            connection.saved(document)
+
+
+def _add_requests(server: LanguageServer, connection: Connection) -> None:
+    @server.feature(types.TEXT_DOCUMENT_CODE_ACTION)
+    def actions(params: types.CodeActionParams) -> list[types.CodeAction]:
+        return code_actions(connection, params)
+
+    @server.feature(types.TEXT_DOCUMENT_CODE_LENS)
+    def code_lenses(params: types.CodeLensParams) -> list[types.CodeLens]:
+        document = connection.documents.get(params.text_document.uri)
+        return lenses(document) if document else []
+
+    @server.feature(types.WORKSPACE_EXECUTE_COMMAND)
+    def command(params: types.ExecuteCommandParams) -> Future[Any]:
+        return execute(connection, params.command, params.arguments)
+
+    @server.feature("patchbay/contents")
+    def contents(params: Any) -> Future[Any]:
+        wanted = arguments.parse(arguments.Contents, [params])
+        return in_thread(lambda: Commands(connection, {}).contents(wanted))
