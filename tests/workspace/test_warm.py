@@ -125,6 +125,7 @@ def test_any_history_of_user_and_agent_gives_a_true_copy_and_a_true_diff(tmp_pat
             with copy_of(project, buffers) as copy:
                 start = contents(copy.folder())
                 assert start == contents(project.root) | buffers
+                assert agent(copy, "git status --porcelain") == ""
                 perform(copy.folder(), by_agent)
                 sides = [
                     {path: b"nowhere" if isinstance(data, str) else data for path, data in side.items()}

@@ -49,9 +49,9 @@ def find_root(path: Path) -> Path | None:
 
 
 class Repository:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, git: Git | None = None) -> None:
         self.root = root
-        self.git = Git(root)
+        self.git = git or Git(root)
 
     @classmethod
     def at(cls, root: Path) -> Repository | None:

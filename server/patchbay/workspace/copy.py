@@ -238,7 +238,7 @@ def warm(root: Path, settings: Settings) -> None:
                 with disk.explained("copy the project to", str(slot.path)):
                     slot.begin()
                     mirror = Mirror(slot.warm, Exclusions(root, settings.exclude), _ignore)
-                    mirror.update({}, mirror.hold_back)
+                    mirror.update({})
                     slot.note(root, mirror.size)
             finally:
                 slot.release()

@@ -19,7 +19,7 @@ from patchbay.workspace import disk
 from patchbay.workspace.exclusions import SECRETS, Exclusions
 from patchbay.workspace.listing import files_among
 from patchbay.workspace.patterns import Patterns, Rules, lines_of
-from patchbay.workspace.source import Scope, Source
+from patchbay.workspace.source import Scope, Source, listing_of
 from patchbay.workspace.stamps import Stamps, await_tick, is_fresh, stamp_of
 from patchbay.workspace.start import open_start
 from patchbay.workspace.tree import Tree
@@ -35,7 +35,7 @@ _Laid = Mapping[str, FileState | None]
 
 
 class Mirror:
-    """`report` is told of the progress of a long update, and may raise to stop it."""
+    """Of use after `update`. `report` is told of the progress of a long one, and may raise to stop it."""
 
     def __init__(self, home: Path, exclusions: Exclusions, report: Callable[[str], None]) -> None:
         self._home, self._exclusions, self._report = home, exclusions, report
@@ -44,21 +44,19 @@ class Mirror:
         self._format = (_FORMAT, git_program() is None)
         self.store = home / "start"
         self.left_out: dict[str, str] = {}  # With the reason.
-        self._load()
 
     @property
     def size(self) -> int:
         """About the most that is on disk: each file that was ever written, in the folder and in its record."""
         return 2 * self._written
 
-    def update(self, laid: _Laid, hold_back: Sequence[str]) -> None:
-        """Make the folder the project, with `laid` in place of those files."""
+    def update(self, laid: _Laid, hold_back: Sequence[str] | None = None) -> None:
+        """Make the folder the project, with `laid` in place of those files. By default `hold_back` stays as it was."""
         try:
-            self._update(laid, list(hold_back))
+            self._update(laid, hold_back)
         except (OSError, GitError, _Outdated):
             self.spoil()
-            self._load()
-            self._update(laid, list(hold_back))
+            self._update(laid, hold_back)
 
     def spoil(self) -> None:
         """Have the folder made afresh next time, unless the update that is under way comes to its end."""
@@ -102,13 +100,15 @@ class Mirror:
         disk.write_state(self._home, self._manifest.name, FileState(marshal.dumps(saved)))
         await_tick(self._home / "clock")
 
-    def _update(self, laid: _Laid, hold_back: list[str]) -> None:
-        if self._written > 2 * (self._written_at_first or 0) + _SPARE_BYTES:
-            raise _Outdated
-        source = self.source
+    def _update(self, laid: _Laid, asked_back: Sequence[str] | None) -> None:
         with ThreadPoolExecutor(2) as threads:
-            listing, touching = threads.submit(source.listing), threads.submit(source.stamps.touched)
+            listing = threads.submit(listing_of, self._exclusions)  # First, as it takes longest.
+            self._load()
+            if self._written > 2 * (self._written_at_first or 0) + _SPARE_BYTES:
+                raise _Outdated
+            touching = threads.submit(self.source.stamps.touched)
             missing = self.tree.tidy()
+        source, hold_back = self.source, self.hold_back if asked_back is None else list(asked_back)
         stale, terms = touching.result() | missing, self._terms()
         scope = source.scope(*listing.result(), stale | laid.keys(), whole=hold_back != self.hold_back)
         self._check_rules()

@@ -36,15 +36,17 @@ class Scope:
     copied: set[str]
 
 
+def listing_of(exclusions: Exclusions) -> tuple[Collection[str], bytes]:
+    """The names in the project, and their digest."""
+    listed = candidates(exclusions)
+    return listed, hashlib.sha1(os.fsencode("\0".join(listed))).digest()
+
+
 class Source:
     def __init__(self, exclusions: Exclusions, stamps: Stamps, saved: dict[str, Any]) -> None:
         self._exclusions, self.stamps = exclusions, stamps
         self.root = exclusions.root
         self.last = Sighting(**saved)
-
-    def listing(self) -> tuple[Collection[str], bytes]:
-        listed = candidates(self._exclusions)
-        return listed, hashlib.sha1(os.fsencode("\0".join(listed))).digest()
 
     def scope(self, listed: Collection[str], digest: bytes, suspects: set[str], whole: bool) -> Scope:
         """While git lists the same names, only `suspects` and the irregular entries need a thought."""
@@ -63,7 +65,7 @@ class Source:
 
     def changed(self) -> set[str]:
         """The files that were written, made or removed since the update."""
-        listed, digest = self.listing()
+        listed, digest = listing_of(self._exclusions)
         changed = self.stamps.touched() | {path for path, was in self.last.uncopied.items() if self.stamp(path) != was}
         if digest != self.last.digest:
             changed |= set(listed).difference(self.stamps.known, self.last.uncopied)

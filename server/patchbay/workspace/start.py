@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import Protocol
 
 from patchbay.git.command import Git, git_program
+from patchbay.git.repository import Repository
+from patchbay.git.trees import TreeEditor
 from patchbay.records import FileState
 from patchbay.workspace import disk
 
@@ -100,8 +102,17 @@ class _GitStart:
             progress(done)
             batch = _joined(written[done : done + _FILES_IN_A_PACK])
             self._git.run(*packing, *update, "--add", "--replace", "-z", "--stdin", stdin=batch)
-        commit = self._git.text("commit-tree", "-m", _MESSAGE, self._git.text("write-tree"))
+        commit = self._git.text("commit-tree", "-m", _MESSAGE, self._write_tree(written, gone))
         (self._store / _BRANCH).write_bytes(f"{commit}\n".encode())
+
+    def _write_tree(self, written: Sequence[str], gone: Collection[str]) -> str:
+        """`git write-tree` writes the whole index once more, which is worth it only for many files."""
+        if not (0 < len(written) + len(gone) <= _PATHS_IN_A_CALL and (self._store / _BRANCH).exists()):
+            return self._git.text("write-tree")
+        repository = Repository(self._own.parent, self._git)
+        tree = TreeEditor(repository, "HEAD", [*gone, *written])
+        tree.add_version(dict.fromkeys(gone) | repository.staged([*gone, *written]))
+        return tree.write()[0]
 
     def read(self, paths: Sequence[str]) -> Iterator[tuple[str, FileState]]:
         for done in range(0, len(paths), _PATHS_IN_A_CALL):
