@@ -6,12 +6,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from rig import SIZES, TARGET, Rig, Rows, by_size, median, steps, timed
+from rig import SIZES, TARGET, TYPING, Rig, Rows, by_size, median, steps, timed
 from support.model import SUBMIT, ModelServer, Reply, edit
 from wire import Wire
 
 _BACKENDS = ("claude", "gemini", "openai")
-_TYPING = 10  # Seconds between opening a file and the first prompt.
 
 
 @contextmanager
@@ -43,7 +42,7 @@ def first_edit(rig: Rig) -> Rows:
         firsts, warm = [], []
         for _ in range(3):
             with api_editor(rig, SIZES[-1], backend) as (wire, _):
-                time.sleep(_TYPING)
+                time.sleep(TYPING)
                 firsts.append(timed(wire.edit))
                 warm.append(median(wire.edit, 10))
         first = statistics.median(firsts)

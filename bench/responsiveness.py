@@ -1,12 +1,17 @@
 """What the editor waits for: start-up, code actions and keystrokes."""
 
+import signal
 import statistics
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
+from multiprocessing import Pipe, get_context
+from multiprocessing.connection import Connection
 from pathlib import Path
 
-from rig import SIZES, TARGET, Rig, Rows, median, timed
+from rig import SIZES, TARGET, TYPING, Rig, Rows, median, timed
 from support.model import ModelServer, Reply
 from support.project import PATCHBAY
 from wire import Wire, line
@@ -18,28 +23,28 @@ _AUTOMATIC = 2
 def start(rig: Rig) -> Rows:
     root = rig.project(SIZES[0]).root
 
-    def until_initialized(server: tuple[str, ...]) -> float:
+    def until_replies(server: tuple[str, ...]) -> tuple[float, float]:
         began = time.perf_counter()
-        with Wire(root, server=server):
-            return (time.perf_counter() - began) * 1000
+        with Wire(root, server=server) as wire:
+            initialized = time.perf_counter()
+            wire.open(TARGET)
+            wire.actions(1)
+            return (initialized - began) * 1000, (time.perf_counter() - began) * 1000
 
-    pairs = [[until_initialized(server) for server in _SERVERS] for _ in range(15)]
-    ours, floor = map(statistics.median, zip(*pairs, strict=True))
-    yield "spawn to `initialize` reply", f"{ours:.0f} ms ({ours / floor:.2f} times empty pygls, {floor:.0f} ms)"
+    pairs = [[until_replies(server) for server in _SERVERS] for _ in range(15)]
+    for index, reply in enumerate(("`initialize` reply", "the first code actions")):
+        ours, floor = (statistics.median(times[index] for times in side) for side in zip(*pairs, strict=True))
+        yield f"spawn to {reply}", f"{ours:.0f} ms ({ours / floor:.2f} times empty pygls, {floor:.0f} ms)"
 
 
 def actions_while_busy(rig: Rig) -> Rows:
     """Four runs search and read without a pause, as no real model would let them."""
-    busy = Reply(calls=[("grep", {"pattern": "return 4242"}), ("read_file", {"file_path": TARGET})])
     backends = {"claude": {"max_turns": 100_000}}
-    with (
-        ModelServer(lambda _: busy) as model,
-        Wire(rig.project(SIZES[1]).root, model.env, backend="claude", backends=backends) as wire,
-    ):
+    root = rig.project(SIZES[1]).root
+    with _busy_model() as env, Wire(root, env, backend="claude", backends=backends) as wire:
         wire.open(TARGET)
+        time.sleep(TYPING)
         runs = [wire.command("edit", uri=wire.uri, prompt="Look around.") for _ in range(4)]
-        while len(model.requests) < 8:
-            time.sleep(0.1)
         times = []
         for _ in range(1000):
             times.append(timed(partial(wire.actions, 1)))
@@ -48,6 +53,25 @@ def actions_while_busy(rig: Rig) -> Rows:
             raise RuntimeError("A run ended before the measurement did.")
     cuts = statistics.quantiles(times, n=100)
     yield "code actions while four runs are busy", f"median {cuts[49]:.1f} ms, p99 {cuts[98]:.1f} ms"
+
+
+@contextmanager
+def _busy_model() -> Iterator[dict[str, str]]:
+    """In a process of its own, or the measuring thread would wait for it. Gives the variables that lead there."""
+    busy = Reply(calls=[("grep", {"pattern": "return 4242"}), ("read_file", {"file_path": TARGET})])
+
+    def serve(found_at: Connection) -> None:
+        found_at.send(ModelServer(lambda _: busy).env)
+        signal.pause()
+
+    ours, its = Pipe()
+    process = get_context("fork").Process(target=serve, args=(its,))
+    process.start()
+    try:
+        yield ours.recv()
+    finally:
+        process.kill()
+        process.join()
 
 
 def keystroke(rig: Rig) -> Rows:

@@ -10,6 +10,7 @@ from support.project import Project
 
 SIZES = (500, 5_000, 50_000)
 TARGET = "src/p0/m0/target.py"
+TYPING = 10  # Seconds between opening a file and the first prompt.
 Rows = Iterator[tuple[str, str]]
 
 
