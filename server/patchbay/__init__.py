@@ -17,6 +17,7 @@ _HOMES = {
     "register_agent": "backends.registry",
     "CodingTools": "tools.coding_tools",
     "FeedbackGenerator": "runs.feedback",
+    "run_team": "teams.team",
     "discover_runs": "teams.results",
     "load_tasks": "suites.tasks",
     "Task": "suites.tasks",

@@ -41,6 +41,23 @@ def test_from_edit_to_finish_and_undo(project, call):
     assert "unknown" in call("cost")[1]
 
 
+def test_hunks_are_listed_and_decided_one_by_one(project, call):
+    call("edit", "a.py", "-m", "two", "--backend", "shell:echo 'n = 2' > a.py; echo new > b.py")
+    assert "hunk 1  a.py:1  pending\n  hunk 2  b.py:1  pending\n" in call("show")[2]
+    assert call("reject", "--hunk", "2")[0] == 0 and "b.py:1  rejected" in call("show")[2]
+    call("accept")
+    assert project.git("status", "--short") == " M a.py" and call("reject")[0] == 2
+
+
+def test_refine_goes_on_with_feedback_and_lands_only_when_told(project, call):
+    backend = "shell:grep -m1 -o 'also [0-9]' >> a.py || echo first >> a.py"
+    call("edit", "a.py", "-m", "add", "--yes", "--backend", backend)
+    status, diff, _ = call("refine", "-m", "also 3")
+    assert (status, project.read("a.py")) == (0, b"n = 1\nfirst\n") and "+also 3\n" in diff
+    assert call("refine", "--yes")[0] == 0 and project.read("a.py") == b"n = 1\nfirst\nalso 3\nalso 3\n"
+    assert [run["status"] for run in json.loads(call("log", "--json")[1])] == ["applied", "superseded", "applied"]
+
+
 def test_trust_lets_the_projects_settings_count(project, call):
     project.write({".patchbay.toml": 'backend = "mock"\n'})
     status, _, said = call("ask", "a.py", "-m", "why?")
@@ -90,6 +107,8 @@ def test_ctrl_c_cancels_the_run(call, tmp_path):
     backend = f"shell:touch {tmp_path}/started; sleep 60"
     with subprocess.Popen([PATCHBAY, *TWO[:4], "--backend", backend, "--json"], stdout=subprocess.PIPE) as program:
         until((tmp_path / "started").exists)
+        status, _, said = call("refine", json.loads(call("log", "--json")[1])[0]["id"])
+        assert status == 1 and "still running" in said
         program.send_signal(signal.SIGINT)
         assert json.load(program.stdout)["status"] == "cancelled"
 

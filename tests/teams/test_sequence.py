@@ -4,7 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
-from patchbay import discover_runs
+from patchbay import discover_runs, run_team
 from patchbay.settings.trust import set_trusted
 from support.editor import Editor, until
 from support.model import SUBMIT, ModelServer, Reply, edit
@@ -30,6 +30,14 @@ def test_each_task_builds_on_the_last_and_all_land_as_one_commit(desk, project):
     assert "-b = 7\n+c = 7\n" in desk.kept(record, "bob.patch")
     assert [run["log_dir"] for run in discover_runs("team")] == [str(Path(record.log).parent)]
     assert discover_runs("another") == []
+
+
+def test_a_program_runs_a_team_and_it_lands_only_when_told(desk, project):
+    agent = {"name": "ann", "backend": "shell:grep -o 'b = [0-9]' > b.py"}
+    desk.file.write_text(json.dumps({"agents": [agent], "tasks": [{"agent": "ann", "description": "b = {value}"}]}))
+    assert "value" in run_team(desk.file, folder=project.root).error
+    assert "+b = 2" in run_team(desk.file, {"value": 2}, project.root).patch and project.read("b.py") == b"b = 1\n"
+    assert run_team(desk.file, {"value": 3}, project.root, land=True).commit and project.read("b.py") == b"b = 3\n"
 
 
 def test_the_prompt_has_the_agents_role_and_the_expected_output(desk):

@@ -12,8 +12,8 @@ from patchbay import __version__
 from patchbay.errors import PatchbayError, UsageError, unknown
 
 COMMANDS = (
-    "demo", "doctor", "setup", "serve", "edit", "ask", "log", "show", "accept", "undo", "finish", "cost",
-    "backends", "install", "trust", "team", "suite",
+    "demo", "doctor", "setup", "serve", "edit", "ask", "log", "show", "accept", "reject", "refine", "undo", "finish",
+    "cost", "backends", "install", "trust", "team", "suite",
 )  # fmt: skip
 _INTERRUPTED = 130
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import sys
 
 from rich.status import Status
@@ -44,12 +45,8 @@ def carry_out(runner: Runner, request: Request, work: Work, as_json: bool) -> in
     spinner = runner.host.listener
     assert isinstance(spinner, Spinner)
     run = runner.start(request, work)
-    with spinner.status:
-        try:
-            run.done.wait()
-        except KeyboardInterrupt:
-            run.cancel.stop()
-            run.done.wait()
+    with spinner.status, contextlib.suppress(KeyboardInterrupt):
+        run.result()
     record = run.record
     if as_json:
         return report(record, as_json)
@@ -104,6 +101,15 @@ def report(record: Record, as_json: bool, brief: bool = False) -> int:
 
 def add_id_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("id", nargs="?", help="a run, as `patchbay log` lists it; by default the newest that fits")
+
+
+def add_hunk_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--hunk", type=int, action="append", help="only this one, as `show` lists it; may be repeated")
+
+
+def add_yes_option(parser: argparse.ArgumentParser) -> None:
+    about = "land the change without asking, unless a check fails"
+    parser.add_argument("-y", "--yes", dest="review", action="store_const", const="apply", help=about)
 
 
 def named_run(host: Host, command: str, run: str | None) -> Record:

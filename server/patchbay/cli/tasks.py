@@ -24,8 +24,12 @@ def add_task_arguments(parser: argparse.ArgumentParser) -> None:
     add_json_option(parser)
 
 
+def read_message(given: str) -> str:
+    return sys.stdin.read() if given == "-" else given
+
+
 def task_request(args: argparse.Namespace, kind: RunKind) -> Request:
-    prompt = sys.stdin.read() if args.message == "-" else args.message
+    prompt = read_message(args.message)
     if not prompt.strip():
         raise UsageError("The prompt is empty. Say what you want with -m.")
     numbered = None if Path(args.file).exists() else re.fullmatch(r"(.+):(\d+)(?:-(\d+))?", args.file, re.DOTALL)

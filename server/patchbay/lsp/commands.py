@@ -13,7 +13,7 @@ from typing import Any
 from lsprotocol import types
 
 from patchbay.backends.factory import describe_backends
-from patchbay.errors import UsageError, unknown
+from patchbay.errors import PatchbayError, UsageError, unknown
 from patchbay.landing.combine import text_of
 from patchbay.landing.editor import Buffer
 from patchbay.landing.finish import FinishOptions
@@ -73,12 +73,13 @@ class Commands:
 
     def refine(self, refine: arguments.Refine) -> Json:
         earlier, comment = self._find("refine", refine), None
-        if earlier.status == "running":
-            return self._refuse(earlier, f"Run {earlier.id} is still running. Wait for it, or cancel it.")
         if refine.comment is not None and refine.feedback and Path(earlier.project) in path_of(refine.uri).parents:
             path = path_of(refine.uri).relative_to(earlier.project).as_posix()
             comment = Comment(path, refine.comment, refine.feedback)
-        request = refinement(self._host, earlier, refine.feedback, comment)
+        try:
+            request = refinement(self._host, earlier, refine.feedback, comment)
+        except PatchbayError as error:
+            return self._refuse(earlier, str(error))
         work = work_to_refine(self._runner, request)
         return self._start(replace(request, review=refine.review or request.review), work, refine)
 

@@ -22,6 +22,8 @@ from patchbay.workspace.copy import Copy
 
 
 def refinement(host: Host, earlier: Record, feedback: str | None, comment: Comment | None = None) -> Request:
+    if earlier.status == "running":
+        raise PatchbayError(f"Run {earlier.id} is still running. Wait for it, or cancel it.")
     request = Request.from_json(host.store.request(earlier.id))
     gone = "".join(hunk.old_text for hunk in earlier.hunks if hunk.state == "applied")
     return replace(

@@ -52,6 +52,16 @@ class Run:
         self.log = RunLog(self.folder / "log.txt", self.redact)
         self.record.log = str(self.log.path)
 
+    def result(self) -> Record:
+        """Wait for the run's end. Ctrl+C cancels it, and is raised once it has stopped."""
+        try:
+            self.done.wait()
+        except KeyboardInterrupt:
+            self.cancel.stop()
+            self.done.wait()
+            raise
+        return self.record
+
     def copy(self, hold_back: Sequence[str] = ()) -> Copy:
         """A private copy of the project as it was when the request was made."""
         root = self.request.root

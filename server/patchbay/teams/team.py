@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from patchbay.errors import PatchbayError
-from patchbay.records import FileChange
+from patchbay.records import FileChange, Record
 from patchbay.runs.assignment import Assignment, subject_from
 from patchbay.runs.check import run_check
+from patchbay.runs.host import Host, project_of
 from patchbay.runs.refine import Continuation
 from patchbay.runs.request import Request
 from patchbay.runs.run import Run
@@ -27,6 +28,15 @@ from patchbay.teams.parts import Parts
 from patchbay.teams.results import keep_results, patch_file
 from patchbay.teams.sequence import in_sequence
 from patchbay.workspace.copy import Copy
+
+
+def run_team(
+    file: str | Path, inputs: Mapping[str, Any] | None = None, folder: str | Path = ".", land: bool = False
+) -> Record:
+    """Run a team file on the project that holds `folder`, and wait for its record. Naming the file trusts it."""
+    runner, root = Runner(Host()), project_of(Path(folder).resolve(strict=True))
+    review: Review = "apply" if land else "preview"
+    return runner.start(*team_run(runner, root, Path(file).absolute(), inputs or {}, review, trust_file=True)).result()
 
 
 def team_run(
@@ -134,5 +144,5 @@ def _hand_over(crew: Crew, lead: Turn, changes: Sequence[FileChange]) -> None:
     job = crew.left_out[0][0].job if missing else lead.job
     run.remember(replace(run.request, backend=job.backend, model=job.model, plan=None))
     if missing:
-        run.record.error = run.redact(f"{missing}\nAccept the rest or, in an editor, refine it with {job.agent}.")
+        run.record.error = run.redact(f"{missing}\nAccept the rest, or refine it with {job.agent}.")
         run.request = replace(run.request, review="preview")  # Half of the work never lands unseen.

@@ -3,7 +3,7 @@
 import argparse
 
 from patchbay.cli.output import add_json_option
-from patchbay.cli.runs import add_id_argument, named_run, report
+from patchbay.cli.runs import add_hunk_option, add_id_argument, named_run, report
 from patchbay.runs import review
 from patchbay.runs.host import Host
 from patchbay.teams import race
@@ -11,7 +11,7 @@ from patchbay.teams import race
 
 def arguments(parser: argparse.ArgumentParser) -> None:
     add_id_argument(parser)
-    parser.add_argument("--hunk", type=int, action="append", help="only this hunk; may be repeated")
+    add_hunk_option(parser)
     parser.add_argument("--force", action="store_true", help="even after a switch of branch")
     add_json_option(parser)
 

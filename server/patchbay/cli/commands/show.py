@@ -3,10 +3,11 @@
 import argparse
 from pathlib import Path
 
-from patchbay.cli.output import add_json_option, console, plain, print_json
+from patchbay.cli.output import add_json_option, console, errors, plain, print_json
 from patchbay.cli.runs import add_id_argument, named_run, print_result, print_summary
 from patchbay.errors import PatchbayError
 from patchbay.runs.host import Host
+from patchbay.runs.proposals import OPEN
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,4 +27,7 @@ def run(args: argparse.Namespace) -> int:
     else:
         print_result(record)
         print_summary(record)
+        if record.status in OPEN and len(record.hunks) > 1:
+            for hunk in record.hunks:
+                errors.print(plain(f"  hunk {hunk.id}  {hunk.path}:{hunk.line}  {hunk.state}"))
     return 0

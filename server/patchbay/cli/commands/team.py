@@ -5,7 +5,7 @@ from pathlib import Path
 
 from patchbay.cli.context import root_here
 from patchbay.cli.output import add_json_option, errors, plain
-from patchbay.cli.runs import Spinner, carry_out
+from patchbay.cli.runs import Spinner, add_yes_option, carry_out
 from patchbay.errors import UsageError
 from patchbay.records import Record
 from patchbay.runs.host import Host
@@ -31,7 +31,7 @@ class _Roll(Spinner):
 def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="YAML or TOML; naming it here trusts it")
     parser.add_argument("--input", action="append", default=[], metavar="NAME=VALUE", help="may be repeated")
-    parser.add_argument("-y", "--yes", action="store_true", help="land the change without asking, unless a check fails")
+    add_yes_option(parser)
     add_json_option(parser)
 
 
@@ -45,5 +45,5 @@ def run(args: argparse.Namespace) -> int:
         raise UsageError(f"--input {wrong[0]} has no value. Write --input NAME=VALUE.")
     inputs = dict(given.split("=", 1) for given in args.input)
     runner = Runner(Host(listener=_Roll()))
-    request, work = team_run(runner, root_here(), file, inputs, "apply" if args.yes else None, trust_file=True)
+    request, work = team_run(runner, root_here(), file, inputs, args.review, trust_file=True)
     return carry_out(runner, request, work, args.json)
