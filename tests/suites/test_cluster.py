@@ -81,7 +81,7 @@ def test_a_suite_survives_a_worker_that_is_killed_midway(suite, cluster, tmp_pat
 
     # Ctrl+C must reach an agent that is spending money on another machine.
     words = [PATCHBAY, "suite", "tasks", "--agent", "shell:sleep 100", "--scheduler", cluster.address]
-    with subprocess.Popen(words, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as program:
+    with subprocess.Popen(words) as program:
         until(lambda: is_sleeping(spare))
         program.send_signal(signal.SIGINT)
         assert program.wait(30) == 130
