@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import time
 from concurrent.futures import Future
 from pathlib import Path
@@ -21,6 +20,7 @@ from patchbay.lsp.editor import LspEditor
 from patchbay.lsp.pages import run_of_diff
 from patchbay.lsp.protocol import Protocol
 from patchbay.lsp.threads import in_thread
+from patchbay.process.memory import loading
 from patchbay.runs.host import Host, project_of
 from patchbay.runs.runner import Runner
 from patchbay.runs.session import file_saved
@@ -80,7 +80,6 @@ class Connection:
 
     def _warm_up(self, root: Path) -> None:
         time.sleep(_BEFORE_WARM_UP)
-        self._protocol.warm_up()
-        warm_up(self.host, root)
-        # What an SDK loads stays for good. Walking it in every full collection would stall the editor's requests.
-        gc.freeze()
+        with loading():
+            self._protocol.warm_up()
+            warm_up(self.host, root)

@@ -4,13 +4,20 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+_USUAL = gc.get_threshold()
+_YOUNG_ONLY = (10_000, 1_000_000)
+
 
 @contextmanager
 def loading() -> Iterator[None]:
-    """Importing makes many objects and little garbage. Walking them would slow it, and stall every full collection."""
-    gc.disable()
+    """Walking what imports have made would slow them, and then stall every full collection.
+
+    The young are still collected: attrs makes each of lsprotocol's classes twice, which is 9 MB of garbage.
+    """
+    gc.set_threshold(*_YOUNG_ONLY)
     try:
         yield
     finally:
+        gc.collect(0)
         gc.freeze()
-        gc.enable()
+        gc.set_threshold(*_USUAL)
