@@ -31,10 +31,11 @@ def start(rig: Rig) -> Rows:
             wire.actions(1)
             return (initialized - began) * 1000, (time.perf_counter() - began) * 1000
 
-    pairs = [[until_replies(server) for server in _SERVERS] for _ in range(15)]
+    pairs = [[until_replies(server) for server in _SERVERS] for _ in range(25)]
     for index, reply in enumerate(("`initialize` reply", "the first code actions")):
-        ours, floor = (statistics.median(times[index] for times in side) for side in zip(*pairs, strict=True))
-        yield f"spawn to {reply}", f"{ours:.0f} ms ({ours / floor:.2f} times empty pygls, {floor:.0f} ms)"
+        ours = statistics.median(times[index] for times, _ in pairs)
+        ratio = statistics.median(times[index] / floor[index] for times, floor in pairs)  # A machine's speed drifts.
+        yield f"spawn to {reply}", f"{ours:.0f} ms ({ratio:.2f} times empty pygls)"
 
 
 def actions_while_busy(rig: Rig) -> Rows:
