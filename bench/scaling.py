@@ -1,12 +1,13 @@
 """How diff, merge and landing grow with the length of a file."""
 
 import random
+import statistics
 from collections.abc import Callable
 from functools import partial
 
 from patchbay.landing.combine import merge_text
 from patchbay.text.diff import diff_lines
-from rig import SIZES, Rig, Rows, median
+from rig import SIZES, Rig, Rows, timed
 from support.desk import Desk
 
 _LENGTHS = (5_000, 50_000)
@@ -17,7 +18,8 @@ def scaling(rig: Rig) -> Rows:
     for kind, different in (("distinct lines", 10**12), ("only 20 different lines", 20)):
         cases = [_cases(rig, length, different) for length in _LENGTHS]
         for name in cases[0]:
-            small, large = (median(case[name], 5) for case in cases)
+            pairs = [[timed(case[name]) for case in cases] for _ in range(9)]
+            small, large = map(statistics.median, zip(*pairs, strict=True))
             yield (
                 f"{name} of 5,000 and 50,000 lines, {kind}",
                 f"{small:.0f} and {large:.0f} ms ({large / small:.1f} times)",
