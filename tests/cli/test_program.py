@@ -38,15 +38,22 @@ def test_from_edit_to_finish_and_undo(project, call):
     assert call("undo")[0] == 0 and project.read("a.py") == b"n = 1\n"
     assert call("undo", "--redo")[0] == 0 and project.read("a.py") == b"n = 2\n"
     assert "applied" in call("log")[1] and len(json.loads(call("log", "--json")[1])) == 1
-    assert "unknown" in call("cost")[1]
+    assert call("cost")[1].splitlines()[-1].split() == ["total", "1", "unknown", "1"]
+    assert " \n" not in call("backends")[1]
 
 
 def test_hunks_are_listed_and_decided_one_by_one(project, call):
-    call("edit", "a.py", "-m", "two", "--backend", "shell:echo 'n = 2' > a.py; echo new > b.py")
+    call("edit", "a.py", "-m", "two", "--backend", "shell:echo 'n = 2' > a.py; echo new > b.py; echo new > c.py")
     assert "hunk 1  a.py:1  pending\n  hunk 2  b.py:1  pending\n" in call("show")[2]
     assert call("reject", "--hunk", "2")[0] == 0 and "b.py:1  rejected" in call("show")[2]
-    call("accept")
+    assert "1 more hunk" in call("accept", "--hunk", "1")[2]
+    call("reject")
     assert project.git("status", "--short") == " M a.py" and call("reject")[0] == 2
+
+
+def test_in_one_pipe_the_summary_follows_the_diff(call):
+    said = subprocess.run([PATCHBAY, *TWO], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True).stdout
+    assert "+n = 2\nshell proposes 1 hunk" in said
 
 
 def test_refine_goes_on_with_feedback_and_lands_only_when_told(project, call):

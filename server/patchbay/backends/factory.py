@@ -171,6 +171,6 @@ def _first_ready(settings: Settings, model: str | None) -> CodingAgentConfig:
             return config
         reasons.append(f"\n- {name}: {readiness.reason}")
     raise PatchbayError(
-        "No backend is ready. Set ANTHROPIC_API_KEY or GOOGLE_API_KEY, or name one in the `backend` setting; "
-        f"`patchbay doctor` shows what each lacks.{''.join(reasons)}"
+        "No backend is ready. Set ANTHROPIC_API_KEY or GOOGLE_API_KEY, or name one in the `backend` setting.\n"
+        f"`patchbay doctor` shows what each lacks:{''.join(reasons)}"
     )

@@ -47,12 +47,17 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
         table.add_row(
             *(cell if isinstance(cell, Text) else Text(plain("" if cell is None else str(cell))) for cell in row)
         )
-    (console if console.is_terminal else Console(width=_UNWRAPPED)).print(table)
+    if console.is_terminal:
+        console.print(table)
+        return
+    for line in Console(width=_UNWRAPPED).render_lines(table, pad=False):
+        console.print("".join(segment.text for segment in line).rstrip())
 
 
 def print_diff(patch: str) -> None:
     if not console.is_terminal:  # As it is, for `git apply`.
         console.file.write(patch.encode(errors="replace").decode())
+        console.file.flush()  # Or the summary, on standard error, would overtake it.
         return
     for line in plain(patch).removesuffix("\n").split("\n"):
         console.print(line, style=next((style for start, style in _DIFF_STYLES if line.startswith(start)), None))

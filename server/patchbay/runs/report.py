@@ -20,9 +20,10 @@ def headline(record: Record) -> str:
     files = (
         ", ".join(record.files_changed) if len(record.files_changed) <= 3 else count(len(record.files_changed), "file")
     )
+    more = "more " if hunk_ids(record, "applied") else ""
     said = {
         "running": "is working",
-        "proposed": f"proposes {count(len(hunk_ids(record, 'pending')), 'hunk')} in {files}",
+        "proposed": f"proposes {count(len(hunk_ids(record, 'pending')), f'{more}hunk')} in {files}",
         "applied": f"changed {files}",
         "no_change": "changed nothing",
         "answered": "answered",

@@ -75,7 +75,7 @@ def load_tasks(folder: Path | str) -> list[Task]:
         folders = [path for path in inside if path == suite or (path.is_dir() and not path.name.startswith("."))]
         tasks = [_task(path) for path in folders if _task_file(path) or (path / "repo").is_dir()]
     if not tasks:
-        raise UsageError(f"There is no task in {folder}. A task is a folder with a task.toml and a repo/.")
+        raise UsageError(f"There is no task in {suite}. A task is a folder with a task.toml and a repo/.")
     return tasks
 
 

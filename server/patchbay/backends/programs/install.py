@@ -83,7 +83,8 @@ def _build(package: Package, environment: Path, python: str | None, progress: Pr
         for argv in steps:
             ended = run_child(argv, cwd=environment, env=env, on_stdout=progress, merge_stderr=True)
             if ended.status:
-                raise PatchbayError(f"Installing {package.requirements[0]} failed:\n{tail(ended.stdout)}")
+                advice = "Mend that and try again, or install it yourself and set the backend's cli_path."
+                raise PatchbayError(f"Installing {package.requirements[0]} failed:\n{tail(ended.stdout)}\n{advice}")
         if (program := program_in(environment, package)) is None:
             raise PatchbayError(f"{package.requirements[0]} has no program {package.program}. Try another version.")
     except BaseException:

@@ -22,7 +22,8 @@ def run(args: argparse.Namespace) -> int:
         print_json([asdict(row) for row in rows])
     elif rows:
         known = [row.cost for row in rows if row.cost is not None]
-        total = ("total", "", sum(row.calls for row in rows), money(sum(known) if known else None))
+        calls, unknown = sum(row.calls for row in rows), sum(row.unknown for row in rows)
+        total = ("total", "", calls, money(sum(known) if known else None), unknown or "")
         table = [(row.day, row.backend, row.calls, money(row.cost), row.unknown or "") for row in rows]
         print_table(("day", "backend", "calls", "cost", "calls of unknown cost"), [*table, total])
     else:
