@@ -107,16 +107,22 @@ def test_before_the_first_commit(project):
     assert (project.changed_lines("HEAD"), project.git("status", "--porcelain")) == (LANDED, "?? other/")
 
 
-def test_during_a_merge_a_run_lands_and_finishing_waits(project):
+@pytest.mark.parametrize("resolved", [False, True])
+@pytest.mark.parametrize("operation", ["merge", "cherry-pick", "revert"])
+def test_during_a_merge_a_run_lands_and_finishing_waits(tmp_path, monkeypatch, operation, resolved):
+    monkeypatch.setenv("GIT_DEFAULT_REF_FORMAT", "reftable")  # Where git has it: then not every marker is a file.
+    project = Project(tmp_path.resolve())
     project.commit(FILES)
     project.git("switch", "-qc", "side")
     project.commit({"other/b.py": "b = 2\n"})
     project.git("switch", "-q", "main")
     project.commit({"other/b.py": "b = 3\n"})
-    subprocess.run(["git", "merge", "side"], cwd=project.root, capture_output=True)
+    subprocess.run(["git", operation, "side"], cwd=project.root, capture_output=True)
+    if resolved:
+        project.git("add", "other/b.py")
     desk, index = Desk(project.root), project.git("ls-files", "--stage")
     assert project.changed_lines(desk.change(CHANGE).commit) == LANDED
-    assert "merge" in desk.finish().error and project.git("ls-files", "--stage") == index
+    assert operation in desk.finish().error and project.git("ls-files", "--stage") == index
 
 
 def test_a_held_index_lock_stops_only_finishing(project):

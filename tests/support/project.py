@@ -10,7 +10,9 @@ LINES = "".join(f"line_{number} = {number}\n" for number in range(1, 21))
 
 def clean_environment(home):
     """All that a program under test inherits."""
-    (home / ".gitconfig").write_text("[user]\nname = Test\nemail = test@example.invalid\n")
+    # A newer git leaves its maintenance running in the background, where tests would see its lock.
+    config = "[user]\nname = Test\nemail = test@example.invalid\n[maintenance]\nauto = false\n"
+    (home / ".gitconfig").write_text(config)
     return {
         "PATH": "/usr/bin:/bin",
         "HOME": str(home),

@@ -8,16 +8,16 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from pathlib import Path
 
 from patchbay.git.command import UTF8_MESSAGE, Git, git_program
 from patchbay.records import LINK, FileState
 
 DETACHED = "HEAD"  # No branch can have this name.
-_UNDER_WAY = {
-    "MERGE_HEAD": "merge", "rebase-merge": "rebase", "rebase-apply": "rebase",
-    "CHERRY_PICK_HEAD": "cherry-pick", "REVERT_HEAD": "revert", "BISECT_LOG": "bisect",
-}  # fmt: skip
+# What an operation leaves while it is under way. With reftable, these refs are no files.
+_MARKER_FILES = {"MERGE_HEAD": "merge", "rebase-merge": "rebase", "rebase-apply": "rebase", "BISECT_LOG": "bisect"}
+_MARKER_REFS = {"CHERRY_PICK_HEAD": "cherry-pick", "REVERT_HEAD": "revert"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,9 +75,10 @@ class Repository:
         return self.git.text("rev-parse", "-q", "--verify", "HEAD^{commit}", ok=(0, 1)) or None
 
     def operation_under_way(self) -> str | None:
-        found = next((name for marker, name in _UNDER_WAY.items() if (self.git_dir / marker).exists()), None)
+        found = [name for marker, name in _MARKER_FILES.items() if (self.git_dir / marker).exists()]
+        found += compress(_MARKER_REFS.values(), self.objects(_MARKER_REFS))
         # `stash pop` and `merge --squash` leave their conflicts without a marker.
-        return found or ("merge" if self.git.run("ls-files", "--unmerged") else None)
+        return next(iter(found), None) or ("merge" if self.git.run("ls-files", "--unmerged") else None)
 
     def uncommitted(self, paths: Iterable[str]) -> set[str]:
         """Those of the paths at which the work tree or the index differs from HEAD."""
