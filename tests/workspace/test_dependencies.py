@@ -1,7 +1,10 @@
 """A check has the project's dependencies at hand, and really tests the copy's code."""
 
+import shutil
 import sysconfig
+import tempfile
 import venv
+from pathlib import Path
 
 import pytest
 
@@ -104,6 +107,16 @@ def test_a_program_in_an_ignored_folder_starts(project, sandbox):
         with copy_of(project, sandbox=sandbox, verify=verify) as copy:
             assert agent(copy, command) == confined(copy, verify.command).stdout == "started\n"
             assert (copy.changes(), agent(copy, "git status -s")) == ([], "")
+
+
+def test_an_environment_whose_python_is_in_a_temporary_folder(project, sandbox):
+    with tempfile.TemporaryDirectory() as elsewhere:
+        python = Path(shutil.copy("/bin/sh", f"{elsewhere}/python"))
+        project.write({".venv/pyvenv.cfg": "", ".venv/bin/check": f"#!{project.root}/.venv/bin/python\necho ran\n"})
+        (project.root / ".venv/bin/check").chmod(0o755)
+        (project.root / ".venv/bin/python").symlink_to(python)
+        with copy_of(project, sandbox=sandbox) as copy:
+            assert confined(copy, "check").stdout == "ran\n"
 
 
 def test_an_environment_that_is_a_link_to_elsewhere(project, home, sandbox):

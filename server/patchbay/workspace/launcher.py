@@ -77,7 +77,9 @@ class Launcher:
             self._require(argv, variables)
         if self._sandbox:
             programs = (shutil.which(word, path=variables.get("PATH")) for word in (*argv[:1], *shell_words(argv)))
-            view = self._view([*own_words, *filter(None, programs)])
+            # An environment is of no use without the Python that it links to.
+            pythons = (str(self._root / path / "bin/python") for path in self._environments())
+            view = self._view([*own_words, *filter(None, programs), *pythons])
             return self._sandbox.confined(argv, variables, view, network)
         return Launch(list(argv), self.files.root, variables)
 
@@ -94,19 +96,21 @@ class Launcher:
 
     def _variables(self, env: Mapping[str, str]) -> dict[str, str]:
         variables = agent_environment(env, self.visible_folder)
-        if any(is_environment(self._root / path) for path in self.files.borrowed):
+        if self._environments():
             variables.setdefault("UV_NO_SYNC", "1")  # `uv run` would point the user's environment at the copy.
         if not self._mounter:
             prepend(variables, "PYTHONPATH", _STARTUP)
             variables |= {"PATCHBAY_REAL_PROJECT": str(self._root), "PATCHBAY_COPY": str(self.files.root)}
         return variables
 
+    def _environments(self) -> list[str]:
+        return sorted(path for path in self.files.borrowed if is_environment(self._root / path))
+
     def _program_folders(self, env: Mapping[str, str]) -> list[Path]:
         """Those of the project's own environment, unless the user has activated one, and of its Node packages."""
-        paths = sorted(path for path in self.files.borrowed if "/" not in path)
-        environments = [path for path in paths if is_environment(self._root / path) and "VIRTUAL_ENV" not in env]
+        environments = [path for path in self._environments() if "/" not in path and "VIRTUAL_ENV" not in env]
         folders = [f"{path}/{'Scripts' if os.name == 'nt' else 'bin'}" for path in environments[:1]]
-        folders += ["node_modules/.bin"] if "node_modules" in paths else []
+        folders += ["node_modules/.bin"] if "node_modules" in self.files.borrowed else []
         return [self.visible_folder / folder for folder in folders]
 
     def _borrow_programs(self, programs: Sequence[str], env: Mapping[str, str]) -> None:
