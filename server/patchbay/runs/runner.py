@@ -99,7 +99,8 @@ class Runner:
             _attempt(run, work)
             _conclude(run)
         except Exception as error:  # The store itself failed, so only the caller can be told.
-            logging.getLogger(__name__).exception("Run %s could not be recorded", run.record.id)
+            if not isinstance(error, PatchbayError):
+                logging.getLogger(__name__).exception("Run %s could not be recorded", run.record.id)
             run.record.error = run.redact(str(error))
             if not any(hunk.state == "applied" for hunk in run.record.hunks):
                 run.record.status = "failed"

@@ -56,7 +56,7 @@ class Database:
             except (sqlite3.DatabaseError, OSError) as error:
                 raise PatchbayError(
                     f"Cannot use the run store {self.path}: {error}. "
-                    "Free some disk space; if the file is damaged, move it away."
+                    "Free some disk space, or see that you can write to that folder; if the file is damaged, move it."
                 ) from error
 
     def _open(self) -> sqlite3.Connection:
