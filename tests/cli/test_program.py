@@ -35,7 +35,7 @@ def test_from_edit_to_finish_and_undo(project, call):
     assert call("show")[1] == diff and "make it two" in call("show", "--log")[1]
     assert "patchbay/main" in call("accept")[2] and project.read("a.py") == b"n = 2\n"
     assert json.loads(call("finish", "--json")[1]) == {"commits": [project.git("rev-parse", "HEAD")], "error": None}
-    assert call("undo")[0] == 0 and project.read("a.py") == b"n = 1\n"
+    assert "on patchbay/main" in call("undo")[2] and project.read("a.py") == b"n = 1\n"
     assert call("undo", "--redo")[0] == 0 and project.read("a.py") == b"n = 2\n"
     assert "applied" in call("log")[1] and len(json.loads(call("log", "--json")[1])) == 1
     assert call("cost")[1].splitlines()[-1].split() == ["total", "1", "unknown", "1"]
@@ -90,6 +90,12 @@ def test_trust_lets_the_projects_settings_count(project, call):
 def test_errors_name_their_cause(call, words, status, named):
     done = call(*words)
     assert done[0] == status and named in done[2]
+
+
+def test_a_state_folder_that_cannot_be_made_is_one_plain_error(project, call, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(project.root / "a.py"))
+    done = project.patchbay(*TWO, "--yes")
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1) and "write to that folder" in done.stderr
 
 
 def test_help_and_version(project):

@@ -45,6 +45,9 @@ def test_a_plain_editor_reviews_with_diagnostics_actions_and_the_diff(project, s
     editor.save_all()
     finish = next(action for title, action in editor.actions("a.py", "line_9").items() if "Finish" in title)
     assert editor.choose(finish)["commits"] == [project.git("rev-parse", "HEAD")]
+    assert finish.title not in editor.actions("a.py", "line_9")
+    editor.command("undo")
+    assert finish.title in editor.actions("a.py", "line_9")
 
 
 def test_the_accept_button_lands_the_proposal(start):

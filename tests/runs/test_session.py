@@ -148,8 +148,8 @@ def test_an_undone_run_makes_no_commit_unless_it_was_finished(project, desk):
     assert desk.finish().commits == []
     record = set_line(desk, 9, 90)
     desk.finish()
-    desk.undo(record)
-    desk.finish()
+    assert desk.undo(record).branch_commit is None
+    assert desk.finish().commits == [desk.get(record).branch_commit]
     assert project.git("log", "--format=%s").split("\n") == ["Undo: Set 90", "Set 90", "Start"]
 
 

@@ -57,10 +57,10 @@ def later_actions(entries: Sequence[Entry], uri: str) -> Iterator[types.CodeActi
     records = [entry.record for entry in entries]
     if landed := next((record for record in records if hunk_ids(record, "applied")), None):
         yield action(f"Undo {_name(landed)}", "undo", {"id": landed.id})
-        if landed.commit and not landed.branch_commit:
-            yield action("Finish the session: commit on your branch", "finishSession", {"uri": uri})
     if undone := next((record for record in records if record.status == "undone"), None):
         yield action(f"Redo {_name(undone)}", "redo", {"id": undone.id})
+    if any(record and record.commit and not record.branch_commit for record in (landed, undone)):
+        yield action("Finish the session: commit on your branch", "finishSession", {"uri": uri})
     if answered := next((record for record in records if record.status == "answered"), None):
         yield action(f"Show the answer to {_name(answered)}", "show", {"id": answered.id})
 

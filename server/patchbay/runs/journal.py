@@ -103,6 +103,7 @@ def _confirm(host: Host, record: Record, landing: Landing, changes: Sequence[Fil
     if landing.kind == "undo" and not hunk_ids(record, "applied"):
         record.status = "undone"
     landing.state = "landed" if landing.branch else "finished"
+    record.branch_commit = None  # An earlier one no longer holds the run as it stands.
     with host.store.database.transaction():
         host.store.landings.update(landing, changes)
         host.store.save(record)
