@@ -55,8 +55,8 @@ class Database:
                     yield connection
             except (sqlite3.DatabaseError, OSError) as error:
                 raise PatchbayError(
-                    f"Cannot use the run store {self.path}: {error}. "
-                    "Free some disk space, or see that you can write to that folder; if the file is damaged, move it."
+                    f"Cannot use the run store {self.path}: {error}. Free some disk space, "
+                    "or see that you can write to that folder; if the file is damaged, move it away."
                 ) from error
 
     def _open(self) -> sqlite3.Connection:
