@@ -1,8 +1,10 @@
 """From a prompt to a commit, by mouse and by keyboard, while the user keeps typing."""
 
 import json
+import sqlite3
 import sys
 import threading
+from contextlib import closing
 
 from code_server import until
 from playwright.sync_api import expect
@@ -50,15 +52,19 @@ def held(model, reply):
 def test_typing_during_a_run_then_one_hunk_is_accepted_and_committed(window, model):
     project = window.project
     project.commit({"typed.py": LINES})
-    release = held(model, Reply([*two_hunks("typed.py"), SUBMIT]))
+    model.replies = [Reply([*two_hunks("typed.py"), SUBMIT])]
     window.open("typed.py")
-    window.edit("Spell two values")
-    until(lambda: model.requests, "the model's request")
-    window.code.click()
-    window.keys.press("Control+Home")
-    window.keys.type("# mine\n")
-    expect(window.code).to_contain_text(words("# mine"))
-    release.set()
+    state = window.server.home / ".local/state/patchbay"
+    earlier = set(state.glob("runs/*"))
+    # While another editor holds the store, the run has begun but this window cannot hear of it.
+    with closing(sqlite3.connect(state / "runs.sqlite")) as store:
+        store.execute("BEGIN IMMEDIATE")
+        window.edit("Spell two values")
+        until(lambda: set(state.glob("runs/*")) - earlier, "the run's start")
+        window.code.click()
+        window.keys.press("Control+Home")
+        window.keys.type("# mine\n")
+        expect(window.code).to_contain_text(words("# mine"))
 
     window.press_button("is ready: 1 file", "Review")
     window.reviewing("line_18 = 'late'")
