@@ -35,7 +35,8 @@ def test_from_edit_to_finish_and_undo(project, call):
     assert call("show")[1] == diff and "make it two" in call("show", "--log")[1]
     assert "patchbay/main" in call("accept")[2] and project.read("a.py") == b"n = 2\n"
     assert json.loads(call("finish", "--json")[1]) == {"commits": [project.git("rev-parse", "HEAD")], "error": None}
-    assert "on patchbay/main" in call("undo")[2] and project.read("a.py") == b"n = 1\n"
+    status, _, said = call("undo")
+    assert status == 0 and "on patchbay/main" in said and project.read("a.py") == b"n = 1\n"
     assert call("undo", "--redo")[0] == 0 and project.read("a.py") == b"n = 2\n"
     assert "applied" in call("log")[1] and len(json.loads(call("log", "--json")[1])) == 1
     assert call("cost")[1].splitlines()[-1].split() == ["total", "1", "unknown", "1"]

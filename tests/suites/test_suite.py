@@ -127,7 +127,6 @@ def test_an_interrupted_suite_resumes_where_it_was(suite, home):
         suite.add(name)
     agent = f"shell:echo $PATCHBAY_TASK_ID >> {home}/calls; test $(wc -l < {home}/calls) != 2 || sleep 60; {SOLVE}"
     words = ["suite", "tasks", "--agent", agent, "--json"]
-    # A shell's background job would pass on its deafness to Ctrl+C.
     with subprocess.Popen([PATCHBAY, *words], stderr=subprocess.PIPE, text=True) as first:
         until(lambda: (home / "calls").exists() and "two" in (home / "calls").read_text())
         first.send_signal(signal.SIGINT)
