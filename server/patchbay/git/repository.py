@@ -15,7 +15,7 @@ from patchbay.git.command import UTF8_MESSAGE, Git, git_program
 from patchbay.records import LINK, FileState
 
 DETACHED = "HEAD"  # No branch can have this name.
-# What an operation leaves while it is under way. With reftable, these refs are no files.
+# What an operation leaves while it is under way. Git is asked for the refs, as with reftable they are no files.
 _MARKER_FILES = {"MERGE_HEAD": "merge", "rebase-merge": "rebase", "rebase-apply": "rebase", "BISECT_LOG": "bisect"}
 _MARKER_REFS = {"CHERRY_PICK_HEAD": "cherry-pick", "REVERT_HEAD": "revert"}
 
@@ -77,8 +77,10 @@ class Repository:
     def operation_under_way(self) -> str | None:
         found = [name for marker, name in _MARKER_FILES.items() if (self.git_dir / marker).exists()]
         found += compress(_MARKER_REFS.values(), self.objects(_MARKER_REFS))
+        if found:
+            return found[0]
         # `stash pop` and `merge --squash` leave their conflicts without a marker.
-        return next(iter(found), None) or ("merge" if self.git.run("ls-files", "--unmerged") else None)
+        return "merge" if self.git.run("ls-files", "--unmerged") else None
 
     def uncommitted(self, paths: Iterable[str]) -> set[str]:
         """Those of the paths at which the work tree or the index differs from HEAD."""

@@ -20,7 +20,7 @@ from patchbay.lsp.editor import LspEditor
 from patchbay.lsp.pages import run_of_diff
 from patchbay.lsp.protocol import Protocol
 from patchbay.lsp.threads import in_thread
-from patchbay.process.memory import loading
+from patchbay.process import memory
 from patchbay.runs.host import Host, project_of
 from patchbay.runs.runner import Runner
 from patchbay.runs.session import file_saved
@@ -80,6 +80,6 @@ class Connection:
 
     def _warm_up(self, root: Path) -> None:
         time.sleep(_BEFORE_WARM_UP)
-        with loading():
+        with memory.loading():
             self._protocol.warm_up()
             warm_up(self.host, root)
