@@ -92,7 +92,7 @@ export interface Backend {
 export interface ProjectStatus {
   backend: string | null;
   model: string | null;
-  auth: "api_key" | "bedrock" | "oauth" | null;
+  auth: "api_key" | "bedrock" | "oauth" | "inherit" | null;
   available: boolean;
   reason: string | null;
   cost_today: number | null;

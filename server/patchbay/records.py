@@ -8,7 +8,7 @@ from typing import Any, Literal
 # Git's file modes. A link's data is its target.
 REGULAR, EXECUTABLE, LINK = 0o100644, 0o100755, 0o120000
 
-Auth = Literal["api_key", "bedrock", "oauth"]
+Auth = Literal["api_key", "bedrock", "oauth", "inherit"]
 HunkKind = Literal["text", "create", "delete", "rename", "replace", "mode"]
 HunkState = Literal["pending", "applied", "rejected", "conflict"]
 OutputKind = Literal["text", "tool"]

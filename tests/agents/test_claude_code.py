@@ -1,6 +1,7 @@
 """Claude Code: who pays, as the model's server sees it, and its own options."""
 
 import json
+import socket
 import sys
 
 import pytest
@@ -68,6 +69,55 @@ def test_a_stored_login_pays_and_its_absence_fails(project, model, home):
         (home / ".claude").mkdir(exist_ok=True)
         login = {"accessToken": "dummy-login", "expiresAt": 2**45, "scopes": ["user:inference"]}
         (home / ".claude/.credentials.json").write_text(json.dumps({"claudeAiOauth": login}))
+        assert editor.edit("a.py")["auth"] == "oauth"
+    assert credentials(model) == {(False, "Bearer dummy-login")}
+
+
+def with_gateway(home, model, where, own):
+    """A login, a personal key and a gateway. Returns the backend's options."""
+    (home / ".claude").mkdir()
+    login = {"accessToken": "dummy-login", "expiresAt": 2**45, "scopes": ["user:inference"]}
+    (home / ".claude/.credentials.json").write_text(json.dumps({"claudeAiOauth": login}))
+    variables = {"ANTHROPIC_BASE_URL": model.url, **own.get("env", {})}
+    if where == "environment":
+        return {"base_url": None, "env": variables | {"ANTHROPIC_API_KEY": ""}}
+    (home / ".claude/settings.json").write_text(json.dumps(own | {"env": variables}))
+    return {"base_url": None, "env": {"ANTHROPIC_API_KEY": "dummy-personal"}}
+
+
+GATEWAYS = [
+    ("settings", {"env": {"ANTHROPIC_AUTH_TOKEN": "dummy-gateway"}}),
+    ("settings", {"env": {"ANTHROPIC_API_KEY": "dummy-gateway"}}),
+    ("settings", {"apiKeyHelper": "echo dummy-gateway"}),
+    ("environment", {"env": {"ANTHROPIC_AUTH_TOKEN": "dummy-gateway"}}),
+]
+
+
+@pytest.mark.parametrize(("where", "own"), GATEWAYS)
+def test_a_gateway_gets_its_own_credential_and_no_other(project, model, home, where, own):
+    with editor_for(project, CLAUDE, model, with_gateway(home, model, where, own)) as editor:
+        run = editor.edit("a.py")
+    sent = {value.removeprefix("Bearer ") for _, *values in credentials(model) for value in values}
+    assert (run["error"], run["auth"], sent) == (None, "inherit", {"dummy-gateway"})
+
+
+@pytest.mark.parametrize("mode", ["oauth", "api_key"])
+def test_a_chosen_credential_bypasses_the_gateway_and_says_so(project, model, home, mode):
+    options = with_gateway(home, model, *GATEWAYS[0]) | {"auth_mode": mode}
+    with socket.create_server(("127.0.0.1", 0)) as proxy:  # It shows where a request is headed, and passes none on.
+        proxy.settimeout(60)
+        options["env"] |= {"HTTPS_PROXY": f"http://127.0.0.1:{proxy.getsockname()[1]}", "NO_PROXY": "127.0.0.1"}
+        with editor_for(project, CLAUDE, model, options) as editor:
+            editor.edit("a.py", wait=False)
+            with proxy.accept()[0] as connection:
+                assert connection.recv(100).startswith(b"CONNECT api.anthropic.com:443")
+            run = editor.command("cancel")
+    assert model.requests == [] and any("bypasses" in warning for warning in run["warnings"])
+
+
+def test_an_address_without_a_credential_of_its_own_passes_the_login_on(project, model, home):
+    options = with_gateway(home, model, "settings", {}) | {"env": {"ANTHROPIC_API_KEY": ""}}
+    with editor_for(project, CLAUDE, model, options) as editor:
         assert editor.edit("a.py")["auth"] == "oauth"
     assert credentials(model) == {(False, "Bearer dummy-login")}
 

@@ -55,7 +55,7 @@ def test_cancel_leaves_no_process(project, agent, model):
 
     model.replies = [agent.shell("setsid sleep 170 & sleep 171")] if agent.shell else [Reply(ending="silent")]
     options = {"env": {"STARTED_FOR": str(project.root)}}
-    with editor_for(project, agent, model, options) as editor:
+    with editor_for(project, agent, model, options, tools={"shell": True}) as editor:
         run = editor.edit("a.py", wait=False)
         until(lambda: ["sleep", "170"] in processes().values() or model.hanging.is_set(), 120)
         run = editor.command("cancel", id=run["id"])

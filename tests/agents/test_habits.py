@@ -92,9 +92,25 @@ def test_opencode_takes_a_base_url_for_a_provider_that_it_knows(project, model):
     assert (result.output, result.metadata["auth"], model.requests[0].path) == ("Done.", "api_key", "/v1/messages")
 
 
-def test_an_acp_agent_gets_no_shell_without_a_sandbox(project, model):
+@pytest.mark.parametrize("sandbox", ["none", "bubblewrap"])
+def test_an_acp_agent_gets_no_shell_as_no_sandbox_confines_it(project, model, sandbox):
     agent = AGENTS["acp_gemini"]
     model.replies = [agent.shell("touch made"), *agent.finish]
-    with editor_for(project, agent, model, sandbox="none") as editor:
+    with editor_for(project, agent, model, sandbox=sandbox) as editor:
         run = editor.edit("a.py")
     assert (run["status"], run["output"]) == ("no_change", ANSWER) and "tools.shell" in run["warnings"][0]
+
+
+@pytest.mark.parametrize(("command", "line", "refusal"), [
+    ("edit", "touch made", None),
+    ("edit", "touch made && mkdir other", "tools.allowed_commands"),
+    ("ask", "touch made", "a question"),
+])  # fmt: skip
+def test_an_acp_agents_commands_follow_the_policy(project, model, command, line, refusal):
+    agent, asking = AGENTS["acp_opencode"], {"env": {"OPENCODE_PERMISSION": '{"bash": "ask"}'}}
+    model.replies = [agent.shell(line), *agent.finish]
+    tools = {"shell": True, "allowed_commands": ["touch"]}
+    with editor_for(project, agent, model, asking, tools=tools) as editor:
+        run = editor.command(command, uri=editor.open("a.py"), prompt="Go.")
+    assert run["files_changed"] == ([] if refusal else ["made"])
+    assert refusal in run["warnings"][0] if refusal else run["warnings"] == []

@@ -211,3 +211,18 @@ def test_warming_refreshes_only_a_project_that_has_a_folder(project):
     project.write({"a": "changed"})
     warm(project.root, Settings())
     assert (folder / "a").read_text() == "changed"
+
+
+@pytest.mark.parametrize("others", [0, 120], ids=["loose", "packed"])
+@pytest.mark.parametrize("ignored_name", ["secret", "moved"])
+def test_no_version_of_a_file_that_became_ignored_stays_in_the_copys_objects(project, others, ignored_name):
+    project.commit({f"file{number}": str(number) for number in range(others + 1)})
+    every_object = "git cat-file --batch-all-objects --batch | tr -cd '[:print:]'"
+    for version in ("canary 1", "canary 2"):
+        project.write({"secret": version})
+        with copy_of(project) as copy:
+            assert version in agent(copy, every_object)
+    (project.root / "secret").rename(project.root / ignored_name)
+    project.write({".gitignore": ignored_name})
+    with copy_of(project) as copy:
+        assert "canary" not in agent(copy, every_object) and agent(copy, "git status --porcelain; git fsck") == ""

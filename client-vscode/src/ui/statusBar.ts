@@ -8,7 +8,7 @@ import { messageOf } from "./notify";
 import { here } from "./place";
 import { count, dollars, label } from "./text";
 
-const PAYERS = { api_key: "API key", bedrock: "AWS", oauth: "subscription" };
+const PAYERS = { api_key: "API key", bedrock: "AWS", oauth: "subscription", inherit: "gateway" };
 const IDLE = {
   untrusted: ["$(shield) Patchbay: restricted", "workbench.trust.manage"],
   missing: ["$(cloud-download) Patchbay: install", "patchbay.ui.install"],

@@ -17,7 +17,12 @@ from patchbay.settings.model import CommandLine, Settings
 from patchbay.settings.resolve import Resolved
 from patchbay.workspace.sandbox import Bubblewrap, choose_sandbox
 
-_PAYERS = {"api_key": "an API key", "bedrock": "AWS Bedrock", "oauth": "a subscription login"}
+_PAYERS = {
+    "api_key": "an API key",
+    "bedrock": "AWS Bedrock",
+    "oauth": "a subscription login",
+    "inherit": "the gateway in the agent's own settings",
+}
 # A file, what it must hold, and the check that this suggests. The project's own choice comes before a guess.
 _CHECKS = (
     ("Makefile", r"(?m)^test\s*:(?!=)", "make test"),

@@ -35,7 +35,7 @@ _DESCRIPTIONS = {
     "verify.reviewer": "A backend that judges each attempt and may ask for another.",
     "sandbox": "What confines checks and a model's commands. `auto` takes bubblewrap where it works.",
     "sandbox_image": "The image of the `docker` sandbox.",
-    "tools.shell": "Whether an API backend's model may run commands. Unset: only in a sandbox.",
+    "tools.shell": "Whether an API backend or ACP agent may run commands. Unset: only if a sandbox confines them.",
     "tools.allowed_commands": "The only programs that it may run. Unset: any.",
     "exclude": "Gitignore patterns for what stays out of copies, tools and prompts, beside `.env` and the like.",
     "actions": "Your own code actions, each with a `name`, a `title` and a `prompt`.",

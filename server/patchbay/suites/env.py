@@ -26,6 +26,7 @@ from patchbay.suites.hidden import score
 from patchbay.suites.tasks import Task
 from patchbay.suites.trajectory import Turn, outside_turn
 from patchbay.tools.output import OutputLimits
+from patchbay.tools.policy import CommandPolicy
 from patchbay.tools.tool import Tool, parameters
 from patchbay.tools.toolbox import READING, WRITING, Toolbox
 from patchbay.workspace.copy import Copy
@@ -166,7 +167,7 @@ class RepoEnv:
 def _tools(run: Run, copy: Copy) -> dict[str, Tool]:
     allowed = run.settings.tools
     toolbox = Toolbox(copy, OutputLimits(), run.cancel, allowed_commands=allowed.allowed_commands)
-    has_shell = copy.sandbox if allowed.shell is None else allowed.shell
+    has_shell = CommandPolicy(allowed, copy, "patchbay").for_any_command().kind == "allow"
 
     def run_tests() -> str:
         passed, output = run_check(copy, run.settings.verify, run.cancel)

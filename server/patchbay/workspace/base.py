@@ -5,9 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import Literal, Protocol
 
 from patchbay.records import FileState
+
+# Who starts a command: Patchbay, for a check or one of its own tools, or an agent program by itself.
+CommandStarter = Literal["patchbay", "agent"]
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,9 @@ class Workspace(Protocol):
     @property
     def sandbox(self) -> str | None:
         """The name of the sandbox that commands run in, if any."""
+
+    def confines(self, starter: CommandStarter) -> bool:
+        """Whether those commands are kept from credentials, the network and all that lies outside the copy."""
 
     def resolve(self, path: str) -> str:
         """The plain relative path behind a model's spelling (absolute, with `..`, through links); "" is the root."""

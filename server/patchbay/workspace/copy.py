@@ -16,7 +16,7 @@ from patchbay.process.cancel import Cancel
 from patchbay.records import FileChange, FileState
 from patchbay.settings.model import Settings
 from patchbay.workspace import disk
-from patchbay.workspace.base import Launch
+from patchbay.workspace.base import CommandStarter, Launch
 from patchbay.workspace.exclusions import LITTER, Exclusions, excluded_error
 from patchbay.workspace.launcher import Launcher
 from patchbay.workspace.mirror import HELD_BACK, Mirror
@@ -90,6 +90,9 @@ class Copy:
     def warnings(self) -> list[str]:
         """Complete after `changes`."""
         return [text.replace("{}", _named(paths)) for text, paths in self._notes.items()]
+
+    def confines(self, starter: CommandStarter) -> bool:
+        return self._sandbox is not None and starter in self._sandbox.confines
 
     def resolve(self, path: str) -> str:
         return self._plain(path, follow_last=True)

@@ -11,7 +11,7 @@ from pathlib import Path
 from patchbay.errors import PatchbayError
 from patchbay.records import FileState
 from patchbay.workspace import disk
-from patchbay.workspace.base import Launch
+from patchbay.workspace.base import CommandStarter, Launch
 from patchbay.workspace.environment import agent_environment, confined_environment
 from patchbay.workspace.exclusions import Exclusions, excluded_error
 from patchbay.workspace.listing import project_files
@@ -28,6 +28,9 @@ class Folder:
         self._exclude, self._confined = exclude, confined
         self._exclusions = Exclusions(self.root, exclude)
         self._scratch: Path | None = None
+
+    def confines(self, starter: CommandStarter) -> bool:
+        return False
 
     def resolve(self, path: str) -> str:
         return self._plain(path, follow_last=True)

@@ -26,7 +26,7 @@ from patchbay.workspace.tree import Tree
 
 HELD_BACK = "held back"
 
-_FORMAT = 2
+_FORMAT = 3
 _BLOCK_BYTES = 4096
 _SPARE_BYTES = 128 * limits.MIB  # Of old versions, beyond the project's own size, before the folder is made afresh.
 _FILES_IN_A_STEP = 500

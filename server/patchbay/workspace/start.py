@@ -104,6 +104,14 @@ class _GitStart:
             self._git.run(*packing, *update, "--add", "--replace", "-z", "--stdin", stdin=batch)
         commit = self._git.text("commit-tree", "-m", _MESSAGE, self._write_tree(written, gone))
         (self._store / _BRANCH).write_bytes(f"{commit}\n".encode())
+        if gone:
+            self._drop_old_objects()
+
+    def _drop_old_objects(self) -> None:
+        """The copy's repository reads this one's objects, and a file may have left because it is a secret by now."""
+        if any((self._store / "objects/pack").glob("*.pack")):
+            self._git.run("-c", "core.fsync=none", "repack", "-q", "-a", "-d", "-n", "--window=0")
+        self._git.run("prune", "--expire=now")
 
     def _write_tree(self, written: Sequence[str], gone: Collection[str]) -> str:
         """`git write-tree` writes the whole index once more, which is worth it only for many files."""

@@ -100,3 +100,16 @@ def test_swe_agent_reaches_neither_the_real_home_nor_a_project_inside_it(tmp_pat
         agent.generate_code("x")
         assert [change.path for change in copy.changes()] == ["a.py"]
     assert (project.read("a.py"), (home / "model.patch").exists()) == (b"1", False)
+
+
+@pytest.mark.parametrize(("name", "options", "config", "seen", "unseen"), [
+    ("aider", {"model": "gpt-4o", "base_url": "http://a"}, "", "OPENAI_API_BASE=http://a", "ANTHROPIC_API_BASE"),
+    ("aider", {"model": "sonnet", "base_url": "http://a"}, "", "ANTHROPIC_API_BASE=http://a", "OPENAI_BASE_URL"),
+    ("codex", {}, "", "CODEX_API_KEY=dummy", "OPENAI_BASE_URL"),
+    ("codex", {}, 'model_provider = "gateway"', "OPENAI_API_KEY=dummy", "CODEX_API_KEY"),
+])  # fmt: skip
+def test_no_key_is_pointed_at_another_providers_address(project, tmp_path, name, options, config, seen, unseen):
+    (tmp_path / "config.toml").write_text(config)
+    program, env = stand_in(tmp_path, f"env | grep -v ^PYTEST > {tmp_path}/env"), KEYS | {"CODEX_HOME": str(tmp_path)}
+    backend(name, cli_path=program, env=env, workspace=project.root, **options).generate_code("x")
+    assert seen in (tmp_path / "env").read_text() and unseen not in (tmp_path / "env").read_text()

@@ -15,6 +15,7 @@ from patchbay.errors import PatchbayError, Stopped
 from patchbay.records import Usage
 from patchbay.text.structured import closing_json
 from patchbay.tools.output import OutputLimits
+from patchbay.tools.policy import CommandPolicy
 from patchbay.tools.tool import Tool, parameters
 from patchbay.tools.toolbox import READING, TEXT_EDITS, WRITING, Toolbox
 from patchbay.workspace.base import Workspace
@@ -127,8 +128,8 @@ class LoopAgent(CodingAgentInterface):
         yield from (toolbox.tools[name] for name in READING)
         if not context.read_only:
             yield from (toolbox.tools[name] for name in (*WRITING, *TEXT_EDITS))
-            if files.sandbox if context.tools.shell is None else context.tools.shell:
-                yield toolbox.tools["run_shell"]
+        if CommandPolicy(context.tools, files, "patchbay", context.read_only).for_any_command().kind == "allow":
+            yield toolbox.tools["run_shell"]
         if context.run_tests:
             yield Tool("run_tests", "Run the project's check on the files as they are now.", parameters(), self._check)
         yield from context.extra_tools

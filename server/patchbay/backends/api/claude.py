@@ -41,7 +41,7 @@ class ClaudeAgent(RemoteAgent):
         super().__init__(config)
         self._cannot_think: set[str] = set()
 
-    def readiness(self) -> Readiness:
+    def credentials(self) -> Readiness:
         return choose_auth(self.settings, self.env, ("bedrock", "api_key"))
 
     @property
@@ -54,7 +54,7 @@ class ClaudeAgent(RemoteAgent):
 
     @property
     def _on_bedrock(self) -> bool:
-        return self.readiness().auth == "bedrock"
+        return self.credentials().auth == "bedrock"
 
     def model_for(self, debug_mode: bool) -> str:
         model = super().model_for(debug_mode)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import socket
 import threading
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar, cast
@@ -37,6 +37,7 @@ class Connection:
             event_hooks={"request": [self._on_request], "response": [self._on_response]},
         )
         self.patience: float | None = None  # Seconds of silence.
+        self.withheld_headers: Sequence[str] = ()
         self.host = "the model's server"
         self.response: httpx2.Response | None = None
         self.is_cut = False
@@ -61,6 +62,8 @@ class Connection:
 
     def _on_request(self, request: httpx2.Request) -> None:
         self.host = request.url.netloc.decode()
+        for name in self.withheld_headers:
+            request.headers.pop(name, None)
         request.extensions["trace"] = self._on_progress
         request.extensions["timeout"] = {"connect": _CONNECT_SECONDS, "read": self.patience, "write": self.patience}
 

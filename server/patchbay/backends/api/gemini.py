@@ -44,7 +44,7 @@ class GeminiAgent(RemoteAgent):
         "api_version": str,
     }
 
-    def readiness(self) -> Readiness:
+    def credentials(self) -> Readiness:
         if not self.key:
             return Readiness(False, "No credentials: set GOOGLE_API_KEY or GEMINI_API_KEY.")
         return Readiness(True, auth="api_key")

@@ -42,7 +42,7 @@ class OpenAIAgent(RemoteAgent):
         "edit_format": Literal["auto", "tools", "text"],
     }
 
-    def readiness(self) -> Readiness:
+    def credentials(self) -> Readiness:
         if self.key:
             return Readiness(True, auth="api_key")
         if self._url != _OPENAI and "api_key_env" not in self.settings:

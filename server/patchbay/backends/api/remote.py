@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-import os
 import random
 import threading
 from abc import abstractmethod
-from collections import ChainMap
 from collections.abc import Iterator, Mapping
 from contextlib import closing, suppress
 from typing import Annotated, Any, ClassVar
 
+from patchbay.backends.addresses import backend_environment, explaining_withheld, withheld_headers
 from patchbay.backends.api.agent import LoopAgent
 from patchbay.backends.api.connection import Connection, borrowed_connection, canned_connection
 from patchbay.backends.api.conversation import Prompt, Reply, Turn
 from patchbay.backends.api.exchange import Exchange
 from patchbay.backends.api.failure import Failure
 from patchbay.backends.api.loop import SUBMIT
-from patchbay.backends.base import CodingAgentConfig
+from patchbay.backends.base import CodingAgentConfig, Readiness
 from patchbay.backends.pricing import cost_of
 from patchbay.errors import PatchbayError
 from patchbay.process.secrets import Redactor
@@ -39,18 +38,21 @@ _SILENT_SECONDS = 600.0  # A local model may read a long prompt for minutes.
 class RemoteAgent(LoopAgent):
     capabilities = frozenset({"cost_tracking", "streaming"})
     default_model: ClassVar[str]
-    provider: ClassVar[str]  # Whose prices apply.
+    provider: ClassVar[str]  # Whose prices and variables apply.
     sample_event: ClassVar[Mapping[str, Any]] = {"type": "ping"}
 
     def __init__(self, config: CodingAgentConfig) -> None:
         super().__init__(config)
         self.settings = config.agent_specific
-        self.env: Mapping[str, str] = ChainMap(dict(self.settings.get("env", {})), os.environ)
 
     @property
     @abstractmethod
     def credential(self) -> str:
         """The name of the variable that pays."""
+
+    @abstractmethod
+    def credentials(self) -> Readiness:
+        """Whether anything could pay."""
 
     @abstractmethod
     def client(self, connection: Connection) -> Any:
@@ -63,6 +65,13 @@ class RemoteAgent(LoopAgent):
     def adapt(self, failure: Failure, turn: Turn) -> bool:
         """Whether the next request will leave out something that the server has turned down."""
         return False
+
+    def readiness(self) -> Readiness:
+        return explaining_withheld(self.credentials(), self.settings, self.provider)
+
+    @property
+    def env(self) -> Mapping[str, str]:
+        return backend_environment(self.settings, self.provider)
 
     @property
     def key(self) -> str:
@@ -110,6 +119,7 @@ class RemoteAgent(LoopAgent):
 
         def stream(connection: Connection) -> Iterator[str]:
             connection.patience = self.settings.get("request_timeout", _SILENT_SECONDS)
+            connection.withheld_headers = withheld_headers(self.settings, self.provider)
             yield from self.stream(connection, turn, reply)
             if reply.ending == "cut":
                 raise Failure("broken", "the stream ended early")

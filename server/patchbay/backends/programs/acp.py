@@ -15,6 +15,7 @@ from patchbay.errors import PatchbayError, Stopped
 from patchbay.process.cancel import Cancel
 from patchbay.process.child import start_child
 from patchbay.settings.model import CommandLine
+from patchbay.tools.policy import CommandPolicy
 from patchbay.workspace.base import Workspace
 
 
@@ -51,7 +52,7 @@ class AcpAgent(Program):
     def converse(self, call: Call, files: Workspace) -> None:
         from patchbay.backends.programs.acp_client import Conversation
 
-        launch, clock, allowed = self.launch(call, files), Cancel(), self.context.tools.shell
+        launch, clock = self.launch(call, files), Cancel()
         with ExitStack() as stack:
             stack.enter_context(configs_kept(files.folder()))
             child = stack.enter_context(
@@ -60,9 +61,9 @@ class AcpAgent(Program):
             stack.enter_context(clock.on_stop(child.kill))
             if seconds := self.option("timeout"):
                 stack.enter_context(clock.after(seconds, Stopped()))
-            shell = files.sandbox is not None if allowed is None else allowed
+            policy = CommandPolicy(self.context.tools, files, "agent", self.context.read_only)
             try:
-                Conversation(call, child, self.config.agent_specific, shell).run()
+                Conversation(call, child, self.config.agent_specific, policy).run()
             except PatchbayError:
                 self.context.cancel.check()
                 if clock.reason:

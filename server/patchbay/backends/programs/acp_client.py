@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import json
 import os
+import shlex
 from collections import deque
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -23,8 +24,11 @@ from patchbay.backends.programs.call import Call
 from patchbay.backends.programs.program import as_task
 from patchbay.errors import PatchbayError
 from patchbay.process.child import Child
+from patchbay.tools.policy import CommandPolicy
 
 _CHANGES = ("edit", "delete", "move")
+# A tool of any other kind, or of none, could run anything.
+_RUN_NO_COMMAND = (*_CHANGES, "read", "search", "think", "fetch", "switch_mode")
 
 
 class Pipes:
@@ -54,8 +58,9 @@ class Pipes:
 class Conversation:
     """We offer no files and no terminal: the agent works in its copy, as every other does."""
 
-    def __init__(self, call: Call, child: Child, options: Mapping[str, Any], shell: bool) -> None:
-        self._call, self._child, self._options, self._shell = call, child, options, shell
+    def __init__(self, call: Call, child: Child, options: Mapping[str, Any], policy: CommandPolicy) -> None:
+        self._call, self._child, self._options, self._policy = call, child, options, policy
+        self._announced: schema.ToolCallStart | None = None
         self._errors: deque[str] = deque(maxlen=12)
         self._listening = False  # A session that is loaded first replays its history.
         self._total: float | None = None
@@ -120,6 +125,7 @@ class Conversation:
                 call.output += text
                 call.say(text)
             case schema.ToolCallStart(title=title):
+                self._announced = update
                 call.output = ""  # The answer is what follows the last step.
                 call.act(title)
             case schema.UsageUpdate(cost=schema.Cost(amount=amount, currency="USD")) if amount:
@@ -145,11 +151,29 @@ class Conversation:
         paths += [part.path for part in tool.content or () if isinstance(part, schema.FileEditToolCallContent)]
         if not all(Path(os.path.realpath(folder / path)).is_relative_to(folder.resolve()) for path in paths):
             return "it is outside the project"
-        if self._call.context.read_only and tool.kind in _CHANGES:
+        # A request need not repeat what the tool call's start has said.
+        start = self._announced if self._announced and self._announced.tool_call_id == tool.tool_call_id else tool
+        kind = tool.kind or start.kind
+        if self._call.context.read_only and kind in _CHANGES:
             return "a question changes nothing"
-        return "set tools.shell to allow commands" if tool.kind == "execute" and not self._shell else None
+        if kind in _RUN_NO_COMMAND:
+            return None
+        ruling = self._policy.for_command(_command_in(tool.raw_input or start.raw_input))
+        return None if ruling.kind == "allow" else ruling.reason
 
     def _read_errors(self) -> None:
         while line := self._child.stderr.readline(65536).decode(errors="replace"):
             self._errors.append(line)
             self._call.note(line)
+
+
+def _command_in(arguments: object) -> str | None:
+    """A title is for people and may be cut short, so only the tool's own arguments count."""
+    match arguments:
+        case {"command": str(line)}:
+            return line
+        case {"command": [str(), "-c" | "-lc", str(line)] as words} if Path(words[0]).name in ("sh", "bash", "zsh"):
+            return line
+        case {"command": list(words)}:
+            return shlex.join(map(str, words))
+    return None

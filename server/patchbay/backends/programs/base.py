@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 import re
 import tempfile
 from abc import abstractmethod
@@ -12,8 +11,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
+from patchbay.backends.addresses import backend_environment
 from patchbay.backends.base import CodingAgentInterface, CodingResult
 from patchbay.backends.programs.call import Call, Session
+from patchbay.backends.programs.providers import provider_of
 from patchbay.errors import PatchbayError, Stopped
 from patchbay.process.child import Finished, run_child
 from patchbay.records import Auth
@@ -29,6 +30,7 @@ class ProcessAgent(CodingAgentInterface):
 
     options: ClassVar[Mapping[str, Any]] = {"env": Mapping[str, str], "extra_args": tuple[str, ...], "timeout": Seconds}
     unlogged: ClassVar[tuple[str, ...]] = ()  # The starts of lines that would only swell the log.
+    provider: ClassVar[str] = ""  # Whose address `base_url` is, if that does not depend on the model.
 
     @abstractmethod
     def command(self, call: Call) -> list[str]:
@@ -55,7 +57,11 @@ class ProcessAgent(CodingAgentInterface):
         return default if value is None else value
 
     def environment(self) -> dict[str, str]:
-        return {**os.environ, **self.context.extra_env, **self.option("env", {})}
+        inherited = backend_environment(self.config.agent_specific, self.provider_for(self.config.model))
+        return {**inherited, **self.context.extra_env, **self.option("env", {})}
+
+    def provider_for(self, model: str) -> str:
+        return self.provider or provider_of(model)
 
     def generate_code(self, prompt: str, debug_mode: bool = False) -> CodingResult:
         readiness = self.readiness()

@@ -4,14 +4,27 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
+from patchbay.backends.addresses import is_same_server
 from patchbay.backends.auth import aws_region, choose_auth, rivals_of
 from patchbay.backends.base import Readiness
 from patchbay.backends.programs import claude_events
 from patchbay.backends.programs.base import json_object
 from patchbay.backends.programs.call import Call
+from patchbay.backends.programs.claude_gateway import (
+    ADDRESS,
+    API_KEY,
+    BEDROCK_ADDRESS,
+    HEADERS,
+    KEY_HELPER,
+    Configuration,
+    Gateway,
+    gateways,
+    takes,
+)
 from patchbay.backends.programs.program import Program, as_task, read_text
 from patchbay.errors import PatchbayError
 from patchbay.records import Auth
@@ -23,6 +36,7 @@ class ClaudeCode(Program):
     description = "Anthropic's Claude Code, paid by subscription, API key or Bedrock"
     capabilities = frozenset({"planning_mode", "cost_tracking", "streaming"})
     held_back = (".claude/settings*.json", ".mcp.json")
+    provider = "anthropic"
     unlogged = ('{"type":"stream_event"',)
     options: ClassVar[Mapping[str, Any]] = {
         **Program.options,
@@ -45,6 +59,11 @@ class ClaudeCode(Program):
 
     def credentials(self) -> Readiness:
         choice = choose_auth(self.config.agent_specific, self.environment(), logged_in=self._logged_in)
+        if gateway := self._gateway_of_another_credential(choice.auth):
+            if self.option("auth_mode", "auto") == "auto" and self.option("use_bedrock") is None:
+                return Readiness(True, auth="inherit")
+            note = f"The gateway in {gateway.source.name} has a credential of its own, so {choice.auth} bypasses it."
+            choice = replace(choice, note=f"{note} Set auth_mode to auto to use the gateway.")
         if choice.auth == "oauth" and self.option("bare"):
             return Readiness(False, "With `bare`, Claude Code cannot use a login. Unset it, or set ANTHROPIC_API_KEY.")
         return choice
@@ -53,7 +72,7 @@ class ClaudeCode(Program):
         call.stdin = as_task(call.prompt)
         mode = "plan" if self.context.read_only else self.option("permission_mode", "acceptEdits")
         argv = [self.program(), "-p", "--output-format", "stream-json", "--verbose", "--include-partial-messages"]
-        argv += ["--permission-mode", mode, "--settings", json.dumps(self._keep_one_credential(call))]
+        argv += ["--permission-mode", mode, "--settings", call.file("settings.json", json.dumps(self._one_route(call)))]
         if not self.context.trusted:
             # The only switch that also stops the project from sending the key to another server.
             argv += ["--setting-sources", "user", "--strict-mcp-config"]
@@ -76,16 +95,51 @@ class ClaudeCode(Program):
     def on_event(self, call: Call, event: dict[str, Any]) -> None:
         claude_events.read(call, event)
 
-    def _keep_one_credential(self, call: Call) -> dict[str, Any]:
-        """Take the others out of the child's environment. The settings returned do the same for its own files."""
-        auth = call.metadata["auth"]
+    def _configurations(self, with_project: bool = False) -> list[Configuration]:
+        """Strongest first, as Claude Code ranks them: the environment comes last."""
+        env = self.environment()
+        own = Path(env["CLAUDE_CONFIG_DIR"]) if env.get("CLAUDE_CONFIG_DIR") else None
+        files = [(own or self.home() / ".claude") / "settings.json", (own or self.home()) / ".claude.json"]
+        if with_project:
+            files[:0] = (self.files.folder() / ".claude" / name for name in ("settings.local.json", "settings.json"))
+        return [*map(Configuration.in_file, files), Configuration("the environment", env)]
+
+    def _gateway_of_another_credential(self, auth: Auth | None) -> Gateway | None:
+        """The one that Claude Code would use by itself, if it has a key of its own and `auth` is not that."""
+        configurations = self._configurations()
+        gateway = next(iter(gateways(configurations)), None)
+        if gateway is None or not gateway.keys or self.option("base_url"):
+            return None
+        is_its_own = auth != "bedrock" and auth is not None and takes(gateway, auth, configurations[-1])
+        return None if is_its_own else gateway
+
+    def _one_route(self, call: Call) -> dict[str, Any]:
+        """Leave the child one credential and that credential's address. The settings returned overrule its files."""
+        auth, configurations = call.metadata["auth"], self._configurations(self.context.trusted)
+        if auth == "inherit":
+            gateway = gateways(self._configurations())[0]
+            others = dict.fromkeys((name for name in rivals_of(None) if name not in gateway.keys), "")
+            call.env = {name: value for name, value in call.env.items() if name not in others}
+            helper = {} if KEY_HELPER in gateway.keys else {KEY_HELPER: ""}
+            return {**helper, "env": others | {ADDRESS: gateway.address}}
         chosen = {"CLAUDE_CODE_USE_BEDROCK": "1"} if auth == "bedrock" else {}
         if auth == "bedrock" and (region := aws_region(self.config.agent_specific, call.env)):
             chosen["AWS_REGION"] = region
+        if auth == "api_key" and any(file.has([API_KEY]) for file in configurations[:-1]):
+            chosen[API_KEY] = call.env[API_KEY]
+        chosen |= self._address_for(auth, configurations)
         call.env = _only(auth, call.env) | chosen
-        if url := self.option("base_url"):
-            call.env["ANTHROPIC_BEDROCK_BASE_URL" if auth == "bedrock" else "ANTHROPIC_BASE_URL"] = url
-        return {"apiKeyHelper": "", "env": dict.fromkeys(rivals_of(auth), "") | chosen}
+        return {KEY_HELPER: "", "env": dict.fromkeys(rivals_of(auth), "") | chosen}
+
+    def _address_for(self, auth: Auth, configurations: list[Configuration]) -> dict[str, str]:
+        """The variables that name it. An empty address is the provider's own."""
+        variable = BEDROCK_ADDRESS if auth == "bedrock" else ADDRESS
+        known = gateways(configurations, variable)
+        fitting = (gateway.address for gateway in known if takes(gateway, auth, configurations[-1]))
+        address = self.option("base_url") or next(fitting, "")
+        if known and not is_same_server(known[0].address, address):
+            return {variable: address, HEADERS: self.option("env", {}).get(HEADERS, "")}
+        return {variable: address} if address else {}
 
     def _tools(self, call: Call) -> list[str]:
         servers = self.option("mcp_servers", {})

@@ -11,6 +11,7 @@ from patchbay.records import Usage
 _CREDENTIALS = {
     "api_key": "Check ANTHROPIC_API_KEY.",
     "bedrock": "Check the AWS credentials and their access to the model.",
+    "inherit": "Check the gateway's credential in Claude Code's own settings.",
     "oauth": "Run `claude auth login`, or renew CLAUDE_CODE_OAUTH_TOKEN.",
 }
 _LIMITS = {

@@ -27,6 +27,7 @@ class Codex(Program):
     description = "OpenAI's Codex, paid by API key or ChatGPT login"
     capabilities = frozenset({"sandbox", "planning_mode", "cost_tracking"})
     held_back = (".codex/",)
+    provider = "openai"
     options: ClassVar[Mapping[str, Any]] = {
         **Program.options,
         "sandbox_mode": Literal["read-only", "workspace-write", "danger-full-access"],
@@ -38,13 +39,11 @@ class Codex(Program):
         env, mode = self.environment(), self.option("auth_mode", "auto")
         if mode == "bedrock":
             return Readiness(False, "codex cannot use auth_mode 'bedrock'. Set backends.codex.auth_mode.")
-        home = Path(env.get("CODEX_HOME") or self.home() / ".codex")
         if mode != "oauth" and any(map(env.get, _KEYS)):
-            both = mode == "auto" and (json_object(read_text(home / "auth.json")) or {}).get("tokens")
+            both = mode == "auto" and (json_object(self._own_text("auth.json")) or {}).get("tokens")
             note = "Found credentials for api_key and oauth: api_key pays. Set auth_mode to choose."
             return Readiness(True, auth="api_key", note=note if both else None)
-        own_provider = re.search(r"(?m)^\s*model_provider\s*=", read_text(home / "config.toml"))
-        if mode == "auto" and (own_provider or self.option("base_url") or self.option("profile")):
+        if mode == "auto" and (self._has_own_provider() or self.option("base_url") or self.option("profile")):
             return Readiness(True)
         status = self.probe({name: value for name, value in env.items() if name not in _KEYS}, "login", "status")
         stored: Literal["api_key", "oauth"] = "api_key" if "API key" in status.stdout + status.stderr else "oauth"
@@ -87,14 +86,23 @@ class Codex(Program):
             case {"type": "turn.failed", "error": {"message": str(message)}}:
                 call.error = self._explain(call, message)
 
+    def _own_text(self, name: str) -> str:
+        return read_text(Path(self.environment().get("CODEX_HOME") or self.home() / ".codex", name))
+
+    def _has_own_provider(self) -> bool:
+        return bool(re.search(r"(?m)^\s*(model_provider|openai_base_url)\s*=", self._own_text("config.toml")))
+
     def _provider(self, call: Call) -> list[str]:
-        key = next(filter(None, map(call.env.get, _KEYS)), None)
         if call.metadata["auth"] == "oauth":
             call.env = {name: value for name, value in call.env.items() if name not in _KEYS}
-        elif key:
-            call.env["CODEX_API_KEY"] = key  # The only one that `codex exec` reads.
+        url, key = self.option("base_url"), next(filter(None, map(call.env.get, _KEYS)), None)
         # The variable goes with the key beside it. A login is never sent there.
-        if not (url := self.option("base_url") or ("CODEX_API_KEY" in call.env and call.env.get("OPENAI_BASE_URL"))):
+        if key and not url and (url := call.env.get("OPENAI_BASE_URL")):
+            key = call.env.get("OPENAI_API_KEY") or key
+        # It is the only one that `codex exec` reads, and would also replace the stored key of the user's own provider.
+        if key and (url or not self._has_own_provider()):
+            call.env["CODEX_API_KEY"] = key
+        if not url:
             return []
         auth = ', env_key="CODEX_API_KEY"' if "CODEX_API_KEY" in call.env else ""
         auth = auth or (", requires_openai_auth=true" if call.metadata["auth"] else "")

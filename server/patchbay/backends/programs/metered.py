@@ -10,11 +10,12 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any, ClassVar
 
+from patchbay.backends.addresses import PROVIDER_VARIABLES
 from patchbay.backends.base import Readiness
 from patchbay.backends.programs.base import json_object
 from patchbay.backends.programs.call import Call
 from patchbay.backends.programs.program import Program
-from patchbay.backends.programs.providers import explain, key_readiness
+from patchbay.backends.programs.providers import explain, key_readiness, paying_provider
 from patchbay.errors import PatchbayError
 from patchbay.records import Usage
 from patchbay.settings.model import Count
@@ -60,9 +61,7 @@ class MeteredProgram(Program):
         """Prepare the call for a guest script, and give the script's path."""
         call.env = _QUIET | call.env
         if url := self.option("base_url"):
-            for provider in ("OPENAI", "ANTHROPIC", "GEMINI", "DEEPSEEK", "OPENROUTER", "OLLAMA"):
-                call.env[f"{provider}_API_BASE"] = url
-            call.env["OPENAI_BASE_URL"] = url
+            call.env |= dict.fromkeys(_address_variables(paying_provider(call.model, call.env)), url)
             call.env.setdefault("OPENAI_API_KEY", "none")  # A local server needs no key, but the client wants one.
         return call.file(name, files(f"{__package__}.guest").joinpath(script).read_text(encoding="utf-8"))
 
@@ -111,6 +110,13 @@ class MeteredProgram(Program):
     def fail(self, call: Call, outcome: str) -> None:
         """The program did not finish. If its last request failed, that is the cause."""
         call.error = call.error or call.state.get("failure") or outcome
+
+
+def _address_variables(provider: str) -> tuple[str, ...]:
+    """Of that provider alone: a program may call others too, whose keys are not for this address."""
+    if provider.startswith("ollama"):
+        return ("OLLAMA_API_BASE",)
+    return PROVIDER_VARIABLES.get(provider, PROVIDER_VARIABLES["openai"]).addresses
 
 
 def python_of(program: str) -> str | None:

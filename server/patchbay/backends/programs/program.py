@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
+from patchbay.backends.addresses import explaining_withheld
 from patchbay.backends.base import Readiness
 from patchbay.backends.programs.base import ProcessAgent
 from patchbay.backends.programs.call import Call
@@ -57,7 +58,9 @@ class Program(ProcessAgent):
     def readiness(self) -> Readiness:
         try:
             self.program()
-            return self.credentials()
+            return explaining_withheld(
+                self.credentials(), self.config.agent_specific, self.provider_for(self.config.model)
+            )
         except PatchbayError as error:
             return Readiness(False, str(error))
 

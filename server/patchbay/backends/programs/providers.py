@@ -31,16 +31,20 @@ def provider_of(model: str) -> str:
     return next((provider for provider, start in _BARE_NAMES.items() if re.match(start, model)), "")
 
 
+def paying_provider(model: str, env: Mapping[str, str]) -> str:
+    return provider_of(model) if model else next((each for each, keys in KEYS.items() if env.get(keys[0])), "")
+
+
 def key_readiness(name: str, model: str, options: Mapping[str, Any], env: Mapping[str, str], stored: bool) -> Readiness:
     """`stored` is whether the program's own files hold credentials. A provider that we do not know gets its chance."""
-    provider = provider_of(model) if model else next((each for each, keys in KEYS.items() if env.get(keys[0])), None)
+    provider = paying_provider(model, env)
     mode = options.get("auth_mode", "auto")
     if provider in ("bedrock", "amazon-bedrock") and mode in ("auto", "bedrock"):
         return Readiness(True, auth="bedrock")
     if provider in ("anthropic", "bedrock", "amazon-bedrock") and mode != "auto":
         choice = choose_auth(options, env, ["api_key" if provider == "anthropic" else "bedrock"])
         return choice if choice.available else Readiness(False, f"{name}: {choice.reason}")
-    keys = KEYS.get(provider or "", ())
+    keys = KEYS.get(provider, ())
     if any(map(env.get, keys)):
         return Readiness(True, auth="api_key")
     if stored or (model and (not keys or options.get("base_url"))):

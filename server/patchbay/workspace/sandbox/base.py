@@ -10,7 +10,7 @@ from typing import Protocol
 
 from patchbay.errors import PatchbayError
 from patchbay.process.child import run_child
-from patchbay.workspace.base import Launch
+from patchbay.workspace.base import CommandStarter, Launch
 
 _PROBE_SECONDS = 20
 # Tools that fail when they cannot write to their cache in the home folder.
@@ -37,6 +37,7 @@ class View:
 class Sandbox(Protocol):
     name: str
     covers_project: bool  # Whether it mounts the copy over the project, for agent programs too.
+    confines: frozenset[CommandStarter]  # Whose commands it keeps from credentials, the network and other files.
 
     def obstacle(self) -> str | None:
         """Why it cannot be used on this machine and what would help, or None."""

@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 
 from patchbay.settings.folders import project_key
-from patchbay.workspace.base import Launch
+from patchbay.workspace.base import CommandStarter, Launch
 from patchbay.workspace.pool import copies_folder
 from patchbay.workspace.repository import git_folders
 from patchbay.workspace.sandbox.base import View, failure_of
@@ -30,6 +30,8 @@ _IN_TEMPORARY = re.compile(r"""(?<![\w/.])(?:/var)?/tmp/[^/\s'";:&|<>()]+""")
 class Bubblewrap:
     name = "bubblewrap"
     covers_project = True
+    # An agent program keeps its key, the network and the home folder, and so do the commands that it starts.
+    confines = frozenset[CommandStarter]({"patchbay"})
 
     def __init__(self) -> None:
         self._program = shutil.which("bwrap") or ""

@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from patchbay.workspace.base import Launch
+from patchbay.workspace.base import CommandStarter, Launch
 from patchbay.workspace.sandbox.base import View, failure_of
 
 # The machine's other variables describe the machine, not the image.
@@ -21,6 +21,7 @@ _answered: set[str] = set()  # Only success is remembered: the user may start th
 class Docker:
     name = "docker"
     covers_project = False
+    confines = frozenset[CommandStarter]({"patchbay"})
 
     def __init__(self, image: str) -> None:
         self._image = image

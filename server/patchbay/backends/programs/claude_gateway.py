@@ -1,0 +1,63 @@
+"""Claude Code's gateways: which address, in its variables and settings files, goes with which credential."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from patchbay.backends.programs.base import json_object
+from patchbay.backends.programs.program import read_text
+from patchbay.records import Auth
+
+ADDRESS, API_KEY, HEADERS = "ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY", "ANTHROPIC_CUSTOM_HEADERS"
+BEDROCK_ADDRESS = "ANTHROPIC_BEDROCK_BASE_URL"
+KEY_HELPER = "apiKeyHelper"
+_LOGIN_TOKEN, _GATEWAY_TOKEN = "CLAUDE_CODE_OAUTH_TOKEN", "ANTHROPIC_AUTH_TOKEN"
+_KEYS = frozenset({API_KEY, _GATEWAY_TOKEN, KEY_HELPER})
+
+
+@dataclass(frozen=True)
+class Configuration:
+    """One place that Claude Code takes variables from. Its key helper counts as one of them."""
+
+    name: str
+    variables: Mapping[str, object]
+
+    @classmethod
+    def in_file(cls, path: Path) -> Configuration:
+        settings = json_object(read_text(path).removeprefix("\ufeff")) or {}
+        variables = settings["env"] if isinstance(settings.get("env"), dict) else {}
+        return cls(str(path), variables | {KEY_HELPER: settings.get(KEY_HELPER)})
+
+    def has(self, names: Iterable[str]) -> set[str]:
+        return {name for name in names if self.variables.get(name)}
+
+
+@dataclass(frozen=True)
+class Gateway:
+    """An address with the names of its own keys. One that has none passes on whichever credential comes."""
+
+    source: Configuration
+    address: str
+    keys: set[str]
+
+
+def gateways(configurations: Sequence[Configuration], variable: str = ADDRESS) -> list[Gateway]:
+    """In the order of `configurations`. An address with no key beside it uses those that stand with no address."""
+    loose = {key for one in configurations if not one.has([variable]) for key in one.has(_KEYS)}
+    return [
+        Gateway(one, str(one.variables[variable]), one.has(_KEYS) or loose - {API_KEY} or loose)
+        for one in configurations
+        if one.has([variable])
+    ]
+
+
+def takes(gateway: Gateway, auth: Auth | None, environment: Configuration) -> bool:
+    """Whether the credential that Patchbay chose, from `environment` or a login, was configured for that address."""
+    is_beside = gateway.source is environment
+    if auth == "api_key":
+        return API_KEY in gateway.keys and (is_beside or not gateway.source.has([API_KEY]))
+    if auth == "bedrock":
+        return not gateway.source.has([_GATEWAY_TOKEN, KEY_HELPER])
+    return not gateway.keys or bool(is_beside and environment.has([_LOGIN_TOKEN]) and gateway.keys == {API_KEY})
