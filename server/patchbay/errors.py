@@ -1,11 +1,47 @@
 """The errors that reach a user. Each message names the cause and the next step; anything else raised is our bug."""
 
-from collections.abc import Iterable
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from difflib import get_close_matches
+from typing import Any, Literal
+
+# docs/commands.md says what each means.
+ProblemCode = Literal[
+    "failed", "needs_force", "conflict", "other_branch", "unsaved", "needs_your_lines", "follows_another_run",
+    "commit_refused", "needs_review", "possible_secret", "damaged_record", "disk_full",
+]  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Remedy:
+    """A next step that a client can offer as a button: a server command with its argument."""
+
+    title: str
+    command: str
+    argument: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Clients go by the code and the remedies. The message is for people, and may be reworded."""
+
+    code: ProblemCode
+    message: str
+    remedies: tuple[Remedy, ...] = ()
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Problem:
+        return cls(data["code"], data["message"], tuple(Remedy(**remedy) for remedy in data["remedies"]))
 
 
 class PatchbayError(Exception):
     """The work cannot be done. It becomes a record's `error`, or exit status 1."""
+
+    def __init__(self, message: str = "", code: ProblemCode = "failed", remedies: Sequence[Remedy] = ()) -> None:
+        super().__init__(message)
+        self.problem = Problem(code, message, tuple(remedies))
 
 
 class UsageError(PatchbayError):

@@ -8,8 +8,12 @@ PROPOSAL_BYTES = 128 * MIB
 PROPOSAL_FILES = 5000
 PROMPT_BYTES = 2 * MIB
 OUTPUT_BYTES = 4 * MIB  # What is kept of a program's or model's output: its end.
+LINE_BYTES = 16 * MIB  # One message of an agent program. A longer one is not understood.
+REPLY_BYTES = 64 * MIB  # One reply of a model's server, as it is sent.
 DOCUMENT_BYTES = 4 * MIB  # A settings, team or task file.
+DOCUMENT_VALUES = 50_000  # In one of those, with YAML's aliases written out.
 RUNS_AT_ONCE = 16
+IGNORE_PATTERN_LENGTH = 1024
 
 LOG_BYTES = 8 * MIB  # One run's log.
 KEPT_RUNS = 2000

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, fields
-from typing import Any, Literal
+from collections.abc import Collection
+from dataclasses import asdict, dataclass, field, fields, replace
+from typing import Any, Literal, get_args
+
+from patchbay.errors import Problem
 
 # Git's file modes. A link's data is its target.
 REGULAR, EXECUTABLE, LINK = 0o100644, 0o100755, 0o120000
@@ -11,6 +14,7 @@ REGULAR, EXECUTABLE, LINK = 0o100644, 0o100755, 0o120000
 Auth = Literal["api_key", "bedrock", "oauth", "inherit"]
 HunkKind = Literal["text", "create", "delete", "rename", "replace", "mode"]
 HunkState = Literal["pending", "applied", "rejected", "conflict"]
+Outcome = Literal["running", "completed", "failed", "cancelled", "interrupted"]
 OutputKind = Literal["text", "tool"]
 RunKind = Literal["edit", "ask", "team"]
 Status = Literal[
@@ -103,14 +107,13 @@ class Feedback:
 
 @dataclass(slots=True)
 class Record:
-    """A run as editors and scripts see it: docs/commands.md describes each field."""
+    """A run: how its work ended, and what the user decided. docs/commands.md describes the view that clients get."""
 
     id: str
     project: str
     prompt: str
     backend: str
     kind: RunKind = "edit"
-    status: Status = "running"
     path: str | None = None
     started: float = 0.0
     seconds: float | None = None
@@ -135,32 +138,97 @@ class Record:
     parent: str | None = None
     candidates: list[dict[str, Any]] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-    error: str | None = None
     log: str | None = None
+
+    # These are stored, but clients see only what follows from them.
+    outcome: Outcome = "running"
+    superseded: bool = False
+    undone: list[int] = field(default_factory=list)  # The hunks that count as rejected until a redo.
+    failure: Problem | None = None  # Of the work, or of the last command on it.
+    cautions: list[Problem] = field(default_factory=list)  # The warnings that have a code.
+
+    @property
+    def status(self) -> Status:
+        if self.outcome != "completed":
+            return self.outcome
+        states = {hunk.state for hunk in self.hunks}
+        is_undone = bool(self.undone) and "applied" not in states
+        if not states:
+            return "answered" if self.kind == "ask" else "no_change"
+        if self.superseded:
+            return "undone" if is_undone else "superseded"
+        if "conflict" in states:
+            return "conflict"
+        if "pending" in states:
+            return "proposed"
+        return "undone" if is_undone else "applied" if "applied" in states else "rejected"
+
+    @property
+    def error(self) -> str | None:
+        return self.failure.message if self.failure else None
+
+    @property
+    def problems(self) -> list[Problem]:
+        return [*filter(None, [self.failure]), *self.cautions]
 
     @property
     def commit(self) -> str | None:
         return self.commits[-1] if self.commits else None
 
-    def warn(self, *warnings: str) -> None:
-        self.warnings = list(dict.fromkeys([*self.warnings, *warnings]))
+    def hunk_ids(self, *states: HunkState) -> set[int]:
+        return {hunk.id for hunk in self.hunks if hunk.state in states}
+
+    def decide(self, hunks: Collection[int], state: HunkState) -> None:
+        for hunk in self.hunks:
+            if hunk.id in hunks:
+                hunk.state = state
+
+    def warn(self, *warnings: str | Problem) -> None:
+        self.cautions += [one for one in warnings if isinstance(one, Problem) and one not in self.cautions]
+        texts = (one.message if isinstance(one, Problem) else one for one in warnings)
+        self.warnings = list(dict.fromkeys([*self.warnings, *texts]))[:_MOST_WARNINGS]
+
+    def refusing(self, reason: str | Problem) -> Record:
+        """The reply to a command that does not fit the run. The reason is no part of the stored record."""
+        return replace(self, failure=reason if isinstance(reason, Problem) else Problem("failed", reason))
 
     def to_json(self) -> dict[str, Any]:
+        """As clients see it."""
         # Not `asdict`: its deep copy takes a tenth of a second for a few thousand hunks, on every change.
-        data = _plain(self) | {"hunks": [_plain(hunk) for hunk in self.hunks], "commit": self.commit}
-        return data | {name: data[name] and _plain(data[name]) for name in _PARTS}
+        data = {name: value for name, value in _plain(self).items() if name not in _HIDDEN}
+        data |= {name: data[name] and _plain(data[name]) for name in _PARTS}
+        derived = {"status": self.status, "commit": self.commit, "error": self.error}
+        return data | derived | {"hunks": list(map(_plain, self.hunks)), "problems": list(map(asdict, self.problems))}
+
+    def to_stored(self) -> dict[str, Any]:
+        return self.to_json() | {"outcome": self.outcome, "superseded": self.superseded, "undone": self.undone}
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Record:
+        data = data if "outcome" in data else _facts_behind_status(data) | data
         values = {part.name: data[part.name] for part in fields(cls) if part.name in data}
         values["hunks"] = [Hunk(**hunk) for hunk in data["hunks"]]
         for name, kind in _PARTS.items():
             if values.get(name) is not None:
                 values[name] = kind(**values[name])
-        return cls(**values)
+        problems = [Problem.from_json(problem) for problem in data["problems"]]
+        return cls(**values, failure=problems.pop(0) if data["error"] is not None else None, cautions=problems)
 
 
 _PARTS = {"usage": Usage, "verification": Verification, "feedback": Feedback}
+_HIDDEN = ("outcome", "superseded", "undone", "failure", "cautions")
+_MOST_WARNINGS = 100  # An agent can bring one about in a loop.
+
+
+def _facts_behind_status(data: dict[str, Any]) -> dict[str, Any]:
+    """Release 0.1 stored the status itself, and its error as plain words."""
+    status, error = data["status"], data["error"]
+    return {
+        "outcome": status if status in get_args(Outcome) else "completed",
+        "superseded": status == "superseded",
+        "undone": [hunk["id"] for hunk in data["hunks"] if status == "undone" and hunk["state"] == "rejected"],
+        "problems": [] if error is None else [asdict(Problem("failed", error))],
+    }
 
 
 def _plain(value: Any) -> dict[str, Any]:

@@ -34,7 +34,9 @@ def test_from_edit_to_finish_and_undo(project, call):
     assert (status, project.read("a.py")) == (0, b"n = 1\n") and "+n = 2\n" in diff and "patchbay accept" in said
     assert call("show")[1] == diff and "make it two" in call("show", "--log")[1]
     assert "patchbay/main" in call("accept")[2] and project.read("a.py") == b"n = 2\n"
-    assert json.loads(call("finish", "--json")[1]) == {"commits": [project.git("rev-parse", "HEAD")], "error": None}
+    assert "# Make it two\n" in call("finish", "--preview")[1] and project.git("rev-list", "--count", "HEAD") == "1"
+    done, head = json.loads(call("finish", "--json")[1]), project.git("rev-parse", "HEAD")
+    assert (done["commits"], done["error"], done["runs"][0]["commit"]) == ([head], None, head)
     status, _, said = call("undo")
     assert status == 0 and "on patchbay/main" in said and project.read("a.py") == b"n = 1\n"
     assert call("undo", "--redo")[0] == 0 and project.read("a.py") == b"n = 2\n"

@@ -39,7 +39,7 @@ def test_a_plain_editor_reviews_with_diagnostics_actions_and_the_diff(project, s
     until(lambda: marked() == [5])
     editor.command("show")
     page = Path(until(lambda: editor.client.shown_documents)[-1].uri.removeprefix("file://"))
-    assert run["patch"] in page.read_text()
+    assert run["patch"] in re.sub(r"@@ hunk \d", "@@", page.read_text())
     run = editor.choose(editor.actions(page, "+line_5 = 50")["Patchbay: Reject this hunk (1 of 2)"])
     assert (run["status"], marked(), editor.text("a.py")) == ("applied", [], "\n" + LINES.replace("= 15\n", "= 150\n"))
     editor.save_all()

@@ -42,16 +42,18 @@ def test_a_budget_warns_where_the_cost_is_unknown(desk):
     assert record.cost is None and "unknown" in record.warnings[0]
 
 
-def test_no_key_is_in_a_record_or_log_and_only_the_user_can_read_them(project, desk, monkeypatch):
+def test_no_key_is_in_a_log_message_or_commit_and_only_the_user_can_read_the_store(project, desk, monkeypatch):
     monkeypatch.setenv("SOME_API_KEY", "inherited-secret")
     script = 'echo $SOME_API_KEY $MY_TOKEN | tee a.py; test "$(cat n)" || { cat a.py >&2; false; }'
     desk.settings |= {"backend": f"shell:{script}", "backends": {"shell": {"env": {"MY_TOKEN": "configured-secret"}}}}
     records = [desk.run("Use inherited-secret")]
     project.write({"n": "1"})
-    records.append(desk.run())
+    records.append(desk.run("Use inherited-secret"))
     assert [record.status for record in records] == ["failed", "applied"]
-    stored = [[desk.get(r).to_json(), desk.host.store.request(r.id), Path(r.log).read_text()] for r in records]
-    assert "[redacted]" in json.dumps(stored) and "-secret" not in json.dumps(stored)
+    for leaving in (*(Path(r.log).read_text() for r in records), records[0].error, project.git("log", "patchbay/main")):
+        assert "[redacted]" in leaving and "-secret" not in leaving
+    assert "+inherited-secret configured-secret" in desk.get(records[1]).patch
+    assert [problem.code for problem in records[1].problems] == ["possible_secret"]
     assert project.read("a.py") == b"inherited-secret configured-secret\n"
     assert [path for path in (state_folder(), *state_folder().rglob("*")) if path.stat().st_mode & 0o077] == []
 

@@ -129,11 +129,12 @@ def test_hunks_among_repeated_lines_add_up_in_any_order(project, desk):
     assert project.read("a.py").decode() == wanted
 
 
-def test_with_no_hunk_pending_a_conflict_is_over(desk):
+def test_a_conflict_stays_open_until_its_hunk_is_decided(desk):
     record = desk.change(TWO)
     desk.type("a.py", "= 12", "= 7")
     desk.accept(record)
-    assert states(review.reject(desk.host, record.id, [1])) == ("rejected", ["rejected", "conflict"])
+    assert states(review.reject(desk.host, record.id, [1])) == ("conflict", ["rejected", "conflict"])
+    assert states(review.reject(desk.host, record.id)) == ("rejected", ["rejected", "rejected"])
 
 
 def test_pending_hunks_can_still_land_after_an_undo(desk):

@@ -1,4 +1,4 @@
-"""A week of real use: only the agent's surviving lines reach the user's branch."""
+"""A week of real use: each run's change, as it now stands, reaches the user's branch."""
 
 import subprocess
 
@@ -86,13 +86,12 @@ def test_include_mine_with_several_runs_and_an_untracked_file(project, desk, squ
     assert (added, project.git("status", "--porcelain")) == ({"+line_5 = 7", "+one", "+two"}, "")
 
 
-def test_the_users_edits_inside_the_agents_lines_stay_uncommitted(project, desk):
+def test_the_users_edits_inside_the_agents_lines_are_committed_with_them(project, desk):
     desk.change({"a.py": ("line_5 = 5\n", "def f():\n    one()\n    two()\n"), "new.py": "n = 1\n"})
     edit(project, "    two()\n", "    mine()\n    two()\n")
     project.write({"new.py": "n = 1\nmine = 1\n"})
     assert desk.finish().error is None
-    assert project.changed_lines("HEAD") == ["-line_5 = 5", "+def f():", "+    one()", "+    two()", "+n = 1"]
-    assert project.changed_lines("--") == ["+    mine()", "+mine = 1"]
+    assert (project.git("rev-list", "--count", "HEAD"), project.git("status", "--porcelain")) == ("2", "")
 
 
 @pytest.mark.parametrize(

@@ -122,7 +122,7 @@ def test_the_feedback_generator_alone():
 def test_the_closing_json_is_the_structured_result_and_the_commit_message(project, desk):
     report = {"code_changes_summary": "raise n", "evaluation_script_path": "e.py", "evaluation_output": "ok"}
     record = desk.run(backend=f"shell:echo 2 > n; echo 'Done. {json.dumps(report)}'")
-    assert record.structured == report and project.git("log", "-1", "--format=%s", record.commit) == "Raise n"
+    assert record.structured == report and project.git("log", "-1", "--format=%s", record.commit) == "raise n"
 
 
 @pytest.mark.parametrize("line", ["line_9 = 9", "line_6 = 6"])

@@ -22,7 +22,8 @@ def entrant(name, status="superseded", passed=True, score=None, validity="valid"
     feedback = None if score is None else Feedback(True, validity, score, "")
     hunks = [Hunk(1, "a", 1, "", "x\n" * lines)]
     check = Verification(passed, 1, "")
-    return Record(name, "", "", "", status=status, verification=check, feedback=feedback, hunks=hunks, cost=cost)
+    facts = {"hunks": hunks * (status != "no_change"), "outcome": "failed" if status == "failed" else "completed"}
+    return Record(name, "", "", "", superseded=True, verification=check, feedback=feedback, cost=cost, **facts)
 
 
 def test_the_check_outranks_the_reviewer_who_outranks_size_and_cost():

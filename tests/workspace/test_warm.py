@@ -35,7 +35,7 @@ MISCHIEF = {
     "folder to link": ("mv d/e e; ln -s ../e d/e",
                        {"d/e": (None, b"../e"), "d/e/c": (b"3", None), "e/c": (None, b"3")}),
     "hidden": ("mkdir -p d/e/n/empty; echo '*' > d/.gitignore; touch d/e/x .env", {}),
-    "everything": ('rm -rf "$PWD"', ALL_DELETED),
+    "everything": ("rm -rf ./*", ALL_DELETED),
 }  # fmt: skip
 
 

@@ -10,16 +10,18 @@ from rich.status import Status
 from rich.text import Text
 
 from patchbay.cli.context import root_here
-from patchbay.cli.output import console, errors, plain, print_diff, print_error, print_json, print_warning
+from patchbay.cli.output import console, errors, print_diff, print_error, print_json, print_warning
 from patchbay.records import OutputKind, Record
 from patchbay.runs import review
 from patchbay.runs.host import Host, Listener
 from patchbay.runs.journal import recover
 from patchbay.runs.lookup import default_run, find_run
+from patchbay.runs.proposals import load_proposal
 from patchbay.runs.report import findings, headline
 from patchbay.runs.request import Request
 from patchbay.runs.runner import Runner, Work
 from patchbay.runs.verdict import is_approved
+from patchbay.text.printable import with_controls_shown
 
 
 class Spinner(Listener):
@@ -30,10 +32,10 @@ class Spinner(Listener):
 
     def output(self, run: str, kind: OutputKind, text: str) -> None:
         if kind == "tool" and errors.is_terminal:
-            errors.print(f"  {plain(text).strip()[:200]}", style="dim")
+            errors.print(f"  {with_controls_shown(text).strip()[:200]}", style="dim")
 
     def stage(self, run: str, text: str) -> None:
-        self.status.update(Text(plain(text)))
+        self.status.update(Text(with_controls_shown(text)))
 
 
 def terminal_runner() -> Runner:
@@ -50,7 +52,7 @@ def carry_out(runner: Runner, request: Request, work: Work, as_json: bool) -> in
     record = run.record
     if as_json:
         return report(record, as_json)
-    print_result(record)
+    print_result(runner.host, record)
     if record.status != "proposed" or record.error:
         return report(record, as_json)
     print_summary(record)
@@ -68,11 +70,11 @@ def _confirmed() -> bool:
         return False
 
 
-def print_result(record: Record) -> None:
-    if record.patch:
-        print_diff(record.patch)
+def print_result(host: Host, record: Record) -> None:
+    if record.patch:  # A pipe gets git's own form.
+        print_diff(load_proposal(host.store, record.id).drawn() if console.is_terminal else record.patch)
     elif record.output.strip() and not record.error:
-        console.print(plain(record.output).rstrip())
+        console.print(with_controls_shown(record.output).rstrip())
 
 
 def print_summary(record: Record, brief: bool = False) -> None:
@@ -80,11 +82,13 @@ def print_summary(record: Record, brief: bool = False) -> None:
         for warning in record.warnings:
             print_warning(warning)
         if record.verification and not record.verification.passed:
-            errors.print(plain(record.verification.output[-2000:]).rstrip(), style="dim")
+            errors.print(with_controls_shown(record.verification.output[-2000:]).rstrip(), style="dim")
     where = f"Commit {record.commit[:10]} on {record.ref}." if record.commit else ""
     where = f"Commit {record.branch_commit[:10]} on your branch." if record.branch_commit else where
     if record.status != "failed":
-        errors.print(plain(" ".join([headline(record), *(() if brief else findings(record)), where]).rstrip()))
+        errors.print(
+            with_controls_shown(" ".join([headline(record), *(() if brief else findings(record)), where]).rstrip())
+        )
     if record.error:
         print_error(record.error)
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from patchbay.errors import PatchbayError
-from patchbay.git.command import NO_HOOKS, UTF8_MESSAGE, Git, GitError
+from patchbay.git.command import NO_HOOKS, UTF8_MESSAGE, Git
 from patchbay.git.repository import Entry, Repository
 from patchbay.git.trees import TreeEditor
 
@@ -36,18 +36,23 @@ def commit_on_branch(repository: Repository, files: Entries, staged: Entries, me
 
 
 def _stage(git: Git, entries: Entries, oid_length: int) -> None:
+    hidden = {path: flags for path, flags in _hiding_flags(git, entries).items() if entries.get(path)}
     gone = Entry(0, "0" * oid_length)
     # Removals come first, as a file may take the place of a folder.
     ordered = sorted(((entry or gone, path) for path, entry in entries.items()), key=lambda pair: pair[0].mode)
-    listing = "".join(f"{entry.mode:o} {entry.oid}\t{path}\0" for entry, path in ordered)
-    try:
-        git.run("update-index", "-z", "--index-info", stdin=os.fsencode(listing))
-    except GitError as error:
-        if "index.lock" not in error.output:
-            raise
-        raise PatchbayError(
-            "Another git process holds index.lock. Wait for it, or remove that file if none is running."
-        ) from None
+    listing = "".join(f"{entry.mode:o} {entry.oid}\t{path}\0" for entry, path in ordered if path not in hidden)
+    git.run("update-index", "-z", "--index-info", stdin=os.fsencode(listing))
+    for entry, path in (pair for pair in ordered if pair[1] in hidden):
+        # A new entry has no flags. They are set in the same call, so that the file is never seen without them.
+        marks = (word for flag in hidden[path] for word in (flag, f"./{path}"))
+        git.run("update-index", "--cacheinfo", f"{entry.mode:o},{entry.oid},{path}", *marks)
+
+
+def _hiding_flags(git: Git, paths: Collection[str]) -> dict[str, list[str]]:
+    """The options of `update-index` by which the user keeps local changes, such as a password, out of commits."""
+    flags = {"S": ["--skip-worktree"], "s": ["--skip-worktree", "--assume-unchanged"], "h": ["--assume-unchanged"]}
+    listed = git.fields("ls-files", "-z", "-v", "--", *paths) if paths else []
+    return {line[2:]: flags[line[0]] for line in listed if line[0] in flags}
 
 
 def _commit_plainly(repository: Repository, head: str | None, tree: str, message: str) -> str:
@@ -82,7 +87,7 @@ def _commit_with_hooks(repository: Repository, head: str | None, tree: str, mess
         repository.git.run("update-ref", "-m", "patchbay: a hook added uncommitted work", *back)
         raise PatchbayError(
             f"A commit hook added your uncommitted changes in {', '.join(swept)}, so the commit was taken back. "
-            "Commit them first, or set git.hooks to false."
+            "Commit them first, finish with squash if they are a later run's, or set git.hooks to false."
         )
     if added:  # A formatter's work, say. The user's index must follow it.
         committed = repository.committed(commit, added)

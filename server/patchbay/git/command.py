@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import subprocess
 from collections.abc import Mapping
@@ -11,6 +12,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 from patchbay.errors import PatchbayError
+from patchbay.settings.folders import disk_full, is_disk_full
+from patchbay.text.printable import printable
 
 if TYPE_CHECKING:
     import git
@@ -28,8 +31,16 @@ _ALWAYS = {"GIT_LITERAL_PATHSPECS": "1", "GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINA
 
 
 class GitError(PatchbayError):
-    def __init__(self, command: str, status: int, output: str) -> None:
-        super().__init__(f"git {command} failed: {output or f'exit status {status}'}")
+    def __init__(self, command: str, status: int, output: str, folder: Path) -> None:
+        message = f"git {command} failed: {printable(output) or f'exit status {status}'}"
+        if is_disk_full(folder):
+            super().__init__(f"{disk_full(folder)} {message}", "disk_full")
+        elif re.search(r"index\.lock': File exists", output):
+            super().__init__(
+                "Another git process holds index.lock. Wait for it, or remove that file if none is running."
+            )
+        else:
+            super().__init__(message)
         self.status, self.output = status, output
 
 
@@ -46,7 +57,7 @@ class Git:
     def run(self, *args: str, stdin: bytes = b"", ok: tuple[int, ...] = (0,)) -> bytes:
         """The command's output. Raises GitError unless its exit status is in `ok`."""
         if (program := git_program()) is None:
-            raise GitError(args[0], 127, "git is not on the PATH. Install it.")
+            raise GitError(args[0], 127, "git is not on the PATH. Install it.", self.folder)
         # GitPython can add variables but not remove them.
         unset = [f"-u{name}" for name, value in self.env.items() if value is None and name in os.environ]
         child = _wrapper()(self.folder).execute(
@@ -59,7 +70,7 @@ class Git:
         output, errors = process.communicate(stdin)
         if process.returncode not in ok:
             name = next(arg for arg in args if not arg.startswith("-") and "=" not in arg)
-            raise GitError(name, process.returncode, (errors or output).decode(errors="replace").strip())
+            raise GitError(name, process.returncode, (errors or output).decode(errors="replace").strip(), self.folder)
         return output
 
     def text(self, *args: str, stdin: bytes = b"", ok: tuple[int, ...] = (0,)) -> str:

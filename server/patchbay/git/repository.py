@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
 from pathlib import Path
+from typing import NamedTuple
 
 from patchbay.git.command import UTF8_MESSAGE, Git, git_program
 from patchbay.records import LINK, FileState
@@ -29,6 +30,12 @@ class Entry:
 
     def holds(self, data: bytes) -> bool:
         return object_id("blob", data, self.oid) == self.oid
+
+
+class BranchRename(NamedTuple):
+    time: int
+    old_name: str
+    present_name: str
 
 
 def object_id(kind: str, data: bytes, like: str) -> str:
@@ -69,6 +76,13 @@ class Repository:
         if named:
             return os.fsdecode(named[1])
         return self.git.text("symbolic-ref", "-q", "HEAD", ok=(0, 1)).removeprefix("refs/heads/") or DETACHED
+
+    def renames(self) -> list[BranchRename]:
+        """Of all branches, each with the name that it has now. `git branch -m` takes the reflog along."""
+        options = ("-g", "--branches", "--no-show-signature", "--date=unix", "--grep-reflog=^Branch: renamed ")
+        listed = self.git.text("log", *options, "--format=%gD %gs", ok=(0, 128))
+        found = re.findall(r"(?m)^(?:refs/heads/)?(\S+)@\{(\d+)\} Branch: renamed refs/heads/(\S+) to ", listed)
+        return [BranchRename(int(time), old, present) for present, time, old in found]
 
     def head(self) -> str | None:
         """None before the first commit."""
@@ -111,6 +125,11 @@ class Repository:
         found = self.objects(entry.oid for entry in entries.values())
         pairs = zip(entries.items(), found, strict=True)
         return {path: FileState(blob[1], entry.mode) for (path, entry), blob in pairs if blob}
+
+    def checked_out(self, entry: Entry, path: str) -> FileState:
+        """The file as the user would see it at that path, after git's filters: not an LFS pointer, nor ciphertext."""
+        how = ("blob",) if entry.mode == LINK else ("--filters", f"--path={path}")
+        return FileState(self.git.run("cat-file", *how, entry.oid), entry.mode)
 
     def committed(self, commit: str | None, paths: Iterable[str]) -> dict[str, Entry]:
         if commit is None:

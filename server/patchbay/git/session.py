@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from patchbay.git.command import NO_HOOKS, GitError
-from patchbay.git.repository import Entry, Repository
+from patchbay.git.repository import BranchRename, Entry, Repository
 from patchbay.git.trees import TreeEditor
 from patchbay.records import LINK, FileChange
+from patchbay.text.printable import printable
 
 # The commit that HEAD was at. When HEAD has moved since the ref's last commit, the session goes on from there.
 _BASE = "Patchbay-Base"
+_BASE_LINE = rf"\n{_BASE}: ([0-9a-f]+)\n\Z".encode()
+RUN_TRAILER = "Patchbay-Run"
+_TRAILER = re.compile(r"[\w-]+: \S")
 _STAND_IN = {
     f"GIT_{role}_{part}": value
     for role in ("AUTHOR", "COMMITTER")
@@ -25,13 +29,36 @@ def session_ref(branch: str) -> str:
     return "patchbay/" + branch.replace("%", "%25").replace("/", "%2F")
 
 
-def with_trailers(message: str, trailers: Mapping[str, str]) -> str:
-    lines = "".join(f"{name}: {' '.join(value.split())}\n" for name, value in trailers.items())
-    return f"{message.strip()}\n\n{lines}".replace("\0", "")
+def with_trailers(message: str, trailers: Iterable[str]) -> str:
+    """A message that is fit to commit. Git sees only a last paragraph as trailers, so ours join those that it has."""
+    text, lines = printable(message).strip(), [" ".join(printable(line).split()) for line in trailers]
+    earlier, _, last = text.rpartition("\n\n")
+    has_own = earlier and all(_TRAILER.match(line) for line in last.split("\n"))
+    added = [line for line in dict.fromkeys(lines) if line not in last.split("\n")]
+    return "\n".join([text, *([] if has_own or not added else [""]), *added, ""])
+
+
+def present_name(branch: str, since: float, renames: Iterable[BranchRename]) -> str:
+    """What the branch that had this name at that time is called now."""
+    later = (rename for rename in sorted(renames) if rename.old_name == branch and rename.time >= int(since))
+    return next((rename.present_name for rename in later), branch)
+
+
+def bases_of(repository: Repository, commits: Sequence[str]) -> list[str | None]:
+    """For each commit of a session, where HEAD was when it landed. None if it is gone, or there was no HEAD."""
+    found = (commit and re.search(_BASE_LINE, commit[1]) for commit in repository.objects(commits))
+    return [base[1].decode() if base else None for base in found]
+
+
+def latest_landing(repository: Repository, branch: str) -> tuple[str, str] | None:
+    """The last commit on that branch's session ref, and its run."""
+    tip = repository.objects([f"refs/{session_ref(branch)}"])[0]
+    run = re.search(rf"(?m)^{RUN_TRAILER}: (\w+)$".encode(), tip[1]) if tip else None
+    return (tip[0], run[1].decode()) if tip and run else None
 
 
 def commit_landing(
-    repository: Repository, branch: str, changes: Sequence[FileChange], message: str, trailers: Mapping[str, str]
+    repository: Repository, branch: str, changes: Sequence[FileChange], message: str, trailers: Sequence[str]
 ) -> str:
     """Commit exactly `changes`, after a checkpoint of the user's own edits to those files if there are any."""
     ref = f"refs/{session_ref(branch)}"
@@ -63,8 +90,10 @@ def commit_landing(
     tree.add_version(after)
     *checkpoints, landed = tree.write()
     for checkpoint in checkpoints:
-        parent = _commit(repository, checkpoint, parent, with_trailers("Checkpoint: your own edits", {_BASE: base}))
-    commit = _commit(repository, landed, parent, with_trailers(message, {**trailers, _BASE: base}))
+        parent = _commit(
+            repository, checkpoint, parent, with_trailers("Checkpoint: your own edits", [f"{_BASE}: {base}"])
+        )
+    commit = _commit(repository, landed, parent, with_trailers(message, [*trailers, f"{_BASE}: {base}"]))
     # The reflog keeps the commits that are left behind when the session moves to a new HEAD.
     repository.git.run(*NO_HOOKS, "update-ref", "--create-reflog", "-m", "landing", ref, commit, tip[0] if tip else "")
     return commit

@@ -16,7 +16,7 @@ class Conflict(PatchbayError):
     """Both sides changed the same lines of these files."""
 
     def __init__(self, *paths: str) -> None:
-        super().__init__(f"You have since changed the same lines of {', '.join(paths)}.")
+        super().__init__(f"You have since changed the same lines of {', '.join(paths)}.", "conflict")
         self.paths = paths
 
 

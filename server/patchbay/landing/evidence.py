@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import contextlib
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from patchbay.errors import PatchbayError
 from patchbay.landing.combine import merge_change
 from patchbay.landing.present import Present
+from patchbay.landing.proposal import Proposal
 from patchbay.records import FileChange
 
 
@@ -23,3 +25,14 @@ def find_landed(present: Present, changes: Iterable[FileChange]) -> list[FileCha
     except PatchbayError:
         return None
     return found
+
+
+def find_landed_hunks(present: Present, proposal: Proposal, hunks: Collection[int]) -> list[int]:
+    """Those of the hunks that the present files have. The text of each file is compared once, however many they are."""
+    found = []
+    for ids in proposal.ids_by_file(hunks):
+        others = [number for number in ids if proposal.parts[number - 1].kind != "text"]
+        found += [number for number in others if find_landed(present, proposal.select([number]))]
+        with contextlib.suppress(PatchbayError):
+            found += proposal.found_in(ids, present.file(proposal.changes[proposal.parts[ids[0] - 1].file].path).state)
+    return sorted(found)

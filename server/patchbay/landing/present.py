@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +13,8 @@ from patchbay.records import LINK, REGULAR, FileState
 from patchbay.text.buffers import View, find_view
 from patchbay.text.encoding import decode
 from patchbay.text.lines import to_lf
+from patchbay.workspace.disk import status_of
+from patchbay.workspace.stamps import stamp_of
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,12 @@ class Present:
         state = FileState(view.to_bytes(buffer.text), saved.mode if saved else REGULAR)
         unsaved = state != saved and (buffer.edited or saved is None or self._came_with_work(path, buffer, view, saved))
         return PresentFile(state, saved, buffer, view, unsaved)
+
+    def stamp(self, paths: Iterable[str]) -> int:
+        """A number that changes with any of those files or their buffers. No file is read."""
+        return hash(
+            tuple((stamp_of(status_of(self.root / path)), self._buffers.get(self.root / path)) for path in paths)
+        )
 
     def unsaved(self, also: str | None, warn: Callable[[str], None]) -> dict[str, bytes]:
         """The buffers that a copy must have in place of their files. `also` is taken as the user sees it."""

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import groupby
 from typing import NamedTuple
 
 from patchbay.landing.combine import lines_of, text_of
 from patchbay.records import FileChange, FileState, Hunk, HunkKind
-from patchbay.text.diff import diff_lines
-from patchbay.text.merge import Piece, apply_pieces, merge_lines
+from patchbay.text.diff import Edit, diff_lines
+from patchbay.text.merge import Merged, Piece, apply_pieces, merge_lines
+from patchbay.text.unified import drawn_patch
 
 
 class Part(NamedTuple):
@@ -49,16 +51,41 @@ class Proposal:
             for file in self._by_file(ids)
         ]
 
-    def conflicting(self, ids: Collection[int], path: str, present: FileState | None) -> set[int]:
+    def conflicting(
+        self, ids: Collection[int], path: str, present: FileState | None, keep_both: bool = False
+    ) -> set[int]:
         """Those of the hunks that are to blame for a conflict in that file."""
-        parts = {number: self.parts[number - 1] for number in sorted(ids)}
-        parts = {number: part for number, part in parts.items() if self.changes[part.file].path == path}
-        text = [number for number, part in parts.items() if part.kind == "text"]
+        in_file = [number for number in sorted(ids) if self.changes[self.parts[number - 1].file].path == path]
+        text, merged = self._merged(in_file, present, keep_both)
+        if merged is None:
+            return set(in_file)
+        return {text[index] for index in merged.conflicts} or set(() if keep_both else text)
+
+    def found_in(self, ids: Collection[int], present: FileState | None) -> set[int]:
+        """Those of one file's hunks of text that the present file has."""
+        text, merged = self._merged(sorted(ids), present)
+        return {text[index] for index in merged.made_already} if merged else set()
+
+    def ids_by_file(self, ids: Iterable[int]) -> list[list[int]]:
+        return [list(group) for _, group in groupby(sorted(ids), lambda number: self.parts[number - 1].file)]
+
+    def drawn(self) -> str:
+        """As a diff in which each block is one hunk, and says which. Git's own would join those that are close."""
+        drawings = []
+        for ids in self.ids_by_file(range(1, len(self.parts) + 1)):
+            first = self.parts[ids[0] - 1]
+            text = {number: Edit(*part[2:]) for number in ids if (part := self.parts[number - 1]).kind == "text"}
+            drawings.append(drawn_patch(self.changes[first.file], self._lines[first.file], text, ids[0]))
+        return "".join(drawings)
+
+    def _merged(
+        self, ids: Sequence[int], present: FileState | None, keep_both: bool = False
+    ) -> tuple[list[int], Merged | None]:
+        text = [number for number in ids if self.parts[number - 1].kind == "text"]
         if not text or (ours := lines_of(present)) is None:
-            return set(parts)
-        base = self._lines[parts[text[0]].file][0]
-        found = merge_lines(base, ours, [self._piece(parts[number]) for number in text]).conflicts
-        return {text[index] for index in found} or set(text)
+            return text, None
+        parts = [self.parts[number - 1] for number in text]
+        return text, merge_lines(self._lines[parts[0].file][0], ours, list(map(self._piece, parts)), keep_both)
 
     @cached_property
     def _lines(self) -> list[tuple[list[str], list[str]]]:

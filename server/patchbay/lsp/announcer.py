@@ -5,19 +5,22 @@ from __future__ import annotations
 import contextlib
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 from lsprotocol import types
 
 from patchbay.errors import PatchbayError
+from patchbay.landing.finish import FinishOptions
 from patchbay.lsp.client import Client, as_message
 from patchbay.lsp.documents import Documents
-from patchbay.lsp.pages import Page, write_page
+from patchbay.lsp.pages import Page, write_page, write_preview
 from patchbay.lsp.threads import in_thread
 from patchbay.records import Record
 from patchbay.runs import review
 from patchbay.runs.host import Host
 from patchbay.runs.lookup import find_run
-from patchbay.runs.report import findings, headline
+from patchbay.runs.report import findings, finish_summary, headline
+from patchbay.runs.session import Finished
 
 _PAUSE = 1.5  # Seconds without typing before a window or a message may distract.
 _ANSWERS: dict[str, Callable[[Host, str], Record]] = {"Accept": review.accept, "Reject": review.reject}
@@ -39,19 +42,30 @@ class Announcer:
 
     def outcome(self, record: Record, warnings: list[str] | None = None) -> Record:
         if record.error:
-            self._client.say(" ".join([record.error, *(warnings or ())]), types.MessageType.Error)
+            self._client.say(" ".join([record.error, *(warnings or ())]), types.MessageType.Error, record.problems)
         elif not self._client.is_ours:  # Ours has the record, and shows it in its own way.
             self._client.say(
                 _summary(record, warnings), types.MessageType.Warning if warnings else types.MessageType.Info
             )
         return record
 
+    def finished(self, done: Finished, options: FinishOptions, root: Path) -> Finished:
+        if not options.preview:
+            kind = types.MessageType.Error if done.error else types.MessageType.Info
+            self._client.say(" ".join(filter(None, [*finish_summary(done), done.error])), kind, done.problems)
+        elif not self._client.is_ours:
+            self._open(write_preview(self._host.store, root, done), take_focus=True)
+        return done
+
     def show(self, record: Record, page: Page | None = None, take_focus: bool = True) -> None:
         path = write_page(self._host.store, record, page)
+        self._open(path, take_focus, at_end=str(path) == record.log)
+
+    def _open(self, path: Path, take_focus: bool, at_end: bool = False) -> None:
         # To eglot any value means yes; to Neovim, so does none.
         focus = None if self._client.is_eglot and not take_focus else take_focus
         params = types.ShowDocumentParams(uri=path.as_uri(), take_focus=focus)
-        if str(path) == record.log and path.exists():  # Its news, such as an error, is in its last line.
+        if at_end and path.exists():  # A log's news, such as an error, is in its last line.
             last = types.Position(line=max(0, path.read_bytes().count(b"\n") - 1), character=0)
             params.selection = types.Range(start=last, end=last)
         # Asked even where it is not advertised: Helix can do it.

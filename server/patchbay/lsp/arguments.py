@@ -90,6 +90,7 @@ class Hunks(Run):
 @dataclass(frozen=True, kw_only=True)
 class Accept(Hunks):
     force: bool = False
+    keep_both: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,6 +103,9 @@ class Finish(Where):
     squash: bool = False
     message: str | None = None
     include_mine: bool = False
+    preview: bool = False
+    messages: Mapping[str, str] = field(default_factory=dict)
+    leave_out: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import threading
 from bisect import bisect_right
@@ -10,9 +11,11 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
+from patchbay.errors import PatchbayError
 from patchbay.landing.combine import lines_of
 from patchbay.records import Hunk, Record
-from patchbay.runs.proposals import OPEN, hunk_ids
+from patchbay.runs.lookup import files_of
+from patchbay.runs.proposals import BROKEN_OFF, OPEN
 from patchbay.store.store import Store
 from patchbay.text.diff import diff_lines
 from patchbay.text.lines import split_lines
@@ -65,12 +68,14 @@ class Board:
     def update(self, record: Record) -> frozenset[Path]:
         """Returns the files that it concerns."""
         root, known = Path(record.project), self._entries.get(record.id)
-        paths = frozenset(root / name for name in (*record.files_changed, record.path) if name)
+        paths = files_of(record)
         bases = {}
         if record.status in OPEN:
-            changes = self._store.proposal(record.id)[0]
-            bases = {root / change.source: lines_of(change.before) or [] for change in changes}
-        wanted = record.status in ("running", "answered", "undone", *OPEN) or hunk_ids(record, "applied")
+            with contextlib.suppress(PatchbayError):  # Damaged: a command on it will say so.
+                changes = self._store.proposal(record.id)[0]
+                bases = {root / change.source: lines_of(change.before) or [] for change in changes}
+        is_kept_work = record.status in BROKEN_OFF and record.hunk_ids("pending") and not record.superseded
+        wanted = record.status in ("running", "answered", "undone", *OPEN) or record.hunk_ids("applied") or is_kept_work
         with self._lock:
             entries = {run: entry for run, entry in self._entries.items() if run != record.id}
             if wanted and record.parent is None:

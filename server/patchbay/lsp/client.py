@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from concurrent.futures import Future
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 
+from patchbay.errors import Problem
 from patchbay.lsp.positions import Convention
+from patchbay.lsp.protocol import Protocol
 from patchbay.lsp.uris import real_path, spelled_path
+from patchbay.text.printable import printable
 
 _LF_ONLY_EDITORS = ("neovim", "eglot", "emacs", "helix")
 
@@ -59,10 +64,15 @@ class Client:
     def notify(self, method: str, params: Any) -> None:
         self._server.protocol.notify(method, params)
 
-    def say(self, text: str, kind: types.MessageType = types.MessageType.Info) -> None:
-        self.notify(types.WINDOW_SHOW_MESSAGE, types.ShowMessageParams(type=kind, message=as_message(text)))
+    def say(
+        self, text: str, kind: types.MessageType = types.MessageType.Info, problems: Sequence[Problem] = ()
+    ) -> None:
+        """Our own client gets the problems too, to make buttons of their remedies."""
+        more = {"problems": list(map(asdict, problems))} if self.is_ours and problems else {}
+        params = {"type": kind.value, "message": as_message(text), **more}
+        cast(Protocol, self._server.protocol).notify_in_json(types.WINDOW_SHOW_MESSAGE, params)
 
 
 def as_message(text: str) -> str:
-    """VS Code makes a link of `[text](command:...)` in a message, and part of this text is a model's."""
-    return f"Patchbay: {text}".replace("](", "] (")
+    """Part of the text is a model's, and VS Code would make a link of `[text](command:...)`."""
+    return f"Patchbay: {printable(text)}".replace("](", "] (")

@@ -5,12 +5,10 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
-
-from lsprotocol import types
 
 from patchbay.backends.factory import describe_backends
 from patchbay.errors import PatchbayError, UsageError, unknown
@@ -19,6 +17,7 @@ from patchbay.landing.editor import Buffer
 from patchbay.landing.finish import FinishOptions
 from patchbay.lsp import arguments
 from patchbay.lsp.connection import Connection
+from patchbay.lsp.pages import run_of_diff
 from patchbay.lsp.requests import build_request, path_of
 from patchbay.lsp.threads import in_thread
 from patchbay.lsp.uris import real_path
@@ -28,7 +27,6 @@ from patchbay.runs import review
 from patchbay.runs.journal import recover
 from patchbay.runs.lookup import default_run, find_run, recent
 from patchbay.runs.refine import refinement
-from patchbay.runs.report import count
 from patchbay.runs.request import Comment, Request
 from patchbay.runs.runner import Work
 from patchbay.runs.session import Finished, finish_session
@@ -90,13 +88,15 @@ class Commands:
         return record.to_json()
 
     def accept(self, accept: arguments.Accept) -> Json:
-        record = self._find("accept", accept)
+        record = self._find("accept with force" if accept.force else "accept", accept)
         hunks = _chosen_hunks(record, accept)
         if race.is_candidate(self._host, record):
-            record = race.choose(self._host, record.id)
+            record = race.choose(self._host, record.id, accept.force)
             if record.error:
                 return self._announcer.outcome(record).to_json()
-        return self._act(record, accept, partial(review.accept, hunks=hunks, force=accept.force))
+        return self._act(
+            record, accept, partial(review.accept, hunks=hunks, force=accept.force, keep_both=accept.keep_both)
+        )
 
     def reject(self, reject: arguments.Hunks) -> Json:
         record = self._find("reject", reject)
@@ -132,18 +132,14 @@ class Commands:
         return [find_run(self._host, runs.id, roots).to_json()]
 
     def finish(self, finish: arguments.Finish) -> Json:
-        root, options = self._project(finish), FinishOptions(finish.squash, finish.message, finish.include_mine)
-
-        def work() -> Finished:
-            done = finish_session(self._host, root, options)
-            made = f"Made {count(len(done.commits), 'commit')} on your branch." if done.commits else ""
-            kind = types.MessageType.Error if done.error else types.MessageType.Info
-            self._connection.client.say(f"{made} {done.error or ''}".strip() or "There is nothing to commit.", kind)
-            return done
-
+        root = self._project(finish)
+        options = FinishOptions(**{name: value for name, value in vars(finish).items() if name not in ("uri", "wait")})
+        finishing = in_thread(
+            lambda: self._announcer.finished(finish_session(self._host, root, options), options, root)
+        )
         with contextlib.suppress(TimeoutError):
-            return asdict(in_thread(work).result(None if finish.wait else _QUICK_FINISH))
-        return asdict(Finished())
+            return finishing.result(None if finish.wait or finish.preview else _QUICK_FINISH).to_json()
+        return Finished().to_json()
 
     def list_backends(self, where: arguments.Where) -> Json:
         return describe_backends(self._host.settings(self._project(where)).settings)
@@ -187,12 +183,15 @@ class Commands:
         return (done.result() if argument.wait else record).to_json()
 
     def _refuse(self, record: Record, reason: str) -> Json:
-        return self._announcer.outcome(replace(record, error=reason)).to_json()
+        return self._announcer.outcome(record.refusing(reason)).to_json()
 
     def _find(self, command: str, run: arguments.Run) -> Record:
         roots = self._roots(run)
         if run.id is None:
-            return default_run(self._host, command, roots, anywhere=run.uri is None)
+            file = path_of(run.uri) if run.uri else None
+            if file and (shown := run_of_diff(file)):
+                return find_run(self._host, shown, roots)
+            return default_run(self._host, command, roots, anywhere=file is None, file=file)
         return find_run(self._host, run.id, roots)
 
     def _roots(self, where: arguments.Where) -> list[Path]:

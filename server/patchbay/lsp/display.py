@@ -13,6 +13,7 @@ from patchbay.lsp.documents import Documents
 from patchbay.lsp.progress import Progress
 from patchbay.records import Hunk, OutputKind, Record
 from patchbay.runs.host import Listener
+from patchbay.text.printable import with_controls_shown
 
 SOURCE = "patchbay"
 _PREVIEW_LINES = 12
@@ -86,7 +87,7 @@ def _diagnostic(record: Record, hunk: Hunk, lines: range) -> types.Diagnostic:
         says, severity = "is proposed", types.DiagnosticSeverity.Information
     if hunk.kind == "text":
         old, new = hunk.old_text.splitlines(), hunk.new_text.splitlines()
-        preview = [*(f"- {line}" for line in old[:_PREVIEW_LINES]), *(f"+ {line}" for line in new[:_PREVIEW_LINES])]
+        preview = [*_previewed("-", old), *_previewed("+", new)]
     else:
         preview = [f"{hunk.kind} {hunk.path}"]
     start, end = (types.Position(line=line, character=0) for line in (lines.start, lines.stop))
@@ -97,3 +98,8 @@ def _diagnostic(record: Record, hunk: Hunk, lines: range) -> types.Diagnostic:
         source=SOURCE,
         data={"id": record.id, "hunk": hunk.id},
     )
+
+
+def _previewed(sign: str, lines: list[str]) -> list[str]:
+    more = [f"{sign} … and {len(lines) - _PREVIEW_LINES} more: see the diff"] if len(lines) > _PREVIEW_LINES else []
+    return [*(f"{sign} {with_controls_shown(line)}" for line in lines[:_PREVIEW_LINES]), *more]

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-import os
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
 from patchbay.records import Hunk, Record
-from patchbay.runs.report import findings, headline
+from patchbay.runs.proposals import load_proposal
+from patchbay.runs.report import as_comments, findings, headline, preview_of
+from patchbay.runs.session import Finished
+from patchbay.settings.folders import private_opener, project_key
 from patchbay.store.store import Store
-from patchbay.text.lines import split_lines
+from patchbay.text.printable import printable
+from patchbay.text.unified import hunk_number
 
 Page = Literal["diff", "answer", "log"]
-_HUNK_HEADER = re.compile(r"@@ -(\d+)")
 _HINT = "Code actions here accept or reject it: all of it, or the hunk at the cursor."
 
 
@@ -23,10 +24,18 @@ def write_page(store: Store, record: Record, page: Page | None = None) -> Path:
     if page == "log":
         return Path(record.log or "")
     path = store.folder_of(record.id) / (f"{record.id}.diff" if page == "diff" else f"{record.id}.md")
-    data = (_diff(record) if page == "diff" else record.output).encode(errors="replace")
+    return _written(path, _diff(store, record) if page == "diff" else printable(record.output))
+
+
+def write_preview(store: Store, root: Path, done: Finished) -> Path:
+    return _written(store.folder_of("previews") / f"{project_key(root)}.diff", preview_of(done))
+
+
+def _written(path: Path, text: str) -> Path:
+    data = text.encode(errors="replace")
     # An editor that has it open would ask about a file that changed under it.
     if not path.exists() or path.read_bytes() != data:
-        with open(path, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        with open(path, "wb", opener=private_opener) as file:
             file.write(data)
     return path
 
@@ -36,31 +45,17 @@ def run_of_diff(path: Path) -> str | None:
 
 
 def hunk_in_diff(record: Record, lines: Sequence[str], cursor: int) -> Hunk | None:
-    """The hunk nearest to that line of the page, in the file that the line is about."""
-    file, line = -1, 0
-    for text in lines[:cursor]:
-        if header := _HUNK_HEADER.match(text):
-            line = int(header[1])
+    """The hunk whose block holds that line of the page. A file's header belongs to its first hunk."""
+    file, number = -1, None
+    for text in lines[: cursor + 1]:
         file += text.startswith("diff --git ")
-        line = 0 if text.startswith("diff --git ") else line + text.startswith((" ", "-"))
-    here = lines[cursor] if cursor < len(lines) else ""
-    if header := _HUNK_HEADER.match(here):
-        line = int(header[1])
-    elif here.startswith("diff --git "):
-        file, line = file + 1, 0
+        number = None if text.startswith("diff --git ") else hunk_number(text) or number
     paths = list(dict.fromkeys(hunk.path for hunk in record.hunks))
-    hunks = [hunk for hunk in record.hunks if 0 <= file < len(paths) and hunk.path == paths[file]]
-    line -= here.startswith("+")  # Added lines stand after the ones that they replace.
-    return min(hunks, key=lambda hunk: _distance(hunk, line), default=None)
+    in_file = (hunk for hunk in record.hunks if 0 <= file < len(paths) and hunk.path == paths[file])
+    return next((hunk for hunk in in_file if number in (None, hunk.id)), None)
 
 
-def _distance(hunk: Hunk, line: int) -> int:
-    length = len(split_lines(hunk.old_text))
-    first, last = (hunk.line, hunk.line + length - 1) if length else (hunk.line - 1, hunk.line - 1)
-    return max(first - line, line - last, 0)
-
-
-def _diff(record: Record) -> str:
+def _diff(store: Store, record: Record) -> str:
     failed = record.verification.output[-2000:] if record.verification and not record.verification.passed else ""
     notes = [headline(record), record.message, record.error, *findings(record), failed, *record.warnings, _HINT]
-    return "".join(f"# {line}\n" for note in notes if note for line in note.splitlines()) + record.patch
+    return as_comments(notes) + load_proposal(store, record.id).drawn()

@@ -9,6 +9,7 @@ from typing import Any
 from lsprotocol import types
 
 from patchbay.lsp.client import Client
+from patchbay.text.printable import printable
 
 _PREFIX = "patchbay-"
 
@@ -32,7 +33,7 @@ class Progress:
         reply.add_done_callback(lambda done: self._created(run, done))
 
     def report(self, run: str, message: str) -> None:
-        message = " ".join(message.split())[:100].replace("](", "] (")
+        message = " ".join(printable(message).split())[:100].replace("](", "] (")
         with self._lock:
             if run in self._messages:
                 self._messages[run] = message

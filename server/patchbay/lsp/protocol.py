@@ -28,7 +28,7 @@ _OURS_ALONE = (
 _SENT = (
     types.ApplyWorkspaceEditRequest, types.TextDocumentEdit, types.TextEdit, types.ExecuteCommandResponse,
     types.WorkDoneProgressCreateRequest, types.ProgressNotification, types.WorkDoneProgressBegin,
-    types.WorkDoneProgressReport, types.WorkDoneProgressEnd, types.ShowMessageNotification, types.CodeActionResponse,
+    types.WorkDoneProgressReport, types.WorkDoneProgressEnd, types.CodeActionResponse,
     types.CodeAction, types.PublishDiagnosticsNotification,
 )  # fmt: skip
 _RECEIVED = (
@@ -67,6 +67,10 @@ class Protocol(LanguageServerProtocol):
                 self._converter.get_unstructure_hook(sent)
             for received in _RECEIVED:
                 self._converter.get_structure_hook(received)
+
+    def notify_in_json(self, method: str, params: dict[str, Any]) -> None:
+        """For a notification of LSP's that carries a field of ours, which the typed model would drop."""
+        self._send_data({"jsonrpc": self.VERSION, "method": method, "params": params})
 
     def structure_message(self, data: dict[str, Any]) -> Any:
         """pygls calls this on every nested object too, so the work is left to `handle_message`."""

@@ -7,11 +7,12 @@ from functools import partial
 
 from lsprotocol import types
 
+from patchbay.errors import Remedy
 from patchbay.lsp import task_actions
 from patchbay.lsp.board import Entry
 from patchbay.lsp.task_actions import brief
 from patchbay.records import Hunk, Record
-from patchbay.runs.proposals import OPEN, hunk_ids
+from patchbay.runs.proposals import BROKEN_OFF, OPEN
 from patchbay.runs.report import count
 from patchbay.text.comments import PromptComment
 
@@ -27,17 +28,23 @@ def review_actions(entry: Entry, hunks: Iterable[Hunk], in_diff: bool = False) -
         yield action(f"Cancel {name}", "cancel", run)
         yield action(f"Show the log of {name}", "show", run | {"what": "log"})
         return
+    if record.status in BROKEN_OFF:
+        yield action(f"Accept the unfinished work of {name}", "accept", {**run, "force": True})
+        yield action(f"Show the unfinished work of {name}", "show", run)
+        yield action(f"Reject the unfinished work of {name}", "reject", run)
     if record.status not in OPEN:
         return
-    pending = sorted(hunk_ids(record, "pending"))
+    pending = sorted(record.hunk_ids("pending"))
     for hunk in hunks:
         if len(record.hunks) > 1 and hunk.state == "pending":
             yield action(f"Accept this hunk ({hunk.id} of {len(record.hunks)})", "accept", {**run, "hunks": [hunk.id]})
         if len(record.hunks) > 1 and hunk.state in ("pending", "conflict"):
             yield action(f"Reject this hunk ({hunk.id} of {len(record.hunks)})", "reject", {**run, "hunks": [hunk.id]})
-    if not hunk_ids(record, "conflict"):
+    if not record.hunk_ids("conflict"):
         yield action(f"Accept all of {name}", "accept", run)
     else:
+        for remedy in (remedy for remedy in _remedies(record) if remedy.argument.get("keep_both")):
+            yield action(f"Keep both: your lines and those of {name}", "accept", remedy.argument)
         yield action(f"Do {name} again on the present text", "refine", run)
         if pending:
             yield action(
@@ -46,6 +53,10 @@ def review_actions(entry: Entry, hunks: Iterable[Hunk], in_diff: bool = False) -
     yield action(f"Reject all of {name}", "reject", run)
     if not in_diff:
         yield action(f"Show the diff of {name}", "show", run)
+    yield from _candidate_actions(record)
+
+
+def _candidate_actions(record: Record) -> Iterator[types.CodeAction]:
     for row in record.candidates if record.kind != "team" else ():
         if row["files_changed"] and not row["chosen"]:
             yield action(f"Show the change by {row['backend']} ({row['id']})", "show", {"id": row["id"]})
@@ -55,12 +66,16 @@ def review_actions(entry: Entry, hunks: Iterable[Hunk], in_diff: bool = False) -
 def later_actions(entries: Sequence[Entry], uri: str) -> Iterator[types.CodeAction]:
     """For the newest run of each kind that is over."""
     records = [entry.record for entry in entries]
-    if landed := next((record for record in records if hunk_ids(record, "applied")), None):
+    if landed := next((record for record in records if record.hunk_ids("applied")), None):
         yield action(f"Undo {_name(landed)}", "undo", {"id": landed.id})
-    if undone := next((record for record in records if record.status == "undone"), None):
+    if undone := next((record for record in records if record.undone), None):
         yield action(f"Redo {_name(undone)}", "redo", {"id": undone.id})
     if any(record and record.commit and not record.branch_commit for record in (landed, undone)):
         yield action("Finish the session: commit on your branch", "finishSession", {"uri": uri})
+        yield action("Preview what finishing would commit", "finishSession", {"uri": uri, "preview": True})
+    for record in records:
+        for remedy in (remedy for remedy in _remedies(record) if remedy.command == "patchbay.finishSession"):
+            yield action(f"{remedy.title.capitalize()}: {_name(record)}", "finishSession", remedy.argument)
     if answered := next((record for record in records if record.status == "answered"), None):
         yield action(f"Show the answer to {_name(answered)}", "show", {"id": answered.id})
 
@@ -73,6 +88,10 @@ def review_elsewhere(record: Record) -> types.CodeAction:
 def feedback_action(entry: Entry, uri: str, line: int, comment: PromptComment) -> types.CodeAction:
     argument = {"id": entry.record.id, "feedback": comment.prompt, "uri": uri, "comment": line}
     return action(f'Refine the proposal: "{brief(comment.prompt)}"', "refine", argument)
+
+
+def _remedies(record: Record) -> tuple[Remedy, ...]:
+    return record.failure.remedies if record.failure else ()
 
 
 def _name(record: Record) -> str:

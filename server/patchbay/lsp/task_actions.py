@@ -13,6 +13,7 @@ from patchbay.runs.actions import EXPLAIN, FIX, all_actions
 from patchbay.settings.model import Settings
 from patchbay.text.blocks import block_around
 from patchbay.text.comments import PromptComment, find_prompt
+from patchbay.text.printable import printable
 
 _MOST_FIXES = 8
 
@@ -23,7 +24,7 @@ def action(title: str, command: str, argument: dict[str, Any], **more: Any) -> t
 
 
 def brief(text: str, length: int = 60) -> str:
-    words = " ".join(text[: length * 4].split())
+    words = " ".join(printable(text[: length * 4]).split())
     return words if len(words) <= length else words[: length - 1] + "…"
 
 

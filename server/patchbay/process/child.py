@@ -15,12 +15,12 @@ from patchbay import limits
 from patchbay.errors import Stopped
 from patchbay.process.cancel import Cancel
 from patchbay.process.supervised import Child, ProgramNotFound
+from patchbay.process.tail import TextTail
 
 __all__ = ["Child", "Finished", "ProgramNotFound", "run_child", "shell_argv", "start_child"]
 
 _CHUNK_BYTES = 64 * 1024
 _CHUNKS_IN_FLIGHT = 16
-_LONGEST_LINE = 64 * 1024 * 1024
 _LINGER_SECONDS = 1.0
 _LATE_CHUNKS = 100  # More than the pipes can hold when the child ends.
 
@@ -82,7 +82,7 @@ def run_child(
         _in_background(_feed, child.stdin, stdin)
         _Pump(child, {child.stderr: stderr, child.stdout: stdout}).run()
     cancel.check()
-    return Finished(child.wait(), stdout.tail(), stderr.tail(), clock.reason is not None)
+    return Finished(child.wait(), str(stdout.kept), str(stderr.kept), clock.reason is not None)
 
 
 @contextmanager
@@ -105,27 +105,23 @@ class _Output:
     def __init__(self, on_line: Callable[[str], None] | None) -> None:
         self._on_line = on_line
         self._line = bytearray()
-        self._kept = bytearray()
+        self.kept = TextTail()
 
     def add(self, chunk: bytes) -> None:
-        self._kept += chunk
-        del self._kept[: -limits.OUTPUT_BYTES]
+        self.kept.add(chunk)
         if self._on_line:
             *ended, rest = chunk.split(b"\n")
             for part in ended:
                 self._line += part + b"\n"
                 self.flush()
             self._line += rest
-            if len(self._line) > _LONGEST_LINE:
+            if len(self._line) > limits.LINE_BYTES:
                 self.flush()
 
     def flush(self) -> None:
         if self._on_line and self._line:
             line, self._line = self._line, bytearray()
             self._on_line(line.decode(errors="replace"))
-
-    def tail(self) -> str:
-        return self._kept.decode(errors="replace")
 
 
 class _Pump:

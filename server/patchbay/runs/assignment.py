@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import math
 import secrets
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -17,10 +16,10 @@ from patchbay.backends.context import RunContext
 from patchbay.backends.factory import choose_backend, create_isolated, stray_options
 from patchbay.errors import PatchbayError
 from patchbay.records import Auth, FileChange
-from patchbay.runs.log import redacted
+from patchbay.runs.commit_message import message_from_summary
 from patchbay.runs.run import Run
 from patchbay.text.patches import apply_patch
-from patchbay.text.structured import closing_json
+from patchbay.text.structured import closing_json, sendable_json
 from patchbay.workspace.copy import Copy
 
 
@@ -57,7 +56,7 @@ class Assignment:
             tools=run.settings.tools,
             prices=run.settings.prices,
             emit=run.emit,
-            log=run.log.line,
+            log=run.note,
             warn=run.warn,
         )
         self.agent.attach(copy, replace(usual, **context))
@@ -86,14 +85,15 @@ class Assignment:
             result = self.agent.generate_code(prompt, debug)
         finally:
             run.flush()
-        is_amount = isinstance(result.cost, int | float) and 0 <= result.cost < math.inf
-        context.spent(result.cost if is_amount else None, result.usage)
+        context.spent(result.cost, result.usage)
         context.resume = result.metadata.get("session") or context.resume
         if result.log:
             run.log.line(result.log)
         return result
 
-    def work(self, prompt: str, so_far: Sequence[FileChange] = (), debug: bool = False) -> list[FileChange]:
+    def work(
+        self, prompt: str, so_far: Sequence[FileChange] = (), debug: bool = False, is_repair: bool = False
+    ) -> list[FileChange]:
         """Call the backend as the run's author, whose reply goes into the record.
 
         `so_far` is the copy's changes before the call; the result is its changes afterwards.
@@ -102,16 +102,22 @@ class Assignment:
         result = self.call(prompt, debug)
         record.model = result.metadata.get("model") or self.agent.model_for(debug) or None
         record.auth = result.metadata.get("auth") or self.auth
-        record.output = run.redact((result.output or "")[-limits.OUTPUT_BYTES :])
-        record.structured = redacted(result.metadata.get("structured") or closing_json(record.output), run.redact)
+        record.output = (result.output or "")[-limits.OUTPUT_BYTES :]
+        record.structured = sendable_json(result.metadata.get("structured") or closing_json(record.output))
         if result.steps is not None:
             record.steps = (record.steps or 0) + result.steps
         if not result.success:
+            with suppress(PatchbayError):  # What it did get done is kept with the failed run.
+                self._changes_with_patch(result, so_far)
             run.cancel.check()
             raise PatchbayError(result.error or f"{self.config.agent_type} failed without saying why. See the log.")
+        if not is_repair:  # A commit describes its whole change, and a repair's summary does not.
+            record.message = record.message or self._message(result)
+        return self._changes_with_patch(result, so_far)
+
+    def _changes_with_patch(self, result: CodingResult, so_far: Sequence[FileChange]) -> list[FileChange]:
         if self.agent.context.read_only:
             return []
-        record.message = record.message or self._message(result)
         changes = self._copy.changes()
         # A patch counts only if the backend did not also make it in the copy.
         if result.patch and result.patch.strip() and changes == list(so_far):
@@ -120,19 +126,10 @@ class Assignment:
         return changes
 
     def _message(self, result: CodingResult) -> str | None:
+        if self.agent.context.read_only:
+            return None
         native = self._copy.commit_message() if self.agent.supports_native_git() else None
-        if given := (result.commit_message or native or "").strip():
-            return self._run.redact(given)
         structured = self._run.record.structured
         summary = structured.get("code_changes_summary") if isinstance(structured, dict) else None
-        return subject_from(self._run.redact(str(summary or result.metadata.get("summary") or ""))) or None
-
-
-def subject_from(text: str) -> str:
-    """A commit's subject line."""
-    words = " ".join(text.strip().partition("\n")[0][:400].split())
-    if len(words) > 72:
-        words = words.partition(". ")[0]
-    if len(words) > 72:
-        words = words[:70].rsplit(" ", 1)[0] + "…"
-    return words[:1].upper() + words[1:].removesuffix(".")
+        given = (result.commit_message or native or "").strip()
+        return given or message_from_summary(str(summary or result.metadata.get("summary") or "")) or None

@@ -10,6 +10,7 @@ from patchbay.process.cancel import Cancel
 from patchbay.process.child import run_child, shell_argv
 from patchbay.records import FileChange
 from patchbay.settings.model import CommandLine, VerifySettings
+from patchbay.text.printable import printable
 from patchbay.workspace.copy import Copy
 
 _OUTPUT_KEPT = 16_000  # Characters, from the end, where test runners sum up.
@@ -41,7 +42,7 @@ def _run(copy: Copy, command: CommandLine, verify: VerifySettings, cancel: Cance
     finished = run_child(
         launch.argv, cwd=launch.cwd, env=launch.env, timeout=verify.timeout, cancel=cancel, merge_stderr=True
     )
-    output = finished.stdout[-_OUTPUT_KEPT:]
+    output = printable(finished.stdout[-_OUTPUT_KEPT:])
     if finished.status and output.startswith("bwrap: "):  # No change to the code can mend that.
         raise PatchbayError(f"It could not start ({output.strip()}). Correct verify.command or verify.setup.")
     if finished.timed_out:

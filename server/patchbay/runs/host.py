@@ -32,6 +32,8 @@ class Host:
     listener: Listener = field(default_factory=Listener)
     settings: Callable[[Path], Resolved] = resolve_settings
     store: Store = field(default_factory=Store)
+    known_projects: set[Path] = field(default_factory=set)  # Those for which a former name has been looked for.
+    plans_looked_for: dict[str, tuple[int, int]] = field(default_factory=dict)  # By run: the landing, its files' stamp.
 
     def publish(self, record: Record) -> Record:
         self.store.save(record)

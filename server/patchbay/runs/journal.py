@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from patchbay.errors import PatchbayError
 from patchbay.git.repository import Repository
-from patchbay.git.session import commit_landing, find_commit, session_ref
+from patchbay.git.session import RUN_TRAILER, commit_landing, find_commit, session_ref
 from patchbay.landing.deliver import deliver
 from patchbay.landing.disk import remove_drafts
-from patchbay.landing.evidence import find_landed
+from patchbay.landing.evidence import find_landed, find_landed_hunks
 from patchbay.landing.plan import plan
 from patchbay.landing.present import Present
 from patchbay.records import FileChange, Record
+from patchbay.runs.commit_message import message_of
 from patchbay.runs.host import Host
-from patchbay.runs.proposals import hunk_ids, load_proposal, set_hunks
+from patchbay.runs.proposals import load_proposal
+from patchbay.runs.renames import follow_renamed_folder
 from patchbay.store.landings import Landing, LandingKind
 from patchbay.store.locks import Busy
 
@@ -28,13 +31,22 @@ def exclusive(host: Host, root: Path, seconds: float = 120) -> Iterator[None]:
     """Hold the project. Any landing that is still unsettled then has nobody working on it."""
     with host.store.locks.project(root, seconds):
         for landing in host.store.landings.in_state(root, "planned", "landed"):
-            if (record := host.store.get(landing.run)) and _settle(host, record, landing):
-                host.publish(record)
+            try:
+                if (
+                    _has_news(host, root, landing)
+                    and (record := host.store.get(landing.run))
+                    and _settle(host, record, landing)
+                ):
+                    host.publish(record)
+            except PatchbayError as error:
+                if error.problem.code != "damaged_record":  # One damaged run must not stop all others.
+                    raise
         yield
 
 
 def recover(host: Host, root: Path) -> None:
     """For those who only read: settle what was broken off, unless somebody is at work."""
+    follow_renamed_folder(host, root)
     if host.store.landings.in_state(root, "planned", "landed"):
         with contextlib.suppress(Busy), exclusive(host, root, seconds=0):
             pass
@@ -69,13 +81,12 @@ def land(
     _commit(host, record, landing, landed)
 
 
-def message_of(record: Record, kind: LandingKind) -> str:
-    message = record.message or ""
-    return f"Undo: {message}" if kind == "undo" else message
-
-
-def trailers_of(record: Record) -> dict[str, str]:
-    return {"Patchbay-Run": record.id, "Patchbay-Backend": record.backend}
+def _has_news(host: Host, root: Path, landing: Landing) -> bool:
+    """An edit that the editor declined may stay planned for days. It is looked for only when its files have changed."""
+    stamp = Present(root, host.editor).stamp(landing.paths)
+    is_known = landing.state == "planned" and host.plans_looked_for.get(landing.run) == (landing.id, stamp)
+    host.plans_looked_for[landing.run] = (landing.id, stamp)
+    return not is_known
 
 
 def _settle(host: Host, record: Record, landing: Landing) -> bool:
@@ -87,11 +98,11 @@ def _settle(host: Host, record: Record, landing: Landing) -> bool:
         found = find_landed(present, changes)
         if found is None and landing.kind == "accept":
             proposal = load_proposal(host.store, record.id)
-            landing.hunks = [hunk for hunk in landing.hunks if find_landed(present, proposal.select([hunk]))]
+            landing.hunks = find_landed_hunks(present, proposal, landing.hunks)
             found = find_landed(present, proposal.select(landing.hunks))
         if not found:  # The plan is kept: an editor may yet report the edit, or restore a buffer that has it.
             return False
-        changes, record.error = found, None
+        changes, record.failure = found, None
         landing.unsaved = [change.path for change in changes if present.file(change.path).unsaved]
         _confirm(host, record, landing, changes)
     _commit(host, record, landing, changes, again=True)
@@ -99,9 +110,9 @@ def _settle(host: Host, record: Record, landing: Landing) -> bool:
 
 
 def _confirm(host: Host, record: Record, landing: Landing, changes: Sequence[FileChange]) -> None:
-    set_hunks(record, set(landing.hunks), "rejected" if landing.kind == "undo" else "applied")
-    if landing.kind == "undo" and not hunk_ids(record, "applied"):
-        record.status = "undone"
+    hunks = set(landing.hunks)
+    record.decide(hunks, "rejected" if landing.kind == "undo" else "applied")
+    record.undone = sorted({*record.undone, *hunks} if landing.kind == "undo" else set(record.undone) - hunks)
     landing.state = "landed" if landing.branch else "finished"
     record.branch_commit = None  # An earlier one no longer holds the run as it stands.
     with host.store.database.transaction():
@@ -115,11 +126,13 @@ def _commit(host: Host, record: Record, landing: Landing, changes: Sequence[File
     repository, branch, name = Repository(Path(record.project)), landing.branch, f"{record.id}-{landing.id}"
     try:
         made = find_commit(repository, branch, _LANDING, name) if again else None
-        message, trailers = message_of(record, landing.kind), trailers_of(record) | {_LANDING: name}
+        trailers = [f"{RUN_TRAILER}: {record.id}", f"Patchbay-Backend: {record.backend}", f"{_LANDING}: {name}"]
+        message = message_of(record, landing.kind)
         record.commits.append(made or commit_landing(repository, branch, changes, message, trailers))
         record.ref = session_ref(branch)
     except PatchbayError as error:
-        record.error = f"The edit is in place, but has no commit on {session_ref(branch)}. {error}"
+        message = f"The edit is in place, but has no commit on {session_ref(branch)}. {error}"
+        record.failure = replace(error.problem, message=message)
     landing.state = "session"
     with host.store.database.transaction():
         host.store.landings.update(landing)

@@ -13,7 +13,8 @@ from patchbay import limits
 from patchbay.settings.folders import private_opener
 
 Redact = Callable[[str], str]
-_LAST_WORD = re.compile(r"\S{0,4096}")
+_LONGEST_WORD = 4096
+_LAST_WORD = re.compile(r"\S*")
 
 
 class RunLog:
@@ -25,15 +26,19 @@ class RunLog:
         self._held = ""
         self._mid_line = False
 
-    def line(self, text: str) -> None:
+    def line(self, text: str) -> str:
+        """Log a line, and return what may be shown of it: nothing, once the log is full."""
         with self._lock:
-            self._write("\n" * self._mid_line + self._redact(text).removesuffix("\n") + "\n")
+            shown = self._redact(text[: self._room + _LONGEST_WORD]) if self._room else ""
+            return shown if self._write("\n" * self._mid_line + shown.removesuffix("\n") + "\n") else ""
 
     def stream(self, piece: str) -> str:
         """Log part of a text, and return what may be shown of it. A last word waits, as it may be half a key."""
         with self._lock:
-            text = self._held + piece
-            word = _LAST_WORD.match(text[::-1])
+            if not self._room:
+                return ""
+            text = self._held + piece[: self._room + _LONGEST_WORD]
+            word = _LAST_WORD.match(text[: -_LONGEST_WORD - 1 : -1])
             cut = len(text) - (word.end() if word else 0)
             self._held = text[cut:]
             return self._write(self._redact(text[:cut]))

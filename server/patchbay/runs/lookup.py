@@ -9,18 +9,21 @@ from pathlib import Path
 from patchbay.errors import UsageError
 from patchbay.records import Record, Status
 from patchbay.runs.host import Host
-from patchbay.runs.proposals import OPEN, hunk_ids
+from patchbay.runs.proposals import BROKEN_OFF, OPEN
+from patchbay.runs.refine import standing_run
 
 # For each command: the statuses worth looking at (any, if empty), and what else the run must be.
 _FITS: dict[str, tuple[tuple[Status, ...], Callable[[Record], object]]] = {
     "accept": (OPEN, bool),
+    "accept with force": ((*OPEN, *BROKEN_OFF), lambda record: record.hunk_ids("pending", "conflict")),
     "reject": (OPEN, bool),
     "cancel": (("running",), bool),
-    "undo": (("applied", "superseded", *OPEN), lambda record: hunk_ids(record, "applied")),
-    "redo": (("undone",), bool),
+    "undo": (("applied", "superseded", *OPEN), lambda record: record.hunk_ids("applied")),
+    "redo": (("undone", "applied", *OPEN), lambda record: record.undone),
     "refine": ((), lambda record: record.status not in ("running", "superseded")),
     "show": ((), bool),
 }
+_RUNS_SEARCHED_FOR_A_FILE = 50
 
 
 def find_run(host: Host, run: str, roots: Collection[Path] = ()) -> Record:
@@ -32,14 +35,33 @@ def find_run(host: Host, run: str, roots: Collection[Path] = ()) -> Record:
     )
 
 
-def default_run(host: Host, command: str, roots: Collection[Path], anywhere: bool = True) -> Record:
-    """This editor's newest run that the command fits, else the projects'. Unless `anywhere`, only in those."""
+def default_run(
+    host: Host, command: str, roots: Collection[Path], anywhere: bool = True, file: Path | None = None
+) -> Record:
+    """The newest run that the command fits: of `file`, else of this editor, else of the projects.
+
+    Unless `anywhere`, this editor's runs count only in those projects.
+    """
     statuses, fits = _FITS[command]
     own = (r for r in host.store.newest((), statuses, own=True) if anywhere or Path(r.project) in roots)
-    for record in chain(own, host.store.newest(roots, statuses)):
-        if record.parent is None and (not statuses or record.status in statuses) and fits(record):
-            return record
-    raise UsageError(f"There is no run to {command}. Start one, or name one with `id`.")
+    fitting = (
+        record
+        for record in chain(own, host.store.newest(roots, statuses))
+        if record.parent is None and (not statuses or record.status in statuses) and fits(record)
+    )
+    if (newest := next(fitting, None)) is None:
+        raise UsageError(f"There is no run to {command}. Start one, or name one with `id`.")
+    searched = chain([newest], islice(fitting, _RUNS_SEARCHED_FOR_A_FILE if file else 0))
+    record = next((record for record in searched if file in files_of(record)), newest)
+    if command == "refine" and (standing := standing_run(host, record)).status in ("rejected", "undone"):
+        raise UsageError(
+            f"The latest run, {standing.id}, is {standing.status}. To refine it all the same, give its `id`."
+        )
+    return record
+
+
+def files_of(record: Record) -> frozenset[Path]:
+    return frozenset(Path(record.project, name) for name in (*record.files_changed, record.path) if name)
 
 
 def recent(host: Host, roots: Collection[Path], limit: int) -> Iterator[Record]:

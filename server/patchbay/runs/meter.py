@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import threading
+from dataclasses import astuple
 
 from patchbay.errors import PatchbayError, Stopped
 from patchbay.process.cancel import Cancel
@@ -46,6 +48,8 @@ class Meter:
     def charge(self, call: str, backend: str, cost: float | None, usage: Usage | None) -> None:
         """Set a call's totals so far. What was known of them is not forgotten."""
         known = self._calls.get(call)
+        cost = cost if isinstance(cost, int | float) and 0 <= cost < math.inf else None
+        usage = usage if usage and all(isinstance(count, int) for count in astuple(usage)) else None
         totals = (known[0] if known and cost is None else cost, usage or (known[1] if known else None))
         if totals != known:
             self._count(call, totals)

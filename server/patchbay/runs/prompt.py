@@ -10,6 +10,7 @@ from patchbay.landing.combine import text_of
 from patchbay.records import Selection
 from patchbay.runs.request import Request
 from patchbay.text.lines import split_lines, to_lf
+from patchbay.text.printable import printable
 from patchbay.workspace.base import Workspace
 
 # Characters. Of a longer file the part around the selection is shown, and the backend reads on if it must.
@@ -62,7 +63,7 @@ def _about_the_file(request: Request, files: Workspace) -> Iterable[str]:
     elif selection:
         yield f"The cursor is on line {selection.start[0] + 1}."
     if request.diagnostics:
-        yield "\n".join(["Diagnostics:", *(f"- {message}" for message in request.diagnostics)])
+        yield "\n".join(["Diagnostics:", *(f"- {printable(message)}" for message in request.diagnostics)])
 
 
 def _window(lines: Sequence[str], selection: Selection | None) -> range:

@@ -1,14 +1,21 @@
-"""A run's proposal in the store, and what its hunks' states mean for the run."""
+"""A run's proposal: made from its changes, and kept in the store."""
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Iterator, Sequence
 
+from patchbay.errors import Problem, Remedy
+from patchbay.landing.intent import intended
 from patchbay.landing.proposal import Part, Proposal
-from patchbay.records import HunkState, Record, Status
+from patchbay.records import FileChange, Hunk, Record, Status
+from patchbay.runs.commit_message import subject_from
+from patchbay.runs.run import Run
 from patchbay.store.store import Store
+from patchbay.text.printable import printable
+from patchbay.text.unified import git_patch
 
 OPEN: tuple[Status, ...] = ("proposed", "conflict")
+BROKEN_OFF: tuple[Status, ...] = ("failed", "cancelled")
 
 
 def load_proposal(store: Store, run: str) -> Proposal:
@@ -16,14 +23,36 @@ def load_proposal(store: Store, run: str) -> Proposal:
     return Proposal(changes, [Part(*part) for part in parts])
 
 
-def hunk_ids(record: Record, *states: HunkState) -> set[int]:
-    return {hunk.id for hunk in record.hunks if hunk.state in states}
+def propose(run: Run, raw: Sequence[FileChange]) -> None:
+    record = run.record
+    if record.kind == "ask" or not (changes := intended(raw, run.warn)):
+        return
+    proposal = Proposal.of(changes)
+    run.host.store.save_proposal(record.id, proposal.changes, proposal.parts)
+    record.files_changed = sorted({path for change in changes for path in (change.source, change.path)})
+    record.patch, record.hunks = git_patch(changes), proposal.hunks()
+    # Unlike the rest of the record, the message leaves this machine.
+    message = record.message or subject_from(run.redact(record.prompt)) or f"Update {changes[0].path}"
+    record.message = run.redact(printable(message))
+    if secrets := ", ".join(dict.fromkeys(_files_with_new_secrets(run, record.hunks))):
+        message = f"The change adds what looks like a key or a password to {secrets}. Look at it before you commit."
+        run.warn(Problem("possible_secret", message))
 
 
-def set_hunks(record: Record, ids: Collection[int], state: HunkState) -> None:
-    """Set those hunks' state, and the status that follows from it."""
-    for hunk in record.hunks:
-        if hunk.id in ids:
-            hunk.state = state
-    states = {hunk.state for hunk in record.hunks}
-    record.status = "proposed" if "pending" in states else "applied" if "applied" in states else "rejected"
+def needs_force(record: Record) -> Problem:
+    message = (
+        f"Run {record.id} broke off, so its change may be incomplete. It is kept: to take it, accept it with force."
+    )
+    remedies = (
+        Remedy("Show Its Change", "patchbay.show", {"id": record.id, "what": "diff"}),
+        Remedy("Accept Anyway", "patchbay.accept", {"id": record.id, "force": True}),
+    )
+    return Problem("needs_force", message, remedies)
+
+
+def _files_with_new_secrets(run: Run, hunks: Sequence[Hunk]) -> Iterator[str]:
+    for hunk in hunks:
+        old = set(hunk.old_text.splitlines())
+        added = "\n".join(line for line in hunk.new_text.splitlines() if line not in old)
+        if run.redact(added) != added:
+            yield hunk.path

@@ -5,26 +5,33 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
-from patchbay.errors import PatchbayError
+from patchbay.errors import PatchbayError, Problem
 from patchbay.landing.combine import Conflict, lines_of, merge_change, text_of
 from patchbay.landing.proposal import Proposal
 from patchbay.records import FileChange, FileState, Record, Selection
+from patchbay.runs.commit_message import refined_message
 from patchbay.runs.host import Host
 from patchbay.runs.prompt import fenced
-from patchbay.runs.proposals import hunk_ids, load_proposal
+from patchbay.runs.proposals import OPEN, load_proposal
 from patchbay.runs.request import Comment, Request
 from patchbay.runs.run import Run
 from patchbay.text.lines import to_lf
 from patchbay.text.merge import Piece, merge_lines, pieces
+from patchbay.text.printable import printable
 from patchbay.text.selection import select
+from patchbay.text.unified import git_patch
 from patchbay.workspace.copy import Copy
+
+_REJECTED_SHOWN = 16_000  # Characters.
 
 
 def refinement(host: Host, earlier: Record, feedback: str | None, comment: Comment | None = None) -> Request:
     if earlier.status == "running":
         raise PatchbayError(f"Run {earlier.id} is still running. Wait for it, or cancel it.")
-    request = Request.from_json(host.store.request(earlier.id))
+    request = replace(Request.from_json(host.store.request(earlier.id)), root=Path(earlier.project))
+    earlier = standing_run(host, earlier)
     gone = "".join(hunk.old_text for hunk in earlier.hunks if hunk.state == "applied")
     return replace(
         request,
@@ -36,6 +43,15 @@ def refinement(host: Host, earlier: Record, feedback: str | None, comment: Comme
     )
 
 
+def standing_run(host: Host, record: Record) -> Record:
+    """A refinement that came to no change stands for the run that it was to refine."""
+    while record.kind == "edit" and record.refines and not (record.hunks or record.candidates):
+        if record.status == "running" or (earlier := host.store.get(record.refines)) is None or earlier.superseded:
+            break
+        record = earlier
+    return record
+
+
 class Continuation:
     """What a run inherits from the one that it refines, laid into its copy. For any other run: nothing."""
 
@@ -45,21 +61,38 @@ class Continuation:
         self.changes: list[FileChange] = []
         self.notes: list[str] = []
         self._without_typing: dict[str, FileState | None] = {}
-        earlier = run.host.store.get(run.request.refines) if run.request.refines else None
+        self._earlier = earlier = run.host.store.get(run.request.refines) if run.request.refines else None
+        self.is_open = earlier is not None and earlier.status in OPEN
         if earlier is None:
             return
         proposal = load_proposal(run.host.store, earlier.id)
         self._without_typing = {change.source: change.before for change in proposal.changes}
-        self._without_typing |= {c.path: c.after for c in proposal.select(hunk_ids(earlier, "applied"))}
+        self._without_typing |= {c.path: c.after for c in proposal.select(earlier.hunk_ids("applied"))}
         # After a conflict the task is done again from the start.
-        if earlier.status != "conflict" and self._lay(proposal, hunk_ids(earlier, "pending")):
+        if earlier.status != "conflict" and self._lay(proposal, earlier.hunk_ids("pending")):
             self.changes = copy.changes()
-        if self.changes or hunk_ids(earlier, "applied"):
+        if self.changes or earlier.hunk_ids("applied"):
             self.notes.append("Your earlier change is already in the files. Go on from there.")
+        if rejected := earlier.hunk_ids("rejected") if earlier.status not in ("rejected", "undone") else set():
+            patch = fenced(git_patch(proposal.select(rejected))[:_REJECTED_SHOWN], "diff")
+            self.notes.append(f"The user rejected this part of it. Do not make it again unless asked to:\n{patch}")
         if earlier.kind == "ask" and earlier.output:
-            self.notes.append(f"Your earlier answer was:\n{fenced(earlier.output)}")
+            self.notes.append(f"Your earlier answer was:\n{fenced(printable(earlier.output))}")
         self.notes.append("The user may have edited the files since. Read them again, and keep what the user wrote.")
         self.selection = _found_again(self.selection, copy)
+
+    def conclude(self, changes: Sequence[FileChange]) -> None:
+        """Settle what the run's result means for the one that it refines."""
+        run, earlier = self._run, self._earlier
+        if earlier is None or not self.changes:
+            return
+        run.withdraws_earlier = not self._copy.changes()
+        if changes and earlier.message:
+            run.record.message = refined_message(earlier.message, run.record.message)
+        now = run.host.store.get(earlier.id)
+        if changes and now and now.hunk_ids("rejected") - earlier.hunk_ids("rejected"):
+            message = f"It goes on from hunks of run {earlier.id} that you have rejected since, so it waits for review."
+            run.warn(Problem("needs_review", message))
 
     def keep_typing(self, changes: Sequence[FileChange]) -> bool:
         """An agent that writes from memory puts back lines that the user has since changed. Undo that."""

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from patchbay.records import Record
-from patchbay.runs.proposals import hunk_ids
+from patchbay.runs.session import Finished
+from patchbay.text.printable import printable
 
 
 def count(number: int, noun: str) -> str:
@@ -20,10 +21,10 @@ def headline(record: Record) -> str:
     files = (
         ", ".join(record.files_changed) if len(record.files_changed) <= 3 else count(len(record.files_changed), "file")
     )
-    more = "more " if hunk_ids(record, "applied") else ""
+    more = "more " if record.hunk_ids("applied") else ""
     said = {
         "running": "is working",
-        "proposed": f"proposes {count(len(hunk_ids(record, 'pending')), f'{more}hunk')} in {files}",
+        "proposed": f"proposes {count(len(record.hunk_ids('pending')), f'{more}hunk')} in {files}",
         "applied": f"changed {files}",
         "no_change": "changed nothing",
         "answered": "answered",
@@ -43,3 +44,30 @@ def findings(record: Record) -> Iterator[str]:
     if (feedback := record.feedback) and feedback.validity != "unknown":
         score = "" if feedback.score is None else f" (score {feedback.score:g})"
         yield f"The reviewer {'accepts' if feedback.stop else 'does not accept'} it{score}. {feedback.feedback}".strip()
+
+
+def finish_summary(done: Finished) -> list[str]:
+    """Sentences that mention every run which left the session."""
+    made = [f"Made {count(len(done.commits), 'commit')} on your branch."] if done.commits else []
+    return [*made, *_left_without_commit(done)] or ([] if done.error else ["There is nothing to commit."])
+
+
+def preview_of(done: Finished) -> str:
+    """The planned commits as one diff, with their messages as comments."""
+    notes = [f"Finishing would make {count(len(done.planned), 'commit')}.", *_left_without_commit(done), done.error]
+    commits = (
+        f"\n{as_comments([f'Commit {number} of {len(done.planned)}:', commit.message])}{commit.patch}"
+        for number, commit in enumerate(done.planned, 1)
+    )
+    return "".join([as_comments(notes), *commits])
+
+
+def as_comments(notes: Iterable[str | None]) -> str:
+    return "".join(f"# {line}".rstrip() + "\n" for note in notes if note for line in printable(note).splitlines())
+
+
+def _left_without_commit(done: Finished) -> Iterator[str]:
+    words = {"discarded": "Taken back or left out", "already_committed": "Committed already"}
+    for outcome, said in words.items():
+        if runs := [run.id for run in done.runs if run.outcome == outcome]:
+            yield f"{said}: run{'s' * (len(runs) > 1)} {', '.join(runs)}."

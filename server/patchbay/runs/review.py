@@ -6,16 +6,19 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from patchbay.errors import PatchbayError, UsageError, unknown
+from patchbay.errors import PatchbayError, Problem, Remedy, UsageError, unknown
 from patchbay.git.repository import Repository
 from patchbay.landing.combine import Conflict, compose
+from patchbay.landing.evidence import find_landed
+from patchbay.landing.fitting import keeping_both, reversed_despite_formatting
 from patchbay.landing.present import Present
 from patchbay.records import FileChange, Record
 from patchbay.runs import session
 from patchbay.runs.host import Host
 from patchbay.runs.journal import exclusive, land
 from patchbay.runs.lookup import find_run
-from patchbay.runs.proposals import OPEN, hunk_ids, load_proposal, set_hunks
+from patchbay.runs.proposals import BROKEN_OFF, load_proposal, needs_force
+from patchbay.runs.renames import is_on_branch
 from patchbay.store.landings import Landing, LandingKind
 
 
@@ -23,36 +26,29 @@ class _NotNow(PatchbayError):
     """The command does not fit the run. That is said in the reply, and is no part of the run's record."""
 
 
-def accept(host: Host, run: str, hunks: Collection[int] | None = None, force: bool = False) -> Record:
+def accept(
+    host: Host, run: str, hunks: Collection[int] | None = None, force: bool = False, keep_both: bool = False
+) -> Record:
     def act(record: Record) -> None:
         chosen = _open_hunks(record, hunks, "accept")
-        repository = Repository.at(Path(record.project))
-        if repository and record.branch not in (None, branch := repository.branch()) and not force:
-            raise PatchbayError(
-                f"This run was made on branch {record.branch}, and you are on {branch} now. "
-                "Switch back, or accept it with force."
-            )
-        proposal = load_proposal(host.store, record.id)
-        changes = proposal.select(chosen, hunk_ids(record, "applied"))
+        if not force:
+            _check_needs_no_force(record, hunks)
+        elif record.status in BROKEN_OFF:
+            _take_up(record)
+        proposal, present = load_proposal(host.store, record.id), Present(Path(record.project), host.editor)
+        changes = proposal.select(chosen, record.hunk_ids("applied"))
         try:
-            _land(host, record, "accept", changes, chosen)
+            fitted = [keeping_both(c, present.file(c.source).state) for c in changes] if keep_both else changes
+            _land(host, record, "accept", fitted, chosen)
         except Conflict as conflict:
-            present, left = Present(Path(record.project), host.editor), chosen - hunk_ids(record, "applied")
-            set_hunks(record, left, "pending")
-            for change in (change for change in changes if change.path in conflict.paths):
-                set_hunks(
-                    record, proposal.conflicting(left, change.path, present.file(change.source).state), "conflict"
-                )
-            record.status = "conflict"
-            advice = "Accept the other hunks, or refine" if hunk_ids(record, "pending") else "Refine"
-            record.error = f"{conflict} Your text was kept. {advice} to do the task again on the present text."
+            _mark_conflicts(host, record, chosen, [change for change in changes if change.path in conflict.paths])
 
     return _change(host, run, act)
 
 
 def reject(host: Host, run: str, hunks: Collection[int] | None = None) -> Record:
     def act(record: Record) -> None:
-        set_hunks(record, _open_hunks(record, hunks, "reject"), "rejected")
+        record.decide(_open_hunks(record, hunks, "reject"), "rejected")
         host.store.landings.drop_plan(record.id)
 
     return _change(host, run, act)
@@ -60,30 +56,40 @@ def reject(host: Host, run: str, hunks: Collection[int] | None = None) -> Record
 
 def undo(host: Host, run: str) -> Record:
     def act(record: Record) -> None:
-        if not (applied := hunk_ids(record, "applied")):
+        if not (applied := record.hunk_ids("applied")):
             raise _NotNow(f"Run {record.id} is {record.status}: nothing of it has landed, so there is nothing to undo.")
-        _replay(host, record, "undo", host.store.landings.of_run(record.id), applied)
+        landings = host.store.landings.of_run(record.id)
+        first = max((index + 1 for index, landing in enumerate(landings) if landing.kind == "undo"), default=0)
+        _reverse(host, record, "undo", landings[first:], applied)
 
     return _change(host, run, act)
 
 
 def redo(host: Host, run: str) -> Record:
     def act(record: Record) -> None:
-        if record.status != "undone":
+        undone = set(record.undone)
+        undos = [one for one in host.store.landings.of_run(record.id) if one.kind == "undo" and undone >= {*one.hunks}]
+        if not undos:
             raise _NotNow(f"Run {record.id} is {record.status}. Only a run that was undone can be redone.")
-        *earlier, undone = host.store.landings.of_run(record.id)
-        _replay(host, record, "redo", earlier, undone.hunks)
+        _reverse(host, record, "redo", undos[-1:], undos[-1].hunks)
+        if len(undos) == 1:
+            record.undone = []
 
     return _change(host, run, act)
 
 
 def supersede(host: Host, run: str) -> None:
-    if (record := host.store.get(run)) is None or record.status not in OPEN:
+    def is_open(record: Record | None) -> bool:
+        return record is not None and not record.superseded and bool(record.hunk_ids("pending", "conflict"))
+
+    if (record := host.store.get(run)) is None or not is_open(record):
         return
     with exclusive(host, Path(record.project)):
-        if (record := find_run(host, run)).status in OPEN:
+        if is_open(record := find_run(host, run)):
             host.store.landings.drop_plan(run)
-            host.publish(replace(record, status="superseded", error=None))
+            host.publish(
+                replace(record, superseded=True, failure=record.failure if record.status in BROKEN_OFF else None)
+            )
 
 
 def check_hunks(record: Record, hunks: Collection[int] | None) -> None:
@@ -98,39 +104,100 @@ def _change(host: Host, run: str, act: Callable[[Record], None]) -> Record:
     try:
         with exclusive(host, Path(record.project)):
             record = find_run(host, run)
-            record.error = None
+            record.failure = record.failure if record.outcome != "completed" else None
             try:
                 act(record)
             except (UsageError, _NotNow):
                 raise
             except PatchbayError as error:
-                record.error = str(error)
+                record.failure = error.problem
             return host.publish(record)
     except UsageError:
         raise
     except PatchbayError as error:
-        return replace(record, error=str(error))
+        return record.refusing(error.problem)
 
 
 def _open_hunks(record: Record, hunks: Collection[int] | None, verb: str) -> set[int]:
     check_hunks(record, hunks)
-    undecided = hunk_ids(record, "pending", "conflict") if record.status != "superseded" else set()
+    undecided = record.hunk_ids("pending", "conflict") if not record.superseded else set()
     if not (chosen := undecided if hunks is None else undecided.intersection(hunks)):
         which = "none of those hunks is" if undecided else "no hunk is"
         raise _NotNow(f"Run {record.id} is {record.status}, and {which} left to {verb}.")
     return chosen
 
 
-def _replay(host: Host, record: Record, kind: LandingKind, landings: Sequence[Landing], hunks: Collection[int]) -> None:
-    """Land again, or in reverse, all that has landed since the last undo among `landings`."""
-    if elsewhere := session.unsaved_elsewhere(host, Path(record.project), host.store.landings.of_run(record.id)):
+def _check_needs_no_force(record: Record, hunks: Collection[int] | None) -> None:
+    if record.status in BROKEN_OFF:
+        problem = needs_force(record)
+        raise _NotNow(problem.message, problem.code, problem.remedies)
+    repository = Repository.at(Path(record.project))
+    if repository and record.branch and not is_on_branch(repository, record.branch, record.started):
+        argument = {"id": record.id, "force": True} | ({} if hunks is None else {"hunks": sorted(hunks)})
+        raise PatchbayError(
+            f"This run was made on branch {record.branch}, and you are on {repository.branch()} now. "
+            "Switch back, or accept it with force.",
+            "other_branch",
+            [Remedy("Accept Anyway", "patchbay.accept", argument)],
+        )
+
+
+def _take_up(record: Record) -> None:
+    """The user takes the work of a run that broke off for a proposal."""
+    answered = {caution.message for caution in record.cautions if caution.code == "needs_force"}
+    record.cautions = [caution for caution in record.cautions if caution.message not in answered]
+    record.warnings = [warning for warning in record.warnings if warning not in answered]
+    record.warn(f"The run broke off, so its change may be incomplete. {record.error or 'It was cancelled.'}")
+    record.outcome, record.failure = "completed", None
+
+
+def _mark_conflicts(host: Host, record: Record, chosen: set[int], changes: Sequence[FileChange]) -> None:
+    """Find the hunks that are to blame for the conflicts in those files, and offer the ways on."""
+    proposal, present = load_proposal(host.store, record.id), Present(Path(record.project), host.editor)
+    left, can_keep_both = chosen - record.hunk_ids("applied"), True
+    record.decide(left, "pending")
+    for change in changes:
+        now = present.file(change.source).state
+        record.decide(proposal.conflicting(left, change.path, now), "conflict")
+        can_keep_both &= not proposal.conflicting(left, change.path, now, keep_both=True)
+    run, clean = {"id": record.id}, sorted(record.hunk_ids("pending"))
+    ways = {
+        "keep both insertions": can_keep_both
+        and Remedy("Keep Both", "patchbay.accept", {**run, "hunks": sorted(left), "keep_both": True}),
+        "accept the other hunks": bool(clean)
+        and Remedy("Accept the Other Hunks", "patchbay.accept", {**run, "hunks": clean}),
+        "refine to do the task again on the present text": Remedy(
+            "Do It Again on the Present Text", "patchbay.refine", run
+        ),
+    }
+    offered = {words: remedy for words, remedy in ways.items() if remedy}
+    advice = ", or ".join(offered).capitalize()
+    message = f"{Conflict(*(change.path for change in changes))} Your text was kept. {advice}."
+    record.failure = Problem("conflict", message, tuple(offered.values()))
+
+
+def _reverse(
+    host: Host, record: Record, kind: LandingKind, landings: Sequence[Landing], hunks: Collection[int]
+) -> None:
+    """Land the opposite of those landings."""
+    root = Path(record.project)
+    if elsewhere := session.unsaved_elsewhere(host, root, host.store.landings.of_run(record.id)):
         raise _NotNow(f"Another editor has not yet saved {', '.join(sorted(elsewhere))}. Save it, or {kind} there.")
-    first = max((index + 1 for index, landing in enumerate(landings) if landing.kind == "undo"), default=0)
+    present, repository, branch = Present(root, host.editor), Repository.at(root), landings[-1].branch or record.branch
     try:
-        changes = compose(host.store.landings.changes(landing) for landing in landings[first:])
-        _land(host, record, kind, [change.reversed() if kind == "undo" else change for change in changes], hunks)
+        landed = compose(host.store.landings.changes(landing) for landing in landings)
+        changes = [reversed_despite_formatting(change, present.file(change.path).state) for change in landed]
+        is_elsewhere = repository and branch and not is_on_branch(repository, branch, landings[-1].time)
+        # There the files may look undone only because that branch never had the change.
+        if is_elsewhere and any(find_landed(present, [change]) for change in changes):
+            message = (
+                f"Run {record.id} belongs to branch {branch}, and this one has nothing to {kind}. Switch back first."
+            )
+            raise _NotNow(message, "other_branch")
+        _land(host, record, kind, changes, hunks)
     except Conflict as conflict:
-        raise PatchbayError(f"Cannot {kind}. {conflict} Take your change back first, or edit by hand.") from None
+        advice = "Take your change back first, or edit by hand."
+        raise PatchbayError(f"Cannot {kind}. {conflict} {advice}", "conflict") from None
 
 
 def _land(host: Host, record: Record, kind: LandingKind, changes: Sequence[FileChange], hunks: Collection[int]) -> None:
@@ -139,4 +206,4 @@ def _land(host: Host, record: Record, kind: LandingKind, changes: Sequence[FileC
     repository = Repository.at(root) if git.mode != "off" else None
     land(host, record, kind, changes, hunks, repository.branch() if repository else None)
     if repository and git.mode == "current":
-        session.finish_saved(host, repository, git.hooks, record)
+        session.finish_saved(host, repository, git, record)

@@ -6,20 +6,24 @@ import os
 import secrets
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
+from patchbay.errors import PatchbayError, Problem
 from patchbay.landing.editor import Buffer
 from patchbay.landing.present import Present
 from patchbay.process.cancel import Cancel
 from patchbay.process.secrets import Redactor
-from patchbay.records import OutputKind, Record
+from patchbay.records import FileChange, OutputKind, Record
 from patchbay.runs.host import Host
-from patchbay.runs.log import RunLog, redacted
+from patchbay.runs.log import RunLog
 from patchbay.runs.meter import Meter
 from patchbay.runs.request import Request
 from patchbay.settings.model import Settings
 from patchbay.settings.resolve import Resolved
+from patchbay.text.printable import printable
 from patchbay.workspace.copy import Copy
 
 _PROMPT_KEPT = 256 * 1024  # In the record, which is sent on every change. The request keeps it whole.
@@ -40,14 +44,17 @@ class Run:
         self.record: Record = Record(
             id=secrets.token_hex(4),
             project=str(request.root),
-            prompt=self.redact(request.prompt[:_PROMPT_KEPT]),
-            backend=self.redact(request.backend or self.settings.backend).partition(":")[0],
+            prompt=request.prompt[:_PROMPT_KEPT],
+            backend=(request.backend or self.settings.backend).partition(":")[0],
             kind=request.kind,
             path=request.path,
             started=time.time(),
             refines=request.refines,
             parent=whole.record.id if whole else None,
         )
+        self.unfinished_work: Sequence[FileChange] = ()  # What was in the copy when the work broke off.
+        self.withdraws_earlier = False  # Its backend took back all of the proposal that it refines.
+        self._is_file_allowed = request.path is None
         self.folder = host.store.folder_of(self.record.id)
         self.log = RunLog(self.folder / "log.txt", self.redact)
         self.record.log = str(self.log.path)
@@ -62,20 +69,40 @@ class Run:
             raise
         return self.record
 
-    def copy(self, hold_back: Sequence[str] = ()) -> Copy:
+    @contextmanager
+    def copy(self, hold_back: Sequence[str] = ()) -> Iterator[Copy]:
         """A private copy of the project as it was when the request was made."""
-        root = self.request.root
-        unsaved = Present(root, self.host.editor, self.buffers).unsaved(self.request.path, self.warn)
+        root, path = self.request.root, self.request.path
+        unsaved = Present(root, self.host.editor, self.buffers).unsaved(path, self.warn)
         hold_back = () if self.resolved.trusted else hold_back
-        return Copy(root, self.settings, unsaved, cancel=self.cancel, progress=self.stage, hold_back=hold_back)
+        with Copy(root, self.settings, unsaved, cancel=self.cancel, progress=self.stage, hold_back=hold_back) as copy:
+            if path and not self._is_file_allowed:
+                copy.read(path)  # An excluded file fails here, before anything of it is copied, stored or sent.
+                self._is_file_allowed = True
+                self.remember(self.request)
+            try:
+                yield copy
+            except Exception:
+                with suppress(PatchbayError):
+                    self.unfinished_work = copy.changes()
+                raise
+            finally:
+                for warning in copy.warnings:
+                    self.warn(warning)
+                if copy.has_lost_most:
+                    self.warn(
+                        Problem("needs_review", "The change deletes most of the project, so it waits for review.")
+                    )
 
     def emit(self, kind: OutputKind, text: str) -> None:
         if kind == "text":
             self._show(kind, self.log.stream(text))
         else:
             self.flush()
-            self.log.line(text)
-            self._show(kind, self.redact(text))
+            self._show(kind, self.log.line(text))
+
+    def note(self, line: str) -> None:
+        self.log.line(line)
 
     def flush(self) -> None:
         self._show("text", self.log.end_stream())
@@ -83,10 +110,14 @@ class Run:
     def stage(self, text: str) -> None:
         self.flush()
         self.log.line(f"== {text}")
-        self.host.listener.stage(self.record.id, text)
+        self.host.listener.stage(self.record.id, self.redact(text))
 
-    def warn(self, warning: str) -> None:
-        self.record.warn(self.redact(warning))
+    def warn(self, warning: str | Problem) -> None:
+        self.record.warn(self.told(warning) if isinstance(warning, Problem) else self.redact(printable(warning)))
+
+    def told(self, problem: Problem) -> Problem:
+        """Its words end up in the logs of editors, and may quote a program."""
+        return replace(problem, message=self.redact(printable(problem.message)))
 
     def remember(self, request: Request) -> None:
         """Keep what a later `refine` needs."""
@@ -94,9 +125,10 @@ class Run:
         self.host.store.save_request(self.record.id, self.stored_request())
 
     def stored_request(self) -> dict[str, object]:
-        stored = self.request.to_json()
-        texts = ("prompt", "selection", "diagnostics", "comments", "expected_output", "feedback", "backend", "plan")
-        return stored | {name: redacted(stored[name], self.redact) for name in texts}
+        """What quotes the file is left out until the file is known not to be excluded."""
+        return (
+            self.request if self._is_file_allowed else replace(self.request, selection=None, diagnostics=())
+        ).to_json()
 
     def _show(self, kind: OutputKind, text: str) -> None:
         if text:

@@ -13,24 +13,21 @@ from pathlib import Path
 
 from patchbay import limits
 from patchbay.backends.factory import check_backend_name
-from patchbay.errors import Cancelled, PatchbayError, Stopped
+from patchbay.errors import Cancelled, PatchbayError, Problem, Stopped
 from patchbay.git.repository import Repository
 from patchbay.git.session import session_ref
 from patchbay.landing.editor import Buffer
-from patchbay.landing.intent import intended
-from patchbay.landing.proposal import Proposal
 from patchbay.records import FileChange, Record
 from patchbay.runs import review
-from patchbay.runs.assignment import subject_from
 from patchbay.runs.host import Host
 from patchbay.runs.meter import check_daily_budget
+from patchbay.runs.proposals import needs_force, propose
 from patchbay.runs.request import Request
 from patchbay.runs.run import Run
 from patchbay.runs.solve import solve
 from patchbay.runs.verdict import is_approved
 from patchbay.settings.model import Settings
 from patchbay.settings.resolve import Resolved
-from patchbay.text.unified import git_patch
 
 # Returns the changes against the project as it was at the start; a PatchbayError fails the run.
 Work = Callable[[Run], Sequence[FileChange]]
@@ -66,8 +63,7 @@ class Runner:
         run = Run(self.host, request, resolved, buffers, whole)
         run.record.warn(*resolved.warnings)
         try:
-            # The selection is added once its file is known not to be excluded.
-            self.host.store.add(run.record, run.stored_request() | {"selection": None})
+            self.host.store.add(run.record, run.stored_request())
         except PatchbayError as error:
             work = _failing(error)
         with self._lock:
@@ -101,9 +97,9 @@ class Runner:
         except Exception as error:  # The store itself failed, so only the caller can be told.
             if not isinstance(error, PatchbayError):
                 logging.getLogger(__name__).exception("Run %s could not be recorded", run.record.id)
-            run.record.error = run.redact(str(error))
-            if not any(hunk.state == "applied" for hunk in run.record.hunks):
-                run.record.status = "failed"
+            run.record.failure = run.told(_problem_of(run, error))
+            if not run.record.hunk_ids("applied"):
+                run.record.outcome = "failed"
             self.host.listener.changed(run.record)
         finally:
             run.log.close()
@@ -137,37 +133,30 @@ def _attempt(run: Run, work: Work) -> None:
             if repository := Repository.at(run.request.root):
                 record.branch = repository.branch()
                 record.ref = session_ref(record.branch) if settings.git.mode != "off" else None
-            changes = work(run)
+            run.unfinished_work = changes = work(run)
         if isinstance(run.cancel.reason, Cancelled):
             raise run.cancel.reason
         if run.cancel.reason:  # The work was done, and paid for, before it could be stopped.
             run.warn(str(run.cancel.reason))
-        _propose(run, changes)
-    except Cancelled:
-        record.status = "cancelled"
-    except PatchbayError as error:
-        record.status, record.error = "failed", run.redact(str(error))
+        propose(run, changes)
+        record.superseded = run.whole is not None  # Only the whole is up for review.
+        record.outcome = "completed"
     except Exception as error:
-        run.log.line(traceback.format_exc())
-        cause = f"{type(error).__name__}: {error}"
-        advice = "Mend that, then try again." if isinstance(error, OSError) else "This is a bug: please report it."
-        record.status, record.error = "failed", run.redact(f"{cause}. {advice} The log is {record.log}")
+        if not isinstance(error, PatchbayError):
+            run.log.line(traceback.format_exc())
+        with contextlib.suppress(PatchbayError):
+            propose(run, run.unfinished_work)
+        record.failure = None if isinstance(error, Cancelled) else run.told(_problem_of(run, error))
+        if record.hunks and run.whole is None:
+            run.warn(needs_force(record))
+        record.outcome = "cancelled" if isinstance(error, Cancelled) else "failed"
 
 
-def _propose(run: Run, raw: Sequence[FileChange]) -> None:
-    record = run.record
-    changes = [] if record.kind == "ask" else intended(raw, run.warn)
-    if not changes:
-        record.status = "answered" if record.kind == "ask" else "no_change"
-        return
-    proposal = Proposal.of(changes)
-    run.host.store.save_proposal(record.id, proposal.changes, proposal.parts)
-    record.files_changed = sorted({path for change in changes for path in (change.source, change.path)})
-    record.patch, record.hunks = run.redact(git_patch(changes)), proposal.hunks()
-    for hunk in record.hunks:
-        hunk.old_text, hunk.new_text = run.redact(hunk.old_text), run.redact(hunk.new_text)
-    record.message = record.message or subject_from(record.prompt) or f"Update {changes[0].path}"
-    record.status = "proposed"
+def _problem_of(run: Run, error: Exception) -> Problem:
+    if isinstance(error, PatchbayError):
+        return error.problem
+    advice = "Mend that, then try again." if isinstance(error, OSError) else "This is a bug: please report it."
+    return Problem("failed", f"{type(error).__name__}: {error}. {advice} The log is {run.record.log}")
 
 
 def _conclude(run: Run) -> None:
@@ -180,10 +169,8 @@ def _conclude(run: Run) -> None:
         run.warn("Part of this run's cost is unknown, and is not in `cost`.")
     run.flush()
     run.log.line(f"== {record.status}{f': {record.error}' if record.error else ''}")
-    if run.whole and record.status == "proposed":  # Only the whole is up for review.
-        record.status = "superseded"
     host.store.save(record)
-    if record.refines and record.status in ("proposed", "no_change"):
+    if record.refines and (record.status == "proposed" or (record.status == "no_change" and run.withdraws_earlier)):
         review.supersede(host, record.refines)
     if record.status == "proposed" and (run.request.review or settings.review) == "apply" and is_approved(record):
         run.record = review.accept(host, record.id)

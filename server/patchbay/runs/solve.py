@@ -30,20 +30,16 @@ def solve(run: Run) -> list[FileChange]:
     if author.agent.needs_folder:
         check_can_be_copied(request.root, record.backend)
     with run.copy([*author.agent.held_back, *judge.held_back]) as copy:
-        if request.path:
-            copy.read(request.path)  # An excluded file fails here, before anything is copied or sent.
-            run.remember(request)
         earlier = Continuation(run, copy)
         run.stage(f"{record.backend} is working")
         run_tests = partial(run_check, copy, verify, run.cancel) if verify.command else None
         context = {"read_only": request.kind == "ask", "resume": earlier.session, "run_tests": run_tests}
-        try:
-            with author.working_in(copy, selection=earlier.selection, **context):
-                changes = author.work(compose(request, copy, earlier.notes), earlier.changes, request.debug)
-                changes = repair(run, author, judge, copy, _tidied(run, copy, earlier, changes), earlier)
-        finally:
-            for warning in copy.warnings:
-                run.warn(warning)
+        with author.working_in(copy, selection=earlier.selection, **context):
+            changes = author.work(compose(request, copy, earlier.notes), earlier.changes, request.debug)
+            # If it changed nothing, the proposal that it was to refine stands.
+            changes = [] if changes == earlier.changes and earlier.is_open else _tidied(run, copy, earlier, changes)
+            changes = repair(run, author, judge, copy, changes, earlier)
+        earlier.conclude(changes)
     if session := author.agent.context.resume:
         run.remember(replace(request, session=session))
     return changes
@@ -69,7 +65,7 @@ def repair(
         run.stage(f"{author.config.agent_type} is repairing it (attempt {attempt + 1} of {attempts})")
         author.agent.context.selection = None  # Its lines have moved.
         try:
-            mended = author.work(compose(run.request, copy, [objection]), changes, debug=True)
+            mended = author.work(compose(run.request, copy, [objection]), changes, debug=True, is_repair=True)
         except Cancelled:
             raise
         except PatchbayError as error:

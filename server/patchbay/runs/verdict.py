@@ -11,6 +11,7 @@ from patchbay.runs.check import edited_tests, run_check
 from patchbay.runs.feedback import read_feedback, review_prompt
 from patchbay.runs.prompt import fenced
 from patchbay.runs.run import Run
+from patchbay.text.printable import printable
 from patchbay.text.unified import git_patch
 from patchbay.workspace.copy import Copy
 
@@ -34,7 +35,7 @@ class Judge:
         except Cancelled:
             raise
         except PatchbayError as error:  # The change is paid for, and can still be reviewed by hand.
-            reason = run.redact(str(error))
+            reason = run.told(error.problem).message
             if not checking:
                 record.feedback = Feedback(False, "unknown", None, reason)
                 return None
@@ -58,7 +59,7 @@ class Judge:
         passed, output = run_check(copy, self._verify, run.cancel)
         run.log.line(output)
         failed_before = record.verification.failed_before if record.verification else None
-        record.verification = Verification(passed, attempt, run.redact(output), failed_before)
+        record.verification = Verification(passed, attempt, output, failed_before)
         if passed:
             return None
         if failed_before is None:
@@ -74,7 +75,7 @@ class Judge:
         with copy.scratch_writes(), reviewer.working_in(copy, read_only=True):
             result = reviewer.call(review_prompt(goal, git_patch(changes), record.structured, checked))
         feedback = record.feedback = read_feedback(result)
-        feedback.feedback = run.redact(feedback.feedback)
+        feedback.feedback = printable(feedback.feedback)
         if feedback.stop or feedback.validity == "unknown":
             return None
         return f"Your change is in the files, but a reviewer does not accept it yet:\n{feedback.feedback}"
@@ -82,6 +83,6 @@ class Judge:
 
 def is_approved(record: Record) -> bool:
     """Whether nothing speaks against landing the change unseen."""
-    return (record.verification is None or record.verification.passed) and (
-        record.feedback is None or record.feedback.stop
-    )
+    is_checked = record.verification is None or record.verification.passed
+    is_reviewed = record.feedback is None or record.feedback.stop
+    return is_checked and is_reviewed and all(caution.code != "needs_review" for caution in record.cautions)

@@ -18,6 +18,11 @@ _MARKS = {
     codecs.BOM_UTF16_LE: "utf-16",
     codecs.BOM_UTF16_BE: "utf-16",
 }
+# Strings and comments. One that is never closed runs to its end, so that the search is linear.
+_TOML_TEXTS = re.compile(
+    r'"""(?:\\.|"(?!"")|[^"\\])*+"{0,5}|"(?:\\.|[^"\\\n])*+"?' r"|'''.*?(?:'{3,5}|\Z)|'[^'\n]*+'?|#[^\n]*", re.DOTALL
+)
+_DEEP_KEY = re.compile(r"(?:\.[\w \t-]*+){32}")
 _LIKELY_CAUSES = {
     r"[\u201c\u201d\u2018\u2019]": 'There are curly quotes: type straight ones (").',
     r"[\xa0\u200b\u202f\ufeff]": "There is a no-break or invisible space: type a plain one.",
@@ -34,7 +39,7 @@ def read_document(path: Path) -> dict[str, Any]:
         raise PatchbayError(f"{path} is neither TOML nor YAML. Its name must end in {', '.join(SUFFIXES)}.")
     text = _read_text(path)
     try:
-        document = tomllib.loads(text) if suffix == ".toml" else _load_yaml(text)
+        document = _load_toml(text, path) if suffix == ".toml" else _load_yaml(text, path)
     except RecursionError:
         raise PatchbayError(f"{path} is nested too deeply to read.") from None
     except ValueError as error:
@@ -47,10 +52,30 @@ def read_document(path: Path) -> dict[str, Any]:
     return document
 
 
-def _load_yaml(text: str) -> Any:
-    from patchbay.settings.yaml_reader import load_yaml
+def _load_toml(text: str, path: Path) -> Any:
+    """tomllib takes memory quadratic in the parts of a dotted key, and a kilobyte for each part in any case."""
+    outline = _TOML_TEXTS.sub("", text)
+    if _DEEP_KEY.search(outline):
+        raise RecursionError
+    if sum(map(outline.count, ".=[,")) > limits.DOCUMENT_VALUES:
+        raise _too_many_values(path)
+    return tomllib.loads(text)
 
-    return load_yaml(text)
+
+def _load_yaml(text: str, path: Path) -> Any:
+    from patchbay.settings.yaml_reader import TooManyValues, load_yaml
+
+    try:
+        return load_yaml(text)
+    except TooManyValues:
+        raise _too_many_values(path) from None
+
+
+def _too_many_values(path: Path) -> PatchbayError:
+    return PatchbayError(
+        f"{path} is past the limit of {limits.DOCUMENT_VALUES:,} keys and values, or of "
+        f"{limits.DOCUMENT_BYTES // limits.MIB} MiB with its aliases written out. Make it smaller."
+    )
 
 
 def _read_text(path: Path) -> str:

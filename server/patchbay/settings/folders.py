@@ -3,9 +3,14 @@
 import contextlib
 import hashlib
 import os
+import shutil
 from pathlib import Path
 
 import platformdirs
+
+from patchbay.errors import PatchbayError
+
+_NEXT_TO_NOTHING = 64 * 1024  # Bytes.
 
 
 def config_folder() -> Path:
@@ -44,3 +49,15 @@ def private_opener(name: str, flags: int) -> int:
 def project_key(root: Path) -> str:
     """A file name that stands for a project."""
     return hashlib.sha256(os.fsencode(root)).hexdigest()[:16]
+
+
+def is_disk_full(folder: Path) -> bool:
+    """For explaining a failed write: git and SQLite do not always say that this is why."""
+    try:
+        return shutil.disk_usage(folder).free < _NEXT_TO_NOTHING
+    except OSError:
+        return False
+
+
+def disk_full(folder: Path) -> PatchbayError:
+    return PatchbayError(f"The disk that holds {folder} is full. Free some disk space, then try again.", "disk_full")

@@ -1,5 +1,6 @@
 """One source of settings, in any of its spellings, as a flat table of checked values."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
@@ -17,6 +18,7 @@ Key = tuple[str, ...]
 # Under `backends`, it stands for the backend that `backend` names, which may be another layer's word.
 NAMED_BACKEND = ""
 
+_MOST_STRANGE_KEYS = 200
 _SECTIONS = ("git", "verify", "tools", "coding_agent")
 _ALIASES = {"coding_agent.type": "backend", "coding_agent.model": "model", "coding_agent.debug_model": "debug_model"}
 _AGENT_SPECIFIC = "coding_agent.agent_specific"
@@ -36,9 +38,12 @@ class Layer:
 
 def read_layer(raw: Any, source: str, *, trusted: bool = True) -> Layer:
     """Every message names `source`. What an untrusted source may not set is not even checked."""
-    layer = Layer()
+    layer, strange = Layer(), list[str]()
     try:
         for name, rest, value in _entries(raw, ""):
+            strange += [] if name in setting_types() else [name]
+            if len(strange) > _MOST_STRANGE_KEYS:  # Each costs a search for the nearest.
+                raise PatchbayError(f"over {_MOST_STRANGE_KEYS} of its keys are no settings. Is it the right file?")
             if not trusted and name not in OPEN_KEYS and _nearest(name) != "exclude":
                 layer.ignored.append(name)
             elif name not in setting_types() and name != _AGENT_SPECIFIC:
@@ -123,11 +128,11 @@ def _actions(value: Any) -> tuple[Action, ...]:
     tables = check_value("actions", value, list[Mapping[str, Any]])
     titled = [{**table, "title": table.get("title") or table.get("name")} for table in tables]
     actions: tuple[Action, ...] = check_value("actions", titled, tuple[Action, ...])
-    names = [action.name for action in actions]
+    names = Counter(action.name for action in actions)
     for action in actions:
         if not (action.name.strip() and action.prompt.strip()):
             raise PatchbayError("Each of `actions` needs a `name` and a `prompt` that are not empty.")
-        if names.count(action.name) > 1:
+        if names[action.name] > 1:
             raise PatchbayError(f"Two of `actions` are named {action.name!r}. Rename one.")
     return actions
 
@@ -148,7 +153,7 @@ def _unknown_key(name: str) -> str:
 
 def _nearest(name: str) -> str | None:
     """The key that was probably meant: misspelt, in the wrong section, or both."""
-    section, _, leaf = name.rpartition(".")
+    section, _, leaf = name[:100].rpartition(".")
     keys = [*_SECTIONS, *setting_types(), *_ALIASES, _AGENT_SPECIFIC]
     neighbours = {key.rpartition(".")[2]: key for key in keys if key.rpartition(".")[0] == section}
     anywhere = {key: key for key in keys} | {key.rpartition(".")[2]: key for key in reversed(keys)}

@@ -30,6 +30,7 @@ Count = Annotated[int, AtLeast(1)]
 class GitSettings:
     mode: Literal["session", "current", "off"] = "session"
     hooks: bool = True
+    trailers: tuple[str, ...] = ("Patchbay-Run: {run}", "Patchbay-Backend: {backend}")
 
 
 @dataclass(frozen=True)

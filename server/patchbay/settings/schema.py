@@ -23,6 +23,7 @@ _DESCRIPTIONS = {
     "git.mode": "`session` commits landings on a ref beside your branch. "
     "`current` also commits them on your branch once saved. `off` commits nothing.",
     "git.hooks": "Whether commits on your own branch run your hooks and signing.",
+    "git.trailers": "The trailers of commits on your own branch. `{run}`, `{backend}` and `{model}` are filled in.",
     "timeout": "Seconds that a run may take.",
     "budget_usd": "Stop a run that has cost this many US dollars.",
     "daily_budget_usd": "Refuse new runs once today's have cost this many US dollars.",

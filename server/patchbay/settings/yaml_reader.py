@@ -6,17 +6,39 @@ from typing import Any
 
 import yaml
 
+from patchbay import limits
+
 _PLAIN_INTEGER = re.compile(r"[-+]?(0|[1-9][0-9_]*)")
 _CURLY_QUOTED = re.compile("\u201c[^\u201c\u201d]*\u201d|\u2018[^\u2018\u2019]*\u2019")
 _FALSE_SPACES = "\xa0\u200b\u202f\ufeff"
 
 
+class TooManyValues(Exception):
+    pass
+
+
 class _Loader(yaml.SafeLoader):
+    def __init__(self, stream: str) -> None:
+        super().__init__(stream)
+        # Values and characters, as if each alias were written out: thirty short lines can stand for a billion values.
+        self._total = (0, 0)
+        self._sizes: dict[yaml.Node | None, tuple[int, int]] = {}
+
     def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
         event = self.peek_event()  # type: ignore[no-untyped-call]
         if getattr(event, "tag", None):  # `!keep` is meant as a pattern, and nothing here needs a tag.
             raise _fault("a value that starts with ! must be in quotes", event)
-        return super().compose_node(parent, index)
+        values, characters = self._total
+        node = super().compose_node(parent, index)
+        if not isinstance(event, yaml.AliasEvent):
+            own = len(getattr(event, "value", ""))
+            self._sizes[node] = (self._total[0] - values + 1, self._total[1] - characters + own)
+        elif node not in self._sizes:
+            raise _fault("a table contains itself", node)
+        self._total = (values + self._sizes[node][0], characters + self._sizes[node][1])
+        if self._total[0] > limits.DOCUMENT_VALUES or self._total[1] > limits.DOCUMENT_BYTES:
+            raise TooManyValues
+        return node
 
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
         node = super().compose_mapping_node(anchor)

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from patchbay.errors import PatchbayError
+from patchbay.settings.folders import disk_full, is_disk_full
 
 # Entry n takes the file from version n to n + 1. A released entry never changes: add another.
 MIGRATIONS = (
@@ -54,9 +55,11 @@ class Database:
                 with connection:
                     yield connection
             except (sqlite3.DatabaseError, OSError) as error:
+                if is_disk_full(self.path.parent):
+                    raise disk_full(self.path.parent) from error
                 raise PatchbayError(
-                    f"Cannot use the run store {self.path}: {error}. Free some disk space, "
-                    "or see that you can write to that folder; if the file is damaged, move it away."
+                    f"Cannot use the run store {self.path}: {error}. "
+                    "See that you can write to that folder; if the file is damaged, move it away."
                 ) from error
 
     def _open(self) -> sqlite3.Connection:

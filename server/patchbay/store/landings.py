@@ -12,7 +12,7 @@ from typing import Literal
 
 from patchbay.records import FileChange
 from patchbay.store.database import Database
-from patchbay.store.packing import pack_changes, unpack_changes
+from patchbay.store.packing import pack_changes, reading, unpack_changes
 
 LandingKind = Literal["accept", "undo", "redo"]
 # planned: about to be sent. landed: in the files. session: also on the session's ref. finished: out of the session.
@@ -55,7 +55,7 @@ class Landings:
             sql.execute("DELETE FROM landings WHERE run = ? AND +state = 'planned'", (run,))
 
     def changes(self, landing: Landing) -> list[FileChange]:
-        with self._database.transaction(write=False) as sql:
+        with self._database.transaction(write=False) as sql, reading(landing.run, "landing"):
             return unpack_changes(sql.execute("SELECT changes FROM landings WHERE id = ?", (landing.id,)).fetchone()[0])
 
     def of_run(self, run: str) -> list[Landing]:

@@ -2,10 +2,28 @@
 
 import json
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
+from patchbay.errors import PatchbayError
 from patchbay.records import FileChange, FileState
+
+# What reading raises when the stored bytes are not what was written.
+DAMAGE = (zlib.error, ValueError, KeyError, TypeError)
+
+
+def damaged(run: str, part: str) -> PatchbayError:
+    advice = "Your files and the other runs are not affected. Run the task again if you still need it."
+    return PatchbayError(f"The stored {part} of run {run} is damaged. {advice}", "damaged_record")
+
+
+@contextmanager
+def reading(run: str, part: str) -> Iterator[None]:
+    try:
+        yield
+    except DAMAGE:
+        raise damaged(run, part) from None
 
 
 def pack_json(value: Any) -> bytes:

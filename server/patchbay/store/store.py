@@ -6,17 +6,19 @@ import json
 import os
 import shutil
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from patchbay import limits
+from patchbay.errors import Problem, Remedy
 from patchbay.records import FileChange, Record, Status
 from patchbay.settings.folders import private_folder, state_folder
 from patchbay.store.costs import Costs
 from patchbay.store.database import Database
 from patchbay.store.landings import Landings
 from patchbay.store.locks import Locks
-from patchbay.store.packing import pack_changes, pack_json, unpack_changes, unpack_json
+from patchbay.store.packing import DAMAGE, damaged, pack_changes, pack_json, reading, unpack_changes, unpack_json
 
 
 class Store:
@@ -39,11 +41,11 @@ class Store:
         with self.database.transaction() as sql:
             sql.execute(
                 "INSERT INTO runs (id, project, started, status, owner, record, request) VALUES (?,?,?,?,?,?,?)",
-                (*row, pack_json(record.to_json()), pack_json(request)),
+                (*row, pack_json(record.to_stored()), pack_json(request)),
             )
 
     def save(self, record: Record) -> None:
-        self._set(record.id, status=record.status, record=pack_json(record.to_json()))
+        self._set(record.id, status=record.status, record=pack_json(record.to_stored()))
 
     def save_request(self, run: str, request: dict[str, Any]) -> None:
         self._set(run, request=pack_json(request))
@@ -52,16 +54,27 @@ class Store:
         self._set(run, changes=pack_changes(changes), parts=json.dumps(parts))
 
     def get(self, run: str) -> Record | None:
-        row = self._row(run, "record, owner")
-        return self._truthful(*row) if row else None
+        if (row := self._row(run, "record, owner")) is None:
+            return None
+        record = self._unpacked(run, row[0])
+        return record if record.outcome != "running" or self.locks.is_alive(row[1]) else self._interrupted(run)
 
     def request(self, run: str) -> dict[str, Any]:
-        request: dict[str, Any] = unpack_json(self._row(run, "request")[0])
-        return request
+        with reading(run, "request"):
+            return dict(unpack_json(self._row(run, "request")[0]))
 
     def proposal(self, run: str) -> tuple[list[FileChange], list[list[Any]]]:
         changes, parts = self._row(run, "changes, parts")
-        return (unpack_changes(changes), json.loads(parts)) if changes else ([], [])
+        with reading(run, "proposal"):
+            return (unpack_changes(changes), json.loads(parts)) if changes else ([], [])
+
+    def move_project(self, old: Path, new: Path, started_by: float) -> None:
+        """Give the runs that were started by then to the folder's new name."""
+        with self.database.transaction() as sql:
+            for record in (record for record in self.newest([old]) if record.started <= started_by):
+                self.save(replace(record, project=str(new)))
+                self._set(record.id, project=os.fsencode(new))
+                sql.execute("UPDATE landings SET project = ? WHERE run = ?", (os.fsencode(new), record.id))
 
     def newest(self, roots: Collection[Path], statuses: Collection[Status] = (), own: bool = False) -> Iterator[Record]:
         """The runs of those projects or, with `own`, of this process."""
@@ -102,16 +115,22 @@ class Store:
             shutil.rmtree(self._folder / "runs" / run, ignore_errors=True)
         self.locks.forget_the_dead()
 
-    def _truthful(self, packed: bytes, owner: str) -> Record:
-        record = Record.from_json(unpack_json(packed))
-        if record.status != "running" or self.locks.is_alive(owner):
-            return record
+    def _unpacked(self, run: str, packed: bytes) -> Record:
+        """A damaged record stands as a failed run that says so. It must not hide the others."""
+        try:
+            return Record.from_json(unpack_json(packed))
+        except DAMAGE:
+            project, started = self._row(run, "project, started")
+            failure = damaged(run, "record").problem
+            return Record(run, os.fsdecode(project), "", "unknown", started=started, outcome="failed", failure=failure)
+
+    def _interrupted(self, run: str) -> Record:
         with self.database.transaction():
-            # It may have ended properly between the two looks.
-            record = Record.from_json(unpack_json(self._row(record.id, "record")[0]))
-            if record.status == "running":
-                record.status = "interrupted"
-                record.error = "Patchbay stopped during this run, and nothing landed. Refine it to run it again."
+            record = self._unpacked(run, self._row(run, "record")[0])
+            if record.outcome == "running":  # It may have ended properly since the first look.
+                message = "Patchbay stopped during this run, and nothing landed. Refine it to run it again."
+                record.outcome = "interrupted"
+                record.failure = Problem("failed", message, (Remedy("Run It Again", "patchbay.refine", {"id": run}),))
                 self.save(record)
         return record
 

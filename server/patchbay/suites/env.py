@@ -158,7 +158,7 @@ class RepoEnv:
     def _scored(self, episode: Episode) -> Observation:
         episode.finish()
         if episode.run.record.error or episode.run.record.status == "cancelled":
-            raise episode.run.cancel.reason or Stopped(episode.run.record.error)
+            raise episode.run.cancel.reason or Stopped(episode.run.record.error or "Cancelled.")
         passed, output = score(self.task, episode.root, episode.changes, episode.settings, self._cancel)
         episode.close()
         return Observation(episode.run.redact(output), done=True, passed=passed)

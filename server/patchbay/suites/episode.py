@@ -12,7 +12,6 @@ from pathlib import Path
 from patchbay.errors import PatchbayError, Stopped
 from patchbay.records import FileChange, Record
 from patchbay.runs.host import Host
-from patchbay.runs.proposals import hunk_ids, set_hunks
 from patchbay.runs.request import Request
 from patchbay.runs.run import Run
 from patchbay.runs.runner import Runner
@@ -82,5 +81,5 @@ class Episode:
     def _ended(self, host: Host, record: Record) -> None:
         self._opened.set()
         if record.status == "proposed":  # It has nowhere to land.
-            set_hunks(record, hunk_ids(record, "pending"), "rejected")
+            record.decide(record.hunk_ids("pending"), "rejected")
             host.publish(record)

@@ -76,8 +76,6 @@ class _Cooperation:
                 turn.perform(run, copy, channels.notes, extra_tools=tuple(channels.tools), **channels.context)
                 if self._remote:
                     self._histories[turn.name] = self._remote.history(turn.name, copy if is_program else None)
-                for warning in copy.warnings:
-                    run.warn(warning)
         finally:
             if box:
                 box.close()
@@ -114,7 +112,7 @@ class _Cooperation:
             merge_into(copy, [change for change in changes if change.path not in paths])
             again.perform(run, copy, [note])
 
-        crew.whole.stage(crew.whole.redact(f"{turn.job.agent} is resolving a conflict"))
+        crew.whole.stage(f"{turn.job.agent} is resolving a conflict")
         before, theirs = copy.changes(), [copy.read(change.path) for change in clashing]
         again = crew.start(turn.job, mend, name=f"{turn.name}.merge")
         again.run.done.wait()

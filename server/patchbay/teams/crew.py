@@ -45,7 +45,7 @@ class Turn:
                 self.changes = difference(before, author.work(prompt, before))
         except PatchbayError:
             with suppress(PatchbayError):
-                self.changes = difference(before, copy.changes())
+                self.changes = run.unfinished_work = difference(before, copy.changes())
             raise
 
 
@@ -83,7 +83,7 @@ class Crew:
             refines=None,
             plan=None,
         )
-        names = {"name": self.whole.redact(turn.name), "agent": self.whole.redact(job.agent), "task": job.number}
+        names = {"name": turn.name, "agent": job.agent, "task": job.number}
         turn.run = self.parts.start(request, work, **names, **labels)
         self.turns.append(turn)
         return turn

@@ -14,7 +14,7 @@ from patchbay.records import FileChange, Record
 from patchbay.runs.host import Host
 from patchbay.runs.journal import exclusive
 from patchbay.runs.lookup import find_run
-from patchbay.runs.proposals import hunk_ids
+from patchbay.runs.proposals import BROKEN_OFF, needs_force
 from patchbay.runs.run import Run
 from patchbay.runs.runner import Runner, Work
 from patchbay.runs.solve import solve
@@ -33,7 +33,8 @@ def race(runner: Runner, backends: Sequence[str]) -> Work:
     def work(run: Run) -> Sequence[FileChange]:
         run.record.backend = "race"
         run.stage(f"Racing {len(backends)} backends")
-        request = replace(run.request, plan=None)
+        with run.copy():  # It refuses an excluded file before its selection is stored.
+            request = replace(run.request, plan=None)
         run.remember(replace(request, plan={"backends": list(backends)}))
         with Parts(runner, run) as parts:
             entrants = [parts.start(replace(request, backend=backend), solve, chosen=False) for backend in backends]
@@ -52,7 +53,7 @@ def race(runner: Runner, backends: Sequence[str]) -> Work:
     return work
 
 
-def choose(host: Host, run: str) -> Record:
+def choose(host: Host, run: str, force: bool = False) -> Record:
     """Make that candidate its race's proposal, and return the race."""
     candidate = find_run(host, run)
     if not is_candidate(host, candidate):
@@ -60,14 +61,16 @@ def choose(host: Host, run: str) -> Record:
     with exclusive(host, Path(candidate.project)):
         whole = find_run(host, candidate.parent or "")
         if whole.status == "running":
-            return replace(whole, error=f"Race {whole.id} is still running. Wait for it, or cancel it, then choose.")
+            return whole.refusing(f"Race {whole.id} is still running. Wait for it, or cancel it, then choose.")
         if not candidate.hunks:
-            return replace(whole, error=f"Candidate {run} is {candidate.status}, and has no change to choose.")
-        if hunk_ids(whole, "applied"):
-            return replace(whole, error=f"Part of race {whole.id} has landed. Undo it, then choose again.")
+            return whole.refusing(f"Candidate {run} is {candidate.status}, and has no change to choose.")
+        if candidate.status in BROKEN_OFF and not force:
+            return whole.refusing(needs_force(candidate))
+        if whole.hunk_ids("applied"):
+            return whole.refusing(f"Part of race {whole.id} has landed. Undo it, then choose again.")
         _adopt(whole, candidate)
         whole.hunks, whole.patch, whole.files_changed = candidate.hunks, candidate.patch, candidate.files_changed
-        whole.status, whole.error = "proposed", None
+        whole.outcome, whole.superseded, whole.undone, whole.failure = "completed", False, [], None
         with host.store.database.transaction():
             host.store.landings.drop_plan(whole.id)
             host.store.save_proposal(whole.id, *host.store.proposal(candidate.id))
@@ -87,7 +90,8 @@ def _adopt(whole: Record, candidate: Record) -> None:
         setattr(whole, name, getattr(candidate, name))
     earlier = {warning for row in whole.candidates if row["chosen"] for warning in row["warnings"]}
     whole.warnings = [warning for warning in whole.warnings if warning not in earlier]
-    whole.warn(*candidate.warnings)
+    whole.cautions = []
+    whole.warn(*candidate.cautions, *candidate.warnings)
     for row in whole.candidates:
         row["chosen"] = row["id"] == candidate.id
 

@@ -27,7 +27,7 @@ def in_sequence(crew: Crew, team: Team, copy: Copy) -> list[Turn]:
             turn.perform(run, copy, [_as_context(earlier) for earlier in done])
 
     for job in team.jobs:
-        crew.whole.stage(f"Task {job.number} of {len(team.jobs)}: {crew.whole.redact(job.agent)}")
+        crew.whole.stage(f"Task {job.number} of {len(team.jobs)}: {job.agent}")
         turn = crew.start(job, act, [earlier.run.record.output.strip() for earlier in done])
         turn.run.done.wait()
         if not succeeded(turn.run.record):

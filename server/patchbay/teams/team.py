@@ -9,10 +9,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from patchbay.errors import PatchbayError
+from patchbay.errors import PatchbayError, Problem
 from patchbay.records import FileChange, Record
-from patchbay.runs.assignment import Assignment, subject_from
+from patchbay.runs.assignment import Assignment
 from patchbay.runs.check import run_check
+from patchbay.runs.commit_message import subject_from
 from patchbay.runs.host import Host, project_of
 from patchbay.runs.refine import Continuation
 from patchbay.runs.request import Request
@@ -68,8 +69,6 @@ def team_work(runner: Runner, file: Path, inputs: Mapping[str, Any], trust_file:
                 changes = _checked(run, authors[lead.job.name], judge, copy)
             finally:
                 run.record.warn(*(warning for turn in crew.turns for warning in turn.run.record.warnings))
-                for warning in copy.warnings:
-                    run.warn(warning)
                 keep_results(crew, team)
         _hand_over(crew, lead, changes)
         return changes
@@ -90,7 +89,7 @@ def _read(run: Run, file: Path, inputs: Mapping[str, Any], trust_file: bool) -> 
     tasks = [f"{job.number}. {job.description.fill().strip()}" for job in team.jobs]
     team = replace(team, name=team.name.strip() or file.stem)
     run.remember(replace(run.request, prompt="\n\n".join([f"The tasks of the team {team.name}:", *tasks])))
-    run.record.prompt = run.redact(f"{team.name}: {'; '.join(subject_from(j.description.fill()) for j in team.jobs)}")
+    run.record.prompt = f"{team.name}: {'; '.join(subject_from(job.description.fill()) for job in team.jobs)}"
     return team
 
 
@@ -111,11 +110,11 @@ def _sum_up(crew: Crew, team: Team, merged: Sequence[Turn]) -> None:
         record.output, record.structured = last.output, last.structured
     else:
         reports = (f"## {turn.name}\n\n{turn.run.record.output.strip()}" for turn in merged)
-        record.output = crew.whole.redact("\n\n".join(reports))
+        record.output = "\n\n".join(reports)
     steps = [turn.run.record.steps for turn in crew.turns if turn.run.record.steps is not None]
     record.steps = sum(steps) if steps else None
     messages = [turn.run.record.message for turn in merged if turn.run.record.hunks and turn.run.record.message]
-    subjects = list(dict.fromkeys(map(subject_from, messages)))
+    subjects = list(dict.fromkeys(message.partition("\n")[0] for message in messages))
     if len(subjects) > 1:
         record.message = "\n".join([subject_from("; ".join(subjects)), "", *(f"- {line}" for line in subjects)])
     elif messages:
@@ -144,5 +143,5 @@ def _hand_over(crew: Crew, lead: Turn, changes: Sequence[FileChange]) -> None:
     job = crew.left_out[0][0].job if missing else lead.job
     run.remember(replace(run.request, backend=job.backend, model=job.model, plan=None))
     if missing:
-        run.record.error = run.redact(f"{missing}\nAccept the rest, or refine it with {job.agent}.")
+        run.record.failure = run.told(Problem("failed", f"{missing}\nAccept the rest, or refine it with {job.agent}."))
         run.request = replace(run.request, review="preview")  # Half of the work never lands unseen.

@@ -9,6 +9,7 @@ from patchbay.text.lines import to_lf
 
 # A shortest diff needs a bit for every pair of lines. Larger regions are first cut at lines that occur once.
 _SHORTEST_UP_TO = 4_000_000
+_LINE_END = 250  # Characters.
 
 
 class Edit(NamedTuple):
@@ -19,14 +20,28 @@ class Edit(NamedTuple):
     b1: int
     b2: int
 
+    def removed(self, a: Sequence[str]) -> Sequence[str]:
+        return a[self.a1 : self.a2]
+
+    def added(self, b: Sequence[str]) -> Sequence[str]:
+        return b[self.b1 : self.b2]
+
 
 def diff_lines(a: Sequence[str], b: Sequence[str], *, exact: bool = False) -> list[Edit]:
     """The edits from `a` to `b`, in order and never touching. Unless `exact`, one kind of line end equals another."""
     if not exact:
         a, b = _with_lf(a), _with_lf(b)
-    region = _trimmed(a, b, Edit(0, len(a), 0, len(b)))
+    region = trimmed(a, b, Edit(0, len(a), 0, len(b)))
     regions = _between_anchors(a, b, region) if _is_large(region) else [region]
-    return _tidied(a, b, [edit for part in regions for edit in _aligned(a, b, _trimmed(a, b, part))])
+    return _tidied(a, b, [edit for part in regions for edit in _aligned(a, b, trimmed(a, b, part))])
+
+
+def likeness(a: str, b: str) -> float:
+    """From 0 to 1. Of long lines only the two ends are compared, as the cost is quadratic."""
+    from rapidfuzz.distance import Indel
+
+    a, b = (line if len(line) <= 2 * _LINE_END else line[:_LINE_END] + line[-_LINE_END:] for line in (a, b))
+    return Indel.normalized_similarity(a, b)
 
 
 def _with_lf(lines: Sequence[str]) -> Sequence[str]:
@@ -37,7 +52,8 @@ def _is_large(region: Edit) -> bool:
     return (region.a2 - region.a1) * (region.b2 - region.b1) > _SHORTEST_UP_TO
 
 
-def _trimmed(a: Sequence[str], b: Sequence[str], region: Edit) -> Edit:
+def trimmed(a: Sequence[str], b: Sequence[str], region: Edit) -> Edit:
+    """The region without the lines at its two ends that are the same on both sides."""
     a1, a2, b1, b2 = region
     while a1 < a2 and b1 < b2 and a[a1] == b[b1]:
         a1, b1 = a1 + 1, b1 + 1
@@ -92,16 +108,16 @@ def _tidied(a: Sequence[str], b: Sequence[str], edits: list[Edit]) -> list[Edit]
     """
     tidy: list[Edit] = []
     for index, edit in enumerate(edits):
-        while tidy and (raised := _slid(a, b, edit, tidy[-1].a2)).a1 == tidy[-1].a2:
+        while tidy and (raised := slid(a, b, edit, tidy[-1].a2)).a1 == tidy[-1].a2:
             previous = tidy.pop()
             edit = Edit(previous.a1, raised.a2, previous.b1, raised.b2)
         limit = edits[index + 1].a1 if index + 1 < len(edits) else len(a)
-        tidy.append(_slid(a, b, edit, limit - (edit.a2 - edit.a1)))
-    trimmed = (_trimmed(a, b, edit) for edit in tidy)
-    return [edit for edit in trimmed if edit.a1 < edit.a2 or edit.b1 < edit.b2]
+        tidy.append(slid(a, b, edit, limit - (edit.a2 - edit.a1)))
+    shortest = (trimmed(a, b, edit) for edit in tidy)
+    return [edit for edit in shortest if edit.a1 < edit.a2 or edit.b1 < edit.b2]
 
 
-def _slid(a: Sequence[str], b: Sequence[str], edit: Edit, goal: int) -> Edit:
+def slid(a: Sequence[str], b: Sequence[str], edit: Edit, goal: int) -> Edit:
     """A pure insertion or deletion, moved as near to starting at `goal` as it can go."""
     if edit.a1 < edit.a2 and edit.b1 < edit.b2:
         return edit

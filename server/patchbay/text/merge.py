@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import NamedTuple
 
-from patchbay.text.diff import diff_lines
+from patchbay.text.diff import diff_lines, likeness
 from patchbay.text.lines import has_mixed_ends, to_lf, usual_line_end, with_line_end
 
 
@@ -22,10 +22,11 @@ class Piece(NamedTuple):
 
 @dataclass(frozen=True)
 class Merged:
-    """`lines` holds all that merged; `conflicts` are the indexes of the pieces that did not."""
+    """`lines` holds all that merged. The others are indexes of their pieces."""
 
     lines: list[str]
     conflicts: frozenset[int]
+    made_already: frozenset[int]
 
 
 def pieces(base: Sequence[str], other: Sequence[str]) -> list[Piece]:
@@ -42,19 +43,25 @@ def apply_pieces(base: Sequence[str], changes: Iterable[Piece]) -> list[str]:
     return [*lines, *base[position:]]
 
 
-def merge_lines(base: Sequence[str], ours: Sequence[str], theirs: Sequence[Piece]) -> Merged:
-    """Put their pieces into our version. Our lines keep their ends; theirs take the kind that we use."""
+def merge_lines(base: Sequence[str], ours: Sequence[str], theirs: Sequence[Piece], keep_both: bool = False) -> Merged:
+    """Put their pieces into our version. Our lines keep their ends; theirs take the kind that we use.
+
+    With `keep_both`, what they insert where we also inserted comes after ours.
+    """
     mine = _Changes(base, ours)
     moved: list[Piece] = []
-    conflicts = set()
+    conflicts, made_already = set(), set(range(len(theirs)))
     for index, whole in enumerate(theirs):
         for piece in line_by_line(base, whole) if mine.meeting(whole) else [whole]:
             met = mine.meeting(piece)
-            if not met:
+            if met and _is_part_of(piece, met):
+                continue
+            made_already.discard(index)
+            if not met or (keep_both and all(one.start == one.end for one in (piece, *met))):
                 moved.append(mine.moved(piece))
-            elif not _is_part_of(piece, met):
+            else:
                 conflicts.add(index)
-    return Merged(apply_in_style(ours, moved), frozenset(conflicts))
+    return Merged(apply_in_style(ours, moved), frozenset(conflicts), frozenset(made_already))
 
 
 def apply_in_style(base: Sequence[str], changes: Sequence[Piece]) -> list[str]:
@@ -79,9 +86,7 @@ def line_by_line(base: Sequence[str], piece: Piece) -> Iterator[Piece]:
 
 
 def _alike(a: str, b: str) -> bool:
-    from rapidfuzz import fuzz
-
-    return fuzz.ratio(a, b) >= 50
+    return likeness(a, b) >= 0.5
 
 
 def _is_part_of(piece: Piece, met: Sequence[Piece]) -> bool:

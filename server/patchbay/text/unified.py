@@ -1,7 +1,8 @@
 """Changes as git's unified diff, for people and programs to read."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from patchbay.records import FileChange, FileState
 from patchbay.text.diff import Edit, diff_lines
@@ -15,10 +16,44 @@ def git_patch(changes: Iterable[FileChange]) -> str:
     return "".join(line for change in changes for line in _file_patch(change))
 
 
-def _file_patch(change: FileChange) -> Iterator[str]:
+def drawn_patch(
+    change: FileChange, lines: tuple[Sequence[str], Sequence[str]], hunks: Mapping[int, Edit], first: int
+) -> str:
+    """One file's diff, with a numbered block for each of `hunks`. Without any, all blocks are hunk `first`."""
+    if not hunks:
+        return "".join(_file_patch(change, f" hunk {first}"))
+    a, b = ([line + "\n" * line.endswith("\r") for line in side] for side in lines)
+    drawn, shown = [*_file_header(change), *_name_lines(change)], 0
+    limits = [*(edit.a1 for edit in list(hunks.values())[1:]), len(a)]
+    for (number, edit), limit in zip(hunks.items(), limits, strict=True):
+        drawn += _hunk(a, b, [edit], f" hunk {number}", range(shown, limit))
+        shown = min(edit.a2 + _CONTEXT, limit)
+    return "".join(drawn)
+
+
+def hunk_number(line: str) -> int | None:
+    """That of the block which this line of a drawn patch opens."""
+    found = re.match(r"@@ [-+\d, ]+ @@ hunk (\d+)", line)
+    return int(found[1]) if found else None
+
+
+def _file_patch(change: FileChange, label: str = "") -> Iterator[str]:
     before, after = change.before, change.after
-    old, new = _quoted(f"a/{change.source}"), _quoted(f"b/{change.path}")
-    yield f"diff --git {old} {new}\n"
+    yield from _file_header(change)
+    if (before.data if before else b"") == (after.data if after else b""):
+        return
+    a, b = _git_lines(before), _git_lines(after)
+    if a is None or b is None:
+        yield "Binary files {} and {} differ\n".format(*_names(change))
+        return
+    yield from _name_lines(change)
+    for group in _grouped(diff_lines(a, b, exact=True)):
+        yield from _hunk(a, b, group, label, range(len(a)))
+
+
+def _file_header(change: FileChange) -> Iterator[str]:
+    before, after = change.before, change.after
+    yield f"diff --git {_quoted(f'a/{change.source}')} {_quoted(f'b/{change.path}')}\n"
     if before is None and after:
         yield f"new file mode {after.mode:o}\n"
     elif after is None and before:
@@ -27,17 +62,16 @@ def _file_patch(change: FileChange) -> Iterator[str]:
         yield f"old mode {before.mode:o}\nnew mode {after.mode:o}\n"
     if change.renamed_from:
         yield f"rename from {_quoted(change.source)}\nrename to {_quoted(change.path)}\n"
-    if (before.data if before else b"") == (after.data if after else b""):
-        return
-    old, new = old if before else "/dev/null", new if after else "/dev/null"
-    a, b = _git_lines(before), _git_lines(after)
-    if a is None or b is None:
-        yield f"Binary files {old} and {new} differ\n"
-        return
-    for sign, name in (("---", old), ("+++", new)):
+
+
+def _names(change: FileChange) -> tuple[str, str]:
+    old, new = _quoted(f"a/{change.source}"), _quoted(f"b/{change.path}")
+    return old if change.before else "/dev/null", new if change.after else "/dev/null"
+
+
+def _name_lines(change: FileChange) -> Iterator[str]:
+    for sign, name in zip(("---", "+++"), _names(change), strict=True):
         yield f"{sign} {name}\t\n" if " " in name else f"{sign} {name}\n"
-    for group in _grouped(diff_lines(a, b, exact=True)):
-        yield from _hunk(a, b, group)
 
 
 def _git_lines(state: FileState | None) -> list[str] | None:
@@ -58,10 +92,11 @@ def _grouped(edits: Iterable[Edit]) -> list[list[Edit]]:
     return groups
 
 
-def _hunk(a: Sequence[str], b: Sequence[str], edits: Sequence[Edit]) -> Iterator[str]:
+def _hunk(a: Sequence[str], b: Sequence[str], edits: Sequence[Edit], label: str, room: range) -> Iterator[str]:
+    """`room` is the lines of `a` that may serve as context."""
     first, last = edits[0], edits[-1]
-    lead, trail = min(_CONTEXT, first.a1), min(_CONTEXT, len(a) - last.a2)
-    yield f"@@ -{_span(first.a1 - lead, last.a2 + trail)} +{_span(first.b1 - lead, last.b2 + trail)} @@\n"
+    lead, trail = min(_CONTEXT, first.a1 - room.start), min(_CONTEXT, room.stop - last.a2)
+    yield f"@@ -{_span(first.a1 - lead, last.a2 + trail)} +{_span(first.b1 - lead, last.b2 + trail)} @@{label}\n"
     position = first.a1 - lead
     for edit in edits:
         yield from _marked(" ", a[position : edit.a1])

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from patchbay.errors import PatchbayError
 from patchbay.process.cancel import Cancel
 from patchbay.process.child import run_child, shell_argv
+from patchbay.text.printable import printable
 from patchbay.tools.allowlist import vetted
 from patchbay.tools.output import OutputLimits
 from patchbay.workspace.base import Workspace
@@ -37,7 +38,7 @@ class Shell:
         done = run_child(
             launch.argv, cwd=launch.cwd, env=launch.env, timeout=seconds, cancel=self.cancel, merge_stderr=True
         )
-        output = self.limits.tail(done.stdout)
+        output = self.limits.tail(printable(done.stdout))
         if done.timed_out:
             raise PatchbayError(f"The command timed out after {seconds:g} seconds.\n{output}".rstrip("\n"))
         report = f"Exit code: {done.status}\n{output}"

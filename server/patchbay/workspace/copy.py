@@ -91,6 +91,11 @@ class Copy:
         """Complete after `changes`."""
         return [text.replace("{}", _named(paths)) for text, paths in self._notes.items()]
 
+    @property
+    def has_lost_most(self) -> bool:
+        """Whether the last `changes` deletes most of the project, as a clean-up that is part-way would also do."""
+        return self._launcher is not None and self._launcher.files.has_lost_most
+
     def confines(self, starter: CommandStarter) -> bool:
         return self._sandbox is not None and starter in self._sandbox.confines
 

@@ -12,12 +12,17 @@ from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
 
+from patchbay import limits
+from patchbay.errors import PatchbayError
+
 _TOKEN = re.compile(
     r"(?P<folders>(?<![^/])\*\*+/)|(?P<rest>(?<![^/])\*\*+\Z)|(?P<star>\*+)|(?P<one>\?)"
     r"|(?P<set>\[[!^]?+\]?+(?:\[:\w+:\]|\\.|[^]\\])*+\])|(?P<broken>\[|\\\Z)|\\?(?P<plain>.)",
     re.DOTALL,
 )
-_WILDCARDS = {"folders": "(?:.*/)?", "rest": ".+", "star": "[^/]*", "one": "[^/]", "broken": "(?!)"}
+_STAR, _FOLDERS = "[^/]*", "(?:[^/]*+/)*"
+_WILDCARDS = {"folders": _FOLDERS, "rest": ".+", "star": _STAR, "one": "[^/]", "broken": "(?!)"}
+_MOST_DOUBLE_STARS = 6
 _MEMBER = re.compile(r"\[:(\w+):\]|\\?(.)(?:-\\?(.))?", re.DOTALL)
 _CLASSES = {
     "alnum": "a-zA-Z0-9", "alpha": "a-zA-Z", "blank": r" \t", "cntrl": r"\x00-\x1f\x7f", "digit": "0-9",
@@ -103,18 +108,47 @@ def literal(path: str) -> str:
 @lru_cache(maxsize=128)
 def _compile(lines: tuple[str, ...], ignore_case: bool) -> list[tuple[re.Pattern[str], bool, bool, bool]]:
     rules = []
-    for line in reversed(lines):
+    for line in reversed([line for line in lines if not line.startswith("#")]):
+        # Git's own matching, which lists the project, is exponential in the number of `**/`.
+        if len(line) > limits.IGNORE_PATTERN_LENGTH or line.count("**/") > _MOST_DOUBLE_STARS:
+            raise PatchbayError(
+                f"The ignore pattern {line[:40]!r}… has over {limits.IGNORE_PATTERN_LENGTH:,} characters or over "
+                f"{_MOST_DOUBLE_STARS} of **/. Simplify it, in .gitignore, .patchbayignore or `exclude`."
+            )
         glob = _TRAILING_SPACES.sub(r"\1", line).removeprefix("!")
         body = glob.removesuffix("/")
-        if body and not line.startswith("#"):
-            source = "".join(map(_translate, _TOKEN.finditer(body.removeprefix("/"))))
-            expression = re.compile(source, _flags(ignore_case))
+        if body:
+            expression = re.compile(_expression(body.removeprefix("/")), _flags(ignore_case))
             rules.append((expression, not line.startswith("!"), "/" in body, glob != body))
     return rules
 
 
 def _flags(ignore_case: bool) -> int:
     return re.DOTALL | (re.IGNORECASE if ignore_case else 0)
+
+
+def _expression(glob: str) -> str:
+    """A regular expression that never tries a choice twice, or `*a*a*a*a*b` would take exponential time.
+
+    What stands between two stars may as well match as early as it can, as the later star takes up the rest.
+    """
+    names: list[list[str]] = [[]]
+    for part in map(_translate, _TOKEN.finditer(glob)):
+        names[-1].append(part)
+        if part in ("/", _FOLDERS):
+            names.append([])
+    return _earliest([_earliest(name, _STAR) for name in names], _FOLDERS)
+
+
+def _earliest(parts: list[str], wildcard: str) -> str:
+    runs = [""]
+    for part in parts:
+        if part == wildcard:
+            runs.append("")
+        else:
+            runs[-1] += part
+    middle = "".join(f"(?>{wildcard}?{run})" for run in runs[1:-1])
+    return runs[0] if len(runs) == 1 else f"{runs[0]}{middle}{wildcard}{runs[-1]}"
 
 
 def _translate(token: re.Match[str]) -> str:

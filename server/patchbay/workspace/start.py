@@ -73,6 +73,9 @@ class Start(Protocol):
     def make_repository(self, ignored: Sequence[str]) -> None:
         """Give the folder a new repository whose one commit is the start."""
 
+    def is_whole(self) -> bool:
+        """Whether the record and the folder's repository are still there. If not, nor need missing files be meant."""
+
     def ignore(self, pattern: str) -> None: ...
 
     def commit_message(self) -> str | None: ...
@@ -140,6 +143,9 @@ class _GitStart:
         for name in (_BRANCH, "index"):  # The index keeps its time, by which git knows which entries to doubt.
             shutil.copy2(self._store / name, self._own / name)
 
+    def is_whole(self) -> bool:
+        return (self._store / "HEAD").exists() and os.path.lexists(self._own / "HEAD")
+
     def ignore(self, pattern: str) -> None:
         if listed := self._own_file("info/exclude"):
             disk.write_state(self._own, "info/exclude", FileState(os.fsencode(f"{listed}\n{pattern}\n")))
@@ -190,6 +196,9 @@ class _PlainStart:
 
     def make_repository(self, ignored: Sequence[str]) -> None:
         pass
+
+    def is_whole(self) -> bool:
+        return self._store.exists()
 
     def ignore(self, pattern: str) -> None:
         pass

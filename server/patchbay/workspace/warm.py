@@ -15,6 +15,8 @@ from patchbay.workspace.exclusions import Exclusions, excluded_error
 from patchbay.workspace.mirror import Mirror
 from patchbay.workspace.patterns import Rules
 
+_MANY_FILES = 10
+
 
 class WarmFolder:
     """Paths are plain and allowed: `Copy` has seen to that. `left_out` is told of each change that is dropped."""
@@ -24,6 +26,7 @@ class WarmFolder:
         self._tree = mirror.tree
         self.root = mirror.tree.root
         self.borrowed: set[str] = set()  # Dependency folders, which are no part of the copy.
+        self.has_lost_most = False  # Of its files, as of the last `changes`.
 
     def read(self, path: str) -> FileState | None:
         if not disk.is_reachable(self.root, path):
@@ -53,6 +56,11 @@ class WarmFolder:
     def changes(self) -> Iterator[FileChange]:
         """Also of files that were only touched."""
         touched, new = self._differences()
+        gone = [path for path in touched if not self._is_file(path)]
+        if gone and not self._mirror.start.is_whole():
+            raise self._vanished()
+        known = len(self._tree.files.known)
+        self.has_lost_most = len(gone) - len(new) > max(1, known // 2) and len(gone) >= min(known, _MANY_FILES)
         for path, before in self._originals(touched):
             if max(len(before.data), self._size(path)) <= limits.FILE_BYTES:
                 yield FileChange(path, before, self.read(path))
@@ -95,9 +103,18 @@ class WarmFolder:
 
     def _differences(self) -> tuple[set[str], set[str]]:
         """The files of the start that were touched, and the new ones that neither the project nor the copy ignores."""
+        if not disk.is_folder(disk.status_of(self.root)):
+            raise self._vanished()
         with disk.explained("read the copy in", str(self.root)):
             survey = self._tree.survey()
             return survey.touched, set(self._files_in(survey.strays, Rules(self.root, file=".gitignore")))
+
+    def _vanished(self) -> PatchbayError:
+        self._mirror.spoil()
+        return PatchbayError(
+            f"The copy in {self.root} was removed during the run, wholly or in part, so its changes cannot be trusted. "
+            "Your own files are untouched. Run again, and keep clean-up programs away from that folder meanwhile."
+        )
 
     def _files_in(self, paths: Iterable[str], ignored: Rules) -> Iterator[str]:
         for path in paths:

@@ -7,8 +7,10 @@ import socket
 import threading
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+from patchbay import limits
 
 if TYPE_CHECKING:
     import ssl
@@ -69,6 +71,7 @@ class Connection:
 
     def _on_response(self, response: httpx2.Response) -> None:
         self.response = response
+        response.iter_bytes = partial(_bounded, response.iter_bytes)  # type: ignore[method-assign]
 
     def _on_progress(self, event: str, details: Mapping[str, Any]) -> None:
         if event.endswith(("connect_tcp.complete", "start_tls.complete")):
@@ -76,6 +79,15 @@ class Connection:
             self._sockets = [*(each for each in self._sockets if each.fileno() >= 0), opened]
             if self.is_cut:
                 self.cut()
+
+
+def _bounded(read: Callable[..., Iterator[bytes]], *arguments: Any, **options: Any) -> Iterator[bytes]:
+    """Counted below the SDKs, which would gather a line that never ends."""
+    size = 0
+    for chunk in read(*arguments, **options):
+        if (size := size + len(chunk)) > limits.REPLY_BYTES:
+            raise ValueError(f"the reply is longer than {limits.REPLY_BYTES // limits.MIB} MiB")
+        yield chunk
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from patchbay.records import Usage
+from patchbay.text.structured import sendable_json
 from patchbay.tools.tool import Tool
 
 Ending = Literal["complete", "cut", "token_limit", "context_limit", "blocked", "malformed"]
@@ -67,7 +68,7 @@ class Turn:
 def parsed(arguments: object) -> object:
     """A call's arguments out of their JSON. What cannot be read stays as it is, for the tool to say why."""
     try:
-        return json.loads(arguments or "{}", strict=False) if isinstance(arguments, str) else arguments
+        return sendable_json(json.loads(arguments or "{}", strict=False)) if isinstance(arguments, str) else arguments
     except (ValueError, RecursionError):
         return arguments
 

@@ -8,7 +8,6 @@ from queue import SimpleQueue
 
 from patchbay.backends.api.connection import Connection, borrowed_connection
 from patchbay.backends.api.failure import Failure
-from patchbay.limits import MIB, PROPOSAL_BYTES
 from patchbay.process.cancel import Cancel
 
 
@@ -64,8 +63,6 @@ class Exchange:
             for text in self._stream(connection):
                 if text:
                     self._events.put(text)
-                if connection.response and connection.response.num_bytes_downloaded > PROPOSAL_BYTES:
-                    raise ValueError(f"it is longer than {PROPOSAL_BYTES // MIB} MiB")
         finally:
             if connection.response:  # Not every SDK closes one that it did not read to the end.
                 connection.response.close()

@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from patchbay import limits
 from patchbay.backends.programs.base import tail
 from patchbay.errors import PatchbayError, Stopped
 from patchbay.process.cancel import Cancel
@@ -39,8 +40,9 @@ class Channel:
         with suppress(OSError):  # It has died: that shows below.
             self._child.stdin.write(json.dumps([method, arguments], default=str).encode() + b"\n")
             self._child.stdin.flush()
-        for line in self._child.stdout:
+        while line := self._child.stdout.readline(limits.PROPOSAL_BYTES):
             if not line.endswith(b"\n"):
+                self._child.kill()
                 break
             kind, *values = json.loads(line)
             if kind == "return":

@@ -17,6 +17,7 @@ from patchbay.backends.context import RunContext
 from patchbay.backends.plugins.adapters import describe_error
 from patchbay.errors import PatchbayError
 from patchbay.records import Selection
+from patchbay.text.structured import sendable_json
 
 
 class Server:
@@ -85,7 +86,8 @@ class Server:
                 self._send("spent", added, None)
         if not hasattr(result, "success"):
             raise PatchbayError(f"Its generate_code must return a CodingResult, not {type(result).__name__}.")
-        return {part.name: getattr(result, part.name, None) for part in fields(CodingResult)}
+        given = {part.name: getattr(result, part.name, None) for part in fields(CodingResult)}
+        return given | {"metadata": sendable_json(given["metadata"])}
 
     def cleanup(self) -> None:
         self.agent.cleanup()

@@ -18,12 +18,13 @@ from acp import schema
 from acp.client.connection import ClientSideConnection
 from pydantic import ValidationError
 
-from patchbay import __version__
+from patchbay import __version__, limits
 from patchbay.backends.programs.base import json_object, tail
 from patchbay.backends.programs.call import Call
 from patchbay.backends.programs.program import as_task
 from patchbay.errors import PatchbayError
 from patchbay.process.child import Child
+from patchbay.process.tail import TextTail
 from patchbay.tools.policy import CommandPolicy
 
 _CHANGES = ("edit", "delete", "move")
@@ -41,7 +42,9 @@ class Pipes:
         await asyncio.to_thread(self._write, json.dumps(message).encode() + b"\n")
 
     async def receive(self) -> dict[str, Any] | None:
-        while line := (await asyncio.to_thread(self._child.stdout.readline)).decode(errors="replace"):
+        while line := (await asyncio.to_thread(self._child.stdout.readline, limits.LINE_BYTES)).decode(
+            errors="replace"
+        ):
             self._call.note(line)
             if (message := json_object(line)) and "jsonrpc" in message:
                 return message
@@ -63,6 +66,7 @@ class Conversation:
         self._announced: schema.ToolCallStart | None = None
         self._errors: deque[str] = deque(maxlen=12)
         self._listening = False  # A session that is loaded first replays its history.
+        self._answer = TextTail()
         self._total: float | None = None
 
     def run(self) -> None:
@@ -89,6 +93,7 @@ class Conversation:
             self._listening = True
             reply = await agent.prompt(session, [schema.TextContentBlock(type="text", text=as_task(self._call.prompt))])
         finally:
+            self._call.output = str(self._answer)
             await agent.close()
         # The reply's `usage` is left out: agents disagree on whether it covers the turn or its last request.
         self._call.keep_session(session, self._total)
@@ -122,11 +127,11 @@ class Conversation:
         call = self._call
         match update if self._listening else None:
             case schema.AgentMessageChunk(content=schema.TextContentBlock(text=text)):
-                call.output += text
+                self._answer.add(text)
                 call.say(text)
             case schema.ToolCallStart(title=title):
                 self._announced = update
-                call.output = ""  # The answer is what follows the last step.
+                self._answer = TextTail()  # The answer is what follows the last step.
                 call.act(title)
             case schema.UsageUpdate(cost=schema.Cost(amount=amount, currency="USD")) if amount:
                 self._total = amount

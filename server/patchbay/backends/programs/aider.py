@@ -85,4 +85,4 @@ class Aider(MeteredProgram):
         elif sends[-1:] != ["message_send"] or not call.output:
             self.fail(call, f"aider got no reply from its model: {tail(ended.stderr) or tail(ended.stdout)}")
         if commits := re.findall(r"(?m)^Commit [0-9a-f]{7,} (.+)$", ended.stdout):
-            call.commit_message = commits[-1].strip()
+            call.commit_message = "\n\n".join(dict.fromkeys(map(str.strip, commits)))

@@ -19,9 +19,9 @@ from patchbay.errors import PatchbayError, Stopped
 from patchbay.process.child import Finished, run_child
 from patchbay.records import Auth
 from patchbay.settings.model import Seconds
+from patchbay.text.printable import printable
 from patchbay.workspace.base import Launch, Workspace
 
-_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _LOST_SESSION = re.compile(r"(?i)session|conversation|thread|rollout|resume")
 
 
@@ -80,7 +80,7 @@ class ProcessAgent(CodingAgentInterface):
         if before is None:
             return call.result()
         changed = sorted({path for path, *_ in before ^ _stamps(files)})
-        return replace(call.result(), files_changed=changed, log="".join(call.transcript))
+        return replace(call.result(), files_changed=changed, log=str(call.transcript))
 
     def _call(self, files: Workspace, prompt: str, model: str, auth: Auth | None, resumed: Session | None) -> Call:
         with tempfile.TemporaryDirectory(prefix="call-", dir=files.scratch(), ignore_cleanup_errors=True) as scratch:
@@ -133,7 +133,7 @@ def json_object(text: str) -> dict[str, Any] | None:
 
 def tail(text: str) -> str:
     """The end of a program's output, short enough for a message."""
-    return "\n".join(_COLOUR.sub("", text[-4000:]).strip().splitlines()[-12:])[-1500:]
+    return "\n".join(printable(text[-4000:]).strip().splitlines()[-12:])[-1500:]
 
 
 def _stamps(files: Workspace) -> set[tuple[str, int, int, int]]:

@@ -10,6 +10,7 @@ from typing import Any
 from patchbay.backends.base import CodingResult
 from patchbay.backends.context import RunContext
 from patchbay.backends.pricing import cost_of
+from patchbay.process.tail import TextTail
 from patchbay.records import Usage
 
 _SUBJECTS = ("file_path", "filePath", "path", "command", "pattern", "url", "description")
@@ -56,7 +57,7 @@ class Call:
     steps: int | None = None
     commit_message: str | None = None
     metadata: dict[str, Any] = field(default_factory=dict)
-    transcript: list[str] = field(default_factory=list)
+    transcript: TextTail = field(default_factory=TextTail)
     state: dict[str, Any] = field(default_factory=dict)  # What an adapter keeps between events.
 
     def file(self, name: str, text: str) -> str:
@@ -68,13 +69,13 @@ class Call:
     def say(self, text: str) -> None:
         """Show the agent's words."""
         if text:
-            self.transcript.append(text)
+            self.transcript.add(text)
             self.context.emit("text", text)
 
     def act(self, tool: object, subject: object = "") -> None:
         """Show a step, with paths as the user knows them."""
         line = f"{tool} {subject or ''}".replace(f"{self.folder}/", "").strip().partition("\n")[0][:200]
-        self.transcript.append(f"{line}\n")
+        self.transcript.add(f"{line}\n")
         self.context.emit("tool", line)
 
     def use(self, tool: object, arguments: object) -> None:

@@ -4,9 +4,10 @@ import argparse
 from pathlib import Path
 
 from patchbay.cli.context import settings_here
-from patchbay.cli.output import add_json_option, console, plain, print_json
+from patchbay.cli.output import add_json_option, console, print_json
 from patchbay.git.repository import find_root
 from patchbay.runs.doctor import diagnose
+from patchbay.text.printable import with_controls_shown
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,7 +21,7 @@ def run(args: argparse.Namespace) -> int:
     elif console.is_terminal:
         from rich.markdown import Markdown
 
-        console.print(Markdown(plain(report.to_markdown())))
+        console.print(Markdown(with_controls_shown(report.to_markdown())))
     else:
-        print(plain(report.to_markdown()), end="")
+        print(with_controls_shown(report.to_markdown()), end="")
     return 0

@@ -1,31 +1,47 @@
 """Commit the session's changes on the checked-out branch."""
 
 import argparse
-from dataclasses import asdict
+from typing import Any
 
 from patchbay.cli.context import root_here
-from patchbay.cli.output import add_json_option, console, print_error, print_json
+from patchbay.cli.output import add_json_option, console, print_diff, print_error, print_json
 from patchbay.landing.finish import FinishOptions
 from patchbay.runs.host import Host
+from patchbay.runs.report import finish_summary, preview_of
 from patchbay.runs.session import finish_session
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--preview", action="store_true", help="show the commits, and make none")
     parser.add_argument("--squash", action="store_true", help="one commit for all runs")
     parser.add_argument("-m", "--message", help="the commit message")
-    parser.add_argument("--include-mine", action="store_true", help="first commit your lines that a change rests on")
+    parser.add_argument("--include-mine", action="store_true", help="also commit your lines that a change needs")
+    several: dict[str, Any] = {"action": "append", "default": []}
+    parser.add_argument("--reword", nargs=2, metavar=("ID", "MESSAGE"), help="one run's commit message", **several)
+    parser.add_argument("--leave-out", metavar="ID", help="leave that run's lines uncommitted, as your own", **several)
     add_json_option(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    done = finish_session(Host(), root_here(), FinishOptions(args.squash, args.message, args.include_mine))
+    options = FinishOptions(
+        args.squash,
+        args.message,
+        args.include_mine,
+        preview=args.preview,
+        messages=dict(args.reword),
+        leave_out=args.leave_out,
+    )
+    done = finish_session(Host(), root_here(), options)
     if args.json:
-        print_json(asdict(done))
-        return int(bool(done.error))
-    for commit in done.commits:
-        console.print(f"Committed {commit[:10]}.")
-    if done.error:
-        print_error(done.error)
-    elif not done.commits:
-        console.print("There is nothing to commit.")
+        print_json(done.to_json())
+    elif args.preview:
+        print_diff(preview_of(done))
+    else:
+        for line in (
+            *(f"Committed {commit[:10]}." for commit in done.commits),
+            *finish_summary(done)[bool(done.commits) :],
+        ):
+            console.print(line)
+        if done.error:
+            print_error(done.error)
     return int(bool(done.error))

@@ -7,7 +7,7 @@ from patchbay.cli.context import root_here
 from patchbay.cli.output import add_json_option, console, print_json, print_table
 from patchbay.errors import UsageError
 from patchbay.records import Record
-from patchbay.runs.assignment import subject_from
+from patchbay.runs.commit_message import subject_from
 from patchbay.runs.host import Host
 from patchbay.runs.journal import recover
 from patchbay.runs.lookup import recent

@@ -3,11 +3,12 @@
 import argparse
 from pathlib import Path
 
-from patchbay.cli.output import add_json_option, console, errors, plain, print_json
+from patchbay.cli.output import add_json_option, console, errors, print_json
 from patchbay.cli.runs import add_id_argument, named_run, print_result, print_summary
 from patchbay.errors import PatchbayError
 from patchbay.runs.host import Host
 from patchbay.runs.proposals import OPEN
+from patchbay.text.printable import with_controls_shown
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,17 +18,18 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    record = named_run(Host(), "show", args.id)
+    host = Host()
+    record = named_run(host, "show", args.id)
     if args.json:
         print_json(record.to_json())
     elif args.log:
         if not (log := Path(record.log or "")).is_file():
             raise PatchbayError(f"The log of run {record.id} has been removed.")
-        console.print(plain(log.read_text(encoding="utf-8", errors="replace")), end="")
+        console.print(with_controls_shown(log.read_text(encoding="utf-8", errors="replace")), end="")
     else:
-        print_result(record)
+        print_result(host, record)
         print_summary(record)
         if record.status in OPEN and len(record.hunks) > 1:
             for hunk in record.hunks:
-                errors.print(plain(f"  hunk {hunk.id}  {hunk.path}:{hunk.line}  {hunk.state}"))
+                errors.print(with_controls_shown(f"  hunk {hunk.id}  {hunk.path}:{hunk.line}  {hunk.state}"))
     return 0

@@ -14,10 +14,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from patchbay.cli.context import settings_here
-from patchbay.cli.output import add_json_option, console, errors, plain, print_json, print_table, print_warning
+from patchbay.cli.output import add_json_option, console, errors, print_json, print_table, print_warning
 from patchbay.errors import UsageError
 from patchbay.runs.report import count, money
 from patchbay.settings.folders import state_folder
+from patchbay.text.printable import with_controls_shown
 
 if TYPE_CHECKING:
     from patchbay.suites.results import RunResult
@@ -69,7 +70,7 @@ def _score(args: argparse.Namespace, specs: Sequence[str]) -> dict[str, list[Run
     scored = {}
     with Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal) as progress:
         for spec, factory in factories.items():
-            bar = progress.add_task(plain(spec)[:40], total=len(tasks))
+            bar = progress.add_task(with_controls_shown(spec)[:40], total=len(tasks))
             try:
                 scored[spec] = run_suite(
                     tasks,

@@ -4,13 +4,14 @@ import argparse
 from pathlib import Path
 
 from patchbay.cli.context import root_here
-from patchbay.cli.output import add_json_option, errors, plain
+from patchbay.cli.output import add_json_option, errors
 from patchbay.cli.runs import Spinner, add_yes_option, carry_out
 from patchbay.errors import UsageError
 from patchbay.records import Record
 from patchbay.runs.host import Host
 from patchbay.runs.report import count, money
 from patchbay.runs.runner import Runner
+from patchbay.text.printable import with_controls_shown
 
 
 class _Roll(Spinner):
@@ -25,7 +26,7 @@ class _Roll(Spinner):
             if row["status"] != "running" and row["id"] not in self._said:
                 self._said.add(row["id"])
                 outcome = f"{row['outcome'].lower()}, {count(len(row['files_changed']), 'file')}"
-                errors.print(plain(f"{row['id']}  {row['name']}: {outcome}, cost {money(row['cost'])}"))
+                errors.print(with_controls_shown(f"{row['id']}  {row['name']}: {outcome}, cost {money(row['cost'])}"))
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:

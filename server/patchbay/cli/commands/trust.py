@@ -3,10 +3,11 @@
 import argparse
 from pathlib import Path
 
-from patchbay.cli.output import add_json_option, console, plain, print_json
+from patchbay.cli.output import add_json_option, console, print_json
 from patchbay.errors import UsageError
 from patchbay.runs.host import project_of
 from patchbay.settings.trust import set_trusted
+from patchbay.text.printable import with_controls_shown
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,5 +24,5 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         print_json({"trusted": not args.revoke})
     else:
-        console.print(plain(f"{root} is {'no longer' if args.revoke else 'now'} trusted."))
+        console.print(with_controls_shown(f"{root} is {'no longer' if args.revoke else 'now'} trusted."))
     return 0

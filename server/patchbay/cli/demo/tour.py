@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from patchbay.cli.demo import sample
-from patchbay.cli.output import console, plain, print_diff, print_warning
+from patchbay.cli.output import console, print_diff, print_warning
 from patchbay.errors import PatchbayError
 from patchbay.lsp.small_client import SmallEditor, small_editor
 from patchbay.records import Record
 from patchbay.runs.report import findings, headline
+from patchbay.text.printable import with_controls_shown
 
 _INHERITED = ("PATH", "LANG", "PYTHONPATH", "SYSTEMROOT", "TMPDIR")
 
@@ -64,14 +65,14 @@ def _run_tests(root: Path) -> bool:
     done = subprocess.run(sample.CHECK, cwd=root, capture_output=True, text=True, stdin=subprocess.DEVNULL)
     for line in done.stderr.splitlines():
         if line.startswith(("AssertionError", "FAIL", "ERROR", "Ran ", "OK")):
-            console.print(f"   {plain(line)}", style="red" if done.returncode else "green")
+            console.print(f"   {with_controls_shown(line)}", style="red" if done.returncode else "green")
     return done.returncode == 0
 
 
 def _step(text: str) -> None:
-    console.print(f"\n{plain(text)}", style="bold")
+    console.print(f"\n{with_controls_shown(text)}", style="bold")
 
 
 def _detail(text: str) -> None:
-    for line in plain(text).splitlines():
+    for line in with_controls_shown(text).splitlines():
         console.print(f"   {line}")

@@ -1,0 +1,81 @@
+"""The files on the user's branch as the user would see them, and commits of changes to those.
+
+Git may store a file as an LFS pointer or as ciphertext. Merging those would damage the file.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Collection, Mapping, Sequence
+
+from patchbay.errors import PatchbayError
+from patchbay.git.branch import commit_on_branch
+from patchbay.git.repository import Entry, Repository
+from patchbay.landing.combine import Conflict, merge_change
+from patchbay.records import FileChange, FileState
+
+
+class BranchFiles:
+    """`known` are versions that each path has had, oldest first. A rehearsal keeps its commits in memory."""
+
+    def __init__(
+        self, repository: Repository, known: Mapping[str, Sequence[FileState]], hooks: bool, is_rehearsal: bool
+    ) -> None:
+        self._repository, self._known, self._hooks, self._is_rehearsal = repository, known, hooks, is_rehearsal
+        self._seen: dict[tuple[str, Entry], FileState] = {}
+        self._rehearsed: dict[str, FileState | None] = {}
+
+    def committed(self, paths: Collection[str]) -> dict[str, FileState]:
+        files: dict[str, FileState | None] = {**self.at(self._repository.head(), paths), **self._rehearsed}
+        return {path: state for path in paths if (state := files.get(path))}
+
+    def at(self, commit: str | None, paths: Collection[str]) -> dict[str, FileState]:
+        return self._as_seen(self._repository.committed(commit, paths) if paths else {})
+
+    def commit(self, changes: Sequence[FileChange], message: str) -> str | None:
+        """None in a rehearsal, and if git's filters leave nothing of the changes."""
+        if self._is_rehearsal:
+            self._rehearsed |= _files_after(changes)
+            return None
+        repository, files = self._repository, self._stored(_files_after(changes))
+        in_head, in_index = repository.committed(repository.head(), files), repository.staged(files)
+        if all(in_head.get(path) == entry for path, entry in files.items()):
+            return None
+        index, staged = self._as_seen({path: in_index[path] for path in files if path in in_index}), []
+        for change in changes:
+            # On a conflict the user has staged something else for these lines, and that stays.
+            with contextlib.suppress(Conflict):
+                after = merge_change(change, index.get(change.source))
+                staged.append(FileChange(change.path, change.before, after, change.renamed_from))
+        try:
+            return commit_on_branch(repository, files, self._stored(_files_after(staged)), message, self._hooks)
+        except PatchbayError as error:
+            raise error if error.problem.code != "failed" else PatchbayError(str(error), "commit_refused") from None
+
+    def _stored(self, files: Mapping[str, FileState | None]) -> dict[str, Entry | None]:
+        known = {(path, state): entry for (path, entry), state in self._seen.items() if path in files}
+        entries: dict[str, Entry | None] = dict.fromkeys(files)
+        for path, state in files.items():
+            if state:
+                entry = entries[path] = known.get((path, state)) or self._repository.store(state, path)
+                self._seen[path, entry] = state
+        return entries
+
+    def _as_seen(self, entries: Mapping[str, Entry]) -> dict[str, FileState]:
+        for path, entry in entries.items():
+            if (path, entry) not in self._seen:
+                self._seen[path, entry] = FileState(self._data_of(path, entry), entry.mode)
+        return {path: self._seen[path, entry] for path, entry in entries.items()}
+
+    def _data_of(self, path: str, entry: Entry) -> bytes:
+        known = self._known.get(path, ())
+        if same := next((state for state in known if entry.holds(state.data)), None):
+            return same.data
+        # What a clean filter strips, such as a notebook's outputs, no checkout gives back. Yet it is no edit.
+        if known and self._repository.store(known[0], path).oid == entry.oid:
+            return known[0].data
+        return self._repository.checked_out(entry, path).data
+
+
+def _files_after(changes: Sequence[FileChange]) -> dict[str, FileState | None]:
+    return dict.fromkeys(change.source for change in changes) | {change.path: change.after for change in changes}

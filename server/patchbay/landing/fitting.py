@@ -1,0 +1,46 @@
+"""Fitting a change to the present file where a plain three-way merge would report a conflict."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from patchbay.landing.combine import Conflict, lines_of, merge_change, text_of
+from patchbay.landing.lineage import comparable_lines
+from patchbay.records import FileChange, FileState
+from patchbay.text.layout import Lines
+from patchbay.text.merge import apply_in_style, merge_lines, pieces
+from patchbay.text.reformatted import as_landed
+
+
+def reversed_despite_formatting(change: FileChange, present: FileState | None) -> FileChange:
+    """What takes a landed change back. A place that was only reformatted since is no conflict. Raises Conflict."""
+    undoing = change.reversed()
+    if present is None or present == change.after or not (text_of(present) and text_of(change.after)):
+        return undoing
+    before, after, now = map(comparable_lines, (change.before, change.after, present))
+    if (unformatted := as_landed(change.path, before, after, now)) == now:
+        return undoing
+    return replace(undoing, before=present, after=merge_change(undoing, _with_lines(present, unformatted, change.path)))
+
+
+def keeping_both(change: FileChange, present: FileState | None) -> FileChange:
+    """Where the user inserted other lines at the same place, the change's come after them. Raises Conflict."""
+    try:
+        merge_change(change, present)
+    except Conflict:
+        base, ours, theirs = map(lines_of, (change.before, present, change.after))
+        if present is None or base is None or ours is None or theirs is None:
+            raise
+        merged = merge_lines(base, ours, pieces(base, theirs), keep_both=True)
+        if merged.conflicts:
+            raise
+        mode = change.after.mode if change.before and change.after and change.before.mode != change.after.mode else None
+        after = replace(_with_lines(present, merged.lines, change.path), mode=mode or present.mode)
+        return replace(change, before=present, after=after)
+    return change
+
+
+def _with_lines(state: FileState, lines: Lines, path: str) -> FileState:
+    decoded, old = text_of(state), lines_of(state) or []
+    assert decoded
+    return replace(state, data=decoded.encoding.encode("".join(apply_in_style(old, pieces(old, lines))), path))

@@ -1,0 +1,55 @@
+"""A run's commit message and trailers."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from patchbay.errors import PatchbayError
+from patchbay.records import Record
+from patchbay.store.landings import LandingKind
+from patchbay.text.printable import printable
+
+_LONGEST_SUBJECT = 72
+_LONGEST_GIVEN_SUBJECT = 120  # A longer summary is a paragraph, and becomes the body.
+_CONVENTIONAL = re.compile(r"[\w./-]+(\([^()]*\))?!?: ")
+
+
+def subject_from(text: str) -> str:
+    """A subject line for words that were not meant as one, such as a prompt."""
+    words = " ".join(printable(text.strip().partition("\n")[0][:400]).split())
+    if len(words) > _LONGEST_SUBJECT:
+        words = words.partition(". ")[0]
+    if len(words) > _LONGEST_SUBJECT:
+        words = words[: _LONGEST_SUBJECT - 2].rsplit(" ", 1)[0] + "…"
+    return words if _CONVENTIONAL.match(words) else words[:1].upper() + words[1:].removesuffix(".")
+
+
+def message_from_summary(summary: str) -> str:
+    """Its subject is kept to the letter, as a project's commit-msg hook may judge it."""
+    line = printable(summary).strip().partition("\n")[0].strip()
+    return line if len(line) <= _LONGEST_GIVEN_SUBJECT else f"{subject_from(line)}\n\n{line[:4000]}"
+
+
+def refined_message(earlier: str, latest: str | None) -> str:
+    """The change is still the one that the earlier message describes. The latest round is a note to it."""
+    note = (latest or "").partition("\n")[0]
+    return earlier if note in earlier else f"{earlier.rstrip()}\n\n- {note}"
+
+
+def message_of(record: Record, kind: LandingKind) -> str:
+    message = record.message or f"Apply run {record.id}"
+    return f"Undo: {message}" if kind == "undo" else message
+
+
+def trailers_of(record: Record, templates: Sequence[str]) -> list[str]:
+    """One whose value comes out empty, as `{model}` does where that is not known, is left out."""
+    values = {"run": record.id, "id": record.id, "backend": record.backend, "model": record.model or ""}
+
+    def filled(found: re.Match[str]) -> str:
+        if found[1] not in values:
+            raise PatchbayError(f"git.trailers has {found[0]}. It knows only {{run}}, {{backend}} and {{model}}.")
+        return values[found[1]]
+
+    trailers = (re.sub(r"\{(\w+)\}", filled, template).strip() for template in templates)
+    return [trailer for trailer in trailers if trailer and not trailer.endswith(":")]

@@ -1,0 +1,162 @@
+"""A user's or a formatter's changes to a file, cut into the smallest edits that stand on their own.
+
+A line diff joins neighbouring changes that have nothing to do with each other, and parts changes that only work
+together. Here the first two lines are two edits, while the last three are one, as words pass from line to line:
+
+    limit = 5             limit = 50
+    name = 'a'            name = "a"
+    run(limit, name)      run(
+                              limit, name
+                          )
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
+
+from patchbay.text.diff import Edit, diff_lines, likeness, trimmed
+from patchbay.text.layout import Lines, indentation, is_fence, left_open, line_key, words
+
+Pair = tuple[int, int]
+
+# These bounds keep the cost linear.
+_PARTNER_DISTANCE = 20  # Lines from the diagonal.
+_LINES_AT_A_CUT, _WORDS_AT_A_CUT = 40, 200
+_ALIKE = 0.5
+
+
+def separate_edits(old: Lines, new: Lines) -> list[Edit]:
+    """The edits from `old` to `new`, in order. Unlike those of a diff, they may touch."""
+    changed = trimmed(old, new, Edit(0, len(old), 0, len(new)))
+    edits: list[Edit] = []
+    for region in _cut_at(changed, _same_lines(old, new, changed), old, new):
+        for part in _cut_at(region, _reworded_lines(old, new, region), old, new):
+            for edit in _plain_edits(old, new, part):
+                if edits and _words_pass_between(old, new, edits[-1], edit):
+                    edits[-1] = edits[-1]._replace(a2=edit.a2, b2=edit.b2)
+                else:
+                    edits.append(edit)
+    return edits
+
+
+def edits_that_need_each_other(old: Lines, new: Lines, edits: Sequence[Edit]) -> Iterator[Pair]:
+    """Pairs of indexes into `edits`. A text that had only one of a pair would be broken, or would lose lines."""
+    yield from _opening_and_closing(old, new, edits)
+    yield from _indented_together(old, new, edits)
+    yield from _ends_of_moves(old, new, edits)
+
+
+def _same_lines(old: Lines, new: Lines, region: Edit) -> Iterator[Pair]:
+    """The lines that are the same but for their layout. Blank lines and brackets would match by chance."""
+    old_keys = {index: key for index in range(region.a1, region.a2) if (key := line_key(old[index]))}
+    new_keys = {index: key for index in range(region.b1, region.b2) if (key := line_key(new[index]))}
+    old_lines, new_lines, a, b = list(old_keys), list(new_keys), 0, 0
+    for edit in diff_lines(list(old_keys.values()), list(new_keys.values())):
+        yield from zip(old_lines[a : edit.a1], new_lines[b : edit.b1], strict=True)
+        a, b = edit.a2, edit.b2
+    yield from zip(old_lines[a:], new_lines[b:], strict=True)
+
+
+def _reworded_lines(old: Lines, new: Lines, region: Edit) -> list[Pair]:
+    """The lines that resemble each other in the same position in the code. The best matches are taken first."""
+    a1, a2, b1, b2 = region
+    if a1 == a2 or b1 == b2 or a2 - a1 == b2 - b1 == 1:
+        return []
+    old_shapes, new_shapes = _shapes(old, range(a1, a2)), _shapes(new, range(b1, b2))
+    candidates = []
+    for a, shape in old_shapes.items():
+        diagonal = b1 + (a - a1) * (b2 - b1) // (a2 - a1)
+        for b in range(diagonal - _PARTNER_DISTANCE, diagonal + _PARTNER_DISTANCE + 1):
+            if new_shapes.get(b) == shape and (alike := likeness(old[a].strip(), new[b].strip())) >= _ALIKE:
+                candidates.append((-alike, abs(b - diagonal), a, b))
+    pairs = [(a1 - 1, b1 - 1), (a2, b2)]
+    for _, _, a, b in sorted(candidates):
+        index = bisect_left(pairs, (a, -1))
+        if pairs[index][0] > a and pairs[index - 1][1] < b < pairs[index][1]:
+            pairs.insert(index, (a, b))
+    return pairs[1:-1]
+
+
+def _shapes(lines: Lines, indexes: range) -> dict[int, object]:
+    return {i: (indentation([lines[i]]), left_open([lines[i]])) for i in indexes if line_key(lines[i])}
+
+
+def _cut_at(region: Edit, pairs: Iterable[Pair], old: Lines, new: Lines) -> Iterator[Edit]:
+    """Each pair and each gap between two, where it holds a change."""
+    a, b, parts = region.a1, region.b1, []
+    for next_a, next_b in pairs:
+        if (a, b) != (next_a, next_b) or old[next_a] != new[next_b]:
+            parts += [Edit(a, next_a, b, next_b), Edit(next_a, next_a + 1, next_b, next_b + 1)]
+        a, b = next_a + 1, next_b + 1
+    for part in (trimmed(old, new, part) for part in (*parts, Edit(a, region.a2, b, region.b2))):
+        if part.a1 < part.a2 or part.b1 < part.b2:
+            yield part
+
+
+def _plain_edits(old: Lines, new: Lines, region: Edit) -> Iterator[Edit]:
+    for edit in diff_lines(region.removed(old), region.added(new)):
+        yield Edit(region.a1 + edit.a1, region.a1 + edit.a2, region.b1 + edit.b1, region.b1 + edit.b2)
+
+
+def _words_pass_between(old: Lines, new: Lines, first: Edit, second: Edit) -> bool:
+    """Whether more words are kept by the two edits as one than by each alone."""
+    from rapidfuzz.distance import LCSseq
+
+    if any(map(line_key, old[first.a2 : second.a1])):
+        return False
+    tails = [
+        words(lines[max(start, end - _LINES_AT_A_CUT) : end])[-_WORDS_AT_A_CUT:]
+        for lines, start, end in ((old, first.a1, first.a2), (new, first.b1, first.b2))
+    ]
+    heads = [words(lines[:_LINES_AT_A_CUT])[:_WORDS_AT_A_CUT] for lines in (second.removed(old), second.added(new))]
+    apart = LCSseq.similarity(tails[0], tails[1]) + LCSseq.similarity(heads[0], heads[1])
+    return LCSseq.similarity(tails[0] + heads[0], tails[1] + heads[1]) > apart
+
+
+def _opening_and_closing(old: Lines, new: Lines, edits: Sequence[Edit]) -> Iterator[Pair]:
+    """An edit that leaves a bracket or a fence open goes with those that follow it, up to the one that closes it."""
+    waiting: dict[int, list[int]] = {}  # For each kind of bracket, the edits since it was last in balance.
+    surplus = Counter[int]()
+    for index, edit in enumerate(edits):
+        for kind, (was, now) in enumerate(zip(left_open(edit.removed(old)), left_open(edit.added(new)), strict=True)):
+            if was != now:
+                waiting.setdefault(kind, []).append(index)
+                surplus[kind] = (surplus[kind] + 1) % 2 if is_fence(kind) else surplus[kind] + now - was
+                if not surplus[kind]:
+                    yield from pairwise(waiting.pop(kind))
+
+
+def _indented_together(old: Lines, new: Lines, edits: Sequence[Edit]) -> Iterator[Pair]:
+    """Lines that were indented anew go with each other, and with the lines that were put in or taken out among them."""
+    depths = [(indentation(edit.removed(old)), indentation(edit.added(new))) for edit in edits]
+    is_shifted = [None not in depth and depth[0] != depth[1] for depth in depths]
+    may_follow = [shifted or None in depth for shifted, depth in zip(is_shifted, depths, strict=True)]
+    for first, second in pairwise(range(len(edits))):
+        is_one_block = (is_shifted[first] and may_follow[second]) or (is_shifted[second] and may_follow[first])
+        if is_one_block and not any(map(line_key, old[edits[first].a2 : edits[second].a1])):
+            yield first, second
+
+
+def _ends_of_moves(old: Lines, new: Lines, edits: Sequence[Edit]) -> Iterator[Pair]:
+    """A line that stands once in each text, and that one edit removes and another adds, is part of a moved block."""
+    remover = {line: index for index, edit in enumerate(edits) for line in range(edit.a1, edit.a2)}
+    adder = {line: index for index, edit in enumerate(edits) for line in range(edit.b1, edit.b2)}
+    if len(edits) < 2 or not (remover and adder):
+        return
+    old_keys, new_keys = list(map(line_key, old)), list(map(line_key, new))
+    counts, arrivals = Counter(old_keys) + Counter(new_keys), {new_keys[line]: line for line in adder}
+    done = -1
+    for a, index in remover.items():
+        b = arrivals.get(old_keys[a])
+        if a <= done or b is None or not old_keys[a] or counts[old_keys[a]] != 2 or adder[b] == index:
+            continue
+        while a > done + 1 and b > 0 and old_keys[a - 1] == new_keys[b - 1]:
+            a, b = a - 1, b - 1
+        block = []
+        while a < len(old) and b < len(new) and old_keys[a] == new_keys[b]:
+            block += [remover.get(a, index), adder.get(b, index)] if old_keys[a] else []
+            done, a, b = a, a + 1, b + 1
+        yield from ((index, other) for other in set(block))

@@ -1,0 +1,190 @@
+"""A run's change to one text as it now stands: which version of each place its commit gets.
+
+A run takes each of its places from the last version before another run landed there, or else from the saved file.
+
+    version     0: base   1       2: run A   3          4: run B   5: saved
+    the place   x = 1     x = 1   x=f(2)     x = f(2)   x=f(2,3)   x = f(2, 3)
+                ^ HEAD                       ^ A's commit          ^ B's commit
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from patchbay.text.layout import Lines, differs_in_layout_only, token_counts
+from patchbay.text.places import History, Place
+from patchbay.text.syntax import is_torn
+
+# Why a change cannot be told from the user's own work.
+Doubt = Literal["rests_on_yours", "crossed", "torn", "moved"]
+
+
+class LandedText(NamedTuple):
+    run: str
+    before: Lines
+    after: Lines
+    undoes: bool = False
+
+
+@dataclass(frozen=True)
+class Batch:
+    """The runs that make one commit, and those that have not been committed before them."""
+
+    runs: Collection[str]
+    waiting: Collection[str] = ()
+    later: Collection[str] = ()
+
+
+@dataclass
+class TextShare:
+    """A batch's share in a text. Where there is a doubt, it holds the user's part too."""
+
+    underneath: dict[Place, int] = field(default_factory=dict)  # The user's lines that it rests on.
+    versions: dict[Place, int] = field(default_factory=dict)
+    doubts: set[Doubt] = field(default_factory=set)
+    follows: str | None = None  # A waiting run whose lines it changes.
+    is_left: bool = False  # Whether anything of the batch's own work is left to commit.
+    was_committed: bool = False
+    vanished: list[Lines] = field(default_factory=list)
+
+
+class StandingText:
+    """`base` is the text in the commit that HEAD was at when the first of `landings` was made."""
+
+    def __init__(self, path: str, base: Lines, landings: Sequence[LandedText], saved: Lines, committed: Lines) -> None:
+        self._path, self._history = path, History(base)
+        self._landings: dict[int, LandedText] = {}
+        for landed in landings:
+            self._history.add_users_version(landed.before)
+            self._landings[self._history.add_landing(landed.after)] = landed
+        self._saved = self._history.add_users_version(saved)
+        self._head = self._history.add_committed(committed)
+        self._places = self._history.places()
+        self._has_moved_on = committed != base
+        nearest = self._history.nearest_version(committed, among=self._head)
+        self._in_head = {place: self._version_in_head(place, nearest) for place in self._places if place.landings}
+        self._taken: dict[Place, int] = {}
+
+    def lines(self, versions: Mapping[Place, int]) -> list[str]:
+        """The committed text, with those places as they are in those versions."""
+        return self._history.mixture({**self._taken, **versions}, otherwise=self._head)
+
+    def take(self, share: TextShare) -> None:
+        """The share has been committed."""
+        self._taken |= share.versions
+
+    def share_of(self, batch: Batch) -> TextShare:
+        share = TextShare()
+        for place in self._in_head:
+            share.was_committed |= self._was_committed(place, batch)
+            self._add_place(share, place, batch)
+        if share.is_left:
+            self._mend_if_torn(share)
+        return share
+
+    def _add_place(self, share: TextShare, place: Place, batch: Batch) -> None:
+        pending = self._pending(place)
+        own = [version for version in pending if self._landings[version].run in batch.runs]
+        if not own:
+            return
+        ahead = [self._landings[version].run for version in pending if version < own[0]]
+        if any(run in batch.later for run in ahead):  # Their landings took turns here, so the later run takes both.
+            return
+        share.vanished.append(place.vanished)
+        start, landed, end = own[0] - 1, *self._reach(place, pending, own[0], batch)
+        committed, text = self._committed(place), place.text(end)
+        if text == committed or _is_taken_back(place, start, landed, end):
+            return
+        if _is_taken_back(place, pending[0] - 1, pending[-1], self._saved):
+            return
+        is_crossed = any(start < version <= end for version in place.crossings)
+        is_left = not is_crossed or _keeps_what_was_added(place, start, landed, end)
+        if not (is_left or token_counts(place.text(start)) - token_counts(place.text(landed))):
+            return  # It only added, and the user removed that along with more.
+        share.versions[place] = end
+        share.is_left |= is_left
+        share.follows = share.follows or next((run for run in ahead if run in batch.waiting), None)
+        share.doubts.update(["crossed"] if is_crossed else [])
+        if not differs_in_layout_only(committed, place.text(start)):
+            share.underneath[place] = start
+            share.doubts.add("rests_on_yours")
+
+    def _pending(self, place: Place) -> list[int]:
+        """The landings there that are not committed, without those that were undone before they were."""
+        reached = self._taken.get(place, self._in_head.get(place, 0))
+        pending: list[int] = []
+        for version in (version for version in place.landings if version > reached):
+            landed = self._landings[version]
+            made = {v for v in pending if self._landings[v].run == landed.run and not self._landings[v].undoes}
+            pending = [v for v in pending if v not in made] if landed.undoes and made else [*pending, version]
+        return pending
+
+    def _reach(self, place: Place, pending: Sequence[int], first: int, batch: Batch) -> tuple[int, int]:
+        """The batch's last landing there in a row, and the last version that still belongs to it."""
+        others = (v for v in pending if v > first and self._landings[v].run in (*batch.waiting, *batch.later))
+        stop = next(others, None)
+        landed = max(version for version in pending if stop is None or version < stop)
+        if stop is None:
+            return landed, self._saved
+        # An edit that the user made beside the place, and that only the next run joined to it, is that run's concern.
+        return landed, min([stop, *(version for version in place.own_edits if landed < version < stop)]) - 1
+
+    def _committed(self, place: Place) -> list[str]:
+        return place.text(self._taken.get(place, self._head))
+
+    def _version_in_head(self, place: Place, nearest: int) -> int:
+        """`nearest` is the version that the whole of HEAD is most like. It decides where a text has come back."""
+        if same := [version for version in range(self._head) if place.is_same_in(version, self._head)]:
+            return max((version for version in same if version <= nearest), default=same[0])
+        committed = token_counts(place.text(self._head))  # The user committed a state that we never saw.
+
+        def distance(version: int) -> int:
+            counts = token_counts(place.text(version))
+            return (counts - committed).total() + (committed - counts).total()
+
+        return min(range(self._head), key=distance)
+
+    def _was_committed(self, place: Place, batch: Batch) -> bool:
+        own = [v for v in place.landings if v <= self._in_head[place] and self._landings[v].run in batch.runs]
+        if not (own and self._has_moved_on) or place.is_same_in(0, self._head):
+            return False
+        return not (place.is_same_in(own[0] - 1, self._head) or _is_taken_back(place, own[0] - 1, own[-1], self._head))
+
+    def _mend_if_torn(self, share: TextShare) -> None:
+        """The last guard: if the places alone make a broken text, take the nearest other edits until it is whole."""
+        version, committed = min(share.versions.values()), self.lines({})
+        position = {place: index for index, place in enumerate(self._places)}
+        middle = position[next(iter(share.versions))]
+
+        def is_whole(more: Sequence[Place]) -> bool:
+            mixture = self.lines(dict.fromkeys(more, version) | share.versions)
+            return not is_torn(self._path, mixture, committed, self._history.versions[version])
+
+        if is_whole([]):
+            return
+        free = [p for p in self._places if not self._pending(p) and p.text(version) != self._committed(p)]
+        free.sort(key=lambda place: abs(position[place] - middle))
+        formatted = [place for place in free if differs_in_layout_only(self._committed(place), place.text(version))]
+        for candidates in (formatted, free):
+            share.doubts.update(["torn"] if candidates is free else [])
+            for count in (2**power for power in range(len(candidates).bit_length() + 1)):
+                if is_whole(candidates[:count]):
+                    share.versions |= dict.fromkeys(candidates[:count], version)
+                    return
+
+
+def _is_taken_back(place: Place, start: int, landed: int, end: int) -> bool:
+    """Whether, by the version `end`, all that the landings removed is back and nothing that they added is left."""
+    if place.is_same_in(landed, end) or _keeps_what_was_added(place, start, landed, end):
+        return False
+    before, after, now = (token_counts(place.text(version)) for version in (start, landed, end))
+    if removed := before - after:
+        return not removed & (before - now)
+    return after != before and not now - before  # Other words in the place of the added ones would be a correction.
+
+
+def _keeps_what_was_added(place: Place, start: int, landed: int, end: int) -> bool:
+    before, after, now = (token_counts(place.text(version)) for version in (start, landed, end))
+    return bool((after - before) & (now - before))
