@@ -37,6 +37,24 @@ export interface Feedback {
   feedback: string;
 }
 
+export interface Remedy {
+  title: string;
+  command: string;
+  argument: Record<string, unknown>;
+}
+
+export interface ServerProblem {
+  code: string;
+  message: string;
+  remedies: Remedy[];
+}
+
+export interface Finished {
+  commits: string[];
+  planned: { runs: string[]; message: string; patch: string }[];
+  error: string | null;
+}
+
 export interface Brief {
   id: string;
   status: Status;
@@ -68,6 +86,7 @@ export interface Run extends Brief {
   parent: string | null;
   candidates: Candidate[];
   warnings: string[];
+  problems: ServerProblem[];
   log: string | null;
 }
 
@@ -114,7 +133,7 @@ export interface Replies {
   redo: Run;
   choose: Run;
   runs: Run[];
-  finishSession: { commits: string[]; error: string | null };
+  finishSession: Finished;
   listBackends: Backend[];
   trust: { trusted: boolean };
   status: ProjectStatus;

@@ -113,6 +113,7 @@ edit > /dev/null
 fill /mnt/project; $PATCHBAY accept --json > $OUT/no-room; rm filler
 git status --porcelain > $OUT/status; git fsck --strict 2>> $OUT/status
 $PATCHBAY accept --json > $OUT/later
+fill /mnt/project; $PATCHBAY finish --json > $OUT/no-commit; rm filler
 """
 
 
@@ -125,3 +126,6 @@ def test_disks_that_are_really_full(project, desk, tmp_path, monkeypatch):
     assert no_store["status"] == "failed" and "disk space" in no_store["error"]
     assert no_room["status"] == "proposed" and "No space left" in no_room["error"]
     assert ((tmp_path / "status").read_text(), later["status"], later["error"]) == ("", "applied", None)
+    assert [problem["code"] for problem in json.loads((tmp_path / "no-commit").read_text())["problems"]] == [
+        "disk_full"
+    ]

@@ -6,7 +6,10 @@ import pytest
 
 from patchbay.errors import UsageError
 from patchbay.landing.editor import Receipt
-from patchbay.runs import review
+from patchbay.lsp.pages import hunk_in_diff, write_page
+from patchbay.runs import journal, review
+from patchbay.runs.lookup import default_run
+from patchbay.text.lines import split_lines, to_lf
 from support.desk import Desk
 from support.project import LINES
 
@@ -151,3 +154,68 @@ def test_a_declined_edit_is_not_credited_with_another_runs_lines(desk, monkeypat
     desk.accept(other)
     desk.finish()
     assert (desk.get(declined).status, desk.get(declined).commits) == ("proposed", [])
+
+
+def test_undo_in_mid_review_strands_neither_the_open_hunks_nor_the_undone(desk):
+    record = desk.undo(desk.accept(desk.change(TWO), 1))
+    assert states(record) == ("proposed", ["rejected", "pending"])
+    desk.accept(record)
+    assert states(desk.redo(record)) == ("applied", ["applied", "applied"])
+    assert desk.undo(record).status == "undone" and (desk.root / "a.py").read_text() == LINES
+
+
+def test_two_insertions_at_one_place_can_both_be_kept(project, desk):
+    record = desk.change({"a.py": "- the agent's news\n" + TWO["a.py"]})
+    desk.type("a.py", "line_1 =", "- my news\nline_1 =")
+    remedy = desk.accept(record).problems[0].remedies[0]
+    assert (remedy.title, remedy.argument) == ("Keep Both", {"id": record.id, "hunks": [1, 2, 3], "keep_both": True})
+    assert desk.accept(record, keep_both=True).status == "applied"
+    assert desk.text("a.py") == "- my news\n- the agent's news\n" + TWO["a.py"]
+    assert desk.undo(record).status == "undone" and desk.text("a.py") == "- my news\n" + LINES
+
+
+def test_keep_both_is_no_way_over_a_line_that_both_changed(desk):
+    record = desk.change(TWO)
+    desk.type("a.py", "= 12", "= 7")
+    assert "Keep Both" not in [remedy.title for remedy in desk.accept(record, keep_both=True).problems[0].remedies]
+    assert desk.text("a.py") == LINES.replace("= 12", "= 7")
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_each_block_of_the_drawn_diff_is_the_hunk_that_its_action_accepts(project, desk, end):
+    project.write({"a.py": LINES.replace("\n", end)})
+    near = (
+        LINES.replace("= 2\n", "= 200\n")
+        .replace("line_4 = 4\n", "")
+        .replace("= 5\n", "= 5\n@@ new\n")
+        .replace("= 7", "= 70")
+    )
+    record = desk.change({"a.py": near.replace("\n", end), "new.py": "n = 1\n"})
+    page = split_lines(write_page(desk.host.store, record).read_bytes().decode())
+    drawn = {hunk.id: "" for hunk in record.hunks}
+    for number, line in enumerate(page):
+        if line.startswith(("+", "-")) and not line.startswith(("+++", "---")):
+            drawn[hunk_in_diff(record, page, number).id] += line[1:]
+    assert len(drawn) == sum(line.startswith("@@") for line in page) == 5
+    assert list(map(to_lf, drawn.values())) == [to_lf(hunk.old_text + hunk.new_text) for hunk in record.hunks]
+
+
+def test_a_declined_edit_is_looked_for_only_when_its_file_changes(desk, monkeypatch):
+    desk.open("a.py")
+    declined, looks, look = desk.change(TWO), [], journal.find_landed_hunks
+    with monkeypatch.context() as patched:
+        patched.setattr(desk.editor, "edit", lambda *_: [Receipt(refusal="busy")])
+        desk.accept(declined)
+    monkeypatch.setattr(journal, "find_landed_hunks", lambda *given: looks.append(1) or look(*given))
+    for number in range(3):
+        desk.accept(desk.change({"b.py": f"b = {number}\n"}))
+    assert len(looks) == 1
+
+
+def test_a_command_without_an_id_takes_the_run_of_its_file(project, desk):
+    first, second = desk.change(TWO), desk.change({"b.py": "b = 1\n"})
+    for name, expected in (("a.py", first), ("b.py", second), ("other.py", second)):
+        assert default_run(desk.host, "accept", [project.root], file=project.root / name).id == expected.id
+    review.reject(desk.host, second.id)
+    with pytest.raises(UsageError, match="rejected"):
+        default_run(desk.host, "refine", [project.root])

@@ -68,3 +68,26 @@ def test_what_is_no_readable_file(tmp_path):
     for name, words in (("pipe.toml", "not a regular file"), ("absent.toml", "No such file")):
         with pytest.raises(PatchbayError, match=words):
             read_document(tmp_path / name)
+
+
+ALIASES = "a0: &a0 [x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 40))
+
+
+@pytest.mark.parametrize(("name", "text", "cause"), [
+    ("a.toml", "a." * 16000 + "a = 1", "nested too deeply"),
+    ("a.toml", "[" + '"a" . ' * 100 + "a]", "nested too deeply"),
+    ("a.toml", "".join(f"k{n}.a.b.c = 1\n" for n in range(20000)), "50,000"),
+    ("a.yaml", ALIASES, "50,000"),
+    ("a.yaml", f"a: &a {'x' * 100_000}\nb: [{'*a, ' * 100}]", "aliases"),
+    ("a.yaml", "a: &a [*a]", "contains itself"),
+], ids=range(6))  # fmt: skip
+def test_a_small_file_that_would_be_huge_in_memory_is_refused(tmp_path, name, text, cause):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(PatchbayError, match=cause):
+        read_document(tmp_path / name)
+
+
+def test_dots_in_texts_and_comments_count_for_nothing(tmp_path):
+    dots = "a." * 60_000
+    (tmp_path / "a.toml").write_text(f"# it's {dots}\na = '{dots}'\nb = \"\"\"\\\"\n{dots}\"\"\"\nc = '''\n'{dots}'''")
+    assert list(read_document(tmp_path / "a.toml")) == ["a", "b", "c"]

@@ -80,8 +80,8 @@ class Desk:
     def get(self, record):
         return self.host.store.get(record.id)
 
-    def accept(self, record, *hunks, force=False):
-        return review.accept(self.host, record.id, hunks or None, force)
+    def accept(self, record, *hunks, **options):
+        return review.accept(self.host, record.id, hunks or None, **options)
 
     def undo(self, record):
         return review.undo(self.host, record.id)

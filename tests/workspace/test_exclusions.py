@@ -7,8 +7,10 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from patchbay.errors import PatchbayError
 from patchbay.workspace.exclusions import SECRETS, Exclusions
 from patchbay.workspace.listing import project_files, walk
+from patchbay.workspace.patterns import Patterns
 from support.project import Project
 
 FILES = ["a", "b.c", "ab", "a b", "]", "#a", "!a", "d/a", "d/b.c", "d/d/a", "d/e/b.c", "e/d", "e/a/b.c", "e/x\ny"]
@@ -77,3 +79,12 @@ def test_patchbays_own_folders_stay_out_of_a_project_that_holds_them(home):
 def test_the_manual_lists_every_default():
     manual = (Path(__file__).parents[2] / "docs/sandbox.md").read_text()
     assert [pattern for pattern in SECRETS if f"`{pattern.removeprefix('!')}`" not in manual] == []
+
+
+def test_no_pattern_takes_exponential_time_and_extreme_ones_are_refused():
+    """The first two would never end."""
+    assert Patterns(["*a" * 40 + "*b"]).verdict("a" * 250, False) is None
+    assert Patterns(["**/*a*/" * 6 + "b"]).verdict("aaaaaaaaa/" * 200 + "c", False) is None
+    for pattern in ("**/" * 30 + "b", "[" * 2000):
+        with pytest.raises(PatchbayError, match="Simplify it"):
+            Patterns([pattern])

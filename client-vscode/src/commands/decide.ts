@@ -2,7 +2,7 @@
 
 import { Uri, window } from "vscode";
 import { awaitsReview, type Target } from "../protocol";
-import { candidateFacts, candidateName, fullReport } from "../runs/describe";
+import { candidateFacts, candidateName, fullReport, plannedCommits } from "../runs/describe";
 import { Problem } from "../ui/notify";
 import { showPage } from "../ui/page";
 import { here } from "../ui/place";
@@ -45,8 +45,14 @@ export function decideCommands({ server, runs, review, output }: Parts): Command
     else await showReport(run);
   }
 
+  async function preview(): Promise<void> {
+    const done = await server.call("finishSession", { uri: here()?.toString(), preview: true, wait: true });
+    showPage("Finish Session", plannedCommits(done));
+  }
+
   return {
     show,
+    preview,
     showReport,
     accept: (target) => server.call("accept", { id: idOf(target) }),
     reject: (target) => server.call("reject", { id: idOf(target) }),
@@ -59,11 +65,6 @@ export function decideCommands({ server, runs, review, output }: Parts): Command
     cancel: (target) => server.call("cancel", { id: target?.id }),
     refresh: () => runs.reload(),
     showOutput: () => output.show(true),
-
-    async acceptAnyway() {
-      const run = runs.latest((each) => awaitsReview(each) && Boolean(each.error?.includes("with force")));
-      if (run) await server.call("accept", { id: run.id, force: true });
-    },
 
     async showLog(target) {
       const run = await runs.fetch(idOf(target));
@@ -89,11 +90,13 @@ export function decideCommands({ server, runs, review, output }: Parts): Command
       const ways = [
         { label: "One commit for each run", squash: false },
         { label: "One commit for all", squash: true },
+        { label: "Preview the commits first", squash: undefined },
       ];
       const way = await window.showQuickPick(ways, {
-        title: "Finish Session: commit the agents' lines on your branch",
+        title: "Finish Session: commit the runs on your branch",
       });
       if (!way) return;
+      if (way.squash === undefined) return preview();
       const box = { title: "Finish Session", placeHolder: "The commit's message; empty makes one from the runs" };
       const message = way.squash ? await window.showInputBox(box) : "";
       if (message === undefined) return;

@@ -1,17 +1,18 @@
 /** The buttons in a review: the verdict, and Accept and Reject for each file and hunk. */
 
 import { CodeLens, Range, type CodeLensProvider } from "vscode";
-import { awaitsReview, canChoose, isUndecided, type Hunk, type Run, type Target } from "../protocol";
+import { awaitsReview, canChoose, isUndecided, type Hunk, type Remedy, type Run, type Target } from "../protocol";
 import { notes } from "../runs/describe";
 import type { RunStore } from "../runs/store";
 import { label } from "../ui/text";
-import { sideOf, spans } from "./sides";
+import { hunkSize, sideOf, spans } from "./sides";
 
 interface Button {
   title: string;
   command: string;
   target?: Target;
   tooltip?: string;
+  remedy?: Remedy;
 }
 
 export function reviewLenses(runs: RunStore): CodeLensProvider {
@@ -28,8 +29,9 @@ export function reviewLenses(runs: RunStore): CodeLensProvider {
       if (first === undefined || (place.side === "before") !== deleted) return [];
 
       const row = (line: number, buttons: Button[]) =>
-        buttons.map(({ command, target, ...words }) => {
+        buttons.map(({ command, target, remedy, ...words }) => {
           const range = document.validateRange(new Range(Math.max(line, 0), 0, Math.max(line, 0), 0));
+          if (remedy) return new CodeLens(range, { ...words, command: remedy.command, arguments: [remedy.argument] });
           return new CodeLens(range, { ...words, command: command && `patchbay.ui.${command}`, arguments: [target] });
         });
       const open = hunks.filter(({ hunk }) => isUndecided(hunk));
@@ -63,12 +65,20 @@ function hunkButtons(run: Run, hunk: Hunk, whole: Run | undefined): Button[] {
   if (canChoose(whole, run)) return [{ title: "$(check)\u00a0Choose This Candidate", command: "choose", target }];
   if (whole) return [];
   if (!isUndecided(hunk)) return [{ title: hunk.state === "applied" ? "Accepted" : "Rejected", command: "" }];
-  if (!awaitsReview(run)) return [];
-  if (hunk.state === "pending") return decisions("Hunk", target);
+  const remedies = run.problems.flatMap((problem) => problem.remedies);
+  if (!awaitsReview(run)) return remedies.filter(({ argument }) => argument.force).map(remedyButton);
+  // VS Code finds its own differences, and may draw two hunks as one.
+  const size = { title: `${hunk.id} of ${run.hunks.length}: ${hunkSize(hunk)}`, command: "" };
+  if (hunk.state === "pending") return [...decisions("Hunk", target), size];
   return [
+    ...remedies.filter(({ argument }) => argument.keep_both).map(remedyButton),
     { title: "$(git-merge)\u00a0Conflict: Do It Again on the Present Text", command: "again", target },
     { title: "$(close)\u00a0Reject Hunk", command: "rejectHunk", target },
   ];
+}
+
+function remedyButton(remedy: Remedy): Button {
+  return { title: `$(check)\u00a0${remedy.title}`, command: "", remedy };
 }
 
 function decisions(scope: "File" | "Hunk", target: Target): Button[] {

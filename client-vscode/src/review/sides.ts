@@ -50,6 +50,10 @@ export function spans(run: Run, { path, side }: Omit<Side, "id">): Span[] {
     });
 }
 
+export function hunkSize({ kind, old_text, new_text }: Hunk): string {
+  return kind === "text" ? `−${lineCount(old_text)} +${lineCount(new_text)}` : kind;
+}
+
 function lineCount(text: string): number {
   return text.match(/[^\r\n]*(\r\n|\r|\n)|[^\r\n]+/g)?.length ?? 0;
 }

@@ -2,7 +2,7 @@
 
 import { commands, workspace, type Disposable } from "vscode";
 import type { Run } from "../protocol";
-import { notify } from "../ui/notify";
+import { notify, remedyButtons } from "../ui/notify";
 import { count, label } from "../ui/text";
 import type { RunStore } from "./store";
 
@@ -26,7 +26,7 @@ export function announceRuns(runs: RunStore): Disposable {
     const target = { id: run.id };
     const name = `“${label(run.prompt, 40)}”`;
     // A review shows its run's warnings, and the server's message a failed run's.
-    for (const warning of run.status === "proposed" || run.error ? [] : run.warnings) {
+    for (const warning of run.status === "proposed" || run.status === "cancelled" || run.error ? [] : run.warnings) {
       if (!warned.has(warning)) notify("warning", warning);
       warned.add(warning);
     }
@@ -34,6 +34,8 @@ export function announceRuns(runs: RunStore): Disposable {
       void commands.executeCommand("patchbay.ui.show", target);
     } else if (run.status === "proposed") {
       void offer(run, name);
+    } else if (run.status === "cancelled" && run.hunks.length) {
+      notify("info", `${name} was cancelled. What it had done is kept.`, remedyButtons(run.problems));
     } else if (run.status === "no_change") {
       notify("info", `${name} changed nothing.`, { "Show Reply": ["patchbay.ui.showReport", target] });
     }

@@ -1,6 +1,6 @@
 /** A run in words. */
 
-import type { Brief, Candidate, Feedback, Run, Verification } from "../protocol";
+import type { Brief, Candidate, Feedback, Finished, Run, Verification } from "../protocol";
 import { codeBlock, literal } from "../ui/page";
 import { count, dollars, label } from "../ui/text";
 
@@ -56,6 +56,15 @@ export function fullReport(run: Run): string {
     run.output && `---\n\n${run.output}`,
   ];
   return blocks.filter(Boolean).join("\n\n");
+}
+
+/** Markdown, in which all is quoted. */
+export function plannedCommits({ planned, error }: Finished): string {
+  const commits = planned.map(({ message, patch }) => {
+    const [subject = "", ...body] = message.split("\n");
+    return `## ${literal(subject)}\n\n${codeBlock(`${body.join("\n").trim()}\n\n${patch}`.trim())}`;
+  });
+  return [`# Finishing would make ${count(planned.length, "commit")}`, literal(error ?? ""), ...commits].join("\n\n");
 }
 
 function verdict({ passed, attempts, failed_before }: Verification): Note {

@@ -13,7 +13,8 @@ import {
   type Middleware,
   type StaticFeature,
 } from "vscode-languageclient/node";
-import { notify, report } from "../ui/notify";
+import type { ServerProblem } from "../protocol";
+import { notify, remedyButtons, report } from "../ui/notify";
 import { inert } from "../ui/text";
 import { chosenSettings } from "./configuration";
 import type { Saving } from "./saving";
@@ -52,8 +53,10 @@ export function createClient(
   );
   client.registerFeature(OWN_REVIEW);
   // The stock handler would turn a model's `[text](command:...)` into a live link.
-  client.onNotification(ShowMessageNotification.type, ({ type, message }) => {
-    notify(type === MessageType.Error ? "error" : type === MessageType.Warning ? "warning" : "info", message);
+  client.onNotification(ShowMessageNotification.type, (params) => {
+    const { type, message, problems = [] } = params as typeof params & { problems?: ServerProblem[] };
+    const level = type === MessageType.Error ? "error" : type === MessageType.Warning ? "warning" : "info";
+    notify(level, message, remedyButtons(problems));
   });
   return client;
 }
@@ -85,6 +88,8 @@ function middleware(client: () => LanguageClient, saving: Saving): Middleware {
     // The server's commands, as its code actions and lenses carry them. It leaves it to us to show a run.
     async executeCommand(command, args) {
       if (command === "patchbay.show") return commands.executeCommand("patchbay.ui.show", args[0]);
+      if ((args[0] as { preview?: boolean } | undefined)?.preview)
+        return commands.executeCommand("patchbay.ui.preview");
       await client().sendRequest(ExecuteCommandRequest.type, { command, arguments: args }).catch(report);
     },
   };

@@ -1,6 +1,7 @@
 /** The one way that a message reaches the user. */
 
 import { commands, window } from "vscode";
+import type { ServerProblem } from "../protocol";
 import { inert } from "./text";
 
 /** Each button's title, with a command and its arguments. */
@@ -11,8 +12,6 @@ type Level = "error" | "warning" | "info";
 const REMEDIES: [RegExp, Buttons][] = [
   [/_API_KEY|_OAUTH_TOKEN/, { "Set Key": ["patchbay.ui.setKey"] }],
   [/patchbay trust/, { "Trust Project": ["patchbay.ui.trust"] }],
-  [/again on the present text/, { "Do It Again on the Present Text": ["patchbay.ui.again"] }],
-  [/accept it with force/, { "Accept Anyway": ["patchbay.ui.acceptAnyway"] }],
   [/patchbay doctor/, { Doctor: ["patchbay.ui.doctor"] }],
 ];
 
@@ -37,6 +36,14 @@ export function notify(level: Level, message: string, buttons: Buttons = {}): vo
     const chosen = title === undefined ? undefined : offered[title];
     return chosen && commands.executeCommand(...chosen);
   });
+}
+
+export function remedyButtons(problems: ServerProblem[]): Buttons {
+  const buttons: Buttons = {};
+  for (const { title, command, argument } of problems.flatMap((problem) => problem.remedies)) {
+    buttons[title] ??= [command, argument];
+  }
+  return buttons;
 }
 
 export function report(error: unknown): void {

@@ -6,13 +6,17 @@ Git may store a file as an LFS pointer or as ciphertext. Merging those would dam
 from __future__ import annotations
 
 import contextlib
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 
 from patchbay.errors import PatchbayError
 from patchbay.git.branch import commit_on_branch
 from patchbay.git.repository import Entry, Repository
-from patchbay.landing.combine import Conflict, merge_change
+from patchbay.landing.combine import Conflict, lines_of, merge_change, with_lines
 from patchbay.records import FileChange, FileState
+from patchbay.text.layout import words
+from patchbay.text.merge import merge_lines, pieces
 
 
 class BranchFiles:
@@ -41,16 +45,30 @@ class BranchFiles:
         in_head, in_index = repository.committed(repository.head(), files), repository.staged(files)
         if all(in_head.get(path) == entry for path, entry in files.items()):
             return None
-        index, staged = self._as_seen({path: in_index[path] for path in files if path in in_index}), []
-        for change in changes:
-            # On a conflict the user has staged something else for these lines, and that stays.
-            with contextlib.suppress(Conflict):
-                after = merge_change(change, index.get(change.source))
-                staged.append(FileChange(change.path, change.before, after, change.renamed_from))
+        index = self._as_seen({path: in_index[path] for path in files if path in in_index})
+        staged = [found for change in changes if (found := self._in_index(change, index.get(change.source)))]
         try:
             return commit_on_branch(repository, files, self._stored(_files_after(staged)), message, self._hooks)
         except PatchbayError as error:
             raise error if error.problem.code != "failed" else PatchbayError(str(error), "commit_refused") from None
+
+    def _in_index(self, change: FileChange, staged: FileState | None) -> FileChange | None:
+        """The change as it applies to what is staged. None if the user has staged something else for those lines."""
+        with contextlib.suppress(Conflict):
+            return replace(change, after=merge_change(change, staged))
+        if change.before is None:  # An earlier state of a new file.
+            return change
+        old, new, staged_lines = map(lines_of, (change.before, change.after, staged))
+        if old is None or new is None or staged_lines is None or change.after is None:
+            return change if staged in self._known.get(change.path, ()) else None
+        # An earlier state of the place, staged before a touch-up, gives way. It would take the commit back.
+        edits = pieces(old, staged_lines)
+        merged, known = merge_lines(old, new, edits), self._known.get(change.path, ())
+        earliest, *later = (Counter(words(lines_of(state) or ())) for state in (*known, change.after))
+        brought = {word for counts in later for word in counts - earliest}
+        if any(brought.isdisjoint(words(edits[index].lines)) for index in merged.conflicts):
+            return None
+        return replace(change, after=with_lines(change.after, merged.lines, change.path))
 
     def _stored(self, files: Mapping[str, FileState | None]) -> dict[str, Entry | None]:
         known = {(path, state): entry for (path, entry), state in self._seen.items() if path in files}

@@ -29,6 +29,13 @@ def lines_of(state: FileState | None) -> list[str] | None:
     return split_lines(decoded.text) if (decoded := text_of(state)) else None
 
 
+def with_lines(state: FileState, lines: Sequence[str], path: str) -> FileState:
+    """That text file with other lines, in its own encoding. Those that stay keep their ends."""
+    decoded, old = text_of(state), lines_of(state) or []
+    assert decoded
+    return FileState(decoded.encoding.encode("".join(apply_in_style(old, pieces(old, lines))), path), state.mode)
+
+
 def merge_text(base: str, ours: str, theirs: str) -> str | None:
     """None on a conflict. Lines that only we have or changed keep their bytes."""
     if ours == base or theirs == base:

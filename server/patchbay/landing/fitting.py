@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from patchbay.landing.combine import Conflict, lines_of, merge_change, text_of
+from patchbay.landing.combine import Conflict, lines_of, merge_change, text_of, with_lines
 from patchbay.landing.lineage import comparable_lines
 from patchbay.records import FileChange, FileState
-from patchbay.text.layout import Lines
-from patchbay.text.merge import apply_in_style, merge_lines, pieces
+from patchbay.text.merge import merge_lines, pieces
 from patchbay.text.reformatted import as_landed
 
 
@@ -20,7 +19,7 @@ def reversed_despite_formatting(change: FileChange, present: FileState | None) -
     before, after, now = map(comparable_lines, (change.before, change.after, present))
     if (unformatted := as_landed(change.path, before, after, now)) == now:
         return undoing
-    return replace(undoing, before=present, after=merge_change(undoing, _with_lines(present, unformatted, change.path)))
+    return replace(undoing, before=present, after=merge_change(undoing, with_lines(present, unformatted, change.path)))
 
 
 def keeping_both(change: FileChange, present: FileState | None) -> FileChange:
@@ -35,12 +34,6 @@ def keeping_both(change: FileChange, present: FileState | None) -> FileChange:
         if merged.conflicts:
             raise
         mode = change.after.mode if change.before and change.after and change.before.mode != change.after.mode else None
-        after = replace(_with_lines(present, merged.lines, change.path), mode=mode or present.mode)
+        after = replace(with_lines(present, merged.lines, change.path), mode=mode or present.mode)
         return replace(change, before=present, after=after)
     return change
-
-
-def _with_lines(state: FileState, lines: Lines, path: str) -> FileState:
-    decoded, old = text_of(state), lines_of(state) or []
-    assert decoded
-    return replace(state, data=decoded.encoding.encode("".join(apply_in_style(old, pieces(old, lines))), path))

@@ -152,7 +152,9 @@ class StandingFile:
         return share
 
     def _gone(self, share: FileShare, committed: NamedFile | None) -> FileShare:
-        text = TextShare(was_committed=share.text.was_committed, vanished=[self._last_landed])
+        text = TextShare(
+            was_committed=share.text.was_committed, vanished=[] if share.text.was_committed else [self._last_landed]
+        )
         if committed is None:
             return FileShare(self._path, text, is_gone=True)
         text.doubts.add("crossed")

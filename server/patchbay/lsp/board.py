@@ -48,7 +48,7 @@ class Entry:
             if hunk.state in ("pending", "conflict") and Path(self.record.project, name) == path:
                 first = max(0, min(now(hunk.line - 1), len(lines) - 1))
                 length = len(split_lines(hunk.old_text)) if hunk.kind == "text" else 1
-                placed.append((hunk, range(first, first + max(1, length))))
+                placed.append((hunk, range(first, max(first + 1, now(hunk.line - 1 + length)))))
         return placed
 
 

@@ -34,7 +34,7 @@ def separate_edits(old: Lines, new: Lines) -> list[Edit]:
     edits: list[Edit] = []
     for region in _cut_at(changed, _same_lines(old, new, changed), old, new):
         for part in _cut_at(region, _reworded_lines(old, new, region), old, new):
-            for edit in _plain_edits(old, new, part):
+            for edit in (one for lump in _plain_edits(old, new, part) for one in _cut_between_wraps(old, new, lump)):
                 if edits and _words_pass_between(old, new, edits[-1], edit):
                     edits[-1] = edits[-1]._replace(a2=edit.a2, b2=edit.b2)
                 else:
@@ -53,11 +53,16 @@ def _same_lines(old: Lines, new: Lines, region: Edit) -> Iterator[Pair]:
     """The lines that are the same but for their layout. Blank lines and brackets would match by chance."""
     old_keys = {index: key for index in range(region.a1, region.a2) if (key := line_key(old[index]))}
     new_keys = {index: key for index in range(region.b1, region.b2) if (key := line_key(new[index]))}
-    old_lines, new_lines, a, b = list(old_keys), list(new_keys), 0, 0
-    for edit in diff_lines(list(old_keys.values()), list(new_keys.values())):
-        yield from zip(old_lines[a : edit.a1], new_lines[b : edit.b1], strict=True)
+    old_lines, new_lines = list(old_keys), list(new_keys)
+    return ((old_lines[a], new_lines[b]) for a, b in _matches(list(old_keys.values()), list(new_keys.values())))
+
+
+def _matches(old: Sequence[str], new: Sequence[str]) -> Iterator[Pair]:
+    a = b = 0
+    for edit in diff_lines(old, new):
+        yield from zip(range(a, edit.a1), range(b, edit.b1), strict=True)
         a, b = edit.a2, edit.b2
-    yield from zip(old_lines[a:], new_lines[b:], strict=True)
+    yield from zip(range(a, len(old)), range(b, len(new)), strict=True)
 
 
 def _reworded_lines(old: Lines, new: Lines, region: Edit) -> list[Pair]:
@@ -99,6 +104,44 @@ def _cut_at(region: Edit, pairs: Iterable[Pair], old: Lines, new: Lines) -> Iter
 def _plain_edits(old: Lines, new: Lines, region: Edit) -> Iterator[Edit]:
     for edit in diff_lines(region.removed(old), region.added(new)):
         yield Edit(region.a1 + edit.a1, region.a1 + edit.a2, region.b1 + edit.b1, region.b1 + edit.b2)
+
+
+def _cut_between_wraps(old: Lines, new: Lines, lump: Edit) -> Iterator[Edit]:
+    """Wrapped or joined lines have no partner. They are cut where a statement starts or ends on both sides."""
+    a, b = lump.a1, lump.b1
+    for cut_a, cut_b in (*_shared_line_breaks(old, new, lump), (lump.a2, lump.b2)):
+        is_last = (cut_a, cut_b) == (lump.a2, lump.b2)
+        if cut_a >= a and cut_b >= b and (cut_a, cut_b) != (a, b):
+            near = old[max(a, cut_a - _LINES_AT_A_CUT) : cut_a], new[max(b, cut_b - _LINES_AT_A_CUT) : cut_b]
+            if is_last or left_open(near[0]) == left_open(near[1]):
+                yield Edit(a, cut_a, b, cut_b)
+                a, b = cut_a, cut_b
+
+
+def _shared_line_breaks(old: Lines, new: Lines, lump: Edit) -> Iterator[Pair]:
+    """Where a kept word, in a line that was mostly kept, is the first or the last of its line on both sides."""
+    if lump.a1 == lump.a2 or lump.b1 == lump.b2 or lump.a2 - lump.a1 == lump.b2 - lump.b1 == 1:
+        return
+    old_words = [(line, word) for line in range(lump.a1, lump.a2) for word in words([old[line]])]
+    new_words = [(line, word) for line in range(lump.b1, lump.b2) for word in words([new[line]])]
+    matches = list(_matches([word for _, word in old_words], [word for _, word in new_words]))
+    kept, total = Counter(old_words[i][0] for i, _ in matches), Counter(line for line, _ in old_words)
+
+    def is_at_edge(found: Sequence[tuple[int, str]], index: int, step: int) -> bool:
+        return not 0 <= index + step < len(found) or found[index + step][0] != found[index][0]
+
+    def past_brackets(lines: Lines, start: int, end: int) -> int:
+        return next((line for line in range(start, end) if lines[line].isspace() or line_key(lines[line])), end)
+
+    for i, j in matches:
+        a, b = old_words[i][0], new_words[j][0]
+        if 2 * kept[a] <= total[a]:
+            continue
+        is_first = is_at_edge(old_words, i, -1) and is_at_edge(new_words, j, -1)
+        if is_first and indentation([old[a]]) == indentation([new[b]]):
+            yield a, b
+        if is_at_edge(old_words, i, 1) and is_at_edge(new_words, j, 1):
+            yield past_brackets(old, a + 1, lump.a2), past_brackets(new, b + 1, lump.b2)
 
 
 def _words_pass_between(old: Lines, new: Lines, first: Edit, second: Edit) -> bool:

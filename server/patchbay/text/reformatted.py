@@ -12,17 +12,24 @@ def as_landed(path: str, before: Lines, after: Lines, now: Lines) -> Lines:
     history = History(before)
     landed, present = history.add_landing(after), history.add_users_version(now)
     touched = [place for place in history.places() if place.landings and not place.is_same_in(landed, present)]
-    formatted = {place: landed for place in touched if differs_in_layout_only(place.text(landed), place.text(present))}
-    moved = {place: landed for place in touched if place not in formatted and _was_only_moved(place, landed, present)}
+    moved = [place for place in touched if _has_moved_lines(place, landed, present)]
+    formatted = [p for p in touched if p not in moved and differs_in_layout_only(p.text(landed), p.text(present))]
     # Where the syntax is known it has the last word: in Python, another indentation can be another program.
-    meanings = {meaning(path, text) for text in (now, history.mixture(formatted, present))} if formatted else set()
-    return history.mixture(moved if len(meanings - {None}) > 1 else formatted | moved, present)
+    texts = (now, history.mixture(dict.fromkeys(formatted, landed), present)) if formatted else ()
+    if len({meaning(path, text) for text in texts} - {None}) > 1:
+        formatted = []
+    sorted_in = [place for place in moved if _is_only_its_own_lines(place, landed, present)]
+    return history.mixture(dict.fromkeys([*formatted, *sorted_in], landed), present)
 
 
-def _was_only_moved(place: Place, landed: int, present: int) -> bool:
-    """As an import is that was sorted in among the others: the lines are the change's own, and are all still there."""
+def _has_moved_lines(place: Place, landed: int, present: int) -> bool:
+    return any(bool(_keys(stretch.texts[landed])) != bool(_keys(stretch.texts[present])) for stretch in place.stretches)
 
-    def keys(version: int) -> list[str]:
-        return [key for line in place.text(version) if (key := line_key(line))]
 
-    return len(place.stretches) > 1 and not keys(landed - 1) and sorted(keys(landed)) == sorted(keys(present))
+def _is_only_its_own_lines(place: Place, landed: int, present: int) -> bool:
+    """As with an import that was sorted in among the others. A move that took other code along is the user's edit."""
+    return not _keys(place.text(landed - 1)) and _keys(place.text(landed)) == _keys(place.text(present))
+
+
+def _keys(lines: Lines) -> list[str]:
+    return sorted(filter(None, map(line_key, lines)))

@@ -13,7 +13,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from patchbay.text.layout import Lines, differs_in_layout_only, token_counts
+from patchbay.text.layout import Lines, differs_in_layout_only, indentation, is_blank, token_counts, words
 from patchbay.text.places import History, Place
 from patchbay.text.syntax import is_torn
 
@@ -78,10 +78,14 @@ class StandingText:
     def share_of(self, batch: Batch) -> TextShare:
         share = TextShare()
         for place in self._in_head:
-            share.was_committed |= self._was_committed(place, batch)
+            if all(self._landings[version].run not in batch.runs for version in place.landings):
+                continue
+            was_committed = self._was_committed(place, batch)
+            share.was_committed |= was_committed
+            share.vanished += [] if was_committed else [place.vanished]
             self._add_place(share, place, batch)
         if share.is_left:
-            self._mend_if_torn(share)
+            self._mend_if_torn(share, max(v for v, landed in self._landings.items() if landed.run in batch.runs))
         return share
 
     def _add_place(self, share: TextShare, place: Place, batch: Batch) -> None:
@@ -92,8 +96,8 @@ class StandingText:
         ahead = [self._landings[version].run for version in pending if version < own[0]]
         if any(run in batch.later for run in ahead):  # Their landings took turns here, so the later run takes both.
             return
-        share.vanished.append(place.vanished)
         start, landed, end = own[0] - 1, *self._reach(place, pending, own[0], batch)
+        end = landed if _is_new_work_in_a_gap(place, start, landed, end) else end
         committed, text = self._committed(place), place.text(end)
         if text == committed or _is_taken_back(place, start, landed, end):
             return
@@ -152,7 +156,7 @@ class StandingText:
             return False
         return not (place.is_same_in(own[0] - 1, self._head) or _is_taken_back(place, own[0] - 1, own[-1], self._head))
 
-    def _mend_if_torn(self, share: TextShare) -> None:
+    def _mend_if_torn(self, share: TextShare, landed: int) -> None:
         """The last guard: if the places alone make a broken text, take the nearest other edits until it is whole."""
         version, committed = min(share.versions.values()), self.lines({})
         position = {place: index for index, place in enumerate(self._places)}
@@ -160,7 +164,9 @@ class StandingText:
 
         def is_whole(more: Sequence[Place]) -> bool:
             mixture = self.lines(dict.fromkeys(more, version) | share.versions)
-            return not is_torn(self._path, mixture, committed, self._history.versions[version])
+            return not all(
+                is_torn(self._path, mixture, committed, self._history.versions[v]) for v in {version, landed}
+            )
 
         if is_whole([]):
             return
@@ -183,6 +189,14 @@ def _is_taken_back(place: Place, start: int, landed: int, end: int) -> bool:
     if removed := before - after:
         return not removed & (before - now)
     return after != before and not now - before  # Other words in the place of the added ones would be a correction.
+
+
+def _is_new_work_in_a_gap(place: Place, start: int, landed: int, end: int) -> bool:
+    """A deletion leaves a place with no inside. Unrelated code that the user starts there at the margin is theirs."""
+    if not is_blank(place.text(landed)) or indentation(place.text(end)) != 0:
+        return False
+    now, removed = words(place.text(end)), set(words(place.text(start)))
+    return 2 * sum(word in removed for word in now) <= len(now)
 
 
 def _keeps_what_was_added(place: Place, start: int, landed: int, end: int) -> bool:

@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from patchbay import CodingAgentFactory
+from patchbay import CodingAgentFactory, limits
 from patchbay.backends.context import RunContext
 from patchbay.errors import Cancelled
 from patchbay.records import Usage
@@ -129,3 +129,9 @@ def test_a_missing_or_mangled_key_is_named(start, model, name, variable, key):
     options = {"api_key_env": "OPENAI_API_KEY"} if name == "openai" else {}
     error = start(name, env={f"{variable}_API_KEY": key}, **options).generate_code("Two").error
     assert f"{variable}_API_KEY" in error and "dummy" not in error and not model.requests
+
+
+def test_a_reply_past_the_limit_is_refused(api, start, model, monkeypatch):
+    monkeypatch.setattr(limits, "REPLY_BYTES", 5000)
+    model.replies = lambda _: Reply(text="x" * 10_000)
+    assert "longer than" in start(api).generate_code("Go.").error

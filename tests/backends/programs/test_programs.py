@@ -2,7 +2,7 @@
 
 import pytest
 
-from patchbay import CodingAgentFactory
+from patchbay import CodingAgentFactory, limits
 from patchbay.backends.context import RunContext
 from patchbay.backends.programs import swe_agent
 from patchbay.settings.model import Settings
@@ -113,3 +113,9 @@ def test_no_key_is_pointed_at_another_providers_address(project, tmp_path, name,
     program, env = stand_in(tmp_path, f"env | grep -v ^PYTEST > {tmp_path}/env"), KEYS | {"CODEX_HOME": str(tmp_path)}
     backend(name, cli_path=program, env=env, workspace=project.root, **options).generate_code("x")
     assert seen in (tmp_path / "env").read_text() and unseen not in (tmp_path / "env").read_text()
+
+
+def test_only_the_end_of_an_endless_output_is_kept(project, monkeypatch):
+    monkeypatch.setattr(limits, "OUTPUT_BYTES", 1000)
+    result = backend("shell:yes | head -n 100000; echo end", workspace=project.root).generate_code("x")
+    assert len(result.output) == len(result.log) == 1000 and result.log.endswith("y\nend\n")

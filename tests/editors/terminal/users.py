@@ -91,6 +91,12 @@ class Neovim(User):
         self._write(".config/nvim/plugin/patchbay.lua", self._setup("neovim"))
         return self.COMMAND
 
+    def format_on_save(self):
+        formatting = "function() vim.lsp.buf.format({ name = 'ruff', timeout_ms = 30000 }) end"
+        self._write(
+            ".config/nvim/init.lua", f"vim.api.nvim_create_autocmd('BufWritePre', {{ callback = {formatting} }})\n"
+        )
+
     def status_line(self, name):
         return rf"^{re.escape(name)} .* \d+,\d"
 

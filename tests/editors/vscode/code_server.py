@@ -48,7 +48,7 @@ def until(condition, what, seconds=60):
 
 
 class CodeServer:
-    def __init__(self, home, env, settings, *options, patchbay=""):
+    def __init__(self, home, env, settings, *options, patchbay="", formats=False):
         self.home = home
         self.settings_file = home / "user/User/settings.json"
         self.settings_file.parent.mkdir(parents=True)
@@ -59,6 +59,9 @@ class CodeServer:
         # VSCODE_CLI keeps it from adding a login shell's variables.
         env = clean_environment(home) | {"PATH": self._tools(), "EXTENSIONS_GALLERY": "{}", "VSCODE_CLI": "1"} | env
         program = [BIN / "code-server", "--user-data-dir", home / "user", "--extensions-dir", home / "extensions"]
+        if formats:
+            shutil.copytree(Path(__file__).with_name("ruff-formatter"), home / "extensions/tests.ruff-formatter-1.0.0")
+            (home / "bin/ruff").symlink_to(ROOT / ".venv/bin/ruff")
         subprocess.run([*program, "--install-extension", CACHE / "patchbay.vsix"], env=env, check=True)
         options += ("--bind-addr", "127.0.0.1:0", "--auth", "none", "--disable-telemetry", "--disable-update-check")
         options += ("--disable-getting-started-override", "--disable-proxy")

@@ -2,7 +2,7 @@
 --   mkdir -p ~/.config/nvim/plugin && patchbay setup neovim > ~/.config/nvim/plugin/patchbay.lua
 --
 --   :[range]Patchbay edit|ask PROMPT     :Patchbay refine FEEDBACK
---   :Patchbay show|accept|reject|cancel|undo|redo|finish
+--   :Patchbay show|accept|reject|cancel|undo|redo|preview|finish
 --   gra   code actions: accept or reject the hunk at the cursor, fix a diagnostic, refactor, ...
 
 -- Progress and messages go in a corner. A long one on the command line would wait for a key.
@@ -109,7 +109,7 @@ vim.api.nvim_create_autocmd({ 'BufReadPost', 'BufNewFile', 'BufWritePost' }, {
   end,
 })
 
-local verbs = { 'edit', 'ask', 'refine', 'show', 'accept', 'reject', 'cancel', 'undo', 'redo', 'finish' }
+local verbs = { 'edit', 'ask', 'refine', 'show', 'accept', 'reject', 'cancel', 'undo', 'redo', 'preview', 'finish' }
 local text_field = { edit = 'prompt', ask = 'prompt', refine = 'feedback' }
 
 vim.api.nvim_create_user_command('Patchbay', function(call)
@@ -123,18 +123,19 @@ vim.api.nvim_create_user_command('Patchbay', function(call)
   local client = attached()
   if not client then return say('Patchbay needs a file: save this buffer first. If it is one, see :checkhealth vim.lsp') end
 
-  local argument = { uri = vim.uri_from_bufnr(buffer) }
+  local argument, finishes = { uri = vim.uri_from_bufnr(buffer) }, verb == 'finish' or verb == 'preview'
   if vim.b.patchbay_page then -- Its folder is named after its run.
     if text_field[verb] == 'prompt' then return say('Patchbay: give a new task from a file of the project, or refine this one.') end
-    argument = verb == 'finish' and vim.empty_dict() or { id = vim.fn.expand('%:p:h:t') }
+    argument = finishes and vim.empty_dict() or { id = vim.fn.expand('%:p:h:t') }
   end
+  if verb == 'preview' then argument.preview = true end
   if call.range > 0 and text_field[verb] == 'prompt' then
     argument.range = { start = { line = call.line1 - 1, character = 0 }, ['end'] = { line = call.line2, character = 0 } }
   end
   local function send(typed)
     if not typed then return end
     if typed ~= '' then argument[text_field[verb]] = typed end
-    local command = { command = 'patchbay.' .. (verb == 'finish' and 'finishSession' or verb), arguments = { argument } }
+    local command = { command = 'patchbay.' .. (finishes and 'finishSession' or verb), arguments = { argument } }
     client:request('workspace/executeCommand', command, function(problem)
       if problem then say('Patchbay: ' .. problem.message) end
     end, buffer)

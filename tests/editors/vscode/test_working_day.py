@@ -1,0 +1,103 @@
+"""With ruff formatting on save: edit, accept, correct, undo another run, finish. And the ways out of trouble."""
+
+import pytest
+from code_server import ROOT, CodeServer, until
+from playwright.sync_api import expect
+from workbench import Workbench, words
+
+from support.model import SUBMIT, Reply, edit
+from support.project import LINES, Project
+from support.working_day import REPLIES, assert_the_branch_has_what_is_saved, commit_real_code
+
+
+@pytest.fixture(params=["session", "current"])
+def mode(request):
+    return request.param
+
+
+@pytest.fixture
+def formatting_window(browser, model, tmp_path_factory, mode):
+    project = Project(tmp_path_factory.mktemp("work").resolve() / "json")
+    commit_real_code(project)
+    settings = {"patchbay.backend": "claude", "patchbay.git.mode": mode, "editor.formatOnSave": True}
+    home, patchbay = tmp_path_factory.mktemp("editor"), ROOT / ".venv/bin/patchbay"
+    with CodeServer(home, model.env, settings, "--disable-workspace-trust", patchbay=patchbay, formats=True) as server:
+        window = Workbench(browser, server, project)
+        expect(window.status).to_contain_text("claude", timeout=120_000)
+        yield window
+        window.context.close()
+
+
+def test_the_branch_gets_what_the_user_has(formatting_window, model, mode):
+    window, project = formatting_window, formatting_window.project
+
+    def land(prompt, text):
+        window.edit(prompt)
+        window.reviewing(text)
+        window.title_button("Accept").click()
+        expect(window.diff).to_be_hidden()
+        window.open("decoder.py")
+
+    def saved(text, present=True):
+        until(lambda: (text.encode() in project.read("decoder.py")) == present, f"the save of {text!r}")
+
+    model.replies = list(REPLIES)
+    window.open("decoder.py")
+    if mode == "current":  # A clean file would be saved, and so committed, before the word can be corrected.
+        window.keys.type(" ")
+        window.keys.press("Backspace")
+        expect(window.page.locator(".tab.dirty")).to_be_visible()
+    land("Refuse a negative end", "if end<0")
+    if mode == "session":
+        saved("    if end < 0:\n")
+    window.keys.press("Control+F")
+    window.keys.type("negative")
+    window.keys.press("Escape")
+    window.keys.type("wrong")
+    window.keys.press("Control+S")
+    saved('cannot be wrong",')
+    expect(window.page.locator(".tab.dirty")).to_be_hidden()
+
+    land("Name the limits", "LIMITS=")
+    saved('LIMITS = {"depth": 100, "digits": 4300}')
+    window.command("Patchbay: Undo")
+    saved("LIMITS", present=False)
+    if mode == "session":
+        window.command("Patchbay: Finish Session")
+        window.pick("Finish Session", "Preview the commits first")
+        expect(window.webview.locator("h1")).to_have_text("Finishing would make 1 commit")
+        window.screenshot("preview")
+        window.command("Patchbay: Finish Session")
+        window.pick("Finish Session", "One commit for each run")
+    until(lambda: project.git("status", "--porcelain", "-uno") == "", "the commits")
+    assert_the_branch_has_what_is_saved(project)
+
+
+def test_two_insertions_are_both_kept_and_a_changed_indentation_is_shown(window, model):
+    window.project.commit({"news.py": LINES})
+    model.replies = [
+        Reply([edit("news.py", "line_1 =", "agents = 1\nline_1 ="), edit("news.py", "line_15", "  line_15"), SUBMIT])
+    ]
+    window.open("news.py")
+    window.edit("Add the news")
+    window.reviewing("line_15 = 15")
+    expect(window.lens("2 of 2")).to_be_visible()
+    window.screenshot("hunks")
+    window.project.write({"news.py": "mine = 1\n" + LINES})
+    window.open("news.py")
+    expect(window.code).to_contain_text(words("mine = 1"))
+    window.command("Patchbay: Accept")
+    window.press_button("Your text was kept", "Keep Both")
+    until(lambda: window.project.read("news.py").startswith(b"mine = 1\nagents = 1\n"), "both lines")
+
+
+def test_the_work_of_a_failed_run_can_be_taken(window, model):
+    window.project.commit({"half.py": LINES})
+    model.replies = [
+        Reply([edit("half.py", "line_2 = 2", "line_2 = 'kept'")]),
+        Reply(status=400, error="out of credit"),
+    ]
+    window.open("half.py")
+    window.edit("Get halfway")
+    window.press_button("out of credit", "Accept Anyway")
+    until(lambda: b"'kept'" in window.project.read("half.py"), "the landing")
