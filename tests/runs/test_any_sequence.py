@@ -120,7 +120,7 @@ class FormattedDay(RuleBasedStateMachine):
         self.name, self.numbers, self.runs = "a.py", itertools.count(), []
         self.project.commit({self.name: "import os\n" + "".join(bodies)})
         self.desk, self.stood = Desk(self.project.root), set()
-        self.has_own_work = self.was_renamed = False
+        self.has_own_work, self.was_renamed, self.committed = False, False, ""
 
     def teardown(self):
         shutil.rmtree(self.project.root)
@@ -154,7 +154,9 @@ class FormattedDay(RuleBasedStateMachine):
     @rule(which=places)
     def touch_up(self, which):
         if words := re.findall(r"agent_\d+_", self.text):
-            self.text = self.text.replace(words[which % len(words)], f"corrected_{next(self.numbers)}_")
+            word = words[which % len(words)]
+            self.text = self.text.replace(word, f"corrected_{next(self.numbers)}_")
+            self.has_own_work |= word in self.committed
 
     @rule()
     def edit_elsewhere(self):
@@ -180,8 +182,8 @@ class FormattedDay(RuleBasedStateMachine):
         in_session, saved = {landing.run for landing in self.landings()}, self.text
         done = self.desk.finish(squash=squash)
         assert {run.id for run in done.runs} == in_session and self.text == saved
-        assert "mine_" not in self.project.git("show", "--format=", "HEAD") or self.was_renamed
         commits = done.commits
+        assert not [line for commit in commits for line in self.project.changed_lines(commit) if "mine_" in line]
         if done.error:
             assert self.has_own_work
             commits += (done := self.desk.finish(squash=squash, include_mine=True)).commits
@@ -193,10 +195,10 @@ class FormattedDay(RuleBasedStateMachine):
                 assert len(found) == len(FUNCTIONS) and self.stood.issuperset(found.values())
             assert names
         assert self.has_own_work or self.project.git("status", "--porcelain") == ""
+        self.format()
         self.project.git("add", "-A")
         self.project.git("commit", "-q", "--allow-empty", "-m", "Mine")
-        self.project.git("commit", "-q", "--allow-empty", "-m", "Nothing")
-        self.has_own_work = False
+        self.has_own_work, self.committed = False, self.text
 
     def landings(self):
         return self.desk.host.store.landings.in_state(self.project.root, "session")
