@@ -9,6 +9,8 @@ from typing import Any
 __version__ = "0.1.0"
 
 _HOMES = {
+    **dict.fromkeys(("Backend", "LiveAgent", "Workplace", "Turn", "TurnOutcome", "Readiness"), "backends.interface"),
+    **dict.fromkeys(("Said", "UsedTool", "Spent", "Warned", "Logged"), "backends.interface"),
     "CodingAgentConfig": "backends.base",
     "CodingAgentInterface": "backends.base",
     "CodingResult": "backends.base",

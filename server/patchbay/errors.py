@@ -10,7 +10,8 @@ from typing import Any, Literal
 # docs/commands.md says what each means.
 ProblemCode = Literal[
     "failed", "needs_force", "conflict", "other_branch", "unsaved", "needs_your_lines", "follows_another_run",
-    "commit_refused", "needs_review", "possible_secret", "damaged_record", "disk_full",
+    "commit_refused", "needs_review", "possible_secret", "damaged_record", "disk_full", "not_ready",
+    "bad_credentials", "untrusted", "check_failed_before",
 ]  # fmt: skip
 
 

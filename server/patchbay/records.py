@@ -58,6 +58,10 @@ class Selection:
     end: tuple[int, int]
     text: str
 
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Selection:
+        return cls(data["path"], tuple(data["start"]), tuple(data["end"]), data["text"])
+
 
 @dataclass(frozen=True, slots=True)
 class Usage:
@@ -93,6 +97,7 @@ class Verification:
     attempts: int
     output: str
     failed_before: bool | None = None
+    revision: int = 1  # Of the proposal that was checked.
 
 
 @dataclass(slots=True)
@@ -124,6 +129,7 @@ class Record:
     files_changed: list[str] = field(default_factory=list)
     patch: str = ""
     hunks: list[Hunk] = field(default_factory=list)
+    revision: int = 0  # Of its proposal, from one. `patch` and `hunks` show that revision.
     cost: float | None = None
     usage: Usage | None = None
     steps: int | None = None
@@ -134,6 +140,7 @@ class Record:
     commits: list[str] = field(default_factory=list)
     ref: str | None = None
     branch_commit: str | None = None
+    conversation: str = ""
     refines: str | None = None
     parent: str | None = None
     candidates: list[dict[str, Any]] = field(default_factory=list)

@@ -77,7 +77,7 @@ def test_a_strange_reply_costs_no_edit_and_can_be_sent_on(desk, tmp_path, value)
     assert record.status == "applied" and "[" * 40 not in json.dumps(record.to_json()["structured"], allow_nan=False)
 
 
-@pytest.mark.parametrize(("table", "column"), [("runs", "record"), ("runs", "changes"), ("landings", "changes")])
+@pytest.mark.parametrize(("table", "column"), [("runs", "record"), ("revisions", "changes"), ("landings", "changes")])
 def test_a_damaged_run_is_named_and_holds_up_no_other(project, desk, table, column):
     damaged = desk.change({"a.py": LINES.replace("= 5", "= 50").replace("= 15", "= 0")}, review="preview")
     desk.accept(damaged, 1)

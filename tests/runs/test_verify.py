@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from patchbay import CodingAgentFactory, CodingResult, FeedbackGenerator
+from patchbay import CodingAgentFactory, FeedbackGenerator, TurnOutcome
 from patchbay.runs.feedback import read_feedback
 from patchbay.runs.refine import refinement
 from support.desk import Desk
@@ -108,7 +108,7 @@ def test_a_review_that_cannot_be_read_is_never_a_pass(desk):
     ],
 )
 def test_reading_a_verdict(reply, expected):
-    feedback = read_feedback(CodingResult(True, reply))
+    feedback = read_feedback(TurnOutcome(reply))
     assert (feedback.stop, feedback.validity, feedback.score) == expected
 
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from patchbay.errors import PatchbayError
 from patchbay.settings.folders import config_folder
-from patchbay.settings.model import Action, GitSettings, Price, Settings
+from patchbay.settings.model import GitSettings, Price, PromptAction, Settings
 from patchbay.settings.resolve import resolve_settings
 from patchbay.settings.schema import setting_types
 from patchbay.settings.trust import set_trusted
@@ -106,7 +106,7 @@ def test_exclude_and_actions_add_up():
         {"exclude": [2024], "actions": [{"name": "x", "title": "X", "prompt": "new"}]},
     )
     assert found.exclude == ("a", "2024")
-    assert found.actions == (Action("x", "X", "new"), Action("y", "y", "p"))
+    assert found.actions == (PromptAction("x", "X", "new"), PromptAction("y", "y", "p"))
 
 
 def test_a_cleared_field_switches_off_or_is_not_set():

@@ -4,7 +4,7 @@ import pytest
 
 from patchbay.errors import PatchbayError
 from patchbay.settings.folders import config_folder, state_folder
-from patchbay.settings.model import Action, Settings
+from patchbay.settings.model import PromptAction, Settings
 from patchbay.settings.resolve import resolve_settings
 from patchbay.settings.trust import is_trusted, set_trusted
 
@@ -24,7 +24,7 @@ def test_an_untrusted_project_only_adds_actions_and_exclude(tmp_path):
         base_url = "http://127.0.0.1:9"
     """
     resolved = resolve(tmp_path, toml)
-    assert resolved.settings == Settings(exclude=("data/",), actions=(Action("a", "a", "p"),))
+    assert resolved.settings == Settings(exclude=("data/",), actions=(PromptAction("a", "a", "p"),))
     [warning] = resolved.warnings
     assert "`trusted`, `backend`, `backends` in .patchbay.toml" in warning and "`patchbay trust`" in warning
     assert not resolved.trusted
@@ -39,7 +39,7 @@ def test_it_cannot_take_back_a_pattern_or_replace_an_action(tmp_path):
         tmp_path,
         'exclude = ["!.env", "a\\n!b", "c"]\nactions = [{name = "mine", prompt = "x"}, {name = "fix", prompt = "x"}]',
     )
-    assert resolved.settings == Settings(exclude=("c",), actions=(Action("mine", "mine", "kept"),))
+    assert resolved.settings == Settings(exclude=("c",), actions=(PromptAction("mine", "mine", "kept"),))
     assert all(word in resolved.warnings[0] for word in ("'!.env'", "'mine'", "'fix'"))
 
 

@@ -1,7 +1,10 @@
 """A store that release 0.1 wrote in the middle of a working day. format-1-day.sql never changes."""
 
 import os
+import signal
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -57,3 +60,23 @@ def test_its_proposals_land_and_its_landings_are_undone_and_redone(project, desk
     assert [project.read(record.files_changed[0]).decode() for record in changed] == [WHOLE] * 3
     assert desk.undo(stored["landed"]).status == "undone" and project.read("landed.py").decode() == START
     assert desk.accept(stored["refined"]).status == "applied" and b"v8" in project.read("refined.py")
+
+
+DIE_IN_THE_MIGRATION = """
+import os, signal
+from patchbay.store import database, store
+complete = database._complete_records_of_format_1
+database._complete_records_of_format_1 = lambda rows: (complete(rows), os.kill(os.getpid(), signal.SIGKILL))
+store.Store().get("any")
+"""
+
+
+def test_a_kill_in_the_migration_leaves_the_store_as_it_was(desk):
+    def stored():
+        with closing(sqlite3.connect(state_folder() / "runs.sqlite")) as database:
+            return database.execute("PRAGMA user_version").fetchone(), list(database.iterdump())
+
+    before = stored()
+    assert subprocess.run([sys.executable, "-c", DIE_IN_THE_MIGRATION]).returncode == -signal.SIGKILL
+    assert stored() == before and before[0] == (1,)
+    assert desk.accept(runs(desk)["pending"]).status == "applied"

@@ -7,7 +7,7 @@ from collections import ChainMap
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from patchbay.backends.base import Readiness
+from patchbay.backends.interface import Readiness
 
 
 class ProviderVariables(NamedTuple):

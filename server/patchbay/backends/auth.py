@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from patchbay.backends.base import Readiness
+from patchbay.backends.interface import Readiness
 from patchbay.records import Auth
 
 MODES: tuple[Auth, ...] = ("bedrock", "api_key", "oauth")  # The order in which `auto` tries them.

@@ -1,4 +1,4 @@
-"""The interface that every backend implements."""
+"""The interface of release 0.1, which plug-ins and Python callers still use. `adapters.py` joins it to ours."""
 
 from __future__ import annotations
 
@@ -8,24 +8,13 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from patchbay.backends.context import RunContext
-from patchbay.records import Auth, Usage
+from patchbay.backends.interface import CAPABILITIES, CodingAgentConfig, Readiness
+from patchbay.records import Usage
 
 if TYPE_CHECKING:
     from patchbay.workspace.base import Workspace
 
-CAPABILITIES = ("native_git", "sandbox", "planning_mode", "cost_tracking", "streaming")
-
-
-@dataclass
-class CodingAgentConfig:
-    """An empty model means the backend's own default. `agent_specific` is the `backends.<name>` settings."""
-
-    agent_type: str
-    model: str = ""
-    debug_model: str = ""
-    workspace: str = ""
-    use_git: bool = True
-    agent_specific: dict[str, Any] = field(default_factory=dict)
+__all__ = ["CAPABILITIES", "CodingAgentConfig", "CodingAgentInterface", "CodingResult", "Readiness"]
 
 
 @dataclass
@@ -47,16 +36,6 @@ class CodingResult:
     steps: int | None = None
     log: str = ""
     usage: Usage | None = None
-
-
-@dataclass(frozen=True)
-class Readiness:
-    """Whether a backend could run now. `reason` says what is missing and how to get it."""
-
-    available: bool
-    reason: str | None = None
-    auth: Auth | None = None
-    note: str | None = None  # For example: which of several credentials pays, and how to choose another.
 
 
 class CodingAgentInterface(ABC):

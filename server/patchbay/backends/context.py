@@ -1,4 +1,4 @@
-"""What a run offers its backend beyond the prompt. A backend that is used alone gets the defaults."""
+"""The `self.context` of a `CodingAgentInterface`. One that is used alone gets the defaults."""
 
 from __future__ import annotations
 

@@ -9,9 +9,11 @@ from dataclasses import replace
 from typing import Any
 
 from patchbay.backends import registry
-from patchbay.backends.base import CAPABILITIES, CodingAgentConfig, CodingAgentInterface
-from patchbay.backends.plugins.adapters import describe_error, instantiate
-from patchbay.backends.registry import Entry
+from patchbay.backends.adapters import as_interface
+from patchbay.backends.base import CodingAgentInterface
+from patchbay.backends.interface import CAPABILITIES, Backend, CodingAgentConfig
+from patchbay.backends.plugins.styles import describe_error, instantiate
+from patchbay.backends.registry import BackendEntry
 from patchbay.errors import PatchbayError, UsageError, unknown
 from patchbay.settings.check import check_value
 from patchbay.settings.model import AuthMode, Settings
@@ -46,7 +48,7 @@ class CodingAgentFactory:
         """The backend itself: a plug-in is imported into this process."""
         entry, config = _entry_for(config)
         try:
-            return build(entry, config)
+            return as_interface(build(entry, config))
         except (ImportError, SyntaxError) as error:
             raise PatchbayError(f"The backend {entry.name} cannot be loaded: {describe_error(error)}") from error
 
@@ -78,13 +80,13 @@ def stray_options(settings: Settings) -> list[str]:
     return [unknown("backend in `backends`:", name, known) for name in names if registry.canonical(name) not in known]
 
 
-def create_isolated(config: CodingAgentConfig) -> CodingAgentInterface:
-    """The backend for a run: a plug-in stays in a worker process, where it can be stopped."""
+def backend_for_runs(config: CodingAgentConfig) -> Backend:
+    """A plug-in stays in a worker process, where it can be stopped."""
     entry, config = _entry_for(config)
     if entry.outside:
-        from patchbay.backends.plugins.isolated import isolate
+        from patchbay.backends.plugins.isolated import IsolatedBackend
 
-        return isolate(entry, config)
+        return IsolatedBackend(entry, config)
     return build(entry, config)
 
 
@@ -98,7 +100,7 @@ def describe_backends(settings: Settings) -> list[dict[str, Any]]:
         return list(pool.map(lambda name: _describe(name, settings), names))
 
 
-def build(entry: Entry, config: CodingAgentConfig) -> CodingAgentInterface:
+def build(entry: BackendEntry, config: CodingAgentConfig) -> Backend:
     backend = entry.load()
     return instantiate(backend, replace(config, agent_specific=_checked(entry.name, backend, config.agent_specific)))
 
@@ -108,16 +110,20 @@ def _describe(name: str, settings: Settings) -> dict[str, Any]:
     row |= {"note": None, "capabilities": dict.fromkeys(CAPABILITIES, False)}
     try:
         if name in registry.BUILT_IN:  # A wrong option must not hide what the backend is.
-            agent = create_isolated(CodingAgentConfig(name))
-            row |= {"description": agent.description, "capabilities": agent.get_capabilities()}
-        agent = create_isolated(choose_backend(settings, name))
-        row |= {"description": agent.description, "capabilities": agent.get_capabilities(), **vars(agent.readiness())}
+            row |= _traits(backend_for_runs(CodingAgentConfig(name)))
+        backend = backend_for_runs(choose_backend(settings, name))
+        row |= _traits(backend) | vars(backend.readiness())
     except Exception as error:
         row["reason"] = describe_error(error)
     return row
 
 
-def _entry_for(config: CodingAgentConfig) -> tuple[Entry, CodingAgentConfig]:
+def _traits(backend: Backend) -> dict[str, Any]:
+    capabilities = {name: name in backend.capabilities for name in CAPABILITIES}
+    return {"description": backend.description, "capabilities": capabilities}
+
+
+def _entry_for(config: CodingAgentConfig) -> tuple[BackendEntry, CodingAgentConfig]:
     """A config that was written by hand may hold any value of `backend`."""
     if config.agent_type == "auto":
         config = replace(config, agent_type=choose_backend(Settings(), model=config.model).agent_type)
@@ -129,7 +135,9 @@ def _entry_for(config: CodingAgentConfig) -> tuple[Entry, CodingAgentConfig]:
     return entry, replace(config, agent_type=entry.name)
 
 
-def _configure(entry: Entry, rest: str, settings: Settings, model: str | None, is_default: bool) -> CodingAgentConfig:
+def _configure(
+    entry: BackendEntry, rest: str, settings: Settings, model: str | None, is_default: bool
+) -> CodingAgentConfig:
     options: dict[str, Any] = {} if settings.auth_mode == "auto" else {"auth_mode": settings.auth_mode}
     for name, own in settings.backends.items():
         if registry.canonical(name) == entry.name:
@@ -148,7 +156,7 @@ def _configure(entry: Entry, rest: str, settings: Settings, model: str | None, i
 
 def _checked(name: str, backend: type | None, options: Mapping[str, Any]) -> dict[str, Any]:
     own: Mapping[str, Any] | None = None
-    if backend is not None and issubclass(backend, CodingAgentInterface):
+    if backend is not None and issubclass(backend, Backend | CodingAgentInterface):
         own = backend.options
     types = {**_COMMON_OPTIONS, **(own or {})}
     checked = {}
@@ -172,5 +180,6 @@ def _first_ready(settings: Settings, model: str | None) -> CodingAgentConfig:
         reasons.append(f"\n- {name}: {readiness.reason}")
     raise PatchbayError(
         "No backend is ready. Set ANTHROPIC_API_KEY or GOOGLE_API_KEY, or name one in the `backend` setting.\n"
-        f"`patchbay doctor` shows what each lacks:{''.join(reasons)}"
+        f"`patchbay doctor` shows what each lacks:{''.join(reasons)}",
+        "not_ready",
     )

@@ -19,18 +19,18 @@ MODULES_VARIABLE = "PATCHBAY_EXTERNAL_AGENTS"
 BUILT_IN = {
     "aider": "programs.aider:Aider",
     "claude_code": "programs.claude_code:ClaudeCode",
-    "claude": "api.claude:ClaudeAgent",
-    "gemini": "api.gemini:GeminiAgent",
-    "openai": "api.openai:OpenAIAgent",
+    "claude": "api.claude:ClaudeBackend",
+    "gemini": "api.gemini:GeminiBackend",
+    "openai": "api.openai:OpenAIBackend",
     "opencode": "programs.opencode:OpenCode",
     "codex": "programs.codex:Codex",
     "openhands": "programs.openhands:OpenHands",
     "mini_swe_agent": "programs.mini_swe_agent:MiniSweAgent",
     "swe_agent": "programs.swe_agent:SweAgent",
-    "acp": "programs.acp:AcpAgent",
-    "shell": "shell:ShellAgent",
-    "mock": "mock:MockAgent",
-    "noop": "noop:NoopAgent",
+    "acp": "programs.acp:AcpBackend",
+    "shell": "shell:ShellBackend",
+    "mock": "mock:MockBackend",
+    "noop": "mock:NoopBackend",
     "scripted": "scripted:ScriptedBackend",
 }
 ALIASES = {"openhands_sdk": "openhands", "mini_swe_agent_v2": "mini_swe_agent"}
@@ -41,7 +41,7 @@ _registered: dict[str, type] = {}
 
 
 @dataclass(frozen=True)
-class Entry:
+class BackendEntry:
     """Where a backend's class is. Without an `attribute`, importing `module` registers it under `name`."""
 
     name: str
@@ -89,7 +89,7 @@ def canonical(name: str) -> str:
     return ALIASES.get(name, name)
 
 
-def find(backend: str) -> tuple[Entry, str]:
+def find(backend: str) -> tuple[BackendEntry, str]:
     """The backend that `name`, `name:rest` or `pkg.module:Class` stands for, and the rest."""
     head, _, rest = backend.strip().partition(":")
     name = canonical(head)
@@ -101,18 +101,18 @@ def find(backend: str) -> tuple[Entry, str]:
             return entry, rest
         plugins.append(entry)
     if _is_class_path(head, rest):
-        return Entry(f"{head}:{rest}", head, rest, outside=True), ""
+        return BackendEntry(f"{head}:{rest}", head, rest, outside=True), ""
     names = ["auto", *BUILT_IN, *_registered, *(entry.name for entry in plugins if not entry.problem)]
     hints = [f"Nor is {head} a module that Patchbay's Python can import."] if rest else []
     hints += [entry.problem for entry in plugins if entry.problem]
     raise UsageError(" ".join([unknown("backend", head, names), *hints]))
 
 
-def _own(name: str) -> Entry:
+def _own(name: str) -> BackendEntry:
     if name in _registered:
-        return Entry(name, _registered[name].__module__)
+        return BackendEntry(name, _registered[name].__module__)
     module, _, attribute = BUILT_IN[name].partition(":")
-    return Entry(name, f"{__package__}.{module}", attribute)
+    return BackendEntry(name, f"{__package__}.{module}", attribute)
 
 
 def _is_class_path(module: str, attribute: str) -> bool:
@@ -127,16 +127,16 @@ def _listed_modules() -> list[str]:
     return re.findall(r"[^,\s]+", os.environ.get(MODULES_VARIABLE, ""))
 
 
-def _plugins() -> Iterator[Entry]:
+def _plugins() -> Iterator[BackendEntry]:
     from importlib.metadata import entry_points
 
     for point in entry_points(group=ENTRY_POINTS):
         module, _, attribute = point.value.partition("[")[0].partition(":")
-        yield Entry(canonical(point.name), module.strip(), attribute.strip(), outside=True)
+        yield BackendEntry(canonical(point.name), module.strip(), attribute.strip(), outside=True)
     if modules := _listed_modules():
         from patchbay.backends.plugins.discovery import listings
 
         for module, listing in listings(modules):
             # A module that gives no name stands under its own, so that it is listed with what is wrong.
             for name in listing.names or [module]:
-                yield Entry(name, module, outside=True, problem=listing.problem)
+                yield BackendEntry(name, module, outside=True, problem=listing.problem)

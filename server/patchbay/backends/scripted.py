@@ -9,22 +9,23 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
-from patchbay.backends.api.agent import LoopAgent
-from patchbay.backends.api.conversation import Call, Reply, Turn
-from patchbay.backends.base import CodingAgentConfig, Readiness
+from patchbay.backends.api.agent import LoopBackend, TurnInProgress
+from patchbay.backends.api.messages import ModelRequest, Reply, ToolCall
+from patchbay.backends.interface import CodingAgentConfig, Readiness, Said
 from patchbay.errors import PatchbayError
 from patchbay.settings.model import Count
 
 _SHAPE = 'a call such as {"tool": "ls", "arguments": {}}, a list of calls, or {"text": "...", "calls": [...]}'
 
 
-class ScriptedBackend(LoopAgent):
-    """Each `generate_code` goes on where the last one stopped."""
+class ScriptedBackend(LoopBackend):
+    """Each turn of a run goes on where the last one stopped."""
 
     description = "Replays tool calls from a JSON file"
     capabilities = frozenset({"streaming"})
     options: ClassVar[Mapping[str, Any]] = {"script": str, "max_turns": Count}
     default_max_turns = sys.maxsize
+    keeps_history = False
 
     def __init__(self, config: CodingAgentConfig) -> None:
         super().__init__(config)
@@ -36,15 +37,15 @@ class ScriptedBackend(LoopAgent):
             return Readiness(False, "Set backends.scripted.script to the path of a JSON file of tool calls.")
         return Readiness(True)
 
-    def answer(self, turn: Turn) -> Reply:
+    def answer(self, request: ModelRequest, progress: TurnInProgress) -> Reply:
         if self._replies is None:
             path = Path(self._script).expanduser()
-            in_project = self.files.root / path
+            in_project = progress.workplace.files.root / path
             self._replies = deque(_read(in_project if in_project.exists() else path))
         reply = self._replies.popleft() if self._replies else Reply("The script has ended.", ending="complete")
         if reply.text:
-            self.context.emit("text", f"{reply.text}\n")
-        self.count(0.0, None)
+            progress.emit(Said(f"{reply.text}\n"))
+        progress.count(0.0, None)
         return reply
 
 
@@ -72,4 +73,4 @@ def _reply(turn: object) -> Reply | None:
         return None
     if not all(isinstance(call, dict) and isinstance(call.get("tool"), str) for call in calls):
         return None
-    return Reply(text, [Call(call["tool"], call.get("arguments", {})) for call in calls], "complete")
+    return Reply(text, [ToolCall(call["tool"], call.get("arguments", {})) for call in calls], "complete")

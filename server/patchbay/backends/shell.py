@@ -7,9 +7,9 @@ import shlex
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from patchbay.backends.base import Readiness
-from patchbay.backends.programs.base import ProcessAgent
+from patchbay.backends.interface import Readiness
 from patchbay.backends.programs.call import Call
+from patchbay.backends.programs.program import PROCESS_OPTIONS, Program
 from patchbay.errors import PatchbayError
 from patchbay.process.child import Finished, shell_argv
 from patchbay.settings.model import CommandLine
@@ -20,10 +20,10 @@ _VARIABLE_BYTES = 120_000  # Linux takes 128 KiB in one variable or argument.
 _REFERENCES = {"": '"${PATCHBAY_PROBLEM}"', '"': "${PATCHBAY_PROBLEM}", "'": "'\"${PATCHBAY_PROBLEM}\"'"}
 
 
-class ShellAgent(ProcessAgent):
+class ShellBackend(Program):
     description = "Any command, run in the copy with the prompt on stdin"
     capabilities = frozenset({"streaming"})
-    options: ClassVar[Mapping[str, Any]] = {**ProcessAgent.options, "command": CommandLine}
+    options: ClassVar[Mapping[str, Any]] = {**PROCESS_OPTIONS, "command": CommandLine}
 
     def readiness(self) -> Readiness:
         command = self.option("command")
@@ -34,7 +34,7 @@ class ShellAgent(ProcessAgent):
     def command(self, call: Call) -> list[str]:
         command = self.option("command")
         call.stdin = call.prompt
-        call.env["PATCHBAY_TASK_ID"] = self.context.run_id or call.scratch.name
+        call.env["PATCHBAY_TASK_ID"] = call.turn.run_id or call.scratch.name
         call.env["PATCHBAY_WORKSPACE"] = str(call.folder)
         call.env["PATCHBAY_PROMPT_FILE"] = call.file("prompt.md", call.prompt)
         call.env.pop("PATCHBAY_PROBLEM", None)

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from patchbay.errors import PatchbayError
 from patchbay.git.command import NO_HOOKS, UTF8_MESSAGE, Git
-from patchbay.git.repository import Entry, Repository
+from patchbay.git.repository import Repository, TreeEntry
 from patchbay.git.trees import TreeEditor
 
-Entries = Mapping[str, Entry | None]
+Entries = Mapping[str, TreeEntry | None]
 
 
 def commit_on_branch(repository: Repository, files: Entries, staged: Entries, message: str, hooks: bool) -> str:
@@ -37,7 +37,7 @@ def commit_on_branch(repository: Repository, files: Entries, staged: Entries, me
 
 def _stage(git: Git, entries: Entries, oid_length: int) -> None:
     hidden = {path: flags for path, flags in _hiding_flags(git, entries).items() if entries.get(path)}
-    gone = Entry(0, "0" * oid_length)
+    gone = TreeEntry(0, "0" * oid_length)
     # Removals come first, as a file may take the place of a folder.
     ordered = sorted(((entry or gone, path) for path, entry in entries.items()), key=lambda pair: pair[0].mode)
     listing = "".join(f"{entry.mode:o} {entry.oid}\t{path}\0" for entry, path in ordered if path not in hidden)

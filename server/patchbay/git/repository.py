@@ -22,7 +22,7 @@ _MARKER_REFS = {"CHERRY_PICK_HEAD": "cherry-pick", "REVERT_HEAD": "revert"}
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class TreeEntry:
     """A name's meaning in a tree or in the index."""
 
     mode: int
@@ -120,32 +120,32 @@ class Repository:
             position = start + int(header[2]) + 1 if header else start
         return found
 
-    def files(self, entries: Mapping[str, Entry]) -> dict[str, FileState]:
+    def files(self, entries: Mapping[str, TreeEntry]) -> dict[str, FileState]:
         """The files behind those entries, as git stores them."""
         found = self.objects(entry.oid for entry in entries.values())
         pairs = zip(entries.items(), found, strict=True)
         return {path: FileState(blob[1], entry.mode) for (path, entry), blob in pairs if blob}
 
-    def checked_out(self, entry: Entry, path: str) -> FileState:
+    def checked_out(self, entry: TreeEntry, path: str) -> FileState:
         """The file as the user would see it at that path, after git's filters: not an LFS pointer, nor ciphertext."""
         how = ("blob",) if entry.mode == LINK else ("--filters", f"--path={path}")
         return FileState(self.git.run("cat-file", *how, entry.oid), entry.mode)
 
-    def committed(self, commit: str | None, paths: Iterable[str]) -> dict[str, Entry]:
+    def committed(self, commit: str | None, paths: Iterable[str]) -> dict[str, TreeEntry]:
         if commit is None:
             return {}
         listed = (line.split("\t", 1) for line in self.git.fields("ls-tree", "-z", commit, "--", *paths))
-        return {path: Entry(int(info[:6], 8), info.split()[2]) for info, path in listed if " blob " in info}
+        return {path: TreeEntry(int(info[:6], 8), info.split()[2]) for info, path in listed if " blob " in info}
 
-    def staged(self, paths: Iterable[str]) -> dict[str, Entry]:
+    def staged(self, paths: Iterable[str]) -> dict[str, TreeEntry]:
         listed = (line.split("\t", 1) for line in self.git.fields("ls-files", "-z", "--stage", "--", *paths))
-        return {path: Entry(int(info[:6], 8), info.split()[1]) for info, path in listed}
+        return {path: TreeEntry(int(info[:6], 8), info.split()[1]) for info, path in listed}
 
-    def store(self, state: FileState, path: str | None = None) -> Entry:
+    def store(self, state: FileState, path: str | None = None) -> TreeEntry:
         """Add a blob. With `path` it is that file's working content, and passes through git's filters first."""
         filters = f"--path={path}" if path and state.mode != LINK else "--no-filters"
         command = ("-c", "core.safecrlf=false", "hash-object", "-w", "--stdin", filters)
-        return Entry(state.mode, self.git.text(*command, stdin=state.data))
+        return TreeEntry(state.mode, self.git.text(*command, stdin=state.data))
 
     def commit_tree(self, tree: str, parent: str | None, message: str, env: Mapping[str, str] | None = None) -> str:
         """Add a commit that no ref names yet. No hook runs, and nothing is signed."""

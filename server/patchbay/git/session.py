@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from patchbay.git.command import NO_HOOKS, GitError
-from patchbay.git.repository import BranchRename, Entry, Repository
+from patchbay.git.repository import BranchRename, Repository, TreeEntry
 from patchbay.git.trees import TreeEditor
 from patchbay.records import LINK, FileChange
 from patchbay.text.printable import printable
@@ -68,8 +68,8 @@ def commit_landing(
     parent = tip[0] if tip and goes_on else head[0] if head else None
 
     tree = TreeEditor(repository, parent, [path for change in changes for path in (change.source, change.path)])
-    before: dict[str, Entry | None] = {}
-    after: dict[str, Entry | None] = {}
+    before: dict[str, TreeEntry | None] = {}
+    after: dict[str, TreeEntry | None] = {}
     for change in changes:
         before[change.path] = after[change.source] = None
     for change in changes:
@@ -80,7 +80,7 @@ def commit_landing(
         stored = after[change.path] = repository.store(new, change.path) if new else None
         # Unless filters are at work, a file that is as committed needs no call.
         if old and new and stored and known and stored.holds(new.data) and known.holds(old.data):
-            before[change.source] = Entry(old.mode, known.oid)
+            before[change.source] = TreeEntry(old.mode, known.oid)
         else:
             before[change.source] = repository.store(old, change.source) if old else None
 

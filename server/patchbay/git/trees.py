@@ -7,7 +7,7 @@ import posixpath
 from collections.abc import Iterable, Mapping
 
 from patchbay.errors import PatchbayError
-from patchbay.git.repository import Entry, Repository, object_id
+from patchbay.git.repository import Repository, TreeEntry, object_id
 
 _TREE = 0o40000
 _KINDS = {_TREE: "tree", 0o160000: "commit"}
@@ -21,7 +21,7 @@ class TreeEditor:
         self._listings: list[str] = []
         self._roots: list[int] = []
         self._expected: set[str] = set()
-        self._folders: dict[str, dict[str, Entry]] = {"": {}}
+        self._folders: dict[str, dict[str, TreeEntry]] = {"": {}}
         for path in paths:
             while path := posixpath.dirname(path):
                 self._folders[path] = {}
@@ -32,14 +32,14 @@ class TreeEditor:
             info, path = line.split("\t", 1)
             folder, name = posixpath.split(path)
             if folder in self._folders:
-                self._folders[folder][name] = Entry(int(info[:6], 8), info.split()[2])
+                self._folders[folder][name] = TreeEntry(int(info[:6], 8), info.split()[2])
 
-    def get(self, path: str) -> Entry | None:
+    def get(self, path: str) -> TreeEntry | None:
         folder, name = posixpath.split(path)
         entry = self._folders[folder].get(name)
         return entry if entry and entry.mode != _TREE else None
 
-    def add_version(self, files: Mapping[str, Entry | None]) -> None:
+    def add_version(self, files: Mapping[str, TreeEntry | None]) -> None:
         """Make a version of the tree with those files; None removes one."""
         for path, entry in files.items():
             if entry or self.get(path):
@@ -47,7 +47,7 @@ class TreeEditor:
         for folder in sorted(self._folders, key=len, reverse=True)[:-1]:
             if entries := self._folders[folder]:
                 self._expected.add(oid := _tree_id(entries))
-                self._set(folder, Entry(_TREE, oid))
+                self._set(folder, TreeEntry(_TREE, oid))
                 self._listings.append(_listing(entries))
             elif not self.get(folder):  # Git has no empty folders; a file may have taken this one's name.
                 self._set(folder, None)
@@ -63,7 +63,7 @@ class TreeEditor:
             raise PatchbayError("git stored a folder under another id than expected. This is a bug: please report it.")
         return [made[index] for index in self._roots]
 
-    def _set(self, path: str, entry: Entry | None) -> None:
+    def _set(self, path: str, entry: TreeEntry | None) -> None:
         folder, name = posixpath.split(path)
         if entry:
             self._folders[folder][name] = entry
@@ -71,11 +71,11 @@ class TreeEditor:
             self._folders[folder].pop(name, None)
 
 
-def _listing(entries: Mapping[str, Entry]) -> str:
+def _listing(entries: Mapping[str, TreeEntry]) -> str:
     return "".join(f"{e.mode:o} {_KINDS.get(e.mode, 'blob')} {e.oid}\t{name}\0" for name, e in entries.items())
 
 
-def _tree_id(entries: Mapping[str, Entry]) -> str:
+def _tree_id(entries: Mapping[str, TreeEntry]) -> str:
     """Worked out here because the folder above needs it, and asking git would take a process for each."""
     order = sorted(entries, key=lambda name: os.fsencode(name + "/" * (entries[name].mode == _TREE)))
     data = b"".join(b"%o %s\0%s" % (entries[n].mode, os.fsencode(n), bytes.fromhex(entries[n].oid)) for n in order)

@@ -12,7 +12,7 @@ from dataclasses import replace
 
 from patchbay.errors import PatchbayError
 from patchbay.git.branch import commit_on_branch
-from patchbay.git.repository import Entry, Repository
+from patchbay.git.repository import Repository, TreeEntry
 from patchbay.landing.combine import Conflict, lines_of, merge_change, with_lines
 from patchbay.records import FileChange, FileState
 from patchbay.text.layout import words
@@ -26,7 +26,7 @@ class BranchFiles:
         self, repository: Repository, known: Mapping[str, Sequence[FileState]], hooks: bool, is_rehearsal: bool
     ) -> None:
         self._repository, self._known, self._hooks, self._is_rehearsal = repository, known, hooks, is_rehearsal
-        self._seen: dict[tuple[str, Entry], FileState] = {}
+        self._seen: dict[tuple[str, TreeEntry], FileState] = {}
         self._rehearsed: dict[str, FileState | None] = {}
 
     def committed(self, paths: Collection[str]) -> dict[str, FileState]:
@@ -70,22 +70,22 @@ class BranchFiles:
             return None
         return replace(change, after=with_lines(change.after, merged.lines, change.path))
 
-    def _stored(self, files: Mapping[str, FileState | None]) -> dict[str, Entry | None]:
+    def _stored(self, files: Mapping[str, FileState | None]) -> dict[str, TreeEntry | None]:
         known = {(path, state): entry for (path, entry), state in self._seen.items() if path in files}
-        entries: dict[str, Entry | None] = dict.fromkeys(files)
+        entries: dict[str, TreeEntry | None] = dict.fromkeys(files)
         for path, state in files.items():
             if state:
                 entry = entries[path] = known.get((path, state)) or self._repository.store(state, path)
                 self._seen[path, entry] = state
         return entries
 
-    def _as_seen(self, entries: Mapping[str, Entry]) -> dict[str, FileState]:
+    def _as_seen(self, entries: Mapping[str, TreeEntry]) -> dict[str, FileState]:
         for path, entry in entries.items():
             if (path, entry) not in self._seen:
                 self._seen[path, entry] = FileState(self._data_of(path, entry), entry.mode)
         return {path: self._seen[path, entry] for path, entry in entries.items()}
 
-    def _data_of(self, path: str, entry: Entry) -> bytes:
+    def _data_of(self, path: str, entry: TreeEntry) -> bytes:
         known = self._known.get(path, ())
         if same := next((state for state in known if entry.holds(state.data)), None):
             return same.data

@@ -13,7 +13,7 @@ from patchbay.landing.editor import Buffer, BufferEdit, Editor
 from patchbay.landing.present import Present, PresentFile
 from patchbay.limits import MIB
 from patchbay.records import LINK, REGULAR, FileChange, FileState
-from patchbay.text.buffers import View
+from patchbay.text.buffers import BufferView
 from patchbay.text.lines import has_mixed_ends, usual_line_end
 
 # Editors stop reporting documents that are very large, and then no edit to one could be confirmed.
@@ -24,7 +24,7 @@ _LARGEST_TO_OPEN = 4 * MIB
 class Step:
     wanted: FileChange
     change: FileChange  # From the present file to the merged one.
-    view: View | None = None
+    view: BufferView | None = None
     edit: BufferEdit | None = None  # Its text, by the editor.
     write: FileChange | None = None  # What we do on disk ourselves.
     move: tuple[Path, Path | None] | None = None  # Its renaming or deletion, by the editor.
@@ -105,7 +105,7 @@ def _for_closed_file(root: Path, editor: Editor, step: Step, file: PresentFile) 
     old = text_of(change.before or FileState(b""))
     if old is None or change.after.mode != (change.before.mode if change.before else REGULAR):
         return directly
-    view = View(change.path, old.encoding)
+    view = BufferView(change.path, old.encoding)
     text = view.to_text(change.after.data)
     # An editor gives an empty document its own kind of line end, and can only create where nothing is in the way.
     if not old.text and ("\r" in text or not text or "create" not in editor.operations or _is_taken(root, change)):

@@ -10,7 +10,7 @@ from patchbay.errors import PatchbayError
 from patchbay.landing.disk import read_file
 from patchbay.landing.editor import Buffer, Editor
 from patchbay.records import LINK, REGULAR, FileState
-from patchbay.text.buffers import View, find_view
+from patchbay.text.buffers import BufferView, find_view
 from patchbay.text.encoding import decode
 from patchbay.text.lines import to_lf
 from patchbay.workspace.disk import status_of
@@ -22,7 +22,7 @@ class PresentFile:
     state: FileState | None
     saved: FileState | None
     buffer: Buffer | None = None
-    view: View | None = None  # None with a buffer: the editor has decoded the file wrongly.
+    view: BufferView | None = None  # None with a buffer: the editor has decoded the file wrongly.
     unsaved: bool = False
 
 
@@ -69,7 +69,7 @@ class Present:
                 found[path] = file.state.data
         return found
 
-    def _came_with_work(self, path: str, buffer: Buffer, view: View, saved: FileState) -> bool:
+    def _came_with_work(self, path: str, buffer: Buffer, view: BufferView, saved: FileState) -> bool:
         """An untouched buffer also differs if the editor tidied its line ends, or if its file has changed since."""
         differs = to_lf(buffer.text) != to_lf(view.to_text(saved.data))
         return differs and (self.root / path).stat().st_mtime <= buffer.since

@@ -20,7 +20,7 @@ from patchbay.runs import review
 from patchbay.runs.host import Host
 from patchbay.runs.lookup import find_run
 from patchbay.runs.report import findings, finish_summary, headline
-from patchbay.runs.session import Finished
+from patchbay.runs.session import FinishReport
 
 _PAUSE = 1.5  # Seconds without typing before a window or a message may distract.
 _ANSWERS: dict[str, Callable[[Host, str], Record]] = {"Accept": review.accept, "Reject": review.reject}
@@ -49,7 +49,7 @@ class Announcer:
             )
         return record
 
-    def finished(self, done: Finished, options: FinishOptions, root: Path) -> Finished:
+    def finished(self, done: FinishReport, options: FinishOptions, root: Path) -> FinishReport:
         if not options.preview:
             kind = types.MessageType.Error if done.error else types.MessageType.Info
             self._client.say(" ".join(filter(None, [*finish_summary(done), done.error])), kind, done.problems)

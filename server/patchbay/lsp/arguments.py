@@ -33,13 +33,13 @@ class Range:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Where:
+class Argument:
     uri: str | None = None
     wait: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
-class Task(Where):
+class TaskArgument(Argument):
     range: Range | None = None
     prompt: str | None = None
     action: str | None = None
@@ -53,53 +53,53 @@ class Task(Where):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Race(Task):
+class RaceArgument(TaskArgument):
     backends: tuple[str, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Team(Where):
+class TeamArgument(Argument):
     file: str
     inputs: Mapping[str, Any] = field(default_factory=dict)
     review: Review | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
-class Run(Where):
+class RunArgument(Argument):
     id: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
-class Refine(Run):
+class RefineArgument(RunArgument):
     feedback: str | None = None
     comment: Index | None = None
     review: Review | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
-class Show(Run):
+class ShowArgument(RunArgument):
     what: Page | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
-class Hunks(Run):
+class HunksArgument(RunArgument):
     hunks: tuple[int, ...] | None = None
     path: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
-class Accept(Hunks):
+class AcceptArgument(HunksArgument):
     force: bool = False
     keep_both: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
-class Runs(Run):
+class RunsArgument(RunArgument):
     limit: Count = 20
 
 
 @dataclass(frozen=True, kw_only=True)
-class Finish(Where):
+class FinishArgument(Argument):
     squash: bool = False
     message: str | None = None
     include_mine: bool = False
@@ -109,12 +109,12 @@ class Finish(Where):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Trust(Where):
+class TrustArgument(Argument):
     revoke: bool = False
 
 
 @dataclass(frozen=True)
-class Contents:
+class ContentsArgument:
     id: str
     path: str
 

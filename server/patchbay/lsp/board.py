@@ -24,7 +24,7 @@ _KEPT = 30
 
 
 @dataclass(frozen=True)
-class Entry:
+class BoardEntry:
     record: Record
     paths: frozenset[Path]
     bases: dict[Path, list[str]]  # Of an open proposal: each file's lines at the run's start.
@@ -55,7 +55,7 @@ class Entry:
 class Board:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._entries: dict[str, Entry] = {}  # Replaced, never changed: the reading thread takes no lock.
+        self._entries: dict[str, BoardEntry] = {}  # Replaced, never changed: the reading thread takes no lock.
         self._lock = threading.Lock()
 
     def load(self, root: Path) -> None:
@@ -79,16 +79,16 @@ class Board:
         with self._lock:
             entries = {run: entry for run, entry in self._entries.items() if run != record.id}
             if wanted and record.parent is None:
-                entries[record.id] = Entry(copy.copy(record), paths, bases)
+                entries[record.id] = BoardEntry(copy.copy(record), paths, bases)
             # Those that still need the user are the last to be forgotten.
             order = sorted(entries.values(), key=lambda e: (e.record.status in ("running", *OPEN), e.record.started))
             self._entries = {entry.record.id: entry for entry in order[-_KEPT:]}
         return paths | (known.paths if known else frozenset())
 
-    def get(self, run: str) -> Entry | None:
+    def get(self, run: str) -> BoardEntry | None:
         return self._entries.get(run)
 
-    def concerning(self, path: Path) -> list[Entry]:
+    def concerning(self, path: Path) -> list[BoardEntry]:
         """Newest first."""
         found = [entry for entry in self._entries.values() if path in entry.paths]
         return sorted(found, key=lambda entry: -entry.record.started)

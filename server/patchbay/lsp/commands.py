@@ -29,7 +29,7 @@ from patchbay.runs.lookup import default_run, find_run, recent
 from patchbay.runs.refine import refinement
 from patchbay.runs.request import Comment, Request
 from patchbay.runs.runner import Work
-from patchbay.runs.session import Finished, finish_session
+from patchbay.runs.session import FinishReport, finish_session
 from patchbay.runs.solve import solve
 from patchbay.runs.status import status
 from patchbay.settings.trust import set_trusted
@@ -48,17 +48,17 @@ class Commands:
         self._host, self._runner, self._announcer = connection.host, connection.runner, connection.announcer
         self.abandoned = Cancel()  # The editor has cancelled its request.
 
-    def edit(self, task: arguments.Task, kind: RunKind = "edit") -> Json:
+    def edit(self, task: arguments.TaskArgument, kind: RunKind = "edit") -> Json:
         return self._start(build_request(self._connection, task, kind, self._buffers), solve, task)
 
-    def ask(self, task: arguments.Task) -> Json:
+    def ask(self, task: arguments.TaskArgument) -> Json:
         return self.edit(task, "ask")
 
-    def race(self, task: arguments.Race) -> Json:
+    def race(self, task: arguments.RaceArgument) -> Json:
         work = race.race(self._runner, task.backends)
         return self._start(build_request(self._connection, task, "edit", self._buffers), work, task)
 
-    def team(self, team: arguments.Team) -> Json:
+    def team(self, team: arguments.TeamArgument) -> Json:
         from patchbay.teams.team import team_run
 
         file = real_path(team.file) or self._project(team) / team.file
@@ -69,7 +69,7 @@ class Commands:
         request, work = team_run(self._runner, root, file, team.inputs, team.review, trust_file=False)
         return self._start(request, work, team)
 
-    def refine(self, refine: arguments.Refine) -> Json:
+    def refine(self, refine: arguments.RefineArgument) -> Json:
         earlier, comment = self._find("refine", refine), None
         if refine.comment is not None and refine.feedback and Path(earlier.project) in path_of(refine.uri).parents:
             path = path_of(refine.uri).relative_to(earlier.project).as_posix()
@@ -81,13 +81,13 @@ class Commands:
         work = work_to_refine(self._runner, request)
         return self._start(replace(request, review=refine.review or request.review), work, refine)
 
-    def show(self, show: arguments.Show) -> Json:
+    def show(self, show: arguments.ShowArgument) -> Json:
         record = self._find("show", show)
         if not self._connection.client.is_ours:
             self._announcer.show(record, show.what)
         return record.to_json()
 
-    def accept(self, accept: arguments.Accept) -> Json:
+    def accept(self, accept: arguments.AcceptArgument) -> Json:
         record = self._find("accept with force" if accept.force else "accept", accept)
         hunks = _chosen_hunks(record, accept)
         if race.is_candidate(self._host, record):
@@ -98,22 +98,22 @@ class Commands:
             record, accept, partial(review.accept, hunks=hunks, force=accept.force, keep_both=accept.keep_both)
         )
 
-    def reject(self, reject: arguments.Hunks) -> Json:
+    def reject(self, reject: arguments.HunksArgument) -> Json:
         record = self._find("reject", reject)
         return self._act(record, reject, partial(review.reject, hunks=_chosen_hunks(record, reject)))
 
-    def undo(self, run: arguments.Run) -> Json:
+    def undo(self, run: arguments.RunArgument) -> Json:
         return self._act(self._find("undo", run), run, review.undo)
 
-    def redo(self, run: arguments.Run) -> Json:
+    def redo(self, run: arguments.RunArgument) -> Json:
         return self._act(self._find("redo", run), run, review.redo)
 
-    def choose(self, run: arguments.Run) -> Json:
+    def choose(self, run: arguments.RunArgument) -> Json:
         if run.id is None:
             raise UsageError("`id` is missing. Give that of one of a race's `candidates`.")
         return self._announcer.outcome(race.choose(self._host, run.id)).to_json()
 
-    def cancel(self, which: arguments.Run) -> Json:
+    def cancel(self, which: arguments.RunArgument) -> Json:
         record = self._find("cancel", which)
         if (run := self._runner.live(record.id)) is None:
             record = find_run(self._host, record.id)
@@ -123,7 +123,7 @@ class Commands:
         run.done.wait(None if which.wait else 0)
         return run.record.to_json()
 
-    def runs(self, runs: arguments.Runs) -> Json:
+    def runs(self, runs: arguments.RunsArgument) -> Json:
         roots = self._roots(runs)
         if runs.id is None:
             return [record.to_json() for record in recent(self._host, roots, runs.limit)]
@@ -131,7 +131,7 @@ class Commands:
             run.done.wait()
         return [find_run(self._host, runs.id, roots).to_json()]
 
-    def finish(self, finish: arguments.Finish) -> Json:
+    def finish(self, finish: arguments.FinishArgument) -> Json:
         root = self._project(finish)
         options = FinishOptions(**{name: value for name, value in vars(finish).items() if name not in ("uri", "wait")})
         finishing = in_thread(
@@ -139,27 +139,27 @@ class Commands:
         )
         with contextlib.suppress(TimeoutError):
             return finishing.result(None if finish.wait or finish.preview else _QUICK_FINISH).to_json()
-        return Finished().to_json()
+        return FinishReport().to_json()
 
-    def list_backends(self, where: arguments.Where) -> Json:
+    def list_backends(self, where: arguments.Argument) -> Json:
         return describe_backends(self._host.settings(self._project(where)).settings)
 
-    def trust(self, trust: arguments.Trust) -> Json:
+    def trust(self, trust: arguments.TrustArgument) -> Json:
         root = self._project(trust)
         set_trusted(root, not trust.revoke)
         self._connection.client.say(f"{root} is {'no longer' if trust.revoke else 'now'} trusted.")
         return {"trusted": not trust.revoke}
 
-    def status(self, where: arguments.Where) -> Json:
+    def status(self, where: arguments.Argument) -> Json:
         return status(self._host, self._project(where))
 
-    def doctor(self, where: arguments.Where) -> Json:
+    def doctor(self, where: arguments.Argument) -> Json:
         from patchbay.runs.doctor import diagnose
 
         root = self._project(where)
         return {"text": diagnose(root, self._host.settings(root)).to_markdown()}
 
-    def contents(self, wanted: arguments.Contents) -> Json:
+    def contents(self, wanted: arguments.ContentsArgument) -> Json:
         changes = self._host.store.proposal(find_run(self._host, wanted.id).id)[0]
         change = next((change for change in changes if wanted.path in (change.path, change.source)), None)
         if change is None:
@@ -171,21 +171,21 @@ class Commands:
             for name, (state, decoded) in shown.items()
         }
 
-    def _start(self, request: Request, work: Work, argument: arguments.Where) -> Json:
+    def _start(self, request: Request, work: Work, argument: arguments.Argument) -> Json:
         run = self._runner.start(request, work, self._buffers, on_end=self._announcer.run_ended)
         if argument.wait:
             with self.abandoned.on_stop(run.cancel.stop):
                 run.done.wait()
         return run.record.to_json()
 
-    def _act(self, record: Record, argument: arguments.Where, act: Callable[[Any, str], Record]) -> Json:
+    def _act(self, record: Record, argument: arguments.Argument, act: Callable[[Any, str], Record]) -> Json:
         done = in_thread(lambda: self._announcer.outcome(act(self._host, record.id)))
         return (done.result() if argument.wait else record).to_json()
 
     def _refuse(self, record: Record, reason: str) -> Json:
         return self._announcer.outcome(record.refusing(reason)).to_json()
 
-    def _find(self, command: str, run: arguments.Run) -> Record:
+    def _find(self, command: str, run: arguments.RunArgument) -> Record:
         roots = self._roots(run)
         if run.id is None:
             file = path_of(run.uri) if run.uri else None
@@ -194,13 +194,13 @@ class Commands:
             return default_run(self._host, command, roots, anywhere=file is None, file=file)
         return find_run(self._host, run.id, roots)
 
-    def _roots(self, where: arguments.Where) -> list[Path]:
+    def _roots(self, where: arguments.Argument) -> list[Path]:
         roots = [self._project(where)] if where.uri else self._connection.projects()
         for root in roots:
             recover(self._host, root)
         return roots
 
-    def _project(self, where: arguments.Where) -> Path:
+    def _project(self, where: arguments.Argument) -> Path:
         """Without a `uri`: that of this editor's newest run, else of its first folder."""
         if where.uri:
             return self._connection.project(path_of(where.uri))
@@ -208,7 +208,7 @@ class Commands:
         return Path(newest.project) if newest else next(iter(self._connection.projects()), Path.cwd())
 
 
-def _chosen_hunks(record: Record, choice: arguments.Hunks) -> Sequence[int] | None:
+def _chosen_hunks(record: Record, choice: arguments.HunksArgument) -> Sequence[int] | None:
     review.check_hunks(record, choice.hunks)
     if choice.path is None:
         return choice.hunks
@@ -219,24 +219,24 @@ def _chosen_hunks(record: Record, choice: arguments.Hunks) -> Sequence[int] | No
 
 
 COMMANDS: dict[str, tuple[type, Callable[[Commands, Any], Json]]] = {
-    "patchbay.edit": (arguments.Task, Commands.edit),
-    "patchbay.ask": (arguments.Task, Commands.ask),
-    "patchbay.race": (arguments.Race, Commands.race),
-    "patchbay.team": (arguments.Team, Commands.team),
-    "patchbay.refine": (arguments.Refine, Commands.refine),
-    "patchbay.show": (arguments.Show, Commands.show),
-    "patchbay.accept": (arguments.Accept, Commands.accept),
-    "patchbay.reject": (arguments.Hunks, Commands.reject),
-    "patchbay.choose": (arguments.Run, Commands.choose),
-    "patchbay.cancel": (arguments.Run, Commands.cancel),
-    "patchbay.undo": (arguments.Run, Commands.undo),
-    "patchbay.redo": (arguments.Run, Commands.redo),
-    "patchbay.runs": (arguments.Runs, Commands.runs),
-    "patchbay.finishSession": (arguments.Finish, Commands.finish),
-    "patchbay.listBackends": (arguments.Where, Commands.list_backends),
-    "patchbay.trust": (arguments.Trust, Commands.trust),
-    "patchbay.status": (arguments.Where, Commands.status),
-    "patchbay.doctor": (arguments.Where, Commands.doctor),
+    "patchbay.edit": (arguments.TaskArgument, Commands.edit),
+    "patchbay.ask": (arguments.TaskArgument, Commands.ask),
+    "patchbay.race": (arguments.RaceArgument, Commands.race),
+    "patchbay.team": (arguments.TeamArgument, Commands.team),
+    "patchbay.refine": (arguments.RefineArgument, Commands.refine),
+    "patchbay.show": (arguments.ShowArgument, Commands.show),
+    "patchbay.accept": (arguments.AcceptArgument, Commands.accept),
+    "patchbay.reject": (arguments.HunksArgument, Commands.reject),
+    "patchbay.choose": (arguments.RunArgument, Commands.choose),
+    "patchbay.cancel": (arguments.RunArgument, Commands.cancel),
+    "patchbay.undo": (arguments.RunArgument, Commands.undo),
+    "patchbay.redo": (arguments.RunArgument, Commands.redo),
+    "patchbay.runs": (arguments.RunsArgument, Commands.runs),
+    "patchbay.finishSession": (arguments.FinishArgument, Commands.finish),
+    "patchbay.listBackends": (arguments.Argument, Commands.list_backends),
+    "patchbay.trust": (arguments.TrustArgument, Commands.trust),
+    "patchbay.status": (arguments.Argument, Commands.status),
+    "patchbay.doctor": (arguments.Argument, Commands.doctor),
 }
 
 

@@ -86,5 +86,5 @@ def _add_requests(server: LanguageServer, connection: Connection) -> None:
 
     @server.feature("patchbay/contents")
     def contents(params: Any) -> Future[Any]:
-        wanted = arguments.parse(arguments.Contents, [params])
+        wanted = arguments.parse(arguments.ContentsArgument, [params])
         return in_thread(lambda: Commands(connection, {}).contents(wanted))

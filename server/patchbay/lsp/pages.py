@@ -9,7 +9,7 @@ from typing import Literal
 from patchbay.records import Hunk, Record
 from patchbay.runs.proposals import load_proposal
 from patchbay.runs.report import as_comments, findings, headline, preview_of
-from patchbay.runs.session import Finished
+from patchbay.runs.session import FinishReport
 from patchbay.settings.folders import private_opener, project_key
 from patchbay.store.store import Store
 from patchbay.text.printable import printable
@@ -27,7 +27,7 @@ def write_page(store: Store, record: Record, page: Page | None = None) -> Path:
     return _written(path, _diff(store, record) if page == "diff" else printable(record.output))
 
 
-def write_preview(store: Store, root: Path, done: Finished) -> Path:
+def write_preview(store: Store, root: Path, done: FinishReport) -> Path:
     return _written(store.folder_of("previews") / f"{project_key(root)}.diff", preview_of(done))
 
 

@@ -30,7 +30,7 @@ def path_of(uri: str | None) -> Path:
 
 
 def build_request(
-    connection: Connection, task: arguments.Task, kind: RunKind, buffers: Mapping[Path, Buffer]
+    connection: Connection, task: arguments.TaskArgument, kind: RunKind, buffers: Mapping[Path, Buffer]
 ) -> Request:
     file = path_of(task.uri)
     if file not in buffers and not file.exists():

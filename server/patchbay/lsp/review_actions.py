@@ -9,7 +9,7 @@ from lsprotocol import types
 
 from patchbay.errors import Remedy
 from patchbay.lsp import task_actions
-from patchbay.lsp.board import Entry
+from patchbay.lsp.board import BoardEntry
 from patchbay.lsp.task_actions import brief
 from patchbay.records import Hunk, Record
 from patchbay.runs.proposals import BROKEN_OFF, OPEN
@@ -20,7 +20,7 @@ from patchbay.text.comments import PromptComment
 action = partial(task_actions.action, kind=types.CodeActionKind.RefactorRewrite)
 
 
-def review_actions(entry: Entry, hunks: Iterable[Hunk], in_diff: bool = False) -> Iterator[types.CodeAction]:
+def review_actions(entry: BoardEntry, hunks: Iterable[Hunk], in_diff: bool = False) -> Iterator[types.CodeAction]:
     """`hunks` are those at the cursor."""
     record = entry.record
     run, name = {"id": record.id}, _name(record)
@@ -63,7 +63,7 @@ def _candidate_actions(record: Record) -> Iterator[types.CodeAction]:
             yield action(f"Choose the change by {row['backend']} ({row['id']})", "choose", {"id": row["id"]})
 
 
-def later_actions(entries: Sequence[Entry], uri: str) -> Iterator[types.CodeAction]:
+def later_actions(entries: Sequence[BoardEntry], uri: str) -> Iterator[types.CodeAction]:
     """For the newest run of each kind that is over."""
     records = [entry.record for entry in entries]
     if landed := next((record for record in records if record.hunk_ids("applied")), None):
@@ -85,7 +85,7 @@ def review_elsewhere(record: Record) -> types.CodeAction:
     return types.CodeAction(title=f"Patchbay: {reason}", disabled=types.CodeActionDisabled(reason=reason))
 
 
-def feedback_action(entry: Entry, uri: str, line: int, comment: PromptComment) -> types.CodeAction:
+def feedback_action(entry: BoardEntry, uri: str, line: int, comment: PromptComment) -> types.CodeAction:
     argument = {"id": entry.record.id, "feedback": comment.prompt, "uri": uri, "comment": line}
     return action(f'Refine the proposal: "{brief(comment.prompt)}"', "refine", argument)
 

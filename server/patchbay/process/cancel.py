@@ -29,6 +29,13 @@ class Cancel:
         if self.reason is not None:
             raise self.reason
 
+    def sleep(self, seconds: float) -> None:
+        """Raises the reason as soon as the work is stopped."""
+        stopped = threading.Event()
+        with self.on_stop(stopped.set):
+            stopped.wait(seconds)
+        self.check()
+
     @contextmanager
     def on_stop(self, callback: Callable[[], object]) -> Iterator[None]:
         """Call `callback` if the work is stopped during the block, or already was. It must not block."""

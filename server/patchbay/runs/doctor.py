@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from patchbay import __version__
-from patchbay.backends.factory import choose_backend, create_isolated, describe_backends, stray_options
+from patchbay.backends.factory import backend_for_runs, choose_backend, describe_backends, stray_options
 from patchbay.errors import PatchbayError
 from patchbay.git.command import git_program
 from patchbay.git.repository import find_root
@@ -124,7 +124,7 @@ def suggest_check(root: Path) -> str | None:
 def _examine_backend(report: Report, settings: Settings) -> None:
     try:
         config = choose_backend(settings)
-        readiness = create_isolated(config).readiness()
+        readiness = backend_for_runs(config).readiness()
     except PatchbayError as error:
         report.reason = str(error).partition("\n")[0]  # The table has each backend's own reason.
     else:

@@ -5,13 +5,16 @@ from __future__ import annotations
 import json
 import math
 import tempfile
+from contextlib import closing
 from typing import Any
 
-from patchbay.backends.base import CodingAgentConfig, CodingResult
+from patchbay.backends.adapters import as_backend
 from patchbay.backends.factory import CodingAgentFactory
+from patchbay.backends.interface import CodingAgentConfig, Turn, TurnOutcome, Workplace
 from patchbay.records import Feedback
 from patchbay.runs.prompt import fenced, sections
 from patchbay.text.structured import closing_json
+from patchbay.workspace.folder import Folder
 
 _DIFF_SHOWN = 100_000
 _TASK = (
@@ -34,14 +37,14 @@ class FeedbackGenerator:
         self, goal: str, diff: str = "", structured: Any = None, check_output: str | None = None, workspace: str = ""
     ) -> Feedback:
         """The reviewer may read `workspace`; without one it sees only these texts."""
-        agent = CodingAgentFactory.create(self.config)
-        agent.context.read_only = True
+        backend = as_backend(CodingAgentFactory.create(self.config))
+        turn = Turn(review_prompt(goal, diff, structured, check_output), read_only=True)
         with tempfile.TemporaryDirectory(prefix="patchbay-") as empty:
-            try:
-                agent.initialize(workspace or self.config.workspace or empty)
-                return read_feedback(agent.generate_code(review_prompt(goal, diff, structured, check_output)))
-            finally:
-                agent.cleanup()
+            files = Folder(workspace or self.config.workspace or empty)
+            if not (readiness := backend.readiness()).available:
+                return read_feedback(TurnOutcome(error=readiness.reason or ""))
+            with closing(backend.open(Workplace(files, is_copy=False))) as agent:
+                return read_feedback(agent.take_turn(turn, lambda _: None))
 
 
 def review_prompt(goal: str, diff: str, structured: Any, check_output: str | None) -> str:
@@ -56,18 +59,18 @@ def review_prompt(goal: str, diff: str, structured: Any, check_output: str | Non
     )
 
 
-def read_feedback(result: CodingResult) -> Feedback:
+def read_feedback(outcome: TurnOutcome) -> Feedback:
     """Anything short of a clear verdict is "unknown"."""
-    if not result.success:
-        return Feedback(False, "unknown", None, result.error or "The reviewer failed.")
-    verdict = result.metadata.get("structured") or closing_json(result.output)
+    if outcome.error is not None:
+        return Feedback(False, "unknown", None, outcome.error or "The reviewer failed.")
+    verdict = outcome.structured or closing_json(outcome.output)
     if not isinstance(verdict, dict):
         verdict = {}
     said = next((verdict[key] for key in ("validity", "valid", "evaluation_valid") if key in verdict), None)
     valid = {"valid": True, "true": True, "invalid": False, "false": False}.get(str(said).lower())
     stop, score = verdict.get("stop"), verdict.get("score")
     if valid is None or not isinstance(stop, bool):
-        return Feedback(False, "unknown", None, f"The reviewer's reply could not be read: {result.output[-500:]}")
+        return Feedback(False, "unknown", None, f"The reviewer's reply could not be read: {outcome.output[-500:]}")
     is_score = isinstance(score, int | float) and not isinstance(score, bool) and math.isfinite(score)
     text = str(verdict.get("feedback") or "")
     return Feedback(stop and valid, "valid" if valid else "invalid", score if is_score else None, text)

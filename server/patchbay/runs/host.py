@@ -9,6 +9,7 @@ from pathlib import Path
 from patchbay.git.repository import find_root
 from patchbay.landing.editor import Editor
 from patchbay.records import OutputKind, Record
+from patchbay.runs.conversation import Conversations
 from patchbay.settings.resolve import Resolved, resolve_settings
 from patchbay.store.store import Store
 
@@ -32,6 +33,7 @@ class Host:
     listener: Listener = field(default_factory=Listener)
     settings: Callable[[Path], Resolved] = resolve_settings
     store: Store = field(default_factory=Store)
+    conversations: Conversations = field(default_factory=Conversations)
     known_projects: set[Path] = field(default_factory=set)  # Those for which a former name has been looked for.
     plans_looked_for: dict[str, tuple[int, int]] = field(default_factory=dict)  # By run: the landing, its files' stamp.
 

@@ -28,7 +28,7 @@ def propose(run: Run, raw: Sequence[FileChange]) -> None:
     if record.kind == "ask" or not (changes := intended(raw, run.warn)):
         return
     proposal = Proposal.of(changes)
-    run.host.store.save_proposal(record.id, proposal.changes, proposal.parts)
+    record.revision = run.host.store.add_revision(record.id, proposal.changes, proposal.parts)
     record.files_changed = sorted({path for change in changes for path in (change.source, change.path)})
     record.patch, record.hunks = git_patch(changes), proposal.hunks()
     # Unlike the rest of the record, the message leaves this machine.

@@ -19,7 +19,6 @@ from patchbay.runs.request import Comment, Request
 from patchbay.runs.run import Run
 from patchbay.text.lines import to_lf
 from patchbay.text.merge import Piece, merge_lines, pieces
-from patchbay.text.printable import printable
 from patchbay.text.selection import select
 from patchbay.text.unified import git_patch
 from patchbay.workspace.copy import Copy
@@ -36,6 +35,7 @@ def refinement(host: Host, earlier: Record, feedback: str | None, comment: Comme
     return replace(
         request,
         refines=earlier.id,
+        conversation=earlier.conversation,
         # A conversation belongs to the backend that held it, whatever `auto` or the settings say by now.
         backend=request.backend or (earlier.backend if request.session else None),
         feedback=(*request.feedback, *filter(None, [feedback])),
@@ -57,7 +57,7 @@ class Continuation:
 
     def __init__(self, run: Run, copy: Copy) -> None:
         self._run, self._copy = run, copy
-        self.session, self.selection = run.request.session, run.request.selection
+        self.selection = run.request.selection
         self.changes: list[FileChange] = []
         self.notes: list[str] = []
         self._without_typing: dict[str, FileState | None] = {}
@@ -73,11 +73,11 @@ class Continuation:
             self.changes = copy.changes()
         if self.changes or earlier.hunk_ids("applied"):
             self.notes.append("Your earlier change is already in the files. Go on from there.")
+        elif earlier.hunks:
+            self.notes.append("Your earlier change is not in the files.")
         if rejected := earlier.hunk_ids("rejected") if earlier.status not in ("rejected", "undone") else set():
             patch = fenced(git_patch(proposal.select(rejected))[:_REJECTED_SHOWN], "diff")
             self.notes.append(f"The user rejected this part of it. Do not make it again unless asked to:\n{patch}")
-        if earlier.kind == "ask" and earlier.output:
-            self.notes.append(f"Your earlier answer was:\n{fenced(printable(earlier.output))}")
         self.notes.append("The user may have edited the files since. Read them again, and keep what the user wrote.")
         self.selection = _found_again(self.selection, copy)
 

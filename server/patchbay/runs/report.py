@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from patchbay.records import Record
-from patchbay.runs.session import Finished
+from patchbay.runs.session import FinishReport
 from patchbay.text.printable import printable
 
 
@@ -46,13 +46,13 @@ def findings(record: Record) -> Iterator[str]:
         yield f"The reviewer {'accepts' if feedback.stop else 'does not accept'} it{score}. {feedback.feedback}".strip()
 
 
-def finish_summary(done: Finished) -> list[str]:
+def finish_summary(done: FinishReport) -> list[str]:
     """Sentences that mention every run which left the session."""
     made = [f"Made {count(len(done.commits), 'commit')} on your branch."] if done.commits else []
     return [*made, *_left_without_commit(done)] or ([] if done.error else ["There is nothing to commit."])
 
 
-def preview_of(done: Finished) -> str:
+def preview_of(done: FinishReport) -> str:
     """The planned commits as one diff, with their messages as comments."""
     notes = [f"Finishing would make {count(len(done.planned), 'commit')}.", *_left_without_commit(done), done.error]
     commits = (
@@ -66,7 +66,7 @@ def as_comments(notes: Iterable[str | None]) -> str:
     return "".join(f"# {line}".rstrip() + "\n" for note in notes if note for line in printable(note).splitlines())
 
 
-def _left_without_commit(done: Finished) -> Iterator[str]:
+def _left_without_commit(done: FinishReport) -> Iterator[str]:
     words = {"discarded": "Taken back or left out", "already_committed": "Committed already"}
     for outcome, said in words.items():
         if runs := [run.id for run in done.runs if run.outcome == outcome]:

@@ -33,8 +33,9 @@ class Request:
     expected_output: str | None = None
     debug: bool = False
     refines: str | None = None
+    conversation: str | None = None  # Without one, a new one starts.
     feedback: tuple[str, ...] = ()
-    session: str | None = None  # The backend's own conversation.
+    session: str | None = None  # By which the backend can resume its own record of the conversation.
     plan: dict[str, Any] | None = None  # Of a race or team that has no result yet: what it takes to start it again.
 
     def to_json(self) -> dict[str, Any]:
@@ -45,7 +46,7 @@ class Request:
         chosen = data["selection"]
         restored: dict[str, Any] = {
             "root": Path(data["root"]),
-            "selection": chosen and Selection(**chosen | {end: tuple(chosen[end]) for end in ("start", "end")}),
+            "selection": chosen and Selection.from_json(chosen),
             "diagnostics": tuple(data["diagnostics"]),
             "comments": tuple(Comment(*comment) for comment in data["comments"]),
             "feedback": tuple(data["feedback"]),

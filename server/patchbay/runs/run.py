@@ -41,8 +41,9 @@ class Run:
             host.store.costs, self.cancel, self.settings.budget_usd, whole.meter if whole else None
         )
         self.redact = Redactor(os.environ, *_configured_secrets(self.settings))
+        name = secrets.token_hex(4)
         self.record: Record = Record(
-            id=secrets.token_hex(4),
+            id=name,
             project=str(request.root),
             prompt=request.prompt[:_PROMPT_KEPT],
             backend=(request.backend or self.settings.backend).partition(":")[0],
@@ -50,6 +51,7 @@ class Run:
             path=request.path,
             started=time.time(),
             refines=request.refines,
+            conversation=request.conversation or name,
             parent=whole.record.id if whole else None,
         )
         self.unfinished_work: Sequence[FileChange] = ()  # What was in the copy when the work broke off.
@@ -70,12 +72,14 @@ class Run:
         return self.record
 
     @contextmanager
-    def copy(self, hold_back: Sequence[str] = ()) -> Iterator[Copy]:
-        """A private copy of the project as it was when the request was made."""
+    def copy(self, hold_back: Sequence[str] = (), kept: Copy | None = None) -> Iterator[Copy]:
+        """A private copy of the project as it was when the request was made. `kept` is its conversation's."""
         root, path = self.request.root, self.request.path
         unsaved = Present(root, self.host.editor, self.buffers).unsaved(path, self.warn)
         hold_back = () if self.resolved.trusted else hold_back
-        with Copy(root, self.settings, unsaved, cancel=self.cancel, progress=self.stage, hold_back=hold_back) as copy:
+        if kept:
+            kept.start_again(self.settings, unsaved, self.cancel, self.stage, hold_back)
+        with kept or Copy(root, self.settings, unsaved, self.cancel, self.stage, hold_back) as copy:
             if path and not self._is_file_allowed:
                 copy.read(path)  # An excluded file fails here, before anything of it is copied, stored or sent.
                 self._is_file_allowed = True
@@ -100,9 +104,6 @@ class Run:
         else:
             self.flush()
             self._show(kind, self.log.line(text))
-
-    def note(self, line: str) -> None:
-        self.log.line(line)
 
     def flush(self) -> None:
         self._show("text", self.log.end_stream())

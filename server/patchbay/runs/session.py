@@ -43,7 +43,7 @@ class PlannedCommit:
 
 
 @dataclass
-class Finished:
+class FinishReport:
     commits: list[str] = field(default_factory=list)
     runs: list[RunOutcome] = field(default_factory=list)
     planned: list[PlannedCommit] = field(default_factory=list)
@@ -57,7 +57,7 @@ class Finished:
         return asdict(self) | {"error": self.error}
 
 
-def finish_session(host: Host, root: Path, options: FinishOptions) -> Finished:
+def finish_session(host: Host, root: Path, options: FinishOptions) -> FinishReport:
     """Raises UsageError for a run that the options name and the session does not hold."""
     try:
         git = host.settings(root).settings.git
@@ -71,7 +71,7 @@ def finish_session(host: Host, root: Path, options: FinishOptions) -> Finished:
     except UsageError:
         raise
     except PatchbayError as error:
-        return Finished(problems=[error.problem])
+        return FinishReport(problems=[error.problem])
 
 
 def finish_saved(host: Host, repository: Repository, git: GitSettings, current: Record | None = None) -> list[Record]:
@@ -126,7 +126,7 @@ def _finish(
     options: FinishOptions,
     is_automatic: bool = False,
     current: Record | None = None,
-) -> tuple[Finished, list[Record]]:
+) -> tuple[FinishReport, list[Record]]:
     """If it `is_automatic`, unsaved files are something to wait for, and no error. `current` is changed in place."""
     by_run: dict[str, list[Landing]] = {}
     for landing in session_landings(host, repository):
@@ -141,7 +141,7 @@ def _finish(
         to_finish = [run for run in runs if run.outcome == "waiting"]
         commits = finish(repository, to_finish, replace(options, hooks=git.hooks), unsaved)
     problems = {run.id: _with_remedies(run.id, run.problem, repository.root, options) for run in runs if run.problem}
-    done = Finished(problems=list(problems.values()))
+    done = FinishReport(problems=list(problems.values()))
     if options.preview:
         done.planned = [PlannedCommit(commit.runs, commit.message, git_patch(commit.changes)) for commit in commits]
         done.runs = [RunOutcome(run.id, "waiting" if run.outcome == "committed" else run.outcome, None) for run in runs]

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from patchbay.errors import Cancelled, PatchbayError
 from patchbay.landing.combine import lines_of, text_of
 from patchbay.records import FileChange
 from patchbay.runs.assignment import Assignment
-from patchbay.runs.check import run_check
 from patchbay.runs.prompt import compose
 from patchbay.runs.refine import Continuation
 from patchbay.runs.run import Run
@@ -22,26 +20,27 @@ from patchbay.workspace.copy import Copy
 
 
 def solve(run: Run) -> list[FileChange]:
-    request, record, verify = run.request, run.record, run.settings.verify
-    author = Assignment(run, request.backend, request.model)
-    record.backend, record.model = author.config.agent_type, author.agent.model_for(request.debug) or None
+    request, record = run.request, run.record
+    author = Assignment.of(run, request.backend, request.model)
+    record.backend, record.model = author.name, author.backend.model_for(request.debug) or None
     record.auth = author.check_ready().auth
     judge = Judge(run)
-    if author.agent.needs_folder:
+    if author.backend.needs_folder:
         check_can_be_copied(request.root, record.backend)
-    with run.copy([*author.agent.held_back, *judge.held_back]) as copy:
+    with (
+        run.host.conversations.held(record.conversation) as conversation,
+        run.copy([*author.backend.held_back, *judge.held_back], conversation.copy) as copy,
+    ):
         earlier = Continuation(run, copy)
         run.stage(f"{record.backend} is working")
-        run_tests = partial(run_check, copy, verify, run.cancel) if verify.command else None
-        context = {"read_only": request.kind == "ask", "resume": earlier.session, "run_tests": run_tests}
-        with author.working_in(copy, selection=earlier.selection, **context):
+        with conversation.continued_by(
+            run, author, copy, replace(author.first_turn(copy), selection=earlier.selection)
+        ):
             changes = author.work(compose(request, copy, earlier.notes), earlier.changes, request.debug)
             # If it changed nothing, the proposal that it was to refine stands.
             changes = [] if changes == earlier.changes and earlier.is_open else _tidied(run, copy, earlier, changes)
             changes = repair(run, author, judge, copy, changes, earlier)
         earlier.conclude(changes)
-    if session := author.agent.context.resume:
-        run.remember(replace(request, session=session))
     return changes
 
 
@@ -62,8 +61,7 @@ def repair(
         objection = judge.objection(copy, changes, attempt) if changes else None
         if objection is None or attempt == attempts:
             break
-        run.stage(f"{author.config.agent_type} is repairing it (attempt {attempt + 1} of {attempts})")
-        author.agent.context.selection = None  # Its lines have moved.
+        run.stage(f"{author.name} is repairing it (attempt {attempt + 1} of {attempts})")
         try:
             mended = author.work(compose(run.request, copy, [objection]), changes, debug=True, is_repair=True)
         except Cancelled:

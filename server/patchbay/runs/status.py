@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from patchbay.backends.factory import choose_backend, create_isolated
+from patchbay.backends.factory import backend_for_runs, choose_backend
 from patchbay.errors import PatchbayError
 from patchbay.runs.host import Host
 from patchbay.runs.session import unfinished
@@ -17,7 +17,7 @@ def status(host: Host, root: Path) -> dict[str, Any]:
         resolved = host.settings(root)
         found |= {"backend": resolved.settings.backend.partition(":")[0], "trusted": resolved.trusted}
         config = choose_backend(resolved.settings)
-        ready = create_isolated(config).readiness()
+        ready = backend_for_runs(config).readiness()
     except PatchbayError as error:
         return found | {"reason": str(error)}
     found |= {"backend": config.agent_type, "model": config.model or None}

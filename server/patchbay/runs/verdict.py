@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
-from patchbay.errors import Cancelled, PatchbayError
+from patchbay.errors import Cancelled, PatchbayError, Problem
 from patchbay.records import Feedback, FileChange, Record, Verification
 from patchbay.runs.assignment import Assignment
 from patchbay.runs.check import edited_tests, run_check
@@ -20,8 +21,8 @@ class Judge:
     def __init__(self, run: Run) -> None:
         self._run, self._verify = run, run.settings.verify
         reviewer = self._verify.reviewer if run.request.kind != "ask" else None
-        self._reviewer = Assignment(run, reviewer).check_ready() if reviewer else None
-        self.held_back = self._reviewer.agent.held_back if self._reviewer else ()
+        self._reviewer = Assignment.of(run, reviewer).check_ready() if reviewer else None
+        self.held_back = self._reviewer.backend.held_back if self._reviewer else ()
 
     def objection(self, copy: Copy, changes: Sequence[FileChange], attempt: int) -> str | None:
         """What another attempt should be told, or None if there is no call for one. The verdicts go in the record."""
@@ -49,7 +50,7 @@ class Judge:
         if record.verification and (tests := edited_tests(changes)):
             run.warn(f"The change edits tests ({', '.join(tests)}), so read them before you trust the check.")
         if record.verification and record.verification.failed_before and not record.verification.passed:
-            run.warn("The check already failed before this change.")
+            run.warn(Problem("check_failed_before", "The check already failed before this change."))
         if record.feedback and record.feedback.validity == "unknown":
             run.warn(f"The reviewer's verdict is unknown. {record.feedback.feedback}")
 
@@ -69,12 +70,13 @@ class Judge:
 
     def _review(self, reviewer: Assignment, copy: Copy, changes: Sequence[FileChange]) -> str | None:
         run, record = self._run, self._run.record
-        run.stage(f"Asking {reviewer.config.agent_type} for a review")
+        run.stage(f"Asking {reviewer.name} for a review")
         goal = "\n\n".join([run.request.prompt, *run.request.feedback])
         checked = record.verification.output if record.verification else None
-        with copy.scratch_writes(), reviewer.working_in(copy, read_only=True):
-            result = reviewer.call(review_prompt(goal, git_patch(changes), record.structured, checked))
-        feedback = record.feedback = read_feedback(result)
+        turn = replace(reviewer.first_turn(copy), read_only=True, run_check=None)
+        with copy.scratch_writes(), reviewer.with_new_agent(copy, turn):
+            outcome = reviewer.take_turn(review_prompt(goal, git_patch(changes), record.structured, checked))
+        feedback = record.feedback = read_feedback(outcome)
         feedback.feedback = printable(feedback.feedback)
         if feedback.stop or feedback.validity == "unknown":
             return None

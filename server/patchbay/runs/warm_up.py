@@ -3,7 +3,7 @@
 import contextlib
 from pathlib import Path
 
-from patchbay.backends.factory import choose_backend, create_isolated
+from patchbay.backends.factory import backend_for_runs, choose_backend
 from patchbay.errors import PatchbayError
 from patchbay.git.repository import Repository
 from patchbay.runs.host import Host
@@ -17,15 +17,15 @@ def warm_up(host: Host, root: Path) -> None:
     with contextlib.suppress(PatchbayError, OSError):
         recover(host, root)
         settings = host.settings(root).settings
-        agent = create_isolated(choose_backend(settings))
-        if not agent.readiness().available:
+        backend = backend_for_runs(choose_backend(settings))
+        if not backend.readiness().available:
             return
-        agent.warm_up()
+        backend.warm_up()
         diff_lines(["a", "b"], ["b", "a"])  # Loads the diff library.
         host.store.locks.owner()
         with Copy(root, settings) as overlay:  # Compiles the ignore rules, and tries the sandbox.
             _ = overlay.exclusions.excludes("folder/file"), overlay.sandbox
         if repository := Repository.at(root):
             repository.head()
-        if agent.needs_folder or settings.verify.command:
+        if backend.needs_folder or settings.verify.command:
             warm(root, settings)

@@ -9,7 +9,7 @@ from typing import Any
 
 from patchbay.errors import PatchbayError
 from patchbay.settings.check import as_table, check_value, members
-from patchbay.settings.model import Action
+from patchbay.settings.model import PromptAction
 from patchbay.settings.schema import OPEN_KEYS, setting_types
 from patchbay.settings.spelling import backend_key, snake_case
 
@@ -124,10 +124,10 @@ def _prices(value: Any) -> Iterator[tuple[Key, Any]]:
             yield ("prices", model, snake_case(part)), dollars
 
 
-def _actions(value: Any) -> tuple[Action, ...]:
+def _actions(value: Any) -> tuple[PromptAction, ...]:
     tables = check_value("actions", value, list[Mapping[str, Any]])
     titled = [{**table, "title": table.get("title") or table.get("name")} for table in tables]
-    actions: tuple[Action, ...] = check_value("actions", titled, tuple[Action, ...])
+    actions: tuple[PromptAction, ...] = check_value("actions", titled, tuple[PromptAction, ...])
     names = Counter(action.name for action in actions)
     for action in actions:
         if not (action.name.strip() and action.prompt.strip()):

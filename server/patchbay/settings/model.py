@@ -50,7 +50,7 @@ class ToolSettings:
 
 
 @dataclass(frozen=True)
-class Action:
+class PromptAction:
     name: str
     title: str
     prompt: str
@@ -84,4 +84,4 @@ class Settings:
     sandbox_image: str = "python:3.12"
     tools: ToolSettings = ToolSettings()
     exclude: tuple[str, ...] = ()
-    actions: tuple[Action, ...] = ()
+    actions: tuple[PromptAction, ...] = ()

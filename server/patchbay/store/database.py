@@ -7,11 +7,13 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from patchbay.errors import PatchbayError
+from patchbay.records import Record
 from patchbay.settings.folders import disk_full, is_disk_full
+from patchbay.store.packing import DAMAGE, pack_json, unpack_json
 
 # Entry n takes the file from version n to n + 1. A released entry never changes: add another.
 MIGRATIONS = (
@@ -30,6 +32,24 @@ MIGRATIONS = (
     CREATE INDEX landings_by_state ON landings (state, project);
     CREATE TABLE costs (call TEXT PRIMARY KEY, day TEXT NOT NULL, backend TEXT NOT NULL, cost REAL);
     CREATE INDEX costs_by_day ON costs (day)
+    """,
+    # A proposal becomes revisions that never change, and a run joins a conversation.
+    """
+    CREATE TABLE runs_2 (
+        id TEXT PRIMARY KEY, project BLOB NOT NULL, started REAL NOT NULL, status TEXT NOT NULL, owner TEXT NOT NULL,
+        record BLOB NOT NULL, request BLOB NOT NULL, bytes INTEGER NOT NULL DEFAULT 0, conversation TEXT NOT NULL
+    );
+    CREATE TABLE revisions (
+        run TEXT NOT NULL REFERENCES runs ON DELETE CASCADE, number INTEGER NOT NULL,
+        parts TEXT NOT NULL, changes BLOB NOT NULL, PRIMARY KEY (run, number)
+    );
+    INSERT INTO revisions SELECT id, 1, parts, changes FROM runs WHERE changes IS NOT NULL;
+    INSERT INTO runs_2 SELECT id, project, started, status, owner, record, request, bytes, id FROM runs;
+    DROP TABLE runs;
+    ALTER TABLE runs_2 RENAME TO runs;
+    CREATE INDEX runs_by_project ON runs (project, started);
+    CREATE INDEX runs_by_status ON runs (status);
+    CREATE INDEX runs_by_conversation ON runs (conversation, started)
     """,
 )
 
@@ -69,11 +89,12 @@ class Database:
         connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
         _use_wal(connection)
         connection.execute("PRAGMA synchronous = NORMAL")
-        connection.execute("PRAGMA foreign_keys = ON")
         if _version(connection) != len(MIGRATIONS):
             connection.execute("BEGIN IMMEDIATE")
             with connection:
                 self._migrate(connection)
+        # Only now: a migration that rebuilds a table would otherwise delete the rows that refer to it.
+        connection.execute("PRAGMA foreign_keys = ON")
         return connection
 
     def _migrate(self, connection: sqlite3.Connection) -> None:
@@ -83,7 +104,23 @@ class Database:
         for migration in MIGRATIONS[version:]:
             for statement in migration.split(";"):
                 connection.execute(statement)
+        if version == 1:
+            _complete_records_of_format_1(connection)
         connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+
+
+def _complete_records_of_format_1(connection: sqlite3.Connection) -> None:
+    """They held the status itself, where the facts behind it now stand. One that is damaged stays as it is."""
+    conversations: dict[str, str] = {}
+    for (run,) in connection.execute("SELECT id FROM runs ORDER BY started").fetchall():
+        with suppress(*DAMAGE):
+            record = Record.from_json(
+                unpack_json(connection.execute("SELECT record FROM runs WHERE id = ?", (run,)).fetchone()[0])
+            )
+            record.conversation = conversations[run] = conversations.get(record.refines or "", run)
+            record.revision = int(bool(record.hunks))
+            row = (record.status, record.conversation, pack_json(record.to_stored()), run)
+            connection.execute("UPDATE runs SET status = ?, conversation = ?, record = ? WHERE id = ?", row)
 
 
 def _version(connection: sqlite3.Connection) -> int:

@@ -40,8 +40,9 @@ class Store:
         row = (record.id, os.fsencode(record.project), record.started, record.status, self.locks.owner())
         with self.database.transaction() as sql:
             sql.execute(
-                "INSERT INTO runs (id, project, started, status, owner, record, request) VALUES (?,?,?,?,?,?,?)",
-                (*row, pack_json(record.to_stored()), pack_json(request)),
+                "INSERT INTO runs (id, project, started, status, owner, conversation, record, request) "
+                "VALUES (?,?,?,?,?,?,?,?)",
+                (*row, record.conversation, pack_json(record.to_stored()), pack_json(request)),
             )
 
     def save(self, record: Record) -> None:
@@ -50,8 +51,14 @@ class Store:
     def save_request(self, run: str, request: dict[str, Any]) -> None:
         self._set(run, request=pack_json(request))
 
-    def save_proposal(self, run: str, changes: Sequence[FileChange], parts: Sequence[Sequence[Any]]) -> None:
-        self._set(run, changes=pack_changes(changes), parts=json.dumps(parts))
+    def add_revision(self, run: str, changes: Sequence[FileChange], parts: Sequence[Sequence[Any]]) -> int:
+        """Give the run's proposal another revision, and return its number. The earlier ones never change."""
+        with self.database.transaction() as sql:
+            number = 1 + int(sql.execute("SELECT count(*) FROM revisions WHERE run = ?", (run,)).fetchone()[0])
+            sql.execute(
+                "INSERT INTO revisions VALUES (?,?,?,?)", (run, number, json.dumps(parts), pack_changes(changes))
+            )
+        return number
 
     def get(self, run: str) -> Record | None:
         if (row := self._row(run, "record, owner")) is None:
@@ -64,9 +71,12 @@ class Store:
             return dict(unpack_json(self._row(run, "request")[0]))
 
     def proposal(self, run: str) -> tuple[list[FileChange], list[list[Any]]]:
-        changes, parts = self._row(run, "changes, parts")
+        """Its latest revision."""
+        with self.database.transaction(write=False) as sql:
+            latest = "SELECT changes, parts FROM revisions WHERE run = ? ORDER BY number DESC LIMIT 1"
+            row = sql.execute(latest, (run,)).fetchone()
         with reading(run, "proposal"):
-            return (unpack_changes(changes), json.loads(parts)) if changes else ([], [])
+            return (unpack_changes(row[0]), json.loads(row[1])) if row else ([], [])
 
     def move_project(self, old: Path, new: Path, started_by: float) -> None:
         """Give the runs that were started by then to the folder's new name."""
@@ -95,10 +105,10 @@ class Store:
         """Drop the oldest runs that are past the limits. Proposals and unfinished landings go last."""
         with self.database.transaction() as sql:
             rows = sql.execute(
-                """SELECT runs.id, bytes + length(record) + length(request) + coalesce(length(runs.changes), 0)
-                          + total(length(landings.changes)),
+                """SELECT runs.id, bytes + length(record) + length(request) + total(length(landings.changes))
+                          + (SELECT total(length(changes)) FROM revisions WHERE revisions.run = runs.id),
                           status IN ('proposed', 'conflict') OR total(state != 'finished') > 0 AS open
-                   FROM runs LEFT JOIN landings ON run = runs.id WHERE status != 'running'
+                   FROM runs LEFT JOIN landings ON landings.run = runs.id WHERE status != 'running'
                    GROUP BY runs.id ORDER BY open, started"""
             ).fetchall()
             size, dropped = sum(row[1] for row in rows), list[str]()

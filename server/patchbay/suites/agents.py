@@ -7,15 +7,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
+from patchbay.backends.adapters import InterfaceAsBackend
 from patchbay.backends.base import CodingAgentInterface
 from patchbay.backends.factory import choose_backend
 from patchbay.errors import PatchbayError, UsageError
 from patchbay.records import FileChange, Usage
 from patchbay.runs.assignment import Assignment
-from patchbay.runs.check import run_check
 from patchbay.runs.run import Run
 from patchbay.settings.model import CommandLine, Settings
 from patchbay.suites.actions import Action, Submit
@@ -116,10 +115,9 @@ class BackendAgent(Agent):
     def solve(self, env: RepoEnv, obs: Observation) -> None:
         with env.direct() as (run, copy):
             author = self._author(run).check_ready()
-            run.record.backend = author.config.agent_type
-            run_tests = partial(run_check, copy, run.settings.verify, run.cancel)
+            run.record.backend = author.name
             try:
-                with author.working_in(copy, run_id=env.task.id, run_tests=run_tests):
+                with author.with_new_agent(copy, replace(author.first_turn(copy), run_id=env.task.id)):
                     author.work(obs.text)
             finally:
                 self.usage += run.meter.usage or Usage()
@@ -128,7 +126,7 @@ class BackendAgent(Agent):
         return repr(choose_backend(self._with_options(settings), self.backend, self.model))
 
     def _author(self, run: Run) -> Assignment:
-        return Assignment(run, self.backend, self.model)
+        return Assignment.of(run, self.backend, self.model)
 
     def _with_options(self, settings: Settings) -> Settings:
         if not self.options:
@@ -157,9 +155,7 @@ class _BuiltBackend(BackendAgent):
         return f"{self._built.config!r} {_source(type(self._built))}"
 
     def _author(self, run: Run) -> Assignment:
-        author = Assignment(run, "noop")  # Any name will do: the backend that it stands for is replaced.
-        author.config, author.agent = self._built.config, self._built
-        return author
+        return Assignment(run, InterfaceAsBackend(self._built))
 
 
 def new_agent(factory: Callable[[], object]) -> Agent:

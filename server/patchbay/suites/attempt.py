@@ -8,7 +8,7 @@ import time
 import traceback
 from contextlib import suppress
 
-from patchbay.backends.plugins.adapters import describe_error
+from patchbay.backends.plugins.styles import describe_error
 from patchbay.errors import PatchbayError
 from patchbay.process.cancel import Cancel
 from patchbay.process.secrets import Redactor

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from patchbay.backends import registry
 from patchbay.backends.base import CodingAgentInterface
-from patchbay.backends.factory import choose_backend, create_isolated
-from patchbay.backends.plugins.adapters import describe_error
+from patchbay.backends.factory import backend_for_runs, choose_backend
+from patchbay.backends.plugins.styles import describe_error
 from patchbay.errors import PatchbayError, UsageError
 from patchbay.settings.model import Settings
 from patchbay.suites.agents import Agent, BackendAgent, GoldenAgent, NoopAgent, ScriptedAgent
@@ -28,7 +28,7 @@ def factory_for(spec: str, settings: Settings, here: bool = True) -> Factory:
         return _replay(Path(script).expanduser())
     if spec != "auto" and (own := _agent_class(spec)):
         return own
-    if here and not (readiness := create_isolated(choose_backend(settings, spec)).readiness()).available:
+    if here and not (readiness := backend_for_runs(choose_backend(settings, spec)).readiness()).available:
         raise PatchbayError(f"The backend {name} is not ready. {readiness.reason}")
     return partial(BackendAgent, spec)
 

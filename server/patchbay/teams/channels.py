@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 import shlex
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
 
+from patchbay.backends.interface import Teamwork
 from patchbay.process.cancel import Cancel
 from patchbay.teams.mailbox import Mailbox
 from patchbay.teams.remote import Remote
@@ -23,13 +23,13 @@ class Channels:
     is_program: bool
     notes: list[str] = field(default_factory=list)
     tools: list[Tool] = field(default_factory=list)
-    context: dict[str, Any] = field(default_factory=dict)  # Other fields of its RunContext.
+    teamwork: Teamwork = field(default_factory=Teamwork)
 
     def add_messaging(self, box: Mailbox, cancel: Cancel) -> None:
         if self.is_program:
             command = box.install_command()
             search_path = os.pathsep.join([str(command.parent), os.environ.get("PATH", os.defpath)])
-            self.context |= {"extra_env": {"PATH": search_path}, "message_command": str(command)}
+            self.teamwork = replace(self.teamwork, env={"PATH": search_path}, message_command=str(command))
             path = shlex.quote(str(command))  # In full, as a login shell sets PATH anew.
             self.notes.append(
                 f"To write to a teammate, run `{path} send NAME TEXT`; the NAME `all` reaches everyone. "
@@ -55,7 +55,7 @@ class Channels:
     def add_remote(self, remote: Remote, copy: Copy) -> None:
         if self.is_program:
             remote.connect(self.name, copy)
-            self.context["shares_git"] = True
+            self.teamwork = replace(self.teamwork, shares_git=True)
             self.notes.append(
                 "The team shares the git remote `origin`. "
                 f"To offer your work, commit and run `git push origin {self.name}`. "

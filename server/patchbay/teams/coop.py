@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import tempfile
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from patchbay.errors import PatchbayError
@@ -13,7 +14,7 @@ from patchbay.runs.prompt import fenced
 from patchbay.runs.run import Run
 from patchbay.teams.changes import difference, merge_into
 from patchbay.teams.channels import Channels
-from patchbay.teams.crew import Crew, Turn
+from patchbay.teams.crew import Crew, JobAttempt
 from patchbay.teams.file import Team
 from patchbay.teams.mailbox import Mailbox, all_messages
 from patchbay.teams.parts import succeeded
@@ -24,7 +25,7 @@ from patchbay.workspace.copy import Copy
 _TASK_SHOWN, _PATCH_SHOWN = 2000, 200_000  # Characters.
 
 
-def in_cooperation(crew: Crew, team: Team, copy: Copy) -> list[Turn]:
+def in_cooperation(crew: Crew, team: Team, copy: Copy) -> list[JobAttempt]:
     """The turns whose work is in `copy`. What is not is in `crew.left_out`."""
     copy.folder()  # Fixes the start, so that what the user saves meanwhile is no part of the merge.
     # Not in our own folders, which the sandboxes of some agent programs would keep them from writing to.
@@ -39,8 +40,8 @@ class _Cooperation:
         self._remote = Remote(folder / "remote.git", copy) if team.git else None
         self._histories: dict[str, list[str]] = {}
 
-    def carry_out(self) -> list[Turn]:
-        crew, merged = self._crew, list[Turn]()
+    def carry_out(self) -> list[JobAttempt]:
+        crew, merged = self._crew, list[JobAttempt]()
         crew.whole.stage(f"{len(self._team.jobs)} agents are working")
         turns = [crew.start(job, self._work) for job in self._team.jobs]
         for turn in turns:
@@ -64,7 +65,7 @@ class _Cooperation:
             merged.append(turn)
         return merged
 
-    def _work(self, turn: Turn, run: Run) -> None:
+    def _work(self, turn: JobAttempt, run: Run) -> None:
         box, is_program = self._boxes.get(turn.name), turn.job.name in self._crew.programs
         try:
             with run.copy(self._crew.held_back) as copy:
@@ -73,14 +74,14 @@ class _Cooperation:
                     channels.add_messaging(box, run.cancel)
                 if self._remote:
                     channels.add_remote(self._remote, copy)
-                turn.perform(run, copy, channels.notes, extra_tools=tuple(channels.tools), **channels.context)
+                turn.perform(run, copy, channels.notes, replace(channels.teamwork, tools=tuple(channels.tools)))
                 if self._remote:
                     self._histories[turn.name] = self._remote.history(turn.name, copy if is_program else None)
         finally:
             if box:
                 box.close()
 
-    def _introduction(self, turn: Turn) -> str:
+    def _introduction(self, turn: JobAttempt) -> str:
         others = [
             f"This task is your teammate {job.name}'s, not yours:\n{fenced(job.description.fill()[:_TASK_SHOWN])}"
             for job in self._team.jobs
@@ -89,14 +90,16 @@ class _Cooperation:
         how = "Each of the team works at the same time in a copy of their own, and all changes are merged at the end."
         return "\n\n".join([f"Your teammates know you as {turn.name}. {how}", *others])
 
-    def _unshared(self, turn: Turn, merged: Sequence[Turn]) -> list[FileChange]:
+    def _unshared(self, turn: JobAttempt, merged: Sequence[JobAttempt]) -> list[FileChange]:
         """What an agent pulled from one whose work is merged already is not its own change."""
         if self._remote is None:
             return turn.changes
         others = (commit for other in merged for commit in self._histories[other.name])
         return self._remote.unshared(turn.changes, self._histories[turn.name], others, self._copy)
 
-    def _hand_back(self, turn: Turn, changes: Sequence[FileChange], paths: Sequence[str], merged: list[Turn]) -> bool:
+    def _hand_back(
+        self, turn: JobAttempt, changes: Sequence[FileChange], paths: Sequence[str], merged: list[JobAttempt]
+    ) -> bool:
         """Have the agent make the conflicting part again on top of the others' work. If it cannot, none of it stays."""
         crew, copy, files = self._crew, self._copy, ", ".join(paths)
         clashing = [change for change in changes if change.path in paths]
@@ -108,7 +111,7 @@ class _Cooperation:
             f"{fenced(git_patch(clashing)[:_PATCH_SHOWN], 'diff')}"
         )
 
-        def mend(again: Turn, run: Run) -> None:
+        def mend(again: JobAttempt, run: Run) -> None:
             merge_into(copy, [change for change in changes if change.path not in paths])
             again.perform(run, copy, [note])
 

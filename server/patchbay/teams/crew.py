@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any
 
+from patchbay.backends.interface import Teamwork
 from patchbay.errors import PatchbayError
 from patchbay.records import FileChange
 from patchbay.runs.assignment import Assignment
-from patchbay.runs.check import run_check
 from patchbay.runs.prompt import compose
 from patchbay.runs.run import Run
 from patchbay.teams.changes import difference
@@ -23,7 +22,7 @@ _EXPECTED = "Do the task, and change no more than it needs. End with a short rep
 
 
 @dataclass
-class Turn:
+class JobAttempt:
     """One call on a job's agent. `changes` are its own, and are kept even if it fails."""
 
     job: Job
@@ -31,17 +30,15 @@ class Turn:
     run: Run = field(init=False)
     changes: list[FileChange] = field(default_factory=list)
 
-    def perform(self, run: Run, copy: Copy, background: Sequence[str], **context: Any) -> None:
-        """`context` sets fields of the backend's RunContext."""
-        record, verify = run.record, run.settings.verify
-        author = Assignment(run, self.job.backend, self.job.model).check_ready()
-        record.backend, record.model = author.config.agent_type, author.agent.model_for(False) or None
+    def perform(self, run: Run, copy: Copy, background: Sequence[str], teamwork: Teamwork | None = None) -> None:
+        record = run.record
+        author = Assignment.of(run, self.job.backend, self.job.model).check_ready()
+        record.backend, record.model = author.name, author.backend.model_for(False) or None
         run.stage(f"{self.job.agent} is working")
         prompt = compose(run.request, copy, background=[self.job.persona, *background])
-        run_tests = partial(run_check, copy, verify, run.cancel) if verify.command else None
         before = copy.changes()
         try:
-            with author.working_in(copy, run_tests=run_tests, **context):
+            with author.with_new_agent(copy, teamwork=teamwork):
                 self.changes = difference(before, author.work(prompt, before))
         except PatchbayError:
             with suppress(PatchbayError):
@@ -57,16 +54,21 @@ class Crew:
     parts: Parts
     held_back: Sequence[str]
     programs: Collection[str]  # The jobs whose backends run commands of their own, rather than our tools.
-    turns: list[Turn] = field(default_factory=list)
-    left_out: list[tuple[Turn, str]] = field(default_factory=list)  # With the reason.
+    turns: list[JobAttempt] = field(default_factory=list)
+    left_out: list[tuple[JobAttempt, str]] = field(default_factory=list)  # With the reason.
     messages: list[dict[str, str]] = field(default_factory=list)
     conflicts: list[dict[str, Any]] = field(default_factory=list)
 
     def start(
-        self, job: Job, act: Callable[[Turn, Run], None], results: Sequence[str] = (), name: str = "", **labels: Any
-    ) -> Turn:
+        self,
+        job: Job,
+        act: Callable[[JobAttempt, Run], None],
+        results: Sequence[str] = (),
+        name: str = "",
+        **labels: Any,
+    ) -> JobAttempt:
         """`act` is the work of the turn's run. `results` are the earlier tasks'."""
-        turn = Turn(job, name or job.name)
+        turn = JobAttempt(job, name or job.name)
 
         def work(run: Run) -> list[FileChange]:
             run.cancel.check()

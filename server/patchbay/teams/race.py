@@ -73,7 +73,9 @@ def choose(host: Host, run: str, force: bool = False) -> Record:
         whole.outcome, whole.superseded, whole.undone, whole.failure = "completed", False, [], None
         with host.store.database.transaction():
             host.store.landings.drop_plan(whole.id)
-            host.store.save_proposal(whole.id, *host.store.proposal(candidate.id))
+            whole.revision = host.store.add_revision(whole.id, *host.store.proposal(candidate.id))
+            if whole.verification:  # It is the candidate's, of the same changes.
+                whole.verification = replace(whole.verification, revision=whole.revision)
             host.store.save_request(whole.id, host.store.request(candidate.id))
             host.store.save(whole)
         host.listener.changed(whole)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from patchbay.errors import PatchbayError, unknown
 from patchbay.git.command import Git
-from patchbay.git.repository import Entry, Repository
+from patchbay.git.repository import Repository, TreeEntry
 from patchbay.git.trees import TreeEditor
 from patchbay.landing.combine import Conflict
 from patchbay.records import FileChange
@@ -93,10 +93,10 @@ class Remote:
     def _changes_at(self, commit: str, copy: Copy) -> list[FileChange]:
         """From the start to that commit, but for what `copy` may not hold."""
         fields = self._git.fields("diff-tree", "-r", "-z", "--no-renames", self._start, commit)
-        sides: tuple[dict[str, Entry], dict[str, Entry]] = ({}, {})
+        sides: tuple[dict[str, TreeEntry], dict[str, TreeEntry]] = ({}, {})
         for facts, path in zip(fields[::2], fields[1::2], strict=True):
             old_mode, new_mode, old, new, _ = facts[1:].split()
             if not copy.exclusions.excludes(path):
-                sides[0][path], sides[1][path] = Entry(int(old_mode, 8), old), Entry(int(new_mode, 8), new)
+                sides[0][path], sides[1][path] = TreeEntry(int(old_mode, 8), old), TreeEntry(int(new_mode, 8), new)
         before, after = map(self._repository.files, sides)
         return [FileChange(path, before.get(path), after.get(path)) for path in sides[0]]

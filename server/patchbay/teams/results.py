@@ -11,7 +11,7 @@ from typing import Any
 
 from patchbay.runs.log import redacted
 from patchbay.settings.folders import state_folder
-from patchbay.teams.crew import Crew, Turn
+from patchbay.teams.crew import Crew, JobAttempt
 from patchbay.teams.file import Team
 from patchbay.text.unified import git_patch
 
@@ -19,7 +19,7 @@ _RESULT = "result.json"
 _FROM_THE_RECORD = ("id", "task", "backend", "model", "cost", "steps", "seconds", "files_changed", "error")
 
 
-def patch_file(crew: Crew, turn: Turn) -> Path:
+def patch_file(crew: Crew, turn: JobAttempt) -> Path:
     return crew.whole.folder / f"{crew.whole.redact(turn.name)}.patch"
 
 

@@ -9,7 +9,7 @@ from patchbay.records import Record
 from patchbay.runs.prompt import fenced
 from patchbay.runs.run import Run
 from patchbay.teams.changes import difference, merge_into
-from patchbay.teams.crew import Crew, Turn
+from patchbay.teams.crew import Crew, JobAttempt
 from patchbay.teams.file import Job, Team
 from patchbay.teams.parts import succeeded
 from patchbay.workspace.copy import Copy
@@ -17,11 +17,11 @@ from patchbay.workspace.copy import Copy
 _RESULT_SHOWN = 16_000  # Characters, from the end. A description that quotes a result gets it whole.
 
 
-def in_sequence(crew: Crew, team: Team, copy: Copy) -> list[Turn]:
+def in_sequence(crew: Crew, team: Team, copy: Copy) -> list[JobAttempt]:
     """Every task's turn. The first that fails raises, and blocks the rest."""
-    done, finished_before = list[Turn](), _finished_before(crew.whole)
+    done, finished_before = list[JobAttempt](), _finished_before(crew.whole)
 
-    def act(turn: Turn, run: Run) -> None:
+    def act(turn: JobAttempt, run: Run) -> None:
         if not (finished_before and _take_over(turn, run, copy, finished_before.pop(0))):
             finished_before.clear()
             turn.perform(run, copy, [_as_context(earlier) for earlier in done])
@@ -36,14 +36,14 @@ def in_sequence(crew: Crew, team: Team, copy: Copy) -> list[Turn]:
     return done
 
 
-def _as_context(turn: Turn) -> str:
+def _as_context(turn: JobAttempt) -> str:
     record = turn.run.record
     changed = f" It changed {', '.join(record.files_changed[:50])}." if record.files_changed else ""
     said = f" Its result:\n{fenced(record.output[-_RESULT_SHOWN:])}" if record.output.strip() else ""
     return f"Earlier, {turn.job} was done.{changed}{said}"
 
 
-def _blocked(crew: Crew, failed: Turn, rest: Sequence[Job]) -> PatchbayError:
+def _blocked(crew: Crew, failed: JobAttempt, rest: Sequence[Job]) -> PatchbayError:
     def refuse(*_: object) -> None:
         raise PatchbayError(f"Blocked, because {failed.job} did not finish.")
 
@@ -70,7 +70,7 @@ def _finished_before(whole: Run) -> list[Record]:
     return finished
 
 
-def _take_over(turn: Turn, run: Run, copy: Copy, earlier: Record) -> bool:
+def _take_over(turn: JobAttempt, run: Run, copy: Copy, earlier: Record) -> bool:
     """Lay what was already paid for, if the task is still the same and its change still fits."""
     was, now = run.host.store.request(earlier.id), run.stored_request()
     if any(was[key] != now[key] for key in ("prompt", "expected_output", "backend", "model")):

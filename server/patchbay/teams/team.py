@@ -5,14 +5,12 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from patchbay.errors import PatchbayError, Problem
 from patchbay.records import FileChange, Record
 from patchbay.runs.assignment import Assignment
-from patchbay.runs.check import run_check
 from patchbay.runs.commit_message import subject_from
 from patchbay.runs.host import Host, project_of
 from patchbay.runs.refine import Continuation
@@ -23,7 +21,7 @@ from patchbay.runs.solve import check_can_be_copied, repair
 from patchbay.runs.verdict import Judge
 from patchbay.settings.model import Review
 from patchbay.teams.coop import in_cooperation
-from patchbay.teams.crew import Crew, Turn
+from patchbay.teams.crew import Crew, JobAttempt
 from patchbay.teams.file import Team, read_team
 from patchbay.teams.parts import Parts
 from patchbay.teams.results import keep_results, patch_file
@@ -54,8 +52,8 @@ def team_work(runner: Runner, file: Path, inputs: Mapping[str, Any], trust_file:
         run.record.backend = "team"
         team = _read(run, file, inputs, trust_file)
         authors, judge = _ready(run, team), Judge(run)
-        held_back = [*judge.held_back, *(name for author in authors.values() for name in author.agent.held_back)]
-        programs = {name for name, author in authors.items() if author.agent.needs_folder}
+        held_back = [*judge.held_back, *(name for author in authors.values() for name in author.backend.held_back)]
+        programs = {name for name, author in authors.items() if author.backend.needs_folder}
         if programs or team.mode == "coop":
             check_can_be_copied(run.request.root, "This team")
         parts = Parts(runner, run)
@@ -98,13 +96,13 @@ def _ready(run: Run, team: Team) -> dict[str, Assignment]:
     by_agent: dict[str, Assignment] = {}
     for job in team.jobs:
         try:
-            by_agent[job.agent] = by_agent.get(job.agent) or Assignment(run, job.backend, job.model).check_ready()
+            by_agent[job.agent] = by_agent.get(job.agent) or Assignment.of(run, job.backend, job.model).check_ready()
         except PatchbayError as error:
             raise PatchbayError(f"The backend of the agent {job.agent} is not ready. {error}") from None
     return {job.name: by_agent[job.agent] for job in team.jobs}
 
 
-def _sum_up(crew: Crew, team: Team, merged: Sequence[Turn]) -> None:
+def _sum_up(crew: Crew, team: Team, merged: Sequence[JobAttempt]) -> None:
     record, last = crew.whole.record, merged[-1].run.record
     if team.mode == "sequence":
         record.output, record.structured = last.output, last.structured
@@ -122,17 +120,16 @@ def _sum_up(crew: Crew, team: Team, merged: Sequence[Turn]) -> None:
 
 
 def _checked(run: Run, author: Assignment, judge: Judge, copy: Copy) -> list[FileChange]:
-    record, verify = run.record, run.settings.verify
+    record = run.record
     result = record.output, record.structured
-    run_tests = partial(run_check, copy, verify, run.cancel) if verify.command else None
-    with author.working_in(copy, run_tests=run_tests):
+    with author.with_new_agent(copy):
         changes = repair(run, author, judge, copy, copy.changes(), Continuation(run, copy))
     # The record is the team's, not that of the one who repaired.
     (record.output, record.structured), record.model, record.auth = result, None, None
     return changes
 
 
-def _hand_over(crew: Crew, lead: Turn, changes: Sequence[FileChange]) -> None:
+def _hand_over(crew: Crew, lead: JobAttempt, changes: Sequence[FileChange]) -> None:
     """Say what the proposal lacks, and name the agent that `refine` goes on with."""
     run = crew.whole
     missing = "\n".join(

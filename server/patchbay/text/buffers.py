@@ -16,7 +16,7 @@ _LEGACY = (
 
 
 @dataclass(frozen=True)
-class View:
+class BufferView:
     """How an editor shows one file."""
 
     path: str
@@ -37,7 +37,7 @@ class View:
         return to_lf(text) if self.hidden_end else text
 
 
-def find_view(path: str, text: str, saved: bytes | None, may_hide_ends: bool) -> View | None:
+def find_view(path: str, text: str, saved: bytes | None, may_hide_ends: bool) -> BufferView | None:
     """The view that explains a buffer's text, given its file. None if saving the buffer would damage the file."""
     stored = decode(saved or b"")
     if stored is None or (encoding := _encoding_shown(text, stored, saved or b"")) is None:
@@ -46,7 +46,7 @@ def find_view(path: str, text: str, saved: bytes | None, may_hide_ends: bool) ->
         encoding = Encoding(encoding.name)
     end = usual_line_end(stored.text)
     hidden = may_hide_ends and end != "\n" and "\r" not in text and not has_mixed_ends(stored.text)
-    return View(path, encoding, end if hidden else None)
+    return BufferView(path, encoding, end if hidden else None)
 
 
 def _encoding_shown(text: str, stored: Decoded, saved: bytes) -> Encoding | None:

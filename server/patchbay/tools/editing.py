@@ -22,19 +22,19 @@ from patchbay.workspace.base import Workspace
 
 
 @dataclass(frozen=True)
-class _File:
+class _EditedFile:
     path: str
     state: FileState | None
     decoded: Decoded
     text: str  # With LF line ends, as models read and write it.
 
     @classmethod
-    def of(cls, path: str, state: FileState | None) -> _File:
+    def of(cls, path: str, state: FileState | None) -> _EditedFile:
         decoded = text_of(path, state) if state else Decoded("", Encoding())
         return cls(path, state, decoded, to_lf(decoded.text))
 
 
-class Editor:
+class FileEditor:
     def __init__(self, files: Workspace, limits: OutputLimits, selection: Selection | None = None) -> None:
         self._files, self._limits = files, limits
         self._originals: dict[str, FileState | None] = {}
@@ -58,7 +58,7 @@ class Editor:
         path = self._files.resolve(file_path)
         if not path or file_path.endswith("/"):
             raise PatchbayError(f"{file_path or '.'} is a folder. Name a file in it.")
-        file = _File.of(path, self._files.read(path))
+        file = _EditedFile.of(path, self._files.read(path))
         if file.decoded.encoding.bom:
             contents = contents.removeprefix("\ufeff")
         self._save(file, contents)
@@ -94,7 +94,7 @@ class Editor:
         path = self._files.resolve(file_path)
         if not old and self._files.read(path) is None:
             return self.write_file(file_path, new)
-        file = _File.of(path, existing_file(self._files, path))
+        file = _EditedFile.of(path, existing_file(self._files, path))
         if file.decoded.encoding.bom:
             old, new = old.removeprefix("\ufeff"), new.removeprefix("\ufeff")
         selected = self._selected.get(path)
@@ -115,7 +115,7 @@ class Editor:
             return f"{path} is unchanged: the new text equals the old."
         return self._limits.head(_diff(path, file.text, text))
 
-    def _save(self, file: _File, contents: str) -> FileState:
+    def _save(self, file: _EditedFile, contents: str) -> FileState:
         text = to_lf(contents)
         _refuse_doubtful(file, text)
         data = file.decoded.encoding.encode(
@@ -143,7 +143,7 @@ def _insertion(text: str, new: str, line: int | None) -> Replacement:
     return Replacement(Span(at, at), new if at == 0 or text[at - 1] == "\n" else "\n" + new)
 
 
-def _refuse_doubtful(file: _File, text: str) -> None:
+def _refuse_doubtful(file: _EditedFile, text: str) -> None:
     if placeholder := find_elision(file.text, text, file.path):
         raise PatchbayError(
             f"{file.path} is unchanged: {placeholder!r} is a placeholder for omitted code. "

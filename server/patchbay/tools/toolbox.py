@@ -8,7 +8,7 @@ from functools import partial
 
 from patchbay.process.cancel import Cancel
 from patchbay.records import Selection
-from patchbay.tools.editing import Editor
+from patchbay.tools.editing import FileEditor
 from patchbay.tools.output import OutputLimits
 from patchbay.tools.reading import read_file
 from patchbay.tools.searching import Searcher
@@ -32,7 +32,7 @@ class Toolbox:
         timeout: float = SHELL_SECONDS,
         allowed_commands: Sequence[str] | None = None,
     ) -> None:
-        self.editor = editor = Editor(files, limits, selection)
+        self.editor = editor = FileEditor(files, limits, selection)
         searcher = Searcher(files, limits, cancel, timeout)
         only = "" if allowed_commands is None else f" Only these are allowed: {', '.join(allowed_commands)}."
         tools = [

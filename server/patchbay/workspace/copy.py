@@ -54,13 +54,24 @@ class Copy:
         hold_back: Sequence[str] = (),
         hidden: Sequence[Path] = (),
     ) -> None:
-        self.root = Path(root).resolve()
+        self.root, self._hidden, self._lock = Path(root).resolve(), hidden, threading.RLock()
+        self.start_again(settings, buffers, cancel, progress, hold_back)
+
+    def start_again(
+        self,
+        settings: Settings,
+        buffers: Mapping[str, bytes] = {},
+        cancel: Cancel | None = None,
+        progress: Callable[[str], None] = _ignore,
+        hold_back: Sequence[str] = (),
+    ) -> None:
+        """From the project as it is now, once the last block has ended. An agent that holds this copy keeps it."""
         self.exclusions = Exclusions(self.root, settings.exclude)
-        self._settings, self._hold_back, self._hidden = settings, hold_back, hidden
+        self._settings, self._hold_back = settings, hold_back
         self._cancel, self._progress = cancel or Cancel(), progress
+        vars(self).pop("_sandbox", None)
         self._overlay = Overlay(self.exclusions)
         self._files: Overlay | WarmFolder = self._overlay
-        self._lock = threading.RLock()
         self._slot: Slot | None = None
         self._launcher: Launcher | None = None
         self._notes: dict[str, set[str]] = {}  # A warning, with {} for the files that it names.
@@ -69,6 +80,11 @@ class Copy:
         for path, data in buffers.items():
             with suppress(PatchbayError):
                 self._overlay.pin_buffer(self.resolve(path), data)
+
+    def forget_files(self) -> None:
+        """Free the memory of a copy that waits for its next run."""
+        self._files = self._overlay = Overlay(self.exclusions)
+        self._cancel, self._progress = Cancel(), _ignore
 
     def __enter__(self) -> Self:
         return self

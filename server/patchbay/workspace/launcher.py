@@ -19,7 +19,7 @@ from patchbay.workspace.environment import agent_environment, confined_environme
 from patchbay.workspace.exclusions import Exclusions
 from patchbay.workspace.mirror import Mirror
 from patchbay.workspace.patterns import literal
-from patchbay.workspace.sandbox import Bubblewrap, Sandbox, View
+from patchbay.workspace.sandbox import Bubblewrap, Sandbox, SandboxView
 from patchbay.workspace.warm import WarmFolder
 
 _STARTUP = Path(__file__).with_name("startup")
@@ -130,7 +130,7 @@ class Launcher:
                 if not self._mounter:
                     link_in(self._root, folder, path)
 
-    def _view(self, named: Sequence[str] = ()) -> View:
+    def _view(self, named: Sequence[str] = ()) -> SandboxView:
         folder = self.files.root
         disk.unlock(folder, disk.status_of(folder))
         # Whatever ran before may have put a link where a mount is to go.
@@ -141,7 +141,9 @@ class Launcher:
             and disk.is_reachable(folder, path)
             and not (self._mounter and disk.link_target(folder, path))
         ]
-        return View(self._root, folder, self.mirror.store, self._shared, borrowed, self._layers, named, self._hidden)
+        return SandboxView(
+            self._root, folder, self.mirror.store, self._shared, borrowed, self._layers, named, self._hidden
+        )
 
     def _require(self, argv: Sequence[str], env: Mapping[str, str]) -> None:
         """Say that a program is missing as if there were no sandbox, which would only exit with 1."""

@@ -3,8 +3,9 @@
 import pytest
 
 from patchbay import CodingAgentFactory
-from patchbay.backends.api import openai, remote
+from patchbay.backends.api import openai
 from patchbay.backends.context import RunContext
+from patchbay.process.cancel import Cancel
 from patchbay.settings.model import Settings
 from patchbay.workspace.copy import Copy
 from support.model import ModelServer
@@ -31,7 +32,7 @@ def model(monkeypatch):
 def waits(monkeypatch):
     """The seconds that were to be waited between attempts."""
     seconds = []
-    monkeypatch.setattr(remote.RemoteAgent, "_wait", lambda _, wait: seconds.append(wait))
+    monkeypatch.setattr(Cancel, "sleep", lambda _, wait: seconds.append(wait))
     return seconds
 
 

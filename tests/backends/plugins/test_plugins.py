@@ -10,8 +10,9 @@ import pytest
 
 from patchbay import CodingAgentFactory, CodingAgentInterface, CodingResult, list_agents, register_agent
 from patchbay.backends import registry
+from patchbay.backends.adapters import BackendAsInterface
 from patchbay.backends.context import RunContext
-from patchbay.backends.factory import choose_backend, create_isolated, describe_backends
+from patchbay.backends.factory import backend_for_runs, choose_backend, describe_backends
 from patchbay.backends.plugins import channel, discovery
 from patchbay.errors import Cancelled, UsageError
 from patchbay.records import Selection
@@ -41,7 +42,7 @@ def doing(body):
 
 def results(project, backend, calls=1, context=None, **settings):
     project.commit({"a.py": "n = 1\n"})
-    agent = create_isolated(choose_backend(Settings(backend=backend, **settings)))
+    agent = BackendAsInterface(backend_for_runs(choose_backend(Settings(backend=backend, **settings))))
     assert agent.readiness().reason is None
     with Copy(project.root, Settings()) as copy:
         agent.attach(copy, context or RunContext())
@@ -108,7 +109,7 @@ def test_broken_modules_are_listed_and_harm_no_other(modules, monkeypatch):
 def test_an_import_that_hangs_is_given_up(modules, monkeypatch):
     modules(stuck="time.sleep(60)")
     monkeypatch.setattr(channel, "LOAD_SECONDS", 0.05)
-    assert "did not answer" in create_isolated(choose_backend(Settings(), "stuck:Mine")).readiness().reason
+    assert "did not answer" in backend_for_runs(choose_backend(Settings(), "stuck:Mine")).readiness().reason
 
 
 def test_a_runner_by_entry_point(project, modules, tmp_path):

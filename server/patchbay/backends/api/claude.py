@@ -8,12 +8,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from patchbay.backends.api import claude_messages
-from patchbay.backends.api.connection import Connection
-from patchbay.backends.api.conversation import Reply, Turn
+from patchbay.backends.api.connection import ModelConnection
 from patchbay.backends.api.failure import Failure
-from patchbay.backends.api.remote import OPTIONS, RemoteAgent
+from patchbay.backends.api.messages import ModelRequest, Reply
+from patchbay.backends.api.remote import OPTIONS, RemoteBackend
 from patchbay.backends.auth import aws_region, choose_auth
-from patchbay.backends.base import CodingAgentConfig, Readiness
+from patchbay.backends.interface import CodingAgentConfig, Readiness
 
 if TYPE_CHECKING:
     import anthropic
@@ -25,7 +25,7 @@ _AWS_KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 _AWS_TOKEN = "AWS_BEARER_TOKEN_BEDROCK"
 
 
-class ClaudeAgent(RemoteAgent):
+class ClaudeBackend(RemoteBackend):
     description = "Claude through the Anthropic API or AWS Bedrock"
     default_model = "claude-sonnet-5-5"
     provider = "anthropic"
@@ -56,15 +56,15 @@ class ClaudeAgent(RemoteAgent):
     def _on_bedrock(self) -> bool:
         return self.credentials().auth == "bedrock"
 
-    def model_for(self, debug_mode: bool) -> str:
-        model = super().model_for(debug_mode)
+    def model_for(self, debug: bool) -> str:
+        model = super().model_for(debug)
         if not (self._on_bedrock and model.startswith("claude-")):
             return model
         # Bedrock serves current models only through an inference profile. Stay in the region's part of the world.
         area = re.match(r"us-gov|us|eu", aws_region(self.settings, self.env) or "")
         return f"{area[0] if area else 'global'}.anthropic.{model}"
 
-    def client(self, connection: Connection) -> anthropic.Anthropic | anthropic.AnthropicBedrock:
+    def client(self, connection: ModelConnection) -> anthropic.Anthropic | anthropic.AnthropicBedrock:
         if not self._on_bedrock:
             return connection.client(_direct_client, self.base_url("ANTHROPIC_BASE_URL"), self.key)
         chosen = _AWS_KEYS if self.credential in _AWS_KEYS else (self.credential,)
@@ -81,11 +81,11 @@ class ClaudeAgent(RemoteAgent):
         import_module("anthropic._cloud_clients.bedrock._stream_decoder").get_response_stream_shape()
         return None
 
-    def stream(self, connection: Connection, turn: Turn, reply: Reply) -> Iterator[str]:
+    def stream(self, connection: ModelConnection, request: ModelRequest, reply: Reply) -> Iterator[str]:
         import anthropic
 
-        body = claude_messages.request(turn) | {"max_tokens": self.settings.get("max_tokens", _MAX_TOKENS)}
-        if self._thinks(turn.model):
+        body = claude_messages.request(request) | {"max_tokens": self.settings.get("max_tokens", _MAX_TOKENS)}
+        if self._thinks(request.model):
             body["thinking"] = {"type": "adaptive"}
         if effort := self.settings.get("effort"):
             body["output_config"] = {"effort": effort}
@@ -95,12 +95,12 @@ class ClaudeAgent(RemoteAgent):
         )
         return claude_messages.read(events, reply)
 
-    def adapt(self, failure: Failure, turn: Turn) -> bool:
+    def adapt(self, failure: Failure, request: ModelRequest) -> str | None:
         """A name, such as a gateway's or an ARN, may not tell what the model can do."""
-        if self._thinks(turn.model) and "thinking" not in self.settings and failure.rejects("adaptive"):
-            self._cannot_think.add(turn.model)
-            return True
-        return False
+        if self._thinks(request.model) and "thinking" not in self.settings and failure.rejects("adaptive"):
+            self._cannot_think.add(request.model)
+            return "thinking"
+        return None
 
     def _thinks(self, model: str) -> bool:
         can = model not in self._cannot_think and not _BEFORE_ADAPTIVE_THINKING.search(model)

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from patchbay.backends.api.conversation import Call, Ending, Prompt, Reply, Turn, parsed
+from patchbay.backends.api.messages import Ending, ModelRequest, Prompt, Reply, ToolCall, parsed
 from patchbay.records import Usage
 
 _CACHED = {"cache_control": {"type": "ephemeral"}}
@@ -22,21 +22,22 @@ _ENDINGS: Mapping[str, Ending] = {
 _DELTA_FIELDS = ("text", "thinking", "signature", "partial_json")
 
 
-def request(turn: Turn) -> dict[str, Any]:
+def request(request: ModelRequest) -> dict[str, Any]:
     messages: list[dict[str, Any]] = [
         {"role": "user", "content": _blocks(message)}
         if isinstance(message, Prompt)
         else {"role": "assistant", "content": message.native}
-        for message in turn.messages
+        for message in request.messages
     ]
     # One mark serves every run, as the tools come before it; the other serves this run's next turn.
     messages[-1]["content"][-1] |= _CACHED
     return {
-        "model": turn.model,
+        "model": request.model,
         "stream": True,
-        "system": [{"type": "text", "text": turn.instructions} | _CACHED],
+        "system": [{"type": "text", "text": request.instructions} | _CACHED],
         "tools": [
-            {"name": tool.name, "description": tool.description, "input_schema": tool.parameters} for tool in turn.tools
+            {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
+            for tool in request.tools
         ],
         "messages": messages,
     }
@@ -67,7 +68,7 @@ def _finish(reply: Reply, blocks: Iterable[dict[str, Any]]) -> None:
     for block in blocks:
         if block["type"] == "tool_use":
             arguments = parsed(block.pop("partial_json", "") or block.get("input", {}))
-            reply.calls.append(Call(block["name"], arguments, block["id"]))
+            reply.calls.append(ToolCall(block["name"], arguments, block["id"]))
             block["input"] = arguments if isinstance(arguments, dict) else {}
         if block["type"] != "text" or block["text"].strip():  # The API refuses the blank text that it sends.
             reply.native.append(block)

@@ -22,11 +22,11 @@ _CONNECT_SECONDS = 10.0
 _IDLE_SECONDS = 120.0
 _KEPT = 4
 _KEPT_CLIENTS = 4
-_idle: list[Connection] = []
+_idle: list[ModelConnection] = []
 _lock = threading.Lock()
 
 
-class Connection:
+class ModelConnection:
     """An HTTP client that serves one call at a time, so that cutting it harms no other run."""
 
     def __init__(self, transport: httpx2.BaseTransport | None = None) -> None:
@@ -91,10 +91,10 @@ def _bounded(read: Callable[..., Iterator[bytes]], *arguments: Any, **options: A
 
 
 @contextmanager
-def borrowed_connection() -> Iterator[Connection]:
+def borrowed_connection() -> Iterator[ModelConnection]:
     with _lock:
         kept = _idle.pop() if _idle else None
-    connection = kept or Connection()
+    connection = kept or ModelConnection()
     try:
         yield connection
     finally:
@@ -106,12 +106,12 @@ def borrowed_connection() -> Iterator[Connection]:
             connection.http.close()
 
 
-def canned_connection(event: object) -> Connection:
+def canned_connection(event: object) -> ModelConnection:
     """One that reaches no server, and answers every request with a stream of that one event."""
     import httpx2
 
     headers, text = {"content-type": "text/event-stream"}, f"data: {json.dumps(event)}\n\n"
-    return Connection(httpx2.MockTransport(lambda _: httpx2.Response(200, headers=headers, text=text)))
+    return ModelConnection(httpx2.MockTransport(lambda _: httpx2.Response(200, headers=headers, text=text)))
 
 
 @cache

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Generator, Iterator
 from queue import SimpleQueue
 
-from patchbay.backends.api.connection import Connection, borrowed_connection
+from patchbay.backends.api.connection import ModelConnection, borrowed_connection
 from patchbay.backends.api.failure import Failure
 from patchbay.process.cancel import Cancel
 
@@ -14,11 +14,11 @@ from patchbay.process.cancel import Cancel
 class Exchange:
     """`stream` sends the request, and yields once for each event of the reply: its text, or ""."""
 
-    def __init__(self, stream: Callable[[Connection], Iterator[str]]) -> None:
+    def __init__(self, stream: Callable[[ModelConnection], Iterator[str]]) -> None:
         self._stream = stream
         self._events: SimpleQueue[str | Failure | None] = SimpleQueue()
         self._lock = threading.Lock()
-        self._connection: Connection | None = None
+        self._connection: ModelConnection | None = None
         self._is_over = False
 
     def texts(self, cancel: Cancel) -> Generator[str, None, None]:
@@ -54,7 +54,7 @@ class Exchange:
         else:
             self._events.put(None)
 
-    def _relay(self, connection: Connection) -> None:
+    def _relay(self, connection: ModelConnection) -> None:
         with self._lock:
             if self._is_over:
                 return

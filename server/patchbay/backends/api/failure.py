@@ -54,6 +54,10 @@ class Failure(Exception):
     def in_stream(cls, error: object) -> Failure:
         return cls("refused", _said(error), details=str(error))
 
+    @property
+    def is_about_key(self) -> bool:
+        return self.status == 401 or bool(_BAD_KEY.search(self.details))
+
     def delay(self, attempt: int) -> float | None:
         """Seconds to wait before trying again, or None if that is of no use. Attempts count from zero."""
         backoff = min(0.5 * 2.0**attempt, 8.0)
@@ -74,7 +78,7 @@ class Failure(Exception):
 
     def explained(self, model: str, credential: str) -> str:
         said = " ".join(self.message.split())[:_QUOTED].rstrip(".") or "no reason was given"
-        if self.status == 401 or _BAD_KEY.search(self.details):  # Not quoted: servers echo part of the key.
+        if self.is_about_key:  # Not quoted: servers echo part of the key.
             return f"{self.host} rejected the credentials (HTTP {self.status}). Set {credential} to a valid one."
         if self.kind != "refused":
             return {

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
-from patchbay.backends.api.connection import Connection, tls_context
-from patchbay.backends.api.conversation import Call, Ending, Prompt, Reply, Turn
-from patchbay.backends.api.remote import OPTIONS, RemoteAgent
-from patchbay.backends.base import Readiness
+from patchbay.backends.api.connection import ModelConnection, tls_context
+from patchbay.backends.api.messages import Ending, ModelRequest, Prompt, Reply, ToolCall
+from patchbay.backends.api.remote import OPTIONS, RemoteBackend
+from patchbay.backends.interface import Readiness
 from patchbay.records import Usage
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ _ENDINGS: Mapping[str, Ending] = {
 }
 
 
-class GeminiAgent(RemoteAgent):
+class GeminiBackend(RemoteBackend):
     description = "Gemini through the Google Gen AI SDK"
     default_model = "gemini-4-hydrogen"
     provider = "google"
@@ -53,28 +53,30 @@ class GeminiAgent(RemoteAgent):
     def credential(self) -> str:
         return next((name for name in _KEYS if self.env.get(name, "").strip()), _KEYS[0])
 
-    def client(self, connection: Connection) -> genai.Client:
+    def client(self, connection: ModelConnection) -> genai.Client:
         url = self.base_url("GOOGLE_GEMINI_BASE_URL")
         return connection.client(_client, url, self.settings.get("api_version"), self.key)
 
-    def stream(self, connection: Connection, turn: Turn, reply: Reply) -> Iterator[str]:
-        contents: Any = [_content(message) for message in turn.messages]
+    def stream(self, connection: ModelConnection, request: ModelRequest, reply: Reply) -> Iterator[str]:
+        contents: Any = [_content(message) for message in request.messages]
         models = self.client(connection).models
-        for chunk in models.generate_content_stream(model=turn.model, contents=contents, config=self._config(turn)):
+        for chunk in models.generate_content_stream(
+            model=request.model, contents=contents, config=self._config(request)
+        ):
             yield _read(chunk, reply)
 
-    def _config(self, turn: Turn) -> types.GenerateContentConfig:
+    def _config(self, request: ModelRequest) -> types.GenerateContentConfig:
         from google.genai import types
 
         functions = [
             types.FunctionDeclaration(
                 name=tool.name, description=tool.description, parameters_json_schema=tool.parameters
             )
-            for tool in turn.tools
+            for tool in request.tools
         ]
         effort = self.settings.get("effort")
         return types.GenerateContentConfig(
-            system_instruction=turn.instructions,
+            system_instruction=request.instructions,
             tools=[types.Tool(function_declarations=functions)],
             automatic_function_calling=types.AutomaticFunctionCallingConfig(disable=True),
             max_output_tokens=self.settings.get("max_tokens"),
@@ -130,5 +132,5 @@ def _read(chunk: types.GenerateContentResponse, reply: Reply) -> str:
     parts = (candidate.content.parts if candidate.content else None) or []
     reply.native += [part for part in parts if part.text != "" or part.thought_signature]
     calls = [part.function_call for part in parts if part.function_call]
-    reply.calls += [Call(call.name or "", call.args or {}, call.id or "") for call in calls]
+    reply.calls += [ToolCall(call.name or "", call.args or {}, call.id or "") for call in calls]
     return "".join(part.text or "" for part in parts if not part.thought)

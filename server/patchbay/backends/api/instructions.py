@@ -5,7 +5,7 @@ You change code in the user's project, from inside their editor. Paths start at 
 The request shows the file in question: do not read it again, and read others only if you must.
 Make the smallest change that does the task, in the style of the code around it.
 Write real, complete text: no placeholder for omitted code, and no code fence around it.
-Call submit in the same reply as your last edits. It counts only if they all succeed."""
+ToolCall submit in the same reply as your last edits. It counts only if they all succeed."""
 
 ASK = """\
 You answer a question about the user's project, from inside their editor. Paths start at the project's root.

@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from patchbay.backends.api.conversation import Call, Ending, Prompt, Reply, Result, sendable
-from patchbay.backends.context import RunContext
+from patchbay.backends.api.messages import Ending, Prompt, Reply, ToolCall, ToolResult, sendable
+from patchbay.backends.interface import Emit, Logged, Turn, UsedTool, Warned
 from patchbay.errors import PatchbayError, Stopped, unknown
 from patchbay.tools.tool import Tool, parameters
 from patchbay.tools.toolbox import TEXT_EDITS, WRITING
@@ -33,9 +33,9 @@ class ToolLoop:
     """One task, from its prompt to its end. `messages` grows as it goes, and always ends with a Prompt."""
 
     def __init__(
-        self, files: Workspace, context: RunContext, tools: Mapping[str, Tool], messages: list[Prompt | Reply]
+        self, files: Workspace, turn: Turn, emit: Emit, tools: Mapping[str, Tool], messages: list[Prompt | Reply]
     ) -> None:
-        self._files, self._context, self._tools, self._messages = files, context, tools, messages
+        self._files, self._turn, self._emit, self._tools, self._messages = files, turn, emit, tools, messages
         self.steps = 0
         self.text = ""
         self.summary = ""
@@ -47,13 +47,13 @@ class ToolLoop:
     def run(self, ask: Callable[[], Reply], max_turns: int) -> None:
         """Raises PatchbayError unless the model finishes."""
         while self.steps < max_turns:
-            self._context.cancel.check()
+            self._turn.cancel.check()
             self.steps += 1
             reply = ask()
-            self._context.cancel.check()  # That reply may have used up the budget.
+            self._turn.cancel.check()  # That reply may have used up the budget.
             if self._is_usable(reply) and self._act_on(reply):
                 for path in sorted(self._left_undone):
-                    self._context.warn(f"An edit of {path} failed and was not tried again: check that none is missing.")
+                    self._emit(Warned(f"An edit of {path} failed and was not tried again: check that none is missing."))
                 return
         last = f" Its last edit failed: {self._unmended}" if self._unmended else ""
         raise PatchbayError(
@@ -75,7 +75,7 @@ class ToolLoop:
             )
         if not nudge or self._was_nudged:
             raise PatchbayError(error)
-        if reply.ending == "malformed" and not self._context.read_only:
+        if reply.ending == "malformed" and not self._turn.read_only:
             self._unmended = error
         self._was_nudged = True
         add_words(self._messages, nudge)
@@ -93,26 +93,26 @@ class ToolLoop:
         self._messages += [reply, _as_text(results) if reply.is_written else Prompt(results=results)]
         return not results or any(result.call.name == SUBMIT.name and not result.failed for result in results)
 
-    def _run(self, call: Call) -> Result:
-        self._context.cancel.check()
-        self._context.emit("tool", f"{call.name} {_subject(call)}".strip())
+    def _run(self, call: ToolCall) -> ToolResult:
+        self._turn.cancel.check()
+        self._emit(UsedTool(f"{call.name} {_subject(call)}".strip()))
         try:
             if call.fault:
                 raise PatchbayError(call.fault)
             if call.name not in self._tools:
                 offered = [name for name in self._tools if name not in TEXT_EDITS]
                 raise PatchbayError(unknown("tool", call.name, offered))
-            return Result(call, sendable(self._tools[call.name].run(call.arguments)) or "Done.")
+            return ToolResult(call, sendable(self._tools[call.name].run(call.arguments)) or "Done.")
         except Stopped:
             raise
         except PatchbayError as error:
-            self._context.log(f"{call.name} failed: {error}")
-            return Result(call, sendable(str(error)), failed=True)
+            self._emit(Logged(f"{call.name} failed: {error}"))
+            return ToolResult(call, sendable(str(error)), failed=True)
 
-    def _note_edits(self, results: Sequence[Result]) -> None:
+    def _note_edits(self, results: Sequence[ToolResult]) -> None:
         """A reply with edits mends those that failed before it. Its own, sent blind, cannot mend each other."""
         edits = [result for result in results if result.call.name in (*WRITING, *TEXT_EDITS)]
-        if not edits or self._context.read_only:
+        if not edits or self._turn.read_only:
             return
         self._unmended = next((edit.text for edit in edits if edit.failed), None)
         if self._left_undone or self._unmended:
@@ -120,26 +120,26 @@ class ToolLoop:
             self._left_undone -= set(paths)
             self._left_undone |= {path for path, edit in zip(paths, edits, strict=True) if path and edit.failed}
 
-    def _existing_path(self, call: Call) -> str | None:
+    def _existing_path(self, call: ToolCall) -> str | None:
         """None for a wrong name, which a later edit mends under another."""
         with suppress(PatchbayError):
             if (path := self._files.resolve(_subject(call))) and self._files.read(path):
                 return path
         return None
 
-    def _submit(self, call: Call, work: Sequence[Result]) -> Result:
+    def _submit(self, call: ToolCall, work: Sequence[ToolResult]) -> ToolResult:
         if any(result.failed for result in work):
             refusal = "Not submitted: a call failed. The others took effect. Mend that one, then submit again."
-            return Result(call, refusal, failed=True)
+            return ToolResult(call, refusal, failed=True)
         if self._unmended and not self._was_reminded:
             self._was_reminded = True
             refusal = "Not submitted: your last edit failed. Mend it or, if it is not needed, submit again."
-            return Result(call, refusal, failed=True)
+            return ToolResult(call, refusal, failed=True)
         try:
             self.summary = SUBMIT.run(call.arguments).strip()
         except PatchbayError as error:
-            return Result(call, str(error), failed=True)
-        return Result(call, "Submitted.")
+            return ToolResult(call, str(error), failed=True)
+        return ToolResult(call, "Submitted.")
 
 
 def add_words(messages: list[Prompt | Reply], text: str) -> None:
@@ -148,10 +148,10 @@ def add_words(messages: list[Prompt | Reply], text: str) -> None:
     messages.append(replace(last, text=f"{last.text}\n\n{text}" if last.text else text))
 
 
-def _as_text(results: Sequence[Result]) -> Prompt:
+def _as_text(results: Sequence[ToolResult]) -> Prompt:
     return Prompt("\n\n".join(result.marked for result in results))
 
 
-def _subject(call: Call) -> str:
+def _subject(call: ToolCall) -> str:
     arguments = call.arguments if isinstance(call.arguments, dict) else {}
     return next((str(arguments[name]) for name in ("file_path", "command", "pattern", "path") if name in arguments), "")

@@ -8,12 +8,13 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from patchbay.backends.api import instructions, openai_chat, openai_responses
-from patchbay.backends.api.connection import Connection
-from patchbay.backends.api.conversation import Reply, Turn
+from patchbay.backends.api.agent import TurnInProgress
+from patchbay.backends.api.connection import ModelConnection
 from patchbay.backends.api.failure import Failure
-from patchbay.backends.api.remote import OPTIONS, RemoteAgent
+from patchbay.backends.api.messages import ModelRequest, Reply
+from patchbay.backends.api.remote import OPTIONS, RemoteBackend
 from patchbay.backends.api.written import written_calls
-from patchbay.backends.base import Readiness
+from patchbay.backends.interface import Readiness
 from patchbay.text.debris import without_reasoning
 from patchbay.tools.toolbox import WRITING
 
@@ -30,7 +31,7 @@ _REFUSALS = {
 _refused: set[tuple[str, str, str]] = set()  # Server, model and part: remembered, so that only one request is lost.
 
 
-class OpenAIAgent(RemoteAgent):
+class OpenAIBackend(RemoteBackend):
     description = "OpenAI, or any compatible server, local ones too"
     default_model = "gpt-6.2-sol"
     provider = "openai"
@@ -61,32 +62,32 @@ class OpenAIAgent(RemoteAgent):
     def _edit_format(self) -> str:
         return str(self.settings.get("edit_format", "auto"))
 
-    def client(self, connection: Connection) -> openai.OpenAI:
+    def client(self, connection: ModelConnection) -> openai.OpenAI:
         return connection.client(_client, self._url, self.key)
 
-    def answer(self, turn: Turn) -> Reply:
-        reply = super().answer(turn)
+    def answer(self, request: ModelRequest, progress: TurnInProgress) -> Reply:
+        reply = super().answer(request, progress)
         reply.text = without_reasoning(reply.text)
         # A model that has edited with tools only describes its work in text: a diff there is not to be applied again.
-        earlier = [each for each in turn.messages if isinstance(each, Reply) and not each.is_written]
+        earlier = [each for each in request.messages if isinstance(each, Reply) and not each.is_written]
         has_edited = any(call.name in WRITING for each in earlier for call in each.calls)
         if not (reply.calls or has_edited or self._edit_format == "tools"):
-            reply.calls = written_calls(reply.text, turn.tools, self.context.path)
+            reply.calls = written_calls(reply.text, request.tools, progress.turn.path)
             reply.is_written = bool(reply.calls)
         return reply
 
-    def stream(self, connection: Connection, turn: Turn, reply: Reply) -> Iterator[str]:
+    def stream(self, connection: ModelConnection, request: ModelRequest, reply: Reply) -> Iterator[str]:
         import httpx2
         import openai
 
-        if self._edit_format == "text" or (self._url, turn.model, "tools") in _refused:
-            words = instructions.ASK_IN_TEXT if self.context.read_only else instructions.EDIT_IN_TEXT
-            turn = replace(turn, instructions=words, tools=())
+        if self._edit_format == "text" or (self._url, request.model, "tools") in _refused:
+            words = instructions.ASK_IN_TEXT if request.read_only else instructions.EDIT_IN_TEXT
+            request = replace(request, instructions=words, tools=())
         # Only Responses keeps a model's reasoning from one tool call to the next, but few other servers have it.
         uses_responses = self.settings.get("api", "responses" if self._url == _OPENAI else "chat") == "responses"
         protocol = openai_responses if uses_responses else openai_chat
-        body = protocol.request(turn, self.settings.get("max_tokens"), self.settings.get("effort"))
-        if (self._url, turn.model, "stream_options") in _refused:
+        body = protocol.request(request, self.settings.get("max_tokens"), self.settings.get("effort"))
+        if (self._url, request.model, "stream_options") in _refused:
             body.pop("stream_options", None)
         # Read to its end by us: the SDK's stream stops at [DONE], which costs the connection.
         response = self.client(connection).post(
@@ -98,14 +99,13 @@ class OpenAIAgent(RemoteAgent):
         )
         yield from protocol.read(_events(response), reply)
 
-    def adapt(self, failure: Failure, turn: Turn) -> bool:
+    def adapt(self, failure: Failure, request: ModelRequest) -> str | None:
         for part, refusal in _REFUSALS.items():
-            is_optional = part != "tools" or (self._edit_format == "auto" and len(turn.messages) == 1)
-            if is_optional and (self._url, turn.model, part) not in _refused and failure.rejects(refusal):
-                self.context.log(f"{failure.host} does not take `{part}` for {turn.model}: going on without.")
-                _refused.add((self._url, turn.model, part))
-                return True
-        return False
+            is_optional = part != "tools" or (self._edit_format == "auto" and len(request.messages) == 1)
+            if is_optional and (self._url, request.model, part) not in _refused and failure.rejects(refusal):
+                _refused.add((self._url, request.model, part))
+                return part
+        return None
 
 
 def _client(http: httpx2.Client, url: str, key: str) -> openai.OpenAI:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from patchbay.backends.api.conversation import Call, Ending, Prompt, Reply, Turn, parsed
+from patchbay.backends.api.messages import Ending, ModelRequest, Prompt, Reply, ToolCall, parsed
 from patchbay.records import Usage
 
 PATH = "/chat/completions"
@@ -27,18 +27,18 @@ class _PartialCall:
     pieces: list[str] = field(default_factory=list)
 
 
-def request(turn: Turn, max_tokens: int | None, effort: str | None) -> dict[str, Any]:
+def request(request: ModelRequest, max_tokens: int | None, effort: str | None) -> dict[str, Any]:
     functions = [
-        {"name": tool.name, "description": tool.description, "parameters": tool.parameters} for tool in turn.tools
+        {"name": tool.name, "description": tool.description, "parameters": tool.parameters} for tool in request.tools
     ]
-    history = [part for message in turn.messages for part in _messages(message)]
+    history = [part for message in request.messages for part in _messages(message)]
     # OpenAI's own models refuse the older name, and many other servers know no other.
-    is_openais = turn.model.startswith(("gpt-", "o1", "o3", "o4")) and "oss" not in turn.model
+    is_openais = request.model.startswith(("gpt-", "o1", "o3", "o4")) and "oss" not in request.model
     body = {
-        "model": turn.model,
+        "model": request.model,
         "stream": True,
         "stream_options": {"include_usage": True},
-        "messages": [{"role": "system", "content": turn.instructions}, *history],
+        "messages": [{"role": "system", "content": request.instructions}, *history],
         "tools": [{"type": "function", "function": function} for function in functions],
         "max_completion_tokens" if is_openais else "max_tokens": max_tokens,
         "reasoning_effort": effort,
@@ -61,7 +61,7 @@ def read(events: Iterable[Any], reply: Reply) -> Iterator[str]:
         reply.stop_reason = "refusal" if refused else choice.get("finish_reason") or reply.stop_reason
         yield delta.get("content") or ""
     for number, call in enumerate(calls):
-        reply.calls.append(Call(call.name, parsed("".join(call.pieces)), call.id or f"call_{number}"))
+        reply.calls.append(ToolCall(call.name, parsed("".join(call.pieces)), call.id or f"call_{number}"))
     if reply.stop_reason:
         reply.ending = _ENDINGS.get(reply.stop_reason, "blocked")
 
@@ -79,7 +79,7 @@ def usage_of(counts: Mapping[str, Any] | None, sent: str, received: str) -> Usag
     )
 
 
-def arguments_of(call: Call) -> str:
+def arguments_of(call: ToolCall) -> str:
     """Broken JSON is not sent back: servers parse the history, and would refuse all of it."""
     return json.dumps(call.arguments if isinstance(call.arguments, dict) else {})
 

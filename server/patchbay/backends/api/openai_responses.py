@@ -5,31 +5,31 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from patchbay.backends.api.conversation import Call, Prompt, Reply, Turn, parsed
+from patchbay.backends.api.messages import ModelRequest, Prompt, Reply, ToolCall, parsed
 from patchbay.backends.api.openai_chat import usage_of
 
 PATH = "/responses"
 
 
-def request(turn: Turn, max_tokens: int | None, effort: str | None) -> dict[str, Any]:
+def request(request: ModelRequest, max_tokens: int | None, effort: str | None) -> dict[str, Any]:
     # Strict mode, the default, would make every optional argument a required one.
     kind = {"type": "function", "strict": False}
     optional = {
         "tools": [
             kind | {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
-            for tool in turn.tools
+            for tool in request.tools
         ],
         "max_output_tokens": max_tokens,
         "reasoning": effort and {"effort": effort},
     }
     return {
-        "model": turn.model,
+        "model": request.model,
         "stream": True,
-        "instructions": turn.instructions,
-        "input": [item for message in turn.messages for item in _items(message)],
+        "instructions": request.instructions,
+        "input": [item for message in request.messages for item in _items(message)],
         # The user's code is not left on the server, so the reasoning has to travel with us.
         "store": False,
-        **({} if turn.model.startswith("gpt-4") else {"include": ["reasoning.encrypted_content"]}),
+        **({} if request.model.startswith("gpt-4") else {"include": ["reasoning.encrypted_content"]}),
         **{name: value for name, value in optional.items() if value},
     }
 
@@ -47,7 +47,7 @@ def _finish(response: Mapping[str, Any], reply: Reply) -> None:
     reply.usage = usage_of(response.get("usage"), "input", "output")
     reply.native = reply.native or response["output"]
     calls = [item for item in reply.native if item["type"] == "function_call"]
-    reply.calls = [Call(call["name"], parsed(call["arguments"]), call["call_id"]) for call in calls]
+    reply.calls = [ToolCall(call["name"], parsed(call["arguments"]), call["call_id"]) for call in calls]
     refused = any(part["type"] == "refusal" for item in reply.native for part in item.get("content") or ())
     reason = "refusal" if refused else (response.get("incomplete_details") or {}).get("reason")
     reply.stop_reason = reason or response["status"]

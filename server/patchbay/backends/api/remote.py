@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import random
-import threading
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import closing, suppress
 from typing import Annotated, Any, ClassVar
 
 from patchbay.backends.addresses import backend_environment, explaining_withheld, withheld_headers
-from patchbay.backends.api.agent import LoopAgent
-from patchbay.backends.api.connection import Connection, borrowed_connection, canned_connection
-from patchbay.backends.api.conversation import Prompt, Reply, Turn
+from patchbay.backends.api.agent import LoopBackend, TurnInProgress
+from patchbay.backends.api.connection import ModelConnection, borrowed_connection, canned_connection
 from patchbay.backends.api.exchange import Exchange
 from patchbay.backends.api.failure import Failure
 from patchbay.backends.api.loop import SUBMIT
-from patchbay.backends.base import CodingAgentConfig, Readiness
+from patchbay.backends.api.messages import ModelRequest, Prompt, Reply
+from patchbay.backends.interface import CodingAgentConfig, Logged, Readiness, Said, UsedTool
 from patchbay.backends.pricing import cost_of
 from patchbay.errors import PatchbayError
 from patchbay.process.secrets import Redactor
@@ -35,7 +34,7 @@ _RETRIES = 3
 _SILENT_SECONDS = 600.0  # A local model may read a long prompt for minutes.
 
 
-class RemoteAgent(LoopAgent):
+class RemoteBackend(LoopBackend):
     capabilities = frozenset({"cost_tracking", "streaming"})
     default_model: ClassVar[str]
     provider: ClassVar[str]  # Whose prices and variables apply.
@@ -55,16 +54,16 @@ class RemoteAgent(LoopAgent):
         """Whether anything could pay."""
 
     @abstractmethod
-    def client(self, connection: Connection) -> Any:
+    def client(self, connection: ModelConnection) -> Any:
         """The SDK's client, with its own retries off: it would sleep through a cancel."""
 
     @abstractmethod
-    def stream(self, connection: Connection, turn: Turn, reply: Reply) -> Iterator[str]:
+    def stream(self, connection: ModelConnection, request: ModelRequest, reply: Reply) -> Iterator[str]:
         """Send the request and fill in `reply`. Yield once for each event: its text, or ""."""
 
-    def adapt(self, failure: Failure, turn: Turn) -> bool:
-        """Whether the next request will leave out something that the server has turned down."""
-        return False
+    def adapt(self, failure: Failure, request: ModelRequest) -> str | None:
+        """The part that the server has turned down, if the next request will do without it."""
+        return None
 
     def readiness(self) -> Readiness:
         return explaining_withheld(self.credentials(), self.settings, self.provider)
@@ -80,73 +79,68 @@ class RemoteAgent(LoopAgent):
     def base_url(self, variable: str) -> str | None:
         return self.settings.get("base_url") or self.env.get(variable) or None
 
-    def model_for(self, debug_mode: bool) -> str:
-        return super().model_for(debug_mode) or self.default_model
+    def model_for(self, debug: bool) -> str:
+        return super().model_for(debug) or self.default_model
 
     def warm_up(self) -> None:
         if self.readiness().available:
-            self._cost(self.model_for(False), Usage(1, 1))
+            cost_of(f"{self.provider}/{self.model_for(False)}", Usage(1, 1), {})
             with suppress(Exception), borrowed_connection() as connection:  # The first request will say what is wrong.
                 self.client(connection)
                 self.rehearse()
 
     def rehearse(self) -> None:
         """Go through a request that is never sent: SDKs build much of what they need on first use."""
-        turn = Turn(self.model_for(False), "", [SUBMIT], [Prompt("Hello")])
-        list(self.stream(canned_connection(self.sample_event), turn, Reply()))
+        request = ModelRequest(self.model_for(False), "", [SUBMIT], [Prompt("Hello")])
+        list(self.stream(canned_connection(self.sample_event), request, Reply()))
 
-    def answer(self, turn: Turn) -> Reply:
+    def answer(self, request: ModelRequest, progress: TurnInProgress) -> Reply:
         if not (self.key.isascii() and self.key.isprintable()):
-            raise PatchbayError(f"{self.credential} holds a character that no key has. Set it again.")
+            raise PatchbayError(
+                f"{self.credential} holds a character that no key has. Set it again.", "bad_credentials"
+            )
         attempt = 0
         while True:
             try:
-                return self._attempt(turn)
+                return self._attempt(request, progress)
             except Failure as failure:
-                if self.adapt(failure, turn):
+                if part := self.adapt(failure, request):
+                    progress.emit(
+                        Logged(f"{failure.host} does not take `{part}` for {request.model}: going on without.")
+                    )
                     continue
                 delay = failure.delay(attempt) if attempt < self.settings.get("max_retries", _RETRIES) else None
-                explained = self._explained(failure, turn.model)
+                failure.message = Redactor(self.env, {"API_KEY": self.key})(failure.message)
+                explained = failure.explained(request.model, self.credential)
                 if delay is None:
-                    raise PatchbayError(explained) from None
-            self.context.log(explained)
-            self.context.emit("tool", f"Retrying in {delay:.1f} s")
-            self._wait(delay * random.uniform(1, 1.2))  # Runs that failed together should not return together.
+                    raise PatchbayError(explained, "bad_credentials" if failure.is_about_key else "failed") from None
+            progress.emit(Logged(explained))
+            progress.emit(UsedTool(f"Retrying in {delay:.1f} s"))
+            # Runs that failed together should not return together.
+            progress.turn.cancel.sleep(delay * random.uniform(1, 1.2))
             attempt += 1
 
-    def _attempt(self, turn: Turn) -> Reply:
+    def _attempt(self, request: ModelRequest, progress: TurnInProgress) -> Reply:
         reply = Reply()
 
-        def stream(connection: Connection) -> Iterator[str]:
+        def stream(connection: ModelConnection) -> Iterator[str]:
             connection.patience = self.settings.get("request_timeout", _SILENT_SECONDS)
             connection.withheld_headers = withheld_headers(self.settings, self.provider)
-            yield from self.stream(connection, turn, reply)
+            yield from self.stream(connection, request, reply)
             if reply.ending == "cut":
                 raise Failure("broken", "the stream ended early")
 
         pieces = []
         try:
-            with closing(Exchange(stream).texts(self.context.cancel)) as texts:
+            with closing(Exchange(stream).texts(progress.turn.cancel)) as texts:
                 for text in texts:
                     pieces.append(text)
-                    self.context.emit("text", text)
+                    progress.emit(Said(text))
         finally:
             if reply.usage or reply.ending != "cut":
-                self.count(self._cost(turn.model, reply.usage) if reply.usage else None, reply.usage)
+                model, prices = f"{self.provider}/{request.model}", progress.workplace.prices
+                progress.count(cost_of(model, reply.usage, prices) if reply.usage else None, reply.usage)
         if pieces:
-            self.context.emit("text", "\n")
+            progress.emit(Said("\n"))
         reply.text = "".join(pieces)
         return reply
-
-    def _cost(self, model: str, usage: Usage) -> float | None:
-        return cost_of(f"{self.provider}/{model}", usage, self.context.prices)
-
-    def _explained(self, failure: Failure, model: str) -> str:
-        failure.message = Redactor(self.env, {"API_KEY": self.key})(failure.message)
-        return failure.explained(model, self.credential)
-
-    def _wait(self, seconds: float) -> None:
-        stopped = threading.Event()
-        with self.context.cancel.on_stop(stopped.set):
-            stopped.wait(seconds)
-        self.context.cancel.check()

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
-from patchbay.backends.api.conversation import Call, parsed
 from patchbay.backends.api.loop import SUBMIT
+from patchbay.backends.api.messages import ToolCall, parsed
 from patchbay.errors import PatchbayError
 from patchbay.text.embedded import FENCE
 from patchbay.text.lines import to_lf
@@ -24,7 +24,7 @@ _LABEL = re.compile(r"(?i)^(?:#+ |// |```\w*[: ])?\**(?:(?:file(?:name)?|path):\
 _NAMES_NO_FILE = "Put the file's path alone on the line above <<<<<<< SEARCH."
 
 
-def written_calls(reply: str, tools: Sequence[Tool], usual_path: str | None) -> list[Call]:
+def written_calls(reply: str, tools: Sequence[Tool], usual_path: str | None) -> list[ToolCall]:
     """Edits come with a `submit`. A block that names no file is meant for `usual_path`."""
     text = to_lf(reply)
     if calls := _json_calls(text, {tool.name for tool in tools}):
@@ -37,28 +37,28 @@ def written_calls(reply: str, tools: Sequence[Tool], usual_path: str | None) -> 
         edits = [_unreadable(str(error))]
     opening = text.strip().partition("\n")[0]
     is_summary = " " in opening and not opening.endswith(":") and opening[0].isalpha() and "--git" not in opening
-    return [*edits, Call(SUBMIT.name, {"summary": opening if is_summary else ""})] if edits else []
+    return [*edits, ToolCall(SUBMIT.name, {"summary": opening if is_summary else ""})] if edits else []
 
 
-def _unreadable(why: str) -> Call:
+def _unreadable(why: str) -> ToolCall:
     """It fails like any edit, so that the model is told, and the run fails unless it is mended."""
-    return Call("replace_lines", {}, fault=why)
+    return ToolCall("replace_lines", {}, fault=why)
 
 
-def _json_calls(text: str, names: set[str]) -> list[Call]:
+def _json_calls(text: str, names: set[str]) -> list[ToolCall]:
     """A call that the server failed to recognise as one."""
     bare = re.sub(r"\A```(?:json)?|```\Z", "", text.strip())
     calls = []
     tagged = _TAGGED_CALL.findall(text)
     for value in map(parsed, tagged or [bare]):
         if isinstance(value, dict) and isinstance(name := value.get("name"), str) and name in names:
-            calls.append(Call(name, parsed(value.get("arguments", value.get("parameters", {})))))
+            calls.append(ToolCall(name, parsed(value.get("arguments", value.get("parameters", {})))))
         elif tagged:
             calls.append(_unreadable("A <tool_call> is not valid JSON, or names no tool."))
     return calls
 
 
-def _blocks(text: str, path: str | None) -> Iterator[Call]:
+def _blocks(text: str, path: str | None) -> Iterator[ToolCall]:
     above, *blocks = _SEARCH.split(text)
     if _REPLACE.search(above):
         raise PatchbayError("A block does not start with <<<<<<< SEARCH. No block was applied: send them all again.")
@@ -73,7 +73,7 @@ def _blocks(text: str, path: str | None) -> Iterator[Call]:
         path = _named_file(above) or path
         if path is None:
             raise PatchbayError(_NAMES_NO_FILE)
-        yield Call("replace_lines", {"file_path": path, "old_text": halves[0], "new_text": halves[1]})
+        yield ToolCall("replace_lines", {"file_path": path, "old_text": halves[0], "new_text": halves[1]})
         above = after[0]
 
 
@@ -92,25 +92,25 @@ def _named_file(above: str) -> str | None:
     return None
 
 
-def _diff(text: str) -> list[Call]:
+def _diff(text: str) -> list[ToolCall]:
     parts = parse_patch(text)
     if not parts and re.search(r"^@@ -\d+.* @@", text, re.MULTILINE):
         raise PatchbayError("The diff names no file. Start it with `--- a/PATH` and `+++ b/PATH`.")
     return [call for part in parts for call in _file_calls(part)]
 
 
-def _file_calls(part: FilePatch) -> Iterator[Call]:
+def _file_calls(part: FilePatch) -> Iterator[ToolCall]:
     path = {"file_path": part.path}
     if part.new_path is None:
-        yield Call("delete_file", path)
+        yield ToolCall("delete_file", path)
         return
     if part.is_copy or part.binary is not None:
         raise PatchbayError(f"The diff of {part.path} copies a file or is binary. Give its text instead.")
     if part.old_path not in (None, part.new_path):
-        yield Call("move_file", {"file_path": part.old_path, "new_path": part.new_path})
+        yield ToolCall("move_file", {"file_path": part.old_path, "new_path": part.new_path})
     shift = 0
     for hunk in part.hunks:
         line = hunk.line + shift if hunk.line and part.old_path else None
         texts = {"old_text": "".join(hunk.old), "new_text": "".join(hunk.new)}
-        yield Call("replace_lines", {**path, **texts, "line": line})
+        yield ToolCall("replace_lines", {**path, **texts, "line": line})
         shift += len(hunk.new) - len(hunk.old)

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from patchbay import limits
-from patchbay.backends.programs.base import tail
+from patchbay.backends.programs.output import tail
 from patchbay.errors import PatchbayError, Stopped
 from patchbay.process.cancel import Cancel
 from patchbay.process.child import Child, start_child

@@ -6,102 +6,103 @@ import os
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import asdict, replace
-from typing import Any, ClassVar
+from typing import Any
 
-from patchbay.backends.base import CodingAgentConfig, CodingAgentInterface, CodingResult, Readiness
+from patchbay.backends.interface import (
+    Backend,
+    CodingAgentConfig,
+    Emit,
+    LiveAgent,
+    Logged,
+    Readiness,
+    Said,
+    Spent,
+    Turn,
+    TurnOutcome,
+    UsedTool,
+    Warned,
+    Workplace,
+)  # fmt: skip
 from patchbay.backends.plugins.channel import Channel, open_worker, worker_command
-from patchbay.backends.registry import Entry
+from patchbay.backends.registry import BackendEntry
 from patchbay.errors import PatchbayError, Stopped
 from patchbay.records import Usage
 from patchbay.settings.check import check_value
 from patchbay.settings.model import Dollars
 
-_SHARED_CONTEXT = (
-    "run_id",
-    "path",
-    "read_only",
-    "trusted",
-    "budget_usd",
-    "timeout",
-    "resume",
-    "message_command",
-    "shares_git",
-)
+_SENT_OF_A_TURN = ("prompt", "history", "resume", "run_id", "path", "read_only", "debug", "budget_usd", "timeout")
 
 
-def isolate(entry: Entry, config: CodingAgentConfig) -> CodingAgentInterface:
-    """A backend that describes itself as the plug-in does. A broken one is unavailable, with the reason."""
-    traits: dict[str, Any] = {"entry": entry, "found": Readiness(False, entry.problem)}
-    if not entry.problem:
+class IsolatedBackend(Backend):
+    """It describes itself as the plug-in does. A broken one is unavailable, with the reason."""
+
+    def __init__(self, entry: BackendEntry, config: CodingAgentConfig) -> None:
+        super().__init__(config)
+        self.entry, self._readiness = entry, Readiness(False, entry.problem)
+        if entry.problem:
+            return
         try:
             with open_worker() as worker:
                 worker.ask_briefly("load", entry=asdict(entry), config=asdict(config))
                 told = worker.ask_briefly("describe")
-            traits |= {
-                "description": told["description"] or f"A plug-in from {entry.module}",
-                "capabilities": frozenset(told["capabilities"]),
-                "held_back": tuple(told["held_back"]),
-                "found": check_value("readiness", told["readiness"], Readiness),
-            }
+            self.description = told["description"] or f"A plug-in from {entry.module}"
+            self.capabilities, self.held_back = frozenset(told["capabilities"]), tuple(told["held_back"])
+            self._readiness = check_value("readiness", told["readiness"], Readiness)
         except PatchbayError as error:
-            traits["found"] = Readiness(False, f"The plug-in {entry.name} cannot be loaded: {error}")
-    agent: Isolated = type("Plugin", (Isolated,), traits)(config)
-    return agent
-
-
-class Isolated(CodingAgentInterface):
-    """One worker serves all the calls of a run, so the plug-in keeps its state between them."""
-
-    entry: ClassVar[Entry]
-    found: ClassVar[Readiness]
-
-    def __init__(self, config: CodingAgentConfig) -> None:
-        super().__init__(config)
-        self._stack = ExitStack()
-        self._worker: Channel | None = None
-        self._cost: float | None = None
-        self._usage: Usage | None = None
+            self._readiness = Readiness(False, f"The plug-in {entry.name} cannot be loaded: {error}")
 
     def readiness(self) -> Readiness:
-        return self.found
+        return self._readiness
 
-    def generate_code(self, prompt: str, debug_mode: bool = False) -> CodingResult:
-        context = self.context
-        shared = {name: getattr(context, name) for name in _SHARED_CONTEXT}
-        shared["selection"] = context.selection and asdict(context.selection)
-        handlers: dict[str, Callable[..., None]]
-        handlers = {"emit": context.emit, "log": context.log, "warn": context.warn, "spent": self._spent}
-        self._cost = self._usage = None
+    def open(self, workplace: Workplace) -> LiveAgent:
+        return _IsolatedAgent(workplace, self)
+
+
+class _IsolatedAgent(LiveAgent):
+    """One worker serves all the turns of a run, so the plug-in keeps its state between them."""
+
+    def __init__(self, workplace: Workplace, backend: IsolatedBackend) -> None:
+        super().__init__(workplace)
+        self._backend, self._stack = backend, ExitStack()
+        self._worker: Channel | None = None
+
+    def take_turn(self, turn: Turn, emit: Emit) -> TurnOutcome:
+        total = Spent(None)
+
+        def spent(cost: Any, usage: Any) -> None:
+            nonlocal total
+            cost = total.cost if cost is None else check_value("cost", cost, Dollars)
+            total = Spent(cost, total.usage if usage is None else check_value("usage", usage, Usage))
+            emit(total)
+
+        def passing_on(kind: type[Said | UsedTool | Warned | Logged]) -> Callable[..., None]:
+            return lambda text: emit(kind(str(text)))
+
+        handlers = {kind.__name__: passing_on(kind) for kind in (Said, UsedTool, Warned, Logged)} | {"Spent": spent}
+        sent = {name: getattr(turn, name) for name in _SENT_OF_A_TURN}
         try:
-            reply = self._started().ask("generate", handlers, prompt=prompt, debug_mode=debug_mode, context=shared)
-            result: CodingResult = check_value("result", reply, CodingResult)
-            self._spent(self._cost if result.cost is None else result.cost, reply["usage"])
+            worker = self._worker = self._worker or self._start(turn, emit)
+            reply = worker.ask("take_turn", handlers, selection=turn.selection and asdict(turn.selection), **sent)
+            outcome: TurnOutcome = check_value("outcome", reply, TurnOutcome)
+            spent(outcome.cost, reply["usage"])
         except Stopped:
             raise
         except PatchbayError as error:
-            result = CodingResult(False, error=f"The plug-in {self.entry.name} failed: {error}")
-        finally:
-            self._cumulative_cost += self._cost or 0
-        return replace(result, cost=self._cost, usage=self._usage)
+            outcome = TurnOutcome(error=f"The plug-in {self._backend.entry.name} failed: {error}")
+        return replace(outcome, cost=total.cost, usage=total.usage)
 
-    def cleanup(self) -> None:
+    def close(self) -> None:
         worker, self._worker = self._worker, None
         with self._stack, suppress(PatchbayError):  # The work is done, or has failed for a reason of its own.
             if worker:
-                worker.ask_briefly("cleanup")
+                worker.ask_briefly("close")
 
-    def _started(self) -> Channel:
-        if self._worker is None:
-            files = self.files
-            launch = files.launch_agent(worker_command(), {**os.environ, **self.context.extra_env}, {})
-            worker = self._stack.enter_context(open_worker(launch, self.context.cancel, self.context.log))
-            folder = str(files.visible_folder())
-            worker.ask("load", entry=asdict(self.entry), config=asdict(replace(self.config, workspace=folder)))
-            worker.ask("initialize", workspace=folder)
-            self._worker = worker
-        return self._worker
-
-    def _spent(self, cost: Any, usage: Any) -> None:
-        self._cost = None if cost is None else check_value("cost", cost, Dollars)
-        self._usage = self._usage if usage is None else check_value("usage", usage, Usage)
-        self.context.spent(self._cost, self._usage)
+    def _start(self, turn: Turn, emit: Emit) -> Channel:
+        files, teamwork = self.workplace.files, self.workplace.teamwork
+        launch = files.launch_agent(worker_command(), {**os.environ, **teamwork.env}, {})
+        worker = self._stack.enter_context(open_worker(launch, turn.cancel, lambda line: emit(Logged(line))))
+        config = replace(self._backend.config, workspace=str(files.visible_folder()))
+        worker.ask("load", entry=asdict(self._backend.entry), config=asdict(config))
+        links = {"message_command": teamwork.message_command, "shares_git": teamwork.shares_git}
+        worker.ask("open", None, trusted=self.workplace.trusted, **links)
+        return worker

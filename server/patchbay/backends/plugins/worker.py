@@ -7,23 +7,23 @@ import os
 import sys
 import threading
 import traceback
-from dataclasses import asdict, fields, is_dataclass
+from dataclasses import asdict, is_dataclass, replace
 from importlib import import_module
 from typing import Any
 
 from patchbay.backends import factory, registry
-from patchbay.backends.base import CodingAgentConfig, CodingAgentInterface, CodingResult
-from patchbay.backends.context import RunContext
-from patchbay.backends.plugins.adapters import describe_error
-from patchbay.errors import PatchbayError
+from patchbay.backends.interface import Backend, CodingAgentConfig, LiveAgent, Teamwork, Turn, TurnOutcome, Workplace
+from patchbay.backends.plugins.styles import describe_error
 from patchbay.records import Selection
 from patchbay.text.structured import sendable_json
+from patchbay.workspace.folder import Folder
 
 
-class Server:
+class Worker:
     """Each public method is a request."""
 
-    agent: CodingAgentInterface
+    _backend: Backend
+    _agent: LiveAgent
 
     def __init__(self) -> None:
         # The protocol keeps the real streams. What the plug-in prints goes to the log, and its input is empty.
@@ -51,46 +51,23 @@ class Server:
         return registry.registered()
 
     def load(self, entry: dict[str, Any], config: dict[str, Any]) -> None:
-        self.agent = factory.build(registry.Entry(**entry), CodingAgentConfig(**config))
+        self._backend = factory.build(registry.BackendEntry(**entry), CodingAgentConfig(**config))
 
     def describe(self) -> dict[str, Any]:
-        capabilities = {**self.agent.get_capabilities(), "native_git": self.agent.supports_native_git()}
-        return {
-            "description": str(self.agent.description),
-            "capabilities": [name for name, present in capabilities.items() if present],
-            "held_back": list(self.agent.held_back),
-            "readiness": self.agent.readiness(),
-        }
+        traits = {name: getattr(self._backend, name) for name in ("description", "capabilities", "held_back")}
+        return traits | {"readiness": self._backend.readiness()}
 
-    def initialize(self, workspace: str) -> None:
-        self.agent.workspace = workspace
-        self.agent.initialize(workspace)
+    def open(self, trusted: bool, message_command: str | None, shares_git: bool) -> None:
+        teamwork = Teamwork(message_command=message_command, shares_git=shares_git)
+        self._agent = self._backend.open(Workplace(Folder(self._backend.config.workspace), trusted, teamwork=teamwork))
 
-    def generate(self, prompt: str, debug_mode: bool, context: dict[str, Any]) -> dict[str, Any]:
-        if chosen := context["selection"]:
-            context["selection"] = Selection(
-                chosen["path"], tuple(chosen["start"]), tuple(chosen["end"]), chosen["text"]
-            )
-        self.agent.context = RunContext(
-            **context,
-            emit=lambda kind, text: self._send("emit", kind, str(text)),
-            log=lambda text: self._send("log", str(text)),
-            warn=lambda text: self._send("warn", str(text)),
-            spent=lambda cost, usage: self._send("spent", cost, usage),
-        )
-        before = self.agent.get_cumulative_cost()
-        try:
-            result = self.agent.generate_code(prompt, debug_mode)
-        finally:
-            if added := self.agent.get_cumulative_cost() - before:
-                self._send("spent", added, None)
-        if not hasattr(result, "success"):
-            raise PatchbayError(f"Its generate_code must return a CodingResult, not {type(result).__name__}.")
-        given = {part.name: getattr(result, part.name, None) for part in fields(CodingResult)}
-        return given | {"metadata": sendable_json(given["metadata"])}
+    def take_turn(self, selection: dict[str, Any] | None, **given: Any) -> TurnOutcome:
+        turn = Turn(selection=Selection.from_json(selection) if selection else None, **given)
+        outcome = self._agent.take_turn(turn, lambda event: self._send(type(event).__name__, *vars(event).values()))
+        return replace(outcome, structured=sendable_json(outcome.structured))
 
-    def cleanup(self) -> None:
-        self.agent.cleanup()
+    def close(self) -> None:
+        self._agent.close()
 
 
 def _plain(value: Any) -> Any:
@@ -101,4 +78,4 @@ def _plain(value: Any) -> Any:
 
 def main() -> None:
     del sys.argv[1:]
-    Server()._serve()
+    Worker()._serve()

@@ -16,16 +16,15 @@ from patchbay.process.cancel import Cancel
 from patchbay.process.child import start_child
 from patchbay.settings.model import CommandLine
 from patchbay.tools.policy import CommandPolicy
-from patchbay.workspace.base import Workspace
 
 
-class AcpAgent(Program):
+class AcpBackend(Program):
     name = "acp"
     description = "Any Agent Client Protocol agent, such as `opencode acp` or `gemini --acp`"
     capabilities = frozenset({"streaming"})
     # The command could be any agent, so these are the files of those that are known.
     held_back = (*OpenCode.held_back, ".gemini/", ".qwen/", ".codex/", ".claude/settings*.json", ".mcp.json")
-    leavings = OpenCode.leavings
+    own_litter = OpenCode.own_litter
     options: ClassVar[Mapping[str, Any]] = {
         **{key: kind for key, kind in Program.options.items() if key != "base_url"},
         "command": CommandLine,
@@ -49,25 +48,25 @@ class AcpAgent(Program):
     def command(self, call: Call) -> list[str]:
         return [self.program(), *self._words()[1:], *self.option("extra_args", ())]
 
-    def converse(self, call: Call, files: Workspace) -> None:
-        from patchbay.backends.programs.acp_client import Conversation
+    def converse(self, call: Call) -> None:
+        from patchbay.backends.programs.acp_client import AcpClient
 
-        launch, clock = self.launch(call, files), Cancel()
+        launch, clock = self.launch(call), Cancel()
         with ExitStack() as stack:
-            stack.enter_context(configs_kept(files.folder()))
+            stack.enter_context(configs_kept(call.files.folder()))
             child = stack.enter_context(
-                start_child(launch.argv, cwd=launch.cwd, env=launch.env, cancel=self.context.cancel)
+                start_child(launch.argv, cwd=launch.cwd, env=launch.env, cancel=call.turn.cancel)
             )
             stack.enter_context(clock.on_stop(child.kill))
             if seconds := self.option("timeout"):
                 stack.enter_context(clock.after(seconds, Stopped()))
-            policy = CommandPolicy(self.context.tools, files, "agent", self.context.read_only)
+            policy = CommandPolicy(call.workplace.tools, call.files, "agent", call.turn.read_only)
             try:
-                Conversation(call, child, self.config.agent_specific, policy).run()
+                AcpClient(call, child, self.config.agent_specific, policy).run()
             except PatchbayError:
-                self.context.cancel.check()
+                call.turn.cancel.check()
                 if clock.reason:
-                    raise self.timed_out() from None
+                    raise self.timed_out(call) from None
                 raise
 
     def _words(self) -> list[str]:

@@ -19,8 +19,8 @@ from acp.client.connection import ClientSideConnection
 from pydantic import ValidationError
 
 from patchbay import __version__, limits
-from patchbay.backends.programs.base import json_object, tail
 from patchbay.backends.programs.call import Call
+from patchbay.backends.programs.output import json_object, tail
 from patchbay.backends.programs.program import as_task
 from patchbay.errors import PatchbayError
 from patchbay.process.child import Child
@@ -58,7 +58,7 @@ class Pipes:
         self._child.stdin.flush()
 
 
-class Conversation:
+class AcpClient:
     """We offer no files and no terminal: the agent works in its copy, as every other does."""
 
     def __init__(self, call: Call, child: Child, options: Mapping[str, Any], policy: CommandPolicy) -> None:
@@ -142,7 +142,7 @@ class Conversation:
     ) -> schema.RequestPermissionResponse:
         refusal = self._refusal(tool_call)
         if refusal:
-            self._call.context.warn(f"The ACP agent was refused {tool_call.title or tool_call.kind}: {refusal}.")
+            self._call.warn(f"The ACP agent was refused {tool_call.title or tool_call.kind}: {refusal}.")
         # Never "always": that would be stored in the agent's own settings.
         chosen = next((each for each in options if each.kind == ("reject_once" if refusal else "allow_once")), None)
         if chosen is None:
@@ -159,7 +159,7 @@ class Conversation:
         # A request need not repeat what the tool call's start has said.
         start = self._announced if self._announced and self._announced.tool_call_id == tool.tool_call_id else tool
         kind = tool.kind or start.kind
-        if self._call.context.read_only and kind in _CHANGES:
+        if self._call.turn.read_only and kind in _CHANGES:
             return "a question changes nothing"
         if kind in _RUN_NO_COMMAND:
             return None

@@ -8,10 +8,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
-from patchbay.backends.programs.base import json_object, tail
 from patchbay.backends.programs.call import Call
 from patchbay.backends.programs.metered import MeteredProgram
-from patchbay.backends.programs.program import as_task, read_text
+from patchbay.backends.programs.output import json_object, read_text, tail
+from patchbay.backends.programs.program import as_task
 from patchbay.process.child import Finished
 
 # Streaming is off because with it aider only estimates its tokens.
@@ -29,7 +29,7 @@ class Aider(MeteredProgram):
     description = "aider: pair programming by search and replace, with its own commits"
     capabilities = frozenset({"native_git", "planning_mode", "cost_tracking"})
     held_back = (".aider.*", ".env")
-    leavings = (".aider.tags.cache.v*",)
+    own_litter = (".aider.tags.cache.v*",)
     options: ClassVar[Mapping[str, Any]] = {
         **MeteredProgram.options,
         "edit_format": str,
@@ -52,19 +52,19 @@ class Aider(MeteredProgram):
         call.env["BROWSER"] = f"{Path(sys.executable).as_posix()} -c pass %s"  # It would open help pages.
         for record in ("chat-history-file", "input-history-file", "llm-history-file", "analytics-log"):
             argv += [f"--{record}", str(call.scratch / record)]
-        if config := self.own_file("agent_config"):
+        if config := self.own_file(call, "agent_config"):
             argv += ["--config", config]
         if call.model:
             argv += ["--model", call.model]
-        if not (self.files.folder() / ".git").exists():
+        if not (call.files.folder() / ".git").exists():
             argv.append("--no-git")  # Else it would make a repository.
         commits = self.config.use_git and self.option("auto_commits", True)
         argv.append("--auto-commits" if commits else "--no-auto-commits")
-        argv += ["--chat-mode", "ask"] if self.context.read_only else self.flags(edit_format="--edit-format")
-        if self.option("map_tokens") is None and len(self.files.paths()) > _MAPPED_FILES:
+        argv += ["--chat-mode", "ask"] if call.turn.read_only else self.flags(edit_format="--edit-format")
+        if self.option("map_tokens") is None and len(call.files.paths()) > _MAPPED_FILES:
             argv.append("--map-tokens=0")
-        if self.context.path and (self.files.folder() / self.context.path).is_file():
-            argv.append(f"--file={call.folder / self.context.path}")
+        if call.turn.path and (call.files.folder() / call.turn.path).is_file():
+            argv.append(f"--file={call.folder / call.turn.path}")
         return [
             *argv,
             *self.flags(weak_model="--weak-model", map_tokens="--map-tokens"),

@@ -7,11 +7,12 @@ from dataclasses import astuple, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from patchbay.backends.base import CodingResult
-from patchbay.backends.context import RunContext
+from patchbay.backends.interface import Emit, Logged, Said, Spent, Turn, TurnOutcome, UsedTool, Warned, Workplace
 from patchbay.backends.pricing import cost_of
-from patchbay.process.tail import TextTail
-from patchbay.records import Usage
+from patchbay.backends.programs.providers import KEYS, provider_of
+from patchbay.errors import ProblemCode
+from patchbay.records import Auth, Usage
+from patchbay.workspace.base import Workspace
 
 _SUBJECTS = ("file_path", "filePath", "path", "command", "pattern", "url", "description")
 
@@ -39,16 +40,18 @@ class Session:
 
 @dataclass
 class Call:
-    context: RunContext
-    prompt: str
+    turn: Turn
+    workplace: Workplace
+    emit: Emit
     model: str
-    folder: Path  # The project, as the program sees it.
     scratch: Path  # For this call's own files.
     env: dict[str, str]
+    resumed: Session | None
+    auth: Auth | None = None
     stdin: str = ""
     mounts: dict[Path, Path] = field(default_factory=dict)
-    resumed: Session | None = None
 
+    has_begun: bool = False  # It has said, done or spent something.
     finished: bool = False  # The program said that it was done. Its exit status alone does not prove that.
     output: str = ""
     error: str | None = None
@@ -56,9 +59,24 @@ class Call:
     usage: Usage | None = None
     steps: int | None = None
     commit_message: str | None = None
-    metadata: dict[str, Any] = field(default_factory=dict)
-    transcript: TextTail = field(default_factory=TextTail)
+    error_code: ProblemCode = "failed"
+    answering_model: str | None = None
+    resume: str | None = None
+    structured: Any = None
     state: dict[str, Any] = field(default_factory=dict)  # What an adapter keeps between events.
+
+    @property
+    def files(self) -> Workspace:
+        return self.workplace.files
+
+    @property
+    def folder(self) -> Path:
+        """The project, as the program sees it."""
+        return self.files.visible_folder()
+
+    @property
+    def prompt(self) -> str:
+        return self.turn.prompt if self.resumed else self.turn.prompt_with_history
 
     def file(self, name: str, text: str) -> str:
         """Put `text` in a file for the program, and give its path."""
@@ -69,14 +87,14 @@ class Call:
     def say(self, text: str) -> None:
         """Show the agent's words."""
         if text:
-            self.transcript.add(text)
-            self.context.emit("text", text)
+            self.has_begun = True
+            self.emit(Said(text))
 
     def act(self, tool: object, subject: object = "") -> None:
         """Show a step, with paths as the user knows them."""
         line = f"{tool} {subject or ''}".replace(f"{self.folder}/", "").strip().partition("\n")[0][:200]
-        self.transcript.add(f"{line}\n")
-        self.context.emit("tool", line)
+        self.has_begun = True
+        self.emit(UsedTool(line))
 
     def use(self, tool: object, arguments: object) -> None:
         """Show a tool call by its most telling argument."""
@@ -85,44 +103,47 @@ class Call:
 
     def note(self, line: str) -> None:
         """Keep a line for the log alone."""
-        self.context.log(line)
+        self.emit(Logged(line))
+
+    def warn(self, text: str) -> None:
+        self.emit(Warned(text))
 
     def spend(self, cost: float | None, usage: Usage | None) -> None:
         """Report the call's totals so far."""
         self.cost, self.usage = cost, usage
-        self.context.spent(cost, usage)
+        self.has_begun |= bool(cost)
+        self.emit(Spent(cost, usage))
 
     def spend_more(self, model: str, usage: Usage, reported: float | None = None) -> None:
         """Report one more model request. If one has no known price, nor has the total."""
         # Programs report zero for a model whose price they lack.
         trusted = reported and not self.has_own_price(model)
-        cost = reported if trusted else cost_of(model, usage, self.context.prices)
+        cost = reported if trusted else cost_of(model, usage, self.workplace.prices)
         known = cost is not None and (self.usage is None or self.cost is not None)
         self.steps = (self.steps or 0) + 1
         self.spend((self.cost or 0) + (cost or 0) if known else None, (self.usage or Usage()) + usage)
 
     def has_own_price(self, model: str) -> bool:
         """The user's `prices` come before what a program says."""
-        return not self.context.prices.keys().isdisjoint([model, model.partition("/")[2]])
+        return not self.workplace.prices.keys().isdisjoint([model, model.partition("/")[2]])
 
     def keep_session(self, name: object, cost: float | None = None, usage: Usage | None = None) -> None:
         """Let a later call continue this conversation, given the program's totals for it."""
         if name:
-            self.metadata["session"] = str(Session(str(name), cost or 0.0, usage or Usage(), str(self.folder)))
+            self.resume = str(Session(str(name), cost or 0.0, usage or Usage(), str(self.folder)))
 
     def own_share(self, total: float) -> float:
         """What this call added to a conversation's cost."""
         earlier = self.resumed.cost if self.resumed else 0.0
         return total - earlier if total >= earlier else total
 
-    def result(self) -> CodingResult:
-        return CodingResult(
-            success=self.error is None,
-            output=self.output,
-            error=self.error,
-            cost=self.cost,
-            commit_message=self.commit_message,
-            metadata={**({"model": self.model} if self.model else {}), **self.metadata},
-            steps=self.steps,
-            usage=self.usage,
-        )
+    def explain(self, program: str, model: str, message: str, status: object = None) -> str:
+        """A model service's error, with the next step where there is a plain one."""
+        text = f"{program} failed{f' ({status})' if status else ''}: {message.strip()[:1500].removesuffix('.')}."
+        self.error_code = "bad_credentials" if status in (401, 403) else "failed"
+        return f"{text} Check {KEYS.get(provider_of(model), ['its credentials'])[0]}." if status in (401, 403) else text
+
+    def outcome(self) -> TurnOutcome:
+        names = ("output", "error", "error_code", "cost", "usage", "steps", "auth", "resume", "commit_message")
+        given = {name: getattr(self, name) for name in names}
+        return TurnOutcome(**given, model=self.answering_model or self.model or None, structured=self.structured)

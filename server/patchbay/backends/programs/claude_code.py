@@ -10,9 +10,8 @@ from typing import Any, ClassVar, Literal
 
 from patchbay.backends.addresses import is_same_server
 from patchbay.backends.auth import aws_region, choose_auth, rivals_of
-from patchbay.backends.base import Readiness
+from patchbay.backends.interface import Readiness
 from patchbay.backends.programs import claude_events
-from patchbay.backends.programs.base import json_object
 from patchbay.backends.programs.call import Call
 from patchbay.backends.programs.claude_gateway import (
     ADDRESS,
@@ -20,12 +19,13 @@ from patchbay.backends.programs.claude_gateway import (
     BEDROCK_ADDRESS,
     HEADERS,
     KEY_HELPER,
-    Configuration,
     Gateway,
+    VariableSource,
     gateways,
     takes,
 )
-from patchbay.backends.programs.program import Program, as_task, read_text
+from patchbay.backends.programs.output import json_object, read_text
+from patchbay.backends.programs.program import Program, as_task
 from patchbay.errors import PatchbayError
 from patchbay.records import Auth
 from patchbay.settings.model import Count, Dollars
@@ -70,10 +70,10 @@ class ClaudeCode(Program):
 
     def command(self, call: Call) -> list[str]:
         call.stdin = as_task(call.prompt)
-        mode = "plan" if self.context.read_only else self.option("permission_mode", "acceptEdits")
+        mode = "plan" if call.turn.read_only else self.option("permission_mode", "acceptEdits")
         argv = [self.program(), "-p", "--output-format", "stream-json", "--verbose", "--include-partial-messages"]
         argv += ["--permission-mode", mode, "--settings", call.file("settings.json", json.dumps(self._one_route(call)))]
-        if not self.context.trusted:
+        if not call.workplace.trusted:
             # The only switch that also stops the project from sending the key to another server.
             argv += ["--setting-sources", "user", "--strict-mcp-config"]
         if call.model:
@@ -84,7 +84,7 @@ class ClaudeCode(Program):
             argv += ["--json-schema", schema if isinstance(schema, str) else json.dumps(schema)]
         if call.resumed:
             argv += ["--resume", call.resumed.id, "--fork-session"]
-        budgets = [each for each in (self.context.budget_usd, self.option("max_budget_usd")) if each is not None]
+        budgets = [each for each in (call.turn.budget_usd, self.option("max_budget_usd")) if each is not None]
         if budgets:
             argv += ["--max-budget-usd", f"{max(min(budgets), 1e-6):.6f}"]
         argv += self.flags(
@@ -95,29 +95,29 @@ class ClaudeCode(Program):
     def on_event(self, call: Call, event: dict[str, Any]) -> None:
         claude_events.read(call, event)
 
-    def _configurations(self, with_project: bool = False) -> list[Configuration]:
+    def _sources(self, project: Path | None = None) -> list[VariableSource]:
         """Strongest first, as Claude Code ranks them: the environment comes last."""
         env = self.environment()
         own = Path(env["CLAUDE_CONFIG_DIR"]) if env.get("CLAUDE_CONFIG_DIR") else None
         files = [(own or self.home() / ".claude") / "settings.json", (own or self.home()) / ".claude.json"]
-        if with_project:
-            files[:0] = (self.files.folder() / ".claude" / name for name in ("settings.local.json", "settings.json"))
-        return [*map(Configuration.in_file, files), Configuration("the environment", env)]
+        if project:
+            files[:0] = (project / ".claude" / name for name in ("settings.local.json", "settings.json"))
+        return [*map(VariableSource.in_file, files), VariableSource("the environment", env)]
 
     def _gateway_of_another_credential(self, auth: Auth | None) -> Gateway | None:
         """The one that Claude Code would use by itself, if it has a key of its own and `auth` is not that."""
-        configurations = self._configurations()
-        gateway = next(iter(gateways(configurations)), None)
+        sources = self._sources()
+        gateway = next(iter(gateways(sources)), None)
         if gateway is None or not gateway.keys or self.option("base_url"):
             return None
-        is_its_own = auth != "bedrock" and auth is not None and takes(gateway, auth, configurations[-1])
+        is_its_own = auth != "bedrock" and auth is not None and takes(gateway, auth, sources[-1])
         return None if is_its_own else gateway
 
     def _one_route(self, call: Call) -> dict[str, Any]:
         """Leave the child one credential and that credential's address. The settings returned overrule its files."""
-        auth, configurations = call.metadata["auth"], self._configurations(self.context.trusted)
+        auth, sources = call.auth, self._sources(call.files.folder() if call.workplace.trusted else None)
         if auth == "inherit":
-            gateway = gateways(self._configurations())[0]
+            gateway = gateways(self._sources())[0]
             others = dict.fromkeys((name for name in rivals_of(None) if name not in gateway.keys), "")
             call.env = {name: value for name, value in call.env.items() if name not in others}
             helper = {} if KEY_HELPER in gateway.keys else {KEY_HELPER: ""}
@@ -125,17 +125,17 @@ class ClaudeCode(Program):
         chosen = {"CLAUDE_CODE_USE_BEDROCK": "1"} if auth == "bedrock" else {}
         if auth == "bedrock" and (region := aws_region(self.config.agent_specific, call.env)):
             chosen["AWS_REGION"] = region
-        if auth == "api_key" and any(file.has([API_KEY]) for file in configurations[:-1]):
+        if auth == "api_key" and any(file.has([API_KEY]) for file in sources[:-1]):
             chosen[API_KEY] = call.env[API_KEY]
-        chosen |= self._address_for(auth, configurations)
+        chosen |= self._address_for(auth, sources)
         call.env = _only(auth, call.env) | chosen
         return {KEY_HELPER: "", "env": dict.fromkeys(rivals_of(auth), "") | chosen}
 
-    def _address_for(self, auth: Auth, configurations: list[Configuration]) -> dict[str, str]:
+    def _address_for(self, auth: Auth | None, sources: list[VariableSource]) -> dict[str, str]:
         """The variables that name it. An empty address is the provider's own."""
         variable = BEDROCK_ADDRESS if auth == "bedrock" else ADDRESS
-        known = gateways(configurations, variable)
-        fitting = (gateway.address for gateway in known if takes(gateway, auth, configurations[-1]))
+        known = gateways(sources, variable)
+        fitting = (gateway.address for gateway in known if takes(gateway, auth, sources[-1]))
         address = self.option("base_url") or next(fitting, "")
         if known and not is_same_server(known[0].address, address):
             return {variable: address, HEADERS: self.option("env", {}).get(HEADERS, "")}
@@ -145,7 +145,7 @@ class ClaudeCode(Program):
         servers = self.option("mcp_servers", {})
         # In a file, because their settings often hold tokens.
         configs = [call.file("mcp.json", json.dumps({"mcpServers": servers}))] if servers else []
-        configs += filter(None, [self.own_file("mcp_config")])
+        configs += filter(None, [self.own_file(call, "mcp_config")])
         allowed = self.option("allowed_tools", [f"mcp__{name}" for name in servers])
         return [
             *(["--mcp-config", *configs] if configs else []),
@@ -158,10 +158,10 @@ class ClaudeCode(Program):
             path = Path(named).expanduser()
             try:
                 # A project's file is read through the copy, so that a link cannot lead to a secret.
-                found = path if path.is_absolute() else self.files.folder() / self.files.resolve(named)
+                found = path if path.is_absolute() else call.files.folder() / call.files.resolve(named)
                 parts.append(found.read_text(encoding="utf-8", errors="replace"))
             except (OSError, PatchbayError):
-                self.context.warn(f"claude_md_path names {named}, which cannot be read here. It was left out.")
+                call.warn(f"claude_md_path names {named}, which cannot be read here. It was left out.")
         text = "\n\n".join(filter(None, parts))
         return ["--append-system-prompt-file", call.file("instructions.md", text)] if text else []
 
@@ -177,6 +177,6 @@ class ClaudeCode(Program):
         return bool(status.get("loggedIn")) and method not in ("api_key", "api_key_helper", "third_party")
 
 
-def _only(auth: Auth, env: Mapping[str, str]) -> dict[str, str]:
+def _only(auth: Auth | None, env: Mapping[str, str]) -> dict[str, str]:
     rivals = rivals_of(auth)
     return {name: value for name, value in env.items() if name not in rivals}

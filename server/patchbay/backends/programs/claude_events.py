@@ -6,9 +6,9 @@ from typing import Any
 
 from patchbay.backends.programs.call import Call
 from patchbay.errors import PatchbayError
-from patchbay.records import Usage
+from patchbay.records import Auth, Usage
 
-_CREDENTIALS = {
+_CREDENTIALS: dict[Auth | None, str] = {
     "api_key": "Check ANTHROPIC_API_KEY.",
     "bedrock": "Check the AWS credentials and their access to the model.",
     "inherit": "Check the gateway's credential in Claude Code's own settings.",
@@ -23,7 +23,7 @@ _LIMITS = {
 def read(call: Call, event: dict[str, Any]) -> None:
     match event:
         case {"type": "system", "subtype": "init", "model": str(model)}:
-            call.metadata["model"] = model
+            call.answering_model = model
         case {"type": "system", "subtype": "api_retry"}:
             _retry(call, event)
         case {"type": "stream_event", "event": dict(part)}:
@@ -41,8 +41,10 @@ def read(call: Call, event: dict[str, Any]) -> None:
 def _retry(call: Call, event: dict[str, Any]) -> None:
     status = event.get("error_status")
     # It would try a bad key for three minutes. A login gets one more try, as its token may only need refreshing.
-    if status in (401, 403) and (call.metadata["auth"] != "oauth" or event.get("attempt", 0) > 1):
-        raise PatchbayError(f"Claude Code failed to authenticate ({status}). {_CREDENTIALS[call.metadata['auth']]}")
+    if status in (401, 403) and (call.auth != "oauth" or event.get("attempt", 0) > 1):
+        raise PatchbayError(
+            f"Claude Code failed to authenticate ({status}). {_CREDENTIALS[call.auth]}", "bad_credentials"
+        )
     call.act("Retrying after", f"error {status}" if status else "a failed connection")
 
 
@@ -64,20 +66,19 @@ def _result(call: Call, event: dict[str, Any]) -> None:
     call.steps = call.steps or event.get("num_turns")
     usage = _usage(event["usage"]) if isinstance(event.get("usage"), dict) else call.usage
     total = event.get("total_cost_usd")
-    counted = total is None or (call.cost is not None and call.has_own_price(call.metadata.get("model", "")))
+    counted = total is None or (call.cost is not None and call.has_own_price(call.answering_model or ""))
     call.spend(call.cost if counted else call.own_share(total or 0), usage)
     call.keep_session(event.get("session_id"), total)
     if "structured_output" in event:
-        call.metadata["structured"] = event["structured_output"]
+        call.structured = event["structured_output"]
     if denied := {str(each.get("tool_name")) for each in event.get("permission_denials") or ()} - {"ExitPlanMode"}:
-        call.context.warn(
-            f"Claude Code was refused {', '.join(sorted(denied))}: see backends.claude_code.allowed_tools."
-        )
+        call.warn(f"Claude Code was refused {', '.join(sorted(denied))}: see backends.claude_code.allowed_tools.")
     subtype = str(event.get("subtype", "success"))
     # An error of the API still has the subtype "success".
     if event.get("is_error") or subtype != "success":
         cause = text or "; ".join(map(str, event.get("errors") or ())) or subtype
-        advice = _CREDENTIALS[call.metadata["auth"]] if event.get("api_error_status") in (401, 403) else ""
+        advice = _CREDENTIALS[call.auth] if event.get("api_error_status") in (401, 403) else ""
+        call.error_code = "bad_credentials" if advice else "failed"
         call.error = _LIMITS.get(subtype, f"Claude Code failed: {cause} {advice}".strip())
     else:
         call.output = text

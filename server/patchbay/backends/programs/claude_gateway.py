@@ -6,8 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from patchbay.backends.programs.base import json_object
-from patchbay.backends.programs.program import read_text
+from patchbay.backends.programs.output import json_object, read_text
 from patchbay.records import Auth
 
 ADDRESS, API_KEY, HEADERS = "ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY", "ANTHROPIC_CUSTOM_HEADERS"
@@ -18,14 +17,14 @@ _KEYS = frozenset({API_KEY, _GATEWAY_TOKEN, KEY_HELPER})
 
 
 @dataclass(frozen=True)
-class Configuration:
+class VariableSource:
     """One place that Claude Code takes variables from. Its key helper counts as one of them."""
 
     name: str
     variables: Mapping[str, object]
 
     @classmethod
-    def in_file(cls, path: Path) -> Configuration:
+    def in_file(cls, path: Path) -> VariableSource:
         settings = json_object(read_text(path).removeprefix("\ufeff")) or {}
         variables = settings["env"] if isinstance(settings.get("env"), dict) else {}
         return cls(str(path), variables | {KEY_HELPER: settings.get(KEY_HELPER)})
@@ -38,22 +37,22 @@ class Configuration:
 class Gateway:
     """An address with the names of its own keys. One that has none passes on whichever credential comes."""
 
-    source: Configuration
+    source: VariableSource
     address: str
     keys: set[str]
 
 
-def gateways(configurations: Sequence[Configuration], variable: str = ADDRESS) -> list[Gateway]:
-    """In the order of `configurations`. An address with no key beside it uses those that stand with no address."""
-    loose = {key for one in configurations if not one.has([variable]) for key in one.has(_KEYS)}
+def gateways(sources: Sequence[VariableSource], variable: str = ADDRESS) -> list[Gateway]:
+    """In the order of `sources`. An address with no key beside it uses those that stand with no address."""
+    loose = {key for one in sources if not one.has([variable]) for key in one.has(_KEYS)}
     return [
         Gateway(one, str(one.variables[variable]), one.has(_KEYS) or loose - {API_KEY} or loose)
-        for one in configurations
+        for one in sources
         if one.has([variable])
     ]
 
 
-def takes(gateway: Gateway, auth: Auth | None, environment: Configuration) -> bool:
+def takes(gateway: Gateway, auth: Auth | None, environment: VariableSource) -> bool:
     """Whether the credential that Patchbay chose, from `environment` or a login, was configured for that address."""
     is_beside = gateway.source is environment
     if auth == "api_key":

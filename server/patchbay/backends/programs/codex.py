@@ -10,12 +10,11 @@ from dataclasses import astuple
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
-from patchbay.backends.base import Readiness
+from patchbay.backends.interface import Readiness
 from patchbay.backends.pricing import cost_of
-from patchbay.backends.programs.base import json_object
 from patchbay.backends.programs.call import Call
-from patchbay.backends.programs.program import Program, read_text
-from patchbay.backends.programs.providers import explain
+from patchbay.backends.programs.output import json_object, read_text
+from patchbay.backends.programs.program import Program
 from patchbay.errors import PatchbayError
 from patchbay.records import Usage
 
@@ -56,7 +55,7 @@ class Codex(Program):
 
     def command(self, call: Call) -> list[str]:
         call.stdin = call.prompt
-        mode = "read-only" if self.context.read_only else self.option("sandbox_mode", "workspace-write")
+        mode = "read-only" if call.turn.read_only else self.option("sandbox_mode", "workspace-write")
         argv = [self.program(), "exec", "--json", "--skip-git-repo-check", "--sandbox", mode, *self._provider(call)]
         if call.model:
             argv += ["--model", call.model]
@@ -80,8 +79,8 @@ class Codex(Program):
             case {"type": "turn.completed"}:
                 self._complete(call, event.get("usage") or {})
             case {"type": "error", "message": str(message)}:
-                if _status(message) == 401 and call.metadata["auth"] != "oauth":  # A login may yet be refreshed.
-                    raise PatchbayError(self._explain(call, message))
+                if _status(message) == 401 and call.auth != "oauth":  # A login may yet be refreshed.
+                    raise PatchbayError(self._explain(call, message), "bad_credentials")
                 call.act(message)
             case {"type": "turn.failed", "error": {"message": str(message)}}:
                 call.error = self._explain(call, message)
@@ -93,7 +92,7 @@ class Codex(Program):
         return bool(re.search(r"(?m)^\s*(model_provider|openai_base_url)\s*=", self._own_text("config.toml")))
 
     def _provider(self, call: Call) -> list[str]:
-        if call.metadata["auth"] == "oauth":
+        if call.auth == "oauth":
             call.env = {name: value for name, value in call.env.items() if name not in _KEYS}
         url, key = self.option("base_url"), next(filter(None, map(call.env.get, _KEYS)), None)
         # The variable goes with the key beside it. A login is never sent there.
@@ -105,7 +104,7 @@ class Codex(Program):
         if not url:
             return []
         auth = ', env_key="CODEX_API_KEY"' if "CODEX_API_KEY" in call.env else ""
-        auth = auth or (", requires_openai_auth=true" if call.metadata["auth"] else "")
+        auth = auth or (", requires_openai_auth=true" if call.auth else "")
         provider = f'model_providers.patchbay={{name="Patchbay", base_url={json.dumps(url)}{auth}}}'
         return ["-c", provider, "-c", 'model_provider="patchbay"']
 
@@ -117,20 +116,20 @@ class Codex(Program):
         call.spend(self._cost(call, usage), usage)
         call.keep_session(call.state.get("thread"), usage=total)
         if self.option("json_schema"):
-            call.metadata["structured"] = json_object(call.output)
+            call.structured = json_object(call.output)
 
     def _cost(self, call: Call, usage: Usage) -> float | None:
         """Codex gives only the sum of its requests, which cannot be priced if a large one costs more a token."""
-        if call.metadata["auth"] == "oauth" or not call.model:
+        if call.auth == "oauth" or not call.model:
             return None
-        small, whole = (cost_of(call.model, Usage(size), self.context.prices) for size in (1000, usage.input_tokens))
+        small, whole = (cost_of(call.model, Usage(size), call.workplace.prices) for size in (1000, usage.input_tokens))
         if small is None or whole is None or not math.isclose(small * usage.input_tokens / 1000, whole):
             return None
-        return cost_of(call.model, usage, self.context.prices)
+        return cost_of(call.model, usage, call.workplace.prices)
 
     def _explain(self, call: Call, message: str) -> str:
         message = re.sub(r"^Reconnecting\S* \d+/\d+ \((.*)\)$", r"\1", message)
-        return explain("Codex", "" if call.metadata["auth"] == "oauth" else "openai/", message, _status(message))
+        return call.explain("Codex", "" if call.auth == "oauth" else "openai/", message, _status(message))
 
 
 def _status(message: str) -> int | None:

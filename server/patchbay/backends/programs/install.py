@@ -13,7 +13,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from patchbay.backends import registry
-from patchbay.backends.programs.base import tail
+from patchbay.backends.programs.output import tail
 from patchbay.backends.programs.packages import CURRENT, PACKAGES, Package, home_of, installed_program, program_in
 from patchbay.errors import PatchbayError, UsageError, unknown
 from patchbay.process.child import run_child

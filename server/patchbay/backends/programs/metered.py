@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from patchbay.backends.addresses import PROVIDER_VARIABLES
-from patchbay.backends.base import Readiness
-from patchbay.backends.programs.base import json_object
+from patchbay.backends.interface import Readiness
 from patchbay.backends.programs.call import Call
+from patchbay.backends.programs.output import json_object
 from patchbay.backends.programs.program import Program
-from patchbay.backends.programs.providers import explain, key_readiness, paying_provider
+from patchbay.backends.programs.providers import key_readiness, paying_provider
 from patchbay.errors import PatchbayError
 from patchbay.records import Usage
 from patchbay.settings.model import Count
@@ -84,7 +84,7 @@ class MeteredProgram(Program):
         if kind == "reply":
             call.state.pop("failure", None)
             if event.get("model"):
-                call.metadata.setdefault("model", event["model"])
+                call.answering_model = call.answering_model or event["model"]
             if event.get("usage"):
                 call.spend_more(event["model"], Usage(*event["usage"]), event.get("cost"))
         if kind in ("reply", "act", "answer"):
@@ -94,9 +94,9 @@ class MeteredProgram(Program):
             for name, arguments in event.get("tools", ()):
                 call.use(name, json_object(arguments))
         elif kind == "failure":
-            call.state["failure"] = explain(self.name, call.model, event["message"], event.get("status"))
+            call.state["failure"] = call.explain(self.name, call.model, event["message"], event.get("status"))
             if event.get("status") == 401 and not call.steps:
-                raise PatchbayError(call.state["failure"])  # Some would try the same key for minutes.
+                raise PatchbayError(call.state["failure"], "bad_credentials")  # Some would try it for minutes.
             call.act(call.state["failure"])
         elif kind == "limit":
             call.error = f"{self.name} reached its limit of turns. Raise backends.{self.name}.max_turns."

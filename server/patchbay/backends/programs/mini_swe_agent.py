@@ -7,10 +7,9 @@ from pathlib import Path
 
 import platformdirs
 
-from patchbay.backends.programs.base import json_object
 from patchbay.backends.programs.call import Call
 from patchbay.backends.programs.metered import MeteredProgram
-from patchbay.backends.programs.program import read_text
+from patchbay.backends.programs.output import json_object, read_text
 from patchbay.process.child import Finished
 
 _DEFAULTS = {
@@ -39,12 +38,12 @@ class MiniSweAgent(MeteredProgram):
         argv = [*self.metered(call, {task: call.prompt}), "--task", task, "--yolo", "--exit-immediately"]
         call.env = _DEFAULTS | call.env | {"MSWEA_VISUAL_MODE_DEFAULT": "false"}
         argv += ["--output", str(call.scratch / "trajectory.json")]
-        if config := self.own_file("agent_config"):
+        if config := self.own_file(call, "agent_config"):
             argv += ["--config", config]
         if call.model:
             argv += ["--model", call.model]
-        if self.context.budget_usd:
-            argv += ["--cost-limit", str(self.context.budget_usd)]  # In place of its own $3.
+        if call.turn.budget_usd:
+            argv += ["--cost-limit", str(call.turn.budget_usd)]  # In place of its own $3.
         return [*argv, *self.option("extra_args", ())]
 
     def conclude(self, call: Call, ended: Finished) -> None:

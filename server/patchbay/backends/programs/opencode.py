@@ -9,14 +9,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, ClassVar
 
-from patchbay.backends.base import Readiness
-from patchbay.backends.programs.base import json_object
+from patchbay.backends.interface import Readiness
 from patchbay.backends.programs.call import Call
-from patchbay.backends.programs.program import Program, as_task, read_text
-from patchbay.backends.programs.providers import explain, key_readiness, provider_of
+from patchbay.backends.programs.output import json_object, read_text
+from patchbay.backends.programs.program import Program, as_task
+from patchbay.backends.programs.providers import key_readiness, provider_of
 from patchbay.errors import PatchbayError
 from patchbay.records import Usage
-from patchbay.workspace.base import Workspace
 
 _CONFIG_FILES = ("opencode.json", "opencode.jsonc", ".opencode/opencode.json", ".opencode/opencode.jsonc")
 _SCHEMA_LINE = re.compile(rb'\n  "\$schema": "https://opencode\.ai/config\.json",')
@@ -28,7 +27,7 @@ class OpenCode(Program):
     capabilities = frozenset({"planning_mode", "cost_tracking"})
     # No switch stops it from running a project's plug-ins.
     held_back = (".opencode/", "opencode.json", "opencode.jsonc", ".env")
-    leavings = tuple(f".opencode/{name}" for name in (".gitignore", "node_modules", "package*.json", "bun.lock"))
+    own_litter = tuple(f".opencode/{name}" for name in (".gitignore", "node_modules", "package*.json", "bun.lock"))
     options: ClassVar[Mapping[str, Any]] = {
         **Program.options,
         "agent": str,
@@ -51,22 +50,22 @@ class OpenCode(Program):
     def command(self, call: Call) -> list[str]:
         call.stdin = as_task(call.prompt)
         call.env.setdefault("OPENCODE_DISABLE_AUTOUPDATE", "1")
-        if not self.context.trusted:
+        if not call.workplace.trusted:
             call.env["OPENCODE_DISABLE_PROJECT_CONFIG"] = "1"
         if self.option("config") or self.option("base_url"):
             call.env["OPENCODE_CONFIG_CONTENT"] = json.dumps(self._config(call))
         # With a title of ours it does not pay a model to make one.
-        argv = [self.program(), "run", "--format", "json", "--title", f"Patchbay {self.context.run_id}".strip()]
-        argv += ["--agent", "plan"] if self.context.read_only else self.flags(agent="--agent")
+        argv = [self.program(), "run", "--format", "json", "--title", f"Patchbay {call.turn.run_id}".strip()]
+        argv += ["--agent", "plan"] if call.turn.read_only else self.flags(agent="--agent")
         if call.model:
             argv += ["--model", call.model]
         if call.resumed:
             argv += ["--session", call.resumed.id]
         return [*argv, *self.flags(variant="--variant"), *self.option("extra_args", ())]
 
-    def converse(self, call: Call, files: Workspace) -> None:
-        with configs_kept(files.folder()):
-            super().converse(call, files)
+    def converse(self, call: Call) -> None:
+        with configs_kept(call.files.folder()):
+            super().converse(call)
 
     def on_event(self, call: Call, event: dict[str, Any]) -> None:
         part = event.get("part") or {}
@@ -78,7 +77,7 @@ class OpenCode(Program):
                 state = part.get("state", {})
                 call.use(part.get("tool"), state.get("input"))
                 if "permission" in str(state.get("error", "")):
-                    self.context.warn(f"OpenCode was refused {part.get('tool')}: see its `permission` settings.")
+                    call.warn(f"OpenCode was refused {part.get('tool')}: see its `permission` settings.")
             case "step_finish":
                 call.finished = True
                 call.spend_more(call.model, _usage(part.get("tokens", {})), part.get("cost"))
@@ -89,7 +88,7 @@ class OpenCode(Program):
                 error = event.get("error") or {}
                 data = error.get("data") or {}
                 message = str(data.get("message") or error.get("name"))
-                call.error = explain("OpenCode", call.model, message, data.get("statusCode"))
+                call.error = call.explain("OpenCode", call.model, message, data.get("statusCode"))
 
     def _config(self, call: Call) -> dict[str, Any]:
         config = (json_object(call.env.get("OPENCODE_CONFIG_CONTENT", "")) or {}) | dict(self.option("config", {}))

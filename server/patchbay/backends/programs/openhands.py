@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
-from patchbay.backends.base import Readiness
+from patchbay.backends.interface import Readiness
 from patchbay.backends.programs.call import Call
 from patchbay.backends.programs.metered import MeteredProgram, python_of
 from patchbay.backends.programs.packages import installed_program
@@ -16,7 +16,6 @@ from patchbay.backends.programs.providers import KEYS, provider_of
 from patchbay.errors import PatchbayError
 from patchbay.process.child import Finished, run_child
 from patchbay.settings.check import as_table
-from patchbay.workspace.base import Workspace
 
 
 class OpenHands(MeteredProgram):
@@ -44,7 +43,7 @@ class OpenHands(MeteredProgram):
     def command(self, call: Call) -> list[str]:
         driver = self.guest(call, "openhands_driver.py", "driver.py")
         call.env.setdefault("OPENHANDS_SUPPRESS_BANNER", "1")
-        own = self._agent_config()
+        own = self._agent_config(call)
         llm = {"num_retries": 3, **as_table("agent_config: llm", own.pop("llm", {})), **self.model_options()}
         llm |= {key: value for key, value in [("model", call.model), ("base_url", self.option("base_url"))] if value}
         if "max_tokens" in llm:
@@ -62,9 +61,9 @@ class OpenHands(MeteredProgram):
         program = self.program()
         return [python_of(program) or program, "-P", driver, *self.option("extra_args", ())]
 
-    def converse(self, call: Call, files: Workspace) -> None:
+    def converse(self, call: Call) -> None:
         try:
-            super().converse(call, files)
+            super().converse(call)
         finally:
             # A container is no child of ours, and a driver that was killed could not stop it.
             if (container := call.state.get("container")) and not call.finished:
@@ -84,12 +83,12 @@ class OpenHands(MeteredProgram):
         if status != "finished" and (status or "failure" in call.state):
             self.fail(call, f"openhands ended as {status}. The log has the details.")
 
-    def _agent_config(self) -> dict[str, Any]:
+    def _agent_config(self, call: Call) -> dict[str, Any]:
         from patchbay.settings.files import read_document
 
-        if not self.own_file("agent_config"):
+        if not self.own_file(call, "agent_config"):
             return {}
-        return dict(read_document(self.files.folder() / Path(self.option("agent_config")).expanduser()))
+        return dict(read_document(call.files.folder() / Path(self.option("agent_config")).expanduser()))
 
     def _docker(self, call: Call, llm: dict[str, Any]) -> dict[str, Any] | None:
         if self.option("sandbox_type") != "docker":
@@ -98,4 +97,4 @@ class OpenHands(MeteredProgram):
         if key := next(filter(None, map(call.env.get, KEYS.get(provider_of(llm.get("model", "")), ()))), None):
             llm.setdefault("api_key", key)
         image = {"server_image": self.option("image")} if self.option("image") else {}
-        return {"volumes": [f"{self.files.folder()}:/workspace/project"], "working_dir": "/workspace/project", **image}
+        return {"volumes": [f"{call.files.folder()}:/workspace/project"], "working_dir": "/workspace/project", **image}

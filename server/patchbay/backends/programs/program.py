@@ -1,34 +1,71 @@
-"""The base of the named agent programs: finding one, and keeping its own files out of the change."""
+"""The base of every backend that starts a program: finding it, supervising it, and reading its failures."""
 
 from __future__ import annotations
 
 import os
 import shutil
+import tempfile
 import time
+from abc import abstractmethod
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar
 
-from patchbay.backends.addresses import explaining_withheld
-from patchbay.backends.base import Readiness
-from patchbay.backends.programs.base import ProcessAgent
-from patchbay.backends.programs.call import Call
+from patchbay.backends.addresses import backend_environment, explaining_withheld
+from patchbay.backends.interface import Backend, Emit, LiveAgent, Readiness, Turn, TurnOutcome, Workplace
+from patchbay.backends.programs.call import Call, Session
+from patchbay.backends.programs.output import json_object, tail
 from patchbay.backends.programs.packages import PACKAGES, installed_program
-from patchbay.errors import PatchbayError
+from patchbay.backends.programs.providers import provider_of
+from patchbay.errors import PatchbayError, Stopped
 from patchbay.process.child import Finished, run_child
 from patchbay.settings.folders import state_folder
-from patchbay.workspace.base import Workspace
+from patchbay.settings.model import Seconds
+from patchbay.workspace.base import Launch
+from patchbay.workspace.disk import remove
 
 _PROBE_SECONDS = 15
 _ANSWER_SECONDS = 30  # One run asks several times. Only a yes is kept, so that a new login counts at once.
 _answers: dict[int, tuple[float, Finished]] = {}
+PROCESS_OPTIONS = {"env": Mapping[str, str], "extra_args": tuple[str, ...], "timeout": Seconds}
 
 
-class Program(ProcessAgent):
+class Program(Backend):
+    """An adapter gives `command`, and reads the outcome in `on_event` or `on_line`, then in `conclude`."""
+
     name: ClassVar[str]
-    options: ClassVar[Mapping[str, Any]] = {**ProcessAgent.options, "cli_path": str, "base_url": str}
-    # Globs for what the program drops in a project. Those that were not there before a call are removed after it.
-    leavings: ClassVar[tuple[str, ...]] = ()
+    options: ClassVar[Mapping[str, Any]] = {**PROCESS_OPTIONS, "cli_path": str, "base_url": str}
+    provider: ClassVar[str] = ""  # Whose address `base_url` is, if that does not depend on the model.
+    unlogged: ClassVar[tuple[str, ...]] = ()  # The starts of lines that would only swell the log.
+    # Globs for the files that the program makes for itself in a project. New ones are removed after each call.
+    own_litter: ClassVar[tuple[str, ...]] = ()
+
+    @abstractmethod
+    def command(self, call: Call) -> list[str]:
+        """The command line. It may also set the call's `stdin`, `env` and `mounts`."""
+
+    def on_event(self, call: Call, event: dict[str, Any]) -> None:
+        """A JSON object that the program printed. Raising PatchbayError ends the program and fails the call."""
+
+    def on_line(self, call: Call, line: str) -> None:
+        if not line.startswith(self.unlogged):
+            call.note(line)
+        if (event := json_object(line)) is None:
+            return
+        try:
+            self.on_event(call, event)
+        except (AttributeError, KeyError, TypeError) as error:  # Another version's event need not cost the run.
+            call.note(f"That event was not understood: {error!r}")
+
+    def conclude(self, call: Call, ended: Finished) -> None:
+        """Read whatever the program left, once it has ended."""
+
+    def open(self, workplace: Workplace) -> LiveAgent:
+        return _ProgramAgent(workplace, self)
+
+    def environment(self) -> dict[str, str]:
+        return dict(backend_environment(self.config.agent_specific, self.provider or provider_of(self.config.model)))
 
     def credentials(self) -> Readiness:
         """Whether anything could pay, given that the program is there."""
@@ -59,7 +96,7 @@ class Program(ProcessAgent):
         try:
             self.program()
             return explaining_withheld(
-                self.credentials(), self.config.agent_specific, self.provider_for(self.config.model)
+                self.credentials(), self.config.agent_specific, self.provider or provider_of(self.config.model)
             )
         except PatchbayError as error:
             return Readiness(False, str(error))
@@ -75,19 +112,20 @@ class Program(ProcessAgent):
                 _answers[key] = time.monotonic() + _ANSWER_SECONDS, answer
         return answer
 
-    def own_file(self, key: str) -> str | None:
+    def own_file(self, call: Call, key: str) -> str | None:
         """The file that an option names, as the program sees it. A relative path starts at the project's root."""
         if not (named := self.option(key)):
             return None
         path = Path(named).expanduser()
-        if self._files and not (path.is_absolute() or self.context.trusted):
+        if call.workplace.is_copy and not (path.is_absolute() or call.workplace.trusted):
             raise PatchbayError(
                 f"backends.{self.name}.{key} names the project's own {named}, which could run code or redirect a key. "
-                "Run `patchbay trust`, or give a full path."
+                "Run `patchbay trust`, or give a full path.",
+                "untrusted",
             )
-        if not (self.files.folder() / path).is_file():
+        if not (call.files.folder() / path).is_file():
             raise PatchbayError(f"backends.{self.name}.{key} names {named}, which is not a file. Correct it.")
-        return str(self.files.visible_folder() / path)
+        return str(call.files.visible_folder() / path)
 
     def flags(self, **flags: str) -> list[str]:
         """`--flag=value` for each option that is set: in one word, no value can pass for a flag."""
@@ -98,33 +136,77 @@ class Program(ProcessAgent):
             if value is not None
         ]
 
-    def drive(self, call: Call, files: Workspace) -> None:
-        before = self._leavings(files.folder())
-        try:
-            self.converse(call, files)
-        finally:
-            for path in self._leavings(files.folder()) - before:
-                if path.is_dir() and not path.is_symlink():
-                    shutil.rmtree(path, ignore_errors=True)
-                else:
-                    path.unlink(missing_ok=True)
+    def launch(self, call: Call) -> Launch:
+        return call.files.launch_agent(self.command(call), call.env, call.mounts)
 
-    def converse(self, call: Call, files: Workspace) -> None:
-        super().drive(call, files)
+    def converse(self, call: Call) -> None:
+        """Run the program to its end."""
+        launch = self.launch(call)
+        ended = run_child(
+            launch.argv,
+            cwd=launch.cwd,
+            env=launch.env,
+            stdin=call.stdin.encode(errors="replace"),
+            timeout=self.option("timeout"),
+            cancel=call.turn.cancel,
+            on_stdout=lambda line: self.on_line(call, line),
+            on_stderr=call.note,
+        )
+        self.conclude(call, ended)
+        if ended.timed_out:
+            raise self.timed_out(call)
+        if call.error is None and (ended.status or not call.finished):
+            how = f"exited with status {ended.status}" if ended.status else "ended without a result"
+            call.error = f"{self.config.agent_type} {how}: {tail(ended.stderr) or tail(ended.stdout) or 'no output'}"
 
-    def _leavings(self, folder: Path) -> set[Path]:
-        found = (path for pattern in self.leavings for path in folder.glob(pattern))
+    def timed_out(self, call: Call) -> PatchbayError:
+        name, call.has_begun = self.config.agent_type, True
+        return PatchbayError(f"{name} timed out after {self.option('timeout'):g} s. Raise backends.{name}.timeout.")
+
+
+class _ProgramAgent(LiveAgent):
+    """It starts the program for each turn. The program keeps the conversation in its own files, if it can."""
+
+    def __init__(self, workplace: Workplace, program: Program) -> None:
+        super().__init__(workplace)
+        self._program = program
+
+    def take_turn(self, turn: Turn, emit: Emit) -> TurnOutcome:
+        resumed = Session.parse(turn.resume) if turn.resume else None
+        if resumed and resumed.folder not in (None, str(self.workplace.files.visible_folder())):
+            resumed = None  # The agent would go on working in the old folder, which may be another run's by now.
+        call = self._call(turn, emit, resumed)
+        # If it failed before it did anything, it may have lost the conversation. The stored turns still have that.
+        if resumed and call.error and not call.has_begun:
+            call.note(f"Starting afresh. {call.error}")
+            call = self._call(turn, emit, None)
+        return call.outcome()
+
+    def _call(self, turn: Turn, emit: Emit, resumed: Session | None) -> Call:
+        program, files = self._program, self.workplace.files
+        env = program.environment() | dict(self.workplace.teamwork.env) | program.option("env", {})
+        litter = self._litter()
+        with tempfile.TemporaryDirectory(prefix="call-", dir=files.scratch(), ignore_cleanup_errors=True) as scratch:
+            call = Call(turn, self.workplace, emit, program.model_for(turn.debug), Path(scratch), env, resumed)
+            call.auth = program.readiness().auth
+            try:
+                program.converse(call)
+            except Stopped:
+                raise
+            except PatchbayError as error:
+                call.error, call.error_code = str(error), error.problem.code
+            finally:
+                for path in self._litter() - litter:
+                    with suppress(OSError):
+                        remove(path)
+        return call
+
+    def _litter(self) -> set[Path]:
+        folder = self.workplace.files.folder()
+        found = (path for pattern in self._program.own_litter for path in folder.glob(pattern))
         return {path for path in found if path.parent.resolve().is_relative_to(folder.resolve())}
 
 
 def as_task(prompt: str) -> str:
     """The prompt, safe from programs that take a leading `/` or `!` for a command of their own."""
     return f"The task:\n\n{prompt}" if prompt.lstrip().startswith(("/", "!")) else prompt
-
-
-def read_text(path: Path) -> str:
-    """One of a program's own files, which need not exist."""
-    try:
-        return path.read_text(encoding="utf-8", errors="replace")
-    except OSError:
-        return ""

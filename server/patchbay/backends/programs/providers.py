@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from patchbay.backends.auth import choose_auth
-from patchbay.backends.base import Readiness
+from patchbay.backends.interface import Readiness
 
 # In the order in which aider looks for one when no model is named.
 KEYS = {
@@ -51,11 +51,3 @@ def key_readiness(name: str, model: str, options: Mapping[str, Any], env: Mappin
         return Readiness(True)
     wanted = keys[0] if keys else "ANTHROPIC_API_KEY, OPENAI_API_KEY or GEMINI_API_KEY"
     return Readiness(False, f"{name} has no credentials. Set {wanted}.")
-
-
-def explain(name: str, model: str, message: str, status: object = None) -> str:
-    """A model service's error, with the next step where there is a plain one."""
-    text = f"{name} failed{f' ({status})' if status else ''}: {message.strip()[:1500].removesuffix('.')}."
-    if status in (401, 403):
-        return f"{text} Check {KEYS.get(provider_of(model), ['its credentials'])[0]}."
-    return text

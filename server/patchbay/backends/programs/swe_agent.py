@@ -5,11 +5,10 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from patchbay.backends.base import Readiness
-from patchbay.backends.programs.base import json_object
+from patchbay.backends.interface import Readiness
 from patchbay.backends.programs.call import Call
 from patchbay.backends.programs.metered import MeteredProgram
-from patchbay.backends.programs.program import read_text
+from patchbay.backends.programs.output import json_object, read_text
 from patchbay.errors import PatchbayError
 from patchbay.process.child import Finished
 from patchbay.workspace.sandbox import Bubblewrap
@@ -35,7 +34,7 @@ class SweAgent(MeteredProgram):
         return Readiness(False, _NO_SANDBOX) if Bubblewrap().obstacle() else super().credentials()
 
     def command(self, call: Call) -> list[str]:
-        if self.files.sandbox != "bubblewrap":
+        if call.files.sandbox != "bubblewrap":
             raise PatchbayError(_NO_SANDBOX)
         self._give_home(call)
         settings = {
@@ -53,7 +52,7 @@ class SweAgent(MeteredProgram):
             "agent.model.per_instance_cost_limit": "0",
         }
         argv = [*self.metered(call), "run"]
-        if config := self.own_file("agent_config"):
+        if config := self.own_file(call, "agent_config"):
             argv += ["--config", config]
         return [
             *argv,

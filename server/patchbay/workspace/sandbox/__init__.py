@@ -2,11 +2,11 @@
 
 from patchbay.errors import PatchbayError
 from patchbay.settings.model import Settings
-from patchbay.workspace.sandbox.base import Sandbox, View
+from patchbay.workspace.sandbox.base import Sandbox, SandboxView
 from patchbay.workspace.sandbox.bubblewrap import Bubblewrap
 from patchbay.workspace.sandbox.docker import Docker
 
-__all__ = ["Bubblewrap", "Sandbox", "View", "choose_sandbox"]
+__all__ = ["Bubblewrap", "Sandbox", "SandboxView", "choose_sandbox"]
 
 
 def choose_sandbox(settings: Settings) -> Sandbox | None:

@@ -18,7 +18,7 @@ _CACHES = ("GOCACHE", "npm_config_cache", "PIP_CACHE_DIR", "UV_CACHE_DIR", "CCAC
 
 
 @dataclass(frozen=True)
-class View:
+class SandboxView:
     """The folders of one copy."""
 
     root: Path  # The real project.
@@ -42,7 +42,7 @@ class Sandbox(Protocol):
     def obstacle(self) -> str | None:
         """Why it cannot be used on this machine and what would help, or None."""
 
-    def confined(self, argv: Sequence[str], env: Mapping[str, str], view: View, network: bool) -> Launch: ...
+    def confined(self, argv: Sequence[str], env: Mapping[str, str], view: SandboxView, network: bool) -> Launch: ...
 
 
 def failure_of(argv: Sequence[str]) -> str | None:

@@ -13,7 +13,7 @@ from patchbay.settings.folders import project_key
 from patchbay.workspace.base import CommandStarter, Launch
 from patchbay.workspace.pool import copies_folder
 from patchbay.workspace.repository import git_folders
-from patchbay.workspace.sandbox.base import View, failure_of
+from patchbay.workspace.sandbox.base import SandboxView, failure_of
 from patchbay.workspace.sandbox.credentials import secret_places
 
 # Its own session, so that it cannot type into the user's terminal; no capabilities, so that root cannot remount.
@@ -42,7 +42,9 @@ class Bubblewrap:
         failure = _trial(self._program)
         return failure and f"it does not work here ({failure}). Allow unprivileged user namespaces"
 
-    def agent(self, argv: Sequence[str], env: Mapping[str, str], view: View, mounts: Mapping[Path, Path]) -> Launch:
+    def agent(
+        self, argv: Sequence[str], env: Mapping[str, str], view: SandboxView, mounts: Mapping[Path, Path]
+    ) -> Launch:
         """The machine as usual, but for the project and other runs' copies. `mounts` (seen at: real) are writable."""
         copies, around, within = copies_folder(), list[str](), list[str]()
         for seen, real in mounts.items():  # One around the project must not uncover it.
@@ -52,7 +54,7 @@ class Bubblewrap:
         options += ["--tmpfs", str(copies), *self._project(view, layers=None), *within]
         return self._launch(options, argv, env, view)
 
-    def confined(self, argv: Sequence[str], env: Mapping[str, str], view: View, network: bool) -> Launch:
+    def confined(self, argv: Sequence[str], env: Mapping[str, str], view: SandboxView, network: bool) -> Launch:
         env = {**env, **view.cache_variables(), **dict.fromkeys(("TMPDIR", "TMP", "TEMP"), "/tmp")}
         options = [*_CONFINED, *([] if network else ["--unshare-net"])]
         for folder in _EMPTIED:
@@ -63,7 +65,7 @@ class Bubblewrap:
         options += [*self._project(view, view.layers), *_each("--bind", [view.shared])]
         return self._launch(options, argv, env, view)
 
-    def _project(self, view: View, layers: Path | None) -> list[str]:
+    def _project(self, view: SandboxView, layers: Path | None) -> list[str]:
         options = ["--bind", str(view.folder), str(view.root)]
         options += [*_each("--bind", [view.folder]), *_each("--ro-bind", [view.store])]
         for path in view.dependencies:
@@ -83,7 +85,7 @@ class Bubblewrap:
                 refused.touch()
         return None if refused.exists() else options
 
-    def _launch(self, options: list[str], argv: Sequence[str], env: Mapping[str, str], view: View) -> Launch:
+    def _launch(self, options: list[str], argv: Sequence[str], env: Mapping[str, str], view: SandboxView) -> Launch:
         emptied = [word for folder in view.hidden for word in ("--tmpfs", str(folder))]
         command = [self._program, *options, *emptied, "--chdir", str(view.root), "--", *argv]
         return Launch(command, view.folder, dict(env))
@@ -107,7 +109,7 @@ def _machine(mounts: Iterable[Path]) -> list[str]:
     return options
 
 
-def _needed_in_temporary(env: Mapping[str, str], view: View) -> list[str]:
+def _needed_in_temporary(env: Mapping[str, str], view: SandboxView) -> list[str]:
     """Each entry of the temporary folders that the project, a program or a variable's folder lies in."""
     folders = [part for value in env.values() for part in value.split(os.pathsep) if os.path.isdir(part)]
     places = [*view.named, *folders, str(view.root)]
@@ -122,7 +124,7 @@ def _needed_in_run(env: Mapping[str, str]) -> list[str]:
     return sorted(path for path in places if path.startswith("/run/"))
 
 
-def _hide(places: Sequence[Path], view: View) -> Iterator[str]:
+def _hide(places: Sequence[Path], view: SandboxView) -> Iterator[str]:
     empty = view.store.with_name("empty")
     empty.touch()
     for place in places:

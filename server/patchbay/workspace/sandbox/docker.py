@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from patchbay.workspace.base import CommandStarter, Launch
-from patchbay.workspace.sandbox.base import View, failure_of
+from patchbay.workspace.sandbox.base import SandboxView, failure_of
 
 # The machine's other variables describe the machine, not the image.
 _PASSED_ON = ("LANG", "TZ", "CI", "PYTHONDONTWRITEBYTECODE")
@@ -35,7 +35,7 @@ class Docker:
         _answered.add(self._program)
         return None
 
-    def confined(self, argv: Sequence[str], env: Mapping[str, str], view: View, network: bool) -> Launch:
+    def confined(self, argv: Sequence[str], env: Mapping[str, str], view: SandboxView, network: bool) -> Launch:
         options = ["--rm", "--interactive", "--init", "--cap-drop=ALL", "--security-opt=no-new-privileges"]
         options += [] if network else ["--network=none"]
         options += [f"--user={os.getuid()}:{os.getgid()}"] if hasattr(os, "getuid") else []

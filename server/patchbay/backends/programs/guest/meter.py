@@ -18,7 +18,7 @@ from typing import Any
 HERE = os.path.dirname(__file__)
 
 
-class Meter(MetaPathFinder):
+class RequestMeter(MetaPathFinder):
     """Waits for the program to import litellm, which takes seconds, and then wraps its `completion`."""
 
     def __init__(self, order: dict[str, Any]) -> None:
@@ -85,7 +85,7 @@ def _start() -> None:
         order = json.load(file)
     # A way to pass an argument that is too long, or too private, for a command line.
     sys.argv[:] = [order["arguments"].get(argument, argument) for argument in sys.argv]
-    sys.meta_path.insert(0, Meter(order))
+    sys.meta_path.insert(0, RequestMeter(order))
     sys.path.remove(HERE)
     hidden = PathFinder.find_spec("sitecustomize")  # Some Pythons need their own.
     if hidden and hidden.loader:

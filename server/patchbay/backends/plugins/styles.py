@@ -6,18 +6,25 @@ import inspect
 import os
 from typing import Any
 
-from patchbay.backends.base import CodingAgentConfig, CodingAgentInterface, CodingResult
+from patchbay.backends.adapters import InterfaceAsBackend
+from patchbay.backends.base import CodingAgentInterface, CodingResult
+from patchbay.backends.interface import Backend, CodingAgentConfig
 from patchbay.errors import PatchbayError
 from patchbay.process.child import run_child
 
 _RUNNER_SUCCESS = {"submitted", "success", "succeeded", "completed", "done", "ok"}
 
 
-def instantiate(backend: type, config: CodingAgentConfig) -> CodingAgentInterface:
+def instantiate(backend: type, config: CodingAgentConfig) -> Backend:
+    return backend(config) if issubclass(backend, Backend) else InterfaceAsBackend(_released_style(backend, config))
+
+
+def _released_style(backend: type, config: CodingAgentConfig) -> CodingAgentInterface:
     if not (hasattr(backend, "generate_code") or hasattr(backend, "run")):
-        raise PatchbayError(f"{backend.__name__} is not a backend: it needs a generate_code method or a run method.")
+        advice = "derive it from patchbay.Backend, or give it a generate_code method or a run method"
+        raise PatchbayError(f"{backend.__name__} is not a backend: {advice}.")
     if not hasattr(backend, "generate_code"):
-        return Runner(config, backend)
+        return RunMethodAgent(config, backend)
     if not issubclass(backend, CodingAgentInterface):
         # It has the methods without the base class, which supplies the rest.
         backend = type(backend.__name__, (backend, CodingAgentInterface), {"__doc__": backend.__doc__})
@@ -32,7 +39,7 @@ def describe_error(error: BaseException) -> str:
     return str(error) if isinstance(error, PatchbayError) else f"{type(error).__name__}: {error}"
 
 
-class Runner(CodingAgentInterface):
+class RunMethodAgent(CodingAgentInterface):
     """A class with `run(task, image, timeout)`, which answers with a status, patch, cost, steps and log."""
 
     def __init__(self, config: CodingAgentConfig, runner: type) -> None:

@@ -1,4 +1,4 @@
-"""A conversation with a model, in terms that belong to no one API."""
+"""The messages to and from a model, in terms that belong to no one API."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ Ending = Literal["complete", "cut", "token_limit", "context_limit", "blocked", "
 
 
 @dataclass
-class Call:
+class ToolCall:
     name: str
     arguments: object  # As the model gave them: an object, if all is well.
     id: str = ""
@@ -23,8 +23,8 @@ class Call:
 
 
 @dataclass(frozen=True)
-class Result:
-    call: Call
+class ToolResult:
+    call: ToolCall
     text: str
     failed: bool = False
 
@@ -39,7 +39,7 @@ class Reply:
     """It is filled in as it streams, and counts as cut until the model says why it stopped."""
 
     text: str = ""
-    calls: list[Call] = field(default_factory=list)
+    calls: list[ToolCall] = field(default_factory=list)
     ending: Ending = "cut"
     stop_reason: str = ""  # In the API's own words.
     usage: Usage | None = None
@@ -52,17 +52,18 @@ class Prompt:
     """Our side's turn: the results of the last reply's calls, then any words."""
 
     text: str = ""
-    results: Sequence[Result] = ()
+    results: Sequence[ToolResult] = ()
 
 
 @dataclass(frozen=True)
-class Turn:
+class ModelRequest:
     """What a model is asked."""
 
     model: str
     instructions: str
     tools: Sequence[Tool]
     messages: Sequence[Prompt | Reply]
+    read_only: bool = False
 
 
 def parsed(arguments: object) -> object:

@@ -1,0 +1,198 @@
+"""What a backend is: it opens an agent in a workplace, and the agent takes turns.
+
+backend.open(workplace) -> agent
+agent.take_turn(turn, emit) -> outcome, with events for `emit` on the way
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from patchbay.errors import ProblemCode
+from patchbay.process.cancel import Cancel
+from patchbay.records import Auth, Selection, Usage
+from patchbay.settings.model import Price, ToolSettings
+
+if TYPE_CHECKING:
+    from patchbay.tools.tool import Tool
+    from patchbay.workspace.base import Workspace
+
+CAPABILITIES = ("native_git", "sandbox", "planning_mode", "cost_tracking", "streaming")
+
+
+@dataclass
+class CodingAgentConfig:
+    """An empty model means the backend's own default. `agent_specific` is the `backends.<name>` settings."""
+
+    agent_type: str
+    model: str = ""
+    debug_model: str = ""
+    workspace: str = ""
+    use_git: bool = True
+    agent_specific: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Readiness:
+    """Whether a backend could run now. `reason` says what is missing and how to get it."""
+
+    available: bool
+    reason: str | None = None
+    auth: Auth | None = None
+    note: str | None = None  # For example: which of several credentials pays, and how to choose another.
+
+
+@dataclass(frozen=True)
+class Teamwork:
+    """How an agent reaches its teammates, if it has any."""
+
+    tools: tuple[Tool, ...] = ()  # For an API backend, beside its own.
+    env: Mapping[str, str] = field(default_factory=dict)  # For an agent program.
+    message_command: str | None = None  # The program by which it writes to them.
+    shares_git: bool = False  # Whether its copy has the team's remote.
+
+
+@dataclass(frozen=True)
+class Workplace:
+    """All that stays the same for as long as an agent lives."""
+
+    files: Workspace
+    trusted: bool = False  # Whether the project's own agent configuration may take effect.
+    tools: ToolSettings = field(default_factory=ToolSettings)
+    prices: Mapping[str, Price] = field(default_factory=dict)
+    teamwork: Teamwork = field(default_factory=Teamwork)
+    is_copy: bool = True  # False for a folder that a Python caller has handed to the backend.
+
+
+@dataclass(frozen=True)
+class Turn:
+    """`prompt` is the whole task. `history` is the conversation so far, for an agent that does not remember it."""
+
+    prompt: str
+    history: str = ""
+    resume: str | None = None  # The `resume` of the outcome that this turn follows.
+    run_id: str = ""
+    cancel: Cancel = field(default_factory=Cancel)  # Also fires on the run's timeout and budget.
+    path: str | None = None  # The file that the request is about.
+    selection: Selection | None = None
+    read_only: bool = False  # A question: whatever is changed is thrown away.
+    debug: bool = False  # Whether it calls for `debug_model`.
+    budget_usd: float | None = None  # What is left.
+    timeout: float | None = None
+    run_check: Callable[[], tuple[bool, str]] | None = None  # Runs the project's check: passed, output.
+
+    @property
+    def prompt_with_history(self) -> str:
+        return f"{self.prompt}\n{self.history}" if self.history else self.prompt
+
+
+@dataclass(frozen=True)
+class Said:
+    """A piece of the agent's words, for the user to follow."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class UsedTool:
+    text: str
+
+
+@dataclass(frozen=True)
+class Spent:
+    """The turn's totals so far. Said early, they let a budget stop the run, and a cancelled run be counted."""
+
+    cost: float | None
+    usage: Usage | None = None
+
+
+@dataclass(frozen=True)
+class Warned:
+    text: str
+
+
+@dataclass(frozen=True)
+class Logged:
+    """For the log alone."""
+
+    text: str
+
+
+Event = Said | UsedTool | Spent | Warned | Logged
+Emit = Callable[[Event], None]
+
+
+@dataclass(frozen=True)
+class TurnOutcome:
+    """`cost`, `usage` and `steps` are this turn's alone, and None when unknown."""
+
+    output: str = ""
+    error: str | None = None
+    error_code: ProblemCode = "failed"
+    cost: float | None = None
+    usage: Usage | None = None
+    steps: int | None = None
+    model: str | None = None  # The one that answered.
+    auth: Auth | None = None  # Who paid.
+    resume: str | None = None  # By which the next turn can go on from this one.
+    summary: str | None = None  # One line, for a commit.
+    commit_message: str | None = None
+    structured: Any = None
+    patch: str | None = None  # In place of edits to the files.
+    files_changed: Sequence[str] = ()  # A hint. The copy's diff is the truth.
+    log: str = ""
+
+
+class LiveAgent(ABC):
+    """It is a cache of its conversation, and may be closed between any two turns."""
+
+    # Whether it can be kept once its run is over. One that holds a process in the copy's folder cannot.
+    outlives_run = False
+
+    def __init__(self, workplace: Workplace) -> None:
+        self.workplace = workplace
+
+    @abstractmethod
+    def take_turn(self, turn: Turn, emit: Emit) -> TurnOutcome:
+        """A failure is an outcome with `error`. Being stopped raises the reason of `turn.cancel`."""
+
+    def close(self) -> None:  # noqa: B027 - most agents hold nothing
+        """Release whatever it holds."""
+
+
+class Backend(ABC):
+    """A kind of agent, with the user's settings for it. It imports its SDK inside methods, so that listing is quick."""
+
+    description: str = ""
+    capabilities: frozenset[str] = frozenset()
+    # Its own keys under `backends.<name>`, each with its type. None takes any key.
+    options: ClassVar[Mapping[str, Any] | None] = None
+    # False if it works through `Workplace.files` alone, so that a run need not make a real folder.
+    needs_folder: bool = True
+    # gitignore patterns for the agent's own project files that can run code or redirect a key.
+    # The copy for an untrusted project must not hold them.
+    held_back: tuple[str, ...] = ()
+
+    def __init__(self, config: CodingAgentConfig) -> None:
+        self.config = config
+
+    @abstractmethod
+    def open(self, workplace: Workplace) -> LiveAgent:
+        """It spends nothing."""
+
+    def readiness(self) -> Readiness:
+        """Found without spending anything, and quickly: every run asks first."""
+        return Readiness(True)
+
+    def warm_up(self) -> None:  # noqa: B027 - most backends have nothing to load
+        """Load what the first turn would have to wait for."""
+
+    def model_for(self, debug: bool) -> str:
+        return (debug and self.config.debug_model) or self.config.model
+
+    def option(self, key: str, default: Any = None) -> Any:
+        value = self.config.agent_specific.get(key)
+        return default if value is None else value

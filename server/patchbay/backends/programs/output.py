@@ -1,0 +1,28 @@
+"""Reading what an agent program prints and leaves behind, which need not be what it should."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from patchbay.text.printable import printable
+
+
+def json_object(text: str) -> dict[str, Any] | None:
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict) else None
+
+
+def tail(text: str) -> str:
+    """The end of a program's output, short enough for a message."""
+    return "\n".join(printable(text[-4000:]).strip().splitlines()[-12:])[-1500:]
+
+
+def read_text(path: Path) -> str:
+    """One of a program's own files, which need not exist."""
+    try:
+        return path.read_text(encoding="utf-8", errors="replace")
+    except OSError:
+        return ""
