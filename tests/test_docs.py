@@ -54,7 +54,7 @@ def test_every_field_and_status_of_a_record_is_listed():
 
 
 def test_every_message_of_our_own_is_listed():
-    source = "".join(path.read_text() for path in (ROOT / "server/patchbay/lsp").glob("*.py"))
+    source = "".join(path.read_text() for path in (ROOT / "server/patchbay/lsp").rglob("*.py"))
     listed = {row[0].strip("`") for row in rows(section("commands.md", "Writing a client"))}
     assert listed == set(re.findall(r'"(patchbay/\w+)"', source))
 

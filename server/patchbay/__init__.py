@@ -18,7 +18,7 @@ _HOMES = {
     "list_agents": "backends.registry",
     "register_agent": "backends.registry",
     "CodingTools": "tools.coding_tools",
-    "FeedbackGenerator": "runs.feedback",
+    "FeedbackGenerator": "runs.checking.feedback",
     "run_team": "teams.team",
     "discover_runs": "teams.results",
     "load_tasks": "suites.tasks",

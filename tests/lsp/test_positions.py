@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from lsprotocol import types
 
-from patchbay.lsp.positions import Convention, Text
+from patchbay.lsp.buffers.positions import Convention, Text
 from patchbay.lsp.uris import spelled_path
 from support.buffer import range_at, spans_of
 

@@ -10,7 +10,7 @@ import sys
 import pytest
 
 from patchbay.landing import disk
-from patchbay.runs.journal import recover
+from patchbay.runs.deciding.journal import recover
 from support.copies import need
 from support.desk import Desk
 from support.editor import Editor, until
@@ -41,13 +41,13 @@ def desk(project):
 @pytest.mark.parametrize(
     ("step", "landed"),
     [
-        ("runs.journal.plan", 0),
+        ("runs.deciding.journal.plan", 0),
         ("landing.disk._write_draft", 0),
         ("landing.disk._put_in_place", 1),
-        ("runs.journal.deliver", 2),
-        ("runs.journal._confirm", 2),
+        ("runs.deciding.journal.deliver", 2),
+        ("runs.deciding.journal._confirm", 2),
         ("git.session._commit", 2),
-        ("runs.journal.commit_landing", 2),
+        ("runs.deciding.journal.commit_landing", 2),
     ],
 )
 def test_killed_during_a_landing(project, desk, step, landed):

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from patchbay.runs.doctor import diagnose, suggest_check
+from patchbay.service.doctor import diagnose, suggest_check
 from patchbay.settings.resolve import resolve_settings
 
 

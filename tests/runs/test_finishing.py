@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from patchbay.errors import UsageError
-from patchbay.runs import review
+from patchbay.runs.deciding import review
 from support.copies import need
 from support.desk import Desk
 from support.project import LINES

@@ -9,7 +9,7 @@ import pytest
 
 from patchbay.errors import Stopped
 from patchbay.records import Selection
-from patchbay.runs import review
+from patchbay.runs.deciding import review
 from patchbay.runs.refine import refinement
 from patchbay.runs.request import Request
 from patchbay.settings.folders import state_folder

@@ -6,8 +6,8 @@ import pytest
 
 from patchbay.errors import UsageError
 from patchbay.landing.editor import Receipt
-from patchbay.lsp.pages import hunk_in_diff, write_page
-from patchbay.runs import journal, review
+from patchbay.lsp.showing.pages import hunk_in_diff, write_page
+from patchbay.runs.deciding import journal, review
 from patchbay.runs.lookup import default_run
 from patchbay.text.lines import split_lines, to_lf
 from support.desk import Desk

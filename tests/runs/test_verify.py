@@ -5,7 +5,7 @@ import json
 import pytest
 
 from patchbay import CodingAgentFactory, FeedbackGenerator, TurnOutcome
-from patchbay.runs.feedback import read_feedback
+from patchbay.runs.checking.feedback import read_feedback
 from patchbay.runs.refine import refinement
 from support.desk import Desk
 from support.model import SUBMIT, ModelServer, Reply, edit

@@ -9,7 +9,7 @@ import pytest
 
 from patchbay import limits
 from patchbay.errors import PatchbayError
-from patchbay.runs import review
+from patchbay.runs.deciding import review
 from patchbay.runs.host import Host
 from patchbay.runs.request import Request
 from patchbay.settings.folders import state_folder

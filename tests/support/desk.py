@@ -7,11 +7,11 @@ from dataclasses import replace
 from patchbay.landing.editor import Buffer, Editor, Receipt
 from patchbay.landing.finish import FinishOptions
 from patchbay.records import FileState
-from patchbay.runs import review
+from patchbay.runs.deciding import review
+from patchbay.runs.deciding.session import file_saved, finish_session
 from patchbay.runs.host import Host
 from patchbay.runs.request import Request
 from patchbay.runs.runner import Runner
-from patchbay.runs.session import file_saved, finish_session
 from patchbay.settings.resolve import resolve_settings
 
 

@@ -12,15 +12,15 @@ from rich.text import Text
 from patchbay.cli.context import root_here
 from patchbay.cli.output import console, errors, print_diff, print_error, print_json, print_warning
 from patchbay.records import OutputKind, Record
-from patchbay.runs import review
+from patchbay.runs.checking.verdict import is_approved
+from patchbay.runs.deciding import review
+from patchbay.runs.deciding.journal import recover
+from patchbay.runs.deciding.proposals import load_proposal
 from patchbay.runs.host import Host, Listener
-from patchbay.runs.journal import recover
 from patchbay.runs.lookup import default_run, find_run
-from patchbay.runs.proposals import load_proposal
-from patchbay.runs.report import findings, headline
 from patchbay.runs.request import Request
 from patchbay.runs.runner import Runner, Work
-from patchbay.runs.verdict import is_approved
+from patchbay.service.report import findings, headline
 from patchbay.text.printable import with_controls_shown
 
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any, TypeVar
 from lsprotocol import types
 
 from patchbay.errors import PatchbayError, UsageError
-from patchbay.lsp.pages import Page
+from patchbay.lsp.showing.pages import Page
 from patchbay.settings.check import check_value
 from patchbay.settings.model import AtLeast, Count, Review
 

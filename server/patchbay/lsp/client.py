@@ -12,7 +12,7 @@ from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 
 from patchbay.errors import Problem
-from patchbay.lsp.positions import Convention
+from patchbay.lsp.buffers.positions import Convention
 from patchbay.lsp.protocol import Protocol
 from patchbay.lsp.uris import real_path, spelled_path
 from patchbay.text.printable import printable

@@ -17,21 +17,21 @@ from patchbay.landing.editor import Buffer
 from patchbay.landing.finish import FinishOptions
 from patchbay.lsp import arguments
 from patchbay.lsp.connection import Connection
-from patchbay.lsp.pages import run_of_diff
 from patchbay.lsp.requests import build_request, path_of
-from patchbay.lsp.threads import in_thread
+from patchbay.lsp.showing.pages import run_of_diff
 from patchbay.lsp.uris import real_path
+from patchbay.process.background import in_background
 from patchbay.process.cancel import Cancel
 from patchbay.records import Record, RunKind
-from patchbay.runs import review
-from patchbay.runs.journal import recover
+from patchbay.runs.deciding import review
+from patchbay.runs.deciding.journal import recover
+from patchbay.runs.deciding.session import FinishReport, finish_session
 from patchbay.runs.lookup import default_run, find_run, recent
 from patchbay.runs.refine import refinement
 from patchbay.runs.request import Comment, Request
 from patchbay.runs.runner import Work
-from patchbay.runs.session import FinishReport, finish_session
 from patchbay.runs.solve import solve
-from patchbay.runs.status import status
+from patchbay.service.status import status
 from patchbay.settings.trust import set_trusted
 from patchbay.teams import race
 from patchbay.teams.again import work_to_refine
@@ -134,7 +134,7 @@ class Commands:
     def finish(self, finish: arguments.FinishArgument) -> Json:
         root = self._project(finish)
         options = FinishOptions(**{name: value for name, value in vars(finish).items() if name not in ("uri", "wait")})
-        finishing = in_thread(
+        finishing = in_background(
             lambda: self._announcer.finished(finish_session(self._host, root, options), options, root)
         )
         with contextlib.suppress(TimeoutError):
@@ -154,7 +154,7 @@ class Commands:
         return status(self._host, self._project(where))
 
     def doctor(self, where: arguments.Argument) -> Json:
-        from patchbay.runs.doctor import diagnose
+        from patchbay.service.doctor import diagnose
 
         root = self._project(where)
         return {"text": diagnose(root, self._host.settings(root)).to_markdown()}
@@ -179,7 +179,7 @@ class Commands:
         return run.record.to_json()
 
     def _act(self, record: Record, argument: arguments.Argument, act: Callable[[Any, str], Record]) -> Json:
-        done = in_thread(lambda: self._announcer.outcome(act(self._host, record.id)))
+        done = in_background(lambda: self._announcer.outcome(act(self._host, record.id)))
         return (done.result() if argument.wait else record).to_json()
 
     def _refuse(self, record: Record, reason: str) -> Json:
@@ -249,6 +249,6 @@ def execute(connection: Connection, name: str, given: Sequence[Any] | None) -> F
     commands = Commands(connection, connection.documents.buffers())
     if connection.client.is_ours:  # Its settings also change with what the user trusts, of which it says nothing.
         connection.configuration.pull()
-    reply = in_thread(lambda: handler(commands, argument))
-    reply.add_done_callback(lambda _: reply.cancelled() and in_thread(commands.abandoned.stop))
+    reply = in_background(lambda: handler(commands, argument))
+    reply.add_done_callback(lambda _: reply.cancelled() and in_background(commands.abandoned.stop))
     return reply

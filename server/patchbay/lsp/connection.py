@@ -10,21 +10,21 @@ from typing import cast
 from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 
-from patchbay.lsp.announcer import Announcer
-from patchbay.lsp.board import Board
+from patchbay.lsp.buffers.documents import Document, Documents
+from patchbay.lsp.buffers.editor import LspEditor
 from patchbay.lsp.client import Client
 from patchbay.lsp.configuration import Configuration
-from patchbay.lsp.display import Display
-from patchbay.lsp.documents import Document, Documents
-from patchbay.lsp.editor import LspEditor
-from patchbay.lsp.pages import run_of_diff
 from patchbay.lsp.protocol import Protocol
-from patchbay.lsp.threads import in_thread
+from patchbay.lsp.showing.announcer import Announcer
+from patchbay.lsp.showing.board import Board
+from patchbay.lsp.showing.display import Display
+from patchbay.lsp.showing.pages import run_of_diff
 from patchbay.process import memory
+from patchbay.process.background import in_background
+from patchbay.runs.deciding.session import file_saved
 from patchbay.runs.host import Host, project_of
 from patchbay.runs.runner import Runner
-from patchbay.runs.session import file_saved
-from patchbay.runs.warm_up import warm_up
+from patchbay.service.warm_up import warm_up
 from patchbay.store.store import Store
 
 _BEFORE_WARM_UP = 1.0  # Seconds: the editor is still starting.
@@ -56,7 +56,7 @@ class Connection:
     def loading(self, root: Path) -> Future[None]:
         """Done once the board has the project's earlier runs."""
         if root not in self._loading:
-            self._loading[root] = in_thread(lambda: self.board.load(root))
+            self._loading[root] = in_background(lambda: self.board.load(root))
         return self._loading[root]
 
     def opened(self, document: Document) -> None:
@@ -64,7 +64,7 @@ class Connection:
             return
         root = document.root
         if root not in self._loading:
-            in_thread(lambda: self._warm_up(root))
+            in_background(lambda: self._warm_up(root))
         self.loading(root).add_done_callback(lambda _: self.display.mark_soon(document.path))
 
     def saved(self, document: Document) -> None:
@@ -76,7 +76,7 @@ class Connection:
                 for record in file_saved(self.host, root, document.path.relative_to(root).as_posix()):
                     self.announcer.outcome(record)
 
-        in_thread(follow)
+        in_background(follow)
 
     def _warm_up(self, root: Path) -> None:
         time.sleep(_BEFORE_WARM_UP)

@@ -9,12 +9,12 @@ from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 
 from patchbay.lsp import arguments
-from patchbay.lsp.code_actions import code_actions
+from patchbay.lsp.actions.code_actions import code_actions
+from patchbay.lsp.actions.task_actions import lenses
 from patchbay.lsp.commands import Commands, execute
 from patchbay.lsp.connection import Connection
-from patchbay.lsp.progress import run_of_token
-from patchbay.lsp.task_actions import lenses
-from patchbay.lsp.threads import in_thread
+from patchbay.lsp.showing.progress import run_of_token
+from patchbay.process.background import in_background
 
 
 def connect(server: LanguageServer, params: types.InitializeParams) -> Connection:
@@ -37,12 +37,12 @@ def _add_life_cycle(server: LanguageServer, connection: Connection) -> None:
     def settings_changed(params: types.DidChangeConfigurationParams) -> None:
         connection.configuration.push(params.settings)
         if not connection.client.is_ours:  # Ours has a form for settings, and reports each half-typed value.
-            in_thread(connection.configuration.report_faults)
+            in_background(connection.configuration.report_faults)
 
     @server.feature(types.WINDOW_WORK_DONE_PROGRESS_CANCEL)
     def cancel(params: types.WorkDoneProgressCancelParams) -> None:
         if run := connection.runner.live(run_of_token(params.token)):
-            in_thread(run.cancel.stop)
+            in_background(run.cancel.stop)
 
 
 def _add_documents(server: LanguageServer, connection: Connection) -> None:
@@ -87,4 +87,4 @@ def _add_requests(server: LanguageServer, connection: Connection) -> None:
     @server.feature("patchbay/contents")
     def contents(params: Any) -> Future[Any]:
         wanted = arguments.parse(arguments.ContentsArgument, [params])
-        return in_thread(lambda: Commands(connection, {}).contents(wanted))
+        return in_background(lambda: Commands(connection, {}).contents(wanted))

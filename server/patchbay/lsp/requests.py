@@ -11,12 +11,12 @@ from patchbay.landing.combine import text_of
 from patchbay.landing.disk import read_file
 from patchbay.landing.editor import Buffer
 from patchbay.lsp import arguments
+from patchbay.lsp.buffers.positions import Text
 from patchbay.lsp.connection import Connection
-from patchbay.lsp.positions import Text
 from patchbay.lsp.uris import real_path
 from patchbay.records import RunKind, Selection
-from patchbay.runs.actions import EXPLAIN, FIX, find_action
 from patchbay.runs.request import Comment, Request
+from patchbay.service.actions import EXPLAIN, FIX, find_action
 from patchbay.settings.model import Settings
 from patchbay.text.selection import select
 

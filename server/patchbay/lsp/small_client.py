@@ -14,7 +14,7 @@ from pygls.lsp.client import LanguageClient
 
 from patchbay import __version__
 from patchbay.errors import PatchbayError
-from patchbay.lsp.positions import Convention, Text
+from patchbay.lsp.buffers.positions import Convention, Text
 from patchbay.lsp.uris import real_path
 
 

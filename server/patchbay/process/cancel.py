@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from patchbay.errors import Cancelled, Stopped
+from patchbay.process.background import after_delay
 
 
 class Cancel:
@@ -53,10 +54,8 @@ class Cancel:
     @contextmanager
     def after(self, seconds: float, reason: Stopped) -> Iterator[None]:
         """Stop the work if the block lasts longer than `seconds`."""
-        timer = threading.Timer(min(seconds, threading.TIMEOUT_MAX), self.stop, [reason])
-        timer.daemon = True
-        timer.start()
+        call_off = after_delay(seconds, lambda: self.stop(reason))
         try:
             yield
         finally:
-            timer.cancel()
+            call_off()

@@ -8,11 +8,13 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import IO
 
 from patchbay import limits
 from patchbay.errors import Stopped
+from patchbay.process.background import in_background
 from patchbay.process.cancel import Cancel
 from patchbay.process.supervised import Child, ProgramNotFound
 from patchbay.process.tail import TextTail
@@ -79,7 +81,7 @@ def run_child(
     with _running(argv, cwd, env, cancel, merge_stderr) as child, clock.on_stop(child.kill), ExitStack() as stack:
         if timeout is not None:
             stack.enter_context(clock.after(timeout, Stopped("Timed out.")))
-        _in_background(_feed, child.stdin, stdin)
+        in_background(partial(_feed, child.stdin, stdin))
         _Pump(child, {child.stderr: stderr, child.stdout: stdout}).run()
     cancel.check()
     return Finished(child.wait(), str(stdout.kept), str(stderr.kept), clock.reason is not None)
@@ -136,8 +138,8 @@ class _Pump:
 
     def run(self) -> None:
         for pipe, output in self._outputs.items():
-            _in_background(self._read, pipe, output)
-        _in_background(self._watch)
+            in_background(partial(self._read, pipe, output))
+        in_background(self._watch)
         try:
             # A process that is no descendant, such as a shared ssh connection, may hold a pipe open for ever.
             with suppress(queue.Empty):
@@ -177,7 +179,3 @@ class _Pump:
 def _feed(pipe: IO[bytes], data: bytes) -> None:
     with suppress(OSError), pipe:  # The child need not read it all.
         pipe.write(data)
-
-
-def _in_background(work: Callable[..., None], *arguments: object) -> None:
-    threading.Thread(target=work, args=arguments, daemon=True).start()

@@ -27,8 +27,8 @@ from patchbay.backends.interface import (
 )  # fmt: skip
 from patchbay.errors import PatchbayError
 from patchbay.records import Auth, FileChange
-from patchbay.runs.check import run_check
-from patchbay.runs.commit_message import message_from_summary
+from patchbay.runs.checking.check import run_check
+from patchbay.runs.deciding.commit_message import message_from_summary
 from patchbay.runs.run import Run
 from patchbay.text.patches import apply_patch
 from patchbay.text.structured import closing_json, sendable_json

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from patchbay.errors import UsageError
 from patchbay.records import Record, Status
+from patchbay.runs.deciding.proposals import BROKEN_OFF, OPEN
 from patchbay.runs.host import Host
-from patchbay.runs.proposals import BROKEN_OFF, OPEN
 from patchbay.runs.refine import standing_run
 
 # For each command: the statuses worth looking at (any, if empty), and what else the run must be.

@@ -11,10 +11,10 @@ from patchbay.errors import PatchbayError, Problem
 from patchbay.landing.combine import Conflict, lines_of, merge_change, text_of
 from patchbay.landing.proposal import Proposal
 from patchbay.records import FileChange, FileState, Record, Selection
-from patchbay.runs.commit_message import refined_message
+from patchbay.runs.deciding.commit_message import refined_message
+from patchbay.runs.deciding.proposals import OPEN, load_proposal
 from patchbay.runs.host import Host
 from patchbay.runs.prompt import fenced
-from patchbay.runs.proposals import OPEN, load_proposal
 from patchbay.runs.request import Comment, Request
 from patchbay.runs.run import Run
 from patchbay.text.lines import to_lf

@@ -17,15 +17,16 @@ from patchbay.errors import Cancelled, PatchbayError, Problem, Stopped
 from patchbay.git.repository import Repository
 from patchbay.git.session import session_ref
 from patchbay.landing.editor import Buffer
+from patchbay.process.background import in_background
 from patchbay.records import FileChange, Record
-from patchbay.runs import review
+from patchbay.runs.checking.verdict import is_approved
+from patchbay.runs.deciding import review
+from patchbay.runs.deciding.proposals import needs_force, propose
 from patchbay.runs.host import Host
 from patchbay.runs.meter import check_daily_budget
-from patchbay.runs.proposals import needs_force, propose
 from patchbay.runs.request import Request
 from patchbay.runs.run import Run
 from patchbay.runs.solve import solve
-from patchbay.runs.verdict import is_approved
 from patchbay.settings.model import Settings
 from patchbay.settings.resolve import Resolved
 
@@ -72,7 +73,7 @@ class Runner:
                 work = _failing(PatchbayError(f"The limit of {limits.RUNS_AT_ONCE} runs at once is reached. {advice}"))
             self._live[run.record.id] = run
         self.host.listener.changed(run.record)
-        threading.Thread(target=self._carry_out, args=(run, work, on_end), name=run.record.id, daemon=True).start()
+        in_background(lambda: self._carry_out(run, work, on_end))
         return run
 
     @property

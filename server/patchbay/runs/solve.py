@@ -10,10 +10,10 @@ from patchbay.errors import Cancelled, PatchbayError
 from patchbay.landing.combine import lines_of, text_of
 from patchbay.records import FileChange
 from patchbay.runs.assignment import Assignment
+from patchbay.runs.checking.verdict import Judge
 from patchbay.runs.prompt import compose
 from patchbay.runs.refine import Continuation
 from patchbay.runs.run import Run
-from patchbay.runs.verdict import Judge
 from patchbay.text.comments import without_prompt
 from patchbay.text.lines import split_lines
 from patchbay.workspace.copy import Copy

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
-import threading
 import time
 import traceback
+from concurrent.futures import wait
 from contextlib import suppress
 
 from patchbay.backends.plugins.styles import describe_error
 from patchbay.errors import PatchbayError
+from patchbay.process.background import in_background
 from patchbay.process.cancel import Cancel
 from patchbay.process.secrets import Redactor
 from patchbay.runs.log import redacted
@@ -75,16 +76,15 @@ def _drive(agent: Agent, env: RepoEnv, cancel: Cancel) -> BaseException | None:
         except BaseException as error:
             raised.append(error)
 
-    thread = threading.Thread(target=act, name=env.task.id, daemon=True)
-    thread.start()
-    while thread.is_alive():
-        thread.join(_WATCH)
+    acting = in_background(act)
+    while not acting.done():
+        wait([acting], _WATCH)
         if (episode := env.episode) is None:
             continue
         if cancel.reason:
             episode.run.cancel.stop(cancel.reason)
         record = episode.run.record
         if episode.run.done.is_set() and (record.status == "failed" or cancel.reason or env.done):
-            thread.join(_LAST_WORDS)
+            wait([acting], _LAST_WORDS)
             break
     return raised[0] if raised else None

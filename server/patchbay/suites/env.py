@@ -12,7 +12,7 @@ from typing import Any, Self
 from patchbay.errors import PatchbayError, Stopped, UsageError, unknown
 from patchbay.process.cancel import Cancel
 from patchbay.records import Usage
-from patchbay.runs.check import run_check
+from patchbay.runs.checking.check import run_check
 from patchbay.runs.host import project_of
 from patchbay.runs.prompt import compose
 from patchbay.runs.run import Run

@@ -11,10 +11,10 @@ from patchbay import limits
 from patchbay.backends.factory import check_backend_name
 from patchbay.errors import Cancelled, PatchbayError, UsageError
 from patchbay.records import FileChange, Record
+from patchbay.runs.deciding.journal import exclusive
+from patchbay.runs.deciding.proposals import BROKEN_OFF, needs_force
 from patchbay.runs.host import Host
-from patchbay.runs.journal import exclusive
 from patchbay.runs.lookup import find_run
-from patchbay.runs.proposals import BROKEN_OFF, needs_force
 from patchbay.runs.run import Run
 from patchbay.runs.runner import Runner, Work
 from patchbay.runs.solve import solve

@@ -8,6 +8,7 @@ from queue import SimpleQueue
 
 from patchbay.backends.api.connection import ModelConnection, borrowed_connection
 from patchbay.backends.api.failure import Failure
+from patchbay.process.background import in_background
 from patchbay.process.cancel import Cancel
 
 
@@ -24,7 +25,7 @@ class Exchange:
     def texts(self, cancel: Cancel) -> Generator[str, None, None]:
         """The reply's text as it comes. Raises Failure, or the reason for which the run was stopped."""
         cancel.check()
-        threading.Thread(target=self._work, name="model", daemon=True).start()
+        in_background(self._work)
         try:
             with cancel.on_stop(lambda: self._events.put(None)):
                 while isinstance(event := self._events.get(), str):

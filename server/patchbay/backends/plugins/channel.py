@@ -5,9 +5,9 @@ from __future__ import annotations
 import json
 import os
 import sys
-import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import wait
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from typing import Any
 from patchbay import limits
 from patchbay.backends.programs.output import tail
 from patchbay.errors import PatchbayError, Stopped
+from patchbay.process.background import in_background
 from patchbay.process.cancel import Cancel
 from patchbay.process.child import Child, start_child
 from patchbay.workspace.base import Launch
@@ -32,8 +33,7 @@ class Channel:
     def __init__(self, child: Child, cancel: Cancel, log: Callable[[str], None]) -> None:
         self._child, self._cancel = child, cancel
         self._printed: deque[str] = deque(maxlen=12)
-        self._reader = threading.Thread(target=self._read_prints, args=[log], daemon=True)
-        self._reader.start()
+        self._reader = in_background(lambda: self._read_prints(log))
 
     def ask(self, method: str, handlers: Mapping[str, Callable[..., None]] | None = None, **arguments: Any) -> Any:
         """The worker's answer. `handlers` take what it reports on the way."""
@@ -53,7 +53,7 @@ class Channel:
                 handlers[kind](*values)
         status = self._child.wait()
         self._cancel.check()
-        self._reader.join(1)
+        wait([self._reader], 1)
         raise PatchbayError(f"Its process ended with status {status}. {tail(''.join(self._printed))}".strip())
 
     def ask_briefly(self, method: str, **arguments: Any) -> Any:

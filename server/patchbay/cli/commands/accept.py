@@ -4,7 +4,7 @@ import argparse
 
 from patchbay.cli.output import add_json_option
 from patchbay.cli.runs import add_hunk_option, add_id_argument, named_run, report
-from patchbay.runs import review
+from patchbay.runs.deciding import review
 from patchbay.runs.host import Host
 from patchbay.teams import race
 

@@ -5,7 +5,7 @@ from dataclasses import asdict
 
 from patchbay.cli.output import add_json_option, console, print_json, print_table
 from patchbay.errors import UsageError
-from patchbay.runs.report import money
+from patchbay.service.report import money
 from patchbay.store.store import Store
 
 

@@ -6,9 +6,9 @@ from typing import Any
 from patchbay.cli.context import root_here
 from patchbay.cli.output import add_json_option, console, print_diff, print_error, print_json
 from patchbay.landing.finish import FinishOptions
+from patchbay.runs.deciding.session import finish_session
 from patchbay.runs.host import Host
-from patchbay.runs.report import finish_summary, preview_of
-from patchbay.runs.session import finish_session
+from patchbay.service.report import finish_summary, preview_of
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:

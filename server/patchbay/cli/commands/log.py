@@ -7,11 +7,11 @@ from patchbay.cli.context import root_here
 from patchbay.cli.output import add_json_option, console, print_json, print_table
 from patchbay.errors import UsageError
 from patchbay.records import Record
-from patchbay.runs.commit_message import subject_from
+from patchbay.runs.deciding.commit_message import subject_from
+from patchbay.runs.deciding.journal import recover
 from patchbay.runs.host import Host
-from patchbay.runs.journal import recover
 from patchbay.runs.lookup import recent
-from patchbay.runs.report import money
+from patchbay.service.report import money
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:

@@ -6,8 +6,8 @@ from pathlib import Path
 from patchbay.cli.output import add_json_option, console, errors, print_json
 from patchbay.cli.runs import add_id_argument, named_run, print_result, print_summary
 from patchbay.errors import PatchbayError
+from patchbay.runs.deciding.proposals import OPEN
 from patchbay.runs.host import Host
-from patchbay.runs.proposals import OPEN
 from patchbay.text.printable import with_controls_shown
 
 

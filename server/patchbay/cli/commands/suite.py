@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 from patchbay.cli.context import settings_here
 from patchbay.cli.output import add_json_option, console, errors, print_json, print_table, print_warning
 from patchbay.errors import UsageError
-from patchbay.runs.report import count, money
+from patchbay.service.report import count, money
 from patchbay.settings.folders import state_folder
 from patchbay.text.printable import with_controls_shown
 

@@ -9,8 +9,8 @@ from patchbay.cli.runs import Spinner, add_yes_option, carry_out
 from patchbay.errors import UsageError
 from patchbay.records import Record
 from patchbay.runs.host import Host
-from patchbay.runs.report import count, money
 from patchbay.runs.runner import Runner
+from patchbay.service.report import count, money
 from patchbay.text.printable import with_controls_shown
 
 

@@ -12,7 +12,7 @@ from patchbay.cli.output import console, print_diff, print_warning
 from patchbay.errors import PatchbayError
 from patchbay.lsp.small_client import SmallEditor, small_editor
 from patchbay.records import Record
-from patchbay.runs.report import findings, headline
+from patchbay.service.report import findings, headline
 from patchbay.text.printable import with_controls_shown
 
 _INHERITED = ("PATH", "LANG", "PYTHONPATH", "SYSTEMROOT", "TMPDIR")

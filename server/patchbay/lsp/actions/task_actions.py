@@ -7,9 +7,9 @@ from typing import Any
 
 from lsprotocol import types
 
-from patchbay.lsp.display import SOURCE
-from patchbay.lsp.documents import Document
-from patchbay.runs.actions import EXPLAIN, FIX, all_actions
+from patchbay.lsp.buffers.documents import Document
+from patchbay.lsp.showing.display import SOURCE
+from patchbay.service.actions import EXPLAIN, FIX, all_actions
 from patchbay.settings.model import Settings
 from patchbay.text.blocks import block_around
 from patchbay.text.comments import PromptComment, find_prompt

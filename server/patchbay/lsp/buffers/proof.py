@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from lsprotocol import types
 
-from patchbay.lsp.positions import Change, Text
+from patchbay.lsp.buffers.positions import Change, Text
 from patchbay.text.lines import to_lf
 
 # Up to this many changes, the text is looked at after each. Past it, only after each notification.

@@ -6,8 +6,8 @@ from pathlib import Path
 from patchbay.backends.factory import backend_for_runs, choose_backend
 from patchbay.errors import PatchbayError
 from patchbay.git.repository import Repository
+from patchbay.runs.deciding.journal import recover
 from patchbay.runs.host import Host
-from patchbay.runs.journal import recover
 from patchbay.text.diff import diff_lines
 from patchbay.workspace.copy import Copy, warm
 

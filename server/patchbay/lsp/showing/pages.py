@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Literal
 
 from patchbay.records import Hunk, Record
-from patchbay.runs.proposals import load_proposal
-from patchbay.runs.report import as_comments, findings, headline, preview_of
-from patchbay.runs.session import FinishReport
+from patchbay.runs.deciding.proposals import load_proposal
+from patchbay.runs.deciding.session import FinishReport
+from patchbay.service.report import as_comments, findings, headline, preview_of
 from patchbay.settings.folders import private_opener, project_key
 from patchbay.store.store import Store
 from patchbay.text.printable import printable

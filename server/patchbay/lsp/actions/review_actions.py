@@ -8,12 +8,12 @@ from functools import partial
 from lsprotocol import types
 
 from patchbay.errors import Remedy
-from patchbay.lsp import task_actions
-from patchbay.lsp.board import BoardEntry
-from patchbay.lsp.task_actions import brief
+from patchbay.lsp.actions import task_actions
+from patchbay.lsp.actions.task_actions import brief
+from patchbay.lsp.showing.board import BoardEntry
 from patchbay.records import Hunk, Record
-from patchbay.runs.proposals import BROKEN_OFF, OPEN
-from patchbay.runs.report import count
+from patchbay.runs.deciding.proposals import BROKEN_OFF, OPEN
+from patchbay.service.report import count
 from patchbay.text.comments import PromptComment
 
 # Helix sorts by kind, and would put actions that have none below "Refactor", out of sight.

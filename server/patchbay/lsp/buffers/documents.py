@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from patchbay.landing.editor import Buffer
-from patchbay.lsp.positions import Change, Convention, Text
+from patchbay.lsp.buffers.positions import Change, Convention, Text
 from patchbay.lsp.uris import real_path, spelled_path
 
 

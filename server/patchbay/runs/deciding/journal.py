@@ -16,10 +16,10 @@ from patchbay.landing.evidence import find_landed, find_landed_hunks
 from patchbay.landing.plan import plan
 from patchbay.landing.present import Present
 from patchbay.records import FileChange, Record
-from patchbay.runs.commit_message import message_of
+from patchbay.runs.deciding.commit_message import message_of
+from patchbay.runs.deciding.proposals import load_proposal
+from patchbay.runs.deciding.renames import follow_renamed_folder
 from patchbay.runs.host import Host
-from patchbay.runs.proposals import load_proposal
-from patchbay.runs.renames import follow_renamed_folder
 from patchbay.store.landings import Landing, LandingKind
 from patchbay.store.locks import Busy
 

@@ -13,10 +13,10 @@ from lsprotocol import types
 
 from patchbay.errors import PatchbayError
 from patchbay.landing.editor import Buffer, BufferEdit, Editor, Receipt
+from patchbay.lsp.buffers.documents import Documents
+from patchbay.lsp.buffers.positions import Change, Text
+from patchbay.lsp.buffers.proof import find_edit
 from patchbay.lsp.client import Client
-from patchbay.lsp.documents import Documents
-from patchbay.lsp.positions import Change, Text
-from patchbay.lsp.proof import find_edit
 
 # Seconds.
 _REPLY = 600  # The editor may be asking its user.

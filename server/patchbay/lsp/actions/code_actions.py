@@ -9,12 +9,12 @@ from pathlib import Path
 from lsprotocol import types
 
 from patchbay.errors import PatchbayError
+from patchbay.lsp.actions.review_actions import feedback_action, later_actions, review_actions, review_elsewhere
+from patchbay.lsp.actions.task_actions import comment_action, comments_in, fixes, ready_made
+from patchbay.lsp.buffers.documents import Document
 from patchbay.lsp.connection import Connection
-from patchbay.lsp.documents import Document
-from patchbay.lsp.pages import hunk_in_diff, run_of_diff
-from patchbay.lsp.review_actions import feedback_action, later_actions, review_actions, review_elsewhere
-from patchbay.lsp.task_actions import comment_action, comments_in, fixes, ready_made
-from patchbay.runs.proposals import OPEN
+from patchbay.lsp.showing.pages import hunk_in_diff, run_of_diff
+from patchbay.runs.deciding.proposals import OPEN
 from patchbay.text.blocks import block_around
 
 _FIRST_LOAD = 0.5  # Seconds, once a project: its earlier proposals are still being read.

@@ -5,8 +5,8 @@ from typing import Any
 
 from patchbay.backends.factory import backend_for_runs, choose_backend
 from patchbay.errors import PatchbayError
+from patchbay.runs.deciding.session import unfinished
 from patchbay.runs.host import Host
-from patchbay.runs.session import unfinished
 
 
 def status(host: Host, root: Path) -> dict[str, Any]:

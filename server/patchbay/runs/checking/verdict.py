@@ -8,8 +8,8 @@ from dataclasses import replace
 from patchbay.errors import Cancelled, PatchbayError, Problem
 from patchbay.records import Feedback, FileChange, Record, Verification
 from patchbay.runs.assignment import Assignment
-from patchbay.runs.check import edited_tests, run_check
-from patchbay.runs.feedback import read_feedback, review_prompt
+from patchbay.runs.checking.check import edited_tests, run_check
+from patchbay.runs.checking.feedback import read_feedback, review_prompt
 from patchbay.runs.prompt import fenced
 from patchbay.runs.run import Run
 from patchbay.text.printable import printable

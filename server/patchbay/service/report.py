@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from patchbay.records import Record
-from patchbay.runs.session import FinishReport
+from patchbay.runs.deciding.session import FinishReport
 from patchbay.text.printable import printable
 
 

@@ -14,8 +14,8 @@ from pathlib import Path
 from patchbay.errors import PatchbayError
 from patchbay.landing.combine import lines_of
 from patchbay.records import Hunk, Record
+from patchbay.runs.deciding.proposals import BROKEN_OFF, OPEN
 from patchbay.runs.lookup import files_of
-from patchbay.runs.proposals import BROKEN_OFF, OPEN
 from patchbay.store.store import Store
 from patchbay.text.diff import diff_lines
 from patchbay.text.lines import split_lines

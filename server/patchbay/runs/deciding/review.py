@@ -13,12 +13,12 @@ from patchbay.landing.evidence import find_landed
 from patchbay.landing.fitting import keeping_both, reversed_despite_formatting
 from patchbay.landing.present import Present
 from patchbay.records import FileChange, Record
-from patchbay.runs import session
+from patchbay.runs.deciding import session
+from patchbay.runs.deciding.journal import exclusive, land
+from patchbay.runs.deciding.proposals import BROKEN_OFF, load_proposal, needs_force
+from patchbay.runs.deciding.renames import is_on_branch
 from patchbay.runs.host import Host
-from patchbay.runs.journal import exclusive, land
 from patchbay.runs.lookup import find_run
-from patchbay.runs.proposals import BROKEN_OFF, load_proposal, needs_force
-from patchbay.runs.renames import is_on_branch
 from patchbay.store.landings import Landing, LandingKind
 
 

@@ -8,7 +8,7 @@ from patchbay.errors import Problem, Remedy
 from patchbay.landing.intent import intended
 from patchbay.landing.proposal import Part, Proposal
 from patchbay.records import FileChange, Hunk, Record, Status
-from patchbay.runs.commit_message import subject_from
+from patchbay.runs.deciding.commit_message import subject_from
 from patchbay.runs.run import Run
 from patchbay.store.store import Store
 from patchbay.text.printable import printable

@@ -7,10 +7,11 @@ from pathlib import Path
 
 from lsprotocol import types
 
-from patchbay.lsp.board import Board
+from patchbay.lsp.buffers.documents import Documents
 from patchbay.lsp.client import Client
-from patchbay.lsp.documents import Documents
-from patchbay.lsp.progress import Progress
+from patchbay.lsp.showing.board import Board
+from patchbay.lsp.showing.progress import Progress
+from patchbay.process.background import after_delay
 from patchbay.records import Hunk, OutputKind, Record
 from patchbay.runs.host import Listener
 from patchbay.text.printable import with_controls_shown
@@ -52,9 +53,7 @@ class Display(Listener):
         """The file's text has changed, and with it the places of its hunks."""
         if path not in self._due and any(entry.bases for entry in self._board.concerning(path)):
             self._due.add(path)
-            timer = threading.Timer(_AFTER_TYPING, self.mark, [path])
-            timer.daemon = True
-            timer.start()
+            after_delay(_AFTER_TYPING, lambda: self.mark(path))
 
     def mark(self, path: Path) -> None:
         """Show that file's undecided hunks as diagnostics."""

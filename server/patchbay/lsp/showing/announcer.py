@@ -11,16 +11,16 @@ from lsprotocol import types
 
 from patchbay.errors import PatchbayError
 from patchbay.landing.finish import FinishOptions
+from patchbay.lsp.buffers.documents import Documents
 from patchbay.lsp.client import Client, as_message
-from patchbay.lsp.documents import Documents
-from patchbay.lsp.pages import Page, write_page, write_preview
-from patchbay.lsp.threads import in_thread
+from patchbay.lsp.showing.pages import Page, write_page, write_preview
+from patchbay.process.background import in_background
 from patchbay.records import Record
-from patchbay.runs import review
+from patchbay.runs.deciding import review
+from patchbay.runs.deciding.session import FinishReport
 from patchbay.runs.host import Host
 from patchbay.runs.lookup import find_run
-from patchbay.runs.report import findings, finish_summary, headline
-from patchbay.runs.session import FinishReport
+from patchbay.service.report import findings, finish_summary, headline
 
 _PAUSE = 1.5  # Seconds without typing before a window or a message may distract.
 _ANSWERS: dict[str, Callable[[Host, str], Record]] = {"Accept": review.accept, "Reject": review.reject}
@@ -34,11 +34,11 @@ class Announcer:
         if record.error or self._client.is_ours:
             self.outcome(record, record.warnings)
         elif record.status == "proposed":
-            in_thread(lambda: self._offer(record))
+            in_background(lambda: self._offer(record))
         else:
             self.outcome(record, record.warnings)
             if record.status == "answered":
-                in_thread(lambda: self._show_answer(record))
+                in_background(lambda: self._show_answer(record))
 
     def outcome(self, record: Record, warnings: list[str] | None = None) -> Record:
         if record.error:
@@ -117,7 +117,7 @@ class Announcer:
                 with contextlib.suppress(PatchbayError):
                     self.outcome(act(self._host, record.id))
 
-        reply.add_done_callback(lambda _: in_thread(answered))
+        reply.add_done_callback(lambda _: in_background(answered))
 
     def _is_waiting(self, record: Record) -> bool:
         """Only a user who has not typed since the run began may have the keyboard taken. Others only paused."""

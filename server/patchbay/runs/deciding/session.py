@@ -18,11 +18,11 @@ from patchbay.landing.lineage import LandedChange
 from patchbay.landing.present import Present
 from patchbay.process.secrets import Redactor
 from patchbay.records import Record
-from patchbay.runs.commit_message import message_of, trailers_of
+from patchbay.runs.deciding.commit_message import message_of, trailers_of
+from patchbay.runs.deciding.journal import exclusive
+from patchbay.runs.deciding.renames import follow_renamed_folder, session_landings
 from patchbay.runs.host import Host
-from patchbay.runs.journal import exclusive
 from patchbay.runs.lookup import find_run
-from patchbay.runs.renames import follow_renamed_folder, session_landings
 from patchbay.settings.model import GitSettings
 from patchbay.store.landings import Landing
 from patchbay.text.unified import git_patch

@@ -1,0 +1,1 @@
+"""The code actions and lenses that are offered at a place."""

@@ -1,0 +1,62 @@
+"""The one place where threads are started. It keeps their handles, reports their failures and waits for them.
+
+Work that begins and ends inside one `with` block may use a thread pool instead, as the block then owns it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, InvalidStateError
+from functools import partial
+from typing import TypeVar
+
+from patchbay.errors import PatchbayError
+
+T = TypeVar("T")
+
+_awaited_at_exit: set[threading.Thread] = set()
+
+
+def in_background(work: Callable[[], T], finish_before_exit: bool = False) -> Future[T]:
+    """A thread of its own, not a pool's: a command may wait for minutes, and must not hold up its own cancel."""
+    future: Future[T] = Future()
+    thread = threading.Thread(target=_carry_out, args=(work, future), daemon=True)
+    if finish_before_exit:
+        _awaited_at_exit.add(thread)
+    thread.start()
+    return future
+
+
+def after_delay(seconds: float, work: Callable[[], object]) -> Callable[[], None]:
+    """Returns the way to call it off."""
+    timer = threading.Timer(min(seconds, threading.TIMEOUT_MAX), partial(_carry_out, work, Future()))
+    timer.daemon = True
+    timer.start()
+    return timer.cancel
+
+
+def wait_before_exit(seconds: float) -> None:
+    """For the work that asked for it, and for whatever such work starts meanwhile."""
+    deadline = time.monotonic() + seconds
+    while (threads := list(_awaited_at_exit)) and (left := deadline - time.monotonic()) > 0:
+        with contextlib.suppress(RuntimeError):  # It is only just being started.
+            threads[0].join(left)
+
+
+def _carry_out(work: Callable[[], T], future: Future[T]) -> None:
+    try:
+        with contextlib.suppress(InvalidStateError):  # Whoever asked has given up.
+            try:
+                result = work()
+            except Exception as error:
+                if not isinstance(error, PatchbayError):
+                    logging.getLogger(__name__).exception("Background work failed")
+                future.set_exception(error)
+            else:
+                future.set_result(result)
+    finally:
+        _awaited_at_exit.discard(threading.current_thread())
