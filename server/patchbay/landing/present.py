@@ -5,16 +5,20 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 from patchbay.errors import PatchbayError
 from patchbay.landing.disk import read_file
 from patchbay.landing.editor import Buffer, Editor
 from patchbay.records import LINK, REGULAR, FileState
-from patchbay.text.buffers import BufferView, find_view
-from patchbay.text.encoding import decode
+from patchbay.text.buffers import BufferView, UnsavedFiles, find_view
+from patchbay.text.encoding import Encoding, decode
 from patchbay.text.lines import to_lf
 from patchbay.workspace.disk import status_of
 from patchbay.workspace.stamps import stamp_of
+
+# Once edits have replaced all of a buffer's own letters, nothing else tells which legacy encoding it is in.
+_encodings_found: WeakKeyDictionary[Editor, dict[Path, Encoding]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -31,16 +35,19 @@ class Present:
 
     def __init__(self, root: Path, editor: Editor, buffers: Mapping[Path, Buffer] | None = None) -> None:
         self.root = root
-        self._editor = editor
+        self._editor, self._encodings = editor, _encodings_found.setdefault(editor, {})
         self._buffers = editor.buffers() if buffers is None else buffers
 
     def file(self, path: str) -> PresentFile:
         saved, buffer = read_file(self.root, path), self._buffers.get(self.root / path)
         if buffer is None or (saved and (saved.mode == LINK or decode(saved.data) is None)):
             return PresentFile(saved, saved)
-        view = find_view(path, buffer.text, saved.data if saved else None, self._editor.may_hide_line_ends)
+        last_found = self._encodings.get(self.root / path)
+        view = find_view(path, buffer.text, saved.data if saved else None, self._editor.may_hide_line_ends, last_found)
         if view is None:
             return PresentFile(saved, saved, buffer)
+        if not view.encoding.is_unicode:
+            self._encodings[self.root / path] = view.encoding
         # What is left of a deleted file, or the one line that Neovim sees in an empty one.
         if not buffer.edited and buffer.text and (saved is None or not (saved.data or buffer.text.strip())):
             return PresentFile(saved, saved, buffer, view)
@@ -54,9 +61,9 @@ class Present:
             tuple((stamp_of(status_of(self.root / path)), self._buffers.get(self.root / path)) for path in paths)
         )
 
-    def unsaved(self, also: str | None, warn: Callable[[str], None]) -> dict[str, bytes]:
+    def unsaved(self, also: str | None, warn: Callable[[str], None]) -> UnsavedFiles:
         """The buffers that a copy must have in place of their files. `also` is taken as the user sees it."""
-        found = {}
+        found = UnsavedFiles()
         for path in (name.relative_to(self.root).as_posix() for name in self._buffers if self.root in name.parents):
             try:
                 file = self.file(path)
@@ -67,6 +74,8 @@ class Present:
                 continue
             if file.state and file.state != file.saved and (file.unsaved or path == also):
                 found[path] = file.state.data
+            if file.view and not file.view.encoding.is_unicode:
+                found.encodings[path] = file.view.encoding
         return found
 
     def _came_with_work(self, path: str, buffer: Buffer, view: BufferView, saved: FileState) -> bool:

@@ -37,9 +37,18 @@ class BufferView:
         return to_lf(text) if self.hidden_end else text
 
 
-def find_view(path: str, text: str, saved: bytes | None, may_hide_ends: bool) -> BufferView | None:
+class UnsavedFiles(dict[str, bytes]):
+    """What saving would write, by path. `encodings` are those of all open files that are not Unicode, saved or not."""
+
+    def __init__(self) -> None:
+        self.encodings: dict[str, Encoding] = {}
+
+
+def find_view(
+    path: str, text: str, saved: bytes | None, may_hide_ends: bool, last_found: Encoding | None = None
+) -> BufferView | None:
     """The view that explains a buffer's text, given its file. None if saving the buffer would damage the file."""
-    stored = decode(saved or b"")
+    stored = decode(saved or b"", last_found)
     if stored is None or (encoding := _encoding_shown(text, stored, saved or b"")) is None:
         return None
     if text.startswith("\ufeff") and not stored.text.startswith("\ufeff"):
@@ -51,7 +60,7 @@ def find_view(path: str, text: str, saved: bytes | None, may_hide_ends: bool) ->
 
 def _encoding_shown(text: str, stored: Decoded, saved: bytes) -> Encoding | None:
     """LSP does not say how a file was decoded, so look for the encoding that gives the buffer's letters."""
-    if stored.encoding.name.startswith("utf"):
+    if stored.encoding.is_unicode:
         return stored.encoding
     if "\ufffd" in text:
         return None

@@ -11,7 +11,7 @@ from patchbay.records import FileChange, FileState, Selection
 from patchbay.text.debris import find_debris
 from patchbay.text.diff import diff_lines
 from patchbay.text.elision import find_elision
-from patchbay.text.encoding import Decoded, Encoding, decode
+from patchbay.text.encoding import Decoded, Encoding
 from patchbay.text.lines import has_mixed_ends, split_lines, to_lf, usual_line_end, with_line_end
 from patchbay.text.matching import Replacement, Span, find_replacement, line_starts
 from patchbay.text.unified import git_patch
@@ -29,8 +29,8 @@ class _EditedFile:
     text: str  # With LF line ends, as models read and write it.
 
     @classmethod
-    def of(cls, path: str, state: FileState | None) -> _EditedFile:
-        decoded = text_of(path, state) if state else Decoded("", Encoding())
+    def of(cls, files: Workspace, path: str, state: FileState | None) -> _EditedFile:
+        decoded = text_of(files, path, state) if state else Decoded("", Encoding())
         return cls(path, state, decoded, to_lf(decoded.text))
 
 
@@ -58,7 +58,7 @@ class FileEditor:
         path = self._files.resolve(file_path)
         if not path or file_path.endswith("/"):
             raise PatchbayError(f"{file_path or '.'} is a folder. Name a file in it.")
-        file = _EditedFile.of(path, self._files.read(path))
+        file = _EditedFile.of(self._files, path, self._files.read(path))
         if file.decoded.encoding.bom:
             contents = contents.removeprefix("\ufeff")
         self._save(file, contents)
@@ -80,7 +80,7 @@ class FileEditor:
 
     def _select(self, selection: Selection) -> None:
         path = self._files.resolve(selection.path)
-        if (state := self._files.read(path)) and (decoded := decode(state.data)):
+        if (state := self._files.read(path)) and (decoded := self._files.decode(path, state.data)):
             self._selected[path] = SelectedSpan(selection, to_lf(decoded.text))
 
     def _own_path(self, file_path: str) -> str:
@@ -94,7 +94,7 @@ class FileEditor:
         path = self._files.resolve(file_path)
         if not old and self._files.read(path) is None:
             return self.write_file(file_path, new)
-        file = _EditedFile.of(path, existing_file(self._files, path))
+        file = _EditedFile.of(self._files, path, existing_file(self._files, path))
         if file.decoded.encoding.bom:
             old, new = old.removeprefix("\ufeff"), new.removeprefix("\ufeff")
         selected = self._selected.get(path)

@@ -2,7 +2,7 @@
 
 from patchbay.errors import PatchbayError
 from patchbay.records import FileState
-from patchbay.text.encoding import Decoded, decode
+from patchbay.text.encoding import Decoded
 from patchbay.text.lines import split_lines, to_lf
 from patchbay.tools.output import OutputLimits
 from patchbay.workspace.base import Workspace
@@ -13,7 +13,7 @@ def read_file(files: Workspace, limits: OutputLimits, file_path: str, offset: in
     if offset < 0 or (limit is not None and limit < 1):
         raise PatchbayError("offset must be 0 or more, and limit 1 or more.")
     path = files.resolve(file_path)
-    lines = split_lines(to_lf(text_of(path, existing_file(files, path)).text))
+    lines = split_lines(to_lf(text_of(files, path, existing_file(files, path)).text))
     if not lines:
         return f"{path} is empty."
     if offset >= len(lines):
@@ -36,8 +36,8 @@ def existing_file(files: Workspace, path: str) -> FileState:
     raise PatchbayError(f"File not found: {path}. Paths start at the project's root; write_file creates a file.")
 
 
-def text_of(path: str, state: FileState) -> Decoded:
-    decoded = decode(state.data)
+def text_of(files: Workspace, path: str, state: FileState) -> Decoded:
+    decoded = files.decode(path, state.data)
     if decoded is None:
         raise PatchbayError(f"{path} is a binary file of {len(state.data)} bytes, which these tools cannot handle.")
     return decoded

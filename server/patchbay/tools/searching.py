@@ -19,7 +19,6 @@ from patchbay.limits import MIB
 from patchbay.process.cancel import Cancel
 from patchbay.process.child import run_child
 from patchbay.records import LINK
-from patchbay.text.encoding import decode
 from patchbay.text.lines import to_lf
 from patchbay.tools.output import OutputLimits
 from patchbay.workspace.base import Workspace
@@ -116,7 +115,7 @@ class Searcher:
             state = self._files.peek(path)
         except (PatchbayError, OSError):  # Too large, or unreadable: no reason to give up on the others.
             return ""
-        decoded = decode(state.data) if state and state.mode != LINK else None
+        decoded = self._files.decode(path, state.data) if state and state.mode != LINK else None
         return to_lf(decoded.text) if decoded else ""
 
     def _matches(self, pattern: str, batch: list[tuple[str, str]], most: int) -> list[str]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal, Protocol
 
 from patchbay.records import FileState
+from patchbay.text.encoding import Decoded
 
 # Who starts a command: Patchbay, for a check or one of its own tools, or an agent program by itself.
 CommandStarter = Literal["patchbay", "agent"]
@@ -47,6 +48,9 @@ class Workspace(Protocol):
 
     def peek(self, path: str) -> FileState | None:
         """A quick `read` for searches, of a path that `paths` just gave: it is not checked, and nothing is kept."""
+
+    def decode(self, path: str, data: bytes) -> Decoded | None:
+        """The text of the file at a resolved path, in the editor's encoding if it is open. None if it is binary."""
 
     def write(self, path: str, state: FileState | None) -> None:
         """Create or replace the file; None deletes it."""

@@ -15,6 +15,8 @@ from patchbay.errors import PatchbayError
 from patchbay.process.cancel import Cancel
 from patchbay.records import FileChange, FileState
 from patchbay.settings.model import Settings
+from patchbay.text.buffers import UnsavedFiles
+from patchbay.text.encoding import Decoded, decode
 from patchbay.workspace import disk
 from patchbay.workspace.base import CommandStarter, Launch
 from patchbay.workspace.exclusions import LITTER, Exclusions, excluded_error
@@ -70,6 +72,7 @@ class Copy:
         self._settings, self._hold_back = settings, hold_back
         self._cancel, self._progress = cancel or Cancel(), progress
         vars(self).pop("_sandbox", None)
+        self._encodings = buffers.encodings if isinstance(buffers, UnsavedFiles) else {}
         self._overlay = Overlay(self.exclusions)
         self._files: Overlay | WarmFolder = self._overlay
         self._slot: Slot | None = None
@@ -123,6 +126,12 @@ class Copy:
 
     def peek(self, path: str) -> FileState | None:
         return self._files.peek(path)
+
+    def decode(self, path: str, data: bytes) -> Decoded | None:
+        in_editor = self._encodings.get(path)
+        if in_editor and data.isascii() and (text := in_editor.decode(data)) is not None:
+            return Decoded(text, in_editor)  # An edit that removes the last other letter does not make it UTF-8.
+        return decode(data, in_editor)
 
     def write(self, path: str, state: FileState | None) -> None:
         if not (plain := self._plain(path, follow_last=False)):

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from patchbay.errors import PatchbayError
 from patchbay.records import FileState
+from patchbay.text.encoding import Decoded, decode
 from patchbay.workspace import disk
 from patchbay.workspace.base import CommandStarter, Launch
 from patchbay.workspace.environment import agent_environment, confined_environment
@@ -40,6 +41,9 @@ class Folder:
 
     def peek(self, path: str) -> FileState | None:
         return disk.read_state(self.root, path)
+
+    def decode(self, path: str, data: bytes) -> Decoded | None:
+        return decode(data)
 
     def write(self, path: str, state: FileState | None) -> None:
         disk.write_state(self.root, self._plain(path, follow_last=False), state)
