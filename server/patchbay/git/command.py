@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 from patchbay.errors import PatchbayError
+from patchbay.process.platform import without_variables
 from patchbay.settings.folders import disk_full, is_disk_full
 from patchbay.text.printable import printable
 
@@ -59,9 +60,9 @@ class Git:
         if (program := git_program()) is None:
             raise GitError(args[0], 127, "git is not on the PATH. Install it.", self.folder)
         # GitPython can add variables but not remove them.
-        unset = [f"-u{name}" for name, value in self.env.items() if value is None and name in os.environ]
+        unset = [name for name, value in self.env.items() if value is None]
         child = _wrapper()(self.folder).execute(
-            [*(["env", *unset] if unset else []), program, *args],
+            without_variables(unset, [program, *args]),
             istream=subprocess.PIPE,
             as_process=True,
             env={name: value for name, value in self.env.items() if value is not None},

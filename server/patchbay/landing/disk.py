@@ -11,6 +11,7 @@ from pathlib import Path
 
 from patchbay import limits
 from patchbay.errors import PatchbayError
+from patchbay.process.platform import copy_owner
 from patchbay.records import EXECUTABLE, LINK, REGULAR, FileChange, FileState
 
 
@@ -115,9 +116,9 @@ def _write_draft(draft: Path, state: FileState, model: Path) -> None:
         file.write(state.data)
         file.flush()
         os.fsync(file.fileno())
-    if old and hasattr(os, "chown"):
+    if old:
         with contextlib.suppress(OSError):
-            os.chown(draft, old.st_uid, old.st_gid)
+            copy_owner(old, draft)
     bits = stat.S_IMODE((old or draft.stat()).st_mode)
     if bool(bits & stat.S_IXUSR) != (state.mode == EXECUTABLE):
         bits = bits | (bits & 0o444) >> 2 if state.mode == EXECUTABLE else bits & ~0o111

@@ -5,6 +5,8 @@ import re
 from pathlib import Path
 from urllib.parse import unquote
 
+from patchbay.process.platform import path_of_uri
+
 _FILE_URI = re.compile(r"file:(?://(?P<host>[^/]*))?(?P<path>/.*)", re.DOTALL | re.IGNORECASE)
 
 
@@ -14,11 +16,7 @@ def spelled_path(uri: str) -> Path | None:
     if (found := _FILE_URI.fullmatch(uri)) is None:
         return None
     path = unquote(found["path"], errors="surrogateescape")
-    if found["host"] not in (None, "", "localhost"):
-        return Path(f"//{found['host']}{path}") if os.name == "nt" else None
-    if "\0" in path:
-        return None
-    return Path(path[1:] if os.name == "nt" and re.match(r"/\w:", path) else path)
+    return None if "\0" in path else path_of_uri(None if found["host"] == "localhost" else found["host"], path)
 
 
 def real_path(uri: str) -> Path | None:

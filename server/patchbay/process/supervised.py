@@ -16,9 +16,8 @@ from pathlib import Path
 from typing import IO, Any, cast
 
 from patchbay.errors import PatchbayError
+from patchbay.process.platform import ADOPTS_ORPHANS, CAN_SUPERVISE
 
-# Only Linux hands a supervisor the orphans of its child. Elsewhere they are searched for.
-ADOPTS_ORPHANS = sys.platform == "linux"
 _SUPERVISOR = str(Path(__file__).with_name("supervisor.py"))
 
 
@@ -40,7 +39,7 @@ class Child:
         self._waiting = threading.Lock()
         errors = subprocess.STDOUT if merge_stderr else subprocess.PIPE
         options = {"cwd": cwd, "stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": errors}
-        start = self._start_directly if os.name == "nt" else self._start_supervised
+        start = self._start_supervised if CAN_SUPERVISE else self._start_directly
         try:
             start(argv, {**env, self._mark: "1"}, options)
         except OSError as error:

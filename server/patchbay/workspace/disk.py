@@ -11,6 +11,7 @@ from typing import IO
 
 from patchbay import limits
 from patchbay.errors import PatchbayError
+from patchbay.process.platform import CAN_DELETE_READ_ONLY_FILES
 from patchbay.records import EXECUTABLE, LINK, REGULAR, FileState
 
 
@@ -123,13 +124,13 @@ def remove(path: Path) -> None:
         with os.scandir(path) as listing:
             entries = list(listing)
         for entry in entries:
-            if os.name == "nt" or entry.is_dir(follow_symlinks=False):
+            if not CAN_DELETE_READ_ONLY_FILES or entry.is_dir(follow_symlinks=False):
                 remove(Path(entry))
             else:
                 os.unlink(entry)
         path.rmdir()
     elif status is not None:
-        if os.name == "nt" and not path.is_symlink():
+        if not (CAN_DELETE_READ_ONLY_FILES or path.is_symlink()):
             path.chmod(0o600)
         path.unlink()
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from patchbay.errors import PatchbayError
 from patchbay.process.child import ProgramNotFound, shell_argv
+from patchbay.process.platform import PROGRAM_FOLDER, PYTHON_PROGRAM
 from patchbay.settings.model import Settings
 from patchbay.workspace import disk
 from patchbay.workspace.base import Launch
@@ -78,7 +79,7 @@ class Launcher:
         if self._sandbox:
             programs = (shutil.which(word, path=variables.get("PATH")) for word in (*argv[:1], *shell_words(argv)))
             # An environment is of no use without the Python that it links to.
-            pythons = (str(self._root / path / "bin/python") for path in self._environments())
+            pythons = (str(self._root / path / PYTHON_PROGRAM) for path in self._environments())
             view = self._view([*own_words, *filter(None, programs), *pythons])
             return self._sandbox.confined(argv, variables, view, network)
         return Launch(list(argv), self.files.root, variables)
@@ -109,7 +110,7 @@ class Launcher:
     def _program_folders(self, env: Mapping[str, str]) -> list[Path]:
         """Those of the project's own environment, unless the user has activated one, and of its Node packages."""
         environments = [path for path in self._environments() if "/" not in path and "VIRTUAL_ENV" not in env]
-        folders = [f"{path}/{'Scripts' if os.name == 'nt' else 'bin'}" for path in environments[:1]]
+        folders = [f"{path}/{PROGRAM_FOLDER}" for path in environments[:1]]
         folders += ["node_modules/.bin"] if "node_modules" in self.files.borrowed else []
         return [self.visible_folder / folder for folder in folders]
 

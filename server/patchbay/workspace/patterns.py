@@ -7,13 +7,13 @@ hides, and here such a file would be sent to a model.
 from __future__ import annotations
 
 import re
-import sys
 from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
 
 from patchbay import limits
 from patchbay.errors import PatchbayError
+from patchbay.process.platform import FILE_NAMES_IGNORE_CASE
 
 _TOKEN = re.compile(
     r"(?P<folders>(?<![^/])\*\*+/)|(?P<rest>(?<![^/])\*\*+\Z)|(?P<star>\*+)|(?P<one>\?)"
@@ -33,7 +33,7 @@ _TRAILING_SPACES = re.compile(r"(\\.)| +\Z", re.DOTALL)
 
 
 class Patterns:
-    def __init__(self, lines: Iterable[str], ignore_case: bool = sys.platform in ("darwin", "win32")) -> None:
+    def __init__(self, lines: Iterable[str], ignore_case: bool = FILE_NAMES_IGNORE_CASE) -> None:
         self._rules = _compile(tuple(lines), ignore_case)
         # Most entries match nothing, which two searches tell sooner than one for each pattern.
         self._any_name, self._any_path = (

@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from patchbay.git.command import Git
+from patchbay.process.platform import last_change_ns
 from patchbay.workspace import disk
 
 # Up to this many files are looked at quicker than git starts.
@@ -30,8 +31,8 @@ def stamp_of(status: os.stat_result | None) -> int:
 
 def is_fresh(status: os.stat_result) -> bool:
     """Whether another write could still fall into the same tick of the file system's clock."""
-    tick = 0.05 if status.st_ctime_ns % 10**9 else SETTLED_SECONDS
-    return time.time() - status.st_ctime < tick
+    changed = last_change_ns(status)
+    return time.time() - changed / 10**9 < (0.05 if changed % 10**9 else SETTLED_SECONDS)
 
 
 def await_tick(probe: Path) -> None:
@@ -80,11 +81,11 @@ class Stamps:
         return self._git is not None and len(self._unindexed) > FEW_FILES
 
     def write_index(self) -> None:
-        entries, settled = [], time.time() - SETTLED_SECONDS
+        entries, settled = [], time.time_ns() - SETTLED_SECONDS * 10**9
         self._unindexed = set()
         for path in sorted(self.known, key=os.fsencode):
             status = disk.status_of(f"{self._root}/{path}")
-            if status and stamp_of(status) == self.known[path] and status.st_ctime < settled:
+            if status and stamp_of(status) == self.known[path] and last_change_ns(status) < settled:
                 entries.append(_index_entry(os.fsencode(path), status))
             else:
                 self._unindexed.add(path)

@@ -13,6 +13,7 @@ from typing import Protocol
 from patchbay.git.command import Git, git_program
 from patchbay.git.repository import Repository
 from patchbay.git.trees import TreeEditor
+from patchbay.process.platform import HAS_EXECUTABLE_BIT, HAS_RESERVED_FILE_NAMES
 from patchbay.records import FileState
 from patchbay.workspace import disk
 
@@ -23,14 +24,14 @@ _CONFIG = f"""\
 [core]
 repositoryformatversion = 0
 bare = false
-filemode = {str(os.name != "nt").lower()}
+filemode = {str(HAS_EXECUTABLE_BIT).lower()}
 autocrlf = false
 hooksPath = .git/hooks
 fsmonitor = false
 splitIndex = false
 sparseCheckout = false
 ignoreStat = false
-protectNTFS = {str(os.name == "nt").lower()}
+protectNTFS = {str(HAS_RESERVED_FILE_NAMES).lower()}
 [index]
 version = 2
 [user]

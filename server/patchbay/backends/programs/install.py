@@ -17,6 +17,7 @@ from patchbay.backends.programs.output import tail
 from patchbay.backends.programs.packages import CURRENT, PACKAGES, Package, home_of, installed_program, program_in
 from patchbay.errors import PatchbayError, UsageError, unknown
 from patchbay.process.child import run_child
+from patchbay.process.platform import PYTHON_PROGRAM
 from patchbay.process.secrets import without_secrets
 
 Progress = Callable[[str], None]
@@ -111,7 +112,7 @@ def _pip_steps(package: Package, environment: Path, python: str | None) -> list[
             f"{package.names[0]} needs Python {' or '.join(sorted(package.pythons))}"
             + (f", which {python} is not." if python else ". Install one and name it with --python, or install uv.")
         )
-    inside = str(environment / ("Scripts/python.exe" if os.name == "nt" else "bin/python"))
+    inside = str(environment / PYTHON_PROGRAM)
     if uv:
         return [
             [uv, "venv", "--python", found or package.pythons[0], str(environment)],

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import os
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
+from patchbay.process.platform import PROGRAM_FOLDER
 from patchbay.settings.folders import data_folder
 
 CURRENT = "current"  # A file that names the environment in use. It is written last, so a broken install is never found.
@@ -45,7 +45,7 @@ def home_of(name: str) -> Path:
 
 
 def program_in(environment: Path, package: Package) -> str | None:
-    folder = "node_modules/.bin" if not package.pythons else "Scripts" if os.name == "nt" else "bin"
+    folder = PROGRAM_FOLDER if package.pythons else "node_modules/.bin"
     return shutil.which(package.program, path=environment / folder)
 
 

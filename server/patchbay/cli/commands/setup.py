@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from patchbay.errors import PatchbayError, UsageError, unknown
+from patchbay.process.platform import CONFIG_FOLDER_VARIABLE
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -72,7 +73,7 @@ def _helix(command: list[str]) -> str:
 
 def _helix_servers() -> tuple[set[str], dict[str, list[Any]]]:
     """The servers that the user's languages.toml defines, and its list of them for each language."""
-    folder = os.environ.get("APPDATA" if os.name == "nt" else "XDG_CONFIG_HOME") or Path.home() / ".config"
+    folder = os.environ.get(CONFIG_FOLDER_VARIABLE) or Path.home() / ".config"
     path = Path(folder, "helix", "languages.toml")
     try:
         document = tomllib.loads(path.read_text(encoding="utf-8"))

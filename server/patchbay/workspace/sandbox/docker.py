@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from patchbay.process.platform import user_and_group
 from patchbay.workspace.base import CommandStarter, Launch
 from patchbay.workspace.sandbox.base import SandboxView, failure_of
 
@@ -38,7 +39,7 @@ class Docker:
     def confined(self, argv: Sequence[str], env: Mapping[str, str], view: SandboxView, network: bool) -> Launch:
         options = ["--rm", "--interactive", "--init", "--cap-drop=ALL", "--security-opt=no-new-privileges"]
         options += [] if network else ["--network=none"]
-        options += [f"--user={os.getuid()}:{os.getgid()}"] if hasattr(os, "getuid") else []
+        options += [f"--user={user}"] if (user := user_and_group()) else []
         options += [_mount(folder) for folder in (view.folder, view.shared)]
         readable = (view.store, *(view.root / path for path in view.dependencies))
         options += [f"{_mount(folder)},readonly" for folder in readable]

@@ -1,0 +1,56 @@
+"""All that differs between operating systems. No other module asks which one it runs on.
+
+`shutil.which`, `os.symlink` and `platformdirs` already hide their differences, so they are called directly.
+"""
+
+import os
+import re
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+_WINDOWS = os.name == "nt"
+
+POSIX_SHELL = "sh" if _WINDOWS else "/bin/sh"
+# A supervisor needs a session of its own, and a socket that it inherits.
+CAN_SUPERVISE = not _WINDOWS
+# Only Linux hands a supervisor the orphans of its child. Elsewhere they are searched for.
+ADOPTS_ORPHANS = sys.platform == "linux"
+
+FILE_NAMES_IGNORE_CASE = sys.platform in ("darwin", "win32")
+HAS_RESERVED_FILE_NAMES = _WINDOWS
+HAS_EXECUTABLE_BIT = not _WINDOWS
+CAN_DELETE_READ_ONLY_FILES = not _WINDOWS
+
+# Inside a virtual environment.
+PROGRAM_FOLDER = "Scripts" if _WINDOWS else "bin"
+PYTHON_PROGRAM = "Scripts/python.exe" if _WINDOWS else "bin/python"
+
+CONFIG_FOLDER_VARIABLE = "APPDATA" if _WINDOWS else "XDG_CONFIG_HOME"
+
+
+def without_variables(names: Iterable[str], argv: list[str]) -> list[str]:
+    """The command, for a caller that can add to a child's environment but not remove from it."""
+    options = [f"-u{name}" for name in names if name in os.environ]
+    return ["env", *options, *argv] if options else argv
+
+
+def last_change_ns(status: os.stat_result) -> int:
+    """On Windows, `st_ctime` is when the file was made."""
+    return status.st_mtime_ns if _WINDOWS else status.st_ctime_ns
+
+
+def user_and_group() -> str | None:
+    return None if _WINDOWS else f"{os.getuid()}:{os.getgid()}"
+
+
+def copy_owner(status: os.stat_result, file: Path) -> None:
+    if not _WINDOWS:
+        os.chown(file, status.st_uid, status.st_gid)
+
+
+def path_of_uri(host: str | None, path: str) -> Path | None:
+    """From the unescaped parts of a file URI. Only Windows has drive letters, and paths to other hosts."""
+    if host:
+        return Path(f"//{host}{path}") if _WINDOWS else None
+    return Path(path[1:] if _WINDOWS and re.match(r"/\w:", path) else path)
