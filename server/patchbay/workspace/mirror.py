@@ -1,11 +1,22 @@
-"""Bringing a warm folder to the project's present state, by copying only what differs."""
+"""Bringing a warm folder to the project's present state, by copying only what differs.
+
+    project            folder before         folder after
+    a.py               a.py                  a.py             not read: the stamps of both are as they were
+    b.py  (saved)      b.py                  b.py  (saved)    copied
+    c.py               c.py  (an agent's)    c.py             copied
+    d.py  (unsaved)    d.py                  d.py  (unsaved)  written from `replacements`
+    .env               old.py, agent.log                      excluded; deleted in the project; left by an agent
+
+The steps: find what was touched on either side, choose the files that belong, copy those that differ, and save the
+new stamps in a manifest. Without a manifest, the folder is made afresh.
+"""
 
 from __future__ import annotations
 
 import filecmp
 import marshal
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -26,12 +37,12 @@ from patchbay.workspace.tree import Tree
 
 HELD_BACK = "held back"
 
-_FORMAT = 3
+_FORMAT = 4
 _BLOCK_BYTES = 4096
 _SPARE_BYTES = 128 * limits.MIB  # Of old versions, beyond the project's own size, before the folder is made afresh.
 _FILES_IN_A_STEP = 500
 
-_Laid = Mapping[str, FileState | None]
+_Replacements = Mapping[str, FileState | None]
 
 
 class Mirror:
@@ -50,15 +61,15 @@ class Mirror:
         """About the most that is on disk: each file that was ever written, in the folder and in its record."""
         return 2 * self._written
 
-    def update(self, laid: _Laid, hold_back: Sequence[str] | None = None) -> None:
-        """Make the folder the project, with `laid` in place of those files. By default `hold_back` stays as it was."""
+    def update(self, replacements: _Replacements, hold_back: Sequence[str] | None = None) -> None:
+        """Make the folder the project, but for the `replacements`. By default `hold_back` stays as it was."""
         try:
-            self._update(laid, hold_back)
+            self._update(replacements, hold_back)
         except (OSError, GitError, _Outdated):
-            self.spoil()
-            self._update(laid, hold_back)
+            self.invalidate()
+            self._update(replacements, hold_back)
 
-    def spoil(self) -> None:
+    def invalidate(self) -> None:
         """Have the folder made afresh next time, unless the update that is under way comes to its end."""
         self._manifest.unlink(missing_ok=True)
 
@@ -73,116 +84,137 @@ class Mirror:
         self._home.mkdir(parents=True, exist_ok=True)
         self.start = open_start(self.store, folder)
         originals = Stamps(self._root, self._home / "project.stamps", self.start.git, saved.get("originals"))
-        self.source = Source(self._exclusions, originals, saved.get("sighting", {}))
+        self.source = Source(self._exclusions, originals, saved.get("last_listing", {}))
         copies = Stamps(folder, self._home / "folder.stamps", self.start.git, saved.get("copies"))
         self.tree = Tree(folder, copies, saved.get("folders", {}))
         self._rules: Sequence[object] = saved.get("rules", [])
-        self.hold_back: list[str] = saved.get("hold_back", [])
+        self._hold_back: list[str] = saved.get("hold_back", [])
         self._written: int = saved.get("written", 0)
         self._written_at_first: int | None = saved.get("written_at_first")
 
     def _save(self) -> None:
         for stamps in (self.source.stamps, self.tree.files):
             if stamps.needs_index:
-                self.spoil()
+                self.invalidate()
                 stamps.write_index()
         saved = {
             "format": self._format,
             "originals": self.source.stamps.saved(),
-            "sighting": vars(self.source.last),
+            "last_listing": vars(self.source.last_listing),
             "copies": self.tree.files.saved(),
             "folders": self.tree.folders,
             "rules": self._rules,
-            "hold_back": self.hold_back,
+            "hold_back": self._hold_back,
             "written": self._written,
             "written_at_first": self._written if self._written_at_first is None else self._written_at_first,
         }
         disk.write_state(self._home, self._manifest.name, FileState(marshal.dumps(saved)))
         await_tick(self._home / "clock")
 
-    def _update(self, laid: _Laid, asked_back: Sequence[str] | None) -> None:
+    def _update(self, replacements: _Replacements, hold_back: Sequence[str] | None) -> None:
+        listed, digest, changed = self._find_changes()
+        selection_before = self._selection()
+        hold_back = self._hold_back if hold_back is None else list(hold_back)
+        scope = self.source.scope(listed, digest, changed | replacements.keys(), whole=hold_back != self._hold_back)
+        self._check_exclusions()
+        self._forget_stamps(changed)
+
+        wanted, to_compare = self._choose_files(scope, replacements, hold_back)
+        unwanted = scope.copied - wanted
+        if unwanted or to_compare or self._selection() != selection_before:
+            self.invalidate()  # If we are killed from here on, the manifest would be untrue.
+            self._copy_files(sorted(to_compare), replacements, unwanted)
+
+        self.source.note_update(scope, wanted)
+        folders_changed = self.tree.stamp_folders()
+        needs_index = self.source.stamps.needs_index or self.tree.files.needs_index
+        if folders_changed or needs_index or not self._manifest.exists():
+            self._save()
+
+    def _find_changes(self) -> tuple[Collection[str], bytes, set[str]]:
+        """The project's names, their digest, and the files that were touched in the project or in the folder."""
         with ThreadPoolExecutor(2) as threads:
             listing = threads.submit(listing_of, self._exclusions)  # First, as it takes longest.
             self._load()
             if self._written > 2 * (self._written_at_first or 0) + _SPARE_BYTES:
                 raise _Outdated
-            touching = threads.submit(self.source.stamps.touched)
-            missing = self.tree.tidy()
-        source, hold_back = self.source, self.hold_back if asked_back is None else list(asked_back)
-        stale, terms = touching.result() | missing, self._terms()
-        scope = source.scope(*listing.result(), stale | laid.keys(), whole=hold_back != self.hold_back)
-        self._check_rules()
-        source.stamps.forget(stale | source.last.doubtful)
-        source.last.doubtful = set()
-        wanted, unsure = self._choose(scope, laid, hold_back)
-        gone = scope.copied - wanted
-        if gone or unsure or terms != self._terms():
-            self.spoil()
-            self._copy(sorted(unsure), laid, gone)
-        source.settle(scope, wanted)
-        needs_index = source.stamps.needs_index or self.tree.files.needs_index
-        if self.tree.stamp_folders() or needs_index or not self._manifest.exists():
-            self._save()
+            touched_in_project = threads.submit(self.source.stamps.touched)
+            removed_from_folder = self.tree.tidy()
+        return *listing.result(), touched_in_project.result() | removed_from_folder
 
-    def _terms(self) -> object:
-        return self.source.last.digest, self._rules, self.hold_back
+    def _selection(self) -> object:
+        """All that decides which files belong in the folder."""
+        return self.source.last_listing.digest, self._rules, self._hold_back
 
-    def _check_rules(self) -> None:
-        files = ((path, lines_of(self._root / path)) for path in self.source.last.rule_files)
+    def _check_exclusions(self) -> None:
+        files = ((path, lines_of(self._root / path)) for path in self.source.last_listing.rule_files)
         rules = [SECRETS, self._exclusions.patterns, *files]
         # The record would still hold a file that has become excluded.
         if rules != self._rules and any(map(self._exclusions.forbids, self.tree.files.known)):
             raise _Outdated
         self._rules = rules
 
-    def _choose(self, scope: Scope, laid: _Laid, hold_back: list[str]) -> tuple[set[str], set[str]]:
-        """The files in scope that belong in the folder, and those of them that have to be looked at."""
-        known = self.source.stamps.known
-        wanted = files_among(self._exclusions, scope.listed, known).union(laid)
-        wanted -= {path for path, state in laid.items() if state is None}
-        unsure = {path for path in wanted if path in laid or path not in known}
-        if links := self.tree.folders.keys() & unsure:  # Through a link that took a folder's place, git sees both.
-            wanted -= {path for path in wanted if not links.isdisjoint(disk.parents_of(path))}
-        held = Rules(self._root, [Patterns(hold_back)])
-        suspects = unsure if hold_back == self.hold_back else wanted
-        self.left_out = {path: reason for path in unsure if (reason := self.source.objection(path, laid.get(path)))}
-        self.left_out |= dict.fromkeys(filter(held.hides, suspects), HELD_BACK)
-        self.hold_back = hold_back
-        wanted.difference_update(self.left_out)
-        return wanted, unsure & wanted
+    def _forget_stamps(self, changed: set[str]) -> None:
+        """Afterwards, a file that still has a stamp is known to equal its copy."""
+        self.source.stamps.forget(changed | self.source.last_listing.to_compare_again)
+        self.source.last_listing.to_compare_again = set()
 
-    def _copy(self, paths: list[str], laid: _Laid, gone: set[str]) -> None:
-        self._drop(gone)
+    def _choose_files(
+        self, scope: Scope, replacements: _Replacements, hold_back: list[str]
+    ) -> tuple[set[str], set[str]]:
+        """The files in scope that belong in the folder, and those of them that may differ from their copies."""
+        up_to_date = self.source.stamps.known
+        wanted = files_among(self._exclusions, scope.listed, up_to_date).union(replacements)
+        wanted -= {path for path, state in replacements.items() if state is None}
+        to_compare = {path for path in wanted if path in replacements or path not in up_to_date}
+        if links := self.tree.folders.keys() & to_compare:  # Through a link that took a folder's place, git sees both.
+            wanted -= {path for path in wanted if not links.isdisjoint(disk.parents_of(path))}
+
+        reasons = ((path, self.source.reason_to_leave_out(path, replacements.get(path))) for path in to_compare)
+        self.left_out = {path: reason for path, reason in reasons if reason}
+        held_back = Rules(self._root, [Patterns(hold_back)])
+        not_yet_matched = to_compare if hold_back == self._hold_back else wanted
+        self.left_out |= dict.fromkeys(filter(held_back.hides, not_yet_matched), HELD_BACK)
+        self._hold_back = hold_back
+        wanted.difference_update(self.left_out)
+        return wanted, to_compare & wanted
+
+    def _copy_files(self, paths: list[str], replacements: _Replacements, unwanted: set[str]) -> None:
+        self._drop(unwanted)
         written, vanished = [], set()
         for done, path in enumerate(paths):
             self._step("Copying the project", done, len(paths))
-            status, state = self.source.status(path), laid.get(path)  # First, so that no later write goes unseen.
+            replacement = replacements.get(path)
+            status = self.source.status(path)  # Before the file is read, so that no later write goes unseen.
             try:
-                if self._copy_file(path, status, state):
+                if self._copy_file(path, status, replacement):
                     written.append(path)
             except (OSError, PatchbayError):
-                if state or (disk.mode_of(status) and stamp_of(status) == self.source.stamp(path)):
+                is_still_there = disk.mode_of(status) and stamp_of(status) == self.source.stamp(path)
+                if replacement or is_still_there:
                     raise
                 vanished.add(path)  # The user removed it just now.
             self.source.stamps.record(path, status)
-            if state or status is None or is_fresh(status):
-                self.source.last.doubtful.add(path)
+            if replacement or status is None or is_fresh(status):
+                self.source.last_listing.to_compare_again.add(path)
         self._drop(vanished)
-        if written or gone or vanished or self._written_at_first is None:
+        if written or unwanted or vanished or self._written_at_first is None:
             self.start.record(
-                written, gone | vanished, lambda done: self._step("Recording the copy", done, len(written))
+                written, unwanted | vanished, lambda done: self._step("Recording the copy", done, len(written))
             )
 
     def _copy_file(self, path: str, status: os.stat_result | None, state: FileState | None) -> bool:
         """Whether it had to be written."""
         is_there, mode = path in self.tree.files.known, disk.mode_of(status)
-        if state := state or (disk.read_state(self._root, path) if mode == LINK else None):
+        if state is None and mode == LINK:
+            state = disk.read_state(self._root, path)
+        if state:
             if is_there and disk.read_state(self.tree.root, path, any_size=True) == state:
                 return False
             self._written += _BLOCK_BYTES + self.tree.put(path, state)
         elif mode is None:
             raise FileNotFoundError(path)
-        elif is_there and _same(self._root / path, self.tree.root / path):
+        elif is_there and _have_same_content(self._root / path, self.tree.root / path):
             return False
         else:
             with open(f"{self._root}/{path}", "rb") as stream:
@@ -202,7 +234,7 @@ class _Outdated(Exception):
     """The folder has to be made afresh."""
 
 
-def _same(one: Path, other: Path) -> bool:
+def _have_same_content(one: Path, other: Path) -> bool:
     if disk.mode_of(disk.status_of(one)) != disk.mode_of(disk.status_of(other)):
         return False
     filecmp.clear_cache()  # It trusts sizes and modification times.

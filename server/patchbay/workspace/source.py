@@ -18,13 +18,13 @@ from patchbay.workspace.stamps import Stamps, stamp_of
 
 
 @dataclass
-class Sighting:
+class LastListing:
     """With the stamps of the copied files, this tells what git listed without keeping the list."""
 
     digest: bytes = b""
     uncopied: dict[str, int] = field(default_factory=dict)  # Listed, with their stamps: excluded, missing, nested.
     unlisted: set[str] = field(default_factory=set)  # Copied: unsaved new files, and those of submodules.
-    doubtful: set[str] = field(default_factory=set)  # Their copies may differ although their stamps do not.
+    to_compare_again: set[str] = field(default_factory=set)  # Their copies may differ although their stamps do not.
     rule_files: list[str] = field(default_factory=list)
 
 
@@ -46,35 +46,34 @@ class Source:
     def __init__(self, exclusions: Exclusions, stamps: Stamps, saved: dict[str, Any]) -> None:
         self._exclusions, self.stamps = exclusions, stamps
         self.root = exclusions.root
-        self.last = Sighting(**saved)
+        self.last_listing = LastListing(**saved)
 
-    def scope(self, listed: Collection[str], digest: bytes, suspects: set[str], whole: bool) -> Scope:
-        """While git lists the same names, only `suspects` and the irregular entries need a thought."""
-        last = self.last
+    def scope(self, listed: Collection[str], digest: bytes, changed: set[str], whole: bool) -> Scope:
+        """While git lists the same names, only the `changed` files and the irregular entries are in scope."""
+        last = self.last_listing
         if whole or digest != last.digest:
             last.digest = digest
             last.rule_files = sorted(path for path in listed if path.endswith(EXCLUDE_FILE))
             return Scope(set(listed), set(self.stamps.known))
-        copied = (self.stamps.known.keys() & (suspects | last.doubtful)) | last.unlisted
+        copied = (self.stamps.known.keys() & (changed | last.to_compare_again)) | last.unlisted
         return Scope((copied - last.unlisted) | last.uncopied.keys(), copied)
 
-    def settle(self, scope: Scope, wanted: set[str]) -> None:
-        """Note what came of the update."""
-        self.last.uncopied = {path: self.stamp(path) for path in scope.listed if path not in self.stamps.known}
-        self.last.unlisted = self.stamps.known.keys() & (wanted - scope.listed)
+    def note_update(self, scope: Scope, wanted: set[str]) -> None:
+        last = self.last_listing
+        last.uncopied = {path: self.stamp(path) for path in scope.listed if path not in self.stamps.known}
+        last.unlisted = self.stamps.known.keys() & (wanted - scope.listed)
 
     def changed(self) -> set[str]:
         """The files that were written, made or removed since the update."""
-        listed, digest = listing_of(self._exclusions)
-        changed = self.stamps.touched() | {path for path, was in self.last.uncopied.items() if self.stamp(path) != was}
-        if digest != self.last.digest:
-            changed |= set(listed).difference(self.stamps.known, self.last.uncopied)
+        last, (listed, digest) = self.last_listing, listing_of(self._exclusions)
+        changed = self.stamps.touched() | {path for path, was in last.uncopied.items() if self.stamp(path) != was}
+        if digest != last.digest:
+            changed |= set(listed).difference(self.stamps.known, last.uncopied)
         return changed
 
-    def objection(self, path: str, laid: FileState | None) -> str | None:
-        """Why the file cannot be in a copy."""
+    def reason_to_leave_out(self, path: str, replacement: FileState | None) -> str | None:
         status = self.status(path)
-        if (laid and laid.mode != LINK) or status is None:
+        if (replacement and replacement.mode != LINK) or status is None:
             return None
         if disk.mode_of(status) == LINK:
             return "a link that is absolute or leads outside the project" if leads_outside(self.root, path) else None

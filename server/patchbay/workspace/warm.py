@@ -110,7 +110,7 @@ class WarmFolder:
             return survey.touched, set(self._files_in(survey.strays, Rules(self.root, file=".gitignore")))
 
     def _vanished(self) -> PatchbayError:
-        self._mirror.spoil()
+        self._mirror.invalidate()
         return PatchbayError(
             f"The copy in {self.root} was removed during the run, wholly or in part, so its changes cannot be trusted. "
             "Your own files are untouched. Run again, and keep clean-up programs away from that folder meanwhile."
@@ -137,7 +137,7 @@ class WarmFolder:
         try:
             yield from self._mirror.start.read(sorted(paths))
         except (OSError, GitError) as error:
-            self._mirror.spoil()
+            self._mirror.invalidate()
             raise PatchbayError(
                 f"The copy's record in {self._mirror.store} was damaged ({error}). Run again."
             ) from error
