@@ -1,3 +1,5 @@
+"""What differs between systems is in one module."""
+
 import re
 from pathlib import Path
 

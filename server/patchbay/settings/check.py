@@ -1,4 +1,8 @@
-"""Check a value that a user wrote against a type annotation."""
+"""Check a value that a user wrote against a type annotation.
+
+Not pydantic: its import and first validation of the settings take about 150 ms, against 2 ms for this module and
+530 ms for importing the server. Every command that reads the settings would pay that.
+"""
 
 import math
 import re

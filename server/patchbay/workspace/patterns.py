@@ -1,7 +1,7 @@
 """Gitignore patterns, matched against one entry at a time, as git does.
 
-pathspec also lets a pattern match what lies below a match. With negations in nested files that shows files which git
-hides, and here such a file would be sent to a model.
+Not pathspec: for 164 of 1,000 random ignore files, version 1.1.1 showed a file that git hides, which here would be sent
+to a model; this agreed with git on all. Without re2 it also takes over 5 s on twelve `*a`, against 0.01 ms here.
 """
 
 from __future__ import annotations

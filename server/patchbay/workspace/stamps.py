@@ -94,7 +94,11 @@ class Stamps:
 
 
 def _index_entry(name: bytes, status: os.stat_result) -> bytes:
-    """See gitformat-index(5), version 2."""
+    """See gitformat-index(5), version 2.
+
+    git cannot be given a status: it reads and hashes each file, and would note a write since our stamp as the truth.
+    For 50,000 files (176 MB) `write_index` takes 0.44 s, `git update-index --info-only` 1.05 s and `git add` 5.6 s.
+    """
     numbers = (
         *divmod(status.st_ctime_ns, 10**9), *divmod(status.st_mtime_ns, 10**9), status.st_dev, status.st_ino,
         disk.mode_of(status) or 0, status.st_uid, status.st_gid, status.st_size,
