@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint lint-client test-agents test-editors vsix bench
+.PHONY: demo test lint lint-client test-agents test-editors vsix types bench
 
 demo: $(READY)
 	@$(BIN)/patchbay demo
@@ -29,6 +29,9 @@ test-editors: $(READY)
 
 vsix: $(READY)
 	client-vscode/build-vsix
+
+types: $(READY)
+	$(BIN)/python client-vscode/generate_types.py
 
 bench: $(READY)
 	bench/run

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import asdict, dataclass, field, fields, replace
-from typing import Any, Literal, get_args
+from typing import Any, Literal, TypedDict, get_args
 
 from patchbay.errors import Problem
 
@@ -74,6 +74,14 @@ class Usage:
 
     def __add__(self, other: Usage) -> Usage:
         return Usage(*(getattr(self, part.name) + getattr(other, part.name) for part in fields(self)))
+
+
+class OutputEvent(TypedDict):
+    """Something that a run's backend said or did, as clients get it."""
+
+    id: str
+    kind: OutputKind
+    text: str
 
 
 @dataclass(slots=True)
@@ -202,7 +210,7 @@ class Record:
     def to_json(self) -> dict[str, Any]:
         """As clients see it."""
         # Not `asdict`: its deep copy takes a tenth of a second for a few thousand hunks, on every change.
-        data = {name: value for name, value in _plain(self).items() if name not in _HIDDEN}
+        data = {name: value for name, value in _plain(self).items() if name not in HIDDEN_FIELDS}
         data |= {name: data[name] and _plain(data[name]) for name in _PARTS}
         derived = {"status": self.status, "commit": self.commit, "error": self.error}
         return data | derived | {"hunks": list(map(_plain, self.hunks)), "problems": list(map(asdict, self.problems))}
@@ -223,7 +231,7 @@ class Record:
 
 
 _PARTS = {"usage": Usage, "verification": Verification, "feedback": Feedback}
-_HIDDEN = ("outcome", "superseded", "undone", "failure", "cautions")
+HIDDEN_FIELDS = ("outcome", "superseded", "undone", "failure", "cautions")
 _MOST_WARNINGS = 100  # An agent can bring one about in a loop.
 
 

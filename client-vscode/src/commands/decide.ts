@@ -42,7 +42,7 @@ export function decideCommands({ server, runs, review, output }: Parts): Command
     const run = await runs.fetch(target?.id);
     if (run.status === "running") output.show(true);
     else if (run.hunks.length) await review.open(run);
-    else await showReport(run);
+    else await showReport({ id: run.id });
   }
 
   async function preview(): Promise<void> {

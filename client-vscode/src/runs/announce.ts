@@ -27,7 +27,8 @@ export function announceRuns(runs: RunStore): Disposable {
     const name = `“${label(run.prompt, 40)}”`;
     // A review shows its run's warnings, and the server's message a failed run's.
     for (const warning of run.status === "proposed" || run.status === "cancelled" || run.error ? [] : run.warnings) {
-      if (!warned.has(warning)) notify("warning", warning);
+      const problems = run.problems.filter(({ message }) => message === warning);
+      if (!warned.has(warning)) notify("warning", warning, remedyButtons(problems));
       warned.add(warning);
     }
     if (run.status === "answered") {

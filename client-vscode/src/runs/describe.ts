@@ -1,6 +1,6 @@
 /** A run in words. */
 
-import type { Brief, Candidate, Feedback, Finished, Run, Verification } from "../protocol";
+import type { Candidate, Feedback, FinishReport, Run, Verification } from "../protocol";
 import { codeBlock, literal } from "../ui/page";
 import { count, dollars, label } from "../ui/text";
 
@@ -11,7 +11,7 @@ export interface Note {
 }
 
 /** Status, backend, cost, check and commit. */
-export function facts(run: Brief & Partial<Run>, status = run.status.replace("_", " ")): string {
+export function facts(run: Run, status = run.status.replace("_", " ")): string {
   const parts = [
     status,
     run.backend,
@@ -22,7 +22,7 @@ export function facts(run: Brief & Partial<Run>, status = run.status.replace("_"
   return parts.filter(Boolean).join(" · ");
 }
 
-export function candidateName(run: Brief): string {
+export function candidateName(run: Run): string {
   return label(run.model ? `${run.backend}:${run.model}` : run.backend);
 }
 
@@ -38,7 +38,7 @@ export function notes(run: Run): Note[] {
     ...(run.feedback ? [judgement(run.feedback)] : []),
     // The verdict says that one itself.
     ...run.warnings
-      .filter((text) => !text.startsWith("The check already failed"))
+      .filter((text) => !run.problems.some(({ code, message }) => code === "check_failed_before" && message === text))
       .map((text) => ({ icon: "warning", text })),
   ];
 }
@@ -59,7 +59,7 @@ export function fullReport(run: Run): string {
 }
 
 /** Markdown, in which all is quoted. */
-export function plannedCommits({ planned, error }: Finished): string {
+export function plannedCommits({ planned, error }: FinishReport): string {
   const commits = planned.map(({ message, patch }) => {
     const [subject = "", ...body] = message.split("\n");
     return `## ${literal(subject)}\n\n${codeBlock(`${body.join("\n").trim()}\n\n${patch}`.trim())}`;

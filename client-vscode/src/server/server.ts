@@ -8,7 +8,7 @@ import {
   State,
   type LanguageClient,
 } from "vscode-languageclient/node";
-import type { Contents, Output, Replies, Run } from "../protocol";
+import type { FileSides, OutputEvent, Replies, Run } from "../protocol";
 import { Problem, report } from "../ui/notify";
 import { createClient } from "./client";
 import { chosenSettings } from "./configuration";
@@ -34,7 +34,7 @@ const STOPPED = new Problem("Patchbay's server is not running.", {
 export class Server {
   private readonly changes = new EventEmitter<void>();
   private readonly runs = new EventEmitter<Run>();
-  private readonly outputs = new EventEmitter<Output>();
+  private readonly outputs = new EventEmitter<OutputEvent>();
   /** Its state, or something else that `patchbay.status` reports. */
   readonly onDidChange = this.changes.event;
   readonly onRun = this.runs.event;
@@ -102,7 +102,7 @@ export class Server {
     return reply;
   }
 
-  async contents(id: string, file: string): Promise<Contents> {
+  async contents(id: string, file: string): Promise<FileSides> {
     return (await this.ready()).sendRequest("patchbay/contents", { id, path: file });
   }
 
@@ -116,7 +116,7 @@ export class Server {
     this.context.environmentVariableCollection.append("PATH", path.delimiter + path.dirname(found.program));
     const client = createClient(found.program, await storedKeys(this.context.secrets), this.log, this.saving);
     this.client = client;
-    client.onNotification("patchbay/output", (output: Output) => this.outputs.fire(output));
+    client.onNotification("patchbay/output", (output: OutputEvent) => this.outputs.fire(output));
     client.onNotification("patchbay/run", (run: Run) => {
       void this.saving.settle(run).catch(report);
       this.runs.fire(run);

@@ -8,12 +8,15 @@ import { inert } from "./text";
 export type Buttons = Record<string, [command: string, ...args: unknown[]]>;
 type Level = "error" | "warning" | "info";
 
-/** The server words its next steps for a terminal. These are the same steps as buttons. */
-const REMEDIES: [RegExp, Buttons][] = [
-  [/_API_KEY|_OAUTH_TOKEN/, { "Set Key": ["patchbay.ui.setKey"] }],
-  [/patchbay trust/, { "Trust Project": ["patchbay.ui.trust"] }],
-  [/patchbay doctor/, { Doctor: ["patchbay.ui.doctor"] }],
-];
+const DOCTOR: Buttons = { Doctor: ["patchbay.ui.doctor"] };
+const SET_KEY: Buttons = { "Set Key": ["patchbay.ui.setKey"] };
+
+/** The next steps that only the extension can take. The server sends its own as remedies. */
+const OWN_REMEDIES: Partial<Record<ServerProblem["code"], Buttons>> = {
+  not_ready: { ...SET_KEY, ...DOCTOR },
+  bad_credentials: SET_KEY,
+  untrusted: { "Trust Project": ["patchbay.ui.trust"] },
+};
 
 /** An error whose next step is a button. */
 export class Problem extends Error {
@@ -26,14 +29,13 @@ export class Problem extends Error {
 }
 
 export function notify(level: Level, message: string, buttons: Buttons = {}): void {
-  const offered = REMEDIES.reduce((all, [sign, more]) => (sign.test(message) ? { ...all, ...more } : all), buttons);
   const show = {
     error: window.showErrorMessage,
     warning: window.showWarningMessage,
     info: window.showInformationMessage,
   };
-  void show[level](inert(message), ...Object.keys(offered)).then((title) => {
-    const chosen = title === undefined ? undefined : offered[title];
+  void show[level](inert(message), ...Object.keys(buttons)).then((title) => {
+    const chosen = title === undefined ? undefined : buttons[title];
     return chosen && commands.executeCommand(...chosen);
   });
 }
@@ -43,7 +45,7 @@ export function remedyButtons(problems: ServerProblem[]): Buttons {
   for (const { title, command, argument } of problems.flatMap((problem) => problem.remedies)) {
     buttons[title] ??= [command, argument];
   }
-  return buttons;
+  return problems.reduce((all, { code }) => ({ ...all, ...OWN_REMEDIES[code] }), buttons);
 }
 
 export function report(error: unknown): void {

@@ -6,15 +6,16 @@ from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypedDict
 
 from patchbay.backends import registry
 from patchbay.backends.adapters import as_interface
 from patchbay.backends.base import CodingAgentInterface
-from patchbay.backends.interface import CAPABILITIES, Backend, CodingAgentConfig
+from patchbay.backends.interface import CAPABILITIES, Backend, CodingAgentConfig, Readiness
 from patchbay.backends.plugins.styles import describe_error, instantiate
 from patchbay.backends.registry import BackendEntry
 from patchbay.errors import PatchbayError, UsageError, unknown
+from patchbay.records import Auth
 from patchbay.settings.check import check_value
 from patchbay.settings.model import AuthMode, Settings
 
@@ -90,7 +91,17 @@ def backend_for_runs(config: CodingAgentConfig) -> Backend:
     return build(entry, config)
 
 
-def describe_backends(settings: Settings) -> list[dict[str, Any]]:
+class BackendListing(TypedDict):
+    name: str
+    description: str
+    capabilities: dict[str, bool]
+    available: bool
+    reason: str | None
+    auth: Auth | None
+    note: str | None
+
+
+def describe_backends(settings: Settings) -> list[BackendListing]:
     """Each backend, with whether it could run now. One that is broken is listed with its reason."""
     names = registry.list_agents()
     with suppress(UsageError):  # `auto`, or a wrong name, which a run reports.
@@ -105,22 +116,24 @@ def build(entry: BackendEntry, config: CodingAgentConfig) -> Backend:
     return instantiate(backend, replace(config, agent_specific=_checked(entry.name, backend, config.agent_specific)))
 
 
-def _describe(name: str, settings: Settings) -> dict[str, Any]:
-    row: dict[str, Any] = {"name": name, "description": "", "available": False, "reason": None, "auth": None}
-    row |= {"note": None, "capabilities": dict.fromkeys(CAPABILITIES, False)}
+def _describe(name: str, settings: Settings) -> BackendListing:
+    backend: Backend | None = None
     try:
         if name in registry.BUILT_IN:  # A wrong option must not hide what the backend is.
-            row |= _traits(backend_for_runs(CodingAgentConfig(name)))
+            backend = backend_for_runs(CodingAgentConfig(name))
         backend = backend_for_runs(choose_backend(settings, name))
-        row |= _traits(backend) | vars(backend.readiness())
+        ready = backend.readiness()
     except Exception as error:
-        row["reason"] = describe_error(error)
-    return row
-
-
-def _traits(backend: Backend) -> dict[str, Any]:
-    capabilities = {name: name in backend.capabilities for name in CAPABILITIES}
-    return {"description": backend.description, "capabilities": capabilities}
+        ready = Readiness(False, describe_error(error))
+    return BackendListing(
+        name=name,
+        description=backend.description if backend else "",
+        capabilities={each: backend is not None and each in backend.capabilities for each in CAPABILITIES},
+        available=ready.available,
+        reason=ready.reason,
+        auth=ready.auth,
+        note=ready.note,
+    )
 
 
 def _entry_for(config: CodingAgentConfig) -> tuple[BackendEntry, CodingAgentConfig]:

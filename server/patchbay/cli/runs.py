@@ -13,14 +13,11 @@ from patchbay.cli.context import root_here
 from patchbay.cli.output import console, errors, print_diff, print_error, print_json, print_warning
 from patchbay.records import OutputKind, Record
 from patchbay.runs.checking.verdict import is_approved
-from patchbay.runs.deciding import review
-from patchbay.runs.deciding.journal import recover
 from patchbay.runs.deciding.proposals import load_proposal
 from patchbay.runs.host import Host, Listener
-from patchbay.runs.lookup import default_run, find_run
-from patchbay.runs.request import Request
-from patchbay.runs.runner import Runner, Work
+from patchbay.runs.run import Run
 from patchbay.service.report import findings, headline
+from patchbay.service.service import Service
 from patchbay.text.printable import with_controls_shown
 
 
@@ -38,29 +35,28 @@ class Spinner(Listener):
         self.status.update(Text(with_controls_shown(text)))
 
 
-def terminal_runner() -> Runner:
-    return Runner(Host(listener=Spinner()))
+def service_with(spinner: Spinner | None = None) -> Service:
+    return Service(Host(listener=spinner or Spinner()))
 
 
-def carry_out(runner: Runner, request: Request, work: Work, as_json: bool) -> int:
-    """Run it, show what came of it and, on a terminal, ask whether a proposal should land. Ctrl+C cancels."""
-    spinner = runner.host.listener
+def follow(service: Service, run: Run, as_json: bool) -> int:
+    """Wait for it, show what came of it and, on a terminal, ask whether a proposal should land. Ctrl+C cancels."""
+    spinner = service.host.listener
     assert isinstance(spinner, Spinner)
-    run = runner.start(request, work)
     with spinner.status, contextlib.suppress(KeyboardInterrupt):
         run.result()
     record = run.record
     if as_json:
         return report(record, as_json)
-    print_result(runner.host, record)
+    print_result(service.host, record)
     if record.status != "proposed" or record.error:
         return report(record, as_json)
     print_summary(record)
     if not (sys.stdin.isatty() and errors.is_terminal):
         errors.print(f"Nothing has landed. To land it: patchbay accept {record.id}")
         return 0
-    decide = review.accept if _confirmed() else review.reject
-    return report(decide(runner.host, record.id), as_json, brief=True)
+    decide = service.accept if _confirmed() else service.reject
+    return report(decide(record), as_json, brief=True)
 
 
 def _confirmed() -> bool:
@@ -116,7 +112,5 @@ def add_yes_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-y", "--yes", dest="review", action="store_const", const="apply", help=about)
 
 
-def named_run(host: Host, command: str, run: str | None) -> Record:
-    root = root_here()
-    recover(host, root)
-    return find_run(host, run, [root]) if run else default_run(host, command, [root])
+def named_run(service: Service, command: str, run: str | None) -> Record:
+    return service.find(command, run or None, [root_here()])

@@ -21,9 +21,8 @@ from patchbay.lsp.showing.display import Display
 from patchbay.lsp.showing.pages import run_of_diff
 from patchbay.process import memory
 from patchbay.process.background import in_background
-from patchbay.runs.deciding.session import file_saved
 from patchbay.runs.host import Host, project_of
-from patchbay.runs.runner import Runner
+from patchbay.service.service import Service
 from patchbay.service.warm_up import warm_up
 from patchbay.store.store import Store
 
@@ -39,9 +38,9 @@ class Connection:
         store = Store()
         self.board = Board(store)
         self.display = Display(self.client, self.documents, self.board)
-        self.host = Host(LspEditor(self.client, self.documents), self.display, self.configuration.resolve, store)
-        self.runner = Runner(self.host)
-        self.announcer = Announcer(self.client, self.documents, self.host)
+        host = Host(LspEditor(self.client, self.documents), self.display, self.configuration.resolve, store)
+        self.service: Service = Service(host, on_run_end=lambda record: self.announcer.run_ended(record))
+        self.announcer: Announcer = Announcer(self.client, self.documents, self.service)
         self._loading: dict[Path, Future[None]] = {}
 
     def project(self, path: Path) -> Path:
@@ -60,7 +59,7 @@ class Connection:
         return self._loading[root]
 
     def opened(self, document: Document) -> None:
-        if self.host.store.holds(document.path):
+        if self.service.host.store.holds(document.path):
             return
         root = document.root
         if root not in self._loading:
@@ -73,13 +72,18 @@ class Connection:
         def follow() -> None:
             root = document.root
             if root in document.path.parents:
-                for record in file_saved(self.host, root, document.path.relative_to(root).as_posix()):
+                for record in self.service.file_saved(root, document.path.relative_to(root).as_posix()):
                     self.announcer.outcome(record)
 
-        in_background(follow)
+        in_background(follow, finish_before_exit=True)
+
+    def close(self) -> None:
+        """The editor has left, so no landing is to wait for its answer."""
+        self._protocol.fail_open_requests()
+        self.service.close()
 
     def _warm_up(self, root: Path) -> None:
         time.sleep(_BEFORE_WARM_UP)
         with memory.loading():
             self._protocol.warm_up()
-            warm_up(self.host, root)
+            warm_up(self.service.host, root)

@@ -11,7 +11,7 @@ from pygls.lsp.server import LanguageServer
 from patchbay.lsp import arguments
 from patchbay.lsp.actions.code_actions import code_actions
 from patchbay.lsp.actions.task_actions import lenses
-from patchbay.lsp.commands import Commands, execute
+from patchbay.lsp.commands import execute
 from patchbay.lsp.connection import Connection
 from patchbay.lsp.showing.progress import run_of_token
 from patchbay.process.background import in_background
@@ -41,7 +41,7 @@ def _add_life_cycle(server: LanguageServer, connection: Connection) -> None:
 
     @server.feature(types.WINDOW_WORK_DONE_PROGRESS_CANCEL)
     def cancel(params: types.WorkDoneProgressCancelParams) -> None:
-        if run := connection.runner.live(run_of_token(params.token)):
+        if run := connection.service.live_run(run_of_token(params.token)):
             in_background(run.cancel.stop)
 
 
@@ -87,4 +87,4 @@ def _add_requests(server: LanguageServer, connection: Connection) -> None:
     @server.feature("patchbay/contents")
     def contents(params: Any) -> Future[Any]:
         wanted = arguments.parse(arguments.ContentsArgument, [params])
-        return in_background(lambda: Commands(connection, {}).contents(wanted))
+        return in_background(lambda: vars(connection.service.sides(wanted.id, wanted.path)))

@@ -1,6 +1,6 @@
-"""pygls's protocol, with its gaps closed.
+"""pygls's protocol, with its gaps closed. No other file touches pygls's internals.
 
-Messages are read and dispatched on one thread, in order. A handler there never waits: it returns a Future instead.
+Messages are read and dispatched on one thread, in order. A handler with slow work returns a Future instead.
 """
 
 from __future__ import annotations
@@ -56,9 +56,12 @@ class Protocol(LanguageServerProtocol):
     @lsp_method(types.SHUTDOWN)
     def lsp_shutdown(self, *args: Any) -> Generator[Any, Any, None]:
         """pygls would cancel our open requests, and those who wait for them expect a reply or an error."""
+        self.fail_open_requests()
+        yield from super().lsp_shutdown(*args)
+
+    def fail_open_requests(self) -> None:
         for unanswered in list(self._result_types):
             self._receive_reply({"id": unanswered, "error": {"message": "The editor shut the server down."}})
-        yield from super().lsp_shutdown(*args)
 
     def warm_up(self) -> None:
         """The code that converts a kind of message is generated at its first use, which takes longer than an edit."""

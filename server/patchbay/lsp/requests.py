@@ -60,7 +60,7 @@ def build_request(
 
 def _settings(connection: Connection, root: Path) -> Settings:
     try:
-        return connection.host.settings(root).settings
+        return connection.service.host.settings(root).settings
     except PatchbayError:  # The run reports it.
         return Settings()
 

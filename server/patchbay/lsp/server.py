@@ -30,9 +30,9 @@ class Server(LanguageServer):
         """Into the editor's log of the server. The user can do nothing about these."""
         logging.getLogger(__name__).error("%s", getattr(error, "data", None) or error)
 
-    def stop_runs(self) -> None:
+    def close(self) -> None:
         if self._connection:
-            self._connection.runner.stop_all()
+            self._connection.close()
 
     def _connect(self, params: types.InitializeParams) -> None:
         with loading():
@@ -53,7 +53,7 @@ def serve() -> int:
     except SystemExit as leaving:
         return int(leaving.code or 0)
     finally:
-        server.stop_runs()
+        server.close()
     return 1
 
 

@@ -62,7 +62,7 @@ class Runner:
         if buffers is None:
             buffers = whole.buffers if whole else self.host.editor.buffers()
         run = Run(self.host, request, resolved, buffers, whole)
-        run.record.warn(*resolved.warnings)
+        run.record.warn(*resolved.warnings, *(Problem("untrusted", warning) for warning in resolved.distrusted))
         try:
             self.host.store.add(run.record, run.stored_request())
         except PatchbayError as error:
@@ -174,6 +174,6 @@ def _conclude(run: Run) -> None:
     if record.refines and (record.status == "proposed" or (record.status == "no_change" and run.withdraws_earlier)):
         review.supersede(host, record.refines)
     if record.status == "proposed" and (run.request.review or settings.review) == "apply" and is_approved(record):
-        run.record = review.accept(host, record.id)
+        run.record = in_background(lambda: review.accept(host, record.id), finish_before_exit=True).result()
     else:
         host.listener.changed(record)

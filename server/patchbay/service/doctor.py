@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from patchbay import __version__
-from patchbay.backends.factory import backend_for_runs, choose_backend, describe_backends, stray_options
+from patchbay.backends.factory import BackendListing, backend_for_runs, choose_backend, describe_backends, stray_options
 from patchbay.errors import PatchbayError
 from patchbay.git.command import git_program
 from patchbay.git.repository import find_root
@@ -43,7 +43,7 @@ class Report:
     trusted: bool
     git: bool
     verify_command: CommandLine | None
-    backends: list[dict[str, Any]]
+    backends: list[BackendListing]
     warnings: list[str]
     version: str = __version__
     ready: bool = False
@@ -71,7 +71,7 @@ class Report:
         }
         rows = [
             f"| {_plain(row['name'])} | {'yes' if row['available'] else 'no'} | "
-            f"{_plain(row['reason'] or _PAYERS.get(row['auth'], ''))} |"
+            f"{_plain(row['reason'] or _PAYERS.get(row['auth'] or '', ''))} |"
             for row in self.backends
         ]
         sections = {

@@ -26,6 +26,7 @@ class Resolved:
     settings: Settings
     trusted: bool
     warnings: list[str]
+    distrusted: Sequence[str] = ()  # Those of the warnings that trust would end.
 
 
 def resolve_settings(root: Path | None, editor: Sequence[Mapping[str, Any]] = ()) -> Resolved:
@@ -36,10 +37,12 @@ def resolve_settings(root: Path | None, editor: Sequence[Mapping[str, Any]] = ()
     """
     trusted = root is not None and is_trusted(root)
     layers = [read_layer(read_document(path), str(path)) for path in _present(config_folder(), "config")]
+    distrusted = []
     for path in _present(root, ".patchbay") if root else ():
         layer = read_layer(read_document(path), str(path), trusted=trusted)
-        if not trusted:
-            _keep_additions(layer, layers, path)
+        if not trusted and (warning := _keep_additions(layer, layers, path)):
+            layer.warnings.append(warning)
+            distrusted.append(warning)
         layers.append(layer)
     layers += [read_layer(_our_section(raw), "the editor's settings") for raw in editor if raw is not None]
 
@@ -47,7 +50,7 @@ def resolve_settings(root: Path | None, editor: Sequence[Mapping[str, Any]] = ()
     for layer in layers:
         _lay_over(values, layer.values)
     warnings = [warning for layer in layers for warning in layer.warnings]
-    return Resolved(_build(values), trusted, list(dict.fromkeys(warnings)))
+    return Resolved(_build(values), trusted, list(dict.fromkeys(warnings)), distrusted)
 
 
 def _present(folder: Path, stem: str) -> list[Path]:
@@ -68,8 +71,8 @@ def _our_section(raw: Any) -> Any:
     return {key: value for key, value in raw.items() if str(key).partition(".")[0] == "patchbay"} or raw
 
 
-def _keep_additions(layer: Layer, weaker: Sequence[Layer], path: Path) -> None:
-    """An untrusted project may add patterns and actions, but not take back a pattern or replace an action."""
+def _keep_additions(layer: Layer, weaker: Sequence[Layer], path: Path) -> str | None:
+    """An untrusted project may add patterns and actions, but not take one back or replace it. Returns a warning."""
     patterns, actions = layer.values.get(("exclude",), ()), layer.values.get(("actions",), ())
     taken = {*_BUILT_IN_ACTIONS, *(action.name for other in weaker for action in other.values.get(("actions",), ()))}
     undoing = [text for text in patterns if any(line.lstrip().startswith("!") for line in text.splitlines())]
@@ -80,11 +83,12 @@ def _keep_additions(layer: Layer, weaker: Sequence[Layer], path: Path) -> None:
         *(f"the exclude pattern {pattern!r}" for pattern in undoing),
         *(f"the replacement of action {action.name!r}" for action in actions if action.name in taken),
     ]
-    if ignored:
-        layer.warnings.append(
-            f"This project is not trusted, so Patchbay ignored {', '.join(ignored)} in {path.name}. "
-            "Read that file, then run `patchbay trust` to allow it."
-        )
+    if not ignored:
+        return None
+    return (
+        f"This project is not trusted, so Patchbay ignored {', '.join(ignored)} in {path.name}. "
+        "Read that file, then run `patchbay trust` to allow it."
+    )
 
 
 def _lay_over(values: Values, layer: Values) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import secrets
 import threading
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,9 +14,12 @@ from filelock import BaseFileLock, FileLock, Timeout
 from patchbay.errors import PatchbayError
 from patchbay.settings.folders import private_folder, project_key
 
+_FOR_EVER = -1
+
 
 class Busy(PatchbayError):
-    pass
+    def __init__(self) -> None:
+        super().__init__("Another landing in this project still waits for its editor or a git hook. See to that.")
 
 
 class Locks:
@@ -23,6 +27,7 @@ class Locks:
         self._folder = private_folder(folder)
         self._guard = threading.Lock()
         self._life: FileLock | None = None
+        self._queues: defaultdict[Path, _LandingQueue] = defaultdict(_LandingQueue)
         self.name = secrets.token_hex(6)
 
     def owner(self) -> str:
@@ -52,19 +57,73 @@ class Locks:
 
     @contextmanager
     def project(self, root: Path, seconds: float = 120) -> Iterator[None]:
-        """One landing or commit at a time in a project, across threads and editors."""
-        lock = FileLock(self._folder / f"project-{project_key(root)}", mode=0o600)
-        _acquire(lock, seconds)
+        """One landing or commit at a time in a project: our own in their order, and other processes' in between."""
+        with self._guard:
+            queue = self._queues[root]
+        with queue.turn(seconds):
+            queue.project_lock = lock = FileLock(self._folder / f"project-{project_key(root)}", mode=0o600)
+            _acquire(lock, seconds)
+            try:
+                yield
+            finally:
+                lock.release()
+
+    @contextmanager
+    def waiting_for_editor(self, root: Path, landing: int) -> Iterator[None]:
+        """Inside `project`. An editor may take minutes to answer, so other processes have the project meanwhile."""
+        project_lock, marker = self._queues[root].project_lock, self._marker(landing)
+        _acquire(marker, _FOR_EVER)
+        project_lock.release()
         try:
             yield
         finally:
-            lock.release()
+            _acquire(project_lock, _FOR_EVER)
+            marker.release()
+            Path(marker.lock_file).unlink(missing_ok=True)
+
+    def is_with_editor(self, landing: int) -> bool:
+        """Whether a living process still waits for its editor to take that landing. Ask inside `project`."""
+        path = Path((marker := self._marker(landing)).lock_file)
+        try:
+            with marker.acquire(timeout=0):
+                pass
+        except Timeout:
+            return True
+        path.unlink(missing_ok=True)
+        return False
+
+    def _marker(self, landing: int) -> FileLock:
+        return FileLock(self._folder / f"landing-{landing}", mode=0o600)
+
+
+class _LandingQueue:
+    """This process's landings and commits in one project, in the order in which they were asked for."""
+
+    project_lock: FileLock  # Held by whoever is first.
+
+    def __init__(self) -> None:
+        self._tickets: list[object] = []
+        self._moved_on = threading.Condition()
+
+    @contextmanager
+    def turn(self, seconds: float) -> Iterator[None]:
+        ticket = object()
+        try:
+            with self._moved_on:
+                self._tickets.append(ticket)
+                if not self._moved_on.wait_for(lambda: self._tickets[0] is ticket, seconds):
+                    raise Busy
+            yield
+        finally:
+            with self._moved_on:
+                self._tickets.remove(ticket)
+                self._moved_on.notify_all()
 
 
 def _acquire(lock: BaseFileLock, seconds: float) -> None:
     try:
         lock.acquire(timeout=seconds, poll_interval=0.005)
     except Timeout:
-        raise Busy("Another landing in this project still waits for its editor or a git hook. See to that.") from None
+        raise Busy from None
     except OSError as error:
         raise PatchbayError(f"Cannot write {lock.lock_file}: {error.strerror}. Mend that, then try again.") from None

@@ -58,7 +58,7 @@ def choose(host: Host, run: str, force: bool = False) -> Record:
     candidate = find_run(host, run)
     if not is_candidate(host, candidate):
         raise UsageError(f"`id` {run} is not a candidate of a race. A race's record lists them in `candidates`.")
-    with exclusive(host, Path(candidate.project)):
+    with exclusive(host, Path(candidate.project), about=find_run(host, candidate.parent or "")):
         whole = find_run(host, candidate.parent or "")
         if whole.status == "running":
             return whole.refusing(f"Race {whole.id} is still running. Wait for it, or cancel it, then choose.")

@@ -79,7 +79,8 @@ def _read(run: Run, file: Path, inputs: Mapping[str, Any], trust_file: bool) -> 
     if not (trust_file or run.resolved.trusted) and (root in file.parents or root in real.parents):
         raise PatchbayError(
             f"This project is not trusted, and its team file {file.name} can run any command. "
-            "Read it, then run `patchbay trust` to allow it."
+            "Read it, then run `patchbay trust` to allow it.",
+            "untrusted",
         )
     team = read_team(file, inputs)
     if (buffer := run.buffers.get(real)) and buffer.edited:

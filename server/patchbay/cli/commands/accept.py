@@ -4,9 +4,7 @@ import argparse
 
 from patchbay.cli.output import add_json_option
 from patchbay.cli.runs import add_hunk_option, add_id_argument, named_run, report
-from patchbay.runs.deciding import review
-from patchbay.runs.host import Host
-from patchbay.teams import race
+from patchbay.service.service import Service
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,8 +16,6 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    host = Host()
-    record = named_run(host, "accept with force" if args.force else "accept", args.id)
-    if race.is_candidate(host, record) and (record := race.choose(host, record.id, args.force)).error:
-        return report(record, args.json, brief=True)
-    return report(review.accept(host, record.id, args.hunk, args.force, args.keep_both), args.json, brief=True)
+    service = Service()
+    record = named_run(service, "accept with force" if args.force else "accept", args.id)
+    return report(service.accept(record, args.hunk, args.force, args.keep_both), args.json, brief=True)

@@ -3,9 +3,8 @@
 import argparse
 from dataclasses import replace
 
-from patchbay.cli.runs import carry_out, terminal_runner
+from patchbay.cli.runs import follow, service_with
 from patchbay.cli.tasks import add_task_arguments, task_request
-from patchbay.runs.solve import solve
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,4 +13,5 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    return carry_out(terminal_runner(), replace(task_request(args, "ask"), backend=args.backend), solve, args.json)
+    service, request = service_with(), replace(task_request(args, "ask"), backend=args.backend)
+    return follow(service, service.start(request), args.json)

@@ -2,9 +2,9 @@
 
 import argparse
 
-from patchbay.backends.factory import describe_backends
-from patchbay.cli.context import settings_here
+from patchbay.cli.context import root_here
 from patchbay.cli.output import add_json_option, print_json, print_table
+from patchbay.service.service import Service
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -12,7 +12,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    backends = describe_backends(settings_here().settings)
+    backends = Service().backends(root_here())
     if args.json:
         print_json(backends)
         return 0

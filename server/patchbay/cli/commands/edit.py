@@ -3,10 +3,8 @@
 import argparse
 from dataclasses import replace
 
-from patchbay.cli.runs import add_yes_option, carry_out, terminal_runner
+from patchbay.cli.runs import add_yes_option, follow, service_with
 from patchbay.cli.tasks import add_task_arguments, task_request
-from patchbay.runs.solve import solve
-from patchbay.teams.race import race
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,8 +14,8 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    runner, backends = terminal_runner(), args.backend or []
+    service, backends = service_with(), args.backend or []
     request = replace(task_request(args, "edit"), review=args.review)
     if len(backends) > 1:
-        return carry_out(runner, request, race(runner, backends), args.json)
-    return carry_out(runner, replace(request, backend=next(iter(backends), None)), solve, args.json)
+        return follow(service, service.start_race(request, backends), args.json)
+    return follow(service, service.start(replace(request, backend=next(iter(backends), None))), args.json)

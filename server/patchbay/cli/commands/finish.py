@@ -6,9 +6,8 @@ from typing import Any
 from patchbay.cli.context import root_here
 from patchbay.cli.output import add_json_option, console, print_diff, print_error, print_json
 from patchbay.landing.finish import FinishOptions
-from patchbay.runs.deciding.session import finish_session
-from patchbay.runs.host import Host
 from patchbay.service.report import finish_summary, preview_of
+from patchbay.service.service import Service
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,7 +30,7 @@ def run(args: argparse.Namespace) -> int:
         messages=dict(args.reword),
         leave_out=args.leave_out,
     )
-    done = finish_session(Host(), root_here(), options)
+    done = Service().finish(root_here(), options)
     if args.json:
         print_json(done.to_json())
     elif args.preview:

@@ -8,10 +8,8 @@ from patchbay.cli.output import add_json_option, console, print_json, print_tabl
 from patchbay.errors import UsageError
 from patchbay.records import Record
 from patchbay.runs.deciding.commit_message import subject_from
-from patchbay.runs.deciding.journal import recover
-from patchbay.runs.host import Host
-from patchbay.runs.lookup import recent
 from patchbay.service.report import money
+from patchbay.service.service import Service
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,9 +20,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if args.limit < 1:
         raise UsageError("--limit must be at least 1.")
-    host, root = Host(), root_here()
-    recover(host, root)
-    records = list(recent(host, [root], args.limit))
+    records = Service().recent([root_here()], args.limit)
     if args.json:
         print_json([record.to_json() for record in records])
     elif records:

@@ -4,8 +4,7 @@ import argparse
 
 from patchbay.cli.output import add_json_option
 from patchbay.cli.runs import add_hunk_option, add_id_argument, named_run, report
-from patchbay.runs.deciding import review
-from patchbay.runs.host import Host
+from patchbay.service.service import Service
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,5 +14,5 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    host = Host()
-    return report(review.reject(host, named_run(host, "reject", args.id).id, args.hunk), args.json, brief=True)
+    service = Service()
+    return report(service.reject(named_run(service, "reject", args.id), args.hunk), args.json, brief=True)

@@ -7,7 +7,7 @@ from patchbay.cli.output import add_json_option, console, errors, print_json
 from patchbay.cli.runs import add_id_argument, named_run, print_result, print_summary
 from patchbay.errors import PatchbayError
 from patchbay.runs.deciding.proposals import OPEN
-from patchbay.runs.host import Host
+from patchbay.service.service import Service
 from patchbay.text.printable import with_controls_shown
 
 
@@ -18,8 +18,8 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    host = Host()
-    record = named_run(host, "show", args.id)
+    service = Service()
+    record = named_run(service, "show", args.id)
     if args.json:
         print_json(record.to_json())
     elif args.log:
@@ -27,7 +27,7 @@ def run(args: argparse.Namespace) -> int:
             raise PatchbayError(f"The log of run {record.id} has been removed.")
         console.print(with_controls_shown(log.read_text(encoding="utf-8", errors="replace")), end="")
     else:
-        print_result(host, record)
+        print_result(service.host, record)
         print_summary(record)
         if record.status in OPEN and len(record.hunks) > 1:
             for hunk in record.hunks:

@@ -5,11 +5,9 @@ from pathlib import Path
 
 from patchbay.cli.context import root_here
 from patchbay.cli.output import add_json_option, errors
-from patchbay.cli.runs import Spinner, add_yes_option, carry_out
+from patchbay.cli.runs import Spinner, add_yes_option, follow, service_with
 from patchbay.errors import UsageError
 from patchbay.records import Record
-from patchbay.runs.host import Host
-from patchbay.runs.runner import Runner
 from patchbay.service.report import count, money
 from patchbay.text.printable import with_controls_shown
 
@@ -37,14 +35,11 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from patchbay.teams.team import team_run
-
     file = Path(args.file).absolute()
     if not file.is_file():
         raise UsageError(f"There is no file {args.file}. Name a team file, in YAML or TOML.")
     if wrong := [given for given in args.input if "=" not in given]:
         raise UsageError(f"--input {wrong[0]} has no value. Write --input NAME=VALUE.")
     inputs = dict(given.split("=", 1) for given in args.input)
-    runner = Runner(Host(listener=_Roll()))
-    request, work = team_run(runner, root_here(), file, inputs, args.review, trust_file=True)
-    return carry_out(runner, request, work, args.json)
+    service = service_with(_Roll())
+    return follow(service, service.start_team(root_here(), file, inputs, args.review, trust_file=True), args.json)

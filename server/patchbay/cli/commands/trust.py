@@ -6,7 +6,7 @@ from pathlib import Path
 from patchbay.cli.output import add_json_option, console, print_json
 from patchbay.errors import UsageError
 from patchbay.runs.host import project_of
-from patchbay.settings.trust import set_trusted
+from patchbay.service.service import Service
 from patchbay.text.printable import with_controls_shown
 
 
@@ -19,10 +19,9 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if not args.folder.exists():
         raise UsageError(f"There is no folder {args.folder}.")
-    root = project_of(args.folder.resolve())
-    set_trusted(root, not args.revoke)
+    said = Service().trust(project_of(args.folder.resolve()), args.revoke)
     if args.json:
         print_json({"trusted": not args.revoke})
     else:
-        console.print(with_controls_shown(f"{root} is {'no longer' if args.revoke else 'now'} trusted."))
+        console.print(with_controls_shown(said))
     return 0

@@ -4,8 +4,7 @@ import argparse
 
 from patchbay.cli.output import add_json_option
 from patchbay.cli.runs import add_id_argument, named_run, report
-from patchbay.runs.deciding import review
-from patchbay.runs.host import Host
+from patchbay.service.service import Service
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,6 +14,6 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    host = Host()
-    command, act = ("redo", review.redo) if args.redo else ("undo", review.undo)
-    return report(act(host, named_run(host, command, args.id).id), args.json, brief=True)
+    service = Service()
+    command, act = ("redo", service.redo) if args.redo else ("undo", service.undo)
+    return report(act(named_run(service, command, args.id)), args.json, brief=True)

@@ -30,7 +30,7 @@ def code_actions(connection: Connection, params: types.CodeActionParams) -> list
 
 
 def _in_diff(connection: Connection, document: Document, run: str, where: types.Range) -> Iterator[types.CodeAction]:
-    if connection.board.get(run) is None and (record := connection.host.store.get(run)):
+    if connection.board.get(run) is None and (record := connection.service.host.store.get(run)):
         # A server that the editor started for the diff alone would write behind the backs of its buffers.
         if Path(record.project) not in connection.projects():
             yield review_elsewhere(record)
@@ -71,7 +71,7 @@ def _in_source(
     yield from fixes(document, params.context.diagnostics)
     if by_hand or not cursor:
         where = document.text.range_of(block) if cursor else params.range
-        settings = connection.configuration.for_menus(document.root, connection.runner.is_busy)
+        settings = connection.configuration.for_menus(document.root, connection.service.is_busy)
         yield from ready_made(document, where, settings)
     if by_hand:
         yield from later_actions(entries, document.uri)

@@ -16,19 +16,18 @@ from patchbay.lsp.client import Client, as_message
 from patchbay.lsp.showing.pages import Page, write_page, write_preview
 from patchbay.process.background import in_background
 from patchbay.records import Record
-from patchbay.runs.deciding import review
 from patchbay.runs.deciding.session import FinishReport
-from patchbay.runs.host import Host
-from patchbay.runs.lookup import find_run
 from patchbay.service.report import findings, finish_summary, headline
+from patchbay.service.service import Service
 
 _PAUSE = 1.5  # Seconds without typing before a window or a message may distract.
-_ANSWERS: dict[str, Callable[[Host, str], Record]] = {"Accept": review.accept, "Reject": review.reject}
+_ANSWERS: dict[str, Callable[[Service, Record], Record]] = {"Accept": Service.accept, "Reject": Service.reject}
 
 
 class Announcer:
-    def __init__(self, client: Client, documents: Documents, host: Host) -> None:
-        self._client, self._documents, self._host = client, documents, host
+    def __init__(self, client: Client, documents: Documents, service: Service) -> None:
+        self._client, self._documents, self._service = client, documents, service
+        self._store = service.host.store
 
     def run_ended(self, record: Record) -> None:
         if record.error or self._client.is_ours:
@@ -54,11 +53,11 @@ class Announcer:
             kind = types.MessageType.Error if done.error else types.MessageType.Info
             self._client.say(" ".join(filter(None, [*finish_summary(done), done.error])), kind, done.problems)
         elif not self._client.is_ours:
-            self._open(write_preview(self._host.store, root, done), take_focus=True)
+            self._open(write_preview(self._store, root, done), take_focus=True)
         return done
 
     def show(self, record: Record, page: Page | None = None, take_focus: bool = True) -> None:
-        path = write_page(self._host.store, record, page)
+        path = write_page(self._store, record, page)
         self._open(path, take_focus, at_end=str(path) == record.log)
 
     def _open(self, path: Path, take_focus: bool, at_end: bool = False) -> None:
@@ -88,7 +87,7 @@ class Announcer:
 
     def _offer(self, record: Record) -> None:
         self._await_pause(record)
-        if find_run(self._host, record.id).status != "proposed":
+        if self._service.find("accept", record.id, ()).status != "proposed":
             return
         if self._client.shows_documents:
             self.show(record, take_focus=False)
@@ -115,9 +114,9 @@ class Announcer:
                 self._point_to(record)
             elif act := _ANSWERS.get((reply.result() or {}).get("title", "")):
                 with contextlib.suppress(PatchbayError):
-                    self.outcome(act(self._host, record.id))
+                    self.outcome(act(self._service, record))
 
-        reply.add_done_callback(lambda _: in_background(answered))
+        reply.add_done_callback(lambda _: in_background(answered, finish_before_exit=True))
 
     def _is_waiting(self, record: Record) -> bool:
         """Only a user who has not typed since the run began may have the keyboard taken. Others only paused."""

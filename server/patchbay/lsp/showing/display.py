@@ -12,7 +12,7 @@ from patchbay.lsp.client import Client
 from patchbay.lsp.showing.board import Board
 from patchbay.lsp.showing.progress import Progress
 from patchbay.process.background import after_delay
-from patchbay.records import Hunk, OutputKind, Record
+from patchbay.records import Hunk, OutputEvent, OutputKind, Record
 from patchbay.runs.host import Listener
 from patchbay.text.printable import with_controls_shown
 
@@ -42,7 +42,7 @@ class Display(Listener):
 
     def output(self, run: str, kind: OutputKind, text: str) -> None:
         if self._client.is_ours:
-            self._client.notify("patchbay/output", {"id": run, "kind": kind, "text": text})
+            self._client.notify("patchbay/output", OutputEvent(id=run, kind=kind, text=text))
         if kind == "tool":
             self._progress.report(run, text)
 

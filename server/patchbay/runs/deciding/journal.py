@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import time
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -24,24 +25,45 @@ from patchbay.store.landings import Landing, LandingKind
 from patchbay.store.locks import Busy
 
 _LANDING = "Patchbay-Landing"
+_LOOK_AGAIN = 0.02  # Seconds.
 
 
 @contextlib.contextmanager
-def exclusive(host: Host, root: Path, seconds: float = 120) -> Iterator[None]:
-    """Hold the project. Any landing that is still unsettled then has nobody working on it."""
-    with host.store.locks.project(root, seconds):
-        for landing in host.store.landings.in_state(root, "planned", "landed"):
-            try:
-                if (
-                    _has_news(host, root, landing)
-                    and (record := host.store.get(landing.run))
-                    and _settle(host, record, landing)
-                ):
-                    host.publish(record)
-            except PatchbayError as error:
-                if error.problem.code != "damaged_record":  # One damaged run must not stop all others.
-                    raise
-        yield
+def exclusive(host: Host, root: Path, seconds: float = 120, about: Record | None = None) -> Iterator[None]:
+    """Hold the project, once no other process's editor is taking a landing of the run or the files of `about`."""
+    deadline = time.monotonic() + seconds
+    while True:
+        with host.store.locks.project(root, seconds):
+            with_editors = _settle_abandoned(host, root)
+            if not (about and any(_concerns(landing, about) for landing in with_editors)):
+                yield
+                return
+        if time.monotonic() > deadline:
+            raise Busy
+        time.sleep(_LOOK_AGAIN)
+
+
+def _concerns(landing: Landing, record: Record) -> bool:
+    return landing.run == record.id or not set(landing.paths).isdisjoint(record.files_changed)
+
+
+def _settle_abandoned(host: Host, root: Path) -> list[Landing]:
+    """Settle the landings that nobody is working on. Returns the others, which wait for an editor."""
+    with_editors = []
+    for landing in host.store.landings.in_state(root, "planned", "landed"):
+        try:
+            if host.store.locks.is_with_editor(landing.id):
+                with_editors.append(landing)
+            elif (
+                _has_news(host, root, landing)
+                and (record := host.store.get(landing.run))
+                and _settle(host, record, landing)
+            ):
+                host.publish(record)
+        except PatchbayError as error:
+            if error.problem.code != "damaged_record":  # One damaged run must not stop all others.
+                raise
+    return with_editors
 
 
 def recover(host: Host, root: Path) -> None:
@@ -68,10 +90,14 @@ def land(
     for earlier in host.store.landings.in_state(root, "planned"):
         # It never landed, and what this one puts into its files must not be taken for it later.
         if not set(paths).isdisjoint(earlier.paths):
+            if host.store.locks.is_with_editor(earlier.id):
+                raise Busy
             host.store.landings.drop_plan(earlier.run)
     host.store.landings.add(root, landing, changes)
+    needs_editor = any(step.edit or step.move for step in steps)
     try:
-        landed = deliver(root, host.editor, steps, message_of(record, kind).partition("\n")[0])
+        with _lending_the_project(host, record, landing) if needs_editor else contextlib.nullcontext():
+            landed = deliver(root, host.editor, steps, message_of(record, kind).partition("\n")[0])
     except PatchbayError:
         _settle(host, record, landing)
         raise
@@ -79,6 +105,16 @@ def land(
     landing.unsaved = [step.change.path for step in steps if step.edit]
     _confirm(host, record, landing, landed)
     _commit(host, record, landing, landed)
+
+
+@contextlib.contextmanager
+def _lending_the_project(host: Host, record: Record, landing: Landing) -> Iterator[None]:
+    try:
+        with host.store.locks.waiting_for_editor(Path(record.project), landing.id):
+            yield
+    finally:
+        if record.commits and (stored := host.store.get(record.id)):  # Its earlier landings may have been finished.
+            record.branch_commit = stored.branch_commit
 
 
 def _has_news(host: Host, root: Path, landing: Landing) -> bool:

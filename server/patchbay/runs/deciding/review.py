@@ -84,7 +84,7 @@ def supersede(host: Host, run: str) -> None:
 
     if (record := host.store.get(run)) is None or not is_open(record):
         return
-    with exclusive(host, Path(record.project)):
+    with exclusive(host, Path(record.project), about=record):
         if is_open(record := find_run(host, run)):
             host.store.landings.drop_plan(run)
             host.publish(
@@ -102,7 +102,7 @@ def _change(host: Host, run: str, act: Callable[[Record], None]) -> Record:
     """Do something to a run with its project held. What goes wrong ends up in the record's `error`."""
     record = find_run(host, run)
     try:
-        with exclusive(host, Path(record.project)):
+        with exclusive(host, Path(record.project), about=record):
             record = find_run(host, run)
             record.failure = record.failure if record.outcome != "completed" else None
             try:

@@ -1,0 +1,165 @@
+// Generated from the server's types by `make types`.
+
+export interface Replies {
+  edit: Run;
+  ask: Run;
+  race: Run;
+  team: Run;
+  refine: Run;
+  show: Run;
+  accept: Run;
+  reject: Run;
+  choose: Run;
+  cancel: Run;
+  undo: Run;
+  redo: Run;
+  runs: Array<Run>;
+  finishSession: FinishReport;
+  listBackends: Array<BackendListing>;
+  trust: TrustReply;
+  status: ProjectStatus;
+  doctor: DoctorReply;
+}
+
+export interface Run {
+  id: string;
+  project: string;
+  prompt: string;
+  backend: string;
+  kind: "edit" | "ask" | "team";
+  path: string | null;
+  started: number;
+  seconds: number | null;
+  model: string | null;
+  auth: "api_key" | "bedrock" | "oauth" | "inherit" | null;
+  output: string;
+  structured: unknown;
+  files_changed: Array<string>;
+  patch: string;
+  hunks: Array<Hunk>;
+  revision: number;
+  cost: number | null;
+  usage: Usage | null;
+  steps: number | null;
+  verification: Verification | null;
+  feedback: Feedback | null;
+  message: string | null;
+  branch: string | null;
+  commits: Array<string>;
+  ref: string | null;
+  branch_commit: string | null;
+  conversation: string;
+  refines: string | null;
+  parent: string | null;
+  candidates: Array<Run>;
+  warnings: Array<string>;
+  log: string | null;
+  status: "running" | "proposed" | "applied" | "rejected" | "conflict" | "superseded" | "no_change" | "answered" | "failed" | "cancelled" | "interrupted" | "undone";
+  error: string | null;
+  problems: Array<ServerProblem>;
+  commit: string | null;
+}
+
+export interface Hunk {
+  id: number;
+  path: string;
+  line: number;
+  old_text: string;
+  new_text: string;
+  state: "pending" | "applied" | "rejected" | "conflict";
+  kind: "text" | "create" | "delete" | "rename" | "replace" | "mode";
+}
+
+export interface Usage {
+  input_tokens: number;
+  output_tokens: number;
+  cache_read_tokens: number;
+  cache_write_tokens: number;
+}
+
+export interface Verification {
+  passed: boolean;
+  attempts: number;
+  output: string;
+  failed_before: boolean | null;
+  revision: number;
+}
+
+export interface Feedback {
+  stop: boolean;
+  validity: "valid" | "invalid" | "unknown";
+  score: number | null;
+  feedback: string;
+}
+
+export interface ServerProblem {
+  code: "failed" | "needs_force" | "conflict" | "other_branch" | "unsaved" | "needs_your_lines" | "follows_another_run" | "commit_refused" | "needs_review" | "possible_secret" | "damaged_record" | "disk_full" | "not_ready" | "bad_credentials" | "untrusted" | "check_failed_before";
+  message: string;
+  remedies: Array<Remedy>;
+}
+
+export interface Remedy {
+  title: string;
+  command: string;
+  argument: Record<string, unknown>;
+}
+
+export interface FinishReport {
+  commits: Array<string>;
+  runs: Array<RunOutcome>;
+  planned: Array<PlannedCommit>;
+  problems: Array<ServerProblem>;
+  error: string | null;
+}
+
+export interface RunOutcome {
+  id: string;
+  outcome: "committed" | "discarded" | "already_committed" | "waiting";
+  commit: string | null;
+}
+
+export interface PlannedCommit {
+  runs: Array<string>;
+  message: string;
+  patch: string;
+}
+
+export interface BackendListing {
+  name: string;
+  description: string;
+  capabilities: Record<string, boolean>;
+  available: boolean;
+  reason: string | null;
+  auth: "api_key" | "bedrock" | "oauth" | "inherit" | null;
+  note: string | null;
+}
+
+export interface TrustReply {
+  trusted: boolean;
+}
+
+export interface ProjectStatus {
+  cost_today: number | null;
+  unfinished: number;
+  trusted: boolean;
+  backend: string | null;
+  model: string | null;
+  auth: "api_key" | "bedrock" | "oauth" | "inherit" | null;
+  available: boolean;
+  reason: string | null;
+}
+
+export interface DoctorReply {
+  text: string;
+}
+
+export interface OutputEvent {
+  id: string;
+  kind: "text" | "tool";
+  text: string;
+}
+
+export interface FileSides {
+  before: string | null;
+  after: string | null;
+}

@@ -1,0 +1,190 @@
+"""The one door to the core. A front end turns its user's words into these calls, and their results into its own."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from patchbay.backends.factory import BackendListing, describe_backends
+from patchbay.errors import UsageError, unknown
+from patchbay.landing.combine import text_of
+from patchbay.landing.editor import Buffer
+from patchbay.landing.finish import FinishOptions
+from patchbay.process.background import wait_before_exit
+from patchbay.records import FileState, Record
+from patchbay.runs.deciding import review
+from patchbay.runs.deciding.journal import recover
+from patchbay.runs.deciding.session import FinishReport, file_saved, finish_session
+from patchbay.runs.host import Host
+from patchbay.runs.lookup import default_run, find_run, recent
+from patchbay.runs.refine import refinement
+from patchbay.runs.request import Comment, Request
+from patchbay.runs.run import Run
+from patchbay.runs.runner import Runner, Work
+from patchbay.runs.solve import solve
+from patchbay.service.status import ProjectStatus, status_of
+from patchbay.settings.model import Review
+from patchbay.settings.trust import set_trusted
+from patchbay.teams import race
+from patchbay.teams.again import work_to_refine
+
+Buffers = Mapping[Path, Buffer]
+_FOR_LANDINGS_AT_EXIT = 10  # Seconds. The journal settles one that takes longer at the next start.
+
+
+@dataclass(frozen=True)
+class FileSides:
+    """One file of a proposal, as text. None is no file."""
+
+    before: str | None
+    after: str | None
+
+
+class Service:
+    """Starting a run returns at once, and any other call returns when it is done.
+
+    `buffers` are the editor's at the moment when the user asked; by default they are those of now.
+    """
+
+    def __init__(self, host: Host | None = None, on_run_end: Callable[[Record], None] | None = None) -> None:
+        self.host, self._on_run_end = host or Host(), on_run_end
+        self._runner = Runner(self.host)
+
+    def start(self, request: Request, buffers: Buffers | None = None) -> Run:
+        return self._start(request, solve, buffers)
+
+    def start_race(self, request: Request, backends: Sequence[str], buffers: Buffers | None = None) -> Run:
+        return self._start(request, race.race(self._runner, backends), buffers)
+
+    def start_team(
+        self,
+        root: Path,
+        file: Path,
+        inputs: Mapping[str, Any],
+        review: Review | None,
+        trust_file: bool,
+        buffers: Buffers | None = None,
+    ) -> Run:
+        from patchbay.teams.team import team_run
+
+        return self._start(*team_run(self._runner, root, file, inputs, review, trust_file), buffers)
+
+    def refine(
+        self,
+        earlier: Record,
+        feedback: str | None,
+        review: Review | None = None,
+        comment: Comment | None = None,
+        buffers: Buffers | None = None,
+        review_as_before: bool = True,
+    ) -> Run:
+        """Without `review`, it is reviewed as the earlier run was, or else as the settings say."""
+        request = refinement(self.host, earlier, feedback, comment)
+        work = work_to_refine(self._runner, request)
+        return self._start(
+            replace(request, review=review or (request.review if review_as_before else None)), work, buffers
+        )
+
+    @property
+    def is_busy(self) -> bool:
+        return self._runner.is_busy
+
+    def live_run(self, run: str) -> Run | None:
+        """If it is under way in this process."""
+        return self._runner.live(run)
+
+    def cancel(self, record: Record, wait: bool = False) -> Record | None:
+        """None if the run is not under way in this process."""
+        if (run := self.live_run(record.id)) is None:
+            return None
+        run.cancel.stop()
+        run.done.wait(None if wait else 0)
+        return run.record
+
+    def find(self, command: str, run: str | None, roots: Collection[Path], file: Path | None = None) -> Record:
+        """The run that is named, or else the newest that the command fits."""
+        self._recover(roots)
+        if run is not None:
+            return find_run(self.host, run, roots)
+        return default_run(self.host, command, roots, anywhere=file is None, file=file)
+
+    def recent(self, roots: Collection[Path], limit: int) -> list[Record]:
+        self._recover(roots)
+        return list(recent(self.host, roots, limit))
+
+    def sides(self, run: str, path: str) -> FileSides:
+        changes = self.host.store.proposal(find_run(self.host, run).id)[0]
+        change = next((change for change in changes if path in (change.path, change.source)), None)
+        if change is None:
+            raise UsageError(unknown("`path`", path, (change.path for change in changes)))
+        return FileSides(_as_text(change.before), _as_text(change.after))
+
+    def chosen_hunks(self, record: Record, hunks: Sequence[int] | None, path: str | None) -> Sequence[int] | None:
+        """Those of `hunks` that are in that file. None stands for all."""
+        review.check_hunks(record, hunks)
+        if path is None:
+            return hunks
+        if path not in record.files_changed:
+            raise UsageError(unknown("`path`", path, record.files_changed))
+        in_file = [h.id for h in record.hunks if path in (h.path, h.old_text if h.kind == "rename" else None)]
+        return [hunk for hunk in in_file if hunks is None or hunk in hunks]
+
+    def accept(
+        self, record: Record, hunks: Collection[int] | None = None, force: bool = False, keep_both: bool = False
+    ) -> Record:
+        """To accept a race's candidate is to choose it first."""
+        if race.is_candidate(self.host, record) and (record := race.choose(self.host, record.id, force)).error:
+            return record
+        return review.accept(self.host, record.id, hunks, force, keep_both)
+
+    def reject(self, record: Record, hunks: Collection[int] | None = None) -> Record:
+        return review.reject(self.host, record.id, hunks)
+
+    def undo(self, record: Record) -> Record:
+        return review.undo(self.host, record.id)
+
+    def redo(self, record: Record) -> Record:
+        return review.redo(self.host, record.id)
+
+    def choose(self, candidate: str) -> Record:
+        return race.choose(self.host, candidate)
+
+    def finish(self, root: Path, options: FinishOptions) -> FinishReport:
+        return finish_session(self.host, root, options)
+
+    def file_saved(self, root: Path, path: str) -> list[Record]:
+        """Returns the runs that `current` mode then failed to commit."""
+        return file_saved(self.host, root, path)
+
+    def backends(self, root: Path) -> list[BackendListing]:
+        return describe_backends(self.host.settings(root).settings)
+
+    def status(self, root: Path) -> ProjectStatus:
+        return status_of(self.host, root)
+
+    def trust(self, root: Path, revoke: bool) -> str:
+        """Returns what to tell the user."""
+        set_trusted(root, not revoke)
+        return f"{root} is {'no longer' if revoke else 'now'} trusted."
+
+    def close(self) -> None:
+        """Cancel the runs, and let the landings and commits that are under way come to their end."""
+        self._runner.stop_all()
+        wait_before_exit(_FOR_LANDINGS_AT_EXIT)
+        self.host.conversations.drop_agents()
+
+    def _start(self, request: Request, work: Work, buffers: Buffers | None) -> Run:
+        return self._runner.start(request, work, buffers, on_end=self._on_run_end)
+
+    def _recover(self, roots: Collection[Path]) -> None:
+        for root in roots:
+            recover(self.host, root)
+
+
+def _as_text(state: FileState | None) -> str | None:
+    if state is None:
+        return None
+    decoded = text_of(state)
+    return decoded.text if decoded else f"({len(state.data)} bytes that are not text)\n"
