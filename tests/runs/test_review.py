@@ -191,7 +191,7 @@ def test_each_block_of_the_drawn_diff_is_the_hunk_that_its_action_accepts(projec
         .replace("= 7", "= 70")
     )
     record = desk.change({"a.py": near.replace("\n", end), "new.py": "n = 1\n"})
-    page = split_lines(write_page(desk.host.store, record).read_bytes().decode())
+    page = split_lines(write_page(desk.host, record).read_bytes().decode())
     drawn = {hunk.id: "" for hunk in record.hunks}
     for number, line in enumerate(page):
         if line.startswith(("+", "-")) and not line.startswith(("+++", "---")):

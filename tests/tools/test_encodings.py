@@ -1,9 +1,13 @@
 """The tools see an open file as the editor shows it, and write it in the editor's encoding."""
 
 import json
+from pathlib import Path
 
 import pytest
 
+from patchbay.lsp.showing.pages import write_page
+from patchbay.runs.request import Comment
+from patchbay.service.service import Service
 from patchbay.tools.coding_tools import CodingTools
 from support.desk import Desk
 
@@ -70,3 +74,14 @@ def test_reading_and_searching_show_the_letters_of_the_buffer(project, in_a_fold
 
     desk.run("Look", look)
     assert seen == ["1 | 表示\n", "1 | 表示する\n", "saved.txt:1:表示\nunsaved.txt:1:表示する"]
+
+
+def test_the_prompt_and_the_review_show_the_letters_that_the_editor_shows(project, tmp_path):
+    project.commit({"f.txt": "# AI: 変えて\n表示\n".encode("shift_jis")})
+    desk = scripted_desk(project, tmp_path, edit("表示", "変更"))
+    desk.open("f.txt", "shift_jis")
+    record = desk.run(path="f.txt", review="preview", comments=(Comment("f.txt", 0, "変えて"),))
+    assert "\n表示\n" in Path(record.log).read_text()
+    assert [(hunk.old_text, hunk.new_text) for hunk in record.hunks] == [("# AI: 変えて\n表示\n", "変更\n")]
+    assert Service(desk.host).sides(record.id, "f.txt").after == "変更\n"
+    assert "+変更\n" in write_page(desk.host, record).read_text()

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
 from patchbay.errors import PatchbayError
+from patchbay.landing.combine import text_of
 from patchbay.landing.disk import read_file
 from patchbay.landing.editor import Buffer, Editor
-from patchbay.records import LINK, REGULAR, FileState
+from patchbay.records import LINK, REGULAR, FileChange, FileState
 from patchbay.text.buffers import BufferView, UnsavedFiles, find_view
 from patchbay.text.encoding import Encoding, decode
 from patchbay.text.lines import to_lf
@@ -54,6 +55,16 @@ class Present:
         state = FileState(view.to_bytes(buffer.text), saved.mode if saved else REGULAR)
         unsaved = state != saved and (buffer.edited or saved is None or self._came_with_work(path, buffer, view, saved))
         return PresentFile(state, saved, buffer, view, unsaved)
+
+    def legible(self, changes: Iterable[FileChange]) -> list[FileChange]:
+        """For showing only: a change to an open file in a legacy encoding, in UTF-8 with the editor's letters."""
+
+        def as_shown(path: str, state: FileState | None) -> FileState | None:
+            encoding = self._encodings.get(self.root / path)
+            decoded = text_of(state, encoding) if encoding else None
+            return FileState(decoded.text.encode(), state.mode) if state and decoded else state
+
+        return [replace(c, before=as_shown(c.source, c.before), after=as_shown(c.source, c.after)) for c in changes]
 
     def stamp(self, paths: Iterable[str]) -> int:
         """A number that changes with any of those files or their buffers. No file is read."""

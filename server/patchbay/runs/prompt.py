@@ -6,12 +6,11 @@ import re
 from collections.abc import Iterable, Sequence
 
 from patchbay.errors import PatchbayError
-from patchbay.landing.combine import text_of
 from patchbay.records import Selection
 from patchbay.runs.request import Request
 from patchbay.text.lines import split_lines, to_lf
 from patchbay.text.printable import printable
-from patchbay.workspace.base import Workspace
+from patchbay.workspace.base import Workspace, text_in
 
 # Characters. Of a longer file the part around the selection is shown, and the backend reads on if it must.
 _FILE_SHOWN = 24_000
@@ -48,7 +47,7 @@ def _about_the_file(request: Request, files: Workspace) -> Iterable[str]:
     if request.path is None:
         return
     state, selection = files.read(request.path), request.selection
-    if (decoded := text_of(state)) is None:
+    if (decoded := text_in(files, request.path, state)) is None:
         yield f"File: {request.path} ({'not text' if state else 'it does not exist yet'})"
     else:
         lines = split_lines(decoded.text)
@@ -82,7 +81,7 @@ def _window(lines: Sequence[str], selection: Selection | None) -> range:
 def _instructions(files: Workspace) -> Iterable[str]:
     for name in _INSTRUCTION_FILES:
         try:
-            decoded = text_of(files.read(files.resolve(name)))
+            decoded = text_in(files, files.resolve(name))
         except PatchbayError:  # Excluded, or a link out of the project.
             continue
         if decoded and decoded.text.strip():

@@ -21,6 +21,7 @@ from patchbay.text.lines import to_lf
 from patchbay.text.merge import Piece, merge_lines, pieces
 from patchbay.text.selection import select
 from patchbay.text.unified import git_patch
+from patchbay.workspace.base import text_in
 from patchbay.workspace.copy import Copy
 
 _REJECTED_SHOWN = 16_000  # Characters.
@@ -53,7 +54,7 @@ def standing_run(host: Host, record: Record) -> Record:
 
 
 class Continuation:
-    """What a run inherits from the one that it refines, laid into its copy. For any other run: nothing."""
+    """What a run inherits from the one that it refines, written into its copy. For any other run: nothing."""
 
     def __init__(self, run: Run, copy: Copy) -> None:
         self._run, self._copy = run, copy
@@ -69,7 +70,7 @@ class Continuation:
         self._without_typing = {change.source: change.before for change in proposal.changes}
         self._without_typing |= {c.path: c.after for c in proposal.select(earlier.hunk_ids("applied"))}
         # After a conflict the task is done again from the start.
-        if earlier.status != "conflict" and self._lay(proposal, earlier.hunk_ids("pending")):
+        if earlier.status != "conflict" and self._write_pending_hunks(proposal, earlier.hunk_ids("pending")):
             self.changes = copy.changes()
         if self.changes or earlier.hunk_ids("applied"):
             self.notes.append("Your earlier change is already in the files. Go on from there.")
@@ -110,8 +111,8 @@ class Continuation:
                 touched = True
         return touched
 
-    def _lay(self, proposal: Proposal, pending: set[int]) -> bool:
-        laid = False
+    def _write_pending_hunks(self, proposal: Proposal, pending: set[int]) -> bool:
+        has_written = False
         for change in proposal.select(pending):
             try:
                 present = self._copy.read(change.source)
@@ -120,8 +121,8 @@ class Continuation:
                 continue
             self._copy.write(change.source, None)
             self._copy.write(change.path, after)
-            laid = True
-        return laid
+            has_written = True
+        return has_written
 
 
 def _merged_where_clean(
@@ -149,7 +150,7 @@ def _undone(old: Sequence[str], now: Sequence[str], new: Sequence[str]) -> list[
 
 def _found_again(selection: Selection | None, copy: Copy) -> Selection | None:
     """The selection where it stands now, if it is still there and only once."""
-    decoded = text_of(copy.read(selection.path)) if selection and selection.text else None
+    decoded = text_in(copy, selection.path) if selection and selection.text else None
     if selection is None or decoded is None or to_lf(decoded.text).count(to_lf(selection.text)) != 1:
         return None
     text, wanted = to_lf(decoded.text), to_lf(selection.text)

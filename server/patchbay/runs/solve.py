@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from patchbay.errors import Cancelled, PatchbayError
-from patchbay.landing.combine import lines_of, text_of
 from patchbay.records import FileChange
 from patchbay.runs.assignment import Assignment
 from patchbay.runs.checking.verdict import Judge
@@ -16,6 +15,7 @@ from patchbay.runs.refine import Continuation
 from patchbay.runs.run import Run
 from patchbay.text.comments import without_prompt
 from patchbay.text.lines import split_lines
+from patchbay.workspace.base import text_in
 from patchbay.workspace.copy import Copy
 
 
@@ -81,8 +81,11 @@ def _tidied(run: Run, copy: Copy, earlier: Continuation, changes: Sequence[FileC
     for path, line, prompt in run.request.comments if changes else ():
         state = copy.read(path)
         start = next((change.before for change in changes if change.path == path), state)
-        if state and (decoded := text_of(state)):
-            text = "".join(without_prompt(split_lines(decoded.text), prompt, line, lines_of(start) or []))
+        if state and (decoded := text_in(copy, path, state)):
+            original = start and text_in(copy, path, start)
+            text = "".join(
+                without_prompt(split_lines(decoded.text), prompt, line, split_lines(original.text) if original else [])
+            )
             copy.write(path, replace(state, data=decoded.encoding.encode(text, path)))
             touched = True
     return copy.changes() if touched else list(changes)

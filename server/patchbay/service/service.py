@@ -16,6 +16,7 @@ from patchbay.process.background import wait_before_exit
 from patchbay.records import FileState, Record
 from patchbay.runs.deciding import review
 from patchbay.runs.deciding.journal import recover
+from patchbay.runs.deciding.proposals import proposal_to_show
 from patchbay.runs.deciding.session import FinishReport, file_saved, finish_session
 from patchbay.runs.host import Host
 from patchbay.runs.lookup import default_run, find_run, recent
@@ -115,7 +116,7 @@ class Service:
         return list(recent(self.host, roots, limit))
 
     def sides(self, run: str, path: str) -> FileSides:
-        changes = self.host.store.proposal(find_run(self.host, run).id)[0]
+        changes = proposal_to_show(self.host, find_run(self.host, run)).changes
         change = next((change for change in changes if path in (change.path, change.source)), None)
         if change is None:
             raise UsageError(unknown("`path`", path, (change.path for change in changes)))

@@ -33,5 +33,5 @@ def merge_into(copy: Copy, changes: Sequence[FileChange]) -> None:
         try:
             copy.apply([change])
         except PatchbayError:  # One side made a file where the other has a folder.
-            copy.apply([laid.reversed() for laid in ordered[:done]])
+            copy.apply([applied.reversed() for applied in ordered[:done]])
             raise Conflict(change.path) from None

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Protocol
 
-from patchbay.records import FileState
+from patchbay.records import LINK, FileState
 from patchbay.text.encoding import Decoded
 
 # Who starts a command: Patchbay, for a check or one of its own tools, or an agent program by itself.
@@ -72,3 +72,9 @@ class Workspace(Protocol):
 
     def launch_confined(self, argv: Sequence[str], network: bool = False) -> Launch:
         """A check, or a command that a model chose: no credentials; in a sandbox, no network and no other writes."""
+
+
+def text_in(files: Workspace, path: str, state: FileState | None = None) -> Decoded | None:
+    """The text of that file, or of `state` as a version of it. None for no file, a link or a binary file."""
+    state = state or files.read(path)
+    return files.decode(path, state.data) if state and state.mode != LINK else None

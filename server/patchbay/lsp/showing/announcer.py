@@ -27,7 +27,6 @@ _ANSWERS: dict[str, Callable[[Service, Record], Record]] = {"Accept": Service.ac
 class Announcer:
     def __init__(self, client: Client, documents: Documents, service: Service) -> None:
         self._client, self._documents, self._service = client, documents, service
-        self._store = service.host.store
 
     def run_ended(self, record: Record) -> None:
         if record.error or self._client.is_ours:
@@ -53,11 +52,11 @@ class Announcer:
             kind = types.MessageType.Error if done.error else types.MessageType.Info
             self._client.say(" ".join(filter(None, [*finish_summary(done), done.error])), kind, done.problems)
         elif not self._client.is_ours:
-            self._open(write_preview(self._store, root, done), take_focus=True)
+            self._open(write_preview(self._service.host.store, root, done), take_focus=True)
         return done
 
     def show(self, record: Record, page: Page | None = None, take_focus: bool = True) -> None:
-        path = write_page(self._store, record, page)
+        path = write_page(self._service.host, record, page)
         self._open(path, take_focus, at_end=str(path) == record.log)
 
     def _open(self, path: Path, take_focus: bool, at_end: bool = False) -> None:

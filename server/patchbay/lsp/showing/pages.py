@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Literal
 
 from patchbay.records import Hunk, Record
-from patchbay.runs.deciding.proposals import load_proposal
+from patchbay.runs.deciding.proposals import proposal_to_show
 from patchbay.runs.deciding.session import FinishReport
+from patchbay.runs.host import Host
 from patchbay.service.report import as_comments, findings, headline, preview_of
 from patchbay.settings.folders import private_opener, project_key
 from patchbay.store.store import Store
@@ -19,12 +20,12 @@ Page = Literal["diff", "answer", "log"]
 _HINT = "Code actions here accept or reject it: all of it, or the hunk at the cursor."
 
 
-def write_page(store: Store, record: Record, page: Page | None = None) -> Path:
+def write_page(host: Host, record: Record, page: Page | None = None) -> Path:
     page = page or ("diff" if record.patch else "answer" if record.output and not record.error else "log")
     if page == "log":
         return Path(record.log or "")
-    path = store.folder_of(record.id) / (f"{record.id}.diff" if page == "diff" else f"{record.id}.md")
-    return _written(path, _diff(store, record) if page == "diff" else printable(record.output))
+    path = host.store.folder_of(record.id) / (f"{record.id}.diff" if page == "diff" else f"{record.id}.md")
+    return _written(path, _diff(host, record) if page == "diff" else printable(record.output))
 
 
 def write_preview(store: Store, root: Path, done: FinishReport) -> Path:
@@ -55,7 +56,7 @@ def hunk_in_diff(record: Record, lines: Sequence[str], cursor: int) -> Hunk | No
     return next((hunk for hunk in in_file if number in (None, hunk.id)), None)
 
 
-def _diff(store: Store, record: Record) -> str:
+def _diff(host: Host, record: Record) -> str:
     failed = record.verification.output[-2000:] if record.verification and not record.verification.passed else ""
     notes = [headline(record), record.message, record.error, *findings(record), failed, *record.warnings, _HINT]
-    return as_comments(notes) + load_proposal(store, record.id).drawn()
+    return as_comments(notes) + proposal_to_show(host, record).drawn()

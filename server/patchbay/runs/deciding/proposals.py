@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from patchbay.errors import Problem, Remedy
 from patchbay.landing.intent import intended
+from patchbay.landing.present import Present
 from patchbay.landing.proposal import Part, Proposal
 from patchbay.records import FileChange, Hunk, Record, Status
 from patchbay.runs.deciding.commit_message import subject_from
+from patchbay.runs.host import Host
 from patchbay.runs.run import Run
 from patchbay.store.store import Store
 from patchbay.text.printable import printable
@@ -23,6 +26,14 @@ def load_proposal(store: Store, run: str) -> Proposal:
     return Proposal(changes, [Part(*part) for part in parts])
 
 
+def proposal_to_show(host: Host, record: Record) -> Proposal:
+    return _legible(host, record, load_proposal(host.store, record.id))
+
+
+def _legible(host: Host, record: Record, proposal: Proposal) -> Proposal:
+    return Proposal(Present(Path(record.project), host.editor, {}).legible(proposal.changes), proposal.parts)
+
+
 def propose(run: Run, raw: Sequence[FileChange]) -> None:
     record = run.record
     if record.kind == "ask" or not (changes := intended(raw, run.warn)):
@@ -30,7 +41,7 @@ def propose(run: Run, raw: Sequence[FileChange]) -> None:
     proposal = Proposal.of(changes)
     record.revision = run.host.store.add_revision(record.id, proposal.changes, proposal.parts)
     record.files_changed = sorted({path for change in changes for path in (change.source, change.path)})
-    record.patch, record.hunks = git_patch(changes), proposal.hunks()
+    record.patch, record.hunks = git_patch(changes), _legible(run.host, record, proposal).hunks()
     # Unlike the rest of the record, the message leaves this machine.
     message = record.message or subject_from(run.redact(record.prompt)) or f"Update {changes[0].path}"
     record.message = run.redact(printable(message))
