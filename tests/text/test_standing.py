@@ -188,3 +188,12 @@ def test_what_counts_as_layout(one, other, is_layout):
 ])  # fmt: skip
 def test_only_what_was_reformatted_is_put_back_as_it_landed(before, after, now, expected):
     assert as_landed("a.py", *map(lines, (before, after, now))) == lines(expected)
+
+
+@pytest.mark.parametrize("mine", ["mine = 1;", '|suite("mine", () => {|  mine();|});'])
+def test_your_code_after_closing_brackets_that_a_formatter_touched_stays_yours(mine):
+    before = "suite('a', () => {|  one()|})"
+    after = "suite('a', () => {|  one()|  it('b', () => {|    two()|  })|})"
+    formatted = 'suite("a", () => {|  one();|  it("b", () => {|    two();|  });|});'
+    expected = "suite('a', () => {|  one()|" + formatted.split("|", 2)[2]
+    check(before, after, f"{formatted}|{mine}", expected, path="a.js")

@@ -15,7 +15,7 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from patchbay.text.diff import Edit, diff_lines, likeness, trimmed
 from patchbay.text.layout import Lines, indentation, is_fence, left_open, line_key, words
@@ -109,7 +109,8 @@ def _plain_edits(old: Lines, new: Lines, region: Edit) -> Iterator[Edit]:
 def _cut_between_wraps(old: Lines, new: Lines, lump: Edit) -> Iterator[Edit]:
     """Wrapped or joined lines have no partner. They are cut where a statement starts or ends on both sides."""
     a, b = lump.a1, lump.b1
-    for cut_a, cut_b in (*_shared_line_breaks(old, new, lump), (lump.a2, lump.b2)):
+    cuts = (*_shared_line_breaks(old, new, lump), *_ends_of_blocks(old, new, lump), (lump.a2, lump.b2))
+    for cut_a, cut_b in cuts:
         is_last = (cut_a, cut_b) == (lump.a2, lump.b2)
         if cut_a >= a and cut_b >= b and (cut_a, cut_b) != (a, b):
             near = old[max(a, cut_a - _LINES_AT_A_CUT) : cut_a], new[max(b, cut_b - _LINES_AT_A_CUT) : cut_b]
@@ -142,6 +143,21 @@ def _shared_line_breaks(old: Lines, new: Lines, lump: Edit) -> Iterator[Pair]:
             yield a, b
         if is_at_edge(old_words, i, 1) and is_at_edge(new_words, j, 1):
             yield past_brackets(old, a + 1, lump.a2), past_brackets(new, b + 1, lump.b2)
+
+
+def _ends_of_blocks(old: Lines, new: Lines, lump: Edit) -> Iterator[Pair]:
+    """Where new code follows closing brackets that a formatter touched. They have no word by which to find a partner.
+
+    })          });
+                more();     is an edit of its own
+    """
+    closers = {}
+    for a in takewhile(lambda a: not line_key(old[a]), reversed(range(lump.a1, lump.a2))):
+        closers[old[a].rstrip(";, \n")] = a
+    solid = [b for b in range(lump.b1, lump.b2) if new[b].strip()] if closers else []
+    for b, following in pairwise(solid):
+        if (partner := closers.get(new[b].rstrip(";, \n"))) is not None and line_key(new[following]):
+            yield partner + 1, b + 1
 
 
 def _words_pass_between(old: Lines, new: Lines, first: Edit, second: Edit) -> bool:
