@@ -41,7 +41,7 @@ export interface Run {
   cost: number | null;
   usage: Usage | null;
   steps: number | null;
-  verification: Verification | null;
+  verification: CheckVerdict | null;
   feedback: Feedback | null;
   message: string | null;
   branch: string | null;
@@ -77,7 +77,7 @@ export interface Usage {
   cache_write_tokens: number;
 }
 
-export interface Verification {
+export interface CheckVerdict {
   passed: boolean;
   attempts: number;
   output: string;

@@ -98,7 +98,7 @@ class Hunk:
 
 
 @dataclass(slots=True)
-class Verification:
+class CheckVerdict:
     """The check's verdict. `failed_before` is whether it also fails without the change; None if that was not tried."""
 
     passed: bool
@@ -106,6 +106,9 @@ class Verification:
     output: str
     failed_before: bool | None = None
     revision: int = 1  # Of the proposal that was checked.
+
+
+Verification = CheckVerdict  # Its name in release 0.1.
 
 
 @dataclass(slots=True)
@@ -141,7 +144,7 @@ class Record:
     cost: float | None = None
     usage: Usage | None = None
     steps: int | None = None
-    verification: Verification | None = None
+    verification: CheckVerdict | None = None
     feedback: Feedback | None = None
     message: str | None = None
     branch: str | None = None
@@ -230,7 +233,7 @@ class Record:
         return cls(**values, failure=problems.pop(0) if data["error"] is not None else None, cautions=problems)
 
 
-_PARTS = {"usage": Usage, "verification": Verification, "feedback": Feedback}
+_PARTS = {"usage": Usage, "verification": CheckVerdict, "feedback": Feedback}
 HIDDEN_FIELDS = ("outcome", "superseded", "undone", "failure", "cautions")
 _MOST_WARNINGS = 100  # An agent can bring one about in a loop.
 

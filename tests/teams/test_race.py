@@ -5,7 +5,7 @@ from itertools import pairwise
 import pytest
 
 from patchbay.errors import UsageError
-from patchbay.records import Feedback, Hunk, Record, Verification
+from patchbay.records import CheckVerdict, Feedback, Hunk, Record
 from patchbay.runs.request import Request
 from patchbay.teams.race import _rank, choose, race
 from support.editor import until
@@ -21,7 +21,7 @@ def start(desk, *backends):
 def entrant(name, status="superseded", passed=True, score=None, validity="valid", lines=1, cost=None):
     feedback = None if score is None else Feedback(True, validity, score, "")
     hunks = [Hunk(1, "a", 1, "", "x\n" * lines)]
-    check = Verification(passed, 1, "")
+    check = CheckVerdict(passed, 1, "")
     facts = {"hunks": hunks * (status != "no_change"), "outcome": "failed" if status == "failed" else "completed"}
     return Record(name, "", "", "", superseded=True, verification=check, feedback=feedback, cost=cost, **facts)
 

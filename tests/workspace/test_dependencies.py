@@ -10,7 +10,7 @@ import pytest
 
 from patchbay.errors import PatchbayError
 from patchbay.records import FileState
-from patchbay.settings.model import VerifySettings
+from patchbay.settings.model import CheckSettings
 from support.copies import agent, changed, confined, contents, copy_of, need
 
 # What setuptools writes for an editable install that one folder on the path cannot express.
@@ -102,7 +102,7 @@ def test_a_program_in_an_ignored_folder_starts(project, sandbox):
     for name in (".tools/bin/agent", ".checks/check"):
         project.write({name: "#!/bin/sh\necho started\n"})
         (project.root / name).chmod(0o755)
-    verify = VerifySettings(command="true && .checks/check")
+    verify = CheckSettings(command="true && .checks/check")
     for command in ([f"{project.root}/.tools/bin/agent"], ".tools/bin/agent --flag"):
         with copy_of(project, sandbox=sandbox, verify=verify) as copy:
             assert agent(copy, command) == confined(copy, verify.command).stdout == "started\n"

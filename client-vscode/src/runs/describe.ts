@@ -1,6 +1,6 @@
 /** A run in words. */
 
-import type { Candidate, Feedback, FinishReport, Run, Verification } from "../protocol";
+import type { Candidate, Feedback, FinishReport, Run, CheckVerdict } from "../protocol";
 import { codeBlock, literal } from "../ui/page";
 import { count, dollars, label } from "../ui/text";
 
@@ -67,7 +67,7 @@ export function plannedCommits({ planned, error }: FinishReport): string {
   return [`# Finishing would make ${count(planned.length, "commit")}`, literal(error ?? ""), ...commits].join("\n\n");
 }
 
-function verdict({ passed, attempts, failed_before }: Verification): Note {
+function verdict({ passed, attempts, failed_before }: CheckVerdict): Note {
   const result = passed ? "Check passed" : "Check failed";
   const tries = attempts > 1 ? ` after ${count(attempts, "attempt")}` : "";
   const before = failed_before === null ? "" : `; ${failed_before ? "failed" : "passed"} before this change`;

@@ -34,7 +34,7 @@ class GitSettings:
 
 
 @dataclass(frozen=True)
-class VerifySettings:
+class CheckSettings:
     command: CommandLine | None = None
     setup: CommandLine | None = None
     attempts: Count = 3
@@ -79,9 +79,12 @@ class Settings:
     budget_usd: Dollars | None = None
     daily_budget_usd: Dollars | None = None
     prices: Mapping[str, Price] = field(default_factory=dict)
-    verify: VerifySettings = VerifySettings()
+    verify: CheckSettings = CheckSettings()
     sandbox: SandboxName = "auto"
     sandbox_image: str = "python:3.12"
     tools: ToolSettings = ToolSettings()
     exclude: tuple[str, ...] = ()
     actions: tuple[PromptAction, ...] = ()
+
+
+Action, VerifySettings = PromptAction, CheckSettings  # Their names in release 0.1.

@@ -15,7 +15,7 @@ from patchbay.runs.host import Host
 from patchbay.runs.request import Request
 from patchbay.runs.run import Run
 from patchbay.runs.runner import Runner
-from patchbay.settings.model import GitSettings, Settings, VerifySettings
+from patchbay.settings.model import CheckSettings, GitSettings, Settings
 from patchbay.settings.resolve import Resolved
 from patchbay.store.store import Store
 from patchbay.suites.hidden import answers_to, lay
@@ -28,7 +28,7 @@ class Episode:
 
     def __init__(self, task: Task, settings: Settings, store: Store, agent: str) -> None:
         timeout = task.timeout or settings.timeout
-        check = VerifySettings(task.test, timeout=timeout, network=settings.verify.network)
+        check = CheckSettings(task.test, timeout=timeout, network=settings.verify.network)
         self.settings = replace(settings, timeout=timeout, verify=check, git=GitSettings("off"))
         self.changes: list[FileChange] = []
         self._agent, self._hidden = agent, answers_to(task)

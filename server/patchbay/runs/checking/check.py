@@ -9,7 +9,7 @@ from patchbay.errors import PatchbayError
 from patchbay.process.cancel import Cancel
 from patchbay.process.child import run_child, shell_argv
 from patchbay.records import FileChange
-from patchbay.settings.model import CommandLine, VerifySettings
+from patchbay.settings.model import CheckSettings, CommandLine
 from patchbay.text.printable import printable
 from patchbay.workspace.copy import Copy
 
@@ -21,7 +21,7 @@ _TEST_FILE = re.compile(
 
 
 def run_check(
-    copy: Copy, verify: VerifySettings, cancel: Cancel, without: Sequence[FileChange] = ()
+    copy: Copy, verify: CheckSettings, cancel: Cancel, without: Sequence[FileChange] = ()
 ) -> tuple[bool, str]:
     """Whether the check passes, and its output. It leaves no trace in the copy, and nor does undoing `without`."""
     with copy.scratch_writes():
@@ -37,7 +37,7 @@ def edited_tests(changes: Sequence[FileChange]) -> list[str]:
     return [change.path for change in changes if _TEST_FILE.search(change.path)]
 
 
-def _run(copy: Copy, command: CommandLine, verify: VerifySettings, cancel: Cancel) -> tuple[bool, str]:
+def _run(copy: Copy, command: CommandLine, verify: CheckSettings, cancel: Cancel) -> tuple[bool, str]:
     launch = copy.launch_confined(shell_argv(command), network=verify.network)
     finished = run_child(
         launch.argv, cwd=launch.cwd, env=launch.env, timeout=verify.timeout, cancel=cancel, merge_stderr=True

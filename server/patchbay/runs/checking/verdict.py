@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from patchbay.errors import Cancelled, PatchbayError, Problem
-from patchbay.records import Feedback, FileChange, Record, Verification
+from patchbay.records import CheckVerdict, Feedback, FileChange, Record
 from patchbay.runs.assignment import Assignment
 from patchbay.runs.checking.check import edited_tests, run_check
 from patchbay.runs.checking.feedback import read_feedback, review_prompt
@@ -41,7 +41,7 @@ class Judge:
                 record.feedback = Feedback(False, "unknown", None, reason)
                 return None
             if record.verification is None or record.verification.attempts != attempt:
-                record.verification = Verification(False, attempt, reason)
+                record.verification = CheckVerdict(False, attempt, reason)
             run.warn(f"The check broke off. {reason}")
             return None
 
@@ -60,7 +60,7 @@ class Judge:
         passed, output = run_check(copy, self._verify, run.cancel)
         run.log.line(output)
         failed_before = record.verification.failed_before if record.verification else None
-        record.verification = Verification(passed, attempt, output, failed_before)
+        record.verification = CheckVerdict(passed, attempt, output, failed_before)
         if passed:
             return None
         if failed_before is None:
