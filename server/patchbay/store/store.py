@@ -78,6 +78,10 @@ class Store:
         with reading(run, "proposal"):
             return (unpack_changes(row[0]), json.loads(row[1])) if row else ([], [])
 
+    def projects(self) -> set[Path]:
+        with self.database.transaction(write=False) as sql:
+            return {Path(os.fsdecode(root)) for (root,) in sql.execute("SELECT DISTINCT project FROM runs")}
+
     def move_project(self, old: Path, new: Path, started_by: float) -> None:
         """Give the runs that were started by then to the folder's new name."""
         with self.database.transaction() as sql:
