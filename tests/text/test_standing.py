@@ -197,3 +197,8 @@ def test_your_code_after_closing_brackets_that_a_formatter_touched_stays_yours(m
     formatted = 'suite("a", () => {|  one();|  it("b", () => {|    two();|  });|});'
     expected = "suite('a', () => {|  one()|" + formatted.split("|", 2)[2]
     check(before, after, f"{formatted}|{mine}", expected, path="a.js")
+
+
+def test_lines_between_which_a_formatter_moved_a_comma_are_committed_together():
+    before, after = "var a = f(1)|  , c = f(3);", "var a = f(1)|  , b = f(2)|  , c = f(3);"
+    check(before, after, "var a = f(1),|  b = f(2),|  c = f(3);", None, path="a.js")

@@ -12,6 +12,7 @@ together. Here the first two lines are two edits, while the last three are one, 
 
 from __future__ import annotations
 
+import re
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -26,6 +27,7 @@ Pair = tuple[int, int]
 _PARTNER_DISTANCE = 20  # Lines from the diagonal.
 _LINES_AT_A_CUT, _WORDS_AT_A_CUT = 40, 200
 _ALIKE = 0.5
+_OPERATOR = re.compile(r"\s*([,+?]|[=!<>]=+|&&|\|\||and\b|or\b)")
 
 
 def separate_edits(old: Lines, new: Lines) -> list[Edit]:
@@ -46,6 +48,7 @@ def edits_that_need_each_other(old: Lines, new: Lines, edits: Sequence[Edit]) ->
     """Pairs of indexes into `edits`. A text that had only one of a pair would be broken, or would lose lines."""
     yield from _opening_and_closing(old, new, edits)
     yield from _indented_together(old, new, edits)
+    yield from _passing_an_operator(old, new, edits)
     yield from _ends_of_moves(old, new, edits)
 
 
@@ -197,6 +200,24 @@ def _indented_together(old: Lines, new: Lines, edits: Sequence[Edit]) -> Iterato
         is_one_block = (is_shifted[first] and may_follow[second]) or (is_shifted[second] and may_follow[first])
         if is_one_block and not any(map(line_key, old[edits[first].a2 : edits[second].a1])):
             yield first, second
+
+
+def _passing_an_operator(old: Lines, new: Lines, edits: Sequence[Edit]) -> Iterator[Pair]:
+    """A formatter moves a comma or an operator from the start of one line into the line above, or the other way."""
+    for index, (above, below) in enumerate(pairwise(edits)):
+        if above.a2 != below.a1:
+            continue
+        was, now = (_leading_operator(lines) for lines in (below.removed(old), below.added(new)))
+        lost, gained = "".join(above.removed(old)[-1:]), "".join(above.added(new)[-1:])
+        has_moved_up = was and gained.rstrip().endswith(was)
+        has_moved_down = now and lost.count(now) > gained.count(now)
+        if was != now and (has_moved_up or has_moved_down):
+            yield index, index + 1
+
+
+def _leading_operator(lines: Lines) -> str | None:
+    found = _OPERATOR.match(lines[0]) if lines else None
+    return found[1] if found else None
 
 
 def _ends_of_moves(old: Lines, new: Lines, edits: Sequence[Edit]) -> Iterator[Pair]:
