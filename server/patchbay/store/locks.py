@@ -40,16 +40,7 @@ class Locks:
         return self.name
 
     def is_alive(self, owner: str) -> bool:
-        if owner == self.name:
-            return True
-        path = self._folder / f"owner-{owner}"
-        try:
-            with FileLock(path, mode=0o600, timeout=0):
-                pass
-        except Timeout:
-            return True
-        path.unlink(missing_ok=True)
-        return False
+        return owner == self.name or _is_held(self._folder / f"owner-{owner}")
 
     def forget_the_dead(self) -> None:
         for path in self._folder.glob("owner-*"):
@@ -71,7 +62,7 @@ class Locks:
     @contextmanager
     def waiting_for_editor(self, root: Path, landing: int) -> Iterator[None]:
         """Inside `project`. An editor may take minutes to answer, so other processes have the project meanwhile."""
-        project_lock, marker = self._queues[root].project_lock, self._marker(landing)
+        project_lock, marker = self._queues[root].project_lock, FileLock(self._marker(landing), mode=0o600)
         _acquire(marker, _FOR_EVER)
         project_lock.release()
         try:
@@ -79,21 +70,14 @@ class Locks:
         finally:
             _acquire(project_lock, _FOR_EVER)
             marker.release()
-            Path(marker.lock_file).unlink(missing_ok=True)
+            self._marker(landing).unlink(missing_ok=True)
 
     def is_with_editor(self, landing: int) -> bool:
         """Whether a living process still waits for its editor to take that landing. Ask inside `project`."""
-        path = Path((marker := self._marker(landing)).lock_file)
-        try:
-            with marker.acquire(timeout=0):
-                pass
-        except Timeout:
-            return True
-        path.unlink(missing_ok=True)
-        return False
+        return _is_held(self._marker(landing))
 
-    def _marker(self, landing: int) -> FileLock:
-        return FileLock(self._folder / f"landing-{landing}", mode=0o600)
+    def _marker(self, landing: int) -> Path:
+        return self._folder / f"landing-{landing}"
 
 
 class _LandingQueue:
@@ -118,6 +102,17 @@ class _LandingQueue:
             with self._moved_on:
                 self._tickets.remove(ticket)
                 self._moved_on.notify_all()
+
+
+def _is_held(path: Path) -> bool:
+    """A lock file that nobody holds is removed."""
+    try:
+        with FileLock(path, mode=0o600, timeout=0):
+            pass
+    except Timeout:
+        return True
+    path.unlink(missing_ok=True)
+    return False
 
 
 def _acquire(lock: BaseFileLock, seconds: float) -> None:
