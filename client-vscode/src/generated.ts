@@ -49,6 +49,13 @@ export interface Run {
   ref: string | null;
   branch_commit: string | null;
   conversation: string;
+  conversation_cost: number | null;
+  question: Question | null;
+  dialogue: Array<Remark>;
+  todo: Array<TodoItem>;
+  slash_commands: Array<string>;
+  plan: string | null;
+  rewound: boolean;
   refines: string | null;
   parent: string | null;
   candidates: Array<Run>;
@@ -83,6 +90,7 @@ export interface CheckVerdict {
   output: string;
   failed_before: boolean | null;
   revision: number;
+  stale: boolean;
 }
 
 export interface Feedback {
@@ -92,8 +100,30 @@ export interface Feedback {
   feedback: string;
 }
 
+export interface Question {
+  id: string;
+  kind: "permission" | "choice" | "text" | "plan";
+  text: string;
+  options: Array<AnswerOption>;
+}
+
+export interface AnswerOption {
+  id: string;
+  label: string;
+}
+
+export interface Remark {
+  speaker: "user" | "agent";
+  text: string;
+}
+
+export interface TodoItem {
+  text: string;
+  status: "pending" | "in_progress" | "completed";
+}
+
 export interface ServerProblem {
-  code: "failed" | "needs_force" | "conflict" | "other_branch" | "unsaved" | "needs_your_lines" | "follows_another_run" | "commit_refused" | "needs_review" | "possible_secret" | "damaged_record" | "disk_full" | "not_ready" | "bad_credentials" | "untrusted" | "check_failed_before";
+  code: "failed" | "needs_force" | "conflict" | "other_branch" | "unsaved" | "needs_your_lines" | "follows_another_run" | "commit_refused" | "needs_review" | "possible_secret" | "damaged_record" | "disk_full" | "not_ready" | "bad_credentials" | "untrusted" | "check_failed_before" | "usage_limit" | "outage" | "handed_over" | "typing_kept" | "not_delivered";
   message: string;
   remedies: Array<Remedy>;
 }

@@ -16,6 +16,7 @@ HunkKind = Literal["text", "create", "delete", "rename", "replace", "mode"]
 HunkState = Literal["pending", "applied", "rejected", "conflict"]
 Outcome = Literal["running", "completed", "failed", "cancelled", "interrupted"]
 OutputKind = Literal["text", "tool"]
+QuestionKind = Literal["permission", "choice", "text", "plan"]
 RunKind = Literal["edit", "ask", "team"]
 Status = Literal[
     "running", "proposed", "applied", "rejected", "conflict", "superseded",
@@ -106,6 +107,7 @@ class CheckVerdict:
     output: str
     failed_before: bool | None = None
     revision: int = 1  # Of the proposal that was checked.
+    stale: bool = False  # What would land is no longer what was checked.
 
 
 Verification = CheckVerdict  # Its name in release 0.1.
@@ -119,6 +121,33 @@ class Feedback:
     validity: Literal["valid", "invalid", "unknown"]
     score: float | None
     feedback: str
+
+
+class AnswerOption(TypedDict):
+    id: str
+    label: str
+
+
+@dataclass(slots=True)
+class Question:
+    """What a running agent needs from the user."""
+
+    id: str
+    kind: QuestionKind
+    text: str
+    options: list[AnswerOption]
+
+
+class Remark(TypedDict):
+    """Something that was said in a run before the agent's closing words: a prompt, a question, an answer, steering."""
+
+    speaker: Literal["user", "agent"]
+    text: str
+
+
+class TodoItem(TypedDict):
+    text: str
+    status: Literal["pending", "in_progress", "completed"]
 
 
 @dataclass(slots=True)
@@ -152,6 +181,13 @@ class Record:
     ref: str | None = None
     branch_commit: str | None = None
     conversation: str = ""
+    conversation_cost: float | None = None  # Of its conversation, up to and with this run.
+    question: Question | None = None
+    dialogue: list[Remark] = field(default_factory=list)
+    todo: list[TodoItem] = field(default_factory=list)
+    slash_commands: list[str] = field(default_factory=list)  # Those that its agent offers, without the slash.
+    plan: str | None = None  # As the user approved it.
+    rewound: bool = False  # Its conversation goes on as if it had not been.
     refines: str | None = None
     parent: str | None = None
     candidates: list[dict[str, Any]] = field(default_factory=list)
@@ -164,6 +200,9 @@ class Record:
     undone: list[int] = field(default_factory=list)  # The hunks that count as rejected until a redo.
     failure: Problem | None = None  # Of the work, or of the last command on it.
     cautions: list[Problem] = field(default_factory=list)  # The warnings that have a code.
+    always_allowed: list[str] = field(default_factory=list)  # For the rest of its conversation.
+    amended_from: int | None = None  # The last revision that the backend made, if the user has made others.
+    checked_text: str | None = None  # A digest of the files that `verification` is about.
 
     @property
     def status(self) -> Status:
@@ -219,7 +258,7 @@ class Record:
         return data | derived | {"hunks": list(map(_plain, self.hunks)), "problems": list(map(asdict, self.problems))}
 
     def to_stored(self) -> dict[str, Any]:
-        return self.to_json() | {"outcome": self.outcome, "superseded": self.superseded, "undone": self.undone}
+        return self.to_json() | {name: getattr(self, name) for name in _STORED_FIELDS}
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Record:
@@ -233,8 +272,9 @@ class Record:
         return cls(**values, failure=problems.pop(0) if data["error"] is not None else None, cautions=problems)
 
 
-_PARTS = {"usage": Usage, "verification": CheckVerdict, "feedback": Feedback}
-HIDDEN_FIELDS = ("outcome", "superseded", "undone", "failure", "cautions")
+_PARTS = {"usage": Usage, "verification": CheckVerdict, "feedback": Feedback, "question": Question}
+_STORED_FIELDS = ("outcome", "superseded", "undone", "always_allowed", "amended_from", "checked_text")
+HIDDEN_FIELDS = (*_STORED_FIELDS, "failure", "cautions")
 _MOST_WARNINGS = 100  # An agent can bring one about in a loop.
 
 

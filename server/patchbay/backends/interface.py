@@ -1,7 +1,7 @@
 """What a backend is: it opens an agent in a workplace, and the agent takes turns.
 
 backend.open(workplace) -> agent
-agent.take_turn(turn, emit) -> outcome, with events for `emit` on the way
+agent.take_turn(turn, emit) -> outcome, with events for `emit` and questions for `turn.user` on the way
 """
 
 from __future__ import annotations
@@ -11,10 +11,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from patchbay.backends.user import User
 from patchbay.errors import ProblemCode
 from patchbay.process.cancel import Cancel
-from patchbay.records import Auth, Selection, Usage
-from patchbay.settings.model import Price, ToolSettings
+from patchbay.records import Auth, Selection, TodoItem, Usage
+from patchbay.settings.model import McpServer, Price, ToolSettings
 
 if TYPE_CHECKING:
     from patchbay.tools.tool import Tool
@@ -65,15 +66,24 @@ class Workplace:
     prices: Mapping[str, Price] = field(default_factory=dict)
     teamwork: Teamwork = field(default_factory=Teamwork)
     is_copy: bool = True  # False for a folder that a Python caller has handed to the backend.
+    check_command: str | None = None  # `verify.command` as a line for the shell. It needs no permission.
+    mcp_servers: Mapping[str, McpServer] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class AttachedImage:
+    name: str
+    media_type: str
+    data: bytes
 
 
 @dataclass(frozen=True)
 class Turn:
-    """`prompt` is the whole task. `history` is the conversation so far, for an agent that does not remember it."""
+    """`prompt` is for an agent that remembers what `resume` stands for. Any other gets `prompt_with_history`."""
 
     prompt: str
-    history: str = ""
-    resume: str | None = None  # The `resume` of the outcome that this turn follows.
+    retold: str = ""  # The prompt, with the conversation so far and all that `prompt` takes as known.
+    resume: str | None = None  # From the turn that this one follows. Without it, an agent forgets what it remembers.
     run_id: str = ""
     cancel: Cancel = field(default_factory=Cancel)  # Also fires on the run's timeout and budget.
     path: str | None = None  # The file that the request is about.
@@ -83,10 +93,14 @@ class Turn:
     budget_usd: float | None = None  # What is left.
     timeout: float | None = None
     run_check: Callable[[], tuple[bool, str]] | None = None  # Runs the project's check: passed, output.
+    user: User = field(default_factory=User)
+    images: Sequence[AttachedImage] = ()
+    slash_command: str | None = None  # The user's own line, such as "/review 12", for an agent that has that command.
+    lasting: str = ""  # What a shortened history must keep: the project's instructions and the approved plan.
 
     @property
     def prompt_with_history(self) -> str:
-        return f"{self.prompt}\n{self.history}" if self.history else self.prompt
+        return self.retold or self.prompt
 
 
 @dataclass(frozen=True)
@@ -121,7 +135,28 @@ class Logged:
     text: str
 
 
-Event = Said | UsedTool | Spent | Warned | Logged
+@dataclass(frozen=True)
+class ListedTodo:
+    """The agent's whole to-do list, as it now stands."""
+
+    items: Sequence[TodoItem]
+
+
+@dataclass(frozen=True)
+class OfferedCommands:
+    """The agent's slash commands and skills, without the slash."""
+
+    names: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Remembered:
+    """The agent has taken in the prompt. Said early, it lets the next turn go on from one that was stopped."""
+
+    resume: str
+
+
+Event = Said | UsedTool | Spent | Warned | Logged | ListedTodo | OfferedCommands | Remembered
 Emit = Callable[[Event], None]
 
 
@@ -144,12 +179,13 @@ class TurnOutcome:
     patch: str | None = None  # In place of edits to the files.
     files_changed: Sequence[str] = ()  # A hint. The copy's diff is the truth.
     log: str = ""
+    plan: str | None = None  # The agent stopped to have this approved. The next turn brings the user's verdict.
 
 
 class LiveAgent(ABC):
     """It is a cache of its conversation, and may be closed between any two turns."""
 
-    # Whether it can be kept once its run is over. One that holds a process in the copy's folder cannot.
+    # Whether it can take the next run's turn. It is read after each run, also after one that failed or was stopped.
     outlives_run = False
 
     def __init__(self, workplace: Workplace) -> None:
@@ -158,6 +194,9 @@ class LiveAgent(ABC):
     @abstractmethod
     def take_turn(self, turn: Turn, emit: Emit) -> TurnOutcome:
         """A failure is an outcome with `error`. Being stopped raises the reason of `turn.cancel`."""
+
+    def prepare(self) -> None:  # noqa: B027 - most agents start nothing
+        """Start what the first turn would have to wait for. It spends nothing."""
 
     def close(self) -> None:  # noqa: B027 - most agents hold nothing
         """Release whatever it holds."""
@@ -175,6 +214,8 @@ class Backend(ABC):
     # gitignore patterns for the agent's own project files that can run code or redirect a key.
     # The copy for an untrusted project must not hold them.
     held_back: tuple[str, ...] = ()
+    takes_images: bool = False
+    takes_mcp_servers: bool = False
 
     def __init__(self, config: CodingAgentConfig) -> None:
         self.config = config

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import threading
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 from patchbay.errors import Cancelled, Stopped
 from patchbay.process.background import after_delay
@@ -15,6 +16,8 @@ class Cancel:
         self.reason: Stopped | None = None
         self._lock = threading.Lock()
         self._callbacks: list[Callable[[], object]] = []
+        self._countdowns: list[_Countdown] = []
+        self._pauses = 0
 
     def stop(self, reason: Stopped | None = None) -> None:
         """Stop the work, from any thread. The first reason stands; without one, the user cancelled."""
@@ -51,11 +54,48 @@ class Cancel:
             with self._lock:
                 self._callbacks.remove(callback)
 
-    @contextmanager
-    def after(self, seconds: float, reason: Stopped) -> Iterator[None]:
+    def after(self, seconds: float, reason: Stopped) -> AbstractContextManager[None]:
         """Stop the work if the block lasts longer than `seconds`."""
-        call_off = after_delay(seconds, lambda: self.stop(reason))
+        return self.countdown(seconds, lambda: self.stop(reason))
+
+    @contextmanager
+    def countdown(self, seconds: float, at_zero: Callable[[], object]) -> Iterator[None]:
+        """Call `at_zero` if the block lasts longer than `seconds`, not counting the time that is `paused`."""
+        countdown = _Countdown(seconds, at_zero)
+        with self._lock:
+            self._countdowns.append(countdown)
+            countdown.set_running(not self._pauses)
         try:
             yield
         finally:
-            call_off()
+            with self._lock:
+                self._countdowns.remove(countdown)
+                countdown.set_running(False)
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """All countdowns stand still during the block."""
+        self._add_pause(1)
+        try:
+            yield
+        finally:
+            self._add_pause(-1)
+
+    def _add_pause(self, change: int) -> None:
+        with self._lock:
+            self._pauses += change
+            for countdown in self._countdowns:
+                countdown.set_running(not self._pauses)
+
+
+class _Countdown:
+    def __init__(self, seconds: float, at_zero: Callable[[], object]) -> None:
+        self._left, self._at_zero, self._since = seconds, at_zero, 0.0
+        self._call_off: Callable[[], None] | None = None
+
+    def set_running(self, is_running: bool) -> None:
+        if is_running and self._call_off is None:
+            self._since, self._call_off = time.monotonic(), after_delay(self._left, self._at_zero)
+        elif not is_running and self._call_off:
+            self._call_off()
+            self._left, self._call_off = self._left - (time.monotonic() - self._since), None

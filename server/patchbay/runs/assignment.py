@@ -27,12 +27,26 @@ from patchbay.backends.interface import (
 )  # fmt: skip
 from patchbay.errors import PatchbayError
 from patchbay.records import Auth, FileChange
-from patchbay.runs.checking.check import run_check
+from patchbay.runs.checking.check import check_line, run_check
 from patchbay.runs.deciding.commit_message import message_from_summary
 from patchbay.runs.run import Run
+from patchbay.settings.resolve import Resolved
 from patchbay.text.patches import apply_patch
 from patchbay.text.structured import closing_json, sendable_json
 from patchbay.workspace.copy import Copy
+
+
+def workplace_for(copy: Copy, resolved: Resolved, teamwork: Teamwork | None = None) -> Workplace:
+    settings = resolved.settings
+    return Workplace(
+        copy,
+        resolved.trusted,
+        settings.tools,
+        settings.prices,
+        teamwork or Teamwork(),
+        check_command=check_line(settings.verify),
+        mcp_servers=settings.mcp_servers,
+    )
 
 
 class Assignment:
@@ -58,8 +72,7 @@ class Assignment:
         return cls(run, backend_for_runs(choose_backend(run.settings, backend, model)))
 
     def workplace(self, copy: Copy, teamwork: Teamwork | None = None) -> Workplace:
-        run = self._run
-        return Workplace(copy, run.resolved.trusted, run.settings.tools, run.settings.prices, teamwork or Teamwork())
+        return workplace_for(copy, self._run.resolved, teamwork)
 
     def first_turn(self, copy: Copy) -> Turn:
         """All but its prompt."""

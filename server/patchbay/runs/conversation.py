@@ -52,8 +52,7 @@ class Conversation:
             self.drop_agent()
         self._agent = agent = self._agent or author.backend.open(workplace)
         self.copy, self._config, self._last_run = copy, config, run.record.id
-        history = told_history(run.host.store, run.request.refines)
-        author.begin(copy, agent, replace(turn, history=history, resume=run.request.session))
+        author.begin(copy, agent, replace(turn, resume=run.request.session))
         try:
             yield
         except BaseException:  # It may have been stopped between a tool call and its result.

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from patchbay.records import RunKind, Selection
-from patchbay.settings.model import Review
+from patchbay.settings.model import Count, Review
 
 
 class Comment(NamedTuple):
@@ -16,6 +16,15 @@ class Comment(NamedTuple):
     path: str
     line: int
     prompt: str
+
+
+@dataclass(frozen=True)
+class LineComment:
+    """A remark on a proposal. `line` counts from one, in the proposed text."""
+
+    path: str
+    line: Count
+    text: str
 
 
 @dataclass(frozen=True)
@@ -32,6 +41,8 @@ class Request:
     review: Review | None = None
     expected_output: str | None = None
     debug: bool = False
+    attachments: tuple[str, ...] = ()  # The absolute paths of files and images.
+    is_attended: bool = False  # Whether somebody is there to answer the agent's questions.
     refines: str | None = None
     conversation: str | None = None  # Without one, a new one starts.
     feedback: tuple[str, ...] = ()
@@ -50,5 +61,6 @@ class Request:
             "diagnostics": tuple(data["diagnostics"]),
             "comments": tuple(Comment(*comment) for comment in data["comments"]),
             "feedback": tuple(data["feedback"]),
+            "attachments": tuple(data.get("attachments", ())),
         }
         return cls(**data | restored)

@@ -19,12 +19,12 @@ Key = tuple[str, ...]
 NAMED_BACKEND = ""
 
 _MOST_STRANGE_KEYS = 200
-_SECTIONS = ("git", "verify", "tools", "coding_agent")
+_SECTIONS = ("git", "verify", "tools", "live_agents", "coding_agent")
 _ALIASES = {"coding_agent.type": "backend", "coding_agent.model": "model", "coding_agent.debug_model": "debug_model"}
 _AGENT_SPECIFIC = "coding_agent.agent_specific"
 # To go on without one of these could spend money or show a secret, so a near miss is an error.
 _GUARDS = (
-    "budget_usd", "daily_budget_usd", "auth_mode", "exclude", "sandbox",
+    "budget_usd", "daily_budget_usd", "auth_mode", "exclude", "sandbox", "permissions",
     "tools", "tools.shell", "tools.allowed_commands", "verify", "verify.command",
 )  # fmt: skip
 

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 
 AuthMode = Literal["auto", "bedrock", "api_key", "oauth"]
 Review = Literal["preview", "apply"]
+PermissionMode = Literal["ask", "allow", "deny"]
 SandboxName = Literal["auto", "bubblewrap", "docker", "none"]
 # A list runs as it is; a string runs in the shell.
 CommandLine = str | tuple[str, ...]
@@ -41,12 +42,32 @@ class CheckSettings:
     timeout: Seconds = 600
     network: bool = False
     reviewer: str | None = None
+    format: CommandLine | None = None
 
 
 @dataclass(frozen=True)
 class ToolSettings:
     shell: bool | None = None
     allowed_commands: tuple[str, ...] | None = None
+
+
+@dataclass(frozen=True)
+class LiveAgentSettings:
+    count: Annotated[int, AtLeast(0)] = 3
+    idle_seconds: Seconds = 600
+    spare: bool = True
+
+
+@dataclass(frozen=True)
+class McpServer:
+    """It has either a `command` to start or a `url`. The tools in `allowed_tools` need no permission; "*" is all."""
+
+    command: str | None = None
+    args: tuple[str, ...] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+    url: str | None = None
+    headers: Mapping[str, str] = field(default_factory=dict)
+    allowed_tools: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -85,6 +106,10 @@ class Settings:
     tools: ToolSettings = ToolSettings()
     exclude: tuple[str, ...] = ()
     actions: tuple[PromptAction, ...] = ()
+    permissions: PermissionMode = "ask"
+    fallback: tuple[str, ...] = ()
+    mcp_servers: Mapping[str, McpServer] = field(default_factory=dict)
+    live_agents: LiveAgentSettings = LiveAgentSettings()
 
 
 Action, VerifySettings = PromptAction, CheckSettings  # Their names in release 0.1.

@@ -34,12 +34,20 @@ _DESCRIPTIONS = {
     "verify.timeout": "Seconds that one check may take.",
     "verify.network": "Whether a check in a sandbox may use the network.",
     "verify.reviewer": "A backend that judges each attempt and may ask for another.",
+    "verify.format": "A formatter that runs in the copy before the check. It shapes only the lines of the change.",
     "sandbox": "What confines checks and a model's commands. `auto` takes bubblewrap where it works.",
     "sandbox_image": "The image of the `docker` sandbox.",
-    "tools.shell": "Whether an API backend or ACP agent may run commands. Unset: only if a sandbox confines them.",
+    "tools.shell": "Whether an agent may run commands. Unset: freely if a sandbox confines them, else by permission.",
     "tools.allowed_commands": "The only programs that it may run. Unset: any.",
     "exclude": "Gitignore patterns for what stays out of copies, tools and prompts, beside `.env` and the like.",
     "actions": "Your own code actions, each with a `name`, a `title` and a `prompt`.",
+    "permissions": "The answer when an agent needs a permission: `ask` you, `allow` it or `deny` it.",
+    "fallback": "The backends that take over, in this order, at a usage limit or an outage.",
+    "mcp_servers": "MCP servers for every backend that takes them, by name: `command`, `args` and `env`, "
+    "or `url` and `headers`. The tools in `allowed_tools` need no permission.",
+    "live_agents.count": "How many conversations keep their agent between turns. The others resume when needed.",
+    "live_agents.idle_seconds": "Seconds after which an agent that is not used is closed.",
+    "live_agents.spare": "Whether an agent program is started ahead of the next conversation. It spends nothing.",
 }
 _JSON_TYPES = {bool: "boolean", int: "integer", float: "number", str: "string", NoneType: "null"}
 
@@ -101,6 +109,6 @@ def _json_schema(annotation: Any) -> dict[str, Any]:
         return {
             "type": "object",
             "properties": {name: _json_schema(part) for name, part in field_types(annotation).items()},
-            "required": [part.name for part in fields(annotation) if part.default is MISSING],
+            "required": [part.name for part in fields(annotation) if part.default is part.default_factory is MISSING],
         }
     return {} if annotation is Any else {"type": _JSON_TYPES[annotation]}

@@ -24,6 +24,7 @@ class CommandPolicy:
     files: Workspace
     starter: CommandStarter
     read_only: bool = False
+    check_command: str | None = None
 
     def for_any_command(self) -> Ruling:
         if self.read_only:
@@ -36,6 +37,9 @@ class CommandPolicy:
 
     def for_command(self, command: str | None) -> Ruling:
         """`command` is a line for the shell, or None if the agent does not say what it would run."""
+        if command and command.strip().removesuffix(" 2>&1") == self.check_command:
+            ruling = self.for_any_command()
+            return ruling if ruling.kind == "deny" else Ruling("allow")
         if self.settings.allowed_commands is not None:
             if command is None:
                 return Ruling("deny", "it does not name its command, so tools.allowed_commands cannot be applied")

@@ -70,6 +70,12 @@ class Workspace(Protocol):
     def launch_agent(self, argv: Sequence[str], env: Mapping[str, str], mounts: Mapping[Path, Path] = ...) -> Launch:
         """An agent program: it keeps the network and `env`. `mounts` (seen at: real folder) needs a sandbox."""
 
+    def still_serves(self, launch: Launch) -> bool:
+        """Whether an agent program that was started so, perhaps in an earlier run, sees the files as they now are.
+
+        It brings the folder up to date first. If not, the program has to be started again.
+        """
+
     def launch_confined(self, argv: Sequence[str], network: bool = False) -> Launch:
         """A check, or a command that a model chose: no credentials; in a sandbox, no network and no other writes."""
 

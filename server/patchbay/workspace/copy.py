@@ -202,6 +202,9 @@ class Copy:
             )
         return self._real().agent(argv, env, mounts)
 
+    def still_serves(self, launch: Launch) -> bool:
+        return self._launcher is not None
+
     def launch_confined(self, argv: Sequence[str], network: bool = False) -> Launch:
         return self._real().confined(argv, network)
 

@@ -71,6 +71,9 @@ class Folder:
             raise PatchbayError("This backend needs a sandbox. Use it through a run, with bubblewrap installed.")
         return Launch(list(argv), self.root, agent_environment(env, self.root))
 
+    def still_serves(self, launch: Launch) -> bool:
+        return True
+
     def launch_confined(self, argv: Sequence[str], network: bool = False) -> Launch:
         return self.launch_agent(argv, confined_environment())
 

@@ -30,7 +30,7 @@ from patchbay.records import Usage
 from patchbay.settings.check import check_value
 from patchbay.settings.model import Dollars
 
-_SENT_OF_A_TURN = ("prompt", "history", "resume", "run_id", "path", "read_only", "debug", "budget_usd", "timeout")
+_SENT_OF_A_TURN = ("prompt", "retold", "resume", "run_id", "path", "read_only", "debug", "budget_usd", "timeout")
 
 
 class IsolatedBackend(Backend):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import shlex
 from collections.abc import Sequence
 
 from patchbay.errors import PatchbayError
@@ -31,6 +32,12 @@ def run_check(
             if not passed:
                 return False, f"verify.setup failed:\n{output}"
         return _run(copy, verify.command or (), verify, cancel)
+
+
+def check_line(verify: CheckSettings) -> str | None:
+    """The check as an agent would type it."""
+    command = verify.command
+    return (command.strip() if isinstance(command, str) else shlex.join(command or ())) or None
 
 
 def edited_tests(changes: Sequence[FileChange]) -> list[str]:

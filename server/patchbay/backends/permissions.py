@@ -1,0 +1,57 @@
+"""Whether an agent may do a thing: the policy rules first, and the user is asked about what it leaves open."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+
+from patchbay.backends.interface import Turn, Workplace
+from patchbay.backends.user import PermissionRequest
+from patchbay.process.cancel import Cancel
+from patchbay.tools.policy import CommandPolicy, Ruling
+from patchbay.workspace.base import CommandStarter
+
+
+@dataclass(frozen=True)
+class Permissions:
+    """Each ruling is `allow`, or `deny` with a reason for the agent. Getting one may mean waiting for the user."""
+
+    workplace: Workplace
+    turn: Turn
+    starter: CommandStarter
+    withdrawn: Cancel | None = None
+
+    @property
+    def policy(self) -> CommandPolicy:
+        place = self.workplace
+        return CommandPolicy(place.tools, place.files, self.starter, self.turn.read_only, place.check_command)
+
+    def for_command(self, command: str | None, title: str = "") -> Ruling:
+        """`command` is a line for the shell. If the agent does not say what it would run, `title` has to stand in."""
+        if (ruling := self.policy.for_command(command)).kind != "ask":
+            return ruling
+        if command is None:
+            return self.for_action(f"use {title or 'a tool'}, which may run any command", ruling.reason)
+        text = f"Run this command outside a sandbox?\n{command}"
+        return self._asked(PermissionRequest(text, f"this exact command: {command}", ruling.reason))
+
+    def for_mcp_tool(self, server: str, tool: str, arguments: object) -> Ruling:
+        known = self.workplace.mcp_servers.get(server)
+        if known and not {"*", tool}.isdisjoint(known.allowed_tools):
+            return Ruling("allow")
+        named = f"the tool {tool} of the MCP server {server}"
+        refusal = f"it needs a permission. Add it to mcp_servers.{server}.allowed_tools" if known else _NEEDS_PERMISSION
+        text = f"Call {named}?\n{json.dumps(arguments, ensure_ascii=False, default=str)}"
+        return self._asked(PermissionRequest(text, f"{named}, with any arguments", refusal))
+
+    def for_action(self, action: str, refusal: str | None = None) -> Ruling:
+        """`action` completes "Let the agent ...", and names its exact object: "fetch https://example.org/a"."""
+        return self._asked(
+            PermissionRequest(f"Let the agent {action}?", f"exactly this: {action}", refusal or _NEEDS_PERMISSION)
+        )
+
+    def _asked(self, request: PermissionRequest) -> Ruling:
+        return self.turn.user.permit(request, self.withdrawn)
+
+
+_NEEDS_PERMISSION = "it needs a permission. Set `permissions` to allow to give them all"
