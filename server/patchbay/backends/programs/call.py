@@ -7,8 +7,20 @@ from dataclasses import astuple, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from patchbay.backends.interface import Emit, Logged, Said, Spent, Turn, TurnOutcome, UsedTool, Warned, Workplace
+from patchbay.backends.interface import (
+    Emit,
+    Logged,
+    Remembered,
+    Said,
+    Spent,
+    Turn,
+    TurnOutcome,
+    UsedTool,
+    Warned,
+    Workplace,
+)
 from patchbay.backends.pricing import cost_of
+from patchbay.backends.programs.output import read_text
 from patchbay.backends.programs.providers import KEYS, provider_of
 from patchbay.errors import ProblemCode
 from patchbay.records import Auth, Usage
@@ -25,6 +37,7 @@ class Session:
     cost: float = 0.0
     usage: Usage = field(default_factory=Usage)
     folder: str | None = None
+    mark: str | None = None  # The place in it, for a program that takes many turns under one id.
 
     def __str__(self) -> str:
         return json.dumps(astuple(self))
@@ -32,10 +45,16 @@ class Session:
     @classmethod
     def parse(cls, text: str) -> Session:
         try:
-            name, cost, usage, folder = json.loads(text)
-            return cls(name, cost, Usage(*usage), folder)
+            name, cost, usage, *rest = json.loads(text)
+            return cls(name, cost, Usage(*usage), *rest)
         except (ValueError, TypeError):
             return cls(text)  # A program's own id, from a Python caller.
+
+    @classmethod
+    def to_resume(cls, turn: Turn, workplace: Workplace) -> Session | None:
+        """Not one from another folder: the agent would go on working there, and it may be another run's by now."""
+        session = cls.parse(turn.resume) if turn.resume else None
+        return session if session and session.folder in (None, str(workplace.files.visible_folder())) else None
 
 
 @dataclass
@@ -50,6 +69,7 @@ class Call:
     auth: Auth | None = None
     stdin: str = ""
     mounts: dict[Path, Path] = field(default_factory=dict)
+    written: dict[str, str] = field(default_factory=dict)  # By `file`.
 
     has_begun: bool = False  # It has said, done or spent something.
     finished: bool = False  # The program said that it was done. Its exit status alone does not prove that.
@@ -62,7 +82,9 @@ class Call:
     error_code: ProblemCode = "failed"
     answering_model: str | None = None
     resume: str | None = None
+    kept_sessions: set[Session | None] = field(default_factory=set)  # Each that `resume` has stood for.
     structured: Any = None
+    plan: str | None = None
     state: dict[str, Any] = field(default_factory=dict)  # What an adapter keeps between events.
 
     @property
@@ -80,8 +102,9 @@ class Call:
 
     def file(self, name: str, text: str) -> str:
         """Put `text` in a file for the program, and give its path."""
-        path = self.scratch / name
-        path.write_bytes(text.encode(errors="replace"))
+        path, self.written[name] = self.scratch / name, text
+        if not path.exists() or read_text(path) != text:  # A live program may be watching it.
+            path.write_bytes(text.encode(errors="replace"))
         return str(path)
 
     def say(self, text: str) -> None:
@@ -127,10 +150,15 @@ class Call:
         """The user's `prices` come before what a program says."""
         return not self.workplace.prices.keys().isdisjoint([model, model.partition("/")[2]])
 
-    def keep_session(self, name: object, cost: float | None = None, usage: Usage | None = None) -> None:
+    def keep_session(
+        self, name: object, cost: float | None = None, usage: Usage | None = None, mark: str | None = None
+    ) -> None:
         """Let a later call continue this conversation, given the program's totals for it."""
         if name:
-            self.resume = str(Session(str(name), cost or 0.0, usage or Usage(), str(self.folder)))
+            session = Session(str(name), cost or 0.0, usage or Usage(), str(self.folder), mark)
+            self.kept_sessions.add(session)
+            self.resume = str(session)
+            self.emit(Remembered(self.resume))
 
     def own_share(self, total: float) -> float:
         """What this call added to a conversation's cost."""
@@ -144,6 +172,6 @@ class Call:
         return f"{text} Check {KEYS.get(provider_of(model), ['its credentials'])[0]}." if status in (401, 403) else text
 
     def outcome(self) -> TurnOutcome:
-        names = ("output", "error", "error_code", "cost", "usage", "steps", "auth", "resume", "commit_message")
+        names = ("output", "error", "error_code", "cost", "usage", "steps", "auth", "resume", "commit_message", "plan")
         given = {name: getattr(self, name) for name in names}
         return TurnOutcome(**given, model=self.answering_model or self.model or None, structured=self.structured)

@@ -136,6 +136,14 @@ class Program(Backend):
             if value is not None
         ]
 
+    def new_call(self, turn: Turn, workplace: Workplace, emit: Emit, scratch: Path, resumed: Session | None) -> Call:
+        env = self.environment() | dict(workplace.teamwork.env) | self.option("env", {})
+        return Call(turn, workplace, emit, self.model_for(turn.debug), scratch, env, resumed, self.readiness().auth)
+
+    def litter_in(self, folder: Path) -> set[Path]:
+        found = (path for pattern in self.own_litter for path in folder.glob(pattern))
+        return {path for path in found if path.parent.resolve().is_relative_to(folder.resolve())}
+
     def launch(self, call: Call) -> Launch:
         return call.files.launch_agent(self.command(call), call.env, call.mounts)
 
@@ -172,9 +180,7 @@ class _ProgramAgent(LiveAgent):
         self._program = program
 
     def take_turn(self, turn: Turn, emit: Emit) -> TurnOutcome:
-        resumed = Session.parse(turn.resume) if turn.resume else None
-        if resumed and resumed.folder not in (None, str(self.workplace.files.visible_folder())):
-            resumed = None  # The agent would go on working in the old folder, which may be another run's by now.
+        resumed = Session.to_resume(turn, self.workplace)
         call = self._call(turn, emit, resumed)
         # If it failed before it did anything, it may have lost the conversation. The stored turns still have that.
         if resumed and call.error and not call.has_begun:
@@ -184,11 +190,9 @@ class _ProgramAgent(LiveAgent):
 
     def _call(self, turn: Turn, emit: Emit, resumed: Session | None) -> Call:
         program, files = self._program, self.workplace.files
-        env = program.environment() | dict(self.workplace.teamwork.env) | program.option("env", {})
-        litter = self._litter()
+        litter = program.litter_in(files.folder())
         with tempfile.TemporaryDirectory(prefix="call-", dir=files.scratch(), ignore_cleanup_errors=True) as scratch:
-            call = Call(turn, self.workplace, emit, program.model_for(turn.debug), Path(scratch), env, resumed)
-            call.auth = program.readiness().auth
+            call = program.new_call(turn, self.workplace, emit, Path(scratch), resumed)
             try:
                 program.converse(call)
             except Stopped:
@@ -196,15 +200,10 @@ class _ProgramAgent(LiveAgent):
             except PatchbayError as error:
                 call.error, call.error_code = str(error), error.problem.code
             finally:
-                for path in self._litter() - litter:
+                for path in program.litter_in(files.folder()) - litter:
                     with suppress(OSError):
                         remove(path)
         return call
-
-    def _litter(self) -> set[Path]:
-        folder = self.workplace.files.folder()
-        found = (path for pattern in self._program.own_litter for path in folder.glob(pattern))
-        return {path for path in found if path.parent.resolve().is_relative_to(folder.resolve())}
 
 
 def as_task(prompt: str) -> str:
