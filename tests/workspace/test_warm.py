@@ -81,7 +81,7 @@ def test_in_a_large_project_git_names_the_suspects(project, monkeypatch):
     os.utime(project.root / "a", ns=(times.st_atime_ns, times.st_mtime_ns))
     with copy_of(project) as copy:
         assert contents(copy.folder()) == contents(project.root)
-        tree = copy._real().mirror.tree
+        tree = copy._real().held.mirror.tree
         assert tree.files.saved()[1] == {"a"}
         assert tree.files._git.fields("diff-files", "--name-only", "-z") == []
         agent(copy, "cp -p d/b .git/b; printf 9 > d/b; touch -r .git/b d/b; mv d/e e; ln -s ../e d/e; chmod +x x*")

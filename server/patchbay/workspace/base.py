@@ -15,12 +15,22 @@ CommandStarter = Literal["patchbay", "agent"]
 
 
 @dataclass(frozen=True)
+class LaunchBasis:
+    """What an agent program's view of a copy rests on, for as long as it lives."""
+
+    mounts: Mapping[Path, Path]
+    borrowed: Sequence[str]
+    fingerprint: object
+
+
+@dataclass(frozen=True)
 class Launch:
     """A command made ready to start: inside the sandbox, if there is one."""
 
     argv: list[str]
     cwd: Path
     env: dict[str, str]
+    basis: LaunchBasis | None = None
 
 
 class Workspace(Protocol):

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import threading
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 from patchbay import limits
 from patchbay.errors import PatchbayError
@@ -19,24 +18,26 @@ from patchbay.text.buffers import UnsavedFiles
 from patchbay.text.encoding import Decoded, decode
 from patchbay.workspace import disk
 from patchbay.workspace.base import CommandStarter, Launch
-from patchbay.workspace.exclusions import LITTER, Exclusions, excluded_error
+from patchbay.workspace.exclusions import Exclusions, excluded_error
+from patchbay.workspace.held import HeldFolder, update_idle_folder
 from patchbay.workspace.launcher import Launcher
-from patchbay.workspace.mirror import HELD_BACK, Mirror
+from patchbay.workspace.mirror import HELD_BACK
 from patchbay.workspace.overlay import Overlay
 from patchbay.workspace.paths import resolve_path
-from patchbay.workspace.patterns import lines_of
-from patchbay.workspace.pool import Slot, take_slot, take_used_slot
-from patchbay.workspace.repository import git_folders
 from patchbay.workspace.sandbox import Sandbox, choose_sandbox
 from patchbay.workspace.warm import WarmFolder
 
 _NAMES_IN_A_WARNING = 20
-# A run waits for `warm`, which is far quicker than making a second folder beside it.
-_warming: defaultdict[Path, threading.Lock] = defaultdict(threading.Lock)
 
 
 def _ignore(_: str) -> None:
     pass
+
+
+class _RealFiles(NamedTuple):
+    held: HeldFolder
+    files: WarmFolder
+    launcher: Launcher
 
 
 class Copy:
@@ -45,6 +46,9 @@ class Copy:
     `buffers` are unsaved files, by their paths from the root. `hold_back` are gitignore patterns for files that
     stay out of the folder without counting as deleted. Under bubblewrap, commands find the `hidden` folders empty.
     """
+
+    # Whether the folder and `scratch` outlast the block, for an agent program that lives on in them.
+    keeps_folder = False
 
     def __init__(
         self,
@@ -57,6 +61,7 @@ class Copy:
         hidden: Sequence[Path] = (),
     ) -> None:
         self.root, self._hidden, self._lock = Path(root).resolve(), hidden, threading.RLock()
+        self._held: HeldFolder | None = None
         self.start_again(settings, buffers, cancel, progress, hold_back)
 
     def start_again(
@@ -74,19 +79,19 @@ class Copy:
         vars(self).pop("_sandbox", None)
         self._encodings = buffers.encodings if isinstance(buffers, UnsavedFiles) else {}
         self._overlay = Overlay(self.exclusions)
-        self._files: Overlay | WarmFolder = self._overlay
-        self._slot: Slot | None = None
-        self._launcher: Launcher | None = None
+        self._real_files: _RealFiles | None = None
+        self._is_folder_due = False
         self._notes: dict[str, set[str]] = {}  # A warning, with {} for the files that it names.
         if settings.sandbox != "auto":
             _ = self._sandbox  # One that was asked for and is missing is an error before anything is spent.
         for path, data in buffers.items():
             with suppress(PatchbayError):
                 self._overlay.pin_buffer(self.resolve(path), data)
+        self._is_folder_due = self.has_folder
 
     def forget_files(self) -> None:
         """Free the memory of a copy that waits for its next run."""
-        self._files = self._overlay = Overlay(self.exclusions)
+        self._overlay = Overlay(self.exclusions)
         self._cancel, self._progress = Cancel(), _ignore
 
     def __enter__(self) -> Self:
@@ -94,12 +99,20 @@ class Copy:
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
-            if self._launcher:
-                with suppress(OSError):  # The next run tidies whatever is left.
-                    self._launcher.mirror.tree.remove_strays()
-            if self._slot:
-                self._slot.release()
-            self._slot, self._launcher, self._files = None, None, self._overlay
+            self._real_files, self._is_folder_due = None, False
+            if not self.keeps_folder:
+                self.release_folder()
+
+    def release_folder(self) -> None:
+        """Give the folder back to the pool. No program may be using it any longer."""
+        with self._lock:
+            held, self._held, self._real_files, self._is_folder_due = self._held, None, None, False
+            if held:
+                held.release()
+
+    @property
+    def has_folder(self) -> bool:
+        return self._held is not None
 
     @property
     def sandbox(self) -> str | None:
@@ -113,7 +126,7 @@ class Copy:
     @property
     def has_lost_most(self) -> bool:
         """Whether the last `changes` deletes most of the project, as a clean-up that is part-way would also do."""
-        return self._launcher is not None and self._launcher.files.has_lost_most
+        return self._real_files is not None and self._real_files.files.has_lost_most
 
     def confines(self, starter: CommandStarter) -> bool:
         return self._sandbox is not None and starter in self._sandbox.confines
@@ -168,76 +181,79 @@ class Copy:
                     f"The change is larger than {limits.PROPOSAL_FILES:,} files or "
                     f"{limits.PROPOSAL_BYTES // limits.MIB} MiB. Ask for less, or put generated files in .gitignore."
                 )
-        if self._launcher and self._launcher.exposes_project:
+        if (real := self._real_files) and real.launcher.exposes_project:
             warning = (
                 "The real project changed during the run: {}. Unless that was you, the agent wrote outside its copy."
             )
-            self._note(warning, self._launcher.mirror.source.changed())
+            self._note(warning, real.held.mirror.source.changed())
         return sorted(changes, key=lambda change: change.path)
 
     def commit_message(self) -> str | None:
         """Of the commits that an agent made in the folder."""
-        return self._launcher.mirror.start.commit_message() if self._launcher else None
+        return self._real_files.held.mirror.start.commit_message() if self._real_files else None
 
     @contextmanager
     def scratch_writes(self) -> Iterator[None]:
         """What is written during the block is no part of `changes` afterwards."""
-        launcher = self._real()
-        with launcher.files.scratch_writes(), launcher.writable_dependencies():
+        real = self._real()
+        with real.files.scratch_writes(), real.launcher.writable_dependencies():
             yield
 
     def folder(self) -> Path:
         return self._real().files.root
 
     def visible_folder(self) -> Path:
-        return self._real().visible_folder
+        return self._real().launcher.visible_folder
 
     def scratch(self) -> Path:
-        return self._real().scratch
+        held = self._held
+        return (held if held and not self._is_folder_due else self._real().held).scratch
 
     def launch_agent(self, argv: Sequence[str], env: Mapping[str, str], mounts: Mapping[Path, Path] = {}) -> Launch:
         if self._sandbox and not self._sandbox.covers_project:
             self._note(
                 "The {} sandbox holds checks and a model's commands. The agent ran outside it.", [self._sandbox.name]
             )
-        return self._real().agent(argv, env, mounts)
+        return self._real().launcher.agent(argv, env, mounts)
 
     def still_serves(self, launch: Launch) -> bool:
-        return self._launcher is not None
+        return self.has_folder and self._real().launcher.still_serves(launch)
 
     def launch_confined(self, argv: Sequence[str], network: bool = False) -> Launch:
-        return self._real().confined(argv, network)
+        return self._real().launcher.confined(argv, network)
 
     @cached_property
     def _sandbox(self) -> Sandbox | None:
         return choose_sandbox(self._settings)
 
-    def _real(self) -> Launcher:
-        """Turn the overlay into a folder, if that has not happened yet."""
-        with self._lock:
-            if self._launcher is None:
-                with _warming[self.root]:
-                    self._slot = self._slot or take_slot(self.root)
-                with disk.explained("copy the project to", str(self._slot.path)):
-                    self._launcher = self._fill(self._slot)
-                self._files = self._launcher.files
-            return self._launcher
+    @property
+    def _files(self) -> Overlay | WarmFolder:
+        real = self._real() if self._is_folder_due else self._real_files
+        return real.files if real else self._overlay
 
-    def _fill(self, slot: Slot) -> Launcher:
+    def _real(self) -> _RealFiles:
+        """Turn the overlay into a folder, if that has not happened yet in this run."""
+        with self._lock:
+            if self._real_files is None:
+                if self._held and not self._held.slot.is_intact():
+                    self.release_folder()
+                self._held = self._held or HeldFolder(self.root)
+                with disk.explained("copy the project to", str(self._held.slot.path)):
+                    self._real_files = self._fill(self._held)
+                self._is_folder_due = False
+            return self._real_files
+
+    def _fill(self, held: HeldFolder) -> _RealFiles:
         self._cancel.check()
-        mirror = Mirror(slot.warm, self.exclusions, self._report)
-        mirror.update(self._overlay.pinned, self._hold_back)
-        slot.note(self.root, mirror.size)
-        own_patterns = [line for git in git_folders(self.root)[-1:] for line in lines_of(git / "info/exclude")]
-        mirror.start.make_repository([*own_patterns, *LITTER])
-        files = WarmFolder(mirror, self.exclusions, self._drop)
+        mounts = self._sandbox is not None and self._sandbox.covers_project
+        held.update(self.exclusions, self._overlay.pinned, self._hold_back, self._report, mounts)
+        files = WarmFolder(held.mirror, self.exclusions, held.borrowed.paths, self._drop)
         for path, state in _deletions_first(self._overlay.written):
             files.write(path, state)
-        launcher = Launcher(self._settings, self._sandbox, self.exclusions, mirror, files, slot.run, self._hidden)
-        for path, reason in mirror.left_out.items():
-            if reason != HELD_BACK and path not in files.borrowed:
+        for path, reason in held.mirror.left_out.items():
+            if reason != HELD_BACK and path not in held.borrowed.paths:
                 self._note(f"Left out of the copy ({reason}): {{}}.", [path])
-        return launcher
+        return _RealFiles(held, files, Launcher(self._settings, self._sandbox, self.exclusions, held, self._hidden))
 
     def _report(self, text: str) -> None:
         self._cancel.check()
@@ -267,17 +283,7 @@ class Copy:
 
 def warm(root: Path, settings: Settings) -> None:
     """Bring the project's folder up to date ahead of the next run, if it has one."""
-    root = Path(root).resolve()
-    with _warming[root]:
-        if slot := take_used_slot(root):
-            try:
-                with disk.explained("copy the project to", str(slot.path)):
-                    slot.begin()
-                    mirror = Mirror(slot.warm, Exclusions(root, settings.exclude), _ignore)
-                    mirror.update({})
-                    slot.note(root, mirror.size)
-            finally:
-                slot.release()
+    update_idle_folder(Exclusions(Path(root).resolve(), settings.exclude))
 
 
 def _deletions_first(states: Mapping[str, FileState | None]) -> list[tuple[str, FileState | None]]:

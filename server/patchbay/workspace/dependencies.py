@@ -22,7 +22,7 @@ def dependency_folders(exclusions: Exclusions, folders: Collection[str]) -> list
     names = [name for name in os.listdir(root) if name in (*_ANYWHERE, *_AT_THE_ROOT) or is_environment(root / name)]
     nested = (f"{folder}/{name}" for folder in folders for name in _ANYWHERE)
     names += [path for path in nested if os.access(f"{root}/{path}", os.F_OK)]
-    return [path for path in names if path not in folders and (root / path).is_dir() and _may_lend(exclusions, path)]
+    return [path for path in names if path not in folders and (root / path).is_dir() and may_lend(exclusions, path)]
 
 
 def is_environment(folder: Path) -> bool:
@@ -49,22 +49,27 @@ def homes_of_programs(
                 continue
             path = Path(file).relative_to(root).as_posix()
             for above in (*reversed(list(disk.parents_of(path))), path):
-                if above not in folders and _may_lend(exclusions, above):
+                if above not in folders and may_lend(exclusions, above):
                     yield above
                     break
 
 
-def link_in(root: Path, folder: Path, path: str) -> None:
-    """Make the project's `path` appear in the copy, where nothing can be mounted."""
+def link_in(root: Path, folder: Path, path: str) -> Iterator[str]:
+    """Make the project's `path` appear in the copy, where nothing can be mounted.
+
+    It yields the paths that would have to be made again after a change on either side.
+    """
     if Path(path).name == "node_modules":
-        _link_packages(root, folder, path)
+        yield from _link_packages(root, folder, path)
     else:
         (folder / path).symlink_to(root / path, target_is_directory=(root / path).is_dir())
+        yield path
 
 
-def _link_packages(root: Path, folder: Path, path: str) -> None:
+def _link_packages(root: Path, folder: Path, path: str) -> Iterator[str]:
     """Package by package, so that the links to a monorepo's own packages lead to the copy's and not the project's."""
     (folder / path).mkdir()
+    yield path
     for entry in (root / path).iterdir():
         inner = f"{path}/{entry.name}"
         if entry.is_symlink():
@@ -72,14 +77,15 @@ def _link_packages(root: Path, folder: Path, path: str) -> None:
             own = target.is_relative_to(root) and (folder / target.relative_to(root)).exists()
             (folder / inner).symlink_to(folder / target.relative_to(root) if own else target, entry.is_dir())
         elif entry.is_dir() and (entry.name.startswith("@") or entry.name == ".bin"):
-            _link_packages(root, folder, inner)
+            yield from _link_packages(root, folder, inner)
         elif entry.is_file():  # A package manager rewrites its records in place.
             shutil.copy(entry, folder / inner)
+            yield inner
         elif entry.name not in (".cache", ".vite", ".vite-temp"):
             (folder / inner).symlink_to(entry, target_is_directory=True)
 
 
-def _may_lend(exclusions: Exclusions, path: str) -> bool:
+def may_lend(exclusions: Exclusions, path: str) -> bool:
     """Whether it is ignored but not excluded. An environment's own .gitignore hides what is in it, not the folder."""
     probe = f"{path}/anything" if (exclusions.root / path).is_dir() else path
     return exclusions.ignores(probe) and not exclusions.forbids(probe)

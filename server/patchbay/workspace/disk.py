@@ -33,6 +33,15 @@ def is_folder(status: os.stat_result | None) -> bool:
     return status is not None and stat.S_ISDIR(status.st_mode)
 
 
+def identity_of(path: Path) -> tuple[int, int] | None:
+    """What a path leads to. No other file gets these numbers while this one is open, mounted or a working folder."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino
+
+
 def parents_of(path: str) -> Iterator[str]:
     """The folders above a path, innermost first, without the root."""
     while path := path.rpartition("/")[0]:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import shutil
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from patchbay.errors import PatchbayError
@@ -14,14 +15,13 @@ from patchbay.process.child import ProgramNotFound, shell_argv
 from patchbay.process.platform import PROGRAM_FOLDER, PYTHON_PROGRAM
 from patchbay.settings.model import Settings
 from patchbay.workspace import disk
-from patchbay.workspace.base import Launch
-from patchbay.workspace.dependencies import dependency_folders, homes_of_programs, is_environment, link_in, shell_words
+from patchbay.workspace.base import Launch, LaunchBasis
+from patchbay.workspace.dependencies import homes_of_programs, is_environment, shell_words
 from patchbay.workspace.environment import agent_environment, confined_environment, prepend
 from patchbay.workspace.exclusions import Exclusions
-from patchbay.workspace.mirror import Mirror
-from patchbay.workspace.patterns import literal
+from patchbay.workspace.held import HeldFolder
+from patchbay.workspace.repository import git_folders
 from patchbay.workspace.sandbox import Bubblewrap, Sandbox, SandboxView
-from patchbay.workspace.warm import WarmFolder
 
 _STARTUP = Path(__file__).with_name("startup")
 
@@ -32,23 +32,16 @@ class Launcher:
         settings: Settings,
         sandbox: Sandbox | None,
         exclusions: Exclusions,
-        mirror: Mirror,
-        files: WarmFolder,
-        private: Path,
+        held: HeldFolder,
         hidden: Sequence[Path] = (),
     ) -> None:
-        """`private` is an empty folder that lasts as long as the run."""
-        self.mirror, self.files = mirror, files
         self._settings, self._sandbox, self._exclusions = settings, sandbox, exclusions
-        self._root, self._private = exclusions.root, private
+        self._held, self._mirror, self._borrowed = held, held.mirror, held.borrowed
+        self._root, self._folder = exclusions.root, held.mirror.tree.root
         self._hidden = [path for path in hidden if path.is_dir() and not self._root.is_relative_to(path)]
         self._mounter = sandbox if isinstance(sandbox, Bubblewrap) else None
         self._layers: Path | None = None
-        self.visible_folder = self._root if self._mounter else files.root
-        self.scratch, self._shared = private / "scratch", private / "shared"
-        for folder in (self.scratch, self._shared):
-            folder.mkdir(mode=0o700, exist_ok=True)
-        self._borrow(dependency_folders(exclusions, mirror.tree.folders))
+        self.visible_folder = self._root if self._mounter else self._folder
 
     @property
     def exposes_project(self) -> bool:
@@ -58,12 +51,21 @@ class Launcher:
     def agent(self, argv: Sequence[str], env: Mapping[str, str], mounts: Mapping[Path, Path]) -> Launch:
         self._borrow_programs([*argv[:1], *shell_words(argv)[:1], sys.executable], env)
         variables = self._variables(env)
+        view, scratch = self._view(), self._held.scratch
         if self._mounter:
             self._require(argv, variables)
-            return self._mounter.agent(argv, variables, self._view(), {self.scratch: self.scratch, **mounts})
-        if mounts:
+            launch = self._mounter.agent(argv, variables, view, {scratch: scratch, **mounts})
+        elif mounts:
             raise PatchbayError("This backend needs the bubblewrap sandbox. Install it, and set `sandbox` to auto.")
-        return Launch(list(argv), self.files.root, variables)
+        else:
+            launch = Launch(list(argv), self._folder, variables)
+        return replace(launch, basis=self._basis(dict(mounts), view.dependencies))
+
+    def still_serves(self, launch: Launch) -> bool:
+        basis = launch.basis
+        if basis is None or not self._borrowed.paths >= set(basis.borrowed):
+            return False
+        return basis == self._basis(basis.mounts, basis.borrowed)
 
     def confined(self, argv: Sequence[str], network: bool) -> Launch:
         env = confined_environment()
@@ -82,18 +84,18 @@ class Launcher:
             pythons = (str(self._root / path / PYTHON_PROGRAM) for path in self._environments())
             view = self._view([*own_words, *filter(None, programs), *pythons])
             return self._sandbox.confined(argv, variables, view, network)
-        return Launch(list(argv), self.files.root, variables)
+        return Launch(list(argv), self._folder, variables)
 
     @contextmanager
     def writable_dependencies(self) -> Iterator[None]:
         """Where the sandbox can, let commands write to dependency folders, on a layer that is then thrown away."""
-        outer, self._layers = self._layers, self._private / "layers"
+        outer, self._layers = self._layers, self._held.slot.run / "layers"
         try:
             yield
         finally:
             self._layers = outer
             if outer is None:
-                disk.remove(self._private / "layers")
+                disk.remove(self._held.slot.run / "layers")
 
     def _variables(self, env: Mapping[str, str]) -> dict[str, str]:
         variables = agent_environment(env, self.visible_folder)
@@ -101,49 +103,50 @@ class Launcher:
             variables.setdefault("UV_NO_SYNC", "1")  # `uv run` would point the user's environment at the copy.
         if not self._mounter:
             prepend(variables, "PYTHONPATH", _STARTUP)
-            variables |= {"PATCHBAY_REAL_PROJECT": str(self._root), "PATCHBAY_COPY": str(self.files.root)}
+            variables |= {"PATCHBAY_REAL_PROJECT": str(self._root), "PATCHBAY_COPY": str(self._folder)}
         return variables
 
     def _environments(self) -> list[str]:
-        return sorted(path for path in self.files.borrowed if is_environment(self._root / path))
+        return sorted(path for path in self._borrowed.paths if is_environment(self._root / path))
 
     def _program_folders(self, env: Mapping[str, str]) -> list[Path]:
         """Those of the project's own environment, unless the user has activated one, and of its Node packages."""
         environments = [path for path in self._environments() if "/" not in path and "VIRTUAL_ENV" not in env]
         folders = [f"{path}/{PROGRAM_FOLDER}" for path in environments[:1]]
-        folders += ["node_modules/.bin"] if "node_modules" in self.files.borrowed else []
+        folders += ["node_modules/.bin"] if "node_modules" in self._borrowed.paths else []
         return [self.visible_folder / folder for folder in folders]
 
     def _borrow_programs(self, programs: Sequence[str], env: Mapping[str, str]) -> None:
-        self._borrow(homes_of_programs(self._exclusions, self.mirror.tree.folders, programs, env.get("PATH")))
+        self._borrowed.add(homes_of_programs(self._exclusions, self._mirror.tree.folders, programs, env.get("PATH")))
 
-    def _borrow(self, paths: Iterable[str]) -> None:
-        folder = self.files.root
-        for path in paths:
-            if not self.files.borrowed.isdisjoint([path, *disk.parents_of(path)]) or os.path.lexists(folder / path):
-                continue
-            if any(disk.link_target(folder, parent) for parent in disk.parents_of(path)):
-                continue
-            self.files.borrowed.add(path)
-            self.mirror.start.ignore(literal(path))
-            with suppress(OSError):  # Windows may refuse links; the command then says what it misses.
-                (folder / path).parent.mkdir(parents=True, exist_ok=True)
-                if not self._mounter:
-                    link_in(self._root, folder, path)
+    def _basis(self, mounts: Mapping[Path, Path], borrowed: Sequence[str]) -> LaunchBasis:
+        """A mount or a working folder stays with the folder that it was given, not with that folder's name."""
+        places = [self._folder, self._held.scratch]
+        if self._mounter:
+            places += [self._root, self._mirror.store, *git_folders(self._root), *mounts.values(), *self._hidden]
+            places += [side / path for path in borrowed for side in (self._root, self._folder)]
+        fingerprint = (
+            self._mirror.edition,
+            self._mirror.hold_back,
+            self._sandbox and self._sandbox.name,
+            self._borrowed.usual,
+            [(place, disk.identity_of(place)) for place in places],
+        )
+        return LaunchBasis(mounts, borrowed, fingerprint)
 
     def _view(self, named: Sequence[str] = ()) -> SandboxView:
-        folder = self.files.root
+        folder = self._folder
         disk.unlock(folder, disk.status_of(folder))
         # Whatever ran before may have put a link where a mount is to go.
         borrowed = [
             path
-            for path in sorted(self.files.borrowed)
+            for path in sorted(self._borrowed.paths)
             if (self._root / path).exists()
             and disk.is_reachable(folder, path)
             and not (self._mounter and disk.link_target(folder, path))
         ]
         return SandboxView(
-            self._root, folder, self.mirror.store, self._shared, borrowed, self._layers, named, self._hidden
+            self._root, folder, self._mirror.store, self._held.shared, borrowed, self._layers, named, self._hidden
         )
 
     def _require(self, argv: Sequence[str], env: Mapping[str, str]) -> None:
@@ -151,7 +154,7 @@ class Launcher:
         program = argv[0] if argv else ""
         folders = [""] if os.sep in program else os.get_exec_path(env)
         for file in (self._root / folder / program for folder in folders):
-            twin = self.files.root / file.relative_to(self._root) if file.is_relative_to(self._root) else file
+            twin = self._folder / file.relative_to(self._root) if file.is_relative_to(self._root) else file
             if shutil.which(file) or os.path.isfile(twin):
                 return
         raise ProgramNotFound(program)

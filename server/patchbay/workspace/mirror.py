@@ -45,29 +45,49 @@ _FILES_IN_A_STEP = 500
 _Replacements = Mapping[str, FileState | None]
 
 
-class Mirror:
-    """Of use after `update`. `report` is told of the progress of a long one, and may raise to stop it."""
+def _ignore(_: str) -> None:
+    pass
 
-    def __init__(self, home: Path, exclusions: Exclusions, report: Callable[[str], None]) -> None:
-        self._home, self._exclusions, self._report = home, exclusions, report
-        self._root = exclusions.root
+
+class Mirror:
+    """Of use after `update`."""
+
+    def __init__(self, home: Path, root: Path) -> None:
+        self._home, self._root = home, root
         self._manifest = home / "manifest"
         self._format = (_FORMAT, git_program() is None)
         self.store = home / "start"
         self.left_out: dict[str, str] = {}  # With the reason.
+        self.edition = object()  # Another one each time the folder is made afresh.
+        self._reserved: set[str] = set()
 
     @property
     def size(self) -> int:
         """About the most that is on disk: each file that was ever written, in the folder and in its record."""
         return 2 * self._written
 
-    def update(self, replacements: _Replacements, hold_back: Sequence[str] | None = None) -> None:
-        """Make the folder the project, but for the `replacements`. By default `hold_back` stays as it was."""
+    def update(
+        self,
+        exclusions: Exclusions,
+        replacements: _Replacements,
+        hold_back: Sequence[str] | None = None,
+        report: Callable[[str], None] = _ignore,
+    ) -> None:
+        """Make the folder the project, but for the `replacements`. By default `hold_back` stays as it was.
+
+        `report` is told of the progress of a long update, and may raise to stop it.
+        """
+        self._exclusions, self._report = exclusions, report
         try:
             self._update(replacements, hold_back)
         except (OSError, GitError, _Outdated):
             self.invalidate()
             self._update(replacements, hold_back)
+
+    def close(self) -> None:
+        """Leave the folder for another copy."""
+        if self._manifest.exists() and hasattr(self, "tree"):
+            self.tree.remove_strays()
 
     def invalidate(self) -> None:
         """Have the folder made afresh next time, unless the update that is under way comes to its end."""
@@ -80,15 +100,16 @@ class Mirror:
         if saved.get("format") != self._format:
             saved = {}
             disk.remove(self._home)
+            self.edition, self._reserved = object(), set()
         folder = self._home / "files" / (self._root.name or "root")
         self._home.mkdir(parents=True, exist_ok=True)
         self.start = open_start(self.store, folder)
         originals = Stamps(self._root, self._home / "project.stamps", self.start.git, saved.get("originals"))
         self.source = Source(self._exclusions, originals, saved.get("last_listing", {}))
         copies = Stamps(folder, self._home / "folder.stamps", self.start.git, saved.get("copies"))
-        self.tree = Tree(folder, copies, saved.get("folders", {}))
+        self.tree = Tree(folder, copies, saved.get("folders", {}), self._reserved)
         self._rules: Sequence[object] = saved.get("rules", [])
-        self._hold_back: list[str] = saved.get("hold_back", [])
+        self.hold_back: list[str] = saved.get("hold_back", [])
         self._written: int = saved.get("written", 0)
         self._written_at_first: int | None = saved.get("written_at_first")
 
@@ -104,7 +125,7 @@ class Mirror:
             "copies": self.tree.files.saved(),
             "folders": self.tree.folders,
             "rules": self._rules,
-            "hold_back": self._hold_back,
+            "hold_back": self.hold_back,
             "written": self._written,
             "written_at_first": self._written if self._written_at_first is None else self._written_at_first,
         }
@@ -114,8 +135,8 @@ class Mirror:
     def _update(self, replacements: _Replacements, hold_back: Sequence[str] | None) -> None:
         listed, digest, changed = self._find_changes()
         selection_before = self._selection()
-        hold_back = self._hold_back if hold_back is None else list(hold_back)
-        scope = self.source.scope(listed, digest, changed | replacements.keys(), whole=hold_back != self._hold_back)
+        hold_back = self.hold_back if hold_back is None else list(hold_back)
+        scope = self.source.scope(listed, digest, changed | replacements.keys(), whole=hold_back != self.hold_back)
         self._check_exclusions()
         self._forget_stamps(changed)
 
@@ -144,7 +165,7 @@ class Mirror:
 
     def _selection(self) -> object:
         """All that decides which files belong in the folder."""
-        return self.source.last_listing.digest, self._rules, self._hold_back
+        return self.source.last_listing.digest, self._rules, self.hold_back
 
     def _check_exclusions(self) -> None:
         files = ((path, lines_of(self._root / path)) for path in self.source.last_listing.rule_files)
@@ -173,9 +194,9 @@ class Mirror:
         reasons = ((path, self.source.reason_to_leave_out(path, replacements.get(path))) for path in to_compare)
         self.left_out = {path: reason for path, reason in reasons if reason}
         held_back = Rules(self._root, [Patterns(hold_back)])
-        not_yet_matched = to_compare if hold_back == self._hold_back else wanted
+        not_yet_matched = to_compare if hold_back == self.hold_back else wanted
         self.left_out |= dict.fromkeys(filter(held_back.hides, not_yet_matched), HELD_BACK)
-        self._hold_back = hold_back
+        self.hold_back = hold_back
         wanted.difference_update(self.left_out)
         return wanted, to_compare & wanted
 

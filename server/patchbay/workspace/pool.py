@@ -1,4 +1,4 @@
-"""The warm folders on this machine: lent to one run at a time, across processes, and pruned to a bounded size."""
+"""The warm folders on this machine: lent to one copy at a time, across processes, and pruned to a bounded size."""
 
 from __future__ import annotations
 
@@ -30,16 +30,27 @@ class Slot:
 
         self.path = path
         self.warm = path / "warm"  # Kept from run to run.
-        self.run = path / "run"  # This run's alone.
+        self.run = path / "run"  # Only for the copy that holds it now.
         self._note = path / "note.json"
         self._lock = FileLock(path.with_suffix(_LOCK), thread_local=False)
+        self._locked_file: object = None
 
     def try_lock(self) -> bool:
         try:
             self._lock.acquire(timeout=0)
         except TimeoutError:
             return False
+        self._locked_file = disk.identity_of(self.path.with_suffix(_LOCK))
         return True
+
+    def is_intact(self) -> bool:
+        """False once the user has emptied the cache, after which the folder may be somebody else's."""
+        return disk.identity_of(self.path.with_suffix(_LOCK)) == self._locked_file and self.run.is_dir()
+
+    def is_idle(self) -> bool:
+        if is_idle := self.try_lock():
+            self._lock.release()
+        return is_idle
 
     def begin(self) -> None:
         if self.run.exists():
@@ -51,8 +62,9 @@ class Slot:
         self._note.write_text(json.dumps([str(root), size]))
 
     def release(self) -> None:
-        with suppress(OSError):
-            disk.remove(self.run)
+        if self.is_intact():
+            with suppress(OSError):
+                disk.remove(self.run)
         self._lock.release()
         with suppress(OSError):
             _prune()
@@ -88,6 +100,11 @@ def take_used_slot(root: Path) -> Slot | None:
         if slot.try_lock():
             return slot
     return None
+
+
+def has_idle_folder(root: Path) -> bool:
+    """Whether a new copy of this project would get a warm folder, and not have to start from nothing."""
+    return any(Slot(folder).is_idle() for folder in used_folders(Path(root).resolve()))
 
 
 def used_folders(root: Path | None = None) -> list[Path]:

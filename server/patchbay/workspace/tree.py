@@ -21,8 +21,9 @@ class Survey:
 
 
 class Tree:
-    def __init__(self, root: Path, files: Stamps, folders: dict[str, int]) -> None:
-        self.root, self.files, self.folders = root, files, folders
+    def __init__(self, root: Path, files: Stamps, folders: dict[str, int], reserved: set[str]) -> None:
+        """What stands at the `reserved` paths is not ours, but stays until the project has a file there."""
+        self.root, self.files, self.folders, self.reserved = root, files, folders, reserved
         self._unstamped: set[str] = set()
 
     def survey(self) -> Survey:
@@ -33,14 +34,22 @@ class Tree:
         return Survey(touched, strays)
 
     def remove_strays(self) -> None:
+        self.reserved.clear()
         for path in self._survey_folders()[0]:
             disk.remove(self.root / path)
+
+    def give_up(self, path: str) -> None:
+        """End a reservation."""
+        if path in self.reserved:
+            self.reserved.remove(path)
+            if disk.is_reachable(self.root, path):
+                self.drop({path})
 
     def tidy(self) -> set[str]:
         """Remove all that is not as it was put. Returns the files that are thereby missing."""
         survey = self.survey()
         for path in survey.strays:
-            disk.remove(self.root / path)
+            self._remove_stray(path)
         for folder, stamp in sorted(self.folders.items()):
             if stamp_of(disk.status_of(f"{self.root}/{folder}")) != stamp:
                 (self.root / folder).mkdir(exist_ok=True)
@@ -57,7 +66,7 @@ class Tree:
         for folder in sorted({parent for path in paths for parent in disk.parents_of(path)}, reverse=True):
             try:
                 os.rmdir(self.root / folder)
-                del self.folders[folder]
+                self.folders.pop(folder, None)
             except OSError:
                 self._unstamped.add(folder)
 
@@ -75,10 +84,26 @@ class Tree:
         """Note the folders as they now are. Returns whether any had changed."""
         changed = self._unstamped & self.folders.keys()
         self.folders.update({folder: stamp_of(disk.status_of(self.root / folder)) for folder in changed})
+        # Without a stamp, a folder is listed by whoever holds it next, who then finds what was reserved.
+        around_reserved = {parent for path in self.reserved for parent in disk.parents_of(path)}
+        self.folders.update(dict.fromkeys(around_reserved & self.folders.keys(), 0))
         self._unstamped.clear()
         return bool(changed)
 
+    def _remove_stray(self, path: str) -> None:
+        if path in self.reserved:
+            return
+        if any(disk.is_below(kept, path) for kept in self.reserved) and disk.is_folder(
+            disk.status_of(self.root / path)
+        ):
+            for name in os.listdir(self.root / path):
+                self._remove_stray(f"{path}/{name}")
+        else:
+            disk.remove(self.root / path)
+
     def _make_way(self, path: str) -> str:
+        for reserved in [kept for kept in self.reserved if disk.is_below(path, kept) or disk.is_below(kept, path)]:
+            self.give_up(reserved)
         parent = path.rpartition("/")[0]
         if parent and parent not in self.folders:
             os.makedirs(self.root / parent, 0o755, exist_ok=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 
 from patchbay import limits
@@ -21,11 +21,13 @@ _MANY_FILES = 10
 class WarmFolder:
     """Paths are plain and allowed: `Copy` has seen to that. `left_out` is told of each change that is dropped."""
 
-    def __init__(self, mirror: Mirror, exclusions: Exclusions, left_out: Callable[[str, str], None]) -> None:
+    def __init__(
+        self, mirror: Mirror, exclusions: Exclusions, borrowed: Collection[str], left_out: Callable[[str, str], None]
+    ) -> None:
         self._mirror, self._exclusions, self._left_out = mirror, exclusions, left_out
         self._tree = mirror.tree
         self.root = mirror.tree.root
-        self.borrowed: set[str] = set()  # Dependency folders, which are no part of the copy.
+        self._borrowed = borrowed  # Dependency folders, which are no part of the copy.
         self.has_lost_most = False  # Of its files, as of the last `changes`.
 
     def read(self, path: str) -> FileState | None:
@@ -41,7 +43,7 @@ class WarmFolder:
         disk.write_state(self.root, path, state)
 
     def link_target(self, path: str) -> str | None:
-        if path in self.borrowed:
+        if path in self._borrowed:
             raise excluded_error(path)
         return disk.link_target(self.root, path)
 
@@ -120,7 +122,7 @@ class WarmFolder:
         for path in paths:
             status = disk.status_of(self.root / path)
             is_folder = disk.is_folder(status)
-            if path in self.borrowed:
+            if path in self._borrowed:
                 continue
             if self._exclusions.forbids(path, is_folder):
                 if not (is_folder or path.endswith(".git")):
