@@ -1,6 +1,7 @@
 """Land a proposal in the files on disk."""
 
 import argparse
+from contextlib import closing
 
 from patchbay.cli.output import add_json_option
 from patchbay.cli.runs import add_hunk_option, add_id_argument, named_run, report
@@ -16,6 +17,6 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    service = Service()
-    record = named_run(service, "accept with force" if args.force else "accept", args.id)
-    return report(service.accept(record, args.hunk, args.force, args.keep_both), args.json, brief=True)
+    with closing(Service()) as service:
+        record = named_run(service, "accept with force" if args.force else "accept", args.id)
+        return report(service.accept(record, args.hunk, args.force, args.keep_both), args.json, brief=True)

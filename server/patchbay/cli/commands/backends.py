@@ -1,6 +1,7 @@
 """List the backends, with what each one lacks."""
 
 import argparse
+from contextlib import closing
 
 from patchbay.cli.context import root_here
 from patchbay.cli.output import add_json_option, print_json, print_table
@@ -12,7 +13,8 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    backends = Service().backends(root_here())
+    with closing(Service()) as service:
+        backends = service.backends(root_here())
     if args.json:
         print_json(backends)
         return 0

@@ -1,6 +1,7 @@
 """Commit the session's changes on the checked-out branch."""
 
 import argparse
+from contextlib import closing
 from typing import Any
 
 from patchbay.cli.context import root_here
@@ -30,7 +31,8 @@ def run(args: argparse.Namespace) -> int:
         messages=dict(args.reword),
         leave_out=args.leave_out,
     )
-    done = Service().finish(root_here(), options)
+    with closing(Service()) as service:
+        done = service.finish(root_here(), options)
     if args.json:
         print_json(done.to_json())
     elif args.preview:

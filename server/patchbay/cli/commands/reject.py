@@ -1,6 +1,7 @@
 """Turn a proposal down."""
 
 import argparse
+from contextlib import closing
 
 from patchbay.cli.output import add_json_option
 from patchbay.cli.runs import add_hunk_option, add_id_argument, named_run, report
@@ -14,5 +15,5 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    service = Service()
-    return report(service.reject(named_run(service, "reject", args.id), args.hunk), args.json, brief=True)
+    with closing(Service()) as service:
+        return report(service.reject(named_run(service, "reject", args.id), args.hunk), args.json, brief=True)

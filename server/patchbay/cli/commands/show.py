@@ -1,6 +1,7 @@
 """Show a run's diff, answer or log."""
 
 import argparse
+from contextlib import closing
 from pathlib import Path
 
 from patchbay.cli.output import add_json_option, console, errors, print_json
@@ -18,18 +19,18 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    service = Service()
-    record = named_run(service, "show", args.id)
-    if args.json:
-        print_json(record.to_json())
-    elif args.log:
-        if not (log := Path(record.log or "")).is_file():
-            raise PatchbayError(f"The log of run {record.id} has been removed.")
-        console.print(with_controls_shown(log.read_text(encoding="utf-8", errors="replace")), end="")
-    else:
-        print_result(service.host, record)
-        print_summary(record)
-        if record.status in OPEN and len(record.hunks) > 1:
-            for hunk in record.hunks:
-                errors.print(with_controls_shown(f"  hunk {hunk.id}  {hunk.path}:{hunk.line}  {hunk.state}"))
-    return 0
+    with closing(Service()) as service:
+        record = named_run(service, "show", args.id)
+        if args.json:
+            print_json(record.to_json())
+        elif args.log:
+            if not (log := Path(record.log or "")).is_file():
+                raise PatchbayError(f"The log of run {record.id} has been removed.")
+            console.print(with_controls_shown(log.read_text(encoding="utf-8", errors="replace")), end="")
+        else:
+            print_result(service.host, record)
+            print_summary(record)
+            if record.status in OPEN and len(record.hunks) > 1:
+                for hunk in record.hunks:
+                    errors.print(with_controls_shown(f"  hunk {hunk.id}  {hunk.path}:{hunk.line}  {hunk.state}"))
+        return 0

@@ -1,6 +1,7 @@
 """Run a team file: its tasks in order or at once, each with its own backend, for one proposal."""
 
 import argparse
+from contextlib import closing
 from pathlib import Path
 
 from patchbay.cli.context import root_here
@@ -41,5 +42,5 @@ def run(args: argparse.Namespace) -> int:
     if wrong := [given for given in args.input if "=" not in given]:
         raise UsageError(f"--input {wrong[0]} has no value. Write --input NAME=VALUE.")
     inputs = dict(given.split("=", 1) for given in args.input)
-    service = service_with(_Roll())
-    return follow(service, service.start_team(root_here(), file, inputs, args.review, trust_file=True), args.json)
+    with closing(service_with(_Roll())) as service:
+        return follow(service, service.start_team(root_here(), file, inputs, args.review, trust_file=True), args.json)

@@ -1,6 +1,7 @@
 """Let this project's own settings, team files and agent configuration take effect."""
 
 import argparse
+from contextlib import closing
 from pathlib import Path
 
 from patchbay.cli.output import add_json_option, console, print_json
@@ -19,7 +20,8 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if not args.folder.exists():
         raise UsageError(f"There is no folder {args.folder}.")
-    said = Service().trust(project_of(args.folder.resolve()), args.revoke)
+    with closing(Service()) as service:
+        said = service.trust(project_of(args.folder.resolve()), args.revoke)
     if args.json:
         print_json({"trusted": not args.revoke})
     else:

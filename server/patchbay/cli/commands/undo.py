@@ -1,6 +1,7 @@
 """Take a landing back from the files on disk, keeping later edits."""
 
 import argparse
+from contextlib import closing
 
 from patchbay.cli.output import add_json_option
 from patchbay.cli.runs import add_id_argument, named_run, report
@@ -14,6 +15,6 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    service = Service()
-    command, act = ("redo", service.redo) if args.redo else ("undo", service.undo)
-    return report(act(named_run(service, command, args.id)), args.json, brief=True)
+    with closing(Service()) as service:
+        command, act = ("redo", service.redo) if args.redo else ("undo", service.undo)
+        return report(act(named_run(service, command, args.id)), args.json, brief=True)
