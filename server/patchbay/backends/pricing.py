@@ -1,4 +1,4 @@
-"""What tokens cost: by the user's `prices` setting, else by the table that genai-prices ships."""
+"""What tokens cost, by the user's `prices` setting or the table that genai-prices ships, and how many a model takes."""
 
 from collections.abc import Mapping
 
@@ -16,6 +16,18 @@ def cost_of(model: str, usage: Usage, prices: Mapping[str, Price]) -> float | No
     """
     cost = _cost_by_setting(model, usage, prices)
     return _cost_by_table(model, usage) if cost is None else cost
+
+
+def context_window_of(model: str) -> int | None:
+    import genai_prices
+
+    provider, name = _provider_and_name(model)
+    try:
+        return genai_prices.calc_price(
+            genai_prices.Usage(input_tokens=1), name, provider_id=provider
+        ).model.context_window
+    except LookupError:
+        return None
 
 
 def _cost_by_setting(model: str, usage: Usage, prices: Mapping[str, Price]) -> float | None:

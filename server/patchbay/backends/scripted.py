@@ -5,12 +5,13 @@ from __future__ import annotations
 import json
 import sys
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
-from patchbay.backends.api.agent import LoopBackend, TurnInProgress
+from patchbay.backends.api.agent import LoopBackend
 from patchbay.backends.api.messages import ModelRequest, Reply, ToolCall
+from patchbay.backends.api.progress import TurnInProgress
 from patchbay.backends.interface import CodingAgentConfig, Readiness, Said
 from patchbay.errors import PatchbayError
 from patchbay.settings.model import Count
@@ -37,7 +38,8 @@ class ScriptedBackend(LoopBackend):
             return Readiness(False, "Set backends.scripted.script to the path of a JSON file of tool calls.")
         return Readiness(True)
 
-    def answer(self, request: ModelRequest, progress: TurnInProgress) -> Reply:
+    def answer(self, compose: Callable[[], ModelRequest], progress: TurnInProgress) -> Reply:
+        compose()  # It takes the steering, as a model would.
         if self._replies is None:
             path = Path(self._script).expanduser()
             in_project = progress.workplace.files.root / path

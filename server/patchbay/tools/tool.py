@@ -22,6 +22,7 @@ class Tool:
     description: str
     parameters: Mapping[str, Any]  # JSON Schema
     call: Callable[..., str]
+    checks_arguments: bool = True  # False if `call` checks them itself, and takes any object.
 
     def run(self, arguments: object) -> str:
         """Call it with a model's arguments: an object, or its JSON."""
@@ -38,6 +39,8 @@ class Tool:
                 raise PatchbayError(f"The arguments of {self.name} are not valid JSON: {error}.") from None
         if not isinstance(arguments, dict):
             raise PatchbayError(f"The arguments of {self.name} must be a JSON object.")
+        if not self.checks_arguments:
+            return arguments
         known = self.parameters.get("properties", {})
         given = {name: value for name, value in arguments.items() if value is not None}
         for name, value in given.items():

@@ -32,12 +32,13 @@ def test_a_small_edit_is_one_small_streamed_request(start, model, api):
 @pytest.mark.parametrize("name", ["claude", "gemini", "openai"])
 def test_used_alone_it_edits_the_folder(project, model, name):
     project.write({"a.py": "n = 1\n"})
-    model.replies = [Reply([("write_file", {"file_path": "new/b.py", "contents": "b\n"}), *TWO])]
+    create = ("write_file", {"file_path": "new/b.py", "contents": "b\n"})
+    model.replies = [Reply([("run_shell", {"command": "touch ran"})]), Reply([create, *TWO])]
     agent = CodingAgentFactory.create(CodingAgentFactory.build_config(name))
     agent.initialize(str(project.root))
     assert agent.generate_code("Two \ud83d").files_changed == ["a.py", "new/b.py"]
     assert (project.read("a.py"), project.read("new/b.py")) == (b"n = 2\n", b"b\n")
-    assert "run_shell" not in model.requests[0].body
+    assert "Not permitted" in model.requests[1].body and not (project.root / "ran").exists()
 
 
 def test_a_rehearsal_sends_nothing_and_costs_nothing(start, model, api):

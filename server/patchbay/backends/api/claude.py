@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
@@ -94,6 +94,10 @@ class ClaudeBackend(RemoteBackend):
             "/v1/messages", body=body, cast_to=object, stream=True, stream_cls=anthropic.Stream[object]
         )
         return claude_messages.read(events, reply)
+
+    def reasoning_scope(self, request: ModelRequest) -> Hashable:
+        """A signature also covers the instructions and the tools, which differ between a question and an edit."""
+        return hash(repr((request.model, request.instructions, claude_messages.declared(request.tools))))
 
     def adapt(self, failure: Failure, request: ModelRequest) -> str | None:
         """A name, such as a gateway's or an ARN, may not tell what the model can do."""

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from patchbay.backends.api.messages import Ending, ModelRequest, Prompt, Reply, ToolCall, parsed
+from patchbay.backends.api.messages import Ending, ModelRequest, Prompt, Reply, ToolCall, in_base64, parsed
 from patchbay.records import Usage
+from patchbay.tools.tool import Tool
 
 _CACHED = {"cache_control": {"type": "ephemeral"}}
 _ENDINGS: Mapping[str, Ending] = {
@@ -26,21 +27,22 @@ def request(request: ModelRequest) -> dict[str, Any]:
     messages: list[dict[str, Any]] = [
         {"role": "user", "content": _blocks(message)}
         if isinstance(message, Prompt)
-        else {"role": "assistant", "content": message.native}
+        else {"role": "assistant", "content": message.native or _unsigned(message)}
         for message in request.messages
     ]
-    # One mark serves every run, as the tools come before it; the other serves this run's next turn.
+    # One mark serves every run, as the tools come before it; the other serves this conversation's next request.
     messages[-1]["content"][-1] |= _CACHED
     return {
         "model": request.model,
         "stream": True,
         "system": [{"type": "text", "text": request.instructions} | _CACHED],
-        "tools": [
-            {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
-            for tool in request.tools
-        ],
+        **({"tools": declared(request.tools)} if request.tools else {}),
         "messages": messages,
     }
+
+
+def declared(tools: Sequence[Tool]) -> list[dict[str, Any]]:
+    return [{"name": tool.name, "description": tool.description, "input_schema": tool.parameters} for tool in tools]
 
 
 def read(events: Iterable[Any], reply: Reply) -> Iterator[str]:
@@ -69,7 +71,7 @@ def _finish(reply: Reply, blocks: Iterable[dict[str, Any]]) -> None:
         if block["type"] == "tool_use":
             arguments = parsed(block.pop("partial_json", "") or block.get("input", {}))
             reply.calls.append(ToolCall(block["name"], arguments, block["id"]))
-            block["input"] = arguments if isinstance(arguments, dict) else {}
+            block["input"] = reply.calls[-1].sendable_arguments
         if block["type"] != "text" or block["text"].strip():  # The API refuses the blank text that it sends.
             reply.native.append(block)
     if reply.stop_reason:
@@ -81,7 +83,19 @@ def _blocks(prompt: Prompt) -> list[dict[str, Any]]:
         {"type": "tool_result", "tool_use_id": result.call.id, "content": result.text, "is_error": result.failed}
         for result in prompt.results
     ]
-    return [*results, {"type": "text", "text": prompt.text}] if prompt.text or not results else results
+    images = [
+        {"type": "image", "source": {"type": "base64", "media_type": image.media_type, "data": in_base64(image)}}
+        for image in prompt.images
+    ]
+    words = [{"type": "text", "text": prompt.text}] if prompt.text or not (results or images) else []
+    return [*results, *images, *words]
+
+
+def _unsigned(reply: Reply) -> list[dict[str, Any]]:
+    calls = [
+        {"type": "tool_use", "id": call.id, "name": call.name, "input": call.sendable_arguments} for call in reply.calls
+    ]
+    return [{"type": "text", "text": reply.text}, *calls] if reply.text.strip() else [*calls]
 
 
 def _usage(counts: Mapping[str, int]) -> Usage:

@@ -10,11 +10,35 @@ from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
 from typing import Any, Literal
 
+from patchbay.errors import PatchbayError, ProblemCode
+
 LONGEST_WAIT = 60.0
 _PASSING = (408, 409, 429)  # And all from 500 on, as in the SDKs.
 _LASTING = re.compile(r"insufficient_quota|invalid_request|validationException|context_length_exceeded", re.IGNORECASE)
 _BAD_KEY = re.compile(r"API_KEY_INVALID|API key (not valid|expired)|security token|UnrecognizedClient")
+# Anthropic reports an empty account as HTTP 400, and any service may report a limit in the middle of a stream.
+_LIMIT = re.compile(
+    r"insufficient_quota|credit balance|usage limit|rate_limit|throttl|RESOURCE_EXHAUSTED", re.IGNORECASE
+)
+_LENGTH = re.compile(
+    r"(prompt|input) is too long|context.(length|window|size|limit)|exceeds the maximum number of tokens", re.IGNORECASE
+)
+_SIZE = re.compile(r"too.large|payload size", re.IGNORECASE)
+_IMAGE = re.compile(r"image|vision|multi.?modal|mime.?type|media.type", re.IGNORECASE)
+_REASONING = re.compile(r"signature|thinking|reasoning|encrypted", re.IGNORECASE)
 _QUOTED = 500
+
+
+class RequestRefused(PatchbayError):
+    """The service objects to something that the request holds, so it would refuse the same request again."""
+
+    def __init__(self, message: str, failure: Failure) -> None:
+        super().__init__(message)
+        self.reason, self.details = failure.reason, failure.details
+        self.is_about_length = bool(_LENGTH.search(failure.details))  # In tokens.
+        self.is_about_size = failure.status == 413 or bool(_SIZE.search(failure.details))  # In bytes.
+        self.is_about_image = bool(_IMAGE.search(failure.details))
+        self.is_about_reasoning = bool(_REASONING.search(failure.details))
 
 
 @dataclass
@@ -58,6 +82,14 @@ class Failure(Exception):
     def is_about_key(self) -> bool:
         return self.status == 401 or bool(_BAD_KEY.search(self.details))
 
+    @property
+    def reason(self) -> str:
+        return " ".join(self.message.split())[:_QUOTED].rstrip(".") or "no reason was given"
+
+    def as_error(self, model: str, credential: str) -> PatchbayError:
+        message = self.explained(model, credential)
+        return RequestRefused(message, self) if self._is_about_request() else PatchbayError(message, self._code())
+
     def delay(self, attempt: int) -> float | None:
         """Seconds to wait before trying again, or None if that is of no use. Attempts count from zero."""
         backoff = min(0.5 * 2.0**attempt, 8.0)
@@ -65,6 +97,8 @@ class Failure(Exception):
             # A kept connection may have died unnoticed, and a new one needs no wait.
             delays = {"broken": backoff if attempt else 0.0, "unreachable": None if attempt else backoff}
             return delays.get(self.kind)
+        if self._is_about_request():
+            return None
         is_passing = self.status >= 500 or (self.status in (200, *_PASSING) and not self._is_lasting())
         if not {"true": True, "false": False}.get(self.headers.get("x-should-retry", ""), is_passing):
             return None
@@ -77,7 +111,7 @@ class Failure(Exception):
         return is_refusal and bool(re.search(pattern, self.message, re.IGNORECASE))
 
     def explained(self, model: str, credential: str) -> str:
-        said = " ".join(self.message.split())[:_QUOTED].rstrip(".") or "no reason was given"
+        said = self.reason
         if self.is_about_key:  # Not quoted: servers echo part of the key.
             return f"{self.host} rejected the credentials (HTTP {self.status}). Set {credential} to a valid one."
         if self.kind != "refused":
@@ -94,11 +128,36 @@ class Failure(Exception):
     def _advice(self, model: str, credential: str) -> str:
         if self.status == 404:
             return f"Check the backend's model ({model}) and base_url."
-        if self.status in (402, 403) or "insufficient_quota" in self.details:
+        if (
+            self.status in (402, 403)
+            or "insufficient_quota" in self.details
+            or (self.status == 400 and self._is_limit())
+        ):
             return f"Check the account behind {credential}, and that it may use {model}."
         if self.status >= 500 or self.status in _PASSING:
             return f"Try again in {wait:.0f} seconds." if (wait := self._asked_wait()) else "Try again later."
         return "Check the backend's settings, or ask for less."
+
+    def _code(self) -> ProblemCode:
+        if self.is_about_key:
+            return "bad_credentials"
+        if self.kind != "refused":
+            return "failed" if self.kind == "other" else "outage"
+        if self._is_limit():
+            return "usage_limit"
+        is_down = self.status >= 500 or self.status == 408 or (self.status == 200 and not self._is_lasting())
+        return "outage" if is_down else "failed"
+
+    def _is_limit(self) -> bool:
+        return self.status in (402, 429) or bool(_LIMIT.search(self.details))
+
+    def _is_about_request(self) -> bool:
+        if self.kind != "refused" or self.is_about_key or self._is_limit():
+            return False
+        if self.status in (400, 413, 422) or (self.status == 200 and self._is_lasting()):
+            return True
+        # llama.cpp says these with HTTP 500, and OpenRouter with 404.
+        return self.status in (404, 500) and bool(_LENGTH.search(self.message) or "image input" in self.message)
 
     def _is_lasting(self) -> bool:
         return bool(_LASTING.search(self.details)) if self.status == 200 else "insufficient_quota" in self.details

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from google.genai import types
 
 _KEYS = ("GOOGLE_API_KEY", "GEMINI_API_KEY")
+# Gemini wants a signature on a call, and documents this one for a call that another model made.
+_NO_SIGNATURE = b"skip_thought_signature_validator"
 # The twenty others are kinds of blocking.
 _ENDINGS: Mapping[str, Ending] = {
     "STOP": "complete",
@@ -77,7 +79,7 @@ class GeminiBackend(RemoteBackend):
         effort = self.settings.get("effort")
         return types.GenerateContentConfig(
             system_instruction=request.instructions,
-            tools=[types.Tool(function_declarations=functions)],
+            tools=[types.Tool(function_declarations=functions)] if functions else None,
             automatic_function_calling=types.AutomaticFunctionCallingConfig(disable=True),
             max_output_tokens=self.settings.get("max_tokens"),
             thinking_config=types.ThinkingConfig(thinking_level=effort.upper()) if effort else None,
@@ -103,7 +105,7 @@ def _content(message: Prompt | Reply) -> types.Content:
     from google.genai import types
 
     if isinstance(message, Reply):
-        return types.Content(role="model", parts=message.native)
+        return types.Content(role="model", parts=message.native or _unsigned(message))
     parts = [
         types.Part(
             function_response=types.FunctionResponse(
@@ -114,7 +116,21 @@ def _content(message: Prompt | Reply) -> types.Content:
         )
         for result in message.results
     ]
+    parts += [types.Part.from_bytes(data=image.data, mime_type=image.media_type) for image in message.images]
     return types.Content(role="user", parts=[*parts, types.Part(text=message.text)] if message.text else parts)
+
+
+def _unsigned(reply: Reply) -> list[types.Part]:
+    from google.genai import types
+
+    calls = [
+        types.Part(
+            function_call=types.FunctionCall(id=call.id or None, name=call.name, args=call.sendable_arguments),
+            thought_signature=None if number else _NO_SIGNATURE,
+        )
+        for number, call in enumerate(reply.calls)
+    ]
+    return [types.Part(text=reply.text), *calls] if reply.text else calls
 
 
 def _read(chunk: types.GenerateContentResponse, reply: Reply) -> str:

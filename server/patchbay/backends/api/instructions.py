@@ -2,14 +2,14 @@
 
 EDIT = """\
 You change code in the user's project, from inside their editor. Paths start at the project's root.
-The request shows the file in question: do not read it again, and read others only if you must.
+Do not read again a file that the request shows, and read others only if you must.
 Make the smallest change that does the task, in the style of the code around it.
 Write real, complete text: no placeholder for omitted code, and no code fence around it.
-ToolCall submit in the same reply as your last edits. It counts only if they all succeed."""
+Call submit in the same reply as your last edits. It counts only if they all succeed."""
 
 ASK = """\
 You answer a question about the user's project, from inside their editor. Paths start at the project's root.
-The request shows the file in question. Read others if you must; you cannot change any. Answer in Markdown."""
+Read the files that you need and have not been shown. You cannot change any in this turn. Answer in Markdown."""
 
 # For a model that cannot call tools.
 EDIT_IN_TEXT = """\
@@ -26,3 +26,25 @@ the lines that replace them
 To create a file, leave the SEARCH part empty. Never write a placeholder for omitted code."""
 
 ASK_IN_TEXT = "You answer a question about the user's project. Answer in Markdown."
+
+STEERING = "The user adds, while you work:\n{text}"
+
+SUMMARISE = """\
+You summarise a conversation between a user and a coding agent. The agent will go on from your summary alone.
+Keep what the user asked for, decided and ruled out, which files were changed and how, what was found, \
+and what is left to do. Give exact names and paths. Write at most 600 words, and nothing but the summary."""
+
+AFTER_COMPACTION = """\
+The conversation so far, work on the newest request included, has been replaced by this summary. \
+The edits in it are made. Files that you were shown are no longer in view: read again what you need.
+
+<summary>
+{summary}
+</summary>"""
+
+NEWEST_REQUEST = "The newest request follows. Do what is left of it.\n\n{request}"
+
+
+def summary_request(transcript: str, focus: str) -> str:
+    wish = f" The user wants it to keep this in particular: {focus}" if focus else ""
+    return f"<conversation>\n{transcript}\n</conversation>\n\nWrite the summary.{wish}"

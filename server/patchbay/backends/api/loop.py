@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 
-from patchbay.backends.api.messages import Ending, Prompt, Reply, ToolCall, ToolResult, sendable
+from patchbay.backends.api.history import History
+from patchbay.backends.api.messages import Ending, Reply, ToolCall, ToolResult, sendable
 from patchbay.backends.interface import Emit, Logged, Turn, UsedTool, Warned
 from patchbay.errors import PatchbayError, Stopped, unknown
 from patchbay.tools.tool import Tool, parameters
@@ -27,15 +27,19 @@ _UNFINISHED: Mapping[Ending, str] = {
     "blocked": "The provider blocked the reply ({reason}), so it was not used. Reword the request.",
     "malformed": "The model's tool calls could not be read ({reason}). Try again, or change the model.",
 }
+_INTERRUPTED = "The turn was stopped before this call gave a result. It may have had part of its effect."
+_NOT_RUN = "The turn was stopped, so this call was not carried out."
+
+
+class ReplyBlocked(PatchbayError):
+    """The provider's filter objects to something in the conversation."""
 
 
 class ToolLoop:
-    """One task, from its prompt to its end. `messages` grows as it goes, and always ends with a Prompt."""
+    """One task, from its prompt to its end. `history` grows as it goes."""
 
-    def __init__(
-        self, files: Workspace, turn: Turn, emit: Emit, tools: Mapping[str, Tool], messages: list[Prompt | Reply]
-    ) -> None:
-        self._files, self._turn, self._emit, self._tools, self._messages = files, turn, emit, tools, messages
+    def __init__(self, files: Workspace, turn: Turn, emit: Emit, tools: Mapping[str, Tool], history: History) -> None:
+        self._files, self._turn, self._emit, self._tools, self._history = files, turn, emit, tools, history
         self.steps = 0
         self.text = ""
         self.summary = ""
@@ -74,27 +78,40 @@ class ToolLoop:
                 "Your tool call was malformed, so nothing ran. Send it again." if reply.ending == "malformed" else ""
             )
         if not nudge or self._was_nudged:
-            raise PatchbayError(error)
+            raise ReplyBlocked(error) if reply.ending == "blocked" else PatchbayError(error)
         if reply.ending == "malformed" and not self._turn.read_only:
             self._unmended = error
         self._was_nudged = True
-        add_words(self._messages, nudge)
+        self._history.add_words(nudge)
         return False
 
     def _act_on(self, reply: Reply) -> bool:
         """Whether that was the last reply."""
         self.text = reply.text.strip()
+        results = [ToolResult(call, _NOT_RUN, failed=True) for call in reply.calls]
+        try:
+            self._carry_out(results)
+        finally:  # A service refuses a history in which a call has no result.
+            self._history.add_reply(reply, results)
         if not reply.calls and self._unmended:
             raise PatchbayError(f"The model's last edit failed and was not mended: {self._unmended}")
-        work = [self._run(call) for call in reply.calls if call.name != SUBMIT.name]
-        self._note_edits(work)
-        submits = [self._submit(call, work) for call in reply.calls if call.name == SUBMIT.name]
-        results = [(submits if call.name == SUBMIT.name else work).pop(0) for call in reply.calls]
-        self._messages += [reply, _as_text(results) if reply.is_written else Prompt(results=results)]
         return not results or any(result.call.name == SUBMIT.name and not result.failed for result in results)
 
+    def _carry_out(self, results: list[ToolResult]) -> None:
+        """Each result is replaced as its call goes on, so that all are true whenever the turn is stopped."""
+        calls = [result.call for result in results]
+        for index, call in enumerate(calls):
+            if call.name != SUBMIT.name:
+                self._turn.cancel.check()
+                results[index] = ToolResult(call, _INTERRUPTED, failed=True)
+                results[index] = self._run(call)
+        work = [result for result in results if result.call.name != SUBMIT.name]
+        self._note_edits(work)
+        for index, call in enumerate(calls):
+            if call.name == SUBMIT.name:
+                results[index] = self._submit(call, work)
+
     def _run(self, call: ToolCall) -> ToolResult:
-        self._turn.cancel.check()
         self._emit(UsedTool(f"{call.name} {_subject(call)}".strip()))
         try:
             if call.fault:
@@ -142,16 +159,6 @@ class ToolLoop:
         return ToolResult(call, "Submitted.")
 
 
-def add_words(messages: list[Prompt | Reply], text: str) -> None:
-    """Say more in our last turn: some servers refuse two turns in a row from one side."""
-    last = messages.pop() if messages else Prompt()
-    messages.append(replace(last, text=f"{last.text}\n\n{text}" if last.text else text))
-
-
-def _as_text(results: Sequence[ToolResult]) -> Prompt:
-    return Prompt("\n\n".join(result.marked for result in results))
-
-
 def _subject(call: ToolCall) -> str:
-    arguments = call.arguments if isinstance(call.arguments, dict) else {}
+    arguments = call.sendable_arguments
     return next((str(arguments[name]) for name in ("file_path", "command", "pattern", "path") if name in arguments), "")

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from base64 import b64encode
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from patchbay.backends.interface import AttachedImage
 from patchbay.records import Usage
 from patchbay.text.structured import sendable_json
 from patchbay.tools.tool import Tool
@@ -20,6 +22,11 @@ class ToolCall:
     arguments: object  # As the model gave them: an object, if all is well.
     id: str = ""
     fault: str = ""  # Why it could not be read.
+
+    @property
+    def sendable_arguments(self) -> dict[str, Any]:
+        """Broken JSON is not sent back: servers parse the history, and would refuse all of it."""
+        return self.arguments if isinstance(self.arguments, dict) else {}
 
 
 @dataclass(frozen=True)
@@ -43,16 +50,19 @@ class Reply:
     ending: Ending = "cut"
     stop_reason: str = ""  # In the API's own words.
     usage: Usage | None = None
-    native: list[Any] = field(default_factory=list)  # As the API wants it back, with the signatures of its thinking.
+    # As the API wants it back, with its signed reasoning. Without this, it is made up from the text and the calls.
+    native: list[Any] = field(default_factory=list)
+    reasoning_scope: Hashable = None  # Where those signatures are valid.
     is_written: bool = False  # Its calls were read out of its text, so their results go back as text.
 
 
 @dataclass(frozen=True)
 class Prompt:
-    """Our side's turn: the results of the last reply's calls, then any words."""
+    """Our side's turn: the results of the last reply's calls, then any images and words."""
 
     text: str = ""
     results: Sequence[ToolResult] = ()
+    images: Sequence[AttachedImage] = ()
 
 
 @dataclass(frozen=True)
@@ -64,6 +74,7 @@ class ModelRequest:
     tools: Sequence[Tool]
     messages: Sequence[Prompt | Reply]
     read_only: bool = False
+    has_mcp_tools: bool = False
 
 
 def parsed(arguments: object) -> object:
@@ -72,6 +83,14 @@ def parsed(arguments: object) -> object:
         return sendable_json(json.loads(arguments or "{}", strict=False)) if isinstance(arguments, str) else arguments
     except (ValueError, RecursionError):
         return arguments
+
+
+def in_base64(image: AttachedImage) -> str:
+    return b64encode(image.data).decode()
+
+
+def data_url(image: AttachedImage) -> str:
+    return f"data:{image.media_type};base64,{in_base64(image)}"
 
 
 def sendable(text: str) -> str:

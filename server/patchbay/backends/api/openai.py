@@ -8,10 +8,10 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from patchbay.backends.api import instructions, openai_chat, openai_responses
-from patchbay.backends.api.agent import TurnInProgress
 from patchbay.backends.api.connection import ModelConnection
 from patchbay.backends.api.failure import Failure
 from patchbay.backends.api.messages import ModelRequest, Reply
+from patchbay.backends.api.progress import TurnInProgress
 from patchbay.backends.api.remote import OPTIONS, RemoteBackend
 from patchbay.backends.api.written import written_calls
 from patchbay.backends.interface import Readiness
@@ -26,6 +26,7 @@ _OPENAI = "https://api.openai.com/v1"
 # How a server says that it does not take a part of the request.
 _REFUSALS = {
     "stream_options": r"stream_options|include_usage",
+    "user after tool": r"role .user. after role .tool.|roles must alternate",
     "tools": r"\btools\b|tool.choice|tool (?:use|call)|function.call",
 }
 _refused: set[tuple[str, str, str]] = set()  # Server, model and part: remembered, so that only one request is lost.
@@ -65,13 +66,12 @@ class OpenAIBackend(RemoteBackend):
     def client(self, connection: ModelConnection) -> openai.OpenAI:
         return connection.client(_client, self._url, self.key)
 
-    def answer(self, request: ModelRequest, progress: TurnInProgress) -> Reply:
-        reply = super().answer(request, progress)
+    def attempt(self, request: ModelRequest, progress: TurnInProgress) -> Reply:
+        reply = super().attempt(request, progress)
         reply.text = without_reasoning(reply.text)
         # A model that has edited with tools only describes its work in text: a diff there is not to be applied again.
-        earlier = [each for each in request.messages if isinstance(each, Reply) and not each.is_written]
-        has_edited = any(call.name in WRITING for each in earlier for call in each.calls)
-        if not (reply.calls or has_edited or self._edit_format == "tools"):
+        progress.has_called_editing_tools |= any(call.name in WRITING for call in reply.calls)
+        if not (reply.calls or progress.has_called_editing_tools or self._edit_format == "tools"):
             reply.calls = written_calls(reply.text, request.tools, progress.turn.path)
             reply.is_written = bool(reply.calls)
         return reply
@@ -80,7 +80,7 @@ class OpenAIBackend(RemoteBackend):
         import httpx2
         import openai
 
-        if self._edit_format == "text" or (self._url, request.model, "tools") in _refused:
+        if request.tools and (self._edit_format == "text" or (self._url, request.model, "tools") in _refused):
             words = instructions.ASK_IN_TEXT if request.read_only else instructions.EDIT_IN_TEXT
             request = replace(request, instructions=words, tools=())
         # Only Responses keeps a model's reasoning from one tool call to the next, but few other servers have it.
@@ -89,6 +89,8 @@ class OpenAIBackend(RemoteBackend):
         body = protocol.request(request, self.settings.get("max_tokens"), self.settings.get("effort"))
         if (self._url, request.model, "stream_options") in _refused:
             body.pop("stream_options", None)
+        if not uses_responses and (self._url, request.model, "user after tool") in _refused:
+            body["messages"] = list(openai_chat.with_reply_after_results(body["messages"]))
         # Read to its end by us: the SDK's stream stops at [DONE], which costs the connection.
         response = self.client(connection).post(
             protocol.PATH,
@@ -100,8 +102,11 @@ class OpenAIBackend(RemoteBackend):
         yield from protocol.read(_events(response), reply)
 
     def adapt(self, failure: Failure, request: ModelRequest) -> str | None:
+        has_called = any(isinstance(each, Reply) and each.calls and not each.is_written for each in request.messages)
+        # The fault may lie with one tool of an MCP server, so those are left out first.
+        may_lack_tools = self._edit_format == "auto" and not has_called and not request.has_mcp_tools
         for part, refusal in _REFUSALS.items():
-            is_optional = part != "tools" or (self._edit_format == "auto" and len(request.messages) == 1)
+            is_optional = part != "tools" or may_lack_tools
             if is_optional and (self._url, request.model, part) not in _refused and failure.rejects(refusal):
                 _refused.add((self._url, request.model, part))
                 return part

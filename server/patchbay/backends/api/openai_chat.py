@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from patchbay.backends.api.messages import Ending, ModelRequest, Prompt, Reply, ToolCall, parsed
+from patchbay.backends.api.messages import Ending, ModelRequest, Prompt, Reply, ToolCall, data_url, parsed
 from patchbay.records import Usage
 
 PATH = "/chat/completions"
@@ -80,8 +80,15 @@ def usage_of(counts: Mapping[str, Any] | None, sent: str, received: str) -> Usag
 
 
 def arguments_of(call: ToolCall) -> str:
-    """Broken JSON is not sent back: servers parse the history, and would refuse all of it."""
-    return json.dumps(call.arguments if isinstance(call.arguments, dict) else {})
+    return json.dumps(call.sendable_arguments)
+
+
+def with_reply_after_results(messages: Sequence[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    """Mistral's models refuse the user's words straight after a tool's result."""
+    for before, message in zip([{}, *messages], messages, strict=False):
+        if (before.get("role"), message["role"]) == ("tool", "user"):
+            yield {"role": "assistant", "content": "I have seen the results."}
+        yield message
 
 
 def _add(piece: Mapping[str, Any], calls: list[_PartialCall], latest: dict[int | None, _PartialCall]) -> None:
@@ -100,7 +107,10 @@ def _messages(message: Prompt | Reply) -> Iterator[dict[str, Any]]:
     if isinstance(message, Prompt):
         for result in message.results:
             yield {"role": "tool", "tool_call_id": result.call.id, "content": result.marked}
-        if message.text:
+        if message.images:
+            images = [{"type": "image_url", "image_url": {"url": data_url(image)}} for image in message.images]
+            yield {"role": "user", "content": [*images, {"type": "text", "text": message.text}]}
+        elif message.text:
             yield {"role": "user", "content": message.text}
     elif message.is_written or not message.calls:
         yield {"role": "assistant", "content": message.text}

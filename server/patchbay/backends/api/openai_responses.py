@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from patchbay.backends.api.messages import ModelRequest, Prompt, Reply, ToolCall, parsed
-from patchbay.backends.api.openai_chat import usage_of
+from patchbay.backends.api.messages import ModelRequest, Prompt, Reply, ToolCall, data_url, parsed
+from patchbay.backends.api.openai_chat import arguments_of, usage_of
 
 PATH = "/responses"
 
@@ -59,9 +59,20 @@ def _finish(response: Mapping[str, Any], reply: Reply) -> None:
 
 def _items(message: Prompt | Reply) -> Iterator[Mapping[str, Any]]:
     if isinstance(message, Reply):
-        yield from message.native
+        yield from message.native or _unsigned(message)
         return
     for result in message.results:
         yield {"type": "function_call_output", "call_id": result.call.id, "output": result.marked}
-    if message.text:
+    if message.images:
+        images = [{"type": "input_image", "image_url": data_url(image), "detail": "auto"} for image in message.images]
+        yield {"role": "user", "content": [*images, {"type": "input_text", "text": message.text}]}
+    elif message.text:
         yield {"role": "user", "content": message.text}
+
+
+def _unsigned(reply: Reply) -> Iterator[Mapping[str, Any]]:
+    """Without the items' ids, for which the service would demand the reasoning that came with them."""
+    if reply.text:
+        yield {"role": "assistant", "content": reply.text}
+    for call in () if reply.is_written else reply.calls:
+        yield {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": arguments_of(call)}

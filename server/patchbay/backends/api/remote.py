@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import random
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, suppress
 from typing import Annotated, Any, ClassVar
 
 from patchbay.backends.addresses import backend_environment, explaining_withheld, withheld_headers
-from patchbay.backends.api.agent import LoopBackend, TurnInProgress
+from patchbay.backends.api.agent import LoopBackend
 from patchbay.backends.api.connection import ModelConnection, borrowed_connection, canned_connection
 from patchbay.backends.api.exchange import Exchange
 from patchbay.backends.api.failure import Failure
 from patchbay.backends.api.loop import SUBMIT
 from patchbay.backends.api.messages import ModelRequest, Prompt, Reply
+from patchbay.backends.api.progress import TurnInProgress
 from patchbay.backends.interface import CodingAgentConfig, Logged, Readiness, Said, UsedTool
-from patchbay.backends.pricing import cost_of
+from patchbay.backends.pricing import context_window_of, cost_of
 from patchbay.errors import PatchbayError
 from patchbay.process.secrets import Redactor
 from patchbay.records import Usage
@@ -27,6 +28,7 @@ OPTIONS: Mapping[str, Any] = {
     "env": Mapping[str, str],
     "max_turns": Count,
     "max_tokens": Count,
+    "context_window": Count,
     "max_retries": Annotated[int, AtLeast(0)],
     "request_timeout": Seconds,
 }
@@ -82,6 +84,9 @@ class RemoteBackend(LoopBackend):
     def model_for(self, debug: bool) -> str:
         return super().model_for(debug) or self.default_model
 
+    def context_window(self, model: str) -> int | None:
+        return self.settings.get("context_window") or context_window_of(f"{self.provider}/{model}")
+
     def warm_up(self) -> None:
         if self.readiness().available:
             cost_of(f"{self.provider}/{self.model_for(False)}", Usage(1, 1), {})
@@ -94,15 +99,16 @@ class RemoteBackend(LoopBackend):
         request = ModelRequest(self.model_for(False), "", [SUBMIT], [Prompt("Hello")])
         list(self.stream(canned_connection(self.sample_event), request, Reply()))
 
-    def answer(self, request: ModelRequest, progress: TurnInProgress) -> Reply:
+    def answer(self, compose: Callable[[], ModelRequest], progress: TurnInProgress) -> Reply:
         if not (self.key.isascii() and self.key.isprintable()):
             raise PatchbayError(
                 f"{self.credential} holds a character that no key has. Set it again.", "bad_credentials"
             )
         attempt = 0
         while True:
+            request = compose()
             try:
-                return self._attempt(request, progress)
+                return self.attempt(request, progress)
             except Failure as failure:
                 if part := self.adapt(failure, request):
                     progress.emit(
@@ -111,16 +117,16 @@ class RemoteBackend(LoopBackend):
                     continue
                 delay = failure.delay(attempt) if attempt < self.settings.get("max_retries", _RETRIES) else None
                 failure.message = Redactor(self.env, {"API_KEY": self.key})(failure.message)
-                explained = failure.explained(request.model, self.credential)
+                error = failure.as_error(request.model, self.credential)
                 if delay is None:
-                    raise PatchbayError(explained, "bad_credentials" if failure.is_about_key else "failed") from None
-            progress.emit(Logged(explained))
+                    raise error from None
+            progress.emit(Logged(str(error)))
             progress.emit(UsedTool(f"Retrying in {delay:.1f} s"))
             # Runs that failed together should not return together.
             progress.turn.cancel.sleep(delay * random.uniform(1, 1.2))
             attempt += 1
 
-    def _attempt(self, request: ModelRequest, progress: TurnInProgress) -> Reply:
+    def attempt(self, request: ModelRequest, progress: TurnInProgress) -> Reply:
         reply = Reply()
 
         def stream(connection: ModelConnection) -> Iterator[str]:

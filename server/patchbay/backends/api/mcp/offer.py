@@ -1,0 +1,136 @@
+"""An agent's MCP servers, and which of their tools its model is offered. No fault here fails a request."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from patchbay.backends.api.failure import RequestRefused
+from patchbay.backends.api.mcp.adapting import portable_name, portable_schema
+from patchbay.backends.api.messages import sendable
+from patchbay.backends.api.turn_tools import require_allowed
+from patchbay.backends.interface import Emit, UsedTool, Warned, Workplace
+from patchbay.backends.permissions import Permissions
+from patchbay.errors import PatchbayError, Stopped
+from patchbay.tools.tool import Tool
+
+if TYPE_CHECKING:
+    from patchbay.backends.api.mcp.connection import McpConnection
+
+_MOST_TOOLS = 110  # OpenAI takes 128, ours included.
+_LONGEST_DESCRIPTION = 1024  # Azure's limit.
+# Anthropic writes tools.7.custom, OpenAI tools[7].function, and Gemini tools[0].function_declarations[7].
+_POSITION = re.compile(r"(?:tools\[0\]\.)?function_?[dD]eclarations\[(\d+)|tools[.\[](\d+)")
+
+
+class McpServers:
+    """They start with the first turn. One that has died starts again with the next; one that never started does not."""
+
+    def __init__(self, workplace: Workplace) -> None:
+        self._workplace = workplace
+        self._connections: dict[str, McpConnection] = {}
+        self._given_up: set[str] = set()
+        self._refused: dict[str, set[str]] = defaultdict(set)  # The names of tools, by the model that refuses them.
+        self._accepted: dict[str, set[str]] = defaultdict(set)
+        self._told: set[str] = set()
+
+    def offer(self, model: str, permissions: Permissions, emit: Emit) -> McpOffer:
+        tools: dict[str, Tool] = {}
+        for connection in self._ready(permissions, emit):
+            for listed in connection.tools:
+                name = portable_name(connection.name, listed.name, tools)
+                try:
+                    schema = portable_schema(listed.input_schema)
+                except PatchbayError as error:
+                    self._warn_once(f"The MCP tool {name} is left out: {error}.", emit)
+                    continue
+                about = sendable(listed.description or listed.name)[:_LONGEST_DESCRIPTION]
+                call = partial(_call, connection, listed.name, permissions, emit)
+                tools[name] = Tool(name, about, schema, call, checks_arguments=False)
+        names = list(tools)
+        if surplus := names[_MOST_TOOLS:]:
+            told = (
+                f"A model takes at most {_MOST_TOOLS} MCP tools, so {len(surplus)} are left out, from {surplus[0]} on."
+            )
+            self._warn_once(f"{told} Remove a server from mcp_servers.", emit)
+        kept = [tools[name] for name in names[:_MOST_TOOLS]]
+        return McpOffer(kept, model, self._refused[model], self._accepted[model], emit)
+
+    def close(self) -> None:
+        while self._connections:
+            self._connections.popitem()[1].close()
+
+    def _ready(self, permissions: Permissions, emit: Emit) -> Iterator[McpConnection]:
+        wanted = [name for name in self._workplace.mcp_servers if name not in self._given_up]
+        for name in wanted:  # All start at once.
+            if not ((connection := self._connections.get(name)) and connection.still_serves()):
+                emit(UsedTool(f"Starting the MCP server {name}"))
+                self._start(name)
+        for name in wanted:
+            try:
+                self._connections[name].wait_until_ready(permissions.turn.cancel)
+            except Stopped:
+                raise
+            except PatchbayError as error:
+                self._given_up.add(name)
+                self._connections.pop(name).close()
+                emit(Warned(f"The agent goes on without the MCP server {name}. {error}"))
+            else:
+                yield self._connections[name]
+
+    def _start(self, name: str) -> None:
+        from patchbay.backends.api.mcp.connection import McpConnection  # The SDK takes a second to load.
+
+        if earlier := self._connections.pop(name, None):
+            earlier.close()
+        self._connections[name] = McpConnection(name, self._workplace)
+
+    def _warn_once(self, text: str, emit: Emit) -> None:
+        if text not in self._told:
+            self._told.add(text)
+            emit(Warned(text))
+
+
+class McpOffer:
+    """The tools for one turn. `refused` and `accepted` hold what is learnt about the model, and outlast the turn."""
+
+    def __init__(self, tools: Sequence[Tool], model: str, refused: set[str], accepted: set[str], emit: Emit) -> None:
+        self._tools, self._model, self._refused, self._accepted, self._emit = tools, model, refused, accepted, emit
+        self._suspected: dict[str, RequestRefused] = {}
+
+    def tools(self) -> list[Tool]:
+        return [tool for tool in self._tools if tool.name not in self._refused and tool.name not in self._suspected]
+
+    def leave_out_named(self, refusal: RequestRefused, sent: Sequence[Tool]) -> bool:
+        """Whether the refusal names any of these tools, by its name or by its position among all that were sent."""
+        positions = {int(first or second) for first, second in _POSITION.findall(refusal.details)}
+        named = {*re.findall(r"[\w-]+", refusal.details), *(sent[at].name for at in positions if at < len(sent))}
+        refused = [tool.name for tool in self.tools() if tool.name in named]
+        if refused:
+            self._leave_out(refused, refusal)
+        return bool(refused)
+
+    def try_without(self, refusal: RequestRefused) -> bool:
+        """Whether there are tools that the model has never accepted. They are to blame if it answers without them."""
+        untried = {tool.name: refusal for tool in self.tools() if tool.name not in self._accepted}
+        self._suspected |= untried
+        return bool(untried)
+
+    def note_accepted(self) -> None:
+        suspected, self._suspected = self._suspected, {}
+        if suspected:
+            self._leave_out(list(suspected), next(iter(suspected.values())))
+        self._accepted.update(tool.name for tool in self.tools())
+
+    def _leave_out(self, names: Sequence[str], refusal: RequestRefused) -> None:
+        self._refused.update(names)
+        which = f"tool {names[0]} is" if len(names) == 1 else f"tools {names[0]} and {len(names) - 1} more are"
+        self._emit(Warned(f"The MCP {which} left out, as {self._model} refused the request: {refusal.reason}."))
+
+
+def _call(connection: McpConnection, tool: str, permissions: Permissions, emit: Emit, /, **arguments: Any) -> str:
+    require_allowed(permissions.for_mcp_tool(connection.name, tool, arguments))
+    return connection.call(tool, arguments, permissions.turn.cancel, emit)
