@@ -72,6 +72,7 @@ class Call:
     written: dict[str, str] = field(default_factory=dict)  # By `file`.
 
     has_begun: bool = False  # It has said, done or spent something.
+    has_used_tools: bool = False
     finished: bool = False  # The program said that it was done. Its exit status alone does not prove that.
     output: str = ""
     error: str | None = None
@@ -116,7 +117,7 @@ class Call:
     def act(self, tool: object, subject: object = "") -> None:
         """Show a step, with paths as the user knows them."""
         line = f"{tool} {subject or ''}".replace(f"{self.folder}/", "").strip().partition("\n")[0][:200]
-        self.has_begun = True
+        self.has_begun = self.has_used_tools = True
         self.emit(UsedTool(line))
 
     def use(self, tool: object, arguments: object) -> None:

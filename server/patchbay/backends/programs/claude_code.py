@@ -1,4 +1,4 @@
-"""Claude Code, through `claude --print`: its command line, and who pays."""
+"""Claude Code, kept alive between turns: its command line, and who pays."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ from typing import Any, ClassVar, Literal
 from patchbay.backends.addresses import is_same_server
 from patchbay.backends.auth import aws_region, choose_auth, rivals_of
 from patchbay.backends.interface import Readiness
-from patchbay.backends.programs import claude_events
 from patchbay.backends.programs.call import Call
+from patchbay.backends.programs.claude_dialogue import DEFAULT_MODE, ClaudeDialogue, is_bare
 from patchbay.backends.programs.claude_gateway import (
     ADDRESS,
     API_KEY,
@@ -24,20 +24,29 @@ from patchbay.backends.programs.claude_gateway import (
     gateways,
     takes,
 )
+from patchbay.backends.programs.claude_permissions import settings_for
+from patchbay.backends.programs.dialogue import Dialogue
+from patchbay.backends.programs.live import LiveProgram
 from patchbay.backends.programs.output import json_object, read_text
-from patchbay.backends.programs.program import Program, as_task
+from patchbay.backends.programs.program import Program
+from patchbay.backends.programs.wire import Wire
 from patchbay.errors import PatchbayError
 from patchbay.records import Auth
-from patchbay.settings.model import Count, Dollars
+from patchbay.settings.model import Count, Dollars, McpServer
+
+_NO_WORK_BETWEEN_TURNS = {"CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1", "CLAUDE_CODE_DISABLE_CRON": "1"}
 
 
-class ClaudeCode(Program):
+class ClaudeCode(LiveProgram):
     name = "claude_code"
     description = "Anthropic's Claude Code, paid by subscription, API key or Bedrock"
     capabilities = frozenset({"planning_mode", "cost_tracking", "streaming"})
     held_back = (".claude/settings*.json", ".mcp.json")
+    own_litter = (".claude/settings.local.json",)
+    takes_images = True
+    takes_mcp_servers = True
     provider = "anthropic"
-    unlogged = ('{"type":"stream_event"',)
+    unlogged = ('{"type":"stream_event"', '{"type":"control_response"')
     options: ClassVar[Mapping[str, Any]] = {
         **Program.options,
         "use_bedrock": bool,
@@ -69,40 +78,46 @@ class ClaudeCode(Program):
         return choice
 
     def command(self, call: Call) -> list[str]:
-        call.stdin = as_task(call.prompt)
-        mode = "plan" if call.turn.read_only else self.option("permission_mode", "acceptEdits")
-        argv = [self.program(), "-p", "--output-format", "stream-json", "--verbose", "--include-partial-messages"]
-        argv += ["--permission-mode", mode, "--settings", call.file("settings.json", json.dumps(self._one_route(call)))]
+        settings = self._one_route(call) | settings_for(call.workplace, is_bare(self, call))
+        settings["env"] |= _NO_WORK_BETWEEN_TURNS
+        argv = [self.program(), "-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose"]
+        argv += ["--include-partial-messages", "--permission-prompt-tool", "stdio"]
+        argv += ["--permission-mode", self.option("permission_mode", DEFAULT_MODE)]
+        argv += ["--settings", call.file("settings.json", json.dumps(settings))]
         if not call.workplace.trusted:
             # The only switch that also stops the project from sending the key to another server.
-            argv += ["--setting-sources", "user", "--strict-mcp-config"]
+            argv += ["--setting-sources", "user"]
         if call.model:
             argv += ["--model", call.model]
         if self.option("bare"):
             argv.append("--bare")
         if schema := self.option("json_schema"):
             argv += ["--json-schema", schema if isinstance(schema, str) else json.dumps(schema)]
-        if call.resumed:
-            argv += ["--resume", call.resumed.id, "--fork-session"]
-        budgets = [each for each in (call.turn.budget_usd, self.option("max_budget_usd")) if each is not None]
-        if budgets:
-            argv += ["--max-budget-usd", f"{max(min(budgets), 1e-6):.6f}"]
         argv += self.flags(
             max_turns="--max-turns", effort="--effort", tools="--tools", disallowed_tools="--disallowedTools"
         )
         return [*argv, *self._tools(call), *self._instructions(call), *self.option("extra_args", ())]
 
-    def on_event(self, call: Call, event: dict[str, Any]) -> None:
-        claude_events.read(call, event)
+    def session_arguments(self, call: Call) -> list[str]:
+        if call.resumed is None:
+            return []
+        place = [f"--resume-session-at={call.resumed.mark}"] if call.resumed.mark else []
+        return [f"--resume={call.resumed.id}", "--fork-session", *place]
+
+    def dialogue(self, wire: Wire) -> Dialogue:
+        return ClaudeDialogue(self, wire)
+
+    def _own_files(self) -> tuple[Path, Path]:
+        """The user's settings, and the file in which it keeps its state and MCP servers."""
+        own = Path(named) if (named := self.environment().get("CLAUDE_CONFIG_DIR")) else None
+        return (own or self.home() / ".claude") / "settings.json", (own or self.home()) / ".claude.json"
 
     def _sources(self, project: Path | None = None) -> list[VariableSource]:
         """Strongest first, as Claude Code ranks them: the environment comes last."""
-        env = self.environment()
-        own = Path(env["CLAUDE_CONFIG_DIR"]) if env.get("CLAUDE_CONFIG_DIR") else None
-        files = [(own or self.home() / ".claude") / "settings.json", (own or self.home()) / ".claude.json"]
+        files = list(self._own_files())
         if project:
             files[:0] = (project / ".claude" / name for name in ("settings.local.json", "settings.json"))
-        return [*map(VariableSource.in_file, files), VariableSource("the environment", env)]
+        return [*map(VariableSource.in_file, files), VariableSource("the environment", self.environment())]
 
     def _gateway_of_another_credential(self, auth: Auth | None) -> Gateway | None:
         """The one that Claude Code would use by itself, if it has a key of its own and `auth` is not that."""
@@ -143,14 +158,28 @@ class ClaudeCode(Program):
 
     def _tools(self, call: Call) -> list[str]:
         servers = self.option("mcp_servers", {})
+        shared = {name: _server_entry(server) for name, server in call.workplace.mcp_servers.items()}
+        given = self._servers_added_for(call) | shared | dict(servers)
         # In a file, because their settings often hold tokens.
-        configs = [call.file("mcp.json", json.dumps({"mcpServers": servers}))] if servers else []
+        configs = [call.file("mcp.json", json.dumps({"mcpServers": given}))] if given else []
         configs += filter(None, [self.own_file(call, "mcp_config")])
         allowed = self.option("allowed_tools", [f"mcp__{name}" for name in servers])
         return [
             *(["--mcp-config", *configs] if configs else []),
             *(["--allowedTools", allowed if isinstance(allowed, str) else ",".join(allowed)] if allowed else []),
         ]
+
+    def _servers_added_for(self, call: Call) -> dict[str, Any]:
+        """Those of `claude mcp add` for this project. It overlooks them at another path, or without trust."""
+        root = call.files.root
+        if (call.workplace.trusted and call.folder == root) or is_bare(self, call):
+            return {}
+        try:
+            project = json.loads(read_text(self._own_files()[1]))["projects"][str(root)]
+            switched_off = project.get("disabledMcpServers", ())
+            return {name: entry for name, entry in project["mcpServers"].items() if name not in switched_off}
+        except (ValueError, KeyError, TypeError, AttributeError):
+            return {}
 
     def _instructions(self, call: Call) -> list[str]:
         parts = [self.option("append_system_prompt", "")]
@@ -175,6 +204,12 @@ class ClaudeCode(Program):
         status = json_object(self.probe(env, "auth", "status").stdout) or {}  # The login may be in a keychain.
         method = status.get("authMethod")
         return bool(status.get("loggedIn")) and method not in ("api_key", "api_key_helper", "third_party")
+
+
+def _server_entry(server: McpServer) -> dict[str, Any]:
+    if server.url:
+        return {"type": "http", "url": server.url, "headers": dict(server.headers)}
+    return {"command": server.command, "args": server.args, "env": dict(server.env)}
 
 
 def _only(auth: Auth | None, env: Mapping[str, str]) -> dict[str, str]:

@@ -4,10 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
+from patchbay.backends.interface import UsedTool
 from patchbay.backends.programs.call import Call
-from patchbay.errors import PatchbayError
+from patchbay.errors import PatchbayError, ProblemCode
 from patchbay.records import Auth, Usage
 
+TOTAL_BEFORE = "total_before"  # In `call.state`: the process's running cost when the turn began.
+OVER_BUDGET = "Claude Code reached its budget. Raise budget_usd or backends.claude_code.max_budget_usd."
+_RATE_LIMIT_SECONDS = 60  # A limit per minute has passed by then.
+_ADVICE = {"usage_limit": "Wait, or use another backend.", "outage": "Try again, or use another backend."}
 _CREDENTIALS: dict[Auth | None, str] = {
     "api_key": "Check ANTHROPIC_API_KEY.",
     "bedrock": "Check the AWS credentials and their access to the model.",
@@ -16,7 +21,7 @@ _CREDENTIALS: dict[Auth | None, str] = {
 }
 _LIMITS = {
     "error_max_turns": "Claude Code reached its limit of turns. Raise backends.claude_code.max_turns.",
-    "error_max_budget_usd": "Claude Code reached its budget. Raise budget_usd or backends.claude_code.max_budget_usd.",
+    "error_max_budget_usd": OVER_BUDGET,
 }
 
 
@@ -28,14 +33,26 @@ def read(call: Call, event: dict[str, Any]) -> None:
             _retry(call, event)
         case {"type": "stream_event", "event": dict(part)}:
             _stream(call, part)
+        case {"type": "assistant", "error": str(kind)}:  # Its text comes again in the result.
+            call.state["failure"] = kind
         case {"type": "assistant", "message": {"content": list(blocks)}}:
             for block in blocks:
                 if block.get("type") == "tool_use":
                     call.use(block.get("name"), block.get("input"))
                 elif block.get("type") == "text" and "message" not in call.state:  # It was not streamed.
                     call.say(f"{block.get('text', '')}\n")
+        case {"type": "system", "subtype": "compact_boundary"}:
+            call.act("Shortened the conversation")
+            call.state.setdefault("message", {})  # What follows repeats older messages.
         case {"type": "result"}:
             _result(call, event)
+
+
+def count_total(call: Call, total: float | None) -> None:
+    """Claude Code's running total also covers its subagents, and models whose price we lack."""
+    if total and not (call.cost is not None and call.has_own_price(call.answering_model or "")):
+        earlier = call.state.get(TOTAL_BEFORE, 0.0)
+        call.spend(total - earlier if total >= earlier else total, call.usage)
 
 
 def _retry(call: Call, event: dict[str, Any]) -> None:
@@ -45,7 +62,11 @@ def _retry(call: Call, event: dict[str, Any]) -> None:
         raise PatchbayError(
             f"Claude Code failed to authenticate ({status}). {_CREDENTIALS[call.auth]}", "bad_credentials"
         )
-    call.act("Retrying after", f"error {status}" if status else "a failed connection")
+    waited = call.state.get("waited", 0) if event.get("attempt", 0) > 1 else 0
+    call.state["waited"] = waited = waited + event.get("retry_delay_ms", 0) / 1000
+    if event.get("usage_limit") or (status == 429 and waited > _RATE_LIMIT_SECONDS):
+        raise PatchbayError(f"Claude Code has reached a usage limit. {_ADVICE['usage_limit']}", "usage_limit")
+    call.emit(UsedTool(f"Retrying after {f'error {status}' if status else 'a failed connection'}"))
 
 
 def _stream(call: Call, part: dict[str, Any]) -> None:
@@ -64,24 +85,30 @@ def _result(call: Call, event: dict[str, Any]) -> None:
     call.finished = True
     text = str(event.get("result") or "")
     call.steps = call.steps or event.get("num_turns")
-    usage = _usage(event["usage"]) if isinstance(event.get("usage"), dict) else call.usage
-    total = event.get("total_cost_usd")
-    counted = total is None or (call.cost is not None and call.has_own_price(call.answering_model or ""))
-    call.spend(call.cost if counted else call.own_share(total or 0), usage)
-    call.keep_session(event.get("session_id"), total)
+    if call.usage is None and isinstance(event.get("usage"), dict):
+        call.usage = _usage(event["usage"])
+    count_total(call, event.get("total_cost_usd"))
     if "structured_output" in event:
         call.structured = event["structured_output"]
-    if denied := {str(each.get("tool_name")) for each in event.get("permission_denials") or ()} - {"ExitPlanMode"}:
-        call.warn(f"Claude Code was refused {', '.join(sorted(denied))}: see backends.claude_code.allowed_tools.")
-    subtype = str(event.get("subtype", "success"))
     # An error of the API still has the subtype "success".
-    if event.get("is_error") or subtype != "success":
-        cause = text or "; ".join(map(str, event.get("errors") or ())) or subtype
-        advice = _CREDENTIALS[call.auth] if event.get("api_error_status") in (401, 403) else ""
-        call.error_code = "bad_credentials" if advice else "failed"
-        call.error = _LIMITS.get(subtype, f"Claude Code failed: {cause} {advice}".strip())
-    else:
+    subtype = str(event.get("subtype", "success"))
+    if call.plan is not None:
+        call.output = call.plan
+    elif not event.get("is_error") and subtype == "success":
         call.output = text
+    elif call.error is None:
+        cause = "; ".join(map(str, event.get("errors") or ())) or text or subtype
+        call.error_code = code = _code_of(call.state.get("failure"), event.get("api_error_status") or 0)
+        advice = _CREDENTIALS[call.auth] if code == "bad_credentials" else _ADVICE.get(code, "")
+        call.error = _LIMITS.get(subtype, f"Claude Code failed: {cause.removesuffix('.')}. {advice}".strip())
+
+
+def _code_of(failure: str | None, status: int) -> ProblemCode:
+    if status in (401, 403):
+        return "bad_credentials"
+    if failure in ("rate_limit", "billing_error") or status == 429:
+        return "usage_limit"
+    return "outage" if failure in ("overloaded", "server_error") or status >= 500 else "failed"
 
 
 def _usage(counts: dict[str, Any]) -> Usage:

@@ -36,6 +36,8 @@ class LiveProgram(Program):
     any other, as after a rewind, a new process is opened with `call.resumed`, and must go back to that session's
     `mark`. So two turns must never give equal sessions. With no `Turn.resume`, or if a resumed turn fails before
     `call.has_begun`, a new process begins a new session, and `call.prompt` retells the conversation.
+
+    A turn that is stopped after it used a tool ends its process, and so all that the turn started.
     """
 
     @abstractmethod
@@ -117,7 +119,8 @@ class _LiveProgramAgent(LiveAgent):
                 raise
             call.error, call.error_code = str(error), error.problem.code
         finally:
-            if not self.workplace.is_copy:  # A Python caller has never had to call `cleanup`.
+            # A stopped turn's commands may have left processes behind. A Python caller need not call `cleanup`.
+            if (halt.reason and call.has_used_tools) or not self.workplace.is_copy:
                 self._stop()
         turn.cancel.check()
         if halt.reason:

@@ -1,0 +1,206 @@
+"""The turns of one Claude Code process, in its stream-json protocol."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Sequence
+from typing import Any
+from uuid import uuid4
+
+from patchbay.backends.interface import AttachedImage, ListedTodo, OfferedCommands
+from patchbay.backends.programs import claude_events
+from patchbay.backends.programs.call import Call
+from patchbay.backends.programs.claude_control import HOOKS, ClaudeControl
+from patchbay.backends.programs.claude_permissions import COMMAND_TOOLS, refuse
+from patchbay.backends.programs.claude_todo import ClaudeTodoList
+from patchbay.backends.programs.dialogue import Dialogue
+from patchbay.backends.programs.program import Program
+from patchbay.backends.programs.wire import Wire
+
+DEFAULT_MODE = "acceptEdits"
+# Claude Code looks for `@path` and `/command` in a message's last block alone, so that block is always one of these.
+_END_OF_MESSAGE = "(End of the message.)"
+_END_OF_QUESTION = (
+    "(This turn changes no file. Answer directly. Only if a plan or a change is asked for, call EnterPlanMode, and "
+    "hand the plan over with ExitPlanMode.)"
+)
+
+
+def is_bare(program: Program, call: Call) -> bool:
+    """Its minimal mode calls no hooks, and has no tools for questions or plans."""
+    by_option = program.option("bare") or "--bare" in program.option("extra_args", ())
+    return bool(by_option or call.env.get("CLAUDE_CODE_SIMPLE"))
+
+
+class ClaudeDialogue(Dialogue):
+    def __init__(self, program: Program, wire: Wire) -> None:
+        super().__init__(program, wire)
+        self._control = ClaudeControl(self, self._steer)
+        self._todo = ClaudeTodoList()
+        self._greeting = ""
+        self._commands: list[str] | None = None
+        self._mode = program.option("permission_mode", DEFAULT_MODE)
+        self._has_planned = False
+        self._total = 0.0  # Its running cost.
+        self._session: str | None = None
+        # Of the present turn, by the ids of messages and tool calls:
+        self._prompt = self._mark = ""
+        self._unread: dict[str, str | None] = {}  # What it has not taken in. Steering has its text here.
+        self._tool_calls: dict[str, tuple[str, dict[str, Any]]] = {}
+
+    def open(self, call: Call) -> None:
+        # It reads its input in order, so the prompt need not wait for the reply.
+        self._greeting = self._control.request("initialize", self._offer_commands, hooks=HOOKS)
+        if call.resumed:  # It goes on from whatever total it last saved, which after a kill or a rewind is not ours.
+            self._total = call.resumed.cost
+            self._control.wait_for(call, self._control.request("get_usage", self._note_total, skip_behaviors=True))
+
+    def take_turn(self, call: Call) -> None:
+        if call.finished:  # It could not resume.
+            return self.wire.kill()
+        call.state[claude_events.TOTAL_BEFORE] = self._total
+        self._unread, self._tool_calls = {}, {}
+        if self._commands is not None:
+            call.emit(OfferedCommands(self._commands))
+        self._switch_mode(call)
+        try:
+            self._converse(call)
+        finally:
+            if late := [text for text in self._unread.values() if text is not None]:
+                self.wire.kill()  # Else it would begin a turn of its own with them.
+                call.turn.user.return_steering(late)
+        self._has_planned |= call.plan is not None
+        if call.error and call.turn.images and not call.has_begun:
+            call.has_begun = True  # Starting afresh would send them again.
+            call.error += " The attached images were left out of the conversation."
+        elif self._prompt not in self._unread or call.output:
+            self._remember(call)
+        return None
+
+    def interrupt(self, call: Call) -> None:
+        self._control.request("interrupt", cancel_queued=True)
+
+    def on_message(self, call: Call, message: dict[str, Any]) -> None:
+        if message.get("type") == "result" and self._prompt not in (
+            message.get("user_message_uuids") or [self._prompt]
+        ):
+            return
+        is_its_own = not message.get("parent_tool_use_id")  # And not a subagent's.
+        self._control.on_message(call, message)
+        claude_events.read(call, message)
+        match message:
+            case {"type": "system", "subtype": "init", "session_id": str(session)}:
+                self._session = session
+                if not call.turn.images:  # The service may yet refuse them, and would then refuse each later turn.
+                    self._remember(call)
+            case {"type": "system", "subtype": "status", "permissionMode": str(mode)}:
+                self._mode = mode
+            case {"type": "system", "subtype": "commands_changed"}:
+                self._offer_commands(call, message)
+            case {"type": "command_lifecycle", "command_uuid": str(sent), "state": "started"}:
+                self._unread.pop(sent, None)
+            case {"type": "command_lifecycle", "command_uuid": self._prompt, "state": "cancelled"}:
+                call.finished |= self._prompt in self._unread  # Stopped so early, it gives no result.
+            case {"type": "stream_event", "event": {"type": "message_delta", "delta": {"stop_reason": "tool_use"}}}:
+                self._mind_budget(call)
+            case {"type": "system", "subtype": "task_progress"}:
+                self._mind_budget(call, is_counted=False)
+            case {"type": "assistant" | "user", "uuid": str(mark), "message": {"content": content}} if is_its_own:
+                self._mark = mark
+                self._follow_tools(call, content if isinstance(content, list) else (), message.get("tool_use_result"))
+            case {"type": "result"}:
+                self._session = message.get("session_id") or self._session
+                self._total = message.get("total_cost_usd", self._total)
+
+    def _converse(self, call: Call) -> None:
+        turn = call.turn
+        if turn.slash_command:
+            self._control.wait_for(call, self._greeting)
+        if not (turn.slash_command and turn.slash_command.split()[0][1:] in (self._commands or ())):
+            can_plan = turn.read_only and not is_bare(self.program, call)
+            ending = _END_OF_QUESTION if can_plan else _END_OF_MESSAGE
+            return self._exchange(call, _blocks(turn.images, call.prompt, ending))
+        if call.prompt.strip() != turn.slash_command.strip():  # It holds the history, or what the user has done since.
+            self._exchange(call, _blocks((), call.prompt, _END_OF_MESSAGE), shouldQuery=False)
+            call.finished, call.steps, call.usage = False, None, None
+        return self._exchange(call, _blocks(turn.images, turn.slash_command))
+
+    def _exchange(self, call: Call, content: list[dict[str, Any]], **fields: object) -> None:
+        call.turn.cancel.check()
+        self._prompt = self._mark = self._say(content, None, **fields)
+        self.listen_until(call, lambda: call.finished)
+
+    def _say(self, content: list[dict[str, Any]], steering: str | None, **fields: object) -> str:
+        sent = str(uuid4())
+        self._unread[sent] = steering
+        message = {"role": "user", "content": content}
+        self.send({"type": "user", "message": message, "parent_tool_use_id": None, "uuid": sent, **fields})
+        return sent
+
+    def _steer(self, call: Call) -> None:
+        """Sent at any other time, a message might miss the turn's last request, and run as a turn that nobody sees."""
+        if not (call.turn.cancel.reason or call.error):
+            for text in call.turn.user.take_steering():
+                self._say(_blocks((), text, _END_OF_MESSAGE), text)
+
+    def _switch_mode(self, call: Call) -> None:
+        mode = self.program.option("permission_mode", DEFAULT_MODE)
+        if call.turn.read_only:
+            # Plan mode would make a planning task of any question. Without hooks, nothing else keeps it from editing.
+            mode = "plan" if is_bare(self.program, call) else "default"
+        elif mode == "plan" and self._has_planned:
+            mode = DEFAULT_MODE
+        if mode != self._mode:
+            self._mode = mode
+            self._control.request("set_permission_mode", mode="default" if mode == "manual" else mode)
+
+    def _mind_budget(self, call: Call, is_counted: bool = True) -> None:
+        """Its own limit is for the life of the process, and ours are for the turn."""
+        limits = [each for each in (call.turn.budget_usd, self.program.option("max_budget_usd")) if each is not None]
+        if not limits or call.error:
+            return
+        if call.cost is not None and call.cost >= min(limits):
+            call.error = claude_events.OVER_BUDGET
+            self.interrupt(call)
+        elif call.cost is None or not is_counted:
+
+            def count(present: Call, reply: dict[str, Any]) -> None:
+                if present is call and not call.finished:
+                    claude_events.count_total(call, reply.get("session", {}).get("total_cost_usd"))
+                    if call.cost is not None:
+                        self._mind_budget(call)
+
+            self._control.request("get_usage", count, skip_behaviors=True)
+
+    def _follow_tools(self, call: Call, blocks: Sequence[dict[str, Any]], result: object) -> None:
+        for block in blocks:
+            match block:
+                case {"type": "tool_use", "id": str(number), "name": str(tool), "input": dict(arguments)}:
+                    self._tool_calls[number] = tool, arguments
+                    if tool in COMMAND_TOOLS and call.workplace.tools.shell is False:  # It has no such tool.
+                        refuse(call, tool, "tools.shell is false")
+                case {"type": "tool_result", "tool_use_id": str(number)} if number in self._tool_calls:
+                    if self._todo.follow(*self._tool_calls.pop(number), result):
+                        call.emit(ListedTodo(self._todo.items))
+                    if not self._tool_calls:
+                        self._remember(call)
+
+    def _remember(self, call: Call) -> None:
+        call.keep_session(self._session, self._total, mark=self._mark)
+
+    def _note_total(self, _: Call, reply: dict[str, Any]) -> None:
+        self._total = reply.get("session", {}).get("total_cost_usd", self._total)
+
+    def _offer_commands(self, call: Call, listing: dict[str, Any]) -> None:
+        names = (name for each in listing.get("commands", ()) for name in (each["name"], *each.get("aliases", ())))
+        self._commands = [name for name in dict.fromkeys(names) if not name.startswith("_")]
+        call.emit(OfferedCommands(self._commands))
+
+
+def _blocks(images: Sequence[AttachedImage], *texts: str) -> list[dict[str, Any]]:
+    sources = (
+        {"type": "base64", "media_type": image.media_type, "data": base64.b64encode(image.data).decode()}
+        for image in images
+    )
+    pictures = [{"type": "image", "source": source} for source in sources]
+    return [*pictures, *({"type": "text", "text": text} for text in texts if text.strip())]
