@@ -7,6 +7,7 @@ UNTRACKED_FILE_BYTES = 32 * MIB  # A larger untracked file stays out of copies.
 PROPOSAL_BYTES = 128 * MIB
 PROPOSAL_FILES = 5000
 PROMPT_BYTES = 2 * MIB
+ATTACHED_TEXT_BYTES = 1 * MIB
 IMAGE_BYTES = 5 * MIB  # One attached image.
 ATTACHMENTS = 20  # Of one prompt.
 OUTPUT_BYTES = 4 * MIB  # What is kept of a program's or model's output: its end.

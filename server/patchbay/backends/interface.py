@@ -214,6 +214,7 @@ class Backend(ABC):
     # gitignore patterns for the agent's own project files that can run code or redirect a key.
     # The copy for an untrusted project must not hold them.
     held_back: tuple[str, ...] = ()
+    asks_permission: bool = False  # Whether it runs commands by itself, and asks before it does.
     takes_images: bool = False
     takes_mcp_servers: bool = False
 

@@ -31,8 +31,8 @@ def find_landed_hunks(present: Present, proposal: Proposal, hunks: Collection[in
     """Those of the hunks that the present files have. The text of each file is compared once, however many they are."""
     found = []
     for ids in proposal.ids_by_file(hunks):
-        others = [number for number in ids if proposal.parts[number - 1].kind != "text"]
+        others = [number for number in ids if proposal.numbered[number].kind != "text"]
         found += [number for number in others if find_landed(present, proposal.select([number]))]
         with contextlib.suppress(PatchbayError):
-            found += proposal.found_in(ids, present.file(proposal.changes[proposal.parts[ids[0] - 1].file].path).state)
+            found += proposal.found_in(ids, present.file(proposal.changes[proposal.numbered[ids[0]].file].path).state)
     return sorted(found)

@@ -24,21 +24,26 @@ class Part(NamedTuple):
     a2: int = 0
     b1: int = 0
     b2: int = 0
+    number: int = 0  # Without one, a hunk is numbered by its position. An amendment may leave gaps.
 
 
 @dataclass(frozen=True)
 class Proposal:
     changes: Sequence[FileChange]
-    parts: Sequence[Part]  # Hunk 1 comes first.
+    parts: Sequence[Part]  # In the order of the files and their lines.
 
     @classmethod
     def of(cls, changes: Sequence[FileChange]) -> Proposal:
-        return cls(changes, [part for file, change in enumerate(changes) for part in _parts(file, change)])
+        return cls(changes, [part for file, change in enumerate(changes) for part in parts_of(file, change)])
+
+    @cached_property
+    def numbered(self) -> dict[int, Part]:
+        return {part.number or position: part for position, part in enumerate(self.parts, 1)}
 
     def hunks(self) -> list[Hunk]:
         return [
             Hunk(number, self.changes[part.file].path, part.a1 + 1, *self._texts(part), kind=part.kind)
-            for number, part in enumerate(self.parts, 1)
+            for number, part in self.numbered.items()
         ]
 
     def select(self, ids: Collection[int], landed: Collection[int] = ()) -> list[FileChange]:
@@ -55,7 +60,7 @@ class Proposal:
         self, ids: Collection[int], path: str, present: FileState | None, keep_both: bool = False
     ) -> set[int]:
         """Those of the hunks that are to blame for a conflict in that file."""
-        in_file = [number for number in sorted(ids) if self.changes[self.parts[number - 1].file].path == path]
+        in_file = [number for number in self._in_order(ids) if self.changes[self.numbered[number].file].path == path]
         text, merged = self._merged(in_file, present, keep_both)
         if merged is None:
             return set(in_file)
@@ -63,38 +68,45 @@ class Proposal:
 
     def found_in(self, ids: Collection[int], present: FileState | None) -> set[int]:
         """Those of one file's hunks of text that the present file has."""
-        text, merged = self._merged(sorted(ids), present)
+        text, merged = self._merged(self._in_order(ids), present)
         return {text[index] for index in merged.made_already} if merged else set()
 
     def ids_by_file(self, ids: Iterable[int]) -> list[list[int]]:
-        return [list(group) for _, group in groupby(sorted(ids), lambda number: self.parts[number - 1].file)]
+        return [list(group) for _, group in groupby(self._in_order(ids), lambda number: self.numbered[number].file)]
 
     def drawn(self) -> str:
         """As a diff in which each block is one hunk, and says which. Git's own would join those that are close."""
         drawings = []
-        for ids in self.ids_by_file(range(1, len(self.parts) + 1)):
-            first = self.parts[ids[0] - 1]
-            text = {number: Edit(*part[2:]) for number in ids if (part := self.parts[number - 1]).kind == "text"}
+        for ids in self.ids_by_file(self.numbered):
+            first = self.numbered[ids[0]]
+            text = {number: Edit(*part[2:6]) for number in ids if (part := self.numbered[number]).kind == "text"}
             drawings.append(drawn_patch(self.changes[first.file], self._lines[first.file], text, ids[0]))
         return "".join(drawings)
 
     def _merged(
         self, ids: Sequence[int], present: FileState | None, keep_both: bool = False
     ) -> tuple[list[int], Merged | None]:
-        text = [number for number in ids if self.parts[number - 1].kind == "text"]
+        text = [number for number in ids if self.numbered[number].kind == "text"]
         if not text or (ours := lines_of(present)) is None:
             return text, None
-        parts = [self.parts[number - 1] for number in text]
+        parts = [self.numbered[number] for number in text]
         return text, merge_lines(self._lines[parts[0].file][0], ours, list(map(self._piece, parts)), keep_both)
 
     @cached_property
     def _lines(self) -> list[tuple[list[str], list[str]]]:
         return [(lines_of(change.before) or [], lines_of(change.after) or []) for change in self.changes]
 
+    def _in_order(self, ids: Iterable[int]) -> list[int]:
+        return sorted(ids, key=self._positions.__getitem__)
+
+    @cached_property
+    def _positions(self) -> dict[int, int]:
+        return {number: position for position, number in enumerate(self.numbered)}
+
     def _by_file(self, ids: Iterable[int]) -> dict[int, list[Part]]:
         found: dict[int, list[Part]] = {}
-        for number in sorted(ids):
-            found.setdefault(self.parts[number - 1].file, []).append(self.parts[number - 1])
+        for number in self._in_order(ids):
+            found.setdefault(self.numbered[number].file, []).append(self.numbered[number])
         return found
 
     def _piece(self, part: Part) -> Piece:
@@ -121,7 +133,7 @@ class Proposal:
         return replace(change, after=FileState(data, mode))
 
 
-def _parts(file: int, change: FileChange) -> Iterator[Part]:
+def parts_of(file: int, change: FileChange) -> Iterator[Part]:
     if change.before is None or change.after is None or change.renamed_from:
         yield Part(file, "rename" if change.renamed_from else "create" if change.after else "delete")
         return

@@ -10,6 +10,7 @@ from lsprotocol import types
 
 from patchbay.errors import PatchbayError, UsageError
 from patchbay.lsp.showing.pages import Page
+from patchbay.runs.request import LineComment
 from patchbay.settings.check import check_value
 from patchbay.settings.model import AtLeast, Count, Review
 
@@ -50,6 +51,12 @@ class TaskArgument(Argument):
     debug: bool = False
     diagnostics: tuple[Mapping[str, Any], ...] = ()
     comment: Index | None = None
+    attach: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class TurnArgument(TaskArgument):
+    conversation: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,6 +81,32 @@ class RefineArgument(RunArgument):
     feedback: str | None = None
     comment: Index | None = None
     review: Review | None = None
+    backend: str | None = None
+    comments: tuple[LineComment, ...] = ()
+    force: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class SteerArgument(RunArgument):
+    text: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class AnswerArgument(RunArgument):
+    option: str | None = None
+    text: str | None = None
+    question: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class AmendArgument(RunArgument):
+    path: str
+    text: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConversationsArgument(Argument):
+    limit: Count = 20
 
 
 @dataclass(frozen=True, kw_only=True)

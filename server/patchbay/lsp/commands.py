@@ -25,6 +25,7 @@ from patchbay.records import Record, RunKind
 from patchbay.runs.deciding.session import FinishReport
 from patchbay.runs.request import Comment
 from patchbay.runs.run import Run
+from patchbay.runs.talking.turns import ConversationSummary
 from patchbay.service.status import ProjectStatus
 
 _QUICK_FINISH = 1.0  # Seconds. It needs nothing of the editor, so a frozen one may as well have the result.
@@ -49,15 +50,18 @@ class Commands:
         self._service, self._announcer = connection.service, connection.announcer
         self.abandoned = Cancel()  # The editor has cancelled its request.
 
-    def edit(self, task: arguments.TaskArgument, kind: RunKind = "edit") -> Record:
-        request = build_request(self._connection, task, kind, self._buffers)
+    def edit(self, task: arguments.TurnArgument, kind: RunKind = "edit") -> Record:
+        named = task.conversation and self._service.conversation_named(task.conversation, self._roots(task))
+        root = Path(named["project"]) if named and not task.uri else self._project(task)
+        request = build_request(self._connection, task, kind, root, self._buffers)
+        request = replace(request, conversation=named["id"] if named else None)
         return self._follow(self._service.start(request, self._buffers), task)
 
-    def ask(self, task: arguments.TaskArgument) -> Record:
+    def ask(self, task: arguments.TurnArgument) -> Record:
         return self.edit(task, "ask")
 
     def race(self, task: arguments.RaceArgument) -> Record:
-        request = build_request(self._connection, task, "edit", self._buffers)
+        request = build_request(self._connection, task, "edit", self._project(task), self._buffers)
         return self._follow(self._service.start_race(request, task.backends, self._buffers), task)
 
     def team(self, team: arguments.TeamArgument) -> Record:
@@ -75,12 +79,51 @@ class Commands:
             path = path_of(refine.uri).relative_to(earlier.project).as_posix()
             comment = Comment(path, refine.comment, refine.feedback)
         try:
-            run = self._service.refine(earlier, refine.feedback, refine.review, comment, self._buffers)
+            run = self._service.refine(
+                earlier,
+                refine.feedback,
+                refine.review,
+                comment,
+                self._buffers,
+                backend=refine.backend,
+                line_comments=refine.comments,
+                force=refine.force,
+                is_attended=not refine.wait,
+            )
         except UsageError:
             raise
         except PatchbayError as error:
             return self._announcer.outcome(earlier.refusing(error.problem))
         return self._follow(run, refine)
+
+    def steer(self, steer: arguments.SteerArgument) -> Record:
+        record = self._find("steer", steer)
+        if (run := self._service.steer(record, steer.text, is_attended=not steer.wait)) is None:
+            return record
+        return (run.wait_until_idle() if steer.wait else run).record
+
+    def answer(self, answer: arguments.AnswerArgument) -> Record:
+        record = self._service.answer(self._find("answer", answer), answer.option, answer.text, answer.question)
+        if record.error:
+            return self._announcer.outcome(record)
+        if answer.wait and (run := self._service.live_run(record.id)):
+            return run.wait_until_idle().record
+        return self._find("show", replace(answer, id=record.id)) if answer.wait else record
+
+    def conversations(self, which: arguments.ConversationsArgument) -> list[ConversationSummary]:
+        return self._service.conversations(self._roots(which), which.limit)
+
+    def rewind(self, run: arguments.RunArgument) -> Record:
+        if run.id is None:
+            raise UsageError("`id` is missing. Give that of the last run that the conversation is to keep.")
+        return self._decide(self._find("show", run), run, self._service.rewind)
+
+    def amend(self, amend: arguments.AmendArgument) -> Record:
+        record = self._service.amend(self._find("amend", amend), amend.path, amend.text)
+        return self._announcer.outcome(record) if record.error else record
+
+    def check(self, run: arguments.RunArgument) -> Record:
+        return self._decide(self._find("check", run), run, self._service.check)
 
     def show(self, show: arguments.ShowArgument) -> Record:
         record = self._find("show", show)
@@ -179,11 +222,17 @@ class Commands:
 
 
 COMMANDS: dict[str, tuple[type, Callable[[Commands, Any], object]]] = {
-    "patchbay.edit": (arguments.TaskArgument, Commands.edit),
-    "patchbay.ask": (arguments.TaskArgument, Commands.ask),
+    "patchbay.edit": (arguments.TurnArgument, Commands.edit),
+    "patchbay.ask": (arguments.TurnArgument, Commands.ask),
     "patchbay.race": (arguments.RaceArgument, Commands.race),
     "patchbay.team": (arguments.TeamArgument, Commands.team),
     "patchbay.refine": (arguments.RefineArgument, Commands.refine),
+    "patchbay.steer": (arguments.SteerArgument, Commands.steer),
+    "patchbay.answer": (arguments.AnswerArgument, Commands.answer),
+    "patchbay.conversations": (arguments.ConversationsArgument, Commands.conversations),
+    "patchbay.rewind": (arguments.RunArgument, Commands.rewind),
+    "patchbay.amend": (arguments.AmendArgument, Commands.amend),
+    "patchbay.check": (arguments.RunArgument, Commands.check),
     "patchbay.show": (arguments.ShowArgument, Commands.show),
     "patchbay.accept": (arguments.AcceptArgument, Commands.accept),
     "patchbay.reject": (arguments.HunksArgument, Commands.reject),

@@ -21,22 +21,21 @@ from patchbay.settings.model import Settings
 from patchbay.text.selection import select
 
 
-def path_of(uri: str | None) -> Path:
+def path_of(uri: str | None, name: str = "uri") -> Path:
     if uri is None:
         raise UsageError("`uri` is missing. Give the URI of the file to work on.")
     if (path := real_path(uri)) is None:
-        raise UsageError(f"`uri` must be a file: URI, not {uri!r}. Save the document first.")
+        raise UsageError(f"`{name}` must be a file: URI, not {uri!r}. Save the document first.")
     return path
 
 
 def build_request(
-    connection: Connection, task: arguments.TaskArgument, kind: RunKind, buffers: Mapping[Path, Buffer]
+    connection: Connection, task: arguments.TaskArgument, kind: RunKind, root: Path, buffers: Mapping[Path, Buffer]
 ) -> Request:
-    file = path_of(task.uri)
-    if file not in buffers and not file.exists():
-        raise UsageError(f"`uri` names {file}, which is neither open nor on disk.")
-    root = connection.project(file)
+    file = _existing("uri", task.uri, buffers) if task.uri else root
     path = None if file.is_dir() else file.relative_to(root).as_posix()
+    if task.uri is None and (task.range or task.action):
+        raise UsageError("`uri` is missing. Give the URI of the file that the `range` or the `action` is about.")
     if not (task.action or (task.prompt or "").strip()):
         raise UsageError("Give a `prompt`, or an `action`.")
     action = find_action(_settings(connection, root), task.action) if task.action else None
@@ -55,7 +54,15 @@ def build_request(
         review=task.review,
         expected_output=task.expected_output,
         debug=task.debug or task.action == FIX.name,
+        attachments=tuple(str(_existing("attach", uri, buffers)) for uri in task.attach),
+        is_attended=not task.wait,
     )
+
+
+def _existing(name: str, uri: str, buffers: Mapping[Path, Buffer]) -> Path:
+    if (file := path_of(uri, name)) not in buffers and not file.exists():
+        raise UsageError(f"`{name}` names {file}, which is neither open nor on disk.")
+    return file
 
 
 def _settings(connection: Connection, root: Path) -> Settings:

@@ -72,6 +72,12 @@ class Cancel:
                 self._countdowns.remove(countdown)
                 countdown.set_running(False)
 
+    @property
+    def seconds_left(self) -> float | None:
+        """Of the nearest countdown."""
+        with self._lock:
+            return min((countdown.left for countdown in self._countdowns), default=None)
+
     @contextmanager
     def paused(self) -> Iterator[None]:
         """All countdowns stand still during the block."""
@@ -93,9 +99,13 @@ class _Countdown:
         self._left, self._at_zero, self._since = seconds, at_zero, 0.0
         self._call_off: Callable[[], None] | None = None
 
+    @property
+    def left(self) -> float:
+        return self._left - (time.monotonic() - self._since if self._call_off else 0)
+
     def set_running(self, is_running: bool) -> None:
         if is_running and self._call_off is None:
             self._since, self._call_off = time.monotonic(), after_delay(self._left, self._at_zero)
         elif not is_running and self._call_off:
             self._call_off()
-            self._left, self._call_off = self._left - (time.monotonic() - self._since), None
+            self._left, self._call_off = self.left, None

@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+import re
 import secrets
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from patchbay import limits
 from patchbay.backends.factory import backend_for_runs, choose_backend, stray_options
 from patchbay.backends.interface import (
     Backend,
     Event,
+    ListedTodo,
     LiveAgent,
     Logged,
+    OfferedCommands,
+    Remembered,
     Said,
     Spent,
     Teamwork,
@@ -24,16 +28,33 @@ from patchbay.backends.interface import (
     UsedTool,
     Warned,
     Workplace,
-)  # fmt: skip
-from patchbay.errors import PatchbayError
+)
+from patchbay.errors import PatchbayError, ProblemCode
 from patchbay.records import Auth, FileChange
 from patchbay.runs.checking.check import check_line, run_check
 from patchbay.runs.deciding.commit_message import message_from_summary
+from patchbay.runs.prompt import compose
 from patchbay.runs.run import Run
 from patchbay.settings.resolve import Resolved
 from patchbay.text.patches import apply_patch
+from patchbay.text.printable import printable
 from patchbay.text.structured import closing_json, sendable_json
 from patchbay.workspace.copy import Copy
+
+_UNAVAILABLE: dict[ProblemCode, re.Pattern[str]] = {
+    "usage_limit": re.compile(
+        r"usage.?limit|rate.?limit|hit your limit|quota|credit balance|too many requests|\(429\)", re.IGNORECASE
+    ),
+    "outage": re.compile(r"overloaded|service.?unavailable|bad gateway|\(5(0[0234]|29)\)", re.IGNORECASE),
+}
+
+
+def check_can_be_copied(root: Path, who: str) -> None:
+    if root in (Path.home().resolve(), Path(root.anchor)):
+        raise PatchbayError(
+            f"{who} needs a copy of the project, and here that is all of {root}. "
+            "Move the file to a folder of its own, or use an API backend."
+        )
 
 
 def workplace_for(copy: Copy, resolved: Resolved, teamwork: Teamwork | None = None) -> Workplace:
@@ -52,9 +73,11 @@ def workplace_for(copy: Copy, resolved: Resolved, teamwork: Teamwork | None = No
 class Assignment:
     """Made before the copy, so that a backend that is not ready fails the run before anything is copied or spent."""
 
-    def __init__(self, run: Run, backend: Backend) -> None:
-        self._run, self.backend, self.name = run, backend, backend.config.agent_type
+    def __init__(self, run: Run, backend: Backend, asked_for: str | None = None) -> None:
+        self._run, self.backend, self.name, self.asked_for = run, backend, backend.config.agent_type, asked_for
         self.auth: Auth | None = None
+        self.remembered: str | None = None  # By which a later run can go on from this one's turns.
+        self.proposed_plan: str | None = None  # In its last turn.
 
     def check_ready(self) -> Assignment:
         for warning in stray_options(self._run.settings):
@@ -69,7 +92,16 @@ class Assignment:
 
     @classmethod
     def of(cls, run: Run, backend: str | None, model: str | None = None) -> Assignment:
-        return cls(run, backend_for_runs(choose_backend(run.settings, backend, model)))
+        return cls(run, backend_for_runs(choose_backend(run.settings, backend, model)), backend)
+
+    def take_charge(self) -> None:
+        """Become the run's author, if the backend is ready."""
+        run = self._run
+        self.check_ready()
+        if self.backend.needs_folder:
+            check_can_be_copied(run.request.root, self.name)
+        run.record.backend, run.record.auth = self.name, self.auth
+        run.record.model = self.backend.model_for(run.request.debug) or None
 
     def workplace(self, copy: Copy, teamwork: Teamwork | None = None) -> Workplace:
         return workplace_for(copy, self._run.resolved, teamwork)
@@ -87,6 +119,7 @@ class Assignment:
             run_check=partial(run_check, copy, run.settings.verify, run.cancel)
             if run.settings.verify.command
             else None,
+            user=run.dialogue,
         )
 
     def begin(self, copy: Copy, agent: LiveAgent, turn: Turn) -> None:
@@ -105,21 +138,22 @@ class Assignment:
         run.meter.check()
         if len(prompt.encode(errors="replace")) > limits.PROMPT_BYTES:
             raise PatchbayError(
-                f"The prompt with its selection is over the limit of {limits.PROMPT_BYTES // limits.MIB} MiB. "
-                "Select less, or put the text in a file and name that."
+                f"The prompt with its selection and attachments is over the limit of "
+                f"{limits.PROMPT_BYTES // limits.MIB} MiB. Select less, or put the text in a file and name that."
             )
-        timeout = max(1.0, run.settings.timeout - (time.time() - run.record.started))
+        timeout = max(1.0, run.cancel.seconds_left or run.settings.timeout)
         turn = replace(self.next_turn, prompt=prompt, debug=debug, budget_usd=run.meter.left, timeout=timeout)
         emit = partial(self._follow, call)
         emit(Spent(None))
-        emit(Logged(prompt))
+        emit(Logged(prompt if turn.resume else turn.prompt_with_history))
         try:
             outcome = self._agent.take_turn(turn, emit)
         finally:
             run.flush()
         emit(Spent(outcome.cost, outcome.usage))
+        self.remembered, self.proposed_plan = outcome.resume or self.remembered, outcome.plan
         # The selection's lines have moved by the next turn.
-        self.next_turn = replace(self.next_turn, resume=outcome.resume or turn.resume, selection=None)
+        self.next_turn = replace(self.next_turn, resume=self.remembered, selection=None)
         if outcome.log:
             emit(Logged(outcome.log))
         return outcome
@@ -142,11 +176,20 @@ class Assignment:
             with suppress(PatchbayError):  # What it did get done is kept with the failed run.
                 self._changes_with_patch(outcome, so_far)
             run.cancel.check()
-            raise PatchbayError(outcome.error, outcome.error_code)
+            raise PatchbayError(outcome.error, self._code_of(outcome))
         # A commit describes its whole change, and a repair's summary does not.
-        if not (is_repair or self.next_turn.read_only):
+        if not (is_repair or self.next_turn.read_only or outcome.plan):
             record.message = record.message or self._message(outcome)
         return self._changes_with_patch(outcome, so_far)
+
+    def mend(self, objection: str, so_far: Sequence[FileChange]) -> list[FileChange]:
+        return self.work(compose(self._run.request, self._copy, [objection]), so_far, debug=True, is_repair=True)
+
+    def _code_of(self, outcome: TurnOutcome) -> ProblemCode:
+        """Of most programs' failures, their words are all that is known."""
+        if outcome.error_code != "failed" or not self.backend.needs_folder:
+            return outcome.error_code
+        return next((code for code, words in _UNAVAILABLE.items() if words.search(outcome.error or "")), "failed")
 
     def _follow(self, call: str, event: Event) -> None:
         match event:
@@ -160,6 +203,13 @@ class Assignment:
                 self._run.warn(text)
             case Logged(text):
                 self._run.log.line(text)
+            case Remembered(resume):
+                self.remembered = resume
+            case OfferedCommands(names):
+                self._run.record.slash_commands = [printable(name) for name in names]
+            case ListedTodo(items):
+                self._run.record.todo = [{**item, "text": printable(item["text"])} for item in items]
+                self._run.host.publish(self._run.record)
 
     def _changes_with_patch(self, outcome: TurnOutcome, so_far: Sequence[FileChange]) -> list[FileChange]:
         if self.next_turn.read_only:

@@ -9,7 +9,7 @@ from pathlib import Path
 from patchbay.git.repository import find_root
 from patchbay.landing.editor import Editor
 from patchbay.records import OutputKind, Record
-from patchbay.runs.conversation import Conversations
+from patchbay.runs.talking.live import Conversations
 from patchbay.settings.resolve import Resolved, resolve_settings
 from patchbay.store.store import Store
 

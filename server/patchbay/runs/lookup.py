@@ -10,7 +10,7 @@ from patchbay.errors import UsageError
 from patchbay.records import Record, Status
 from patchbay.runs.deciding.proposals import BROKEN_OFF, OPEN
 from patchbay.runs.host import Host
-from patchbay.runs.refine import standing_run
+from patchbay.runs.talking.turns import standing_run
 
 # For each command: the statuses worth looking at (any, if empty), and what else the run must be.
 _FITS: dict[str, tuple[tuple[Status, ...], Callable[[Record], object]]] = {
@@ -20,7 +20,12 @@ _FITS: dict[str, tuple[tuple[Status, ...], Callable[[Record], object]]] = {
     "cancel": (("running",), bool),
     "undo": (("applied", "superseded", *OPEN), lambda record: record.hunk_ids("applied")),
     "redo": (("undone", "applied", *OPEN), lambda record: record.undone),
-    "refine": ((), lambda record: record.status not in ("running", "superseded")),
+    "refine": ((), lambda record: record.status not in ("running", "superseded") and not record.rewound),
+    "steer": (("running",), bool),
+    "say more to": ((), lambda record: not record.rewound),
+    "answer": (("running",), lambda record: record.question),
+    "amend": (OPEN, bool),
+    "check": (OPEN, bool),
     "show": ((), bool),
 }
 _RUNS_SEARCHED_FOR_A_FILE = 50
@@ -47,17 +52,28 @@ def default_run(
     fitting = (
         record
         for record in chain(own, host.store.newest(roots, statuses))
-        if record.parent is None and (not statuses or record.status in statuses) and fits(record)
+        if (record.parent is None or record.question) and (not statuses or record.status in statuses) and fits(record)
     )
     if (newest := next(fitting, None)) is None:
+        if command == "steer":
+            return default_run(host, "say more to", roots, anywhere, file)
+        if command == "answer":
+            raise UsageError("No question is open. To say more, steer the run or give a prompt.")
         raise UsageError(f"There is no run to {command}. Start one, or name one with `id`.")
     searched = chain([newest], islice(fitting, _RUNS_SEARCHED_FOR_A_FILE if file else 0))
     record = next((record for record in searched if file in files_of(record)), newest)
-    if command == "refine" and (standing := standing_run(host, record)).status in ("rejected", "undone"):
+    return _to_refine(host, record) if command == "refine" else record
+
+
+def _to_refine(host: Host, latest: Record) -> Record:
+    standing = standing_run(host.store, latest)
+    if latest.kind == "ask":  # A question about a proposal leaves that proposal the thing to refine.
+        return standing if standing.status in OPEN else latest
+    if standing.status in ("rejected", "undone"):
         raise UsageError(
             f"The latest run, {standing.id}, is {standing.status}. To refine it all the same, give its `id`."
         )
-    return record
+    return latest
 
 
 def files_of(record: Record) -> frozenset[Path]:

@@ -17,16 +17,23 @@ _FILE_SHOWN = 24_000
 _INSTRUCTIONS_SHOWN = 32_000
 _INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
 _EXPECTED = {
-    "ask": "An answer in Markdown. Do not change any file.",
+    "ask": "An answer in Markdown. Do not change any file. Only if the task asks for a plan: put the plan between "
+    "the tags <proposed_plan> and </proposed_plan>, each on a line of its own, for the user to approve.",
     "edit": "Make the change in the project's files, and leave everything else as it is.",
 }
 
 
 def compose(request: Request, files: Workspace, feedback: Sequence[str] = (), background: Sequence[str] = ()) -> str:
-    context = [*background, *_about_the_file(request, files), *_instructions(files)]
+    """For work outside a conversation."""
+    context = [*background, *quoted_file(request, files), *about_the_place(request), *instructions(files)]
+    return task_prompt(request, context, feedback)
+
+
+def task_prompt(request: Request, context: Sequence[str], feedback: Sequence[str], news: Sequence[str] = ()) -> str:
     return sections(
         ("Task", request.prompt),
         ("Context", "\n\n".join(context)),
+        ("Since your last turn", "\n\n".join(news)),
         ("Expected output", request.expected_output or _EXPECTED.get(request.kind, _EXPECTED["edit"])),
         ("Reviewer feedback", "\n\n".join([*request.feedback, *feedback])),
     )
@@ -43,7 +50,7 @@ def fenced(text: str, language: str = "") -> str:
     return f"{fence}{language}\n{body}\n{fence}"
 
 
-def _about_the_file(request: Request, files: Workspace) -> Iterable[str]:
+def quoted_file(request: Request, files: Workspace) -> Iterable[str]:
     if request.path is None:
         return
     state, selection = files.read(request.path), request.selection
@@ -54,10 +61,14 @@ def _about_the_file(request: Request, files: Workspace) -> Iterable[str]:
         shown = _window(lines, selection)
         part = "" if len(shown) == len(lines) else f" (lines {shown.start + 1} to {shown.stop} of {len(lines)})"
         yield f"File: {request.path}{part}\n{fenced(''.join(lines[shown.start : shown.stop])[:_FILE_SHOWN])}"
+
+
+def about_the_place(request: Request) -> Iterable[str]:
+    selection = request.selection
     if selection and selection.text:
         first, last = selection.start[0] + 1, selection.end[0] + bool(selection.end[1])
         where = f"line {first}" if last <= first else f"lines {first} to {last}"
-        when = ", as it was when the task was given" if request.refines else ""
+        when = ", as it was when the task was given" if request.is_refinement else ""
         yield f"Selection ({where}{when}):\n{fenced(selection.text)}"
     elif selection:
         yield f"The cursor is on line {selection.start[0] + 1}."
@@ -78,7 +89,7 @@ def _window(lines: Sequence[str], selection: Selection | None) -> range:
     return range(start, stop - (room < 0 and stop - start > 1))
 
 
-def _instructions(files: Workspace) -> Iterable[str]:
+def instructions(files: Workspace) -> Iterable[str]:
     for name in _INSTRUCTION_FILES:
         try:
             decoded = text_in(files, files.resolve(name))

@@ -21,6 +21,8 @@ from patchbay.runs.host import Host
 from patchbay.runs.log import RunLog
 from patchbay.runs.meter import Meter
 from patchbay.runs.request import Request
+from patchbay.runs.talking.dialogue import Dialogue
+from patchbay.runs.talking.turns import has_reached_an_agent
 from patchbay.settings.model import Settings
 from patchbay.settings.resolve import Resolved
 from patchbay.text.printable import printable
@@ -34,6 +36,7 @@ class Run:
         self, host: Host, request: Request, resolved: Resolved, buffers: Mapping[Path, Buffer], whole: Run | None = None
     ) -> None:
         """`buffers` are the editor's when the request was made. `whole` is the race or team that this is part of."""
+        request = replace(request, session=None, seen={})  # Those come of its own turns.
         self.host, self.request, self.resolved, self.buffers, self.whole = host, request, resolved, buffers, whole
         self.settings: Settings = resolved.settings
         self.cancel, self.done = Cancel(), threading.Event()
@@ -51,15 +54,34 @@ class Run:
             path=request.path,
             started=time.time(),
             refines=request.refines,
-            conversation=request.conversation or name,
+            conversation=name if whole else request.conversation or name,
             parent=whole.record.id if whole else None,
         )
+        self.dialogue = Dialogue(self)
+        self.earlier_turns: Sequence[Record] = ()  # Of its conversation, oldest first, with those that were rewound.
+        self.follow_up: Run | None = None  # The turn that was started for steering which came too late.
+        self.inherited_work: Sequence[FileChange] = ()  # What was in the copy before the agent began.
         self.unfinished_work: Sequence[FileChange] = ()  # What was in the copy when the work broke off.
         self.withdraws_earlier = False  # Its backend took back all of the proposal that it refines.
         self._is_file_allowed = request.path is None
         self.folder = host.store.folder_of(self.record.id)
         self.log = RunLog(self.folder / "log.txt", self.redact)
         self.record.log = str(self.log.path)
+
+    @property
+    def turn_before(self) -> Record | None:
+        """The latest of its conversation that an agent has heard, and that still counts."""
+        turns = reversed(self.earlier_turns)
+        return next((turn for turn in turns if has_reached_an_agent(turn) and not turn.rewound), None)
+
+    def wait_until_idle(self) -> Run:
+        """Until its end or its next question. Returns the run that has come so far: itself, or its follow-up."""
+        with self.dialogue.changed:
+            self.dialogue.changed.wait_for(lambda: self.record.question is not None or self.dialogue.is_over)
+            if not self.dialogue.is_over:
+                return self
+        self.done.wait()
+        return self.follow_up.wait_until_idle() if self.follow_up else self
 
     def result(self) -> Record:
         """Wait for the run's end. Ctrl+C cancels it, and is raised once it has stopped."""
@@ -88,7 +110,8 @@ class Run:
                 yield copy
             except Exception:
                 with suppress(PatchbayError):
-                    self.unfinished_work = copy.changes()
+                    changes = copy.changes()
+                    self.unfinished_work = () if changes == self.inherited_work else changes
                 raise
             finally:
                 for warning in copy.warnings:
@@ -138,6 +161,7 @@ class Run:
 
 def _configured_secrets(settings: Settings) -> list[dict[str, str]]:
     tables = [table for options in settings.backends.values() for table in (options, *options.values())]
+    tables += [table for server in settings.mcp_servers.values() for table in (server.env, server.headers)]
     return [
         {str(name): value for name, value in table.items() if isinstance(value, str)}
         for table in tables

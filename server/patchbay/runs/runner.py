@@ -13,7 +13,7 @@ from pathlib import Path
 
 from patchbay import limits
 from patchbay.backends.factory import check_backend_name
-from patchbay.errors import Cancelled, PatchbayError, Problem, Stopped
+from patchbay.errors import Cancelled, PatchbayError, Problem, Remedy, Stopped
 from patchbay.git.repository import Repository
 from patchbay.git.session import session_ref
 from patchbay.landing.editor import Buffer
@@ -22,16 +22,24 @@ from patchbay.records import FileChange, Record
 from patchbay.runs.checking.verdict import is_approved
 from patchbay.runs.deciding import review
 from patchbay.runs.deciding.proposals import needs_force, propose
+from patchbay.runs.deciding.staleness import renew_staleness
 from patchbay.runs.host import Host
 from patchbay.runs.meter import check_daily_budget
+from patchbay.runs.refine import next_turn
 from patchbay.runs.request import Request
 from patchbay.runs.run import Run
 from patchbay.runs.solve import solve
+from patchbay.runs.talking import mailbox
+from patchbay.runs.talking.continuation import proposals_within
+from patchbay.runs.talking.dialogue import Answer
+from patchbay.runs.talking.joining import join_conversation
+from patchbay.runs.talking.turns import cost_of_turns
 from patchbay.settings.model import Settings
 from patchbay.settings.resolve import Resolved
 
 # Returns the changes against the project as it was at the start; a PatchbayError fails the run.
 Work = Callable[[Run], Sequence[FileChange]]
+OnEnd = Callable[[Record], None] | None
 _PRUNE_EVERY = 25
 
 
@@ -50,7 +58,7 @@ class Runner:
         work: Work = solve,
         buffers: Mapping[Path, Buffer] | None = None,
         whole: Run | None = None,
-        on_end: Callable[[Record], None] | None = None,
+        on_end: OnEnd = None,
     ) -> Run:
         """Returns at once. A wrong backend name raises UsageError; any other trouble ends up in the record."""
         if request.backend:
@@ -74,7 +82,17 @@ class Runner:
             self._live[run.record.id] = run
         self.host.listener.changed(run.record)
         in_background(lambda: self._carry_out(run, work, on_end))
+        in_background(lambda: self._take_messages(run, on_end))
         return run
+
+    def steer(self, record: Record, text: str, is_attended: bool, on_end: OnEnd) -> Run | None:
+        """The run that has the words: that one, or else a new turn. None if it is in another process."""
+        if run := self.live(record.id):
+            if run.dialogue.steer(text):
+                return run
+        elif record.status == "running" and mailbox.send(self.host.store, record.id, steering=text):
+            return None
+        return self.start(next_turn(self.host, record, text, is_attended), on_end=on_end)
 
     @property
     def is_busy(self) -> bool:
@@ -91,9 +109,10 @@ class Runner:
         for run in runs:
             run.done.wait(max(0, deadline - time.monotonic()))
 
-    def _carry_out(self, run: Run, work: Work, on_end: Callable[[Record], None] | None) -> None:
+    def _carry_out(self, run: Run, work: Work, on_end: OnEnd) -> None:
         try:
-            _attempt(run, work)
+            _attempt(run, work, self.live)
+            self._follow_up(run, on_end)
             _conclude(run)
         except Exception as error:  # The store itself failed, so only the caller can be told.
             if not isinstance(error, PatchbayError):
@@ -103,6 +122,7 @@ class Runner:
                 run.record.outcome = "failed"
             self.host.listener.changed(run.record)
         finally:
+            run.dialogue.close()
             run.log.close()
             with self._lock:
                 del self._live[run.record.id]
@@ -116,6 +136,28 @@ class Runner:
             if next(self._ended) % _PRUNE_EVERY == 0:
                 self.host.store.prune()
 
+    def _follow_up(self, run: Run, on_end: OnEnd) -> None:
+        """Steering that the agent did not take is the next turn, unless the user has called a halt."""
+        if not (words := "\n\n".join(run.dialogue.close())):
+            return
+        if run.whole or run.record.outcome == "cancelled":
+            send = Remedy("Send It Now", "patchbay.steer", {"id": run.record.id, "text": words})
+            run.warn(Problem("not_delivered", f"The run ended before the agent heard this: {words}", (send,)))
+        else:
+            run.follow_up = self.start(next_turn(self.host, run.record, words, run.request.is_attended), on_end=on_end)
+
+    def _take_messages(self, run: Run, on_end: OnEnd) -> None:
+        while not run.done.wait(mailbox.LOOK_AGAIN):
+            for message in mailbox.receive(run.folder):
+                with contextlib.suppress(PatchbayError):  # Somebody here has answered first.
+                    match message:
+                        case {"steering": text}:
+                            self.steer(run.record, text, run.request.is_attended, on_end)
+                        case {"question": question, "option": option, "text": text}:
+                            run.dialogue.answer(Answer(option, text), question)
+                        case _:
+                            run.dialogue.make_way()
+
 
 def _failing(error: PatchbayError) -> Work:
     def work(_: Run) -> Sequence[FileChange]:
@@ -124,11 +166,12 @@ def _failing(error: PatchbayError) -> Work:
     return work
 
 
-def _attempt(run: Run, work: Work) -> None:
+def _attempt(run: Run, work: Work, live_run: Callable[[str], Run | None]) -> None:
     record, settings = run.record, run.settings
     too_long = Stopped(f"The run timed out after {settings.timeout:g} s. Raise the `timeout` setting, or ask for less.")
     whole = run.whole.cancel if run.whole else run.cancel
     try:
+        join_conversation(run, live_run)
         with run.cancel.after(settings.timeout, too_long), whole.on_stop(lambda: run.cancel.stop(whole.reason)):
             check_daily_budget(run.host.store.costs, settings)
             if repository := Repository.at(run.request.root):
@@ -164,15 +207,19 @@ def _conclude(run: Run) -> None:
     host, record, settings = run.host, run.record, run.settings
     record.seconds = round(time.time() - record.started, 3)
     record.cost, record.usage = run.meter.cost, run.meter.usage
+    record.conversation_cost = cost_of_turns([*run.earlier_turns, record])
     if run.meter.has_unknown and (settings.budget_usd is not None or settings.daily_budget_usd is not None):
         run.warn("The cost of this run is unknown, so no budget counts it. If its model has no price, set `prices`.")
     elif run.meter.has_unknown and record.cost is not None:
         run.warn("Part of this run's cost is unknown, and is not in `cost`.")
     run.flush()
     run.log.line(f"== {record.status}{f': {record.error}' if record.error else ''}")
+    renew_staleness(host, record)
     host.store.save(record)
-    if record.refines and (record.status == "proposed" or (record.status == "no_change" and run.withdraws_earlier)):
-        review.supersede(host, record.refines)
+    takes_the_place = record.status == "proposed" or (record.status == "no_change" and run.withdraws_earlier)
+    if takes_the_place and record.refines and (earlier := host.store.get(record.refines)):
+        for replaced in [earlier, *proposals_within(host.store, earlier)]:
+            review.supersede(host, replaced.id)
     if record.status == "proposed" and (run.request.review or settings.review) == "apply" and is_approved(record):
         run.record = in_background(lambda: review.accept(host, record.id), finish_before_exit=True).result()
     else:

@@ -4,66 +4,72 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
+from typing import Protocol
 
 from patchbay.errors import Cancelled, PatchbayError
 from patchbay.records import FileChange
 from patchbay.runs.assignment import Assignment
+from patchbay.runs.checking.formatting import formatted
 from patchbay.runs.checking.verdict import Judge
-from patchbay.runs.prompt import compose
-from patchbay.runs.refine import Continuation
 from patchbay.runs.run import Run
+from patchbay.runs.talking.continuation import Continuation
+from patchbay.runs.talking.talk import Talk
 from patchbay.text.comments import without_prompt
 from patchbay.text.lines import split_lines
 from patchbay.workspace.base import text_in
 from patchbay.workspace.copy import Copy
 
 
+class Mender(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def mend(self, objection: str, so_far: Sequence[FileChange]) -> list[FileChange]:
+        """The copy's changes after a turn that was told what is wrong with them."""
+
+
 def solve(run: Run) -> list[FileChange]:
-    request, record = run.request, run.record
-    author = Assignment.of(run, request.backend, request.model)
-    record.backend, record.model = author.name, author.backend.model_for(request.debug) or None
-    record.auth = author.check_ready().auth
+    request, author = run.request, Assignment.of(run, run.request.backend, run.request.model)
+    run.record.backend = author.name
+    author.take_charge()
+    # In a race, the others are the fallback.
+    stand_ins = [Assignment.of(run, name) for name in (() if run.whole else run.settings.fallback)]
+    authors = [author, *(other for other in stand_ins if other.backend.config != author.backend.config)]
     judge = Judge(run)
-    if author.backend.needs_folder:
-        check_can_be_copied(request.root, record.backend)
+    held_back = sorted({*judge.held_back, *(pattern for each in authors for pattern in each.backend.held_back)})
+    bounds = replace(run.settings.live_agents, count=0) if run.whole else run.settings.live_agents
     with (
-        run.host.conversations.held(record.conversation) as conversation,
-        run.copy([*author.backend.held_back, *judge.held_back], conversation.copy) as copy,
+        run.host.conversations.held(
+            run.record.conversation, request.root, bounds, run.cancel, author.backend.needs_folder
+        ) as conversation,
+        run.copy(held_back, conversation.copy) as copy,
     ):
+        conversation.work_in(copy)
         earlier = Continuation(run, copy)
-        run.stage(f"{record.backend} is working")
-        with conversation.continued_by(
-            run, author, copy, replace(author.first_turn(copy), selection=earlier.selection)
-        ):
-            changes = author.work(compose(request, copy, earlier.notes), earlier.changes, request.debug)
-            # If it changed nothing, the proposal that it was to refine stands.
-            changes = [] if changes == earlier.changes and earlier.is_open else _tidied(run, copy, earlier, changes)
-            changes = repair(run, author, judge, copy, changes, earlier)
+        run.inherited_work = earlier.changes
+        with Talk(run, conversation, copy, earlier, authors) as talk:
+            changes = talk.work()
+            changes = [] if run.record.kind == "ask" else _tidied(run, copy, earlier, changes)
+            # If it changed nothing, the proposal that it went on from stands.
+            changes = [] if changes == earlier.changes and earlier.is_open else changes
+            changes = repair(run, talk, judge, copy, changes, earlier)
         earlier.conclude(changes)
     return changes
 
 
-def check_can_be_copied(root: Path, who: str) -> None:
-    if root in (Path.home().resolve(), Path(root.anchor)):
-        raise PatchbayError(
-            f"{who} needs a copy of the project, and here that is all of {root}. "
-            "Move the file to a folder of its own, or use an API backend."
-        )
-
-
 def repair(
-    run: Run, author: Assignment, judge: Judge, copy: Copy, changes: list[FileChange], earlier: Continuation
+    run: Run, author: Mender, judge: Judge, copy: Copy, changes: list[FileChange], earlier: Continuation
 ) -> list[FileChange]:
     """Judge the change and have it mended, up to `verify.attempts`. If mending breaks off, the last attempt stands."""
     attempts = run.settings.verify.attempts
     for attempt in range(1, attempts + 1):
+        changes = formatted(run, copy, changes)
         objection = judge.objection(copy, changes, attempt) if changes else None
         if objection is None or attempt == attempts:
             break
         run.stage(f"{author.name} is repairing it (attempt {attempt + 1} of {attempts})")
         try:
-            mended = author.work(compose(run.request, copy, [objection]), changes, debug=True, is_repair=True)
+            mended = author.mend(objection, changes)
         except Cancelled:
             raise
         except PatchbayError as error:
@@ -76,9 +82,10 @@ def repair(
 
 def _tidied(run: Run, copy: Copy, earlier: Continuation, changes: Sequence[FileChange]) -> list[FileChange]:
     """The changes without the comments that asked for them, and without undoing what the user typed."""
-    touched = earlier.keep_typing(changes)
-    # If the backend did nothing, the comment stays for another try.
-    for path, line, prompt in run.request.comments if changes else ():
+    if changes == earlier.changes and (earlier.is_open or not changes):  # The comment stays for another try.
+        return list(changes)
+    touched = earlier.keep_typing()
+    for path, line, prompt in run.request.comments:
         state = copy.read(path)
         start = next((change.before for change in changes if change.path == path), state)
         if state and (decoded := text_in(copy, path, state)):

@@ -4,28 +4,37 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from patchbay.backends.factory import BackendListing, describe_backends
-from patchbay.errors import UsageError, unknown
+from patchbay.errors import PatchbayError, UsageError, unknown
 from patchbay.landing.combine import text_of
 from patchbay.landing.editor import Buffer
 from patchbay.landing.finish import FinishOptions
 from patchbay.process.background import wait_before_exit
+from patchbay.process.cancel import Cancel
 from patchbay.records import FileState, Record
+from patchbay.runs.checking.again import check_again
 from patchbay.runs.deciding import review
 from patchbay.runs.deciding.journal import recover
-from patchbay.runs.deciding.proposals import proposal_to_show
+from patchbay.runs.deciding.proposals import OPEN, proposal_to_show
+from patchbay.runs.deciding.rewind import rewind
 from patchbay.runs.deciding.session import FinishReport, file_saved, finish_session
+from patchbay.runs.deciding.staleness import renew_staleness
 from patchbay.runs.host import Host
 from patchbay.runs.lookup import default_run, find_run, recent
 from patchbay.runs.refine import refinement
-from patchbay.runs.request import Comment, Request
+from patchbay.runs.request import Comment, LineComment, Request
 from patchbay.runs.run import Run
 from patchbay.runs.runner import Runner, Work
 from patchbay.runs.solve import solve
+from patchbay.runs.talking import mailbox
+from patchbay.runs.talking.dialogue import Answer, checked_answer
+from patchbay.runs.talking.turns import ConversationSummary, summaries, summary_named, turns_of
 from patchbay.service.status import ProjectStatus, status_of
+from patchbay.service.warm_up import prepare_spare
 from patchbay.settings.model import Review
 from patchbay.settings.trust import set_trusted
 from patchbay.teams import race
@@ -51,9 +60,17 @@ class Service:
 
     def __init__(self, host: Host | None = None, on_run_end: Callable[[Record], None] | None = None) -> None:
         self.host, self._on_run_end = host or Host(), on_run_end
-        self._runner = Runner(self.host)
+        self._runner, self._closing = Runner(self.host), Cancel()
 
     def start(self, request: Request, buffers: Buffers | None = None) -> Run:
+        if request.conversation:
+            conversation = self.conversation_named(request.conversation, [request.root])
+            if Path(conversation["project"]) != request.root:
+                raise UsageError(
+                    f"Conversation {conversation['id']} belongs to {conversation['project']}. "
+                    "Go on with it there, or start a new one here."
+                )
+            request = replace(request, conversation=conversation["id"])
         return self._start(request, solve, buffers)
 
     def start_race(self, request: Request, backends: Sequence[str], buffers: Buffers | None = None) -> Run:
@@ -80,13 +97,64 @@ class Service:
         comment: Comment | None = None,
         buffers: Buffers | None = None,
         review_as_before: bool = True,
+        *,
+        backend: str | None = None,
+        line_comments: Sequence[LineComment] = (),
+        force: bool = False,
+        is_attended: bool = False,
     ) -> Run:
-        """Without `review`, it is reviewed as the earlier run was, or else as the settings say."""
-        request = refinement(self.host, earlier, feedback, comment)
-        work = work_to_refine(self._runner, request)
-        return self._start(
-            replace(request, review=review or (request.review if review_as_before else None)), work, buffers
-        )
+        """Without `review`, it is reviewed as the earlier run was, or else as the settings say.
+
+        With `force`, the agent may change lines that the user has typed since.
+        """
+        request = refinement(self.host, earlier, feedback, comment, line_comments, backend)
+        review = review or (request.review if review_as_before else None)
+        request = replace(request, review=review, overwrites_typing=force, is_attended=is_attended)
+        return self._start(request, work_to_refine(self._runner, request), buffers)
+
+    def steer(self, record: Record, text: str, is_attended: bool = False) -> Run | None:
+        """The run that has the words: that one, or else the next turn. None if it is in another process."""
+        if not text.strip():
+            raise UsageError("`text` is empty. Say what the agent should know.")
+        return self._runner.steer(record, text, is_attended, self._on_run_end)
+
+    def answer(
+        self, record: Record, option: str | None = None, text: str | None = None, question: str | None = None
+    ) -> Record:
+        """`question` is the id of the one that the user saw, so that a late answer does not reach the next."""
+        try:
+            if run := self.live_run(record.id):
+                run.dialogue.answer(Answer(option, text), question)
+                return run.record
+            checked_answer(record.id, record.question, Answer(option, text), question)
+            asked = record.question.id if record.question else None
+            if not mailbox.send(self.host.store, record.id, question=asked, option=option, text=text):
+                raise PatchbayError(f"Run {record.id} is in another process, which did not take the answer. Try again.")
+        except UsageError:
+            raise
+        except PatchbayError as error:
+            return record.refusing(error.problem)
+        return replace(record, question=None)
+
+    def conversations(self, roots: Collection[Path], limit: int) -> list[ConversationSummary]:
+        self._recover(roots)
+        return list(islice(summaries(self.host.store, roots), limit))
+
+    def conversation_named(self, name: str, roots: Collection[Path]) -> ConversationSummary:
+        """`name` is an id, or "last" for the newest in those projects."""
+        self._recover(roots)
+        return summary_named(self.host.store, name, roots)
+
+    def turns(self, conversation: str) -> list[Record]:
+        """Oldest first, with those that were rewound."""
+        return [self._as_of_now(turn) for turn in turns_of(self.host.store, conversation)]
+
+    def rewind(self, record: Record) -> Record:
+        return rewind(self.host, record.id)
+
+    def prepare(self, root: Path) -> None:
+        """Start a spare agent in the background, for a front end that stays open."""
+        prepare_spare(self.host, root)
 
     @property
     def is_busy(self) -> bool:
@@ -108,12 +176,12 @@ class Service:
         """The run that is named, or else the newest that the command fits."""
         self._recover(roots)
         if run is not None:
-            return find_run(self.host, run, roots)
-        return default_run(self.host, command, roots, anywhere=file is None, file=file)
+            return self._as_of_now(find_run(self.host, run, roots))
+        return self._as_of_now(default_run(self.host, command, roots, anywhere=file is None, file=file))
 
     def recent(self, roots: Collection[Path], limit: int) -> list[Record]:
         self._recover(roots)
-        return list(recent(self.host, roots, limit))
+        return list(map(self._as_of_now, recent(self.host, roots, limit)))
 
     def sides(self, run: str, path: str) -> FileSides:
         changes = proposal_to_show(self.host, find_run(self.host, run)).changes
@@ -143,6 +211,14 @@ class Service:
     def reject(self, record: Record, hunks: Collection[int] | None = None) -> Record:
         return review.reject(self.host, record.id, hunks)
 
+    def amend(self, record: Record, path: str, text: str) -> Record:
+        return review.amend(self.host, record.id, path, text)
+
+    def check(self, record: Record) -> Record:
+        cancel = Cancel()
+        with self._closing.on_stop(cancel.stop):
+            return check_again(self.host, record, cancel)
+
     def undo(self, record: Record) -> Record:
         return review.undo(self.host, record.id)
 
@@ -159,6 +235,12 @@ class Service:
         """Returns the runs that `current` mode then failed to commit."""
         return file_saved(self.host, root, path)
 
+    def file_edited(self, root: Path, path: str) -> None:
+        """Tell the listener of each verdict that has thereby gone stale, or holds again."""
+        for record in self.host.store.newest([root], OPEN):
+            if path in record.files_changed and renew_staleness(self.host, record):
+                review.note_staleness(self.host, record)
+
     def backends(self, root: Path) -> list[BackendListing]:
         return describe_backends(self.host.settings(root).settings)
 
@@ -172,9 +254,15 @@ class Service:
 
     def close(self) -> None:
         """Cancel the runs, and let the landings and commits that are under way come to their end."""
+        self._closing.stop()
         self._runner.stop_all()
+        self.host.conversations.close()
         wait_before_exit(_FOR_LANDINGS_AT_EXIT)
-        self.host.conversations.drop_agents()
+
+    def _as_of_now(self, record: Record) -> Record:
+        if record.status in OPEN:
+            renew_staleness(self.host, record)
+        return record
 
     def _start(self, request: Request, work: Work, buffers: Buffers | None) -> Run:
         return self._runner.start(request, work, buffers, on_end=self._on_run_end)

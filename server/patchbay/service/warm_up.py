@@ -6,10 +6,13 @@ from pathlib import Path
 from patchbay.backends.factory import backend_for_runs, choose_backend
 from patchbay.errors import PatchbayError
 from patchbay.git.repository import Repository
+from patchbay.runs.assignment import check_can_be_copied, workplace_for
 from patchbay.runs.deciding.journal import recover
 from patchbay.runs.host import Host
+from patchbay.runs.talking.live import Conversation
 from patchbay.text.diff import diff_lines
 from patchbay.workspace.copy import Copy, warm
+from patchbay.workspace.pool import has_idle_folder
 
 
 def warm_up(host: Host, root: Path) -> None:
@@ -29,3 +32,24 @@ def warm_up(host: Host, root: Path) -> None:
             repository.head()
         if backend.needs_folder or settings.verify.command:
             warm(root, settings)
+        if has_idle_folder(root):  # Only a project in which an agent has worked before.
+            prepare_spare(host, root)
+
+
+def prepare_spare(host: Host, root: Path) -> None:
+    """Start the configured agent ahead of the project's next conversation. It spends nothing and says nothing."""
+
+    def start(conversation: Conversation) -> None:
+        backend = backend_for_runs(choose_backend(settings))
+        if not (backend.needs_folder and backend.readiness().available):
+            return
+        check_can_be_copied(root, backend.config.agent_type)
+        with Copy(root, settings, hold_back=() if resolved.trusted else sorted(backend.held_back)) as copy:
+            conversation.work_in(copy)
+            conversation.agent_for(backend, workplace_for(copy, resolved), None).prepare()
+
+    with contextlib.suppress(PatchbayError):
+        resolved = host.settings(root)
+        settings = resolved.settings
+        if settings.live_agents.spare and settings.live_agents.count:
+            host.conversations.prepare_spare(root, settings.live_agents, start)

@@ -70,11 +70,14 @@ class Store:
         with reading(run, "request"):
             return dict(unpack_json(self._row(run, "request")[0]))
 
-    def proposal(self, run: str) -> tuple[list[FileChange], list[list[Any]]]:
-        """Its latest revision."""
+    def proposal(self, run: str, revision: int | None = None) -> tuple[list[FileChange], list[list[Any]]]:
+        """By default, its latest revision."""
         with self.database.transaction(write=False) as sql:
-            latest = "SELECT changes, parts FROM revisions WHERE run = ? ORDER BY number DESC LIMIT 1"
-            row = sql.execute(latest, (run,)).fetchone()
+            row = sql.execute(
+                "SELECT changes, parts FROM revisions WHERE run = ? AND number = coalesce(?, number) "
+                "ORDER BY number DESC LIMIT 1",
+                (run, revision),
+            ).fetchone()
         with reading(run, "proposal"):
             return (unpack_changes(row[0]), json.loads(row[1])) if row else ([], [])
 
@@ -100,6 +103,23 @@ class Store:
             rows = sql.execute(f"SELECT id FROM runs WHERE {condition} ORDER BY started DESC", [*values, *statuses])
             ids = [run for (run,) in rows]
         return (record for run in ids if (record := self.get(run)))
+
+    def turns(self, conversation: str, statuses: Collection[Status] = ()) -> list[str]:
+        """The ids of its runs, in the order in which they arrived."""
+        condition = f" AND status IN ({','.join('?' * len(statuses))})" if statuses else ""
+        with self.database.transaction(write=False) as sql:
+            query = f"SELECT id FROM runs WHERE conversation = ?{condition} ORDER BY rowid"
+            return [run for (run,) in sql.execute(query, (ascii(conversation)[1:-1], *statuses))]
+
+    def conversations(self, roots: Collection[Path]) -> list[str]:
+        """Those of the projects. The one with the newest run comes first."""
+        with self.database.transaction(write=False) as sql:
+            rows = sql.execute(
+                f"SELECT conversation FROM runs WHERE project IN ({','.join('?' * len(roots))}) "
+                "GROUP BY conversation ORDER BY max(started) DESC",
+                [os.fsencode(root) for root in roots],
+            )
+            return [name for (name,) in rows]
 
     def measure(self, run: str) -> None:
         """Note the room that the run's files take, for `prune`."""
@@ -143,7 +163,7 @@ class Store:
             record = self._unpacked(run, self._row(run, "record")[0])
             if record.outcome == "running":  # It may have ended properly since the first look.
                 message = "Patchbay stopped during this run, and nothing landed. Refine it to run it again."
-                record.outcome = "interrupted"
+                record.outcome, record.question = "interrupted", None
                 record.failure = Problem("failed", message, (Remedy("Run It Again", "patchbay.refine", {"id": run}),))
                 self.save(record)
         return record

@@ -71,6 +71,7 @@ def choose(host: Host, run: str, force: bool = False) -> Record:
         _adopt(whole, candidate)
         whole.hunks, whole.patch, whole.files_changed = candidate.hunks, candidate.patch, candidate.files_changed
         whole.outcome, whole.superseded, whole.undone, whole.failure = "completed", False, [], None
+        whole.amended_from = whole.checked_text = None
         with host.store.database.transaction():
             host.store.landings.drop_plan(whole.id)
             whole.revision = host.store.add_revision(whole.id, *host.store.proposal(candidate.id))

@@ -10,15 +10,15 @@ from typing import Any
 
 from patchbay.errors import PatchbayError, Problem
 from patchbay.records import FileChange, Record
-from patchbay.runs.assignment import Assignment
+from patchbay.runs.assignment import Assignment, check_can_be_copied
 from patchbay.runs.checking.verdict import Judge
 from patchbay.runs.deciding.commit_message import subject_from
 from patchbay.runs.host import Host, project_of
-from patchbay.runs.refine import Continuation
 from patchbay.runs.request import Request
 from patchbay.runs.run import Run
 from patchbay.runs.runner import Runner, Work
-from patchbay.runs.solve import check_can_be_copied, repair
+from patchbay.runs.solve import repair
+from patchbay.runs.talking.continuation import Continuation
 from patchbay.settings.model import Review
 from patchbay.teams.coop import in_cooperation
 from patchbay.teams.crew import Crew, JobAttempt

@@ -74,7 +74,7 @@ class Copy:
     ) -> None:
         """From the project as it is now, once the last block has ended. An agent that holds this copy keeps it."""
         self.exclusions = Exclusions(self.root, settings.exclude)
-        self._settings, self._hold_back = settings, hold_back
+        self._settings, self.hold_back = settings, hold_back
         self._cancel, self._progress = cancel or Cancel(), progress
         vars(self).pop("_sandbox", None)
         self._encodings = buffers.encodings if isinstance(buffers, UnsavedFiles) else {}
@@ -246,7 +246,7 @@ class Copy:
     def _fill(self, held: HeldFolder) -> _RealFiles:
         self._cancel.check()
         mounts = self._sandbox is not None and self._sandbox.covers_project
-        held.update(self.exclusions, self._overlay.pinned, self._hold_back, self._report, mounts)
+        held.update(self.exclusions, self._overlay.pinned, self.hold_back, self._report, mounts)
         files = WarmFolder(held.mirror, self.exclusions, held.borrowed.paths, self._drop)
         for path, state in _deletions_first(self._overlay.written):
             files.write(path, state)

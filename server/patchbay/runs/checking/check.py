@@ -28,10 +28,10 @@ def run_check(
     with copy.scratch_writes():
         copy.apply([change.reversed() for change in without])
         if verify.setup:
-            passed, output = _run(copy, verify.setup, verify, cancel)
+            passed, output = run_confined(copy, verify.setup, verify, cancel)
             if not passed:
                 return False, f"verify.setup failed:\n{output}"
-        return _run(copy, verify.command or (), verify, cancel)
+        return run_confined(copy, verify.command or (), verify, cancel)
 
 
 def check_line(verify: CheckSettings) -> str | None:
@@ -44,7 +44,7 @@ def edited_tests(changes: Sequence[FileChange]) -> list[str]:
     return [change.path for change in changes if _TEST_FILE.search(change.path)]
 
 
-def _run(copy: Copy, command: CommandLine, verify: CheckSettings, cancel: Cancel) -> tuple[bool, str]:
+def run_confined(copy: Copy, command: CommandLine, verify: CheckSettings, cancel: Cancel) -> tuple[bool, str]:
     launch = copy.launch_confined(shell_argv(command), network=verify.network)
     finished = run_child(
         launch.argv, cwd=launch.cwd, env=launch.env, timeout=verify.timeout, cancel=cancel, merge_stderr=True

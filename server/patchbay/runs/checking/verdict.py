@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from patchbay.backends.user import User
 from patchbay.errors import Cancelled, PatchbayError, Problem
 from patchbay.records import CheckVerdict, Feedback, FileChange, Record
 from patchbay.runs.assignment import Assignment
@@ -73,7 +74,7 @@ class Judge:
         run.stage(f"Asking {reviewer.name} for a review")
         goal = "\n\n".join([run.request.prompt, *run.request.feedback])
         checked = record.verification.output if record.verification else None
-        turn = replace(reviewer.first_turn(copy), read_only=True, run_check=None)
+        turn = replace(reviewer.first_turn(copy), read_only=True, run_check=None, user=User())
         with copy.scratch_writes(), reviewer.with_new_agent(copy, turn):
             outcome = reviewer.take_turn(review_prompt(goal, git_patch(changes), record.structured, checked))
         feedback = record.feedback = read_feedback(outcome)

@@ -21,8 +21,8 @@ OPEN: tuple[Status, ...] = ("proposed", "conflict")
 BROKEN_OFF: tuple[Status, ...] = ("failed", "cancelled")
 
 
-def load_proposal(store: Store, run: str) -> Proposal:
-    changes, parts = store.proposal(run)
+def load_proposal(store: Store, run: str, revision: int | None = None) -> Proposal:
+    changes, parts = store.proposal(run, revision)
     return Proposal(changes, [Part(*part) for part in parts])
 
 
@@ -34,14 +34,19 @@ def _legible(host: Host, record: Record, proposal: Proposal) -> Proposal:
     return Proposal(Present(Path(record.project), host.editor, {}).legible(proposal.changes), proposal.parts)
 
 
+def add_revision(host: Host, record: Record, proposal: Proposal) -> None:
+    """Make it the run's proposal, with every hunk pending."""
+    changes = proposal.changes
+    record.revision = host.store.add_revision(record.id, changes, proposal.parts)
+    record.files_changed = sorted({path for change in changes for path in (change.source, change.path)})
+    record.patch, record.hunks = git_patch(changes), _legible(host, record, proposal).hunks()
+
+
 def propose(run: Run, raw: Sequence[FileChange]) -> None:
     record = run.record
     if record.kind == "ask" or not (changes := intended(raw, run.warn)):
         return
-    proposal = Proposal.of(changes)
-    record.revision = run.host.store.add_revision(record.id, proposal.changes, proposal.parts)
-    record.files_changed = sorted({path for change in changes for path in (change.source, change.path)})
-    record.patch, record.hunks = git_patch(changes), _legible(run.host, record, proposal).hunks()
+    add_revision(run.host, record, Proposal.of(changes))
     # Unlike the rest of the record, the message leaves this machine.
     message = record.message or subject_from(run.redact(record.prompt)) or f"Update {changes[0].path}"
     record.message = run.redact(printable(message))

@@ -1,13 +1,15 @@
-"""What the user can do with a run's proposal: accept, reject, undo and redo."""
+"""What the user can do with a run's proposal: accept, reject, amend, undo and redo."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from patchbay.errors import PatchbayError, Problem, Remedy, UsageError, unknown
 from patchbay.git.repository import Repository
+from patchbay.landing.amendment import amended
 from patchbay.landing.combine import Conflict, compose
 from patchbay.landing.evidence import find_landed
 from patchbay.landing.fitting import keeping_both, reversed_despite_formatting
@@ -15,14 +17,17 @@ from patchbay.landing.present import Present
 from patchbay.records import FileChange, Record
 from patchbay.runs.deciding import session
 from patchbay.runs.deciding.journal import exclusive, land
-from patchbay.runs.deciding.proposals import BROKEN_OFF, load_proposal, needs_force
+from patchbay.runs.deciding.proposals import BROKEN_OFF, add_revision, load_proposal, needs_force
 from patchbay.runs.deciding.renames import is_on_branch
+from patchbay.runs.deciding.staleness import renew_staleness
 from patchbay.runs.host import Host
 from patchbay.runs.lookup import find_run
 from patchbay.store.landings import Landing, LandingKind
+from patchbay.store.locks import Busy
+from patchbay.workspace.disk import check_size
 
 
-class _NotNow(PatchbayError):
+class NotNow(PatchbayError):
     """The command does not fit the run. That is said in the reply, and is no part of the run's record."""
 
 
@@ -43,7 +48,7 @@ def accept(
         except Conflict as conflict:
             _mark_conflicts(host, record, chosen, [change for change in changes if change.path in conflict.paths])
 
-    return _change(host, run, act)
+    return change_run(host, run, act)
 
 
 def reject(host: Host, run: str, hunks: Collection[int] | None = None) -> Record:
@@ -51,18 +56,47 @@ def reject(host: Host, run: str, hunks: Collection[int] | None = None) -> Record
         record.decide(_open_hunks(record, hunks, "reject"), "rejected")
         host.store.landings.drop_plan(record.id)
 
-    return _change(host, run, act)
+    return change_run(host, run, act)
+
+
+def amend(host: Host, run: str, path: str, text: str) -> Record:
+    def act(record: Record) -> None:
+        _open_hunks(record, None, "amend")
+        proposal = load_proposal(host.store, record.id)
+        paths = [change.path for change in proposal.changes]
+        if path not in paths:
+            raise UsageError(unknown("`path`", path, paths))
+        states = {hunk.id: hunk.state for hunk in record.hunks if hunk.state != "conflict" or hunk.path != path}
+        try:
+            check_size(path, len(text))
+            revised = amended(proposal, paths.index(path), text, record.hunk_ids("applied", "rejected"))
+        except PatchbayError as error:
+            raise NotNow(str(error)) from None
+        if revised.changes == proposal.changes:
+            return
+        record.amended_from = record.amended_from or record.revision
+        with host.store.database.transaction():
+            host.store.landings.drop_plan(record.id)
+            add_revision(host, record, revised)
+            for hunk in record.hunks:
+                hunk.state = states.get(hunk.id, "pending")
+            host.store.save(record)
+
+    return change_run(host, run, act)
+
+
+def landings_to_undo(host: Host, record: Record) -> list[Landing]:
+    landings = host.store.landings.of_run(record.id)
+    return landings[max((index + 1 for index, landing in enumerate(landings) if landing.kind == "undo"), default=0) :]
 
 
 def undo(host: Host, run: str) -> Record:
     def act(record: Record) -> None:
         if not (applied := record.hunk_ids("applied")):
-            raise _NotNow(f"Run {record.id} is {record.status}: nothing of it has landed, so there is nothing to undo.")
-        landings = host.store.landings.of_run(record.id)
-        first = max((index + 1 for index, landing in enumerate(landings) if landing.kind == "undo"), default=0)
-        _reverse(host, record, "undo", landings[first:], applied)
+            raise NotNow(f"Run {record.id} is {record.status}: nothing of it has landed, so there is nothing to undo.")
+        _reverse(host, record, "undo", landings_to_undo(host, record), applied)
 
-    return _change(host, run, act)
+    return change_run(host, run, act)
 
 
 def redo(host: Host, run: str) -> Record:
@@ -70,12 +104,12 @@ def redo(host: Host, run: str) -> Record:
         undone = set(record.undone)
         undos = [one for one in host.store.landings.of_run(record.id) if one.kind == "undo" and undone >= {*one.hunks}]
         if not undos:
-            raise _NotNow(f"Run {record.id} is {record.status}. Only a run that was undone can be redone.")
+            raise NotNow(f"Run {record.id} is {record.status}. Only a run that was undone can be redone.")
         _reverse(host, record, "redo", undos[-1:], undos[-1].hunks)
         if len(undos) == 1:
             record.undone = []
 
-    return _change(host, run, act)
+    return change_run(host, run, act)
 
 
 def supersede(host: Host, run: str) -> None:
@@ -92,13 +126,20 @@ def supersede(host: Host, run: str) -> None:
             )
 
 
+def note_staleness(host: Host, record: Record) -> None:
+    """Whoever is deciding on the run just now will see to it."""
+    with suppress(Busy), exclusive(host, Path(record.project), seconds=0, about=record):
+        if renew_staleness(host, record := find_run(host, record.id)):
+            host.publish(record)
+
+
 def check_hunks(record: Record, hunks: Collection[int] | None) -> None:
-    valid = range(1, len(record.hunks) + 1)
+    valid = dict.fromkeys(hunk.id for hunk in record.hunks)
     if wrong := [hunk for hunk in hunks or () if hunk not in valid]:
         raise UsageError(unknown("id in `hunks`:", wrong[0], map(str, valid)))
 
 
-def _change(host: Host, run: str, act: Callable[[Record], None]) -> Record:
+def change_run(host: Host, run: str, act: Callable[[Record], None]) -> Record:
     """Do something to a run with its project held. What goes wrong ends up in the record's `error`."""
     record = find_run(host, run)
     try:
@@ -107,10 +148,11 @@ def _change(host: Host, run: str, act: Callable[[Record], None]) -> Record:
             record.failure = record.failure if record.outcome != "completed" else None
             try:
                 act(record)
-            except (UsageError, _NotNow):
+            except (UsageError, NotNow):
                 raise
             except PatchbayError as error:
                 record.failure = error.problem
+            renew_staleness(host, record)
             return host.publish(record)
     except UsageError:
         raise
@@ -123,14 +165,14 @@ def _open_hunks(record: Record, hunks: Collection[int] | None, verb: str) -> set
     undecided = record.hunk_ids("pending", "conflict") if not record.superseded else set()
     if not (chosen := undecided if hunks is None else undecided.intersection(hunks)):
         which = "none of those hunks is" if undecided else "no hunk is"
-        raise _NotNow(f"Run {record.id} is {record.status}, and {which} left to {verb}.")
+        raise NotNow(f"Run {record.id} is {record.status}, and {which} left to {verb}.")
     return chosen
 
 
 def _check_needs_no_force(record: Record, hunks: Collection[int] | None) -> None:
     if record.status in BROKEN_OFF:
         problem = needs_force(record)
-        raise _NotNow(problem.message, problem.code, problem.remedies)
+        raise NotNow(problem.message, problem.code, problem.remedies)
     repository = Repository.at(Path(record.project))
     if repository and record.branch and not is_on_branch(repository, record.branch, record.started):
         argument = {"id": record.id, "force": True} | ({} if hunks is None else {"hunks": sorted(hunks)})
@@ -182,7 +224,7 @@ def _reverse(
     """Land the opposite of those landings."""
     root = Path(record.project)
     if elsewhere := session.unsaved_elsewhere(host, root, host.store.landings.of_run(record.id)):
-        raise _NotNow(f"Another editor has not yet saved {', '.join(sorted(elsewhere))}. Save it, or {kind} there.")
+        raise NotNow(f"Another editor has not yet saved {', '.join(sorted(elsewhere))}. Save it, or {kind} there.")
     present, repository, branch = Present(root, host.editor), Repository.at(root), landings[-1].branch or record.branch
     try:
         landed = compose(host.store.landings.changes(landing) for landing in landings)
@@ -193,7 +235,7 @@ def _reverse(
             message = (
                 f"Run {record.id} belongs to branch {branch}, and this one has nothing to {kind}. Switch back first."
             )
-            raise _NotNow(message, "other_branch")
+            raise NotNow(message, "other_branch")
         _land(host, record, kind, changes, hunks)
     except Conflict as conflict:
         advice = "Take your change back first, or edit by hand."

@@ -1,0 +1,124 @@
+"""The prompts of one run in a conversation: short for an agent that remembers it, and whole for any other."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from patchbay.backends.interface import AttachedImage
+from patchbay.records import Record
+from patchbay.runs import prompt
+from patchbay.runs.request import Request
+from patchbay.runs.run import Run
+from patchbay.runs.talking.attachments import Attachments
+from patchbay.runs.talking.continuation import Continuation
+from patchbay.text.printable import printable
+from patchbay.workspace.copy import Copy
+
+_HISTORY_TOLD, _REPLY_TOLD = 120_000, 24_000  # Characters.
+_SLASH_COMMAND = re.compile(r"/[\w:.-]+(\s|$)")
+
+
+@dataclass(frozen=True)
+class Brief:
+    """The words of one turn. `seen` is what an agent knows once it has taken them in."""
+
+    prompt: str
+    retold: str
+    lasting: str
+    images: Sequence[AttachedImage]
+    slash_command: str | None
+    seen: dict[str, str]
+
+
+class Briefing:
+    def __init__(self, run: Run, copy: Copy, earlier: Continuation) -> None:
+        self._run, self._copy, self._earlier = run, copy, earlier
+        self._images = Attachments.of(run.request, copy).images  # A wrong attachment fails before any agent starts.
+
+    @property
+    def has_images(self) -> bool:
+        return bool(self._images)
+
+    def drop_images(self) -> None:
+        self._images = []
+
+    def brief(self, seen: Mapping[str, str], words: str | None, check: str | None) -> Brief:
+        """`words` follow up on an earlier turn of this run. `check` is for an agent that may run it unasked."""
+        run, request = self._run, self._run.request
+        lasting = dict(self._lasting())
+        files, news = self._files(), self._earlier.news
+        known = {subject: _digest(text) for subject, text in (lasting | files | news).items()}
+        known |= {f"image {image.name}": _digest(image.data) for image in self._images}
+        place = [*prompt.about_the_place(request)]
+        place += [f"You may run the project's check, exactly so:\n{prompt.fenced(check)}"] if check else []
+
+        def composed(seen: Mapping[str, str]) -> str:
+            new = {subject for subject, digest in known.items() if seen.get(subject) != digest}
+            context = [files[name] if name in new else f"The {name} is as you were last shown it." for name in files]
+            context += [*place, *(lasting[subject] for subject in lasting if subject in new)]
+            told = [*(news[subject] for subject in news if subject in new), *self._earlier.notes]
+            return prompt.task_prompt(request, context, [words] if words else [], [] if words and seen else told)
+
+        turns = [turn for turn in run.earlier_turns if not turn.rewound]
+        if words:  # This run has had a turn too. Its own prompt is the task.
+            turns.append(replace(run.record, dialogue=run.record.dialogue[1:], prompt=""))
+        history = prompt.sections(("The conversation so far", told)) + "\n" if (told := _retold(turns)) else ""
+        is_command = not (words or request.is_refinement) and _SLASH_COMMAND.match(request.prompt)
+        return Brief(
+            prompt=composed(seen),
+            retold=history + composed({}),
+            lasting="\n\n".join(lasting.values()),
+            images=[image for image in self._images if seen.get(f"image {image.name}") != known[f"image {image.name}"]],
+            slash_command=request.prompt if is_command else None,
+            # A command reaches the agent without the rest of the prompt, and may clear its memory.
+            seen={} if is_command else {**seen, **known},
+        )
+
+    def _files(self) -> dict[str, str]:
+        request = self._run.request
+        quoted = {str(request.path): text for text in prompt.quoted_file(request, self._copy)}
+        attached = Attachments.of(request, self._copy).texts
+        return {f"file {name}": text for name, text in (quoted | attached).items()}
+
+    def _lasting(self) -> Iterator[tuple[str, str]]:
+        for text in prompt.instructions(self._copy):
+            yield "instructions", text
+        turns = (self._run.record, *reversed(self._run.earlier_turns))
+        if plan := next((turn.plan for turn in turns if turn.plan and not turn.rewound), None):
+            yield "plan", f"The plan that the user approved:\n{prompt.fenced(plan)}"
+
+
+def opening_words(request: Request) -> str:
+    """What the user says with this request."""
+    return request.prompt if request.refining_words is None else request.refining_words or "Try that again."
+
+
+def _retold(turns: Sequence[Record]) -> str:
+    """The latest turns, as many as there is room for, and always the first prompt."""
+    told, room = list[str](), _HISTORY_TOLD
+    for turn in reversed(turns):
+        told.append(_told(turn))
+        if (room := room - len(told[-1])) < 0:
+            break
+    if left_out := len(turns) - len(told):
+        first = prompt.fenced(turns[0].prompt[:_REPLY_TOLD])
+        told.append(f"The user began with:\n{first}\n\n({left_out} early turns are left out here.)")
+    return "\n\n".join(filter(None, reversed(told)))
+
+
+def _told(turn: Record) -> str:
+    said = [(remark["speaker"], remark["text"]) for remark in turn.dialogue] or [("user", turn.prompt[:_REPLY_TOLD])]
+    said.append(("agent", turn.output[-_REPLY_TOLD:]))
+    parts = [f"The {speaker}:\n{prompt.fenced(printable(text).strip())}" for speaker, text in said if text.strip()]
+    if turn.files_changed:
+        parts.append(f"That turn's change was to {', '.join(turn.files_changed)[:1000]}.")
+    if turn.outcome not in ("completed", "running"):
+        parts.append("That turn broke off before its end.")
+    return "\n\n".join(parts)
+
+
+def _digest(content: str | bytes) -> str:
+    return hashlib.sha256(content.encode(errors="replace") if isinstance(content, str) else content).hexdigest()[:24]

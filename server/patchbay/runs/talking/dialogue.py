@@ -1,0 +1,221 @@
+"""What passes between the user and the agent of one run: questions, answers and steering."""
+
+from __future__ import annotations
+
+import itertools
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from patchbay.backends.user import PermissionRequest, User
+from patchbay.errors import PatchbayError, Problem, UsageError, unknown
+from patchbay.process.cancel import Cancel
+from patchbay.records import AnswerOption, Question, QuestionKind
+from patchbay.text.printable import printable, with_controls_shown
+from patchbay.tools.policy import Ruling
+
+if TYPE_CHECKING:
+    from patchbay.runs.run import Run
+
+_GO_ON = "Go on as best you can without it"
+_REMARK_KEPT = 16_000  # Characters. The record is sent on every change.
+_PLAN_OPTIONS: list[AnswerOption] = [{"id": "approve", "label": "Carry it out"}, {"id": "reject", "label": "Not now"}]
+
+
+class Answer(NamedTuple):
+    option: str | None = None
+    text: str | None = None
+
+
+class Dialogue(User):
+    """The agent's threads call what it has of `User`, and the front end's threads call the rest."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self.changed = threading.Condition()  # It guards the fields, and tells of a question and of the run's end.
+        self._numbers = itertools.count(1)
+        self._is_asking = False  # Questions are put one at a time.
+        self._answer: Answer | None = None
+        self._steering: list[str] = []
+        self._on_steering: list[Callable[[], object]] = []
+        self.is_over = False
+
+    def permit(self, request: PermissionRequest, withdrawn: Cancel | None = None) -> Ruling:
+        run, mode = self._run, self._run.settings.permissions
+        if mode == "allow" or (mode == "ask" and self._is_always_allowed(request)):
+            return Ruling("allow")
+        if mode == "deny" or not run.request.is_attended:
+            reason = "`permissions` is deny" if mode == "deny" else f"nobody could be asked, and {request.refusal}"
+            run.warn(f"The agent was refused {request.scope[:300]}, because {reason}.")
+            return Ruling("deny", f"{reason}. {_GO_ON}")
+        options: list[AnswerOption] = [
+            {"id": "allow", "label": "Allow once"},
+            {"id": "allow_always", "label": with_controls_shown(f"Allow in this conversation {request.scope}")},
+            {"id": "deny", "label": "Deny"},
+        ]
+        with self._floor(withdrawn):
+            if self._is_always_allowed(request):  # By the answer to the question before it.
+                return Ruling("allow")
+            answer = self._put("permission", with_controls_shown(request.text), options, withdrawn) or Answer()
+            if answer.option == "allow_always":
+                run.record.always_allowed.append(request.scope)
+        if answer.option in ("allow", "allow_always"):
+            return Ruling("allow")
+        if answer.text:
+            self.note("user", answer.text)
+        return Ruling("deny", f"the user said no, and: {answer.text}" if answer.text else f"the user said no. {_GO_ON}")
+
+    def ask(self, question: str, options: Sequence[str] = (), withdrawn: Cancel | None = None) -> str | None:
+        self.note("agent", "\n".join([question, *(f"- {option}" for option in options)]))
+        labels = {str(number): label for number, label in enumerate(options, 1)}
+        shown: list[AnswerOption] = [{"id": name, "label": printable(label)} for name, label in labels.items()]
+        with self._floor(withdrawn):
+            answer = self._put("choice" if options else "text", printable(question), shown, withdrawn)
+        if answer is None:
+            return None
+        words = "\n".join(filter(None, [labels.get(answer.option or ""), answer.text]))
+        self.note("user", words)
+        return words
+
+    def review_plan(self, plan: str) -> Answer | None:
+        """None if nobody can answer."""
+        with self._floor(None):
+            return self._put("plan", printable(plan), _PLAN_OPTIONS, None)
+
+    def take_steering(self) -> list[str]:
+        with self.changed:
+            taken, self._steering = self._steering, []
+        for text in taken:
+            self.note("user", text)
+        return taken
+
+    def return_steering(self, messages: Sequence[str]) -> None:
+        with self.changed:
+            self._steering[:0] = messages
+            said = self._run.record.dialogue
+            for text in (text[:_REMARK_KEPT] for text in messages):
+                del said[max(at for at, remark in enumerate(said) if remark == {"speaker": "user", "text": text})]
+
+    @contextmanager
+    def on_steering(self, callback: Callable[[], object]) -> Iterator[None]:
+        with self.changed:
+            self._on_steering.append(callback)
+            is_waiting = bool(self._steering)
+        try:
+            if is_waiting:
+                callback()
+            yield
+        finally:
+            with self.changed:
+                self._on_steering.remove(callback)
+
+    def note(self, speaker: Literal["user", "agent"], text: str) -> None:
+        self._run.record.dialogue.append({"speaker": speaker, "text": text[:_REMARK_KEPT]})
+
+    def answer(self, answer: Answer, question: str | None = None) -> None:
+        """Raises UsageError for an answer that does not fit, and PatchbayError for one that comes too late."""
+        with self.changed:
+            self._answer = checked_answer(self._run.record.id, self._run.record.question, answer, question)
+            self._run.record.question = None
+            self.changed.notify_all()
+
+    def steer(self, text: str) -> bool:
+        """False if the run has ended. Words answer a question that is open; they never allow or approve."""
+        with self.changed:
+            if self.is_over:
+                return False
+            if question := self._run.record.question:
+                self.answer(Answer({"permission": "deny", "plan": "reject"}.get(question.kind), text))
+                return True
+            self._steering.append(text)
+            callbacks = list(self._on_steering)
+        for callback in callbacks:
+            callback()
+        return True
+
+    def make_way(self) -> None:
+        """A new prompt in the conversation withdraws an open question. What the run has done so far is kept."""
+        with self.changed:
+            if (question := self._run.record.question) is None:
+                return
+            if question.kind == "plan":
+                self.answer(Answer("reject"))
+                return
+        self._run.warn(Problem("question_withdrawn", "You gave a new prompt, so its question was withdrawn."))
+        self._run.cancel.stop()
+
+    def close(self) -> list[str]:
+        """Returns the steering that came too late."""
+        with self.changed:
+            self.is_over, self._run.record.question = True, None
+            self.changed.notify_all()
+            late, self._steering = self._steering, []
+        return late
+
+    def _is_always_allowed(self, request: PermissionRequest) -> bool:
+        turns = (*self._run.earlier_turns, self._run.record)
+        return any(request.scope in turn.always_allowed for turn in turns if not turn.rewound)
+
+    @contextmanager
+    def _floor(self, withdrawn: Cancel | None) -> Iterator[None]:
+        """Wait until no other question is open. The run's time stands still from here on."""
+        run = self._run
+        with ExitStack() as stack:
+            for cancel in filter(None, [run.cancel, run.whole.cancel if run.whole else None]):
+                stack.enter_context(cancel.paused())
+            for cancel in filter(None, [run.cancel, withdrawn]):
+                stack.enter_context(cancel.on_stop(self._wake))
+            with self.changed:
+                self.changed.wait_for(lambda: not self._is_asking)
+                self._is_asking = True
+            try:
+                yield
+            finally:
+                with self.changed:
+                    self._is_asking = False
+                    self.changed.notify_all()
+
+    def _put(
+        self, kind: QuestionKind, text: str, options: list[AnswerOption], withdrawn: Cancel | None
+    ) -> Answer | None:
+        run, record = self._run, self._run.record
+
+        def is_moot() -> bool:
+            return self.is_over or any(cancel and cancel.reason for cancel in (run.cancel, withdrawn))
+
+        run.cancel.check()
+        run.flush()
+        with self.changed:
+            if is_moot() or not run.request.is_attended:
+                return None
+            self._answer, record.question = None, Question(f"{record.id}-{next(self._numbers)}", kind, text, options)
+            run.log.line(f"== Asked: {text}")
+            try:
+                run.host.publish(record)
+                self.changed.notify_all()
+                self.changed.wait_for(lambda: self._answer is not None or is_moot())
+            finally:
+                record.question = None
+            if not self.is_over:
+                run.host.publish(record)
+        run.cancel.check()
+        return self._answer
+
+    def _wake(self) -> None:
+        with self.changed:
+            self.changed.notify_all()
+
+
+def checked_answer(run: str, open_question: Question | None, answer: Answer, question: str | None) -> Answer:
+    option, text = answer.option, answer.text if answer.text and answer.text.strip() else None
+    if option is None and text is None:
+        raise UsageError("Give an `option`, or `text`.")
+    if open_question is None or question not in (None, open_question.id):
+        advice = "Answer the one that is open now." if open_question else "To say more, steer it or give a prompt."
+        raise PatchbayError(f"That question of run {run} is no longer open, or there was none. {advice}")
+    ids = {each["label"]: each["id"] for each in open_question.options}
+    ids |= {name: name for name in ids.values()}
+    if option is not None and option not in ids:
+        raise UsageError(unknown("`option`", option, dict.fromkeys(ids.values())))
+    return Answer(option and ids[option], text)
