@@ -1,32 +1,18 @@
 """The program, as a user runs it."""
 
 import json
-import os
-import pty
 import signal
 import subprocess
 
 import pytest
 
 from patchbay import __version__
-from patchbay.cli.main import COMMANDS, main
+from patchbay.cli.main import COMMANDS
 from support.editor import until
 from support.project import PATCHBAY
+from support.terminal import Terminal
 
 TWO = ("edit", "a.py:1-1", "-m", "make it two", "--backend", "shell:echo 'n = 2' > a.py")
-
-
-@pytest.fixture
-def call(project, monkeypatch, capsys):
-    """In this process, for speed."""
-    project.commit({"a.py": "n = 1\n"})
-    monkeypatch.chdir(project.root)
-
-    def call(*words):
-        status = main(words)
-        return status, *capsys.readouterr()
-
-    return call
 
 
 def test_from_edit_to_finish_and_undo(project, call):
@@ -102,21 +88,17 @@ def test_a_state_folder_that_cannot_be_made_is_one_plain_error(project, call, mo
 
 
 def test_help_and_version(project):
-    assert all(f"\n    {command}" in project.patchbay("--help").stdout for command in COMMANDS)
+    listed = project.patchbay("--help").stdout
+    assert all(f"\n    {command}" in listed for command in COMMANDS)
     assert project.patchbay("--version").stdout == f"patchbay {__version__}\n"
 
 
 def test_a_terminal_gets_a_coloured_diff_and_a_question(project, call):
-    ours, theirs = pty.openpty()
-    env = os.environ | {"TERM": "xterm"}
-    with subprocess.Popen([PATCHBAY, *TWO], stdin=theirs, stdout=theirs, stderr=theirs, env=env) as program:
-        screen = b""
-        while b"[y/N]" not in screen:
-            screen += os.read(ours, 4096)
-        os.write(ours, b"y\n")
-    os.close(ours)
-    os.close(theirs)
-    assert b"\x1b[32m+n = 2" in screen and (program.returncode, project.read("a.py")) == (0, b"n = 2\n")
+    with Terminal(project.root, *TWO) as terminal:
+        terminal.see("[y/N]")
+        terminal.enter("y")
+        assert terminal.exit_status() == 0
+    assert b"\x1b[32m+n = 2" in terminal.written and project.read("a.py") == b"n = 2\n"
 
 
 def test_ctrl_c_cancels_the_run(call, tmp_path):

@@ -12,8 +12,9 @@ from patchbay import __version__
 from patchbay.errors import PatchbayError, UsageError, unknown
 
 COMMANDS = (
-    "demo", "doctor", "setup", "serve", "edit", "ask", "log", "show", "accept", "reject", "refine", "undo", "finish",
-    "cost", "backends", "install", "trust", "team", "suite",
+    "demo", "doctor", "setup", "serve", "chat", "edit", "ask", "steer", "answer", "conversations", "log", "show",
+    "accept", "reject", "amend", "check", "refine", "undo", "rewind", "finish", "cost", "backends", "install", "trust",
+    "team", "suite",
 )  # fmt: skip
 _INTERRUPTED = 130
 

@@ -5,11 +5,13 @@ from __future__ import annotations
 import argparse
 import json
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from patchbay.errors import UsageError
 from patchbay.text.printable import with_controls_shown
 
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -21,6 +23,20 @@ _UNWRAPPED = 1000
 
 def add_json_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def add_limit_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-n", "--limit", type=int, default=20, help="how many (default: 20)")
+
+
+def checked_limit(args: argparse.Namespace) -> int:
+    if args.limit < 1:
+        raise UsageError("--limit must be at least 1.")
+    return int(args.limit)
+
+
+def when(timestamp: float) -> str:
+    return datetime.fromtimestamp(timestamp).strftime("%m-%d %H:%M")
 
 
 def print_json(value: object) -> None:

@@ -1,9 +1,8 @@
-"""A run on a terminal: its progress, its result, and the question whether to land it."""
+"""A run on a terminal: its progress, its questions, its result, and whether to land it."""
 
 from __future__ import annotations
 
 import argparse
-import contextlib
 import sys
 
 from rich.status import Status
@@ -11,7 +10,9 @@ from rich.text import Text
 
 from patchbay.cli.context import root_here
 from patchbay.cli.output import console, errors, print_diff, print_error, print_json, print_warning
-from patchbay.records import OutputKind, Record
+from patchbay.cli.questions import answer_with, print_question
+from patchbay.errors import PatchbayError
+from patchbay.records import OutputKind, Question, Record
 from patchbay.runs.checking.verdict import is_approved
 from patchbay.runs.deciding.proposals import load_proposal
 from patchbay.runs.host import Host, Listener
@@ -20,12 +21,21 @@ from patchbay.service.report import findings, headline
 from patchbay.service.service import Service
 from patchbay.text.printable import with_controls_shown
 
+_SECONDS_BETWEEN_LOOKS = 0.05
+
 
 class Spinner(Listener):
     """Shown only on a terminal."""
 
     def __init__(self) -> None:
         self.status = Status("Starting", console=errors)
+        self.asking: dict[str, Record] = {}  # The runs that wait for an answer. In a race there may be several.
+
+    def changed(self, record: Record) -> None:
+        if record.question:
+            self.asking[record.id] = record
+        else:
+            self.asking.pop(record.id, None)
 
     def output(self, run: str, kind: OutputKind, text: str) -> None:
         if kind == "tool" and errors.is_terminal:
@@ -39,12 +49,20 @@ def service_with(spinner: Spinner | None = None) -> Service:
     return Service(Host(listener=spinner or Spinner()))
 
 
+def is_attended() -> bool:
+    """Whether somebody is there to see a question and to answer it."""
+    return sys.stdin.isatty() and sys.stderr.isatty()
+
+
 def follow(service: Service, run: Run, as_json: bool) -> int:
     """Wait for it, show what came of it and, on a terminal, ask whether a proposal should land. Ctrl+C cancels."""
     spinner = service.host.listener
     assert isinstance(spinner, Spinner)
-    with spinner.status, contextlib.suppress(KeyboardInterrupt):
-        run.result()
+    _attend(service, run, spinner)
+    if run.follow_up:  # Steering from elsewhere came too late for this turn. The next one lives in this process.
+        if not as_json:
+            print_result(service.host, run.record)
+        return follow(service, run.follow_up, as_json)
     record = run.record
     if as_json:
         return report(record, as_json)
@@ -52,11 +70,36 @@ def follow(service: Service, run: Run, as_json: bool) -> int:
     if record.status != "proposed" or record.error:
         return report(record, as_json)
     print_summary(record)
-    if not (sys.stdin.isatty() and errors.is_terminal):
+    if not is_attended():
         errors.print(f"Nothing has landed. To land it: patchbay accept {record.id}")
         return 0
     decide = service.accept if _confirmed() else service.reject
     return report(decide(record), as_json, brief=True)
+
+
+def _attend(service: Service, run: Run, spinner: Spinner) -> None:
+    """Until the run has ended."""
+    try:
+        while not run.done.is_set():
+            with spinner.status:
+                while not (spinner.asking or run.done.wait(_SECONDS_BETWEEN_LOOKS)):
+                    pass
+            for name in list(spinner.asking):
+                if (record := spinner.asking.pop(name, None)) and (question := record.question):
+                    _ask(service, record, question)
+    except (KeyboardInterrupt, EOFError):
+        run.cancel.stop()
+        run.done.wait()
+
+
+def _ask(service: Service, record: Record, question: Question) -> None:
+    print_question(question)
+    while record.question == question:
+        try:
+            return answer_with(service, record, question, errors.input("? ", markup=False).strip())
+        except PatchbayError as error:
+            print_error(str(error))
+    return None
 
 
 def _confirmed() -> bool:
@@ -67,10 +110,13 @@ def _confirmed() -> bool:
 
 
 def print_result(host: Host, record: Record) -> None:
-    if record.patch:  # A pipe gets git's own form.
+    words = with_controls_shown(record.output).rstrip()
+    if record.patch:
+        if words:  # Not into a pipe, which gets the diff alone, in git's own form.
+            errors.print(f"{words}\n")
         print_diff(load_proposal(host.store, record.id).drawn() if console.is_terminal else record.patch)
-    elif record.output.strip() and not record.error:
-        console.print(with_controls_shown(record.output).rstrip())
+    elif words and not record.error:
+        console.print(words)
 
 
 def print_summary(record: Record, brief: bool = False) -> None:

@@ -3,35 +3,51 @@
 from __future__ import annotations
 
 import argparse
+import os
 import re
 import sys
 from pathlib import Path
 
 from patchbay.cli.output import add_json_option
+from patchbay.cli.runs import is_attended
 from patchbay.errors import UsageError
 from patchbay.landing.combine import lines_of
 from patchbay.landing.disk import read_file
 from patchbay.records import RunKind, Selection
 from patchbay.runs.host import project_of
 from patchbay.runs.request import Request
+from patchbay.service.service import Service
 from patchbay.text.selection import select
 
 
 def add_task_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE[:FIRST-LAST]", help="a file, some of its lines, or a folder")
+    about = "a file, some of its lines, or a folder; by default the whole project"
+    parser.add_argument("file", nargs="?", default=".", metavar="FILE[:FIRST-LAST]", help=about)
     parser.add_argument("-m", "--message", required=True, metavar="PROMPT", help="the prompt; - reads standard input")
     parser.add_argument("--model", help="instead of the `model` setting")
+    add_conversation_option(parser)
+    parser.add_argument(
+        "--attach", action="append", default=[], metavar="FILE", help="a file or image; may be repeated"
+    )
     add_json_option(parser)
+
+
+def add_conversation_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--conversation", metavar="ID", help="go on with that one; `last` is the newest")
 
 
 def read_message(given: str) -> str:
     return sys.stdin.read() if given == "-" else given
 
 
-def task_request(args: argparse.Namespace, kind: RunKind) -> Request:
-    prompt = read_message(args.message)
-    if not prompt.strip():
+def required_message(given: str) -> str:
+    if not (message := read_message(given)).strip():
         raise UsageError("The prompt is empty. Say what you want with -m.")
+    return message
+
+
+def task_request(service: Service, args: argparse.Namespace, kind: RunKind) -> Request:
+    prompt = required_message(args.message)
     numbered = None if Path(args.file).exists() else re.fullmatch(r"(.+):(\d+)(?:-(\d+))?", args.file, re.DOTALL)
     file = Path(numbered[1] if numbered else args.file).resolve()
     if not file.exists():
@@ -39,7 +55,19 @@ def task_request(args: argparse.Namespace, kind: RunKind) -> Request:
     root = project_of(file, [Path.cwd()])
     path = None if file.is_dir() else file.relative_to(root).as_posix()
     selection = _lines(root, path, int(numbered[2]), int(numbered[3] or numbered[2])) if numbered and path else None
-    return Request(root, prompt, kind, path, selection, model=args.model)
+    if missing := [name for name in args.attach if not Path(name).is_file()]:
+        raise UsageError(f"There is no file {missing[0]} to attach. Check its name.")
+    return Request(
+        root,
+        prompt,
+        kind,
+        path,
+        selection,
+        model=args.model,
+        conversation=service.conversation_named(args.conversation, [root])["id"] if args.conversation else None,
+        attachments=tuple(os.path.abspath(name) for name in args.attach),
+        is_attended=is_attended(),
+    )
 
 
 def _lines(root: Path, path: str, first: int, last: int) -> Selection:

@@ -1,6 +1,7 @@
-"""Ask a backend about a file. Nothing is changed."""
+"""Ask a backend about a file or the project. Nothing is changed."""
 
 import argparse
+from contextlib import closing
 from dataclasses import replace
 
 from patchbay.cli.runs import follow, service_with
@@ -13,5 +14,6 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    service, request = service_with(), replace(task_request(args, "ask"), backend=args.backend)
-    return follow(service, service.start(request), args.json)
+    with closing(service_with()) as service:
+        request = replace(task_request(service, args, "ask"), backend=args.backend)
+        return follow(service, service.start(request), args.json)

@@ -1,6 +1,7 @@
-"""Have a backend change a file, and review the diff."""
+"""Have a backend change a file or the project, and review the diff."""
 
 import argparse
+from contextlib import closing
 from dataclasses import replace
 
 from patchbay.cli.runs import add_yes_option, follow, service_with
@@ -14,8 +15,9 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    service, backends = service_with(), args.backend or []
-    request = replace(task_request(args, "edit"), review=args.review)
-    if len(backends) > 1:
-        return follow(service, service.start_race(request, backends), args.json)
-    return follow(service, service.start(replace(request, backend=next(iter(backends), None))), args.json)
+    backends = args.backend or []
+    with closing(service_with()) as service:
+        request = replace(task_request(service, args, "edit"), review=args.review)
+        if len(backends) > 1:
+            return follow(service, service.start_race(request, backends), args.json)
+        return follow(service, service.start(replace(request, backend=next(iter(backends), None))), args.json)

@@ -2,6 +2,7 @@
 
 import argparse
 from contextlib import closing
+from pathlib import Path
 from typing import Any
 
 from patchbay.cli.context import root_here
@@ -23,6 +24,11 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    with closing(Service()) as service:
+        return finish(service, root_here(), args)
+
+
+def finish(service: Service, root: Path, args: argparse.Namespace) -> int:
     options = FinishOptions(
         args.squash,
         args.message,
@@ -31,8 +37,7 @@ def run(args: argparse.Namespace) -> int:
         messages=dict(args.reword),
         leave_out=args.leave_out,
     )
-    with closing(Service()) as service:
-        done = service.finish(root_here(), options)
+    done = service.finish(root, options)
     if args.json:
         print_json(done.to_json())
     elif args.preview:

@@ -1,4 +1,4 @@
-"""Show a run's diff, answer or log."""
+"""Show a run's diff, answer, open question or log."""
 
 import argparse
 from contextlib import closing
@@ -30,6 +30,10 @@ def run(args: argparse.Namespace) -> int:
         else:
             print_result(service.host, record)
             print_summary(record)
+            if record.question:
+                errors.print(with_controls_shown(record.question.text))
+                for option in record.question.options:
+                    errors.print(with_controls_shown(f"  --option {option['id']}  {option['label']}"))
             if record.status in OPEN and len(record.hunks) > 1:
                 for hunk in record.hunks:
                     errors.print(with_controls_shown(f"  hunk {hunk.id}  {hunk.path}:{hunk.line}  {hunk.state}"))

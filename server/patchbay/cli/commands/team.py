@@ -21,6 +21,7 @@ class _Roll(Spinner):
         self._said: set[str] = set()
 
     def changed(self, record: Record) -> None:
+        super().changed(record)
         for row in record.candidates:
             if row["status"] != "running" and row["id"] not in self._said:
                 self._said.add(row["id"])

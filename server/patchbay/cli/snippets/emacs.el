@@ -7,8 +7,10 @@
 ;; Eglot runs one server a buffer, so leave eglot to your language's server, and do not add Patchbay to
 ;; `eglot-server-programs'.  This file talks to Patchbay on a connection of its own, started on first use.
 ;;
-;; After C-c b:  e edit   q ask   r refine   s show   y accept   n reject   c cancel   u undo   U redo   f finish
-;;               a code actions: accept or reject the hunk at point, fix a diagnostic, refactor, ...
+;; After C-c b:  e edit   q ask   E, Q the same, as a follow-up   RET answer   t steer   @ attach   h hand over
+;;               s show   y accept   n reject   r refine   ; comment   m amend   k check   c cancel
+;;               u undo   U redo   f finish   v this conversation   l all conversations
+;;               a code actions: accept or reject the hunk at point, rewind to a turn, fix a diagnostic, ...
 
 (require 'flymake)
 (require 'jsonrpc)
@@ -20,14 +22,19 @@
 (defvar patchbay--known nil "What the server was last told: (URI VERSION MODIFIED) for each file.")
 (defvar patchbay--running nil "A (TOKEN . STAGE) for each run under way.")
 (defvar patchbay--history nil)
-(defvar-local patchbay--run nil "The run whose diff, answer or log this is.")
+(defvar patchbay--attachments nil "The URIs of the files for the next prompt.")
+(defvar-local patchbay--is-page nil "Whether this is a page of a run, such as its diff or answer.")
 
 ;;;; Files and positions
+
+(defun patchbay--uri-of (file)
+  (concat "file:///" (url-hexify-string (string-remove-prefix "/" (expand-file-name file))
+                                        (cons ?/ url-unreserved-chars))))
 
 (defun patchbay--uri ()
   "The URI of this buffer, if it holds the text of a local file."
   (when (and buffer-file-name enable-multibyte-characters (not (file-remote-p buffer-file-name)))
-    (concat "file:///" (url-hexify-string (string-remove-prefix "/" buffer-file-name) (cons ?/ url-unreserved-chars)))))
+    (patchbay--uri-of buffer-file-name)))
 
 (defun patchbay--file (uri)
   (let ((path (decode-coding-string (url-unhex-string (substring uri 7) t) 'utf-8)))
@@ -103,14 +110,20 @@
                      (delete-region from to))))))
            (undo-boundary))))))
 
-(defun patchbay--show (file focus at-end)
+(defun patchbay--show (file focus selection)
   "Show FILE.  A model wrote it, so its local variables do not count."
   (let ((enable-local-variables nil) (revert-without-query '(".")))
     (with-current-buffer (find-file-noselect file)
-      (view-mode 1)
-      (when at-end (goto-char (point-max)))
-      (setq patchbay--run (file-name-nondirectory (directory-file-name default-directory)))
-      (funcall (if focus #'pop-to-buffer #'display-buffer) (current-buffer)))))
+      (unless (string-match-p "/runs/[[:xdigit:]]+/editable/" file) (view-mode 1))
+      (when selection (goto-char (car (patchbay--bounds selection))))
+      (setq patchbay--is-page t word-wrap t)
+      ;; The pages share one window.
+      (let* ((is-free (lambda (window)
+                        (with-current-buffer (window-buffer window) (and patchbay--is-page (not (buffer-modified-p))))))
+             (shared (or (get-buffer-window) (get-window-with-predicate is-free)))
+             (window (or shared (display-buffer (current-buffer)))))
+        (when shared (set-window-buffer window (current-buffer)))
+        (when (and window focus) (select-window window))))))
 
 (defun patchbay--mark (uri hunks)
   (when-let* ((buffer (get-file-buffer (patchbay--file uri))))
@@ -174,46 +187,113 @@
     (setq patchbay--server server patchbay--known nil)))
 
 (defun patchbay--prepare ()
-  "Bring the server up to date, and return this buffer's URI."
-  (unless (patchbay--uri) (user-error "Patchbay needs a local file: save this buffer first"))
+  "Bring the server up to date.  Return this buffer's URI or, if it has no file, that of its directory."
+  (when (file-remote-p default-directory) (user-error "Patchbay needs a local project"))
   (if (and patchbay--server (jsonrpc-running-p patchbay--server))
       (jsonrpc-notify patchbay--server :workspace/didChangeConfiguration '(:settings nil))
     (patchbay--connect))
-  (unless (or (buffer-modified-p) (verify-visited-file-modtime) (not (file-exists-p buffer-file-name)))
+  (when (and buffer-file-name (file-exists-p buffer-file-name) (not (buffer-modified-p))
+             (not (verify-visited-file-modtime)))
     (revert-buffer t t t))
   (patchbay--sync)
-  (or (car (assoc (patchbay--uri) patchbay--known)) (user-error "This buffer holds bytes that are not text")))
+  (cond ((not buffer-file-name) (patchbay--uri-of default-directory))
+        ((car (assoc (patchbay--uri) patchbay--known)))
+        (t (user-error "This buffer holds bytes that are not text"))))
 
 (defun patchbay--execute (command arguments)
   (jsonrpc-async-request patchbay--server :workspace/executeCommand `(:command ,command :arguments ,arguments)
                          :error-fn (lambda (problem) (message "Patchbay: %s" (plist-get problem :message)))))
 
 (defun patchbay--do (verb &rest argument)
-  (let* ((uri (patchbay--prepare))
-         (about (cond ((not patchbay--run) (list :uri uri))
-                      ((not (equal verb "finishSession")) (list :id patchbay--run)))))
-    (patchbay--execute (concat "patchbay." verb) (vector (append about argument)))))
+  (patchbay--execute (concat "patchbay." verb) `[(:uri ,(patchbay--prepare) ,@argument)]))
 
-(defun patchbay--start (verb prompt)
-  (when patchbay--run (user-error "Give a new task from a file of the project, or refine this one"))
-  (patchbay--do verb :prompt prompt :range (and (use-region-p) (patchbay--range (region-beginning) (region-end))))
+(defun patchbay--fetch (verb &rest argument)
+  "Wait for the reply to VERB with ARGUMENT."
+  (let ((params `(:command ,(concat "patchbay." verb) :arguments [(:uri ,(patchbay--prepare) ,@argument)])))
+    (condition-case problem (jsonrpc-request patchbay--server :workspace/executeCommand params :timeout 30)
+      (jsonrpc-error (user-error "Patchbay: %s" (alist-get 'jsonrpc-error-message (cdr problem)))))))
+
+(defun patchbay--read (what) (read-string (format "Patchbay %s: " what) nil 'patchbay--history))
+
+(defun patchbay--choose (choices must-match)
+  (minibuffer-with-setup-hook #'minibuffer-completion-help
+    (minibuffer-with-setup-hook (lambda () (use-local-map (define-keymap :parent (current-local-map) "SPC" nil "?" nil)))
+      (let ((completion-ignore-case t) (completions-sort nil))
+        (completing-read "Patchbay: " choices nil must-match)))))
+
+(defun patchbay--start (verb prompt &optional conversation)
+  (when (and (use-region-p) (not buffer-file-name)) (user-error "Save this buffer first, or give no region"))
+  (patchbay--do verb :prompt prompt :conversation conversation :attach (vconcat patchbay--attachments)
+                :range (and (use-region-p) (patchbay--range (region-beginning) (region-end))))
+  (setq patchbay--attachments nil)
   (deactivate-mark))
 
 (defun patchbay-edit (prompt)
   "Have the agent do PROMPT, on the region if it is active."
-  (interactive (list (read-string "Patchbay edit: " nil 'patchbay--history)))
+  (interactive (list (patchbay--read "edit")))
   (patchbay--start "edit" prompt))
 
 (defun patchbay-ask (question)
   "Ask the agent QUESTION, about the region if it is active."
-  (interactive (list (read-string "Patchbay ask: " nil 'patchbay--history)))
+  (interactive (list (patchbay--read "ask")))
   (patchbay--start "ask" question))
+
+(defun patchbay-continue (prompt)
+  "Have the agent of the last conversation do PROMPT."
+  (interactive (list (patchbay--read "continue")))
+  (patchbay--start "edit" prompt "last"))
+
+(defun patchbay-discuss (question)
+  "Ask QUESTION in the last conversation."
+  (interactive (list (patchbay--read "discuss")))
+  (patchbay--start "ask" question "last"))
 
 (defun patchbay-refine (feedback)
   "Continue the last run with FEEDBACK."
-  (interactive (list (read-string "Patchbay refine: " nil 'patchbay--history)))
+  (interactive (list (patchbay--read "refine")))
   (patchbay--do "refine" :feedback feedback))
 
+(defun patchbay-comment (text)
+  "Refine the proposal with TEXT, which is about the line of its diff at point."
+  (interactive (list (if patchbay--is-page (patchbay--read "comment") (user-error "Comment on a line of the diff"))))
+  (patchbay--do "refine" :feedback text :comment (1- (line-number-at-pos nil t))))
+
+(defun patchbay-steer (text)
+  "Tell the running agent TEXT."
+  (interactive (list (patchbay--read "steer")))
+  (patchbay--do "steer" :text text))
+
+(defun patchbay-answer ()
+  "Show the agent's open question.  Answer it with an option, or in other words."
+  (interactive)
+  (let* ((run (patchbay--fetch "show" :what "question"))
+         (question (plist-get run :question))
+         (options (mapcar (lambda (option) (cons (plist-get option :label) (plist-get option :id)))
+                          (plist-get question :options)))
+         (said (if options (patchbay--choose options nil) (patchbay--read "answer")))
+         (option (cdr (or (assoc-string said options t) (rassoc said options)))))
+    (unless (string-empty-p said)
+      (patchbay--do "answer" :id (plist-get run :id) :question (plist-get question :id) :text (unless option said)
+                    ;; Words alone would become the plan.
+                    :option (or option (and (equal (plist-get question :kind) "plan") "reject"))))))
+
+(defun patchbay-attach (file)
+  "Attach FILE to the next prompt."
+  (interactive "fPatchbay attach: ")
+  (add-to-list 'patchbay--attachments (patchbay--uri-of file) t))
+
+(defun patchbay-hand-over (backend)
+  "Have BACKEND go on with the last run."
+  (interactive (list (patchbay--choose (seq-keep (lambda (each)
+                                                   (and (eq (plist-get each :available) t) (plist-get each :name)))
+                                                 (patchbay--fetch "listBackends"))
+                                       nil)))
+  (patchbay--do "refine" :backend backend))
+
+(defun patchbay-amend () "Open the proposed file.  Saving amends it." (interactive) (patchbay--do "show" :what "proposed"))
+(defun patchbay-check () "Check the proposal again." (interactive) (patchbay--do "check"))
+(defun patchbay-conversation () "Show the conversation." (interactive) (patchbay--do "show" :what "conversation"))
+(defun patchbay-conversations () "List the conversations." (interactive) (patchbay--do "show" :what "conversations"))
 (defun patchbay-show () "Show the last run's diff, answer or log." (interactive) (patchbay--do "show"))
 (defun patchbay-accept () "Accept the proposal." (interactive) (patchbay--do "accept"))
 (defun patchbay-reject () "Reject the proposal." (interactive) (patchbay--do "reject"))
@@ -238,9 +318,7 @@
                                      (plist-get action :command)))
                              (jsonrpc-request patchbay--server :textDocument/codeAction params)))
                (_ (unless menu (user-error "Patchbay has nothing to do here")))
-               (choice (minibuffer-with-setup-hook #'minibuffer-completion-help
-                         (let ((completion-ignore-case t) (completions-sort nil))
-                           (completing-read "Patchbay: " menu nil t)))))
+               (choice (patchbay--choose menu t)))
     (when-let* ((command (cdr (assoc choice menu))))
       (deactivate-mark)
       (patchbay--execute (plist-get command :command) (plist-get command :arguments)))))
@@ -248,7 +326,9 @@
 (defvar-keymap patchbay-map
   "e" #'patchbay-edit "q" #'patchbay-ask "r" #'patchbay-refine "a" #'patchbay-actions "s" #'patchbay-show
   "y" #'patchbay-accept "n" #'patchbay-reject "c" #'patchbay-cancel "u" #'patchbay-undo "U" #'patchbay-redo
-  "f" #'patchbay-finish)
+  "f" #'patchbay-finish "E" #'patchbay-continue "Q" #'patchbay-discuss "RET" #'patchbay-answer "t" #'patchbay-steer
+  "@" #'patchbay-attach "h" #'patchbay-hand-over ";" #'patchbay-comment "m" #'patchbay-amend "k" #'patchbay-check
+  "v" #'patchbay-conversation "l" #'patchbay-conversations)
 
 (keymap-global-set "C-c b" patchbay-map)
 (add-to-list 'mode-line-misc-info '(patchbay--running (:eval (patchbay--mode-line))))

@@ -1,9 +1,12 @@
 -- Patchbay for Neovim 0.11.2 or later. It runs beside your other language servers. Install it with
 --   mkdir -p ~/.config/nvim/plugin && patchbay setup neovim > ~/.config/nvim/plugin/patchbay.lua
 --
---   :[range]Patchbay edit|ask PROMPT     :Patchbay refine FEEDBACK
---   :Patchbay show|accept|reject|cancel|undo|redo|preview|finish
---   gra   code actions: accept or reject the hunk at the cursor, fix a diagnostic, refactor, ...
+--   :[range]Patchbay edit|ask PROMPT           start a conversation; @path attaches a file
+--   :[range]Patchbay continue|discuss PROMPT   go on with it, by an edit or a question
+--   :Patchbay answer [allow|WORDS]             :Patchbay steer|refine|comment TEXT
+--   :Patchbay attach FILE                      :Patchbay handover [BACKEND]
+--   :Patchbay show|accept|reject|amend|check|cancel|undo|redo|preview|finish|conversation|conversations
+--   gra   code actions: accept or reject the hunk at the cursor, rewind to a turn, fix a diagnostic, ...
 
 -- Progress and messages go in a corner. A long one on the command line would wait for a key.
 local running, message, corner = {}, nil, nil
@@ -45,12 +48,13 @@ local handlers = {
   ['window/showMessageRequest'] = function()
     return nil, vim.lsp.rpc_response_error(vim.lsp.protocol.ErrorCodes.MethodNotFound)
   end,
-  -- Diffs, answers and logs share one split, which q closes.
+  -- The pages share one split, which q closes. A proposed file and a plan can be edited there.
   ['window/showDocument'] = function(_, params)
-    local page = vim.uri_to_bufnr(params.uri)
+    local page, is_editable = vim.uri_to_bufnr(params.uri), params.uri:match('/runs/%x+/editable/') ~= nil
     vim.bo[page].swapfile, vim.bo[page].modeline, vim.bo[page].autoread = false, false, true
     local window = vim.iter(vim.api.nvim_tabpage_list_wins(0)):find(function(window)
-      return vim.b[vim.api.nvim_win_get_buf(window)].patchbay_page
+      local shown = vim.api.nvim_win_get_buf(window)
+      return shown == page or vim.b[shown].patchbay_page and not vim.bo[shown].modified
     end)
     if window then
       vim.api.nvim_win_set_buf(window, page)
@@ -58,9 +62,10 @@ local handlers = {
       window = vim.api.nvim_open_win(page, false, { split = vim.o.columns >= 140 and 'right' or 'below' })
     end
     vim.cmd('silent! checktime ' .. page)
-    vim.b[page].patchbay_page, vim.bo[page].modifiable = true, false
-    vim.keymap.set('n', 'q', '<Cmd>close<CR>', { buffer = page })
-    if params.selection then vim.fn.win_execute(window, 'normal! G') end
+    vim.b[page].patchbay_page, vim.bo[page].modifiable = true, is_editable
+    vim.wo[window][0].linebreak = true
+    if not is_editable then vim.keymap.set('n', 'q', '<Cmd>close<CR>', { buffer = page }) end
+    if params.selection then vim.fn.win_execute(window, 'normal! ' .. params.selection.start.line + 1 .. 'G') end
     if params.takeFocus then
       vim.api.nvim_set_current_win(window)
       message = nil
@@ -109,44 +114,108 @@ vim.api.nvim_create_autocmd({ 'BufReadPost', 'BufNewFile', 'BufWritePost' }, {
   end,
 })
 
-local verbs = { 'edit', 'ask', 'refine', 'show', 'accept', 'reject', 'cancel', 'undo', 'redo', 'preview', 'finish' }
-local text_field = { edit = 'prompt', ask = 'prompt', refine = 'feedback' }
+-- Each verb's command, with the field that takes its text and the rest of its argument.
+local verbs = {
+  edit = { text = 'prompt' },
+  ask = { text = 'prompt' },
+  continue = { command = 'edit', text = 'prompt', with = { conversation = 'last' } },
+  discuss = { command = 'ask', text = 'prompt', with = { conversation = 'last' } },
+  refine = { text = 'feedback' },
+  comment = { command = 'refine', text = 'feedback' },
+  steer = { text = 'text' },
+  answer = { text = 'text' },
+  handover = { command = 'refine', text = 'backend' },
+  attach = { text = 'file' },
+  amend = { command = 'show', with = { what = 'proposed' } },
+  conversation = { command = 'show', with = { what = 'conversation' } },
+  conversations = { command = 'show', with = { what = 'conversations' } },
+  preview = { command = 'finishSession', with = { preview = true } },
+  finish = { command = 'finishSession' },
+  show = {}, accept = {}, reject = {}, check = {}, cancel = {}, undo = {}, redo = {},
+}
+local verb_names, attachments = vim.fn.sort(vim.tbl_keys(verbs)), {}
+
+-- The server, and the URI of where the user is. With no file, that is the working directory.
+local function connect()
+  local has_file = vim.bo.buftype == '' and vim.api.nvim_buf_get_name(0) ~= ''
+  local wanted = { name = 'patchbay', bufnr = has_file and vim.api.nvim_get_current_buf() or nil }
+  local function ready() return vim.lsp.get_clients(wanted)[1] end
+  if not (has_file or ready()) then vim.lsp.start(vim.deepcopy(vim.lsp.config.patchbay), { attach = false }) end
+  if #vim.lsp.get_clients(vim.tbl_extend('force', wanted, { _uninitialized = true })) > 0 then vim.wait(10000, ready) end
+  return ready(), has_file and vim.uri_from_bufnr(0) or vim.uri_from_fname(vim.fn.getcwd()), has_file
+end
+
+local function execute(client, command, argument, on_reply)
+  local params = { command = 'patchbay.' .. command, arguments = { argument } }
+  client:request('workspace/executeCommand', params, function(problem, reply)
+    if problem then say('Patchbay: ' .. problem.message) elseif on_reply then on_reply(reply) end
+  end)
+end
+
+-- The question's page opens first, so that all of it can be read.
+local function answer(client, uri, words)
+  execute(client, 'show', { uri = uri, what = 'question' }, function(run)
+    local question = run.question
+    local function send(option, text)
+      if text and question.kind == 'plan' then option = 'reject' end -- Words alone would become the plan.
+      execute(client, 'answer', { id = run.id, question = question.id, option = option, text = text })
+    end
+    local function ask_for_words()
+      vim.ui.input({ prompt = 'Patchbay answer: ' }, function(typed) return typed and typed ~= '' and send(nil, typed) end)
+    end
+    for _, option in ipairs(question.options) do
+      if words == option.id then return send(option.id) end
+    end
+    if words ~= '' then return send(nil, words) end
+    if #question.options == 0 then return ask_for_words() end
+    vim.cmd.redraw()
+    local choices = vim.list_extend(question.options, { { label = 'Say something else…' } })
+    local menu = { prompt = 'Patchbay answer:', format_item = function(choice) return vim.fn.strtrans(choice.label) end }
+    vim.ui.select(choices, menu, function(choice)
+      if choice and choice.id then send(choice.id) elseif choice then ask_for_words() end
+    end)
+  end)
+end
 
 vim.api.nvim_create_user_command('Patchbay', function(call)
-  local verb, text = call.args:match('^(%S*)%s*(.*)$')
-  if not vim.list_contains(verbs, verb) or (text ~= '' and not text_field[verb]) then
-    return say('Use :Patchbay edit|ask|refine TEXT, or :Patchbay ' .. table.concat(verbs, '|', 4))
+  local name, text = call.args:match('^(%S*)%s*(.-)%s*$')
+  local verb = verbs[name]
+  if not verb then return say('Use :Patchbay with one of: ' .. table.concat(verb_names, ', ')) end
+  if text ~= '' and not verb.text then return say(':Patchbay ' .. name .. ' takes no text.') end
+  if name == 'attach' then
+    if text == '' then attachments = {} else table.insert(attachments, vim.uri_from_fname(vim.fs.abspath(text))) end
+    return say(('Patchbay: files attached to the next prompt: %d.'):format(#attachments))
   end
-  local buffer = vim.api.nvim_get_current_buf()
-  local function attached() return vim.lsp.get_clients({ name = 'patchbay', bufnr = buffer })[1] end
-  if #vim.lsp.get_clients({ name = 'patchbay', bufnr = buffer, _uninitialized = true }) > 0 then vim.wait(10000, attached) end
-  local client = attached()
-  if not client then return say('Patchbay needs a file: save this buffer first. If it is one, see :checkhealth vim.lsp') end
+  local client, uri, has_file = connect()
+  if not client then return say('Patchbay is not running here. See :checkhealth vim.lsp') end
+  if name == 'answer' then return answer(client, uri, text) end
+  if name == 'handover' and text == '' then return execute(client, 'show', { uri = uri, what = 'backends' }) end
 
-  local argument, finishes = { uri = vim.uri_from_bufnr(buffer) }, verb == 'finish' or verb == 'preview'
-  if vim.b.patchbay_page then -- Its folder is named after its run.
-    if text_field[verb] == 'prompt' then return say('Patchbay: give a new task from a file of the project, or refine this one.') end
-    argument = finishes and vim.empty_dict() or { id = vim.fn.expand('%:p:h:t') }
-  end
-  if verb == 'preview' then argument.preview = true end
-  if call.range > 0 and text_field[verb] == 'prompt' then
+  local argument = vim.tbl_extend('force', { uri = uri }, verb.with or {})
+  if name == 'comment' then
+    if not vim.b.patchbay_page then return say('Patchbay: comment on a line of the diff. :Patchbay show opens it.') end
+    argument.comment = call.line1 - 1
+  elseif call.range > 0 and verb.text == 'prompt' then
+    if not has_file then return say('Patchbay: save this buffer first, so that its lines have a place in the project.') end
     argument.range = { start = { line = call.line1 - 1, character = 0 }, ['end'] = { line = call.line2, character = 0 } }
   end
   local function send(typed)
     if not typed then return end
-    if typed ~= '' then argument[text_field[verb]] = typed end
-    local command = { command = 'patchbay.' .. (finishes and 'finishSession' or verb), arguments = { argument } }
-    client:request('workspace/executeCommand', command, function(problem)
-      if problem then say('Patchbay: ' .. problem.message) end
-    end, buffer)
+    if typed ~= '' then argument[verb.text] = typed end
+    if verb.text == 'prompt' and #attachments > 0 then argument.attach, attachments = attachments, {} end
+    execute(client, verb.command or name, argument)
   end
-  if text == '' and text_field[verb] then vim.ui.input({ prompt = 'Patchbay ' .. verb .. ': ' }, send) else send(text) end
+  if text == '' and verb.text then vim.ui.input({ prompt = 'Patchbay ' .. name .. ': ' }, send) else send(text) end
 end, {
   nargs = '*',
   range = true,
-  desc = 'Give a coding agent a task, or review its change',
+  desc = 'Talk with a coding agent, or review its change',
   complete = function(start, line)
+    if line:match('Patchbay%s+attach%s') then return vim.fn.getcompletion(start, 'file') end
+    if start:match('^@') then
+      return vim.tbl_map(function(file) return '@' .. file end, vim.fn.getcompletion(start:sub(2), 'file'))
+    end
     if line:match('Patchbay%s+%S+%s') then return {} end
-    return vim.tbl_filter(function(verb) return vim.startswith(verb, start) end, verbs)
+    return vim.tbl_filter(function(name) return vim.startswith(name, start) end, verb_names)
   end,
 })

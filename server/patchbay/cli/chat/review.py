@@ -1,0 +1,105 @@
+"""Going through a proposal hunk by hunk."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import TYPE_CHECKING
+
+from patchbay.cli.chat.hunks import DrawnHunks
+from patchbay.cli.chat.session import ChatSession
+from patchbay.cli.chat.transcript import print_note, print_verdicts
+from patchbay.cli.output import print_error
+from patchbay.cli.proposals import amend_in_editor, unless_refused
+from patchbay.errors import PatchbayError
+from patchbay.records import Hunk, Record
+from patchbay.runs.deciding.proposals import BROKEN_OFF
+from patchbay.runs.request import LineComment
+from patchbay.service.report import count
+
+if TYPE_CHECKING:
+    from patchbay.cli.chat.keyboard import Keyboard
+
+_STATES = {"applied": "accepted", "rejected": "rejected"}
+_CHOICES = {
+    "y": "accept",
+    "n": "reject",
+    "c": "comment",
+    "e": "edit",
+    "l": "later",
+    "a": "accept the rest",
+    "q": "quit",
+}
+
+
+class HunkReview:
+    """Each decision is carried out at once. Comments are sent together at the end, as the next turn."""
+
+    def __init__(self, session: ChatSession, keyboard: Keyboard) -> None:
+        self._session, self._service, self._keyboard = session, session.service, keyboard
+        self._record = session.proposal_to("review")
+        self._passed_over: set[int] = set()
+        self._comments: dict[int, str] = {}  # By hunk, as an amendment may move its lines.
+
+    def go_through(self) -> None:
+        if self._record.status in BROKEN_OFF:
+            print_note("This turn broke off, so its change may be incomplete.")
+        while hunks := self._left():
+            drawn = DrawnHunks(self._service.host, self._record)
+            drawn.print_hunk(hunks[0])
+            if (key := self._keyboard.choose(f"{len(hunks)} left", _CHOICES, cancel="q")) == "q":
+                break
+            try:
+                self._decide(key, hunks[0], drawn)
+            except PatchbayError as error:
+                print_error(str(error))
+        self._sum_up()
+
+    def _left(self) -> list[Hunk]:
+        ids = self._record.hunk_ids("pending", "conflict") - self._passed_over
+        return [hunk for hunk in self._record.hunks if hunk.id in ids and not self._record.superseded]
+
+    def _decide(self, key: str, hunk: Hunk, drawn: DrawnHunks) -> None:
+        service, record = self._service, self._record
+        if key in "ya":
+            ids = [hunk.id] if key == "y" else [each.id for each in self._left()]
+            # The user has been told if it broke off, and has seen the hunk.
+            self._take(service.accept(record, ids, force=record.status in BROKEN_OFF), "Accepted.")
+        elif key == "n":
+            self._take(service.reject(record, [hunk.id]), "Rejected.")
+        elif key == "e" and (amended := amend_in_editor(service, record, hunk.path, drawn.line_of(hunk))):
+            self._take(amended, "Amended.")
+        elif key == "c" and (comment := self._keyboard.read_comment()):
+            self._comments[hunk.id] = comment
+            self._passed_over.add(hunk.id)
+            print_note(f"Comment: {comment}")
+        elif key == "l":
+            self._passed_over.add(hunk.id)
+            print_note("Left for later.")
+
+    def _take(self, record: Record, done: str) -> None:
+        before, self._record = self._record, record
+        unless_refused(before, record)
+        print_note(done)
+
+    def _sum_up(self) -> None:
+        record, session = self._record, self._session
+        hunks = Counter(_STATES.get(hunk.state, "undecided") for hunk in record.hunks)
+        tally = [f"{number} {state}" for state, number in sorted(hunks.items())]
+        print_note(f"\n{', '.join(tally)}.")
+        if self._comments:
+            print_note(f"Sending {count(len(self._comments), 'comment')}.")
+            session.follow(
+                self._service.refine(
+                    record, None, backend=session.backend, line_comments=self._line_comments(), is_attended=True
+                )
+            )
+        elif record.verification and record.verification.stale and record.status != "rejected":
+            print_verdicts(record)
+
+    def _line_comments(self) -> tuple[LineComment, ...]:
+        drawn, hunks = DrawnHunks(self._service.host, self._record), {hunk.id: hunk for hunk in self._record.hunks}
+        return tuple(
+            LineComment(hunks[number].path, drawn.line_of(hunks[number]), text)
+            for number, text in self._comments.items()
+            if number in hunks
+        )

@@ -1,0 +1,169 @@
+"""The chat's side of a conversation: what a typed line does, and what there is to show of the turns under way."""
+
+from __future__ import annotations
+
+from collections import defaultdict, deque
+from pathlib import Path
+
+from patchbay.cli.chat.hunks import DrawnHunks
+from patchbay.cli.chat.transcript import (
+    StreamedWords,
+    print_earlier_turn,
+    print_ending,
+    print_note,
+    print_tool_line,
+    print_words,
+)
+from patchbay.cli.output import errors
+from patchbay.cli.questions import answer_with, print_question
+from patchbay.errors import UsageError
+from patchbay.records import OutputKind, Question, Record, RunKind
+from patchbay.runs.host import Host, Listener
+from patchbay.runs.request import Request
+from patchbay.runs.run import Run
+from patchbay.service.report import todo_list
+from patchbay.service.service import Service
+
+_DIFF_LINES_UNASKED = 150
+_EARLIER_TURNS_SHOWN = 10
+
+
+class _Inbox(Listener):
+    """Keeps what runs say on their own threads for the one thread that writes to the terminal."""
+
+    def __init__(self) -> None:
+        self.outputs: defaultdict[str, deque[tuple[OutputKind, str]]] = defaultdict(deque)
+        self.latest_stage = ""
+
+    def output(self, run: str, kind: OutputKind, text: str) -> None:
+        self.outputs[run].append((kind, text))
+
+    def stage(self, run: str, text: str) -> None:
+        self.latest_stage = text
+
+
+class ChatSession:
+    def __init__(self, root: Path, backend: str | None, model: str | None, is_attended: bool) -> None:
+        self.root, self.backend, self.model, self.is_attended = root, backend, model, is_attended
+        self.inbox = _Inbox()
+        self.service = Service(Host(listener=self.inbox))
+        self.conversation: str | None = None
+        self.turns: list[Record] = []  # Without those that were rewound.
+        self.runs: deque[Run] = deque()  # Those whose end has not been shown. The first is being followed.
+        self.words = StreamedWords()
+        self.question: Question | None = None  # The open one, once the user has seen it.
+        self.has_failed = False
+        self._warned: set[str] = set()
+
+    @property
+    def proposal(self) -> Record | None:
+        """The newest turn that has undecided hunks."""
+        undecided = (turn for turn in reversed(self.turns) if turn.hunk_ids("pending", "conflict"))
+        return next((turn for turn in undecided if not turn.superseded), None)
+
+    @property
+    def agents_commands(self) -> list[str]:
+        return self.turns[-1].slash_commands if self.turns else []
+
+    def proposal_to(self, verb: str) -> Record:
+        self.refresh()
+        if self.proposal is None:
+            raise UsageError(f"There is no proposal to {verb}. Say what you want changed.")
+        return self.proposal
+
+    def refresh(self) -> None:
+        turns = self.service.turns(self.conversation) if self.conversation else []
+        self.turns = [turn for turn in turns if not turn.rewound]
+
+    def resume(self, name: str) -> None:
+        found = self.service.conversation_named(name, [self.root])
+        self.conversation, self.root = found["id"], Path(found["project"])
+        self.refresh()
+        if (hidden := len(self.turns) - _EARLIER_TURNS_SHOWN) > 0:
+            print_note(f"… `patchbay log --conversation {self.conversation}` lists {hidden} more before these.")
+        for turn in self.turns[-_EARLIER_TURNS_SHOWN:]:
+            print_earlier_turn(turn)
+
+    def say(self, text: str) -> None:
+        """An answer if the agent has asked, steering if it is at work, and otherwise the next turn."""
+        if not self.runs or self.runs[-1].cancel.reason:
+            self.start(text)
+        elif self.question:
+            answer_with(self.service, self.runs[0].record, self.question, text)
+            self.question = None
+        else:
+            self.follow(self.service.steer(self.runs[-1].record, text, is_attended=self.is_attended))
+
+    def start(self, prompt: str, kind: RunKind = "edit") -> None:
+        request = Request(
+            self.root,
+            prompt,
+            kind,
+            backend=self.backend,
+            model=self.model,
+            conversation=self.conversation,
+            is_attended=self.is_attended,
+        )
+        self.follow(self.service.start(request))
+
+    def follow(self, run: Run | None) -> None:
+        if run and run not in self.runs:
+            self.runs.append(run)
+            self.conversation = run.record.conversation
+
+    def stop(self) -> None:
+        for run in self.runs:
+            self.service.cancel(run.record)
+
+    @property
+    def has_news(self) -> bool:
+        if not self.runs:
+            return False
+        run = self.runs[0]
+        return bool(run.done.is_set() or self.inbox.outputs[run.record.id] or run.record.question != self.question)
+
+    def print_news(self) -> None:
+        run = self.runs[0]
+        # These first: all that was said before a question or the end is then sure to be in the inbox.
+        is_done, question = run.done.is_set(), run.record.question
+        outputs = self.inbox.outputs[run.record.id]
+        for kind, text in [outputs.popleft() for _ in range(len(outputs))]:
+            if kind == "text":
+                self.words.add(text)
+            else:
+                self.words.end_line()
+                print_tool_line(text)
+        if is_done:
+            self._conclude(run)
+        elif question != self.question:
+            self.words.end_line()
+            if self.question:
+                print_note("That question no longer needs an answer.")
+            if question:
+                print_question(question, with_text=question.kind != "plan" or bool(self.words.unsaid(question.text)))
+                errors.bell()
+            self.question = question
+
+    def _conclude(self, run: Run) -> None:
+        record, words = run.record, self.words
+        self.runs.popleft()
+        self.follow(run.follow_up)
+        self.words, self.question, self.inbox.latest_stage = StreamedWords(), None, ""
+        del self.inbox.outputs[record.id]
+        self.has_failed |= bool(record.error)
+        if any(caution.code == "handed_over" for caution in record.cautions):
+            self.backend = self.model = None  # The conversation stays with the one that took over.
+
+        words.end_line()
+        if not record.error:
+            print_words(words.unsaid(run.redact(record.output)))
+        if record.todo:
+            print_note(todo_list(record))
+        if record.hunks:
+            shown = record.hunk_ids("pending", "conflict", "applied")
+            DrawnHunks(self.service.host, record).print_all(shown, _DIFF_LINES_UNASKED)
+        # Those about the settings would come again with every turn.
+        repeated = self._warned.intersection([*run.resolved.warnings, *run.resolved.distrusted])
+        print_ending(record, [warning for warning in record.warnings if warning not in repeated])
+        self._warned.update(record.warnings)
+        self.refresh()

@@ -1,0 +1,227 @@
+"""The chat's own commands."""
+
+from __future__ import annotations
+
+import argparse
+import re
+import shlex
+from collections.abc import Callable
+from difflib import get_close_matches
+from typing import TYPE_CHECKING, NamedTuple, NoReturn
+
+from patchbay.backends.factory import check_backend_name
+from patchbay.cli.chat.hunks import DrawnHunks
+from patchbay.cli.chat.review import HunkReview
+from patchbay.cli.chat.session import ChatSession
+from patchbay.cli.chat.transcript import outcome_of, print_note, print_verdicts
+from patchbay.cli.commands import finish
+from patchbay.cli.commands.conversations import print_conversations
+from patchbay.cli.output import errors, print_table
+from patchbay.cli.proposals import unless_refused
+from patchbay.errors import PatchbayError, UsageError
+from patchbay.records import Record
+from patchbay.runs.deciding.commit_message import subject_from
+from patchbay.service.report import count, opening_words
+
+if TYPE_CHECKING:
+    from patchbay.cli.chat.keyboard import Keyboard
+
+_COMMAND = re.compile(r"/([\w:-]+)(?:\s+(.*))?", re.DOTALL)
+_KEYS_HELP = """
+Enter sends. Alt+Enter, or \\ and Enter, starts a new line. Up and Ctrl+R find earlier prompts. @path attaches a file.
+What you type during a turn steers it. Ctrl+C stops the turn, and Ctrl+D leaves.
+Other commands go to the agent. Double the slash where its command has the name of one of these: //review."""
+
+
+class SlashCommand(NamedTuple):
+    arguments: str
+    about: str
+    act: Callable[[SlashCommands, str], None]
+    during_turn: bool = False
+
+
+class _Options(argparse.ArgumentParser):
+    def __init__(self, command: str) -> None:
+        super().__init__(prog=f"/{command}", add_help=False)
+
+    def read(self, text: str) -> argparse.Namespace:
+        try:
+            return self.parse_args(shlex.split(text))
+        except ValueError as error:
+            self.error(str(error))
+
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}\n{self.format_usage().strip()}")
+
+
+class SlashCommands:
+    def __init__(self, session: ChatSession, keyboard: Keyboard | None) -> None:
+        self._session, self._service, self._keyboard = session, session.service, keyboard
+
+    def carry_out(self, line: str) -> None:
+        """Any line: what is not a command of ours is for the agent."""
+        session = self._session
+        if line.startswith("//") and _COMMAND.fullmatch(line[1:]):
+            return session.say(line[1:])
+        if (found := _COMMAND.fullmatch(line)) is None:
+            return session.say(line)
+        name, rest = found[1], found[2] or ""
+        if name not in COMMANDS:
+            self._check_is_for_agent(name)
+            return session.say(line)
+        if session.runs and not COMMANDS[name].during_turn:
+            raise UsageError(f"/{name} has to wait for the end of this turn. Ctrl+C stops it.")
+        if rest and not COMMANDS[name].arguments:
+            raise UsageError(f"/{name} takes no argument. For the agent's command of that name, write /{line}")
+        COMMANDS[name].act(self, rest)
+        return session.refresh()
+
+    def _check_is_for_agent(self, name: str) -> None:
+        """Before its first turn an agent has not listed its commands, so only a likely slip is refused."""
+        theirs = self._session.agents_commands
+        nearest = get_close_matches(name, [*COMMANDS, *theirs], n=1, cutoff=0.75)
+        if name not in theirs and (nearest or theirs):
+            hint = f"Did you mean /{nearest[0]}?" if nearest else "/help lists the commands."
+            raise UsageError(f"There is no command /{name}. {hint} To send it all the same, write //{name}")
+
+    def ask(self, question: str) -> None:
+        if not question:
+            raise UsageError("Write the question after /ask.")
+        self._session.start(question, "ask")
+
+    def review(self, _: str) -> None:
+        if self._keyboard is None:
+            raise UsageError("/review needs a terminal. Use /diff, /accept and /reject.")
+        HunkReview(self._session, self._keyboard).go_through()
+
+    def diff(self, _: str) -> None:
+        self._session.refresh()
+        record = self._session.proposal or self._newest(lambda turn: turn.hunks, "No turn has changed anything yet.")
+        DrawnHunks(self._service.host, record).print_all([hunk.id for hunk in record.hunks])
+        print_verdicts(record)
+
+    def accept(self, text: str) -> None:
+        options = _Options("accept")
+        options.add_argument("hunks", nargs="*", type=int, metavar="HUNK")
+        options.add_argument("--force", action="store_true")
+        options.add_argument("--keep-both", action="store_true")
+        given, record = options.read(text), self._session.proposal_to("accept")
+        _tell(record, self._service.accept(record, given.hunks or None, given.force, given.keep_both))
+
+    def reject(self, text: str) -> None:
+        options = _Options("reject")
+        options.add_argument("hunks", nargs="*", type=int, metavar="HUNK")
+        hunks, record = options.read(text).hunks or None, self._session.proposal_to("reject")
+        _tell(record, self._service.reject(record, hunks))
+
+    def check(self, _: str) -> None:
+        self._session.refresh()
+        record = self._session.proposal or self._newest(lambda turn: turn.hunks, "There is no change to check.")
+        with errors.status("Running the check"):
+            checked = self._service.check(record)
+        print_verdicts(unless_refused(record, checked))
+
+    def undo(self, _: str) -> None:
+        record = self._newest(lambda turn: turn.hunk_ids("applied"), "Nothing of this conversation has landed.")
+        _tell(record, self._service.undo(record))
+
+    def redo(self, _: str) -> None:
+        self._session.refresh()
+        if (record := next((turn for turn in self._session.turns if turn.undone), None)) is None:
+            raise UsageError("Nothing of this conversation has been undone.")
+        _tell(record, self._service.redo(record))
+
+    def rewind(self, number: str) -> None:
+        self._session.refresh()
+        turns = dict(enumerate(self._session.turns, 1))
+        if len(turns) < 2:
+            raise UsageError(
+                "There is no earlier turn to go back to. /undo takes back a landing, and /new starts anew."
+            )
+        if not number:
+            rows = [(each, turn.status, _title(turn)) for each, turn in turns.items()]
+            print_table(("turn", "status", "prompt"), rows)
+            print_note("/rewind TURN keeps that turn, and takes back the code and the words of all later ones.")
+            return
+        if not number.isdecimal() or not 1 <= int(number) < len(turns):
+            raise UsageError(f"Name the last turn to keep, from 1 to {len(turns) - 1}. /rewind alone lists them.")
+        kept = turns[int(number)]
+        if (error := self._service.rewind(kept).error) and error != kept.error:
+            raise PatchbayError(error)
+        print_note(f"Took back {count(len(turns) - int(number), 'turn')}. The last is now: {_title(kept)}")
+
+    def finish(self, text: str) -> None:
+        options = _Options("finish")
+        finish.arguments(options)
+        self._session.has_failed |= bool(finish.finish(self._service, self._session.root, options.read(text)))
+
+    def backend(self, name: str) -> None:
+        if not name:
+            listed = self._service.backends(self._session.root)
+            print_note(f"Ready: {', '.join(each['name'] for each in listed if each['available'])}.")
+            print_note("/backend NAME chooses one. `patchbay backends` says what the others lack.")
+            return
+        check_backend_name(name)
+        self._session.backend, self._session.model = name, None
+        print_note(f"The next turn goes to {name}, with the conversation so far.")
+
+    def model(self, name: str) -> None:
+        if not name:
+            raise UsageError("Name the model after /model.")
+        self._session.model = name
+        print_note(f"The next turn uses {name}.")
+
+    def new(self, _: str) -> None:
+        if left := self._session.conversation:
+            print_note(f"A new conversation starts here. /resume {left} goes back.")
+        self._session.conversation = None
+
+    def resume(self, name: str) -> None:
+        if name:
+            self._session.resume(name)
+        else:
+            print_conversations(self._service.conversations([self._session.root], 10))
+
+    def help(self, _: str) -> None:
+        rows = [(f"/{name} {command.arguments}", command.about) for name, command in COMMANDS.items()]
+        print_table(("command", "does"), rows)
+        print_note(_KEYS_HELP)
+        if theirs := self._session.agents_commands:
+            print_note(f"The agent offers: {' '.join(f'/{name}' for name in theirs)}")
+
+    def quit(self, _: str) -> None:
+        raise EOFError
+
+    def _newest(self, fits: Callable[[Record], object], otherwise: str) -> Record:
+        self._session.refresh()
+        if (record := next(filter(fits, reversed(self._session.turns)), None)) is None:
+            raise UsageError(otherwise)
+        return record
+
+
+def _title(record: Record) -> str:
+    return subject_from(opening_words(record))
+
+
+def _tell(before: Record, after: Record) -> None:
+    print_note(outcome_of(unless_refused(before, after)))
+
+
+COMMANDS = {
+    "ask": SlashCommand("QUESTION", "ask, or have a plan made; nothing is changed", SlashCommands.ask),
+    "review": SlashCommand("", "go through the proposal hunk by hunk", SlashCommands.review),
+    "diff": SlashCommand("", "show the whole change", SlashCommands.diff, during_turn=True),
+    "accept": SlashCommand("[HUNK ...]", "land the proposal; also --force, --keep-both", SlashCommands.accept),
+    "reject": SlashCommand("[HUNK ...]", "turn the proposal down", SlashCommands.reject),
+    "check": SlashCommand("", "run the check on what would land now", SlashCommands.check),
+    "undo": SlashCommand("", "take back the last turn that landed", SlashCommands.undo),
+    "redo": SlashCommand("", "land it again", SlashCommands.redo),
+    "rewind": SlashCommand("[TURN]", "take back the code and words after a turn", SlashCommands.rewind),
+    "finish": SlashCommand("[OPTION ...]", "commit what has landed, as `patchbay finish` does", SlashCommands.finish),
+    "backend": SlashCommand("[NAME]", "give the next turns to another backend", SlashCommands.backend, True),
+    "model": SlashCommand("NAME", "give the next turns to another model", SlashCommands.model, True),
+    "new": SlashCommand("", "start a new conversation", SlashCommands.new),
+    "resume": SlashCommand("[ID]", "go on with an earlier conversation, or list them", SlashCommands.resume),
+    "help": SlashCommand("", "list the commands and keys", SlashCommands.help, during_turn=True),
+    "quit": SlashCommand("", "leave", SlashCommands.quit, during_turn=True),
+}
