@@ -28,6 +28,20 @@ PYTHON_PROGRAM = "Scripts/python.exe" if _WINDOWS else "bin/python"
 
 CONFIG_FOLDER_VARIABLE = "APPDATA" if _WINDOWS else "XDG_CONFIG_HOME"
 
+# Every write to these passes through this machine's kernel. That is not so for a share, or a host's folder in a VM.
+_LOCAL_FILE_SYSTEMS = ("ext2", "ext3", "ext4", "xfs", "btrfs", "bcachefs", "f2fs", "zfs", "tmpfs", "overlay")
+
+
+def gives_change_notices(folder: Path) -> bool:
+    """Whether inotify tells of each change there. Other systems' notices come with a delay that has no bound."""
+    if sys.platform != "linux":
+        return False
+    import psutil
+
+    mounts = [mount for mount in psutil.disk_partitions(all=True) if folder.is_relative_to(mount.mountpoint)]
+    innermost = max(reversed(mounts), key=lambda mount: len(mount.mountpoint), default=None)
+    return innermost is not None and innermost.fstype in _LOCAL_FILE_SYSTEMS
+
 
 def without_variables(names: Iterable[str], argv: list[str]) -> list[str]:
     """The command, for a caller that can add to a child's environment but not remove from it."""

@@ -7,7 +7,7 @@ from collections.abc import Iterable, KeysView
 from contextlib import suppress
 
 from patchbay.workspace import disk
-from patchbay.workspace.dependencies import dependency_folders, link_in, may_lend
+from patchbay.workspace.dependencies import dependency_folders, link_in, may_lend, nested_candidates
 from patchbay.workspace.exclusions import Exclusions
 from patchbay.workspace.mirror import Mirror
 from patchbay.workspace.patterns import literal
@@ -21,6 +21,7 @@ class Borrowed:
         self._mirror = mirror
         self._are_mounted = False
         self._links: dict[str, dict[str, tuple[int, int]]] = {}  # For each, what was made for it, with its stamps.
+        self._candidates: dict[str, list[str]] = {}  # By the folder that holds them.
         self.usual: list[str] = []  # Those that every program gets, whether or not it lives in one.
 
     @property
@@ -34,7 +35,7 @@ class Borrowed:
                 del self._links[path]
                 self._mirror.tree.give_up(path)
         self._are_mounted = are_mounted
-        self.usual = sorted(dependency_folders(exclusions, self._mirror.tree.folders))
+        self.usual = sorted(dependency_folders(exclusions, self._mirror.tree.folders, self._nested()))
         self.add(self.usual)
 
     def add(self, paths: Iterable[str]) -> None:
@@ -53,6 +54,17 @@ class Borrowed:
                     (folder / path).mkdir() if (root / path).is_dir() else (folder / path).touch()
                 else:
                     self._links[path] = {made: self._stamps(made) for made in list(link_in(root, folder, path))}
+
+    def _nested(self) -> list[str]:
+        """Only the folders in which something was noticed are looked at again."""
+        source, folders = self._mirror.source, self._mirror.tree.folders
+        if source.noticed is None:
+            self._candidates.clear()
+        for path in source.noticed or ():
+            self._candidates.pop(path.rpartition("/")[0], None)
+        for folder in folders.keys() - self._candidates.keys():
+            self._candidates[folder] = nested_candidates(source.root, folder)
+        return [path for folder, paths in self._candidates.items() if paths and folder in folders for path in paths]
 
     def _is_as_borrowed(self, exclusions: Exclusions, path: str) -> bool:
         tree = self._mirror.tree

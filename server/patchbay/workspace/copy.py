@@ -102,6 +102,8 @@ class Copy:
             self._real_files, self._is_folder_due = None, False
             if not self.keeps_folder:
                 self.release_folder()
+            elif self._held:
+                self._held.rest(self._lock)
 
     def release_folder(self) -> None:
         """Give the folder back to the pool. No program may be using it any longer."""
@@ -246,6 +248,8 @@ class Copy:
     def _fill(self, held: HeldFolder) -> _RealFiles:
         self._cancel.check()
         mounts = self._sandbox is not None and self._sandbox.covers_project
+        if self.keeps_folder:
+            held.mirror.use_notices()
         held.update(self.exclusions, self._overlay.pinned, self.hold_back, self._report, mounts)
         files = WarmFolder(held.mirror, self.exclusions, held.borrowed.paths, self._drop)
         for path, state in _deletions_first(self._overlay.written):

@@ -16,13 +16,19 @@ _AT_THE_ROOT = ("bower_components", "deps", "Pods", "__pypackages__", ".pixi")
 _SHELL_WORD = re.compile(r"""'([^']*)'|"([^"]*)"|([^\s;&|()<>'"]+)""")
 
 
-def dependency_folders(exclusions: Exclusions, folders: Collection[str]) -> list[str]:
-    """Those in the root or in one of the copy's `folders` that are not themselves part of the copy."""
+def dependency_folders(exclusions: Exclusions, folders: Collection[str], nested: Iterable[str]) -> list[str]:
+    """Those in the root or among `nested` that are not themselves among the copy's `folders`."""
     root = exclusions.root
-    names = [name for name in os.listdir(root) if name in (*_ANYWHERE, *_AT_THE_ROOT) or is_environment(root / name)]
-    nested = (f"{folder}/{name}" for folder in folders for name in _ANYWHERE)
-    names += [path for path in nested if os.access(f"{root}/{path}", os.F_OK)]
-    return [path for path in names if path not in folders and (root / path).is_dir() and may_lend(exclusions, path)]
+    outer = (name for name in os.listdir(root) if name not in folders)
+    names = [name for name in outer if name in (*_ANYWHERE, *_AT_THE_ROOT) or is_environment(root / name)]
+    names += [path for path in nested if path not in folders]
+    return [path for path in names if (root / path).is_dir() and may_lend(exclusions, path)]
+
+
+def nested_candidates(root: Path, folder: str) -> list[str]:
+    """What a folder below the root holds under the name of a dependency folder."""
+    paths = (f"{folder}/{name}" for name in _ANYWHERE)
+    return [path for path in paths if os.access(f"{root}/{path}", os.F_OK)]
 
 
 def is_environment(folder: Path) -> bool:

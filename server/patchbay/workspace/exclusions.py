@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -13,7 +12,7 @@ from patchbay.git.command import GitError
 from patchbay.settings.folders import cache_folder, state_folder
 from patchbay.workspace import disk
 from patchbay.workspace.patterns import Layers, Patterns, Rules, lines_of, literal
-from patchbay.workspace.repository import git_folders, is_repository, reader
+from patchbay.workspace.repository import git_folders, global_ignore_file, is_repository, reader
 
 EXCLUDE_FILE = ".patchbayignore"
 SECRETS = (
@@ -108,6 +107,4 @@ class _Ignored(Rules):
 
     @cached_property
     def _global_file(self) -> Path:
-        with suppress(GitError):
-            return self._root / reader(self._root).text("config", "--path", "--get", "core.excludesFile")
-        return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "git/ignore"
+        return global_ignore_file(self._root)

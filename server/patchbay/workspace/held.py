@@ -5,9 +5,11 @@ from __future__ import annotations
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
+from patchbay.git.command import GitError
+from patchbay.process.background import after_delay
 from patchbay.records import FileState
 from patchbay.workspace import disk
 from patchbay.workspace.borrowing import Borrowed
@@ -16,7 +18,10 @@ from patchbay.workspace.mirror import Mirror
 from patchbay.workspace.patterns import lines_of, literal
 from patchbay.workspace.pool import take_slot, take_used_slot
 from patchbay.workspace.repository import git_folders
+from patchbay.workspace.stamps import SETTLED_SECONDS
 
+# Longer than a file takes to settle, so that the audit can also index the stamps of the last run.
+AUDIT_SECONDS = SETTLED_SECONDS + 0.5
 # A run waits for `update_idle_folder`, which is far quicker than making a second folder beside it.
 _warming: defaultdict[Path, threading.Lock] = defaultdict(threading.Lock)
 
@@ -28,6 +33,7 @@ class HeldFolder:
         self.mirror = Mirror(self.slot.warm, root)
         self.borrowed = Borrowed(self.mirror)
         self.scratch, self.shared = self.slot.run / "scratch", self.slot.run / "shared"
+        self._audit: Callable[[], None] | None = None  # Calls off the one that is waiting.
 
     def update(
         self,
@@ -38,6 +44,7 @@ class HeldFolder:
         mounts_dependencies: bool,
     ) -> None:
         """Make it the project as it is now, with a repository of its own and the project's dependencies."""
+        self._call_off_audit()
         root = exclusions.root
         self.mirror.update(exclusions, replacements, hold_back, report)
         self.slot.note(root, self.mirror.size)
@@ -46,12 +53,32 @@ class HeldFolder:
         self.borrowed.renew(exclusions, mounts_dependencies)
         own_patterns = [line for git in git_folders(root)[-1:] for line in lines_of(git / "info/exclude")]
         self.mirror.start.make_repository([*own_patterns, *LITTER, *map(literal, self.borrowed.paths)])
+        self.mirror.settle()
+
+    def rest(self, lock: AbstractContextManager[object]) -> None:
+        """Between runs. Unless the next comes soon, check under its owner's `lock` that no change went unnoticed."""
+
+        def audit() -> None:
+            with lock:
+                if self._audit is call_off and self.slot.is_intact():
+                    try:
+                        self.mirror.audit()
+                    except (OSError, GitError):
+                        self.mirror.invalidate()
+
+        self._call_off_audit()
+        self._audit = call_off = after_delay(AUDIT_SECONDS, audit)
 
     def release(self) -> None:
-        if self.slot.is_intact():
-            with suppress(OSError):  # The next run tidies whatever is left.
-                self.mirror.close()
+        self._call_off_audit()
+        with suppress(OSError):  # The next run tidies whatever is left.
+            self.mirror.close(tidy=self.slot.is_intact())
         self.slot.release()
+
+    def _call_off_audit(self) -> None:
+        if self._audit:
+            self._audit()
+        self._audit = None
 
 
 def update_idle_folder(exclusions: Exclusions) -> None:
@@ -64,5 +91,7 @@ def update_idle_folder(exclusions: Exclusions) -> None:
                     mirror = Mirror(slot.warm, root)
                     mirror.update(exclusions, {})
                     slot.note(root, mirror.size)
+                    mirror.settle()
+                    mirror.close(tidy=True)
             finally:
                 slot.release()

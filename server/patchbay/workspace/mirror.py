@@ -8,36 +8,37 @@
     .env               old.py, agent.log                      excluded; deleted in the project; left by an agent
 
 The steps: find what was touched on either side, choose the files that belong, copy those that differ, and save the
-new stamps in a manifest. Without a manifest, the folder is made afresh.
+new stamps in a manifest. Without a manifest, the folder is made afresh. An old manifest stays true while only the
+contents of files change, as their stamps then differ from it, so it is saved at leisure.
 """
 
 from __future__ import annotations
 
-import filecmp
 import marshal
-import os
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from patchbay import limits
 from patchbay.errors import PatchbayError
 from patchbay.git.command import GitError, git_program
-from patchbay.records import LINK, FileState
+from patchbay.records import FileState
 from patchbay.workspace import disk
 from patchbay.workspace.exclusions import SECRETS, Exclusions
 from patchbay.workspace.listing import files_among
+from patchbay.workspace.notices import Notices
 from patchbay.workspace.patterns import Patterns, Rules, lines_of
-from patchbay.workspace.source import Scope, Source, listing_of
+from patchbay.workspace.source import Findings, Scope, Source
 from patchbay.workspace.stamps import Stamps, await_tick, is_fresh, stamp_of
 from patchbay.workspace.start import open_start
 from patchbay.workspace.tree import Tree
 
 HELD_BACK = "held back"
 
-_FORMAT = 4
+_FORMAT = 5
 _BLOCK_BYTES = 4096
 _SPARE_BYTES = 128 * limits.MIB  # Of old versions, beyond the project's own size, before the folder is made afresh.
 _FILES_IN_A_STEP = 500
@@ -60,6 +61,7 @@ class Mirror:
         self.left_out: dict[str, str] = {}  # With the reason.
         self.edition = object()  # Another one each time the folder is made afresh.
         self._reserved: set[str] = set()
+        self._wants_notices = self._is_loaded = self._is_saved = False
 
     @property
     def size(self) -> int:
@@ -79,21 +81,64 @@ class Mirror:
         """
         self._exclusions, self._report = exclusions, report
         try:
-            self._update(replacements, hold_back)
-        except (OSError, GitError, _Outdated):
-            self.invalidate()
-            self._update(replacements, hold_back)
+            try:
+                self._update(replacements, hold_back)
+            except (OSError, GitError, _Outdated):
+                self.invalidate()
+                self._update(replacements, hold_back)
+        except BaseException:
+            self._unload()
+            raise
 
-    def close(self) -> None:
-        """Leave the folder for another copy."""
-        if self._manifest.exists() and hasattr(self, "tree"):
-            self.tree.remove_strays()
+    def use_notices(self) -> None:
+        """From the next update on. Starting them costs more than one scan saves."""
+        if not self._wants_notices:
+            self._wants_notices = True
+            if self._is_loaded:
+                self.source.stamps.notices.are_wanted = self.tree.files.notices.are_wanted = True
+
+    def settle(self) -> None:
+        """Return once a write to the folder could no longer leave a stamp as it is."""
+        await_tick(self._home / "clock")
+
+    def audit(self) -> None:
+        """Between updates: do what notices have let them put off."""
+        if self._is_usable and self.source.stamps.notices.are_wanted:
+            if not self._is_saved or self._needs_index:
+                self._save(with_index=True)
+            self.source.stamps.audit()
+            self.tree.files.audit()
+
+    def close(self, tidy: bool) -> None:
+        """With `tidy`, leave the folder fit for another copy. Without, leave it alone."""
+        try:
+            if tidy and self._is_usable:
+                if not self._is_saved:
+                    self._save(with_index=False)
+                self.tree.remove_strays()
+        finally:
+            self._unload()
 
     def invalidate(self) -> None:
         """Have the folder made afresh next time, unless the update that is under way comes to its end."""
         self._manifest.unlink(missing_ok=True)
 
+    @property
+    def _is_usable(self) -> bool:
+        return self._is_loaded and self._manifest.exists()
+
+    @property
+    def _needs_index(self) -> bool:
+        return self.source.stamps.needs_index or self.tree.files.needs_index
+
+    def _unload(self) -> None:
+        if self._is_loaded:
+            self._is_loaded = False
+            self.source.stamps.notices.close()
+            self.tree.files.notices.close()
+
     def _load(self) -> None:
+        self._unload()
         saved: dict[str, Any] = {}
         with suppress(OSError, ValueError, EOFError, TypeError):
             saved = dict(marshal.loads(self._manifest.read_bytes()))
@@ -104,18 +149,22 @@ class Mirror:
         folder = self._home / "files" / (self._root.name or "root")
         self._home.mkdir(parents=True, exist_ok=True)
         self.start = open_start(self.store, folder)
-        originals = Stamps(self._root, self._home / "project.stamps", self.start.git, saved.get("originals"))
-        self.source = Source(self._exclusions, originals, saved.get("last_listing", {}))
-        copies = Stamps(folder, self._home / "folder.stamps", self.start.git, saved.get("copies"))
-        self.tree = Tree(folder, copies, saved.get("folders", {}), self._reserved)
+
+        def stamps(root: Path, name: str) -> Stamps:
+            notices = Notices(root, self._wants_notices)
+            return Stamps(root, self._home / f"{name}.stamps", self.start.git, notices, saved.get(name))
+
+        self.source = Source(self._exclusions, stamps(self._root, "originals"), saved.get("last_listing", {}))
+        self.tree = Tree(folder, stamps(folder, "copies"), saved.get("folders", {}), self._reserved)
         self._rules: Sequence[object] = saved.get("rules", [])
         self.hold_back: list[str] = saved.get("hold_back", [])
         self._written: int = saved.get("written", 0)
         self._written_at_first: int | None = saved.get("written_at_first")
+        self._is_loaded = self._is_saved = True
 
-    def _save(self) -> None:
+    def _save(self, with_index: bool) -> None:
         for stamps in (self.source.stamps, self.tree.files):
-            if stamps.needs_index:
+            if with_index and stamps.needs_index:
                 self.invalidate()
                 stamps.write_index()
         saved = {
@@ -127,41 +176,51 @@ class Mirror:
             "rules": self._rules,
             "hold_back": self.hold_back,
             "written": self._written,
-            "written_at_first": self._written if self._written_at_first is None else self._written_at_first,
+            "written_at_first": self._written_at_first,
         }
         disk.write_state(self._home, self._manifest.name, FileState(marshal.dumps(saved)))
-        await_tick(self._home / "clock")
+        self._is_saved = True
 
     def _update(self, replacements: _Replacements, hold_back: Sequence[str] | None) -> None:
-        listed, digest, changed = self._find_changes()
+        if not self._is_usable:
+            self._load()
+        if self._written > 2 * (self._written_at_first or 0) + _SPARE_BYTES:
+            raise _Outdated
         selection_before = self._selection()
         hold_back = self.hold_back if hold_back is None else list(hold_back)
-        scope = self.source.scope(listed, digest, changed | replacements.keys(), whole=hold_back != self.hold_back)
+        findings, changed = self._find_changes(whole=hold_back != self.hold_back)
+        scope = self.source.scope(findings, changed | replacements.keys(), whole=hold_back != self.hold_back)
         self._check_exclusions()
         self._forget_stamps(changed)
 
         wanted, to_compare = self._choose_files(scope, replacements, hold_back)
         unwanted = scope.copied - wanted
-        if unwanted or to_compare or self._selection() != selection_before:
+        if unwanted or not to_compare <= scope.copied or self._selection() != selection_before:
             self.invalidate()  # If we are killed from here on, the manifest would be untrue.
-            self._copy_files(sorted(to_compare), replacements, unwanted)
+        self._copy_files(sorted(to_compare), replacements, unwanted)
+        if self._written_at_first is None:
+            self._written_at_first = self._written
 
         self.source.note_update(scope, wanted)
-        folders_changed = self.tree.stamp_folders()
-        needs_index = self.source.stamps.needs_index or self.tree.files.needs_index
-        if folders_changed or needs_index or not self._manifest.exists():
-            self._save()
+        if self.tree.stamp_folders() or to_compare:
+            self._is_saved = False
+        is_index_due = self.source.noticed is None and self._needs_index
+        if is_index_due or not self._manifest.exists():
+            self._save(with_index=is_index_due)
+        self.tree.mend_notices()
 
-    def _find_changes(self) -> tuple[Collection[str], bytes, set[str]]:
-        """The project's names, their digest, and the files that were touched in the project or in the folder."""
-        with ThreadPoolExecutor(2) as threads:
-            listing = threads.submit(listing_of, self._exclusions)  # First, as it takes longest.
-            self._load()
-            if self._written > 2 * (self._written_at_first or 0) + _SPARE_BYTES:
-                raise _Outdated
-            touched_in_project = threads.submit(self.source.stamps.touched)
-            removed_from_folder = self.tree.tidy()
-        return *listing.result(), touched_in_project.result() | removed_from_folder
+    def _find_changes(self, whole: bool) -> tuple[Findings, set[str]]:
+        """What is new in the project, and the files that were touched there or in the folder."""
+        self.source.exclusions = self._exclusions
+        find_in_project = partial(self.source.find_changes, self.tree.folders, whole)
+        if self.tree.files.notices.paths() is None:  # Scans, which can run side by side.
+            with ThreadPoolExecutor(1) as thread:
+                in_project = thread.submit(find_in_project)
+                removed_from_folder = self.tree.tidy()
+            findings = in_project.result()
+        else:
+            findings, removed_from_folder = find_in_project(), self.tree.tidy()
+        return findings, findings.touched | removed_from_folder
 
     def _selection(self) -> object:
         """All that decides which files belong in the folder."""
@@ -208,7 +267,9 @@ class Mirror:
             replacement = replacements.get(path)
             status = self.source.status(path)  # Before the file is read, so that no later write goes unseen.
             try:
-                if self._copy_file(path, status, replacement):
+                size = self.tree.put(path, replacement) if replacement else self.tree.put_from(self._root, path, status)
+                if size is not None:
+                    self._written += _BLOCK_BYTES + size
                     written.append(path)
             except (OSError, PatchbayError):
                 is_still_there = disk.mode_of(status) and stamp_of(status) == self.source.stamp(path)
@@ -218,32 +279,16 @@ class Mirror:
             self.source.stamps.record(path, status)
             if replacement or status is None or is_fresh(status):
                 self.source.last_listing.to_compare_again.add(path)
-        self._drop(vanished)
+        if vanished:
+            self.invalidate()
+            self._drop(vanished)
         if written or unwanted or vanished or self._written_at_first is None:
             self.start.record(
                 written, unwanted | vanished, lambda done: self._step("Recording the copy", done, len(written))
             )
 
-    def _copy_file(self, path: str, status: os.stat_result | None, state: FileState | None) -> bool:
-        """Whether it had to be written."""
-        is_there, mode = path in self.tree.files.known, disk.mode_of(status)
-        if state is None and mode == LINK:
-            state = disk.read_state(self._root, path)
-        if state:
-            if is_there and disk.read_state(self.tree.root, path, any_size=True) == state:
-                return False
-            self._written += _BLOCK_BYTES + self.tree.put(path, state)
-        elif mode is None:
-            raise FileNotFoundError(path)
-        elif is_there and _have_same_content(self._root / path, self.tree.root / path):
-            return False
-        else:
-            with open(f"{self._root}/{path}", "rb") as stream:
-                self._written += _BLOCK_BYTES + self.tree.put_stream(path, stream, mode)
-        return True
-
     def _drop(self, paths: set[str]) -> None:
-        self.tree.drop(self.tree.files.known.keys() & paths)
+        self.tree.drop(paths)
         self.source.stamps.forget(paths)
 
     def _step(self, what: str, done: int, total: int) -> None:
@@ -253,10 +298,3 @@ class Mirror:
 
 class _Outdated(Exception):
     """The folder has to be made afresh."""
-
-
-def _have_same_content(one: Path, other: Path) -> bool:
-    if disk.mode_of(disk.status_of(one)) != disk.mode_of(disk.status_of(other)):
-        return False
-    filecmp.clear_cache()  # It trusts sizes and modification times.
-    return filecmp.cmp(one, other, shallow=False)

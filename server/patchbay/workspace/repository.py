@@ -1,10 +1,17 @@
 """The little that a copy needs to know about the user's repository, which it only ever reads."""
 
 import os
+import re
+import time
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from patchbay.git.command import Git
+from patchbay.git.command import Git, GitError
+from patchbay.workspace.stamps import is_fresh, stamp_of
+
+# For each project and environment: its global ignore file, and the stamps of the settings files that decided it.
+_global_ignore_files: dict[object, tuple[Path, dict[Path, int]]] = {}
 
 
 def is_repository(folder: Path) -> bool:
@@ -14,6 +21,50 @@ def is_repository(folder: Path) -> bool:
 def reader(root: Path) -> Git:
     """git in this very folder, never in a repository above it."""
     return Git(root, {"GIT_CEILING_DIRECTORIES": str(root.parent)})
+
+
+def global_ignore_file(root: Path) -> Path:
+    """Every run needs it, so git is asked again only when one of its settings files has changed."""
+    config = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+    overrides = {name: value for name, value in os.environ.items() if name.startswith("GIT_CONFIG")}
+    key = (root, config, Path.home(), *overrides.items())
+    known = _global_ignore_files.get(key)
+    if known and stamps_of(known[1]) == known[1]:
+        return known[0]
+
+    files = [Path.home() / ".gitconfig", config / "git/config", root / ".git/config"]
+    files += map(Path, filter(os.path.isabs, overrides.values()))
+    files += [git / name for git in git_folders(root) for name in ("config", "config.worktree", "HEAD")]
+    settings = _settings(root)
+    for file, name, value in settings:
+        is_include = re.fullmatch(r"include(if\..*)?\.path", name)
+        files += [file, file.parent / os.path.expanduser(value)] if is_include else [file]
+    stamps, ignore_file = stamps_of(files), config / "git/ignore"
+    if any(name == "core.excludesfile" for _, name, _ in settings):
+        with suppress(GitError):
+            ignore_file = root / reader(root).text("config", "--path", "--get", "core.excludesFile")
+    _global_ignore_files[key] = ignore_file, stamps
+    return ignore_file
+
+
+def stamps_of(files: Iterable[Path]) -> dict[Path, int]:
+    """Links are followed. A file that was only just written gets a stamp that it will never have again."""
+    stamps = dict.fromkeys(files, 0)
+    for file in stamps:
+        with suppress(OSError):
+            status = os.stat(file)
+            stamps[file] = time.monotonic_ns() if is_fresh(status) else stamp_of(status)
+    return stamps
+
+
+def _settings(root: Path) -> list[tuple[Path, str, str]]:
+    """Each of git's settings: the file that it comes from, its name and its value."""
+    try:
+        fields = reader(root).fields("config", "-z", "--list", "--show-origin")
+    except GitError:
+        return []
+    pairs = zip(fields[::2], (setting.partition("\n") for setting in fields[1::2]), strict=True)
+    return [(root / origin.removeprefix("file:"), name, value) for origin, (name, _, value) in pairs]
 
 
 def git_folders(root: Path) -> list[Path]:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Container, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,6 +16,8 @@ from patchbay.workspace import disk
 from patchbay.workspace.exclusions import EXCLUDE_FILE, Exclusions
 from patchbay.workspace.listing import candidates
 from patchbay.workspace.paths import leads_outside
+from patchbay.workspace.patterns import lines_of
+from patchbay.workspace.repository import git_folders, global_ignore_file, stamps_of
 from patchbay.workspace.stamps import Stamps, stamp_of
 
 
@@ -36,27 +40,54 @@ class Scope:
     copied: set[str]
 
 
-def listing_of(exclusions: Exclusions) -> tuple[Collection[str], bytes]:
+def _listing_of(exclusions: Exclusions) -> tuple[Collection[str], bytes]:
     """The names in the project, and their digest."""
     listed = candidates(exclusions)
     return listed, hashlib.sha1(os.fsencode("\0".join(listed))).digest()
 
 
+@dataclass(frozen=True)
+class Findings:
+    touched: set[str]
+    listing: tuple[Collection[str], bytes] | None  # None if the names are as they were, but for the `new` ones.
+    new: set[str] = field(default_factory=set)
+
+
 class Source:
     def __init__(self, exclusions: Exclusions, stamps: Stamps, saved: dict[str, Any]) -> None:
-        self._exclusions, self.stamps = exclusions, stamps
+        self.exclusions, self.stamps, self._notices = exclusions, stamps, stamps.notices
         self.root = exclusions.root
         self.last_listing = LastListing(**saved)
+        self.noticed: set[str] | None = None  # What the last update heard of. None if it had to scan.
+        self._rules: object = None
+        self._index: object = None
 
-    def scope(self, listed: Collection[str], digest: bytes, changed: set[str], whole: bool) -> Scope:
+    def find_changes(self, copied_folders: Container[str], whole: bool) -> Findings:
+        """For an update, which takes them in. Notices start before the scan, so that nothing falls between."""
+        rules, index = self._rules_outside_the_tree(), self._index_stamps()
+        noticed = self._notices.take()
+        if noticed is None or rules != self._rules or self._upsets_listing(noticed):
+            noticed = None
+            self._notices.start_afresh()
+            self._watch_below("", copied_folders)
+        is_listing_due = whole or index != self._index
+        self.noticed, self._rules, self._index = noticed, rules, index
+        findings = self._look(noticed, is_listing_due)
+        # A mapping's later writes leave the stamp as it was, but closing it gives a notice.
+        findings.touched.update(self.stamps.known.keys() & (noticed or ()))
+        return findings
+
+    def scope(self, findings: Findings, changed: set[str], whole: bool) -> Scope:
         """While git lists the same names, only the `changed` files and the irregular entries are in scope."""
         last = self.last_listing
-        if whole or digest != last.digest:
-            last.digest = digest
+        if findings.listing and (whole or findings.listing[1] != last.digest):
+            listed, last.digest = findings.listing
             last.rule_files = sorted(path for path in listed if path.endswith(EXCLUDE_FILE))
             return Scope(set(listed), set(self.stamps.known))
+        if findings.new and not findings.listing:
+            last.digest = b""
         copied = (self.stamps.known.keys() & (changed | last.to_compare_again)) | last.unlisted
-        return Scope((copied - last.unlisted) | last.uncopied.keys(), copied)
+        return Scope((copied - last.unlisted) | last.uncopied.keys() | findings.new, copied)
 
     def note_update(self, scope: Scope, wanted: set[str]) -> None:
         last = self.last_listing
@@ -65,11 +96,11 @@ class Source:
 
     def changed(self) -> set[str]:
         """The files that were written, made or removed since the update."""
-        last, (listed, digest) = self.last_listing, listing_of(self._exclusions)
-        changed = self.stamps.touched() | {path for path, was in last.uncopied.items() if self.stamp(path) != was}
-        if digest != last.digest:
-            changed |= set(listed).difference(self.stamps.known, last.uncopied)
-        return changed
+        last, noticed = self.last_listing, self._notices.paths()
+        findings = self._look(None if noticed is None or self._upsets_listing(noticed) else noticed, False)
+        changed = findings.touched | {path for path, was in last.uncopied.items() if self.stamp(path) != was}
+        listed = findings.listing[0] if findings.listing and findings.listing[1] != last.digest else findings.new
+        return changed | set(listed).difference(self.stamps.known, last.uncopied)
 
     def reason_to_leave_out(self, path: str, replacement: FileState | None) -> str | None:
         status = self.status(path)
@@ -77,7 +108,7 @@ class Source:
             return None
         if disk.mode_of(status) == LINK:
             return "a link that is absolute or leads outside the project" if leads_outside(self.root, path) else None
-        if status.st_size > limits.UNTRACKED_FILE_BYTES and not self._exclusions.is_tracked(path):
+        if status.st_size > limits.UNTRACKED_FILE_BYTES and not self.exclusions.is_tracked(path):
             return f"untracked and larger than {limits.UNTRACKED_FILE_BYTES // limits.MIB} MiB"
         return None if os.access(f"{self.root}/{path}", os.R_OK) else "not readable"
 
@@ -86,3 +117,58 @@ class Source:
 
     def stamp(self, path: str) -> int:
         return stamp_of(self.status(path))
+
+    def _look(self, noticed: set[str] | None, is_listing_due: bool) -> Findings:
+        if noticed is None or is_listing_due:
+            with ThreadPoolExecutor(1) as thread:
+                listing = thread.submit(_listing_of, self.exclusions)
+                return Findings(
+                    self.stamps.touched(noticed), listing.result(), set(filter(self._is_new, noticed or ()))
+                )
+        touched = self.stamps.touched(noticed)
+        if self._upsets_listing(touched - noticed):
+            self._notices.lose()
+            return Findings(touched, _listing_of(self.exclusions))
+        return Findings(touched, None, set(filter(self._is_new, noticed)))
+
+    def _is_new(self, path: str) -> bool:
+        """Whether git would now list it, and did not."""
+        last = self.last_listing
+        if path in last.uncopied or (path in self.stamps.known and path not in last.unlisted):
+            return False
+        if disk.mode_of(self.status(path)) is None or self.exclusions.ignores(path):
+            return False
+        return not self.exclusions.is_in_submodule(path)
+
+    def _upsets_listing(self, paths: Iterable[str]) -> bool:
+        """Whether a change at one of them may have brought files into the project, or taken some out."""
+        return any(
+            path.rpartition("/")[2] in (".gitignore", EXCLUDE_FILE, ".git")
+            or (disk.is_folder(self.status(path)) and (self._notices.covers(f"{path}/") or self._is_listed(path)))
+            for path in paths
+        )
+
+    def _is_listed(self, folder: str) -> bool:
+        return not (self.exclusions.ignores(folder, True) or self.exclusions.forbids(folder, True))
+
+    def _watch_below(self, folder: str, copied_folders: Container[str]) -> None:
+        """An ignored folder is watched only if git tracks something in it."""
+        if not self._notices.are_wanted:
+            return
+        self._notices.watch(folder)
+        inner = []
+        with suppress(OSError), os.scandir(f"{self.root}/{folder}") as entries:
+            inner = [disk.join(folder, entry.name) for entry in entries if entry.is_dir(follow_symlinks=False)]
+        for path in inner:
+            is_wanted = path in copied_folders or self._is_listed(path)
+            if is_wanted and os.access(f"{self.root}/{path}", os.R_OK):
+                self._watch_below(path, copied_folders)
+
+    def _rules_outside_the_tree(self) -> object:
+        if not self._notices.are_wanted:
+            return None
+        files = [global_ignore_file(self.root), *(git / "info/exclude" for git in git_folders(self.root)[-1:])]
+        return self.exclusions.patterns, [lines_of(file) for file in files]
+
+    def _index_stamps(self) -> object:
+        return stamps_of(git / "index" for git in git_folders(self.root)[:1])

@@ -4,22 +4,25 @@ from __future__ import annotations
 
 import hashlib
 import os
-import struct
 import time
 from collections.abc import Iterable
 from pathlib import Path
 
 from patchbay.git.command import Git
+from patchbay.git.index_file import index_entry, write_index
 from patchbay.process.platform import last_change_ns
 from patchbay.workspace import disk
+from patchbay.workspace.notices import Notices
 
 # Up to this many files are looked at quicker than git starts.
 FEW_FILES = 2000
+# Up to this many are all looked at even where there are notices: it takes a millisecond or two, and needs no trust.
+ALWAYS_SCANNED_FILES = 500
 # git compares whole seconds, so it is only told of files whose second is well over.
 SETTLED_SECONDS = 2
-_EMPTY_BLOB = hashlib.sha1(b"blob 0\0").digest()
+_EMPTY_BLOB = hashlib.sha1(b"blob 0\0").hexdigest()
 
-SavedStamps = tuple[dict[str, int], set[str]]
+SavedStamps = tuple[dict[str, int], set[str], set[str]]
 
 
 def stamp_of(status: os.stat_result | None) -> int:
@@ -51,57 +54,83 @@ class Stamps:
 
     git looks at files several times quicker than Python can, so those of a large project are also written to an index
     file that holds nothing but their status. git then names the suspects, and the stamps decide.
+
+    Quicker still, notices name the suspects. Files that can change without one are then looked at every time: those
+    with a second hard link, those in a folder that is not watched, and those that `audit` has caught doing so.
     """
 
-    def __init__(self, root: Path, index: Path, git: Git | None, saved: SavedStamps | None = None) -> None:
-        self._root, self._index = root, index
+    def __init__(
+        self, root: Path, index: Path, git: Git | None, notices: Notices, saved: SavedStamps | None = None
+    ) -> None:
+        self._root, self._index, self.notices = root, index, notices
         self._git = git and Git(root, {**git.env, "GIT_WORK_TREE": str(root), "GIT_INDEX_FILE": str(index)})
-        self.known, self._unindexed = saved or ({}, set())
+        self.known, self._unindexed, self._linked = saved or ({}, set(), set())
+        self._silent: set[str] = set()
 
     def saved(self) -> SavedStamps:
-        return self.known, self._unindexed
+        return self.known, self._unindexed, self._linked
 
     def record(self, path: str, status: os.stat_result | None) -> None:
         self.known[path] = stamp_of(status)
         self._unindexed.add(path)
+        if _is_linked(status):
+            self._linked.add(path)
+        if self.notices.are_wanted and not self.notices.covers(path):
+            self._silent.add(path)
 
     def forget(self, paths: Iterable[str]) -> None:
         for path in paths:
             self.known.pop(path, None)
             self._unindexed.discard(path)
+            self._linked.discard(path)
 
-    def touched(self) -> set[str]:
-        suspects = set(self._unindexed)
-        if self._git and len(suspects) < len(self.known):
-            suspects.update(self.known.keys() & self._git.fields("diff-files", "--name-only", "-z"))
-        return {path for path in suspects if stamp_of(disk.status_of(f"{self._root}/{path}")) != self.known[path]}
+    def touched(self, noticed: set[str] | None) -> set[str]:
+        """Without the `noticed` paths, every file is looked at."""
+        if noticed is None or len(self.known) <= ALWAYS_SCANNED_FILES:
+            return self._scan()
+        if any(_is_linked(self._status(path)) for path in noticed - self._linked):
+            touched = self._scan()  # A new link's other name gets no notice.
+            self._silent |= touched - noticed
+            return touched
+        return self._touched_among(noticed | self._linked | self._silent)
+
+    def audit(self) -> None:
+        """Scan, to find what has changed without a notice."""
+        touched = self._scan()
+        if (noticed := self.notices.paths()) is not None:
+            self._silent |= touched - noticed
 
     @property
     def needs_index(self) -> bool:
         return self._git is not None and len(self._unindexed) > FEW_FILES
 
     def write_index(self) -> None:
+        """git cannot be given a status: it reads and hashes each file, and would take a write since our stamp as true.
+
+        For 50,000 files (176 MB) this takes 0.44 s, `git update-index --info-only` 1.05 s and `git add` 5.6 s.
+        """
         entries, settled = [], time.time_ns() - SETTLED_SECONDS * 10**9
         self._unindexed = set()
         for path in sorted(self.known, key=os.fsencode):
-            status = disk.status_of(f"{self._root}/{path}")
+            status = self._status(path)
             if status and stamp_of(status) == self.known[path] and last_change_ns(status) < settled:
-                entries.append(_index_entry(os.fsencode(path), status))
+                entries.append(index_entry(path, status, disk.mode_of(status) or 0, _EMPTY_BLOB))
             else:
                 self._unindexed.add(path)
-        data = b"".join([struct.pack(">4sII", b"DIRC", 2, len(entries)), *entries])
-        self._index.write_bytes(data + hashlib.sha1(data).digest())
+        write_index(self._index, entries)
+
+    def _scan(self) -> set[str]:
+        suspects = set(self._unindexed)
+        if self._git and len(suspects) < len(self.known):
+            suspects.update(self._git.fields("diff-files", "--name-only", "-z"))
+        return self._touched_among(suspects)
+
+    def _touched_among(self, paths: set[str]) -> set[str]:
+        return {path for path in paths if path in self.known and stamp_of(self._status(path)) != self.known[path]}
+
+    def _status(self, path: str) -> os.stat_result | None:
+        return disk.status_of(f"{self._root}/{path}")
 
 
-def _index_entry(name: bytes, status: os.stat_result) -> bytes:
-    """See gitformat-index(5), version 2.
-
-    git cannot be given a status: it reads and hashes each file, and would note a write since our stamp as the truth.
-    For 50,000 files (176 MB) `write_index` takes 0.44 s, `git update-index --info-only` 1.05 s and `git add` 5.6 s.
-    """
-    numbers = (
-        *divmod(status.st_ctime_ns, 10**9), *divmod(status.st_mtime_ns, 10**9), status.st_dev, status.st_ino,
-        disk.mode_of(status) or 0, status.st_uid, status.st_gid, status.st_size,
-    )  # fmt: skip
-    entry = struct.pack(">10I20sH", *(number & 0xFFFFFFFF for number in numbers), _EMPTY_BLOB, min(len(name), 0xFFF))
-    return entry + name + bytes(8 - (len(entry) + len(name)) % 8)
+def _is_linked(status: os.stat_result | None) -> bool:
+    return status is not None and status.st_nlink > 1 and not disk.is_folder(status)

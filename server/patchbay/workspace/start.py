@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
-import io
 import os
 import re
 import shutil
+import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Protocol
 
+from patchbay import limits
 from patchbay.git.command import Git, git_program
-from patchbay.git.repository import Repository
+from patchbay.git.index_file import index_entry, replace_entries, write_index
+from patchbay.git.objects import OwnObjects
+from patchbay.git.repository import Repository, TreeEntry
 from patchbay.git.trees import TreeEditor
 from patchbay.process.platform import HAS_EXECUTABLE_BIT, HAS_RESERVED_FILE_NAMES
 from patchbay.records import FileState
 from patchbay.workspace import disk
+from patchbay.workspace.stamps import stamp_of
 
 _MESSAGE = "The project as it stood when this run began"
 _BRANCH = "refs/heads/main"
+_HEAD = f"ref: {_BRANCH}\n"
 # These outrank the user's global settings: none of their hooks, signing or conversions apply in a copy.
 _CONFIG = f"""\
 [core]
@@ -59,6 +64,9 @@ _RAW_BYTES = "* -text -eol -crlf -filter -ident -working-tree-encoding\n"
 # git takes quadratic time to write one pack, and a file for each object if it writes none.
 _FILES_IN_A_PACK, _FEWEST_FOR_A_PACK = 4000, 100
 _PATHS_IN_A_CALL = 200
+_FILES_WITHOUT_GIT, _BYTES_WITHOUT_GIT = 30, limits.MIB
+_FOLDERS = ("objects", "objects/info", "refs", "refs/heads", "info", "hooks")
+_FILES = ("HEAD", "config", "info/attributes", "info/exclude", "objects/info/alternates", _BRANCH, "index")
 
 
 class Start(Protocol):
@@ -72,7 +80,7 @@ class Start(Protocol):
     def read(self, paths: Sequence[str]) -> Iterator[tuple[str, FileState]]: ...
 
     def make_repository(self, ignored: Sequence[str]) -> None:
-        """Give the folder a new repository whose one commit is the start."""
+        """See that the folder has a repository whose one commit is the start, and nothing else."""
 
     def is_whole(self) -> bool:
         """Whether the record and the folder's repository are still there. If not, nor need missing files be meant."""
@@ -94,10 +102,46 @@ class _GitStart:
         inherited = dict.fromkeys(name for name in os.environ if name.startswith("GIT_") and name != "GIT_EXEC_PATH")
         self._git = Git(tree, {**inherited, **_VARIABLES, "GIT_DIR": str(store), "GIT_WORK_TREE": str(tree)})
         self.git: Git | None = self._git
+        self._objects = OwnObjects(store, Repository(tree, self._git))
+        self._own_as_made: object = None
+        self._is_own_current = False
         if not store.exists():
             _initialize(store)
+            write_index(store / "index", [])
 
     def record(self, written: Sequence[str], gone: Collection[str], progress: Callable[[int], None]) -> None:
+        self._is_own_current = False
+        tree = (not gone and self._replace_files(written)) or self._record_with_git(written, gone, progress)
+        author = f"Patchbay <patchbay@localhost> {int(time.time())} +0000"
+        text = f"tree {tree}\nauthor {author}\ncommitter {author}\n\n{_MESSAGE}\n"
+        _overwrite(self._store / _BRANCH, f"{self._objects.write('commit', text.encode())}\n".encode())
+        if gone:
+            self._drop_old_objects()
+
+    def _replace_files(self, paths: Sequence[str]) -> str | None:
+        """The new tree, if these are a few small files that the record already has. That needs no git."""
+        if len(paths) > _FILES_WITHOUT_GIT or not (self._store / _BRANCH).exists():
+            return None
+        folder, tree = self._own.parent, self._tree()
+        old, statuses = self._objects.files(tree, paths), {path: os.lstat(folder / path) for path in paths}
+        if len(old) < len(paths) or sum(status.st_size for status in statuses.values()) > _BYTES_WITHOUT_GIT:
+            return None
+        new, entries = {}, {}
+        for path, status in statuses.items():
+            if (state := disk.read_state(folder, path)) is None:
+                raise FileNotFoundError(path)
+            new[path] = TreeEntry(state.mode, self._objects.write("blob", state.data))
+            entries[path, old[path].oid] = index_entry(path, status, state.mode, new[path].oid)
+        replace_entries(self._store / "index", entries)
+        return self._objects.with_files_replaced(tree, new)
+
+    def _tree(self) -> str:
+        commit = (self._store / _BRANCH).read_text(errors="replace").strip()
+        if not re.fullmatch("[0-9a-f]{40}", commit) or (self._store / "HEAD").read_bytes() != _HEAD.encode():
+            raise OSError("it names no commit")
+        return self._objects.read([commit])[commit].split()[1].decode()
+
+    def _record_with_git(self, written: Sequence[str], gone: Collection[str], progress: Callable[[int], None]) -> str:
         update = ("-c", "core.fsync=none", "-c", "core.compression=1", "update-index")
         if gone:
             self._git.run(*update, "--force-remove", "-z", "--stdin", stdin=_joined(gone))
@@ -106,10 +150,7 @@ class _GitStart:
             progress(done)
             batch = _joined(written[done : done + _FILES_IN_A_PACK])
             self._git.run(*packing, *update, "--add", "--replace", "-z", "--stdin", stdin=batch)
-        commit = self._git.text("commit-tree", "-m", _MESSAGE, self._write_tree(written, gone))
-        (self._store / _BRANCH).write_bytes(f"{commit}\n".encode())
-        if gone:
-            self._drop_old_objects()
+        return self._write_tree(written, gone)
 
     def _drop_old_objects(self) -> None:
         """The copy's repository reads this one's objects, and a file may have left because it is a secret by now."""
@@ -120,7 +161,12 @@ class _GitStart:
     def _write_tree(self, written: Sequence[str], gone: Collection[str]) -> str:
         """`git write-tree` writes the whole index once more, which is worth it only for many files."""
         if not (0 < len(written) + len(gone) <= _PATHS_IN_A_CALL and (self._store / _BRANCH).exists()):
-            return self._git.text("write-tree")
+            # On a copy, because git adds the trees to the index, where `replace_entries` would leave them outdated.
+            spare = shutil.copy2(self._store / "index", self._store / "spare-index")
+            try:
+                return self._git.with_env({"GIT_INDEX_FILE": str(spare)}).text("write-tree")
+            finally:
+                os.unlink(spare)
         repository = Repository(self._own.parent, self._git)
         tree = TreeEditor(repository, "HEAD", [*gone, *written])
         tree.add_version(dict.fromkeys(gone) | repository.staged([*gone, *written]))
@@ -128,21 +174,25 @@ class _GitStart:
 
     def read(self, paths: Sequence[str]) -> Iterator[tuple[str, FileState]]:
         for done in range(0, len(paths), _PATHS_IN_A_CALL):
-            listed = self._git.fields("ls-tree", "-z", "HEAD", "--", *paths[done : done + _PATHS_IN_A_CALL])
-            entries = [(path, *facts.split()) for facts, _, path in (entry.partition("\t") for entry in listed)]
-            names = "".join(f"{name}\n" for *_, name in entries).encode()
-            blobs = io.BytesIO(self._git.run("cat-file", "--batch=%(objectsize)", stdin=names))
-            for path, mode, *_ in entries:
-                if not (size := blobs.readline().strip()).isdigit():
-                    raise OSError(f"the record of {path} is lost")
-                yield path, FileState(blobs.read(int(size) + 1)[:-1], int(mode, 8))
+            entries = self._objects.files(self._tree(), paths[done : done + _PATHS_IN_A_CALL])
+            blobs = self._objects.read(entry.oid for entry in entries.values())
+            yield from ((path, FileState(blobs[entry.oid], entry.mode)) for path, entry in entries.items())
 
     def make_repository(self, ignored: Sequence[str]) -> None:
-        _initialize(self._own)
-        (self._own / "objects/info/alternates").write_bytes(os.fsencode(self._store / "objects") + b"\n")
-        (self._own / "info/exclude").write_bytes(os.fsencode("\n".join([*ignored, ""])))
+        if self._own_as_made != (ignored, self._own_stamps()):
+            disk.remove(self._own)
+            _initialize(self._own)
+            (self._own / "objects/info/alternates").write_bytes(os.fsencode(self._store / "objects") + b"\n")
+            (self._own / "info/exclude").write_bytes(os.fsencode("\n".join([*ignored, ""])))
+        elif self._is_own_current:
+            return
         for name in (_BRANCH, "index"):  # The index keeps its time, by which git knows which entries to doubt.
+            (self._own / name).unlink(missing_ok=True)
             shutil.copy2(self._store / name, self._own / name)
+        self._own_as_made, self._is_own_current = (ignored, self._own_stamps()), True
+
+    def _own_stamps(self) -> list[int]:
+        return [stamp_of(disk.status_of(f"{self._own}/{name}")) for name in (".", *_FOLDERS, *_FILES)]
 
     def is_whole(self) -> bool:
         return (self._store / "HEAD").exists() and os.path.lexists(self._own / "HEAD")
@@ -196,7 +246,7 @@ class _PlainStart:
         return ((path, state) for path in paths if (state := disk.read_state(self._store, path, any_size=True)))
 
     def make_repository(self, ignored: Sequence[str]) -> None:
-        pass
+        disk.remove(self._tree / ".git")
 
     def is_whole(self) -> bool:
         return self._store.exists()
@@ -210,10 +260,16 @@ class _PlainStart:
 
 def _initialize(folder: Path) -> None:
     """What `git init` would do, without its templates and without starting it."""
-    for name in ("objects/info", "refs/heads", "info", "hooks"):
+    for name in _FOLDERS:
         (folder / name).mkdir(parents=True)
-    for name, text in (("HEAD", f"ref: {_BRANCH}\n"), ("config", _CONFIG), ("info/attributes", _RAW_BYTES)):
+    for name, text in (("HEAD", _HEAD), ("config", _CONFIG), ("info/attributes", _RAW_BYTES)):
         (folder / name).write_bytes(text.encode())
+
+
+def _overwrite(file: Path, data: bytes) -> None:
+    """With data of the same length. Emptying a file first makes ext4 write it to the disk at once."""
+    with open(file, "r+b" if file.exists() else "wb") as stream:
+        stream.write(data)
 
 
 def _joined(paths: Collection[str]) -> bytes:

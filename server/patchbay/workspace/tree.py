@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import filecmp
 import os
 import shutil
+import stat
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
 
-from patchbay.records import FileState
+from patchbay.records import LINK, FileState
 from patchbay.workspace import disk
 from patchbay.workspace.stamps import Stamps, stamp_of
+
+_FOLDER_MODE = 0o755
 
 
 @dataclass(frozen=True)
@@ -24,18 +27,21 @@ class Tree:
     def __init__(self, root: Path, files: Stamps, folders: dict[str, int], reserved: set[str]) -> None:
         """What stands at the `reserved` paths is not ours, but stays until the project has a file there."""
         self.root, self.files, self.folders, self.reserved = root, files, folders, reserved
+        self._notices = files.notices
+        self._altered_folders: set[str] = set()
         self._unstamped: set[str] = set()
 
     def survey(self) -> Survey:
-        strays, lost = self._survey_folders()
-        touched = self.files.touched()
-        if lost:  # Through a link that took a folder's place, its files may look as they did.
-            touched |= {path for path in self.files.known if path.rpartition("/")[0] in lost}
-        return Survey(touched, strays)
+        return self._survey(self._notices.paths())
+
+    def mend_notices(self) -> None:
+        """If they were lost, scan now, so that the next survey need not."""
+        if self._notices.are_wanted and self._notices.paths() is None:
+            self.survey()
 
     def remove_strays(self) -> None:
         self.reserved.clear()
-        for path in self._survey_folders()[0]:
+        for path in self._survey_folders(self.folders)[0]:
             disk.remove(self.root / path)
 
     def give_up(self, path: str) -> None:
@@ -43,26 +49,28 @@ class Tree:
         if path in self.reserved:
             self.reserved.remove(path)
             if disk.is_reachable(self.root, path):
+                disk.remove(self.root / path)
                 self.drop({path})
 
     def tidy(self) -> set[str]:
-        """Remove all that is not as it was put. Returns the files that are thereby missing."""
-        survey = self.survey()
+        """Remove all that is not as it was put. Returns the files that are thereby missing, to be put or dropped."""
+        survey = self._survey(self._notices.take())
         for path in survey.strays:
             self._remove_stray(path)
-        for folder, stamp in sorted(self.folders.items()):
-            if stamp_of(disk.status_of(f"{self.root}/{folder}")) != stamp:
-                (self.root / folder).mkdir(exist_ok=True)
-                (self.root / folder).chmod(0o755)
-                self._unstamped.add(folder)
-        self.drop(survey.touched)
+        for folder in sorted(self._altered_folders & self.folders.keys()):
+            if not disk.is_folder(status := disk.status_of(self.root / folder)):
+                (self.root / folder).mkdir()
+                self._notices.lose()
+            if status is None or stat.S_IMODE(status.st_mode) != _FOLDER_MODE:
+                (self.root / folder).chmod(_FOLDER_MODE)
+            self._unstamped.add(folder)
+        self._altered_folders.clear()
+        self._remove(survey.touched)
         return survey.touched
 
     def drop(self, paths: set[str]) -> None:
         """Remove files, and the folders that they leave empty."""
-        self.files.forget(paths)
-        for path in paths:
-            disk.remove(self.root / path)
+        self._remove(self.files.known.keys() & paths)
         for folder in sorted({parent for path in paths for parent in disk.parents_of(path)}, reverse=True):
             try:
                 os.rmdir(self.root / folder)
@@ -70,13 +78,23 @@ class Tree:
             except OSError:
                 self._unstamped.add(folder)
 
-    def put(self, path: str, state: FileState) -> int:
-        """Returns the size, as `put_stream` does."""
+    def put(self, path: str, state: FileState) -> int | None:
+        """Returns the size, or None if the file was already so."""
+        if path in self.files.known and disk.read_state(self.root, path, any_size=True) == state:
+            return None
         disk.create(Path(self._make_way(path)), state)
         return self._stamp(path)
 
-    def put_stream(self, path: str, source: IO[bytes], mode: int) -> int:
-        with disk.open_new(self._make_way(path), mode) as target:
+    def put_from(self, project: Path, path: str, status: os.stat_result | None) -> int | None:
+        """Like `put`, with the project's file, which has that status and may be too large to hold in memory."""
+        mode = disk.mode_of(status)
+        if mode == LINK and (state := disk.read_state(project, path)):
+            return self.put(path, state)
+        if mode is None or mode == LINK:
+            raise FileNotFoundError(path)
+        if path in self.files.known and _have_same_content(project / path, self.root / path):
+            return None
+        with open(f"{project}/{path}", "rb") as source, disk.open_new(self._make_way(path), mode) as target:
             shutil.copyfileobj(source, target)
         return self._stamp(path)
 
@@ -90,8 +108,35 @@ class Tree:
         self._unstamped.clear()
         return bool(changed)
 
+    def _survey(self, noticed: set[str] | None) -> Survey:
+        if noticed is None:
+            self._notices.start_afresh()
+            for folder in self.folders if self._notices.are_wanted else ():
+                self._notices.watch(folder)
+            strays, lost = self._survey_folders(self.folders)
+        else:
+            for path in noticed:  # A living program may have made it just before its folder was stamped.
+                is_ours = path in self.files.known or path in self.folders
+                if not is_ours and (parent := path.rpartition("/")[0]) in self.folders:
+                    self.folders[parent] = 0
+            places = noticed | self.reserved
+            around = {folder for path in places for folder in (path, *disk.parents_of(path)) if folder in self.folders}
+            strays, lost = self._survey_folders(around)
+        touched = self.files.touched(noticed)
+        if lost:  # Through a link that took a folder's place, its files may look as they did.
+            touched |= {path for path in self.files.known if path.rpartition("/")[0] in lost}
+            self._notices.lose()
+        if noticed is None:
+            self._notices.add(touched | strays)
+        return Survey(touched, strays)
+
+    def _remove(self, files: set[str]) -> None:
+        self.files.forget(files)
+        for path in files:
+            disk.remove(self.root / path)
+
     def _remove_stray(self, path: str) -> None:
-        if path in self.reserved:
+        if path in self.reserved or path == ".git":  # The start sees to its repository.
             return
         if any(disk.is_below(kept, path) for kept in self.reserved) and disk.is_folder(
             disk.status_of(self.root / path)
@@ -106,9 +151,11 @@ class Tree:
             self.give_up(reserved)
         parent = path.rpartition("/")[0]
         if parent and parent not in self.folders:
-            os.makedirs(self.root / parent, 0o755, exist_ok=True)
+            os.makedirs(self.root / parent, _FOLDER_MODE, exist_ok=True)
             self.folders.update(dict.fromkeys(disk.parents_of(path), 0))
             self._unstamped.update(disk.parents_of(path))
+            for folder in disk.parents_of(path):
+                self._notices.watch(folder)
         self._unstamped.add(parent)
         if path in self.files.known:
             disk.remove(self.root / path)
@@ -119,13 +166,13 @@ class Tree:
         self.files.record(path, status)
         return status.st_size
 
-    def _survey_folders(self) -> tuple[set[str], set[str]]:
+    def _survey_folders(self, folders: Iterable[str]) -> tuple[set[str], set[str]]:
         """The strays, and the folders that are folders no longer. Only a folder whose stamp changed is listed."""
         if not disk.is_folder(disk.status_of(self.root)):
             disk.remove(self.root)
             self.root.mkdir(parents=True)
         strays, lost = set[str](), set[str]()
-        for folder in ("", *sorted(self.folders)):  # Parents first.
+        for folder in ("", *sorted(folders)):  # Parents first.
             status = disk.status_of(f"{self.root}/{folder}")
             if folder.rpartition("/")[0] in lost:
                 lost.add(folder)
@@ -135,6 +182,8 @@ class Tree:
             elif stamp_of(status) != self.folders.get(folder):
                 disk.unlock(self.root / folder, status)
                 strays.update(self._unknown(folder))
+                self._altered_folders.add(folder)
+        self._altered_folders |= lost
         return strays, lost
 
     def _unknown(self, folder: str) -> Iterable[str]:
@@ -143,3 +192,10 @@ class Tree:
                 path = disk.join(folder, entry.name)
                 if path not in self.folders and (path not in self.files.known or entry.is_dir(follow_symlinks=False)):
                     yield path
+
+
+def _have_same_content(one: Path, other: Path) -> bool:
+    if disk.mode_of(disk.status_of(one)) != disk.mode_of(disk.status_of(other)):
+        return False
+    filecmp.clear_cache()  # It trusts sizes and modification times.
+    return filecmp.cmp(one, other, shallow=False)
