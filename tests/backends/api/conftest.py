@@ -5,10 +5,13 @@ import pytest
 from patchbay import CodingAgentFactory
 from patchbay.backends.api import openai
 from patchbay.backends.context import RunContext
+from patchbay.backends.interface import Workplace
 from patchbay.process.cancel import Cancel
 from patchbay.settings.model import Settings
 from patchbay.workspace.copy import Copy
 from support.model import ModelServer
+from support.model.strict import StrictService
+from support.talk import Talk
 
 APIS = {
     "claude": ("claude", {}),
@@ -58,3 +61,24 @@ def start(project, model):
     yield start
     for copy in copies:
         copy.__exit__()
+
+
+@pytest.fixture
+def service(model):
+    model.replies = StrictService()
+    return model.replies
+
+
+@pytest.fixture
+def talk_to(start):
+    """Opens an agent. `place` holds fields of its workplace."""
+    talks = []
+
+    def talk_to(api="claude", place=None, **options):
+        interface = start(api, **options)
+        talks.append(Talk(interface.backend.open(Workplace(**{"files": interface.files, **(place or {})}))))
+        return talks[-1]
+
+    yield talk_to
+    for talk in talks:
+        talk.agent.close()

@@ -65,21 +65,21 @@ class ModelAsker:
     def _recover(self, refusal: RequestRefused) -> None:
         """Raises unless the next request will differ. A refusal that names nothing is put down to each in turn."""
         history = self._history
-        if refusal.is_about_length or (refusal.is_about_size and not history.images):
-            if not self.compaction.after_overflow():
-                raise PatchbayError(f"The request is too long for {self.model}: {refusal.reason}. {_TOO_LONG}")
-        elif refusal.is_about_reasoning and history.drop_reasoning():
+        if refusal.is_about_reasoning and history.drop_reasoning():
             self._progress.emit(Logged(f"Going on without the earlier reasoning: {refusal.reason}."))
-        elif self._mcp.leave_out_named(refusal, self._bare_request().tools):
-            pass
-        elif history.images and (refusal.is_about_image or refusal.is_about_size):
-            self._drop_images(refusal)
-        elif self._mcp.try_without(refusal):
-            pass
-        elif history.images:
-            self._drop_images(refusal)
-        else:
+            return
+        if self._mcp.leave_out_named(refusal, self._bare_request().tools):
+            return
+        if refusal.is_about_length or (refusal.is_about_size and not history.images):
+            if self.compaction.after_overflow():
+                return
+            raise PatchbayError(f"The request is too long for {self.model}: {refusal.reason}. {_TOO_LONG}")
+        blames_images = history.images and (refusal.is_about_image or refusal.is_about_size)
+        if not blames_images and self._mcp.try_without(refusal):
+            return
+        if not history.images:
             raise refusal
+        self._drop_images(refusal)
 
     def _drop_images(self, refusal: RequestRefused) -> None:
         """The turn fails for want of its own images, but can do without those of earlier turns."""

@@ -16,10 +16,8 @@ LONGEST_WAIT = 60.0
 _PASSING = (408, 409, 429)  # And all from 500 on, as in the SDKs.
 _LASTING = re.compile(r"insufficient_quota|invalid_request|validationException|context_length_exceeded", re.IGNORECASE)
 _BAD_KEY = re.compile(r"API_KEY_INVALID|API key (not valid|expired)|security token|UnrecognizedClient")
-# Anthropic reports an empty account as HTTP 400, and any service may report a limit in the middle of a stream.
-_LIMIT = re.compile(
-    r"insufficient_quota|credit balance|usage limit|rate_limit|throttl|RESOURCE_EXHAUSTED", re.IGNORECASE
-)
+_SPENT_ACCOUNT = re.compile(r"insufficient_quota|credit balance|API usage limit")  # Anthropic says so with HTTP 400.
+_LIMIT_IN_STREAM = re.compile(r"rate_limit|throttl|RESOURCE_EXHAUSTED", re.IGNORECASE)
 _LENGTH = re.compile(
     r"(prompt|input) is too long|context.(length|window|size|limit)|exceeds the maximum number of tokens", re.IGNORECASE
 )
@@ -128,11 +126,7 @@ class Failure(Exception):
     def _advice(self, model: str, credential: str) -> str:
         if self.status == 404:
             return f"Check the backend's model ({model}) and base_url."
-        if (
-            self.status in (402, 403)
-            or "insufficient_quota" in self.details
-            or (self.status == 400 and self._is_limit())
-        ):
+        if self.status in (402, 403) or _SPENT_ACCOUNT.search(self.details):
             return f"Check the account behind {credential}, and that it may use {model}."
         if self.status >= 500 or self.status in _PASSING:
             return f"Try again in {wait:.0f} seconds." if (wait := self._asked_wait()) else "Try again later."
@@ -149,7 +143,8 @@ class Failure(Exception):
         return "outage" if is_down else "failed"
 
     def _is_limit(self) -> bool:
-        return self.status in (402, 429) or bool(_LIMIT.search(self.details))
+        is_throttled = self.status == 200 and _LIMIT_IN_STREAM.search(self.details)
+        return self.status in (402, 429) or bool(is_throttled or _SPENT_ACCOUNT.search(self.details))
 
     def _is_about_request(self) -> bool:
         if self.kind != "refused" or self.is_about_key or self._is_limit():

@@ -60,7 +60,7 @@ class GeminiBackend(RemoteBackend):
         return connection.client(_client, url, self.settings.get("api_version"), self.key)
 
     def stream(self, connection: ModelConnection, request: ModelRequest, reply: Reply) -> Iterator[str]:
-        contents: Any = [_content(message) for message in request.messages]
+        contents: Any = [content for message in request.messages for content in _contents(message)]
         models = self.client(connection).models
         for chunk in models.generate_content_stream(
             model=request.model, contents=contents, config=self._config(request)
@@ -101,12 +101,12 @@ def _client(http: httpx2.Client, url: str | None, api_version: str | None, key: 
     return genai.Client(vertexai=False, api_key=key, http_options=options)
 
 
-def _content(message: Prompt | Reply) -> types.Content:
+def _contents(message: Prompt | Reply) -> list[types.Content]:
     from google.genai import types
 
     if isinstance(message, Reply):
-        return types.Content(role="model", parts=message.native or _unsigned(message))
-    parts = [
+        return [types.Content(role="model", parts=message.native or _unsigned(message))]
+    results = [
         types.Part(
             function_response=types.FunctionResponse(
                 id=result.call.id or None,
@@ -116,8 +116,10 @@ def _content(message: Prompt | Reply) -> types.Content:
         )
         for result in message.results
     ]
-    parts += [types.Part.from_bytes(data=image.data, mime_type=image.media_type) for image in message.images]
-    return types.Content(role="user", parts=[*parts, types.Part(text=message.text)] if message.text else parts)
+    images = [types.Part.from_bytes(data=image.data, mime_type=image.media_type) for image in message.images]
+    words = [*images, types.Part(text=message.text)] if message.text else images
+    # Gemini takes words that share a message with results for its own.
+    return [types.Content(role="user", parts=parts) for parts in (results, words) if parts]
 
 
 def _unsigned(reply: Reply) -> list[types.Part]:
