@@ -21,7 +21,7 @@ from patchbay.runs.host import Host
 from patchbay.runs.log import RunLog
 from patchbay.runs.meter import Meter
 from patchbay.runs.request import Request
-from patchbay.runs.talking.dialogue import Dialogue
+from patchbay.runs.talking.dialogue import UserDialogue
 from patchbay.runs.talking.turns import has_reached_an_agent
 from patchbay.settings.model import Settings
 from patchbay.settings.resolve import Resolved
@@ -57,7 +57,7 @@ class Run:
             conversation=name if whole else request.conversation or name,
             parent=whole.record.id if whole else None,
         )
-        self.dialogue = Dialogue(self)
+        self.dialogue = UserDialogue(self)
         self.earlier_turns: Sequence[Record] = ()  # Of its conversation, oldest first, with those that were rewound.
         self.follow_up: Run | None = None  # The turn that was started for steering which came too late.
         self.inherited_work: Sequence[FileChange] = ()  # What was in the copy before the agent began.

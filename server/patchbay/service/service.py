@@ -217,7 +217,7 @@ class Service:
     def check(self, record: Record) -> Record:
         cancel = Cancel()
         with self._closing.on_stop(cancel.stop):
-            return check_again(self.host, record, cancel)
+            return check_again(self.host, record.id, cancel)
 
     def undo(self, record: Record) -> Record:
         return review.undo(self.host, record.id)

@@ -40,6 +40,8 @@ class LiveProgram(Program):
     A turn that is stopped after it used a tool ends its process, and so all that the turn started.
     """
 
+    asks_permission = True
+
     @abstractmethod
     def dialogue(self, wire: Wire) -> Dialogue:
         """For a process that has just been started."""
@@ -97,6 +99,7 @@ class _LiveProgramAgent(LiveAgent):
             if resumed and call.error and call.error_code == "failed" and not call.has_begun:
                 call.note(f"Starting afresh. {call.error}")
                 call = self._attempt(turn, emit, None, halt)
+        self._program.judge_probes(call)
         return call.outcome()
 
     def close(self) -> None:

@@ -14,10 +14,12 @@ from patchbay.runs.deciding import review
 from patchbay.runs.deciding.proposals import load_proposal
 from patchbay.runs.deciding.staleness import digest_of
 from patchbay.runs.host import Host
+from patchbay.runs.lookup import find_run
 
 
-def check_again(host: Host, record: Record, cancel: Cancel) -> Record:
+def check_again(host: Host, run: str, cancel: Cancel) -> Record:
     """The user may go on deciding and typing meanwhile: the verdict is then stale when it arrives."""
+    record = find_run(host, run)
     try:
         verdict, digest = _judged(host, record, cancel)
     except PatchbayError as error:

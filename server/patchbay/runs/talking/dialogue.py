@@ -28,7 +28,7 @@ class Answer(NamedTuple):
     text: str | None = None
 
 
-class Dialogue(User):
+class UserDialogue(User):
     """The agent's threads call what it has of `User`, and the front end's threads call the rest."""
 
     def __init__(self, run: Run) -> None:

@@ -1,0 +1,21 @@
+"""A project, an agent whose turns are functions, and a user."""
+
+import pytest
+
+from patchbay.backends import registry
+from support.partner import Partner, Talker
+from support.project import LINES
+
+
+@pytest.fixture
+def partner(monkeypatch):
+    monkeypatch.setattr(registry, "_registered", {})
+    return Partner("partner")
+
+
+@pytest.fixture
+def talker(project, partner):
+    project.commit({"a.py": LINES, "b.py": "b = 1\n"})
+    user = Talker(project.root)
+    yield user
+    user.service.close()
