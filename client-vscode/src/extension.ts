@@ -4,12 +4,14 @@ import { commands, languages, window, workspace, type ExtensionContext } from "v
 import { decideCommands } from "./commands/decide";
 import { setupCommands } from "./commands/setup";
 import { startCommands } from "./commands/start";
+import { talkCommands } from "./commands/talk";
 import { teamCommands } from "./commands/team";
 import type { Target } from "./protocol";
 import { reviewLenses } from "./review/lenses";
 import { Review } from "./review/review";
 import { SCHEME, sidesProvider } from "./review/sides";
 import { announceRuns } from "./runs/announce";
+import { announceQuestions } from "./runs/questions";
 import { RunStore } from "./runs/store";
 import { streamOutput } from "./runs/stream";
 import { runsTree } from "./runs/tree";
@@ -26,7 +28,7 @@ export function activate(context: ExtensionContext): void {
   const review = new Review(runs);
   const output = streamOutput(server, runs);
   const parts = { context, server, runs, review, output, prompts: new Prompts(context.workspaceState) };
-  const handlers = [startCommands, teamCommands, decideCommands, setupCommands].flatMap((make) =>
+  const handlers = [startCommands, talkCommands, teamCommands, decideCommands, setupCommands].flatMap((make) =>
     Object.entries(make(parts)),
   );
 
@@ -34,6 +36,7 @@ export function activate(context: ExtensionContext): void {
     output,
     review.watch(),
     announceRuns(runs),
+    announceQuestions(runs),
     statusBar(server, runs),
     window.registerTreeDataProvider("patchbay.runs", runsTree(runs)),
     workspace.registerTextDocumentContentProvider(SCHEME, sidesProvider(server)),

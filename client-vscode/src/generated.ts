@@ -6,6 +6,12 @@ export interface Replies {
   race: Run;
   team: Run;
   refine: Run;
+  steer: Run;
+  answer: Run;
+  conversations: Array<ConversationSummary>;
+  rewind: Run;
+  amend: Run;
+  check: Run;
   show: Run;
   accept: Run;
   reject: Run;
@@ -123,7 +129,7 @@ export interface TodoItem {
 }
 
 export interface ServerProblem {
-  code: "failed" | "needs_force" | "conflict" | "other_branch" | "unsaved" | "needs_your_lines" | "follows_another_run" | "commit_refused" | "needs_review" | "possible_secret" | "damaged_record" | "disk_full" | "not_ready" | "bad_credentials" | "untrusted" | "check_failed_before" | "usage_limit" | "outage" | "handed_over" | "typing_kept" | "not_delivered";
+  code: "failed" | "needs_force" | "conflict" | "other_branch" | "unsaved" | "needs_your_lines" | "follows_another_run" | "commit_refused" | "needs_review" | "possible_secret" | "damaged_record" | "disk_full" | "not_ready" | "bad_credentials" | "untrusted" | "check_failed_before" | "usage_limit" | "outage" | "handed_over" | "typing_kept" | "not_delivered" | "question_withdrawn";
   message: string;
   remedies: Array<Remedy>;
 }
@@ -132,6 +138,16 @@ export interface Remedy {
   title: string;
   command: string;
   argument: Record<string, unknown>;
+}
+
+export interface ConversationSummary {
+  id: string;
+  title: string;
+  backend: string;
+  runs: Array<string>;
+  cost: number | null;
+  updated: number;
+  project: string;
 }
 
 export interface FinishReport {

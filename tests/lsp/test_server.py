@@ -153,7 +153,7 @@ def test_wrong_calls_are_named_and_failures_are_one_message(start):
     uri = editor.open("a.py")
     wrong = [
         ("edit", {"uri": uri}, "`prompt`"),
-        ("edit", {"prompt": "x"}, "`uri`"),
+        ("edit", {"action": "refactor"}, "`uri`"),
         ("edit", {"uri": "untitled:1", "prompt": "x"}, "Save the document"),
         ("edit", {"uri": uri, "action": "refacter"}, "'refactor'"),
         ("edit", {"uri": uri, "promt": "x"}, "'prompt'"),

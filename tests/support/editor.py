@@ -149,8 +149,12 @@ class Editor:
         params = types.CodeActionParams(_named(self.root / name), self.select(name, part), context)
         return {action.title: action for action in self.request(types.TEXT_DOCUMENT_CODE_ACTION, params)}
 
-    def choose(self, action):
-        return self.command(action.command.command.removeprefix("patchbay."), **action.command.arguments[0])
+    def choose(self, action, **more):
+        return self.command(action.command.command.removeprefix("patchbay."), **action.command.arguments[0], **more)
+
+    def page(self, part):
+        """The path of the last page that the server has shown with that in its URI."""
+        return _path(until(lambda: [shown.uri for shown in self.client.shown_documents if part in shown.uri])[-1])
 
     def request(self, method, params):
         async def ask():

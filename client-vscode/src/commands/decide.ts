@@ -1,15 +1,16 @@
 /** The commands that show a run and decide what becomes of it. */
 
-import { Uri, window } from "vscode";
+import { commands, ProgressLocation, Uri, window } from "vscode";
 import { awaitsReview, type Target } from "../protocol";
+import { fitsALens } from "../review/lenses";
 import { candidateFacts, candidateName, fullReport, plannedCommits } from "../runs/describe";
-import { Problem } from "../ui/notify";
+import { notify, Problem } from "../ui/notify";
 import { showPage } from "../ui/page";
 import { here } from "../ui/place";
 import { label } from "../ui/text";
 import type { Commands, Parts } from "./types";
 
-export function decideCommands({ server, runs, review, output }: Parts): Commands {
+export function decideCommands({ server, runs, review, output, prompts }: Parts): Commands {
   /** Undefined leaves it to the server: its newest run that fits the command. */
   const idOf = (target?: Target) => target?.id ?? review.activeRun();
 
@@ -40,9 +41,10 @@ export function decideCommands({ server, runs, review, output }: Parts): Command
 
   async function show(target?: Target): Promise<void> {
     const run = await runs.fetch(target?.id);
-    if (run.status === "running") output.show(true);
-    else if (run.hunks.length) await review.open(run);
-    else await showReport({ id: run.id });
+    if (run.question) return commands.executeCommand("patchbay.ui.answer", { id: run.id });
+    if (run.status === "running") return output.show(true);
+    if (run.hunks.length) await review.open(run);
+    if (!run.hunks.length || !fitsALens(run)) await showReport({ id: run.id });
   }
 
   async function preview(): Promise<void> {
@@ -65,6 +67,29 @@ export function decideCommands({ server, runs, review, output }: Parts): Command
     cancel: (target) => server.call("cancel", { id: target?.id }),
     refresh: () => runs.reload(),
     showOutput: () => output.show(true),
+
+    /** The server opens the proposed file, and takes each saved version of it. */
+    amend: (target) =>
+      server.call("show", { id: idOf(target), what: "proposed", path: target?.path ?? review.proposedLine()?.path }),
+
+    async check(target) {
+      const checking = server.call("check", { id: idOf(target), wait: true });
+      const { id, error, verification } = await window.withProgress(
+        { location: ProgressLocation.Window, title: "Patchbay: checking" },
+        () => checking,
+      );
+      if (error) return;
+      if (verification?.passed) notify("info", "The check passed.", { Review: ["patchbay.ui.show", { id }] });
+      else notify("warning", "The check failed.", { "Show Its Output": ["patchbay.ui.showReport", { id }] });
+    },
+
+    async comment() {
+      const place = review.proposedLine();
+      if (!place) throw new Problem("Put the cursor on a line of the proposed side of a review first.");
+      const { id, path, line } = place;
+      const text = await prompts.ask(`Comment: ${label(path)}:${line}`, "What should be different here?");
+      if (text) await server.call("refine", { id, comments: [{ path, line, text }] });
+    },
 
     async showLog(target) {
       const run = await runs.fetch(idOf(target));

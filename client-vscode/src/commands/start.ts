@@ -1,29 +1,53 @@
-/** The commands that start a run on the file at hand, or continue one. */
+/** The commands that start a run, on the file at hand if there is one, or continue a conversation. */
 
-import { DiagnosticSeverity, languages, window, workspace, type TextEditor } from "vscode";
+import { DiagnosticSeverity, languages, window, workspace, type TextEditor, type Uri } from "vscode";
+import type { Target } from "../protocol";
+import { openingWords } from "../runs/describe";
 import { Problem } from "../ui/notify";
-import { label } from "../ui/text";
+import { folderHere } from "../ui/place";
+import { count, label } from "../ui/text";
 import type { Commands, Parts } from "./types";
 
 export function startCommands({ server, runs, prompts, review }: Parts): Commands {
+  let attachments: Uri[] = [];
+
   /** The selection is read after the prompt: the user may type, or select again, while the box is open. */
   async function request(title: string, placeholder: string): Promise<object | undefined> {
-    const editor = fileEditor();
+    const active = window.activeTextEditor;
+    const editor = active?.document.uri.scheme === "file" || active?.document.isUntitled ? fileEditor() : undefined;
+    const uri = editor?.document.uri ?? folderHere();
+    if (!uri) throw new Problem("Open a folder or a file first.");
     const client = await server.ready();
-    const prompt = await prompts.ask(`${title}: ${describeSelection(editor)}`, placeholder);
-    const range = editor.selection.isEmpty ? undefined : client.code2ProtocolConverter.asRange(editor.selection);
-    return prompt ? { uri: editor.document.uri.toString(), range, prompt } : undefined;
+    const about = editor ? describeSelection(editor) : "the project";
+    const attached = attachments.length ? `, with ${count(attachments.length, "attachment")}` : "";
+    const prompt = await prompts.ask(`${title}: ${about}${attached}`, placeholder);
+    if (!prompt) return undefined;
+    const range =
+      editor?.selection.isEmpty === false ? client.code2ProtocolConverter.asRange(editor.selection) : undefined;
+    return { uri: uri.toString(), range, prompt, attach: attachments.splice(0).map(String) };
+  }
+
+  async function start(command: "edit" | "ask", title: string, conversation?: string): Promise<void> {
+    const argument = await request(title, command === "edit" ? "What should change?" : "What do you want to know?");
+    if (argument) await server.call(command, { ...argument, conversation });
+  }
+
+  async function followUp(command: "edit" | "ask", target?: Target): Promise<void> {
+    const run = await runs.fetch(target?.id ?? review.activeRun());
+    const what = command === "edit" ? "Edit" : "Ask";
+    await start(command, `${what}, after “${label(openingWords(run), 24)}”`, run.conversation);
   }
 
   return {
-    async edit() {
-      const argument = await request("Edit", "What should change?");
-      if (argument) await server.call("edit", argument);
-    },
+    edit: () => start("edit", "Edit"),
+    ask: () => start("ask", "Ask"),
+    continue: (target) => followUp("edit", target),
+    discuss: (target) => followUp("ask", target),
 
-    async ask() {
-      const argument = await request("Ask", "What do you want to know?");
-      if (argument) await server.call("ask", argument);
+    async attach() {
+      const dialog = { title: "Attach to the next prompt", defaultUri: folderHere(), canSelectMany: true };
+      attachments = (await window.showOpenDialog({ ...dialog, openLabel: "Attach" })) ?? [];
+      window.setStatusBarMessage(`Patchbay: the next prompt has ${count(attachments.length, "attachment")}`, 5000);
     },
 
     async fix() {

@@ -2,10 +2,13 @@
 
 import { CodeLens, Range, type CodeLensProvider } from "vscode";
 import { awaitsReview, canChoose, isUndecided, type Hunk, type Remedy, type Run, type Target } from "../protocol";
-import { notes } from "../runs/describe";
+import { notes, type Note } from "../runs/describe";
 import type { RunStore } from "../runs/store";
 import { label } from "../ui/text";
 import { hunkSize, sideOf, spans } from "./sides";
+
+const LENS_WIDTH = 64;
+const LENS_ROWS = 3;
 
 interface Button {
   title: string;
@@ -48,16 +51,24 @@ export function reviewLenses(runs: RunStore): CodeLensProvider {
   };
 }
 
+/** Whether a lens can hold all that the agent has said. If not, a page beside the review does. */
+export function fitsALens(run: Run): boolean {
+  const words = run.output.trim();
+  return !run.todo.length && (!words || (words.length <= LENS_WIDTH && notes(run).length < LENS_ROWS));
+}
+
 /** A lens does not wrap, so the notes take up to three rows: as many as there are lines shown above a hunk. */
 function verdict(run: Run): Button[][] {
-  const buttons = notes(run).map(({ icon, text }) => ({
-    title: `$(${icon})\u00a0${label(text, 64)}`,
+  const words = run.output.trim() && fitsALens(run) ? [{ icon: "comment", text: run.output }] : [];
+  const buttons = [...notes(run), ...words].map(({ icon, text, command }: Note) => ({
+    title: `$(${icon})\u00a0${label(text, LENS_WIDTH)}`,
     tooltip: text,
-    command: "showReport",
+    command: command ?? "showReport",
     target: { id: run.id },
   }));
-  const more = { title: `${buttons.length - 2} more notes`, command: "showReport", target: { id: run.id } };
-  return (buttons.length > 3 ? [...buttons.slice(0, 2), more] : buttons).map((button) => [button]);
+  const first = buttons.slice(0, LENS_ROWS - 1);
+  const more = { title: `${buttons.length - first.length} more notes`, command: "showReport", target: { id: run.id } };
+  return (buttons.length > LENS_ROWS ? [...first, more] : buttons).map((button) => [button]);
 }
 
 function hunkButtons(run: Run, hunk: Hunk, whole: Run | undefined): Button[] {
@@ -68,7 +79,7 @@ function hunkButtons(run: Run, hunk: Hunk, whole: Run | undefined): Button[] {
   const remedies = run.problems.flatMap((problem) => problem.remedies);
   if (!awaitsReview(run)) return remedies.filter(({ argument }) => argument.force).map(remedyButton);
   // VS Code finds its own differences, and may draw two hunks as one.
-  const size = { title: `${hunk.id} of ${run.hunks.length}: ${hunkSize(hunk)}`, command: "" };
+  const size = { title: `${run.hunks.indexOf(hunk) + 1} of ${run.hunks.length}: ${hunkSize(hunk)}`, command: "" };
   if (hunk.state === "pending") return [...decisions("Hunk", target), size];
   return [
     ...remedies.filter(({ argument }) => argument.keep_both).map(remedyButton),

@@ -29,7 +29,10 @@ export class Review {
       window.tabGroups.onDidChangeTabs(mark),
       window.tabGroups.onDidChangeTabGroups(mark),
       this.runs.onDidChange(mark),
-      this.runs.onDidUpdate(({ run, was }) => run.status !== was && !awaitsReview(run) && this.close(run)),
+      this.runs.onDidUpdate(({ run, before }) => this.renew(run, before)),
+      this.runs.onDidUpdate(
+        ({ run, before }) => run.status !== before?.status && !awaitsReview(run) && this.close(run),
+      ),
     );
   }
 
@@ -41,7 +44,8 @@ export class Review {
       const [before, after] = [sideUri(run, path, "before", fingerprint), sideUri(run, path, "after", fingerprint)];
       return [after, has("create") ? undefined : before, has("delete") ? undefined : after];
     });
-    const check = run.verification ? `${run.verification.passed ? "✓" : "✗ Check failed:"} ` : "";
+    const verdict = run.verification?.stale ? null : run.verification;
+    const check = verdict ? `${verdict.passed ? "✓" : "✗ Check failed:"} ` : "";
     const title = `${check}${label(run.parent ? run.backend : run.prompt, 32)} #${run.id.slice(-4)}`;
     const stale = this.tabsOf(run.id);
     if (stale.length) await window.tabGroups.close(stale, true);
@@ -53,6 +57,13 @@ export class Review {
   async close(run: Run): Promise<void> {
     const tabs = [run, ...run.candidates].flatMap(({ id }) => this.tabsOf(id));
     if (tabs.length) await window.tabGroups.close(tabs);
+  }
+
+  /** The line of the proposed text, from one, that the cursor is on. */
+  proposedLine(): { id: string; path: string; line: number } | undefined {
+    const editor = window.activeTextEditor;
+    const place = editor && sideOf(editor.document.uri);
+    return place?.side === "after" && editor ? { ...place, line: editor.selection.active.line + 1 } : undefined;
   }
 
   activeRun(): string | undefined {
@@ -80,6 +91,14 @@ export class Review {
     if (!span || place.id !== run.id) return;
     editor.selection = new Selection(span.start, 0, span.start, 0);
     editor.revealRange(new Range(span.start, 0, span.end, 0));
+  }
+
+  /** A review holds one revision, and its title a verdict. One that is out of sight is closed rather than redrawn. */
+  private async renew(run: Run, before: Run | undefined): Promise<void> {
+    const wasAmended = run.revision !== before?.revision && before?.status !== "running";
+    const wasChecked = before?.verification?.stale && !run.verification?.stale;
+    if (!awaitsReview(run) || run.candidates.length || !(wasAmended || wasChecked)) return;
+    await (this.activeRun() === run.id ? this.open(run) : this.close(run));
   }
 
   private tabsOf(id: string): Tab[] {

@@ -2,7 +2,7 @@
 
 import { commands, workspace, type Disposable } from "vscode";
 import type { Run } from "../protocol";
-import { notify, remedyButtons } from "../ui/notify";
+import { notify, remedyButtons, type Buttons } from "../ui/notify";
 import { count, label } from "../ui/text";
 import type { RunStore } from "./store";
 
@@ -21,8 +21,16 @@ export function announceRuns(runs: RunStore): Disposable {
     });
   }
 
-  runs.onDidUpdate(({ run, was }) => {
-    if (run.parent || run.status === "running" || was !== "running") return;
+  function amended({ id, verification, candidates }: Run): void {
+    if (candidates.length) return; // Choosing a candidate makes a revision too.
+    const check: Buttons = verification?.stale ? { "Check Again": ["patchbay.ui.check", { id }] } : {};
+    const stale = verification?.stale ? " The check’s verdict is stale." : "";
+    notify("info", `The proposal is amended.${stale}`, { ...check, Review: ["patchbay.ui.show", { id }] });
+  }
+
+  runs.onDidUpdate(({ run, before }) => {
+    if (run.status === "proposed" && before?.status === "proposed" && run.revision !== before.revision) amended(run);
+    if (run.parent || run.status === "running" || before?.status !== "running") return;
     const target = { id: run.id };
     const name = `“${label(run.prompt, 40)}”`;
     // A review shows its run's warnings, and the server's message a failed run's.
@@ -37,8 +45,11 @@ export function announceRuns(runs: RunStore): Disposable {
       void offer(run, name);
     } else if (run.status === "cancelled" && run.hunks.length) {
       notify("info", `${name} was cancelled. What it had done is kept.`, remedyButtons(run.problems));
-    } else if (run.status === "no_change") {
-      notify("info", `${name} changed nothing.`, { "Show Reply": ["patchbay.ui.showReport", target] });
+    } else if (run.status === "no_change" || (run.status === "applied" && run.output.trim())) {
+      const outcome = run.status === "applied" ? "has landed" : "changed nothing";
+      notify("info", `${name} ${outcome}. ${label(run.output, 200)}`, {
+        "Show Reply": ["patchbay.ui.showReport", target],
+      });
     }
   });
 

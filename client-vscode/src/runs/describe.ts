@@ -8,18 +8,37 @@ import { count, dollars, label } from "../ui/text";
 export interface Note {
   icon: string;
   text: string;
+  /** What a click does, if not to show the run's report. */
+  command?: string;
 }
 
 /** Status, backend, cost, check and commit. */
-export function facts(run: Run, status = run.status.replace("_", " ")): string {
+export function facts(run: Run, status = statusOf(run)): string {
+  const total = run.conversation_cost ?? 0;
   const parts = [
     status,
     run.backend,
     run.cost === null ? null : dollars(run.cost),
-    run.verification && (run.verification.passed ? "check passed" : "check failed"),
+    total > (run.cost ?? 0) + 1e-9 ? `conversation ${dollars(total)}` : null,
+    run.verification && `check ${run.verification.stale ? "stale" : run.verification.passed ? "passed" : "failed"}`,
     (run.branch_commit ?? run.commit)?.slice(0, 7),
   ];
   return parts.filter(Boolean).join(" · ");
+}
+
+/** A refinement's `prompt` is still that of the task. */
+export function openingWords(run: Run): string {
+  return run.dialogue.find(({ speaker }) => speaker === "user")?.text ?? run.prompt;
+}
+
+function statusOf(run: Run): string {
+  return run.question ? "waits for you" : run.rewound ? "rewound" : run.status.replace("_", " ");
+}
+
+/** Markdown, in which all is quoted. */
+export function todoList({ todo }: Run): string {
+  const marks = { pending: "☐", in_progress: "▶", completed: "☑" };
+  return todo.map(({ text, status }) => `${marks[status]} ${literal(label(text, 200))}`).join("  \n");
 }
 
 export function candidateName(run: Run): string {
@@ -46,11 +65,12 @@ export function notes(run: Run): Note[] {
 /** Markdown. Only the backend's reply is markup; all else is quoted. */
 export function fullReport(run: Run): string {
   const blocks = [
-    `# ${literal(run.prompt.trim().split("\n")[0] ?? "")}`,
+    `# ${literal(openingWords(run).trim().split("\n")[0] ?? "")}`,
     literal(facts(run)),
     notes(run)
       .map((note) => `- ${literal(note.text)}`)
       .join("\n"),
+    todoList(run),
     run.verification?.output ? `## The check's output\n\n${codeBlock(run.verification.output)}` : "",
     // Last, so that a fence that it leaves open swallows nothing.
     run.output && `---\n\n${run.output}`,
@@ -67,7 +87,8 @@ export function plannedCommits({ planned, error }: FinishReport): string {
   return [`# Finishing would make ${count(planned.length, "commit")}`, literal(error ?? ""), ...commits].join("\n\n");
 }
 
-function verdict({ passed, attempts, failed_before }: CheckVerdict): Note {
+function verdict({ passed, attempts, failed_before, stale }: CheckVerdict): Note {
+  if (stale) return { icon: "history", text: "The verdict is stale: Check Again", command: "check" };
   const result = passed ? "Check passed" : "Check failed";
   const tries = attempts > 1 ? ` after ${count(attempts, "attempt")}` : "";
   const before = failed_before === null ? "" : `; ${failed_before ? "failed" : "passed"} before this change`;

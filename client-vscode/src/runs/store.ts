@@ -1,14 +1,14 @@
 /** The newest record of each run that this window has heard of. */
 
 import { EventEmitter } from "vscode";
-import type { Candidate, Run, Status } from "../protocol";
+import type { Candidate, Run } from "../protocol";
 import type { Server } from "../server/server";
 
 const LISTED = 50;
 
 export interface Update {
   run: Run;
-  was: Status | undefined;
+  before: Run | undefined;
 }
 
 export class RunStore {
@@ -21,11 +21,11 @@ export class RunStore {
 
   constructor(private readonly server: Server) {
     server.onRun((run) => {
-      const was = this.runs.get(run.id)?.status;
+      const before = this.runs.get(run.id);
       this.runs.delete(run.id);
       this.runs.set(run.id, run);
       this.changes.fire();
-      this.updates.fire({ run, was });
+      this.updates.fire({ run, before });
     });
     let state = server.state;
     server.onDidChange(() => {
@@ -39,6 +39,11 @@ export class RunStore {
   /** Newest first. A race's candidates stand under it. */
   list(): Run[] {
     return [...this.runs.values()].filter((run) => !run.parent).sort((a, b) => b.started - a.started);
+  }
+
+  /** Those whose agent waits for an answer, the oldest first. */
+  asking(): Run[] {
+    return [...this.runs.values()].filter((run) => run.question).sort((a, b) => a.started - b.started);
   }
 
   /** A race's candidates or a team's tasks. Its record lists them only once they are over. */

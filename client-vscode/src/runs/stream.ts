@@ -23,8 +23,8 @@ export function streamOutput(server: Server, runs: RunStore): OutputChannel {
   }
 
   server.onOutput(({ id, kind, text }) => write(id, kind === "tool" ? `› ${text}` : text, kind === "tool"));
-  runs.onDidUpdate(({ run, was }) => {
-    if (run.status !== was) write(run.id, `[${facts(run)}] ${run.error ?? ""}`, true);
+  runs.onDidUpdate(({ run, before }) => {
+    if (run.status !== before?.status) write(run.id, `[${facts(run)}] ${run.error ?? ""}`, true);
   });
   return channel;
 }

@@ -12,7 +12,7 @@ import {
   type Target,
 } from "../protocol";
 import { count, label } from "../ui/text";
-import { candidateFacts, candidateName, facts, notes } from "./describe";
+import { candidateFacts, candidateName, facts, notes, openingWords, type Note } from "./describe";
 import type { RunStore } from "./store";
 
 const ICONS: Record<Status, [icon: string, color?: string]> = {
@@ -29,6 +29,8 @@ const ICONS: Record<Status, [icon: string, color?: string]> = {
   interrupted: ["debug-disconnect"],
   undone: ["discard"],
 };
+const WAITING = new ThemeIcon("question", new ThemeColor("list.warningForeground"));
+const TODO_ICONS = { pending: "circle-large-outline", in_progress: "play-circle", completed: "pass" };
 const HUNK_ICONS = { pending: "circle-outline", applied: "check", rejected: "close", conflict: "git-merge" };
 
 /** It is a Target, so a menu's command gets from it what a lens passes by hand. */
@@ -47,21 +49,27 @@ export function runsTree(store: RunStore): TreeDataProvider<Row> {
 
 function runRow(run: Run, store: RunStore): Row {
   const open = awaitsReview(run) || run.status === "running";
-  const parts = { iconPath: statusIcon(run.status), description: facts(run), contextValue: `run ${run.status}` };
-  const row = makeRow({ id: run.id }, label(run.prompt, 24), parts, "show");
+  const iconPath = run.question ? WAITING : statusIcon(run.status);
+  const parts = { iconPath, description: facts(run), contextValue: `run ${run.status}` };
+  const row = makeRow({ id: run.id }, label(openingWords(run), 24), parts, "show");
+  const remarks: Note[] = [
+    ...(run.question ? [{ icon: "question", text: run.question.text, command: "answer" }] : []),
+    ...notes(run),
+    ...run.todo.map(({ text, status }) => ({ icon: TODO_ICONS[status], text })),
+  ];
   const children = () => [
-    ...notes(run).map(({ icon, text }) =>
-      makeRow({ id: run.id }, label(text, 200), { iconPath: new ThemeIcon(icon), tooltip: text }, "showReport"),
+    ...remarks.map(({ icon, text, command = "showReport" }) =>
+      makeRow({ id: run.id }, label(text, 200), { iconPath: new ThemeIcon(icon), tooltip: text }, command),
     ),
     ...store.partsOf(run).map((part) => candidateRow(run, part)),
     ...run.files_changed.map((path) => fileRow(run, path)),
   ];
-  if (notes(run).length + store.partsOf(run).length + run.files_changed.length) {
+  if (remarks.length + store.partsOf(run).length + run.files_changed.length) {
     row.item.collapsibleState = open ? TreeItemCollapsibleState.Expanded : TreeItemCollapsibleState.Collapsed;
   }
   // VS Code keeps a row's folding by its id; a new id lets a run unfold for review and fold after it.
   row.item.id = `${run.id} ${open} ${row.item.collapsibleState}`;
-  row.item.tooltip = `${run.prompt}\n${facts(run)}`;
+  row.item.tooltip = `${openingWords(run)}\n${facts(run)}`;
   return { ...row, children };
 }
 

@@ -34,6 +34,9 @@ const EDIT_ACTION = Object.assign(new CodeAction("Patchbay: Edit with Prompt…"
   command: { title: "Edit with Prompt", command: "patchbay.ui.edit" },
 });
 
+/** The extension's command for each of the server's pages that is not the run itself. */
+const PAGES: Record<string, string> = { proposed: "amend", conversation: "showConversation", backends: "handOver" };
+
 export function createClient(
   program: string,
   keys: Record<string, string>,
@@ -87,9 +90,10 @@ function middleware(client: () => LanguageClient, saving: Saving): Middleware {
     },
     // The server's commands, as its code actions and lenses carry them. It leaves it to us to show a run.
     async executeCommand(command, args) {
-      if (command === "patchbay.show") return commands.executeCommand("patchbay.ui.show", args[0]);
-      if ((args[0] as { preview?: boolean } | undefined)?.preview)
-        return commands.executeCommand("patchbay.ui.preview");
+      const { what = "", preview } = (args[0] ?? {}) as { what?: string; preview?: boolean };
+      if (command === "patchbay.show") return commands.executeCommand(`patchbay.ui.${PAGES[what] ?? "show"}`, args[0]);
+      if (command === "patchbay.check") return commands.executeCommand("patchbay.ui.check", args[0]);
+      if (preview) return commands.executeCommand("patchbay.ui.preview");
       await client().sendRequest(ExecuteCommandRequest.type, { command, arguments: args }).catch(report);
     },
   };

@@ -7,14 +7,14 @@ const STYLE = `
   body { max-width: 60em; padding: 0 2em 2em; font-size: 14px; line-height: 1.6; }
   h1 { font-size: 1.4em; } h2 { font-size: 1.15em; margin-top: 1.6em; }
   hr { border: 0; border-top: 1px solid var(--vscode-panel-border); }
-  pre { padding: 1em; overflow: auto; background: var(--vscode-textCodeBlock-background); }
+  pre { padding: 1em; white-space: pre-wrap; overflow-wrap: anywhere; background: var(--vscode-textCodeBlock-background); }
   pre code { padding: 0; background: none; color: var(--vscode-editor-foreground); }
   th, td { padding: 0.2em 1em 0.2em 0; text-align: left; vertical-align: top; }`;
 
 let panel: WebviewPanel | undefined;
 
-/** One page at a time, beside the code, which keeps the keyboard. */
-export function showPage(title: string, markdown: string): void {
+/** One page at a time, beside the code, which keeps the keyboard. A fence that one piece leaves open ends with it. */
+export function showPage(title: string, markdown: string | string[]): void {
   if (!panel) {
     panel = window.createWebviewPanel(
       "patchbay.page",
@@ -26,10 +26,11 @@ export function showPage(title: string, markdown: string): void {
   }
   const renderer = new MarkdownIt({ html: false }).disable("image");
   renderer.validateLink = (url) => /^https?:\/\//i.test(url);
+  const pieces = [markdown].flat().map((piece) => renderer.render(piece));
   panel.title = title;
   panel.webview.html = `<!DOCTYPE html><html><head><meta charset="utf-8">
     <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-    <style>${STYLE}</style></head><body>${renderer.render(markdown)}</body></html>`;
+    <style>${STYLE}</style></head><body>${pieces.join("")}</body></html>`;
   panel.reveal(undefined, true);
 }
 

@@ -8,3 +8,8 @@ export function here(): Uri | undefined {
   const file = editors.find((editor) => editor?.document.uri.scheme === "file");
   return file?.document.uri ?? workspace.workspaceFolders?.[0]?.uri;
 }
+
+export function folderHere(): Uri | undefined {
+  const file = here();
+  return ((file && workspace.getWorkspaceFolder(file)) ?? workspace.workspaceFolders?.[0])?.uri;
+}

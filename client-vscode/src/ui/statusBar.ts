@@ -27,7 +27,10 @@ export function statusBar(server: Server, runs: RunStore): Disposable {
   }
 
   async function update(): Promise<void> {
-    if (server.state === "running") {
+    const [asking] = runs.asking();
+    if (server.state === "running" && asking) {
+      draw(`$(question) ${label(asking.backend, 24)} waits for you`, "patchbay.ui.answer", asking.question?.text, true);
+    } else if (server.state === "running") {
       try {
         const status = await server.call("status", { uri: here()?.toString() });
         draw(summary(status), "patchbay.ui.menu", details(status), !status.available);
@@ -56,7 +59,7 @@ export function statusBar(server: Server, runs: RunStore): Disposable {
   return Disposable.from(
     item,
     server.onDidChange(refresh),
-    runs.onDidUpdate(({ run }) => run.status !== "running" && refresh()),
+    runs.onDidUpdate(({ run, before }) => (run.status !== "running" || run.question || before?.question) && refresh()),
     window.onDidChangeActiveTextEditor((editor) => editor?.document.uri.scheme === "file" && refresh()),
     window.onDidChangeWindowState(({ focused }) => focused && refresh()),
   );

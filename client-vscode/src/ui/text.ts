@@ -16,6 +16,11 @@ export function label(text: string, length = 60): string {
   return inert(characters.length > length ? `${characters.slice(0, length - 1).join("")}…` : characters.join(""));
 }
 
+/** For what the user is to allow: a character that would be hidden, or would turn the text, is written as its code. */
+export function spelledOut(text: string): string {
+  return text.replace(/(?!\n)[\p{Cc}\p{Cf}]/gu, (found) => `\\u{${found.codePointAt(0)?.toString(16)}}`);
+}
+
 export function count(number: number, noun: string): string {
   return `${number} ${noun}${number === 1 ? "" : "s"}`;
 }

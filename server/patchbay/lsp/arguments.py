@@ -87,12 +87,17 @@ class RefineArgument(RunArgument):
 
 
 @dataclass(frozen=True, kw_only=True)
-class SteerArgument(RunArgument):
+class SpokenArgument(RunArgument):
+    comment: Index | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class SteerArgument(SpokenArgument):
     text: str
 
 
 @dataclass(frozen=True, kw_only=True)
-class AnswerArgument(RunArgument):
+class AnswerArgument(SpokenArgument):
     option: str | None = None
     text: str | None = None
     question: str | None = None
@@ -112,6 +117,7 @@ class ConversationsArgument(Argument):
 @dataclass(frozen=True, kw_only=True)
 class ShowArgument(RunArgument):
     what: Page | None = None
+    path: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

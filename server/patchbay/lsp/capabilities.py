@@ -3,7 +3,8 @@
 from lsprotocol import types
 
 _COMMANDS = (
-    "edit", "ask", "race", "team", "refine", "show", "accept", "reject", "choose", "cancel", "undo", "redo", "runs",
+    "edit", "ask", "race", "team", "refine", "steer", "answer", "conversations", "rewind", "amend", "check",
+    "show", "accept", "reject", "choose", "cancel", "undo", "redo", "runs",
     "finishSession", "listBackends", "trust", "status", "doctor",
 )  # fmt: skip
 

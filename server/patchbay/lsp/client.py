@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import asdict
 from pathlib import Path
@@ -15,6 +15,7 @@ from patchbay.errors import Problem
 from patchbay.lsp.buffers.positions import Convention
 from patchbay.lsp.protocol import Protocol
 from patchbay.lsp.uris import real_path, spelled_path
+from patchbay.process.background import in_background
 from patchbay.text.printable import printable
 
 _LF_ONLY_EDITORS = ("neovim", "eglot", "emacs", "helix")
@@ -69,10 +70,21 @@ class Client:
     ) -> None:
         """Our own client gets the problems too, to make buttons of their remedies."""
         more = {"problems": list(map(asdict, problems))} if self.is_ours and problems else {}
-        params = {"type": kind.value, "message": as_message(text), **more}
+        params = {"type": kind.value, "message": _as_message(text), **more}
         cast(Protocol, self._server.protocol).notify_in_json(types.WINDOW_SHOW_MESSAGE, params)
 
+    def ask(self, text: str, buttons: Sequence[str], answered: Callable[[str | None], None]) -> None:
+        """`answered` gets the button's title: "" if the user closed the prompt, None if the editor has no prompts."""
+        actions = [types.MessageActionItem(title=title) for title in buttons]
+        params = types.ShowMessageRequestParams(type=types.MessageType.Info, message=_as_message(text), actions=actions)
+        reply = self.request(types.WINDOW_SHOW_MESSAGE_REQUEST, params)
 
-def as_message(text: str) -> str:
+        def pass_on() -> None:
+            answered(None if reply.exception() else (reply.result() or {}).get("title", ""))
+
+        reply.add_done_callback(lambda _: in_background(pass_on, finish_before_exit=True))
+
+
+def _as_message(text: str) -> str:
     """Part of the text is a model's, and VS Code would make a link of `[text](command:...)`."""
     return f"Patchbay: {printable(text)}".replace("](", "] (")

@@ -14,13 +14,18 @@ from patchbay.lsp.buffers.documents import Document, Documents
 from patchbay.lsp.buffers.editor import LspEditor
 from patchbay.lsp.client import Client
 from patchbay.lsp.configuration import Configuration
+from patchbay.lsp.edits import UserEdits
 from patchbay.lsp.protocol import Protocol
 from patchbay.lsp.showing.announcer import Announcer
+from patchbay.lsp.showing.attention import Attention
 from patchbay.lsp.showing.board import Board
 from patchbay.lsp.showing.display import Display
-from patchbay.lsp.showing.pages import run_of_diff
+from patchbay.lsp.showing.page_opener import PageOpener
+from patchbay.lsp.showing.pages import PageAddress, page_at
+from patchbay.lsp.showing.questions import QuestionAsker
 from patchbay.process import memory
 from patchbay.process.background import in_background
+from patchbay.records import Record
 from patchbay.runs.host import Host, project_of
 from patchbay.service.service import Service
 from patchbay.service.warm_up import warm_up
@@ -37,16 +42,23 @@ class Connection:
         self.configuration = Configuration(self.client, params.initialization_options)
         store = Store()
         self.board = Board(store)
-        self.display = Display(self.client, self.documents, self.board)
+        self.display = Display(self.client, self.documents, self.board, lambda record: self.questions.changed(record))
         host = Host(LspEditor(self.client, self.documents), self.display, self.configuration.resolve, store)
-        self.service: Service = Service(host, on_run_end=lambda record: self.announcer.run_ended(record))
-        self.announcer: Announcer = Announcer(self.client, self.documents, self.service)
+        self.service: Service = Service(host, on_run_end=self._run_ended)
+        self.pages = PageOpener(self.client, self.service)
+        self.attention = Attention(self.client, self.documents)
+        self.announcer = Announcer(self.client, self.service, self.pages, self.attention)
+        self.questions: QuestionAsker = QuestionAsker(self.client, self.service, self.pages, self.attention)
+        self.edits = UserEdits(self.client, self.service, self.board, self.announcer)
         self._loading: dict[Path, Future[None]] = {}
 
     def project(self, path: Path) -> Path:
-        if (run := run_of_diff(path)) and (entry := self.board.get(run)):
-            return Path(entry.record.project)
+        if (page := self.page_at(path)) and (record := self.service.host.store.get(page.run)):
+            return Path(record.project)
         return project_of(path, self.client.folders())
+
+    def page_at(self, path: Path) -> PageAddress | None:
+        return page_at(self.service.host.store, path)
 
     def projects(self) -> list[Path]:
         """Those of the workspace folders, then those of the files that have been opened."""
@@ -58,29 +70,24 @@ class Connection:
             self._loading[root] = in_background(lambda: self.board.load(root))
         return self._loading[root]
 
-    def opened(self, document: Document) -> None:
-        if self.service.host.store.holds(document.path):
-            return
-        root = document.root
+    def enter(self, root: Path) -> Future[None]:
+        """The user works in that project, with a file open or without. Done as `loading` is."""
         if root not in self._loading:
             in_background(lambda: self._warm_up(root))
-        self.loading(root).add_done_callback(lambda _: self.display.mark_soon(document.path))
+        return self.loading(root)
 
-    def saved(self, document: Document) -> None:
-        """Or closed: either way the file is now all that there is."""
-
-        def follow() -> None:
-            root = document.root
-            if root in document.path.parents:
-                for record in self.service.file_saved(root, document.path.relative_to(root).as_posix()):
-                    self.announcer.outcome(record)
-
-        in_background(follow, finish_before_exit=True)
+    def opened(self, document: Document) -> None:
+        if not self.service.host.store.holds(document.path):
+            self.enter(document.root).add_done_callback(lambda _: self.display.mark_soon(document.path))
 
     def close(self) -> None:
         """The editor has left, so no landing is to wait for its answer."""
         self._protocol.fail_open_requests()
         self.service.close()
+
+    def _run_ended(self, record: Record) -> None:
+        self.announcer.run_ended(record)
+        in_background(lambda: self.service.prepare(Path(record.project)))
 
     def _warm_up(self, root: Path) -> None:
         time.sleep(_BEFORE_WARM_UP)

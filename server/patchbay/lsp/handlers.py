@@ -58,16 +58,17 @@ def _add_documents(server: LanguageServer, connection: Connection) -> None:
         changes = [(getattr(change, "range", None), change.text) for change in params.content_changes]
         if document := connection.documents.change(item.uri, item.version, changes):
             connection.display.mark_soon(document.path)
+            connection.edits.changed(document)
 
     @server.feature(types.TEXT_DOCUMENT_DID_SAVE)
     def saved(params: types.DidSaveTextDocumentParams) -> None:
         if document := connection.documents.save(params.text_document.uri):
-            connection.saved(document)
+            connection.edits.saved(document)
 
     @server.feature(types.TEXT_DOCUMENT_DID_CLOSE)
     def closed(params: types.DidCloseTextDocumentParams) -> None:
         if document := connection.documents.close(params.text_document.uri):
-            connection.saved(document)
+            connection.edits.closed(document)
 
 
 def _add_requests(server: LanguageServer, connection: Connection) -> None:

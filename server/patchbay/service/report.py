@@ -8,6 +8,9 @@ from patchbay.records import Record
 from patchbay.runs.deciding.session import FinishReport
 from patchbay.text.printable import printable
 
+_ROUNDING = 1e-9  # Dollars.
+_TODO_MARKS = {"pending": " ", "in_progress": ">", "completed": "x"}
+
 
 def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
@@ -17,33 +20,63 @@ def money(cost: float | None) -> str:
     return "unknown" if cost is None else f"${cost:.4f}" if 0 < cost < 0.1 else f"${cost:.2f}"
 
 
+def costs(record: Record) -> str:
+    """The turn's, and the conversation's where earlier turns have added to it. Empty if nothing was spent."""
+    total = record.conversation_cost
+    if total and total > (record.cost or 0) + _ROUNDING:
+        return f"{money(record.cost)}; conversation {money(total)}"
+    return money(record.cost) if record.cost else ""
+
+
 def headline(record: Record) -> str:
     files = (
         ", ".join(record.files_changed) if len(record.files_changed) <= 3 else count(len(record.files_changed), "file")
     )
     more = "more " if record.hunk_ids("applied") else ""
     said = {
-        "running": "is working",
+        "running": "waits for your answer" if record.question else "is working",
         "proposed": f"proposes {count(len(record.hunk_ids('pending')), f'{more}hunk')} in {files}",
         "applied": f"changed {files}",
         "no_change": "changed nothing",
         "answered": "answered",
         "failed": "failed",
     }
-    cost = f" ({money(record.cost)})" if record.cost else ""
+    cost = f" ({spent})" if (spent := costs(record)) else ""
     if record.status in said:
         return f"{record.backend} {said[record.status]}{cost}."
     return f"Run {record.id} of {record.backend} {'has a' if record.status == 'conflict' else 'is'} {record.status}."
+
+
+def ranks_of(record: Record) -> dict[int, str]:
+    """Each hunk's, by its id. An amendment leaves gaps between the ids."""
+    return {hunk.id: f"{rank} of {len(record.hunks)}" for rank, hunk in enumerate(record.hunks, 1)}
 
 
 def findings(record: Record) -> Iterator[str]:
     """What a user should know before accepting, besides the warnings."""
     if check := record.verification:
         tries = f" after {check.attempts} attempts" if check.attempts > 1 else ""
-        yield f"The check {'passed' if check.passed else 'FAILED'}{tries}."
+        stale = ", but that is stale: what would land has changed since" if check.stale else ""
+        yield f"The check {'passed' if check.passed else 'FAILED'}{tries}{stale}."
     if (feedback := record.feedback) and feedback.validity != "unknown":
         score = "" if feedback.score is None else f" (score {feedback.score:g})"
         yield f"The reviewer {'accepts' if feedback.stop else 'does not accept'} it{score}. {feedback.feedback}".strip()
+
+
+def todo_list(record: Record) -> str:
+    return "\n".join(f"- [{_TODO_MARKS[item['status']]}] {' '.join(item['text'].split())}" for item in record.todo)
+
+
+def todo_progress(record: Record) -> str | None:
+    """The item that the agent is at."""
+    done = sum(item["status"] == "completed" for item in record.todo)
+    current = next((item for item in record.todo if item["status"] == "in_progress"), None)
+    return f"{done + 1} of {len(record.todo)}: {current['text']}" if current else None
+
+
+def opening_words(record: Record) -> str:
+    """What the user began that turn with. A refinement's `prompt` is still that of the task."""
+    return next((remark["text"] for remark in record.dialogue if remark["speaker"] == "user"), record.prompt)
 
 
 def finish_summary(done: FinishReport) -> list[str]:

@@ -17,6 +17,11 @@ def printable(text: str) -> str:
     return _CONTROLS.sub("", to_lf(text))
 
 
+def brief(text: str, length: int = 60) -> str:
+    words = " ".join(printable(text[: length * 4]).split())
+    return words if len(words) <= length else words[: length - 1] + "…"
+
+
 def with_controls_shown(text: str) -> str:
     """For code under review, of which nothing may be hidden: each such character is spelled out."""
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))

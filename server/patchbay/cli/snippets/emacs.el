@@ -200,7 +200,15 @@
         ((car (assoc (patchbay--uri) patchbay--known)))
         (t (user-error "This buffer holds bytes that are not text"))))
 
+(defun patchbay--put-question-away ()
+  (dolist (window (window-list))
+    (with-current-buffer (window-buffer window)
+      (when (and patchbay--is-page (string-match-p "/runs/[[:xdigit:]]+/\\(question\\|editable/plan/\\)" buffer-file-name))
+        (set-buffer-modified-p nil)
+        (if (one-window-p) (bury-buffer) (delete-window window))))))
+
 (defun patchbay--execute (command arguments)
+  (when (equal command "patchbay.answer") (patchbay--put-question-away))
   (jsonrpc-async-request patchbay--server :workspace/executeCommand `(:command ,command :arguments ,arguments)
                          :error-fn (lambda (problem) (message "Patchbay: %s" (plist-get problem :message)))))
 

@@ -75,10 +75,23 @@ local handlers = {
   end,
 }
 
--- Neovim gives a server only its own diagnostics. Patchbay offers to fix everyone's.
-local function share_diagnostics(client)
+local function put_question_away()
+  for _, window in ipairs(vim.api.nvim_tabpage_list_wins(0)) do
+    local page = vim.api.nvim_win_get_buf(window)
+    local name = vim.b[page].patchbay_page and vim.uri_from_bufnr(page) or ''
+    if name:match('/runs/%x+/question') or name:match('/runs/%x+/editable/plan/') then
+      vim.bo[page].modified = false
+      pcall(vim.api.nvim_win_close, window, true)
+    end
+  end
+  message = nil
+end
+
+local function watch_requests(client)
   local request = client.request
   function client:request(method, params, ...)
+    if method == 'workspace/executeCommand' and params.command == 'patchbay.answer' then put_question_away() end
+    -- Neovim gives a server only its own diagnostics. Patchbay offers to fix everyone's.
     if method == 'textDocument/codeAction' then
       local found = {}
       for _, d in ipairs(vim.diagnostic.get(vim.uri_to_bufnr(params.textDocument.uri))) do
@@ -98,7 +111,7 @@ vim.lsp.config('patchbay', {
   cmd = { "@COMMAND@" },
   flags = { debounce_text_changes = 0 }, -- So that an edit can land between two keystrokes.
   handlers = handlers,
-  on_init = share_diagnostics,
+  on_init = watch_requests,
   on_exit = vim.schedule_wrap(function() running = {}; draw() end),
 })
 vim.lsp.enable('patchbay')

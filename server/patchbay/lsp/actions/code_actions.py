@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 
 from lsprotocol import types
 
 from patchbay.errors import PatchbayError
-from patchbay.lsp.actions.review_actions import feedback_action, later_actions, review_actions, review_elsewhere
-from patchbay.lsp.actions.task_actions import comment_action, comments_in, fixes, ready_made
+from patchbay.lsp.actions.page_actions import page_actions
+from patchbay.lsp.actions.review_actions import feedback_action, later_actions, review_actions
+from patchbay.lsp.actions.talk_actions import answer_actions, follow_up, show_action, words_to_running
+from patchbay.lsp.actions.task_actions import comment_action, comment_place, comments_in, fixes, ready_made
 from patchbay.lsp.buffers.documents import Document
 from patchbay.lsp.connection import Connection
-from patchbay.lsp.showing.pages import hunk_in_diff, run_of_diff
+from patchbay.lsp.showing.board import BoardEntry
 from patchbay.runs.deciding.proposals import OPEN
 from patchbay.text.blocks import block_around
+from patchbay.text.comments import PromptComment
 
 _FIRST_LOAD = 0.5  # Seconds, once a project: its earlier proposals are still being read.
 
@@ -23,50 +27,43 @@ _FIRST_LOAD = 0.5  # Seconds, once a project: its earlier proposals are still be
 def code_actions(connection: Connection, params: types.CodeActionParams) -> list[types.CodeAction]:
     if (document := connection.documents.get(params.text_document.uri)) is None:
         return []
-    run = run_of_diff(document.path)
-    offered = _in_diff(connection, document, run, params.range) if run else _in_source(connection, document, params)
+    # An editor that asks unprompted would otherwise show a light bulb on every line.
+    by_hand = params.context.trigger_kind != types.CodeActionTriggerKind.Automatic
+    if page := connection.page_at(document.path):
+        here = page_actions(connection, document, page, params.range.start.line)
+    else:
+        here = _in_source(connection, document, params, by_hand)
+    offered = chain(_answers(connection, document.root) if by_hand else (), here)
     only = [_kind(kind) for kind in params.context.only or ()]
     return [a for a in offered if not only or any(f"{_kind(a.kind)}.".startswith(f"{kind}.") for kind in only)]
 
 
-def _in_diff(connection: Connection, document: Document, run: str, where: types.Range) -> Iterator[types.CodeAction]:
-    if connection.board.get(run) is None and (record := connection.service.host.store.get(run)):
-        # A server that the editor started for the diff alone would write behind the backs of its buffers.
-        if Path(record.project) not in connection.projects():
-            yield review_elsewhere(record)
-            return
-        connection.board.update(record)
-    if entry := connection.board.get(run):
-        hunk = hunk_in_diff(entry.record, document.text.lines, where.start.line)
-        yield from review_actions(entry, [hunk] if hunk else [], in_diff=True)
-        yield from later_actions([entry], document.uri)
+def _answers(connection: Connection, root: Path) -> Iterator[types.CodeAction]:
+    for record in connection.board.asking(root):
+        if question := record.question:
+            yield from answer_actions(record, question, connection.questions.is_shown(record, question))
 
 
 def _in_source(
-    connection: Connection, document: Document, params: types.CodeActionParams
+    connection: Connection, document: Document, params: types.CodeActionParams, by_hand: bool
 ) -> Iterator[types.CodeAction]:
     start, end = params.range.start, params.range.end
-    by_hand = params.context.trigger_kind != types.CodeActionTriggerKind.Automatic
     cursor = _is_cursor(document, params.range)
     lines = range(start.line, max(start.line + 1, end.line + bool(end.character)))
     block = block_around(document.text.lines, start.line) if cursor and by_hand else lines
     with contextlib.suppress(PatchbayError, TimeoutError):
         connection.loading(document.root).result(_FIRST_LOAD)
-    entries = connection.board.concerning(document.path)
+    entries = connection.board.in_reach(document.path, document.root)
 
-    proposal = next((entry for entry in entries if entry.record.status in OPEN), None)
     comments = comments_in(document, lines) or comments_in(document, block)
     # A comment stays until its proposal lands. Paying for it again must not be the first choice.
     taken = {entry.record.prompt for entry in entries if entry.record.status in ("running", *OPEN)}
     for line, comment in (found for found in comments if found[1].prompt not in taken):
-        yield comment_action(document, line, comment)
-        if proposal and not comment.asks:
-            yield feedback_action(proposal, document.uri, line, comment)
-    # An editor that asks unprompted would otherwise show a light bulb on every line.
+        yield from _for_comment(connection, document, entries, line, comment)
     for entry in entries if by_hand else ():
         placed = entry.open_hunks(document.path, document.text.lines)
         here = [hunk for hunk, place in placed if place.start < lines.stop and lines.start < place.stop]
-        yield from review_actions(entry, here[:1])
+        yield from review_actions(entry, here[:1], file=placed[0][0].path if placed else None)
     yield from (comment_action(document, line, comment) for line, comment in comments if comment.prompt in taken)
     yield from fixes(document, params.context.diagnostics)
     if by_hand or not cursor:
@@ -75,6 +72,23 @@ def _in_source(
         yield from ready_made(document, where, settings)
     if by_hand:
         yield from later_actions(entries, document.uri)
+        if latest := connection.board.latest(document.root):
+            yield show_action("Show the conversation", latest.id, "conversation")
+
+
+def _for_comment(
+    connection: Connection, document: Document, entries: Sequence[BoardEntry], line: int, comment: PromptComment
+) -> Iterator[types.CodeAction]:
+    running = next((entry.record for entry in entries if entry.record.status == "running"), None)
+    proposal = None if comment.asks else next((entry for entry in entries if entry.record.status in OPEN), None)
+    latest = connection.board.latest(document.root)
+    if running:
+        yield words_to_running(running, comment, {"uri": document.uri, "comment": line})
+    yield comment_action(document, line, comment)
+    if proposal:
+        yield feedback_action(proposal, document.uri, line, comment)
+    if latest and latest.status != "running" and not (proposal and proposal.record.conversation == latest.conversation):
+        yield follow_up(latest.conversation, comment, comment_place(document, line))
 
 
 def _is_cursor(document: Document, where: types.Range) -> bool:

@@ -9,19 +9,22 @@ from lsprotocol import types
 
 from patchbay.errors import Remedy
 from patchbay.lsp.actions import task_actions
-from patchbay.lsp.actions.task_actions import brief
 from patchbay.lsp.showing.board import BoardEntry
+from patchbay.lsp.showing.pages import PageKind
 from patchbay.records import Hunk, Record
 from patchbay.runs.deciding.proposals import BROKEN_OFF, OPEN
-from patchbay.service.report import count
+from patchbay.service.report import count, ranks_of
 from patchbay.text.comments import PromptComment
+from patchbay.text.printable import brief
 
 # Helix sorts by kind, and would put actions that have none below "Refactor", out of sight.
 action = partial(task_actions.action, kind=types.CodeActionKind.RefactorRewrite)
 
 
-def review_actions(entry: BoardEntry, hunks: Iterable[Hunk], in_diff: bool = False) -> Iterator[types.CodeAction]:
-    """`hunks` are those at the cursor."""
+def review_actions(
+    entry: BoardEntry, hunks: Iterable[Hunk], page: PageKind | None = None, file: str | None = None
+) -> Iterator[types.CodeAction]:
+    """`hunks` are those at the cursor, and `file` is the proposal's file there."""
     record = entry.record
     run, name = {"id": record.id}, _name(record)
     if record.status == "running":
@@ -32,14 +35,25 @@ def review_actions(entry: BoardEntry, hunks: Iterable[Hunk], in_diff: bool = Fal
         yield action(f"Accept the unfinished work of {name}", "accept", {**run, "force": True})
         yield action(f"Show the unfinished work of {name}", "show", run)
         yield action(f"Reject the unfinished work of {name}", "reject", run)
-    if record.status not in OPEN:
-        return
-    pending = sorted(record.hunk_ids("pending"))
-    for hunk in hunks:
-        if len(record.hunks) > 1 and hunk.state == "pending":
-            yield action(f"Accept this hunk ({hunk.id} of {len(record.hunks)})", "accept", {**run, "hunks": [hunk.id]})
-        if len(record.hunks) > 1 and hunk.state in ("pending", "conflict"):
-            yield action(f"Reject this hunk ({hunk.id} of {len(record.hunks)})", "reject", {**run, "hunks": [hunk.id]})
+    if record.status in OPEN:
+        yield from _decisions(record, hunks)
+        if record.verification and record.verification.stale:
+            yield action(f"Check again: the verdict on {name} is stale", "check", run)
+        if page != "diff":
+            yield action(f"Show the diff of {name}", "show", run)
+        if file:
+            yield action(f"Amend the proposed {brief(file, 40)}", "show", run | {"what": "proposed", "path": file})
+        yield from _candidate_actions(record)
+
+
+def _decisions(record: Record, hunks: Iterable[Hunk]) -> Iterator[types.CodeAction]:
+    run, name, pending = {"id": record.id}, _name(record), sorted(record.hunk_ids("pending"))
+    for hunk in hunks if len(record.hunks) > 1 else ():
+        rank = ranks_of(record)[hunk.id]
+        if hunk.state == "pending":
+            yield action(f"Accept this hunk ({rank})", "accept", {**run, "hunks": [hunk.id]})
+        if hunk.state in ("pending", "conflict"):
+            yield action(f"Reject this hunk ({rank})", "reject", {**run, "hunks": [hunk.id]})
     if not record.hunk_ids("conflict"):
         yield action(f"Accept all of {name}", "accept", run)
     else:
@@ -51,9 +65,6 @@ def review_actions(entry: BoardEntry, hunks: Iterable[Hunk], in_diff: bool = Fal
                 f"Accept the {count(len(pending), 'clean hunk')} of {name}", "accept", {**run, "hunks": pending}
             )
     yield action(f"Reject all of {name}", "reject", run)
-    if not in_diff:
-        yield action(f"Show the diff of {name}", "show", run)
-    yield from _candidate_actions(record)
 
 
 def _candidate_actions(record: Record) -> Iterator[types.CodeAction]:

@@ -13,7 +13,7 @@ from patchbay.service.actions import EXPLAIN, FIX, all_actions
 from patchbay.settings.model import Settings
 from patchbay.text.blocks import block_around
 from patchbay.text.comments import PromptComment, find_prompt
-from patchbay.text.printable import printable
+from patchbay.text.printable import brief
 
 _MOST_FIXES = 8
 
@@ -23,19 +23,18 @@ def action(title: str, command: str, argument: dict[str, Any], **more: Any) -> t
     return types.CodeAction(title=f"Patchbay: {title}", command=call, **more)
 
 
-def brief(text: str, length: int = 60) -> str:
-    words = " ".join(printable(text[: length * 4]).split())
-    return words if len(words) <= length else words[: length - 1] + "…"
-
-
 def comments_in(document: Document, lines: Iterable[int]) -> list[tuple[int, PromptComment]]:
     text = document.text.lines
     return [(n, found) for n in lines if n < len(text) and "AI" in text[n] and (found := find_prompt(text[n]))]
 
 
-def comment_action(document: Document, line: int, comment: PromptComment) -> types.CodeAction:
+def comment_place(document: Document, line: int) -> dict[str, Any]:
     where = document.text.range_of(block_around(document.text.lines, line))
-    argument = {"uri": document.uri, "range": where, "prompt": comment.prompt, "comment": line}
+    return {"uri": document.uri, "range": where, "comment": line}
+
+
+def comment_action(document: Document, line: int, comment: PromptComment) -> types.CodeAction:
+    argument = comment_place(document, line) | {"prompt": comment.prompt}
     verb, command = ("Ask", "ask") if comment.asks else ("Do", "edit")
     return action(f'{verb} "{brief(comment.prompt)}"', command, argument, kind=types.CodeActionKind.RefactorRewrite)
 

@@ -6,7 +6,7 @@ import contextlib
 import copy
 import threading
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -56,13 +56,15 @@ class Board:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._entries: dict[str, BoardEntry] = {}  # Replaced, never changed: the reading thread takes no lock.
+        self._latest: dict[Path, Record] = {}
         self._lock = threading.Lock()
 
     def load(self, root: Path) -> None:
-        """Pick up what earlier editors left open, and the last landing."""
+        """Pick up what earlier editors left open, the last landing and the last run."""
         landed = islice(self._store.newest([root], ["applied"]), 1)
-        for record in (*islice(self._store.newest([root], OPEN), _KEPT // 3), *landed):
-            if record.id not in self._entries:
+        last = islice((record for record in self._store.newest([root]) if record.parent is None), 1)
+        for record in (*islice(self._store.newest([root], OPEN), _KEPT // 3), *landed, *last):
+            if record.id not in self._entries and record.status != "running":  # Another editor's.
                 self.update(record)
 
     def update(self, record: Record) -> frozenset[Path]:
@@ -78,8 +80,11 @@ class Board:
         wanted = record.status in ("running", "answered", "undone", *OPEN) or record.hunk_ids("applied") or is_kept_work
         with self._lock:
             entries = {run: entry for run, entry in self._entries.items() if run != record.id}
-            if wanted and record.parent is None:
+            # A part of a race or team is decided through the whole, but asks its own questions.
+            if (wanted and record.parent is None and not record.rewound) or record.question:
                 entries[record.id] = BoardEntry(copy.copy(record), paths, bases)
+            if record.parent is None and record.started >= self._latest.get(root, record).started:
+                self._latest[root] = copy.copy(record)
             # Those that still need the user are the last to be forgotten.
             order = sorted(entries.values(), key=lambda e: (e.record.status in ("running", *OPEN), e.record.started))
             self._entries = {entry.record.id: entry for entry in order[-_KEPT:]}
@@ -88,7 +93,25 @@ class Board:
     def get(self, run: str) -> BoardEntry | None:
         return self._entries.get(run)
 
+    def latest(self, root: Path) -> Record | None:
+        """The project's newest run, whatever has become of it."""
+        return self._latest.get(root)
+
     def concerning(self, path: Path) -> list[BoardEntry]:
-        """Newest first."""
-        found = [entry for entry in self._entries.values() if path in entry.paths]
-        return sorted(found, key=lambda entry: -entry.record.started)
+        return self._newest_first(lambda entry: path in entry.paths)
+
+    def in_reach(self, path: Path, root: Path) -> list[BoardEntry]:
+        """Those of that file, and the project's newest: a conversation moves between files, or starts with none."""
+        latest = self.latest(root)
+        return self._newest_first(lambda entry: path in entry.paths or bool(latest and latest.id == entry.record.id))
+
+    def asking(self, root: Path) -> list[Record]:
+        entries = self._newest_first(lambda entry: bool(entry.record.question) and Path(entry.record.project) == root)
+        return [entry.record for entry in entries]
+
+    def running_in(self, conversation: str) -> BoardEntry | None:
+        turns = self._newest_first(lambda entry: entry.record.conversation == conversation)
+        return next((entry for entry in turns if entry.record.status == "running"), None)
+
+    def _newest_first(self, fits: Callable[[BoardEntry], bool]) -> list[BoardEntry]:
+        return sorted(filter(fits, self._entries.values()), key=lambda entry: -entry.record.started)

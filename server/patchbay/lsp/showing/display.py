@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Callable
 from pathlib import Path
 
 from lsprotocol import types
@@ -14,6 +15,7 @@ from patchbay.lsp.showing.progress import Progress
 from patchbay.process.background import after_delay
 from patchbay.records import Hunk, OutputEvent, OutputKind, Record
 from patchbay.runs.host import Listener
+from patchbay.service.report import ranks_of, todo_progress
 from patchbay.text.printable import with_controls_shown
 
 SOURCE = "patchbay"
@@ -22,8 +24,8 @@ _AFTER_TYPING = 0.3  # Seconds.
 
 
 class Display(Listener):
-    def __init__(self, client: Client, documents: Documents, board: Board) -> None:
-        self._client, self._documents, self._board = client, documents, board
+    def __init__(self, client: Client, documents: Documents, board: Board, on_change: Callable[[Record], None]) -> None:
+        self._client, self._documents, self._board, self._on_change = client, documents, board, on_change
         self._progress = Progress(client)
         self._marking = threading.Lock()
         self._marked: set[Path] = set()
@@ -33,12 +35,14 @@ class Display(Listener):
         paths = self._board.update(record)
         if record.status == "running" and record.parent is None:
             self._progress.begin(record.id, "Starting")
+            self._progress.note(record.id, "Waiting for your answer" if record.question else todo_progress(record))
         else:
             self._progress.end(record.id, record.status.replace("_", " "))
         if self._client.is_ours:
             self._client.notify("patchbay/run", record.to_json())
         for path in paths:
             self.mark(path)
+        self._on_change(record)
 
     def output(self, run: str, kind: OutputKind, text: str) -> None:
         if self._client.is_ours:
@@ -68,8 +72,9 @@ class Display(Listener):
                 document = self._documents.by_path().get(path)
                 lines = list(document.text.lines) if document else None
             marks = [
-                _diagnostic(entry.record, hunk, place)
+                _diagnostic(entry.record, hunk, ranks[hunk.id], place)
                 for entry in entries
+                for ranks in [ranks_of(entry.record)]
                 for hunk, place in entry.open_hunks(path, entry.bases[path] if lines is None else lines)
                 if hunk.kind != "create"
             ]
@@ -79,7 +84,7 @@ class Display(Listener):
             self._client.notify(types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS, params)
 
 
-def _diagnostic(record: Record, hunk: Hunk, lines: range) -> types.Diagnostic:
+def _diagnostic(record: Record, hunk: Hunk, rank: str, lines: range) -> types.Diagnostic:
     if hunk.state == "conflict":
         says, severity = "meets your own change, which was kept", types.DiagnosticSeverity.Warning
     else:
@@ -92,7 +97,7 @@ def _diagnostic(record: Record, hunk: Hunk, lines: range) -> types.Diagnostic:
     start, end = (types.Position(line=line, character=0) for line in (lines.start, lines.stop))
     return types.Diagnostic(
         range=types.Range(start=start, end=end),
-        message="\n".join([f"Hunk {hunk.id} of {len(record.hunks)} by {record.backend} {says}:", *preview]),
+        message="\n".join([f"Hunk {rank} by {record.backend} {says}:", *preview]),
         severity=severity,
         source=SOURCE,
         data={"id": record.id, "hunk": hunk.id},

@@ -19,6 +19,7 @@ class Progress:
         self._client = client
         self._lock = threading.Lock()
         self._messages: dict[str, str] = {}
+        self._notes: dict[str, str | None] = {}
         self._begun: set[str] = set()
 
     def begin(self, run: str, message: str) -> None:
@@ -31,6 +32,12 @@ class Progress:
         params = types.WorkDoneProgressCreateParams(token=_PREFIX + run)
         reply = self._client.request(types.WINDOW_WORK_DONE_PROGRESS_CREATE, params)
         reply.add_done_callback(lambda done: self._created(run, done))
+
+    def note(self, run: str, state: str | None) -> None:
+        """Report a state that comes with every change of the record, but only when it is new."""
+        before, self._notes[run] = self._notes.get(run), state
+        if state != before:
+            self.report(run, state or "Working")
 
     def report(self, run: str, message: str) -> None:
         message = " ".join(printable(message).split())[:100].replace("](", "] (")
@@ -45,6 +52,7 @@ class Progress:
     def end(self, run: str, message: str) -> None:
         with self._lock:
             self._messages.pop(run, None)
+            self._notes.pop(run, None)
             if run in self._begun:
                 self._begun.remove(run)
                 self._send(run, types.WorkDoneProgressEnd(message=message))

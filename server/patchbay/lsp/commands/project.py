@@ -1,0 +1,55 @@
+"""The commands that concern a whole project."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import TypedDict
+
+from patchbay.backends.factory import BackendListing
+from patchbay.landing.finish import FinishOptions
+from patchbay.lsp import arguments
+from patchbay.lsp.commands.call import CommandCall
+from patchbay.process.background import in_background
+from patchbay.runs.deciding.session import FinishReport
+from patchbay.service.status import ProjectStatus
+
+_QUICK_FINISH = 1.0  # Seconds. It needs nothing of the editor, so a frozen one may as well have the result.
+
+
+class TrustReply(TypedDict):
+    trusted: bool
+
+
+class DoctorReply(TypedDict):
+    text: str
+
+
+def finish(call: CommandCall, given: arguments.FinishArgument) -> FinishReport:
+    root = call.project(given)
+    options = FinishOptions(**{name: value for name, value in vars(given).items() if name not in ("uri", "wait")})
+    finishing = in_background(
+        lambda: call.announcer.finished(call.service.finish(root, options), options, root), finish_before_exit=True
+    )
+    with contextlib.suppress(TimeoutError):
+        return finishing.result(None if given.wait or given.preview else _QUICK_FINISH)
+    return FinishReport()
+
+
+def list_backends(call: CommandCall, where: arguments.Argument) -> list[BackendListing]:
+    return call.service.backends(call.project(where))
+
+
+def trust(call: CommandCall, given: arguments.TrustArgument) -> TrustReply:
+    call.connection.client.say(call.service.trust(call.project(given), given.revoke))
+    return {"trusted": not given.revoke}
+
+
+def status(call: CommandCall, where: arguments.Argument) -> ProjectStatus:
+    return call.service.status(call.project(where))
+
+
+def doctor(call: CommandCall, where: arguments.Argument) -> DoctorReply:
+    from patchbay.service.doctor import diagnose
+
+    root = call.project(where)
+    return {"text": diagnose(root, call.service.host.settings(root)).to_markdown()}
