@@ -239,16 +239,24 @@ def test_a_kill_between_turns_costs_nothing(project, agent, model, open_editor):
 
 
 @offering("resumes")
-def test_a_rewind_takes_back_the_words_and_a_restart_keeps_the_rest(agent, model, open_editor):
+def test_a_new_server_resumes_the_programs_own_session(agent, model, open_editor):
     model.replies = [agent.shell("echo $((6 * 7000))"), *agent.finish]
     with open_editor(tools={"shell": True}) as editor:
-        first = editor.edit("a.py")
-        editor.edit("a.py", prompt="A wrong turn.", conversation="last")
-        editor.command("rewind", id=first["id"])
+        editor.edit("a.py")
     with open_editor(tools={"shell": True}) as editor:
         run = editor.edit("a.py", conversation="last")
-    assert "42000" in model.requests[-1].body and "A wrong turn." not in model.requests[-1].body
+    assert "42000" in model.requests[-1].body
     assert (run["error"], run["cost"]) == (None, agent.price and pytest.approx(agent.price))
+
+
+@offering()
+def test_a_rewind_takes_back_the_words(model, open_editor):
+    with open_editor() as editor:
+        first = editor.edit("a.py", prompt="A good start.")
+        editor.edit("a.py", prompt="A wrong turn.", conversation="last")
+        editor.command("rewind", id=first["id"])
+        assert editor.edit("a.py", conversation="last")["error"] is None
+    assert "A good start." in model.requests[-1].body and "A wrong turn." not in model.requests[-1].body
 
 
 @offering()

@@ -58,6 +58,15 @@ def test_readiness(name, options, auth, hint):
     assert hint is None or hint in readiness.reason
 
 
+def test_a_claude_code_that_refuses_the_hooks_is_stopped(project, tmp_path):
+    refusal = (
+        r"""s/control_request", \("request_id": "[^"]*"\).*/control_response", "response": {\1, "error": "no"}}/"""
+    )
+    program = stand_in(tmp_path, f"head -n 1 | sed '{refusal}'; sleep 99")
+    result = backend("claude_code", cli_path=program, env=KEYS, workspace=project.root).generate_code("x")
+    assert "patchbay install claude_code" in result.error
+
+
 def test_a_missing_agent_config_is_named(project):
     agent = backend("mini_swe_agent", cli_path="true", agent_config="absent.yaml", workspace=project.root)
     assert "agent_config names absent.yaml" in agent.generate_code("x").error

@@ -22,6 +22,7 @@ from patchbay.backends.programs.claude_gateway import (
     Gateway,
     VariableSource,
     gateways,
+    settings_in,
     takes,
 )
 from patchbay.backends.programs.claude_permissions import settings_for
@@ -175,10 +176,10 @@ class ClaudeCode(LiveProgram):
         if (call.workplace.trusted and call.folder == root) or is_bare(self, call):
             return {}
         try:
-            project = json.loads(read_text(self._own_files()[1]))["projects"][str(root)]
+            project = settings_in(self._own_files()[1])["projects"][str(root)]
             switched_off = project.get("disabledMcpServers", ())
             return {name: entry for name, entry in project["mcpServers"].items() if name not in switched_off}
-        except (ValueError, KeyError, TypeError, AttributeError):
+        except (KeyError, TypeError, AttributeError):
             return {}
 
     def _instructions(self, call: Call) -> list[str]:

@@ -16,6 +16,7 @@ from patchbay.backends.programs.claude_todo import ClaudeTodoList
 from patchbay.backends.programs.dialogue import Dialogue
 from patchbay.backends.programs.program import Program
 from patchbay.backends.programs.wire import Wire
+from patchbay.errors import PatchbayError
 
 DEFAULT_MODE = "acceptEdits"
 # Claude Code looks for `@path` and `/command` in a message's last block alone, so that block is always one of these.
@@ -50,14 +51,15 @@ class ClaudeDialogue(Dialogue):
 
     def open(self, call: Call) -> None:
         # It reads its input in order, so the prompt need not wait for the reply.
-        self._greeting = self._control.request("initialize", self._offer_commands, hooks=HOOKS)
+        self._greeting = self._control.request("initialize", self._on_greeting, hooks=HOOKS)
         if call.resumed:  # It goes on from whatever total it last saved, which after a kill or a rewind is not ours.
             self._total = call.resumed.cost
             self._control.wait_for(call, self._control.request("get_usage", self._note_total, skip_behaviors=True))
 
     def take_turn(self, call: Call) -> None:
         if call.finished:  # It could not resume.
-            return self.wire.kill()
+            self.wire.kill()
+            return
         call.state[claude_events.TOTAL_BEFORE] = self._total
         self._unread, self._tool_calls = {}, {}
         if self._commands is not None:
@@ -75,7 +77,6 @@ class ClaudeDialogue(Dialogue):
             call.error += " The attached images were left out of the conversation."
         elif self._prompt not in self._unread or call.output:
             self._remember(call)
-        return None
 
     def interrupt(self, call: Call) -> None:
         self._control.request("interrupt", cancel_queued=True)
@@ -190,6 +191,11 @@ class ClaudeDialogue(Dialogue):
 
     def _note_total(self, _: Call, reply: dict[str, Any]) -> None:
         self._total = reply.get("session", {}).get("total_cost_usd", self._total)
+
+    def _on_greeting(self, call: Call, reply: dict[str, Any]) -> None:
+        if not reply:  # Without our hooks, the policy would not bind it.
+            raise PatchbayError("This Claude Code refused Patchbay's hooks. Run `patchbay install claude_code`.")
+        self._offer_commands(call, reply)
 
     def _offer_commands(self, call: Call, listing: dict[str, Any]) -> None:
         names = (name for each in listing.get("commands", ()) for name in (each["name"], *each.get("aliases", ())))

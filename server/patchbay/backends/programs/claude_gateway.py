@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 from patchbay.backends.programs.output import json_object, read_text
 from patchbay.records import Auth
@@ -16,6 +18,15 @@ _LOGIN_TOKEN, _GATEWAY_TOKEN = "CLAUDE_CODE_OAUTH_TOKEN", "ANTHROPIC_AUTH_TOKEN"
 _KEYS = frozenset({API_KEY, _GATEWAY_TOKEN, KEY_HELPER})
 
 
+def settings_in(path: Path) -> Mapping[str, Any]:
+    return _parsed(read_text(path))
+
+
+@lru_cache(maxsize=4)  # Each turn reads `.claude.json` several times, and it grows to megabytes.
+def _parsed(text: str) -> Mapping[str, Any]:
+    return json_object(text.removeprefix("\ufeff")) or {}
+
+
 @dataclass(frozen=True)
 class VariableSource:
     """One place that Claude Code takes variables from. Its key helper counts as one of them."""
@@ -25,7 +36,7 @@ class VariableSource:
 
     @classmethod
     def in_file(cls, path: Path) -> VariableSource:
-        settings = json_object(read_text(path).removeprefix("\ufeff")) or {}
+        settings = settings_in(path)
         variables = settings["env"] if isinstance(settings.get("env"), dict) else {}
         return cls(str(path), variables | {KEY_HELPER: settings.get(KEY_HELPER)})
 

@@ -45,8 +45,8 @@ def veto(call: Call, tool: str, arguments: Mapping[str, Any], mode: str) -> str 
         policy = replace(Permissions(call.workplace, call.turn, "agent").policy, read_only=False)
         ruling = policy.for_command(arguments.get("command"))
         return ruling.reason if ruling.kind == "deny" else None
-    if tool == "EnterPlanMode" and not call.turn.read_only:
-        return "this turn is for making the change"
+    if tool == "EnterPlanMode" and not (call.turn.read_only or call.turn.retold):
+        return "nobody would approve a plan, so make the change now"  # Only a conversation has a next turn for that.
     # In plan mode it writes its plan file unasked, and asks about any other.
     return _A_QUESTION if tool in EDIT_TOOLS and call.turn.read_only and mode != "plan" else None
 

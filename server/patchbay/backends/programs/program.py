@@ -27,7 +27,8 @@ from patchbay.workspace.disk import remove
 
 _PROBE_SECONDS = 15
 _ANSWER_SECONDS = 30  # One run asks several times. Only a yes is kept, so that a new login counts at once.
-_answers: dict[int, tuple[float, Finished]] = {}
+_CONFIRMED_ANSWER_SECONDS = 900
+_answers: dict[tuple[str, int], tuple[float, Finished]] = {}
 PROCESS_OPTIONS = {"env": Mapping[str, str], "extra_args": tuple[str, ...], "timeout": Seconds}
 
 
@@ -104,13 +105,19 @@ class Program(Backend):
     def probe(self, env: Mapping[str, str], *arguments: str) -> Finished:
         """Ask the program about itself, away from any project's configuration."""
         argv = (self.program(), *arguments)
-        key = hash((argv, frozenset(env.items())))
+        key = self.name, hash((argv, frozenset(env.items())))
         until, answer = _answers.get(key, (0, None))
         if answer is None or until < time.monotonic():
             answer = run_child(argv, cwd=state_folder(), env=env, timeout=_PROBE_SECONDS)
             if answer.status == 0:
                 _answers[key] = time.monotonic() + _ANSWER_SECONDS, answer
         return answer
+
+    def judge_probes(self, call: Call) -> None:
+        """A turn that went well bears out what the program said of its login, so the next turn need not ask again."""
+        for key, (_, answer) in list(_answers.items()):
+            if key[0] == self.name:
+                _answers[key] = time.monotonic() + (0 if call.error else _CONFIRMED_ANSWER_SECONDS), answer
 
     def own_file(self, call: Call, key: str) -> str | None:
         """The file that an option names, as the program sees it. A relative path starts at the project's root."""
