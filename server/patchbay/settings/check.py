@@ -70,7 +70,7 @@ def _convert(name: str, value: Any, annotation: Any) -> Any:
     if kind in _TABLES:
         return _entries(name, value, arguments[1] if arguments else Any)
     if isinstance(kind, type) and is_dataclass(kind):
-        return _record(name, _entries(name, value, Any), kind)
+        return value if isinstance(value, kind) else _record(name, _entries(name, value, Any), kind)
     return _scalar(value, kind)
 
 

@@ -135,6 +135,5 @@ def _build(values: Values) -> Settings:
         for section in sections:
             table = table.setdefault(section, {})
         table[name] = value
-    tree["actions"] = [vars(action) for action in tree.get("actions", ())]
     settings: Settings = check_value("patchbay", tree, Settings)
     return settings
