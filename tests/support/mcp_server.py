@@ -3,12 +3,15 @@
 import os
 import subprocess
 import threading
+import time
 from pathlib import Path
 
 import anyio
 from mcp import types
 from mcp.server.mcpserver import Image, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
+
+STARTED = time.time()  # In a sandbox, every start may have the same process id.
 
 
 class SampleServer(MCPServer):
@@ -58,7 +61,7 @@ def surroundings() -> dict:
     """It also starts a process that would stay behind."""
     stray = subprocess.Popen(["sleep", "600"], start_new_session=True, stdin=subprocess.DEVNULL)
     Path("written-by-server").touch()
-    return {"env": dict(os.environ), "files": os.listdir(), "pids": [os.getpid(), stray.pid]}
+    return {"env": dict(os.environ), "files": os.listdir(), "started": STARTED, "pids": [os.getpid(), stray.pid]}
 
 
 def die() -> str:
