@@ -140,16 +140,18 @@ def test_a_run_that_changes_only_contents_starts_no_git_and_scans_nothing(projec
     time.sleep(0.06)  # The project's index and settings are too new to be trusted before.
     files_in_next_run(kept)
     scans.clear()
+    looked_at, status = set(), stamps.Stamps._status
     with monkeypatch.context() as patch:
         patch.setattr(Git, "run", lambda _, *args, **__: pytest.fail(f"git {args} was started"))
         patch.setattr(mirror.Mirror, "_load", lambda _: pytest.fail("the manifest was loaded"))
+        patch.setattr(stamps.Stamps, "_status", lambda self, path: looked_at.add(path) or status(self, path))
         for text in (b"4", b"5"):
             project.write({"a": text, "x.log": text, "out/o": text})
             with next_run(kept, {"d/b": text}):
                 (kept.folder() / "d/e/c").write_bytes(text)
                 (kept.folder() / "d/b").unlink()
                 assert changed(kept) == {"d/e/c": (b"3", text), "d/b": (text, None)}
-    assert not scans
+    assert not scans and ".gitignore" not in looked_at
     with next_run(kept):
         assert agent(kept, "git status -s; git fsck --no-dangling; git show HEAD:a HEAD:d/b") == "52"
 

@@ -67,8 +67,15 @@ class Notices:
             self._folders[watch] = folder
             self._watched.add(folder)
 
-    def covers(self, path: str) -> bool:
-        return path.rpartition("/")[0] in self._watched
+    def watch_around(self, path: str) -> None:
+        """If its folder is not watched yet, the file may have changed since the caller looked at it."""
+        if self._paths is not None and not self.is_watched(path.rpartition("/")[0]):
+            self._paths.add(path)
+            for folder in disk.parents_of(path):
+                self.watch(folder)
+
+    def is_watched(self, folder: str) -> bool:
+        return folder in self._watched
 
     def paths(self) -> set[str] | None:
         """The files and folders at which something has happened since `take`. None if notices are lost."""

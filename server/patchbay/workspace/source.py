@@ -144,7 +144,7 @@ class Source:
         """Whether a change at one of them may have brought files into the project, or taken some out."""
         return any(
             path.rpartition("/")[2] in (".gitignore", EXCLUDE_FILE, ".git")
-            or (disk.is_folder(self.status(path)) and (self._notices.covers(f"{path}/") or self._is_listed(path)))
+            or (disk.is_folder(self.status(path)) and (self._notices.is_watched(path) or self._is_listed(path)))
             for path in paths
         )
 
@@ -160,8 +160,7 @@ class Source:
         with suppress(OSError), os.scandir(f"{self.root}/{folder}") as entries:
             inner = [disk.join(folder, entry.name) for entry in entries if entry.is_dir(follow_symlinks=False)]
         for path in inner:
-            is_wanted = path in copied_folders or self._is_listed(path)
-            if is_wanted and os.access(f"{self.root}/{path}", os.R_OK):
+            if path in copied_folders or (self._is_listed(path) and os.access(f"{self.root}/{path}", os.R_OK)):
                 self._watch_below(path, copied_folders)
 
     def _rules_outside_the_tree(self) -> object:

@@ -56,7 +56,7 @@ class Stamps:
     file that holds nothing but their status. git then names the suspects, and the stamps decide.
 
     Quicker still, notices name the suspects. Files that can change without one are then looked at every time: those
-    with a second hard link, those in a folder that is not watched, and those that `audit` has caught doing so.
+    with a second hard link, and those that `audit` has caught doing so.
     """
 
     def __init__(
@@ -75,8 +75,8 @@ class Stamps:
         self._unindexed.add(path)
         if _is_linked(status):
             self._linked.add(path)
-        if self.notices.are_wanted and not self.notices.covers(path):
-            self._silent.add(path)
+        if status:
+            self.notices.watch_around(path)
 
     def forget(self, paths: Iterable[str]) -> None:
         for path in paths:

@@ -154,8 +154,7 @@ class Tree:
             os.makedirs(self.root / parent, _FOLDER_MODE, exist_ok=True)
             self.folders.update(dict.fromkeys(disk.parents_of(path), 0))
             self._unstamped.update(disk.parents_of(path))
-            for folder in disk.parents_of(path):
-                self._notices.watch(folder)
+            self._notices.watch_around(path)
         self._unstamped.add(parent)
         if path in self.files.known:
             disk.remove(self.root / path)
