@@ -58,7 +58,7 @@ def program_edit(rig: Rig) -> Rows:
             firsts.append(timed(wire.edit))
             median(wire.edit, 2)
             time.sleep(3)
-            pairs = [(timed(wire.edit), timed(partial(project.git, "status", "--porcelain"))) for _ in range(31)]
+            pairs = [(timed(wire.edit), timed(partial(project.git, "status", "--porcelain"))) for _ in range(15)]
         times.append(statistics.median(ours for ours, _ in pairs))
         floors.append(statistics.median(floor for _, floor in pairs))
     yield "`git status`", by_size(floors)

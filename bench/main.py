@@ -4,18 +4,23 @@ import os
 import platform
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import edits
 import peers
 import responsiveness
 import scaling
+import turns
+from agents.cast import prepare_home
 from rig import Rig
 from support.project import clean_environment
 
 PARTS = {
     "edit": edits.api_edit,
-    "peers": peers.peers,
+    **{agent: partial(turns.turns, agent) for agent in ("claude_code", "codex", "opencode")},
+    "conversations": turns.conversations,
+    "aider": peers.aider,
     "program": edits.program_edit,
     "first": edits.first_edit,
     "start": responsiveness.start,
@@ -33,6 +38,7 @@ def main(names: list[str]) -> None:
         home = Path(folder, "home")
         home.mkdir()
         os.environ.update(clean_environment(home))
+        prepare_home(home)
         rig = Rig(Path(folder))
         machine = f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}"
         print(f"{machine}, load {os.getloadavg()[0]:.1f}\n")

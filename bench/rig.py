@@ -10,6 +10,8 @@ from support.project import Project
 
 SIZES = (500, 5_000, 50_000)
 TARGET = "src/p0/m0/target.py"
+NEIGHBOUR = "src/p0/m0/neighbour.py"  # For an agent that works alone, turn about with Patchbay.
+PROMPT = "Add one to the value."
 TYPING = 10  # Seconds between opening a file and the first prompt.
 Rows = Iterator[tuple[str, str]]
 
@@ -20,18 +22,18 @@ class Rig:
         self._projects: dict[int, Project] = {}
 
     def project(self, size: int) -> Project:
-        """Fifty files a folder, three folders deep, with the two-line TARGET as it was committed."""
+        """Fifty files a folder, three folders deep, with the two-line TARGET and NEIGHBOUR as they were committed."""
         if size not in self._projects:
             project = self._projects[size] = Project(self.folder / f"files-{size}")
             project.git("config", "gc.auto", "0")
             files = {
                 f"src/p{n // 1500}/m{n // 50 % 30}/f{n}.py": f"def f{n}():\n    return {n}\n" * 20 for n in range(size)
             }
-            project.commit(files | {TARGET: "def value():\n    return 0\n"})
+            project.commit(files | dict.fromkeys((TARGET, NEIGHBOUR), "def value():\n    return 0\n"))
             project.git("repack", "-adq")
             time.sleep(2)  # Git reads a file again for as long as it is as new as the index.
             project.git("update-index", "--really-refresh")
-        self._projects[size].git("checkout", "-q", "HEAD", "--", TARGET)
+        self._projects[size].git("checkout", "-q", "HEAD", "--", TARGET, NEIGHBOUR)
         return self._projects[size]
 
 

@@ -4,12 +4,15 @@ import itertools
 import json
 import os
 import subprocess
+import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
 import psutil
 
+from rig import PROMPT
 from support.project import PATCHBAY
 
 _CAPABILITIES = {"workspace": {"workspaceEdit": {"documentChanges": True}}, "window": {"workDoneProgress": True}}
@@ -38,6 +41,27 @@ class Wire:
     def megabytes(self) -> float:
         return psutil.Process(self._process.pid).memory_info().rss / 1e6
 
+    def family(self) -> list[psutil.Process]:
+        """The server, and then all that it has started."""
+        server = psutil.Process(self._process.pid)
+        return [server, *server.children(recursive=True)]
+
+    def wait_until_quiet(self, seconds: float = 3) -> None:
+        """As a user who reads and types would: until the family has used under a tenth of a core for that long."""
+        before = self._processor_seconds()
+        while True:
+            time.sleep(seconds)
+            if abs((now := self._processor_seconds()) - before) < seconds / 10:
+                return
+            before = now
+
+    def _processor_seconds(self) -> float:
+        total = 0.0
+        for process in self.family():
+            with suppress(psutil.NoSuchProcess):
+                total += sum(process.cpu_times()[:4])
+        return total
+
     def open(self, name: str, text: str | None = None) -> None:
         self.uri = (self.root / name).as_uri()
         text = (self.root / name).read_text() if text is None else text
@@ -52,11 +76,12 @@ class Wire:
     def command(self, name: str, **argument: Any) -> Any:
         return self.request("workspace/executeCommand", {"command": f"patchbay.{name}", "arguments": [argument]})
 
-    def edit(self) -> None:
+    def edit(self, **more: Any) -> None:
         """From the command to the landed, committed edit."""
-        record = self.command("edit", uri=self.uri, range=line(1), prompt="Add one to the value.", wait=True)
+        record = self.command("edit", uri=self.uri, range=line(1), prompt=PROMPT, wait=True, **more)
         if not record["commit"]:
             raise RuntimeError(f"The edit did not land: {record}")
+        self.last_commit = record["commit"]
 
     def actions(self, number: int, trigger: int = 1) -> Any:
         context = {"diagnostics": [], "triggerKind": trigger}
