@@ -15,7 +15,7 @@ from patchbay.backends.programs.output import json_object
 from patchbay.backends.programs.program import Program
 from patchbay.backends.programs.wire import PrintedLine, Wire
 from patchbay.errors import PatchbayError, Stopped
-from patchbay.process.background import in_background
+from patchbay.process.background import after_delay, in_background
 from patchbay.process.cancel import Cancel
 
 _WITHDRAWAL_SECONDS = 2.0
@@ -56,6 +56,12 @@ class Dialogue(ABC):
     def interrupt(self, call: Call) -> None:
         """Ask the program to end the turn. It is killed unless `take_turn` returns soon."""
 
+    def on_line(self, line: str) -> None:  # noqa: B027 - most protocols have no such lines
+        """A line of its output that is no JSON object."""
+
+    def close(self, grace_seconds: float) -> None:
+        self.wire.close(grace_seconds)
+
     def send(self, message: Mapping[str, Any]) -> None:
         """It does not block, and any thread may call it."""
         self.wire.send(json.dumps(message))
@@ -70,6 +76,13 @@ class Dialogue(ABC):
                 self._read(call, taken)
             else:
                 taken()
+
+    def listen_for(self, call: Call, is_done: Callable[[], object], seconds: float) -> None:
+        """For a message that need not come."""
+        waited: list[bool] = []
+        call_off = after_delay(seconds, partial(self.wire.post, partial(waited.append, True)))
+        self.listen_until(call, lambda: waited or is_done())
+        call_off()
 
     @contextmanager
     def steered(self, call: Call, steer: Callable[[], object]) -> Iterator[None]:
@@ -106,7 +119,10 @@ class Dialogue(ABC):
     def _read(self, call: Call, line: PrintedLine) -> None:
         if not line.text.startswith(self.program.unlogged):
             call.note(line.text)
-        if line.is_stderr or (message := json_object(line.text)) is None:
+        if line.is_stderr:
+            return
+        if (message := json_object(line.text)) is None:
+            self.on_line(line.text)
             return
         try:
             self.on_message(call, message)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import threading
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -41,6 +41,7 @@ class LiveProgram(Program):
     """
 
     asks_permission = True
+    stays_alive = True
 
     @abstractmethod
     def dialogue(self, wire: Wire) -> Dialogue:
@@ -50,8 +51,14 @@ class LiveProgram(Program):
         """What follows `command` for a program that is told of `call.resumed` on its command line."""
         return []
 
+    def stay_alive_only_with(self, flags: Collection[str]) -> None:
+        """Any other flag in `extra_args` is for its command for one turn, which `converse` then runs after all."""
+        given = (word.partition("=")[0] for word in self.option("extra_args", ()) if word.startswith("-"))
+        if not all(flag in flags for flag in given):
+            self.stays_alive = self.asks_permission = self.takes_images = self.takes_mcp_servers = False
+
     def open(self, workplace: Workplace) -> LiveAgent:
-        return _LiveProgramAgent(workplace, self)
+        return _LiveProgramAgent(workplace, self) if self.stays_alive else super().open(workplace)
 
 
 @dataclass
@@ -187,7 +194,7 @@ class _LiveProgramAgent(LiveAgent):
 
     def _stop(self, grace_seconds: float = GRACE_SECONDS) -> None:
         if self._running:
-            self._running.dialogue.wire.close(grace_seconds)
+            self._running.dialogue.close(grace_seconds)
             self._remove_litter()
             self._running = None
 
