@@ -16,6 +16,12 @@ def setting(*numbers):
     return Reply([*(edit("b.py", f"line_{n} = {n}\n", f"line_{n} = 0\n") for n in numbers), SUBMIT], text="Zeroed.")
 
 
+def stop_after(terminal, words):
+    terminal.see_prompt_after(words)
+    terminal.press(CTRL_C)
+    terminal.see("Stopped.")
+
+
 def test_a_pipe_gives_one_prompt_a_line_and_errors_do_not_end_it(project, call, model):
     project.commit({"b.py": LINES})
     model.replies = [Reply(text="It counts."), Reply(status=400, error="no luck"), setting(2), setting(9)]
@@ -84,9 +90,7 @@ def test_typing_steers_and_ctrl_c_stops_only_the_turn(project, call, model):
         terminal.see("has to wait")
         steered.set()
         terminal.see("· read_file a.py")
-        terminal.see_prompt_after("Thinking hard")
-        terminal.press(CTRL_C)
-        terminal.see("Stopped.")
+        stop_after(terminal, "Thinking hard")
         terminal.enter("Hello?")
         terminal.see("Still here.")
         terminal.see_prompt_after("conversation $")
@@ -127,3 +131,29 @@ def test_lines_paste_completion_and_history(project, model, home):
         terminal.see_prompt_after("/help")
         terminal.press(UP)
         terminal.see("four")
+
+
+def test_a_plan_is_sent_back_then_edited_and_carried_out(project, call, model, monkeypatch):
+    monkeypatch.setenv("EDITOR", "sed -i s/nine/seven/")
+    plans = [Reply(text=f"<proposed_plan>\nSet n to {value}.\n</proposed_plan>") for value in ("two", "nine")]
+    model.replies = [*plans, Reply([edit("a.py", "n = 1", "n = 7"), SUBMIT])]
+    with Terminal(project.root, "chat") as terminal:
+        terminal.enter("/ask How would you do it?")
+        for answer in ("Go higher.", "e"):
+            terminal.see("what should be different")
+            terminal.enter(answer)
+        terminal.see("+n = 7")
+    assert "Go higher." in model.requests[1].body and "Set n to seven." in model.requests[2].body
+
+
+def test_a_stopped_turn_keeps_its_work_for_review(project, call, model):
+    model.replies = [Reply([edit("a.py", "n = 1", "n = 2")]), Reply(text="And then\n", ending="hang")]
+    with Terminal(project.root, "chat") as terminal:
+        terminal.enter("Go.")
+        stop_after(terminal, "And then")
+        terminal.see("/accept --force")
+        terminal.enter("")
+        terminal.see("accept the rest")
+        terminal.press("a")
+        terminal.see("1 accepted.")
+    assert project.read("a.py") == b"n = 2\n"

@@ -31,6 +31,9 @@ class DrawnHunks:
                 block = self._blocks.setdefault(number, [])
             block.append(line)
 
+    def has_text(self, hunk: Hunk) -> bool:
+        return hunk.id in self._blocks
+
     def line_of(self, hunk: Hunk) -> int:
         """Where its change starts in the proposed text."""
         head, *lines = self._blocks.get(hunk.id, [""])
@@ -66,7 +69,8 @@ class DrawnHunks:
     def _title(self, hunk: Hunk) -> Text:
         place = f"{hunk.path}:{self.line_of(hunk)}" if hunk.kind == "text" else hunk.path
         what = {"rename": f"renamed from {hunk.old_text}", "mode": hunk.new_text, **_KINDS}.get(hunk.kind)
-        notes = [f"hunk {hunk.id}", what, None if hunk.state == "pending" else hunk.state]
+        lacks = "no text to show" if hunk.kind in _KINDS and not self.has_text(hunk) else None
+        notes = [f"hunk {hunk.id}", what, lacks, None if hunk.state == "pending" else hunk.state]
         return Text.assemble(
             (f"\n{with_controls_shown(place)}", "bold"),
             (with_controls_shown(f"  {', '.join(filter(None, notes))}"), "cyan"),

@@ -83,7 +83,8 @@ class Keyboard:
 
     def _print_news(self, app: Application[str]) -> None:
         """Not by `run_in_terminal`: it leaves raw mode, in which moment typed keys would be echoed into the words."""
-        if self._session.has_news:
+        # A line that has been sent must not become the answer to a question that comes after it.
+        if self._session.has_news and not app.is_done:
             app.renderer.erase()
             try:
                 self._session.print_news()

@@ -22,11 +22,14 @@ def chat_at_terminal(session: ChatSession) -> None:
     commands = SlashCommands(session, keyboard)
     with suppress(EOFError):
         while True:
-            with _carrying_on(session), suppress(KeyboardInterrupt):
+            with suppress(KeyboardInterrupt):
                 line = keyboard.read() or "/review"
                 session.words.end_line()
                 print_prompt(line)
-                commands.carry_out(line)
+                with _carrying_on(session):
+                    commands.carry_out(line)
+    if session.runs:
+        print_note("Stopping the turn. What it has done so far is kept.")
     if session.conversation:
         print_note(f"To go on: patchbay chat --conversation {session.conversation}")
 
@@ -61,6 +64,10 @@ def _carrying_on(session: ChatSession) -> Iterator[None]:
         yield
     except (EOFError, BrokenPipeError):
         raise
+    except KeyboardInterrupt:
+        if not session.is_attended:
+            raise
+        print_note("Interrupted.")
     except Exception as error:
         session.has_failed = True
         if isinstance(error, PatchbayError | OSError):

@@ -43,9 +43,11 @@ class HunkReview:
     def go_through(self) -> None:
         if self._record.status in BROKEN_OFF:
             print_note("This turn broke off, so its change may be incomplete.")
+        shown: Hunk | None = None
         while hunks := self._left():
             drawn = DrawnHunks(self._service.host, self._record)
-            drawn.print_hunk(hunks[0])
+            if hunks[0] != shown:  # Printing it again could push an error off the screen.
+                drawn.print_hunk(shown := hunks[0])
             if (key := self._keyboard.choose(f"{len(hunks)} left", _CHOICES, cancel="q")) == "q":
                 break
             try:
@@ -66,6 +68,8 @@ class HunkReview:
             self._take(service.accept(record, ids, force=record.status in BROKEN_OFF), "Accepted.")
         elif key == "n":
             self._take(service.reject(record, [hunk.id]), "Rejected.")
+        elif key == "e" and not drawn.has_text(hunk):
+            print_note("This hunk has no text to edit.")
         elif key == "e" and (amended := amend_in_editor(service, record, hunk.path, drawn.line_of(hunk))):
             self._take(amended, "Amended.")
         elif key == "c" and (comment := self._keyboard.read_comment()):

@@ -21,7 +21,7 @@ from patchbay.records import OutputKind, Question, Record, RunKind
 from patchbay.runs.host import Host, Listener
 from patchbay.runs.request import Request
 from patchbay.runs.run import Run
-from patchbay.service.report import todo_list
+from patchbay.service.report import count, money, todo_list
 from patchbay.service.service import Service
 
 _DIFF_LINES_UNASKED = 150
@@ -83,6 +83,8 @@ class ChatSession:
             print_note(f"… `patchbay log --conversation {self.conversation}` lists {hidden} more before these.")
         for turn in self.turns[-_EARLIER_TURNS_SHOWN:]:
             print_earlier_turn(turn)
+        facts = [self.backend or found["backend"], count(len(self.turns), "turn"), f"cost {money(found['cost'])}"]
+        print_note(f"\nConversation {self.conversation} · {' · '.join(facts)}")
 
     def say(self, text: str) -> None:
         """An answer if the agent has asked, steering if it is at work, and otherwise the next turn."""
@@ -139,8 +141,10 @@ class ChatSession:
             self.words.end_line()
             if self.question:
                 print_note("That question no longer needs an answer.")
+            if question and question.kind == "plan" and (unsaid := self.words.unsaid(question.text)):
+                self.words.add(f"\n{unsaid}\n")
             if question:
-                print_question(question, with_text=question.kind != "plan" or bool(self.words.unsaid(question.text)))
+                print_question(question, with_text=question.kind != "plan")
                 errors.bell()
             self.question = question
 
@@ -155,15 +159,19 @@ class ChatSession:
             self.backend = self.model = None  # The conversation stays with the one that took over.
 
         words.end_line()
-        if not record.error:
+        if record.outcome == "completed":
             print_words(words.unsaid(run.redact(record.output)))
         if record.todo:
             print_note(todo_list(record))
         if record.hunks:
             shown = record.hunk_ids("pending", "conflict", "applied")
             DrawnHunks(self.service.host, record).print_all(shown, _DIFF_LINES_UNASKED)
-        # Those about the settings would come again with every turn.
-        repeated = self._warned.intersection([*run.resolved.warnings, *run.resolved.distrusted])
-        print_ending(record, [warning for warning in record.warnings if warning not in repeated])
-        self._warned.update(record.warnings)
+        print_ending(record, self._new_warnings(run))
         self.refresh()
+
+    def _new_warnings(self, run: Run) -> list[str]:
+        """Those about the settings come with every turn, and the prompt itself says when accepting needs force."""
+        known = self._warned.intersection([*run.resolved.warnings, *run.resolved.distrusted])
+        known |= {each.message for each in run.record.cautions if each.code == "needs_force" and self.is_attended}
+        self._warned.update(run.record.warnings)
+        return [warning for warning in run.record.warnings if warning not in known]

@@ -112,7 +112,8 @@ class SlashCommands:
         options = _Options("reject")
         options.add_argument("hunks", nargs="*", type=int, metavar="HUNK")
         hunks, record = options.read(text).hunks or None, self._session.proposal_to("reject")
-        _tell(record, self._service.reject(record, hunks))
+        rejected = unless_refused(record, self._service.reject(record, hunks)).hunk_ids("rejected")
+        print_note(f"Rejected {count(len(rejected - record.hunk_ids('rejected')), 'hunk')}.")
 
     def check(self, _: str) -> None:
         self._session.refresh()
