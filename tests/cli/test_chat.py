@@ -16,6 +16,12 @@ def setting(*numbers):
     return Reply([*(edit("b.py", f"line_{n} = {n}\n", f"line_{n} = 0\n") for n in numbers), SUBMIT], text="Zeroed.")
 
 
+def answer_each(terminal, question, *answers):
+    for answer in answers:
+        terminal.see(question)
+        terminal.enter(answer)
+
+
 def stop_after(terminal, words):
     terminal.see_prompt_after(words)
     terminal.press(CTRL_C)
@@ -108,9 +114,7 @@ def test_words_never_grant_a_permission_and_a_model_cannot_reach_the_terminal(pr
     model.replies = [touching("refused"), touching("allowed"), change]
     with Terminal(project.root, "chat") as terminal:
         terminal.enter("Go.")
-        for answer in ("yes, but another file", "y"):
-            terminal.see("what to do instead")
-            terminal.enter(answer)
+        answer_each(terminal, "what to do instead", "yes, but another file", "y")
         terminal.see("proposes 1 hunk")
     assert [file.name for file in tmp_path.iterdir()] == ["allowed"] and "another file" in model.requests[1].body
     assert b"\x1b]" not in terminal.written and b"\x1b[2J" not in terminal.written and r"\x1b[2J" in terminal.text
@@ -139,9 +143,7 @@ def test_a_plan_is_sent_back_then_edited_and_carried_out(project, call, model, m
     model.replies = [*plans, Reply([edit("a.py", "n = 1", "n = 7"), SUBMIT])]
     with Terminal(project.root, "chat") as terminal:
         terminal.enter("/ask How would you do it?")
-        for answer in ("Go higher.", "e"):
-            terminal.see("what should be different")
-            terminal.enter(answer)
+        answer_each(terminal, "what should be different", "Go higher.", "e")
         terminal.see("+n = 7")
     assert "Go higher." in model.requests[1].body and "Set n to seven." in model.requests[2].body
 
