@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from patchbay.git.command import NO_HOOKS, GitError
@@ -62,12 +63,18 @@ def commit_landing(
 ) -> str:
     """Commit exactly `changes`, after a checkpoint of the user's own edits to those files if there are any."""
     ref = f"refs/{session_ref(branch)}"
-    head, tip = repository.objects(["HEAD", ref])
-    base = head[0] if head else "none"
-    goes_on = tip and re.search(rf"^{_BASE}: {base}\n\Z".encode(), tip[1], re.MULTILINE)
-    parent = tip[0] if tip and goes_on else head[0] if head else None
+    with ThreadPoolExecutor(2) as threads:  # Each of these steps is a process.
+        blobs = {
+            change.path: threads.submit(repository.store, change.after, change.path)
+            for change in changes
+            if change.after
+        }
+        head, tip = repository.objects(["HEAD", ref])
+        base = head[0] if head else "none"
+        goes_on = tip and re.search(rf"^{_BASE}: {base}\n\Z".encode(), tip[1], re.MULTILINE)
+        parent = tip[0] if tip and goes_on else head[0] if head else None
+        tree = TreeEditor(repository, parent, [path for change in changes for path in (change.source, change.path)])
 
-    tree = TreeEditor(repository, parent, [path for change in changes for path in (change.source, change.path)])
     before: dict[str, TreeEntry | None] = {}
     after: dict[str, TreeEntry | None] = {}
     for change in changes:
@@ -77,7 +84,7 @@ def commit_landing(
         if old and new and known and LINK not in (known.mode, old.mode) and old.mode == new.mode:
             # The mode on disk may mean nothing (core.fileMode, Windows), so one that did not change stays as committed.
             old, new = replace(old, mode=known.mode), replace(new, mode=known.mode)
-        stored = after[change.path] = repository.store(new, change.path) if new else None
+        stored = after[change.path] = TreeEntry(new.mode, blobs[change.path].result().oid) if new else None
         # Unless filters are at work, a file that is as committed needs no call.
         if old and new and stored and known and stored.holds(new.data) and known.holds(old.data):
             before[change.source] = TreeEntry(old.mode, known.oid)

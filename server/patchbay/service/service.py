@@ -32,9 +32,10 @@ from patchbay.runs.runner import Runner, Work
 from patchbay.runs.solve import solve
 from patchbay.runs.talking import mailbox
 from patchbay.runs.talking.dialogue import Answer, checked_answer
-from patchbay.runs.talking.turns import ConversationSummary, summaries, summary_named, turns_of
+from patchbay.runs.talking.turns import ConversationSummary, summaries, summary_named, turn_in_conversation, turns_of
 from patchbay.service.status import ProjectStatus, status_of
 from patchbay.service.warm_up import prepare_spare
+from patchbay.settings.chosen_check import choose_check
 from patchbay.settings.model import Review
 from patchbay.settings.trust import set_trusted
 from patchbay.teams import race
@@ -64,13 +65,13 @@ class Service:
 
     def start(self, request: Request, buffers: Buffers | None = None) -> Run:
         if request.conversation:
-            conversation = self.conversation_named(request.conversation, [request.root])
-            if Path(conversation["project"]) != request.root:
+            turn = self.turn_in_conversation(request.conversation, [request.root])
+            if Path(turn.project) != request.root:
                 raise UsageError(
-                    f"Conversation {conversation['id']} belongs to {conversation['project']}. "
+                    f"Conversation {turn.conversation} belongs to {turn.project}. "
                     "Go on with it there, or start a new one here."
                 )
-            request = replace(request, conversation=conversation["id"])
+            request = replace(request, conversation=turn.conversation)
         return self._start(request, solve, buffers)
 
     def start_race(self, request: Request, backends: Sequence[str], buffers: Buffers | None = None) -> Run:
@@ -145,6 +146,11 @@ class Service:
         self._recover(roots)
         return summary_named(self.host.store, name, roots)
 
+    def turn_in_conversation(self, name: str, roots: Collection[Path]) -> Record:
+        """Quicker than `conversation_named`, where its id and its project are enough."""
+        self._recover(roots)
+        return turn_in_conversation(self.host.store, name, roots)
+
     def turns(self, conversation: str) -> list[Record]:
         """Oldest first, with those that were rewound."""
         return [self._as_of_now(turn) for turn in turns_of(self.host.store, conversation)]
@@ -214,7 +220,10 @@ class Service:
     def amend(self, record: Record, path: str, text: str) -> Record:
         return review.amend(self.host, record.id, path, text)
 
-    def check(self, record: Record) -> Record:
+    def check(self, record: Record, use: str | None = None) -> Record:
+        """`use` becomes the project's check from now on, unless a setting names one."""
+        if use is not None:
+            choose_check(Path(record.project), use)
         cancel = Cancel()
         with self._closing.on_stop(cancel.stop):
             return check_again(self.host, record.id, cancel)

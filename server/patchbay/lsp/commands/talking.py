@@ -25,12 +25,12 @@ def edit(call: CommandCall, task: arguments.TurnArgument, kind: RunKind = "edit"
         conversation = call.service.find("show", page.run, ()).conversation
         named_itself = task.conversation not in (None, "last")
         task = replace(task, uri=None, range=None, conversation=task.conversation if named_itself else conversation)
-    named = task.conversation and call.service.conversation_named(task.conversation, call.roots(task))
-    root = Path(named["project"]) if named and not task.uri else call.project(task)
+    earlier = call.service.turn_in_conversation(task.conversation, call.roots(task)) if task.conversation else None
+    root = Path(earlier.project) if earlier and not task.uri else call.project(task)
     request = build_request(call.connection, task, kind, root, call.buffers)
     call.connection.enter(root)
     return call.follow(
-        call.service.start(replace(request, conversation=named["id"] if named else None), call.buffers), task
+        call.service.start(replace(request, conversation=earlier.conversation if earlier else None), call.buffers), task
     )
 
 

@@ -59,23 +59,32 @@ def standing_run(store: Store, record: Record, despite_superseding: bool = False
 
 
 def summaries(store: Store, roots: Collection[Path]) -> Iterator[ConversationSummary]:
-    """Newest first. The parts of a race or a team count only once the user has talked to them."""
-    conversations = (turns_of(store, name) for name in store.conversations(roots))
-    return (_summary(turns) for turns in conversations if any(turn.parent is None for turn in turns))
+    """Newest first."""
+    return (_summary(turns_of(store, turn.conversation)) for turn in _one_turn_of_each(store, roots))
 
 
 def summary_named(store: Store, name: str, roots: Collection[Path]) -> ConversationSummary:
-    if name != "last" and (turns := turns_of(store, name)):
-        return _summary(turns)
-    latest = list(islice(summaries(store, roots), 1 if name == "last" else 5))
-    if name == "last" and latest:
-        return latest[0]
+    return _summary(turns_of(store, turn_in_conversation(store, name, roots).conversation))
+
+
+def turn_in_conversation(store: Store, name: str, roots: Collection[Path]) -> Record:
+    """Any one of its turns. That tells its id and its project, in a time that does not grow with its length."""
+    turns = _one_turn_of_each(store, roots) if name == "last" else filter(None, map(store.get, store.turns(name)))
+    if turn := next(turns, None):
+        return turn
     if name == "last":
         raise UsageError("This project has no conversation yet. Leave `conversation` out to start one.")
     if run := store.get(name):
         raise UsageError(f"{name} is a run. Its `conversation` is {run.conversation}.")
-    known = f"The latest are {', '.join(each['id'] for each in latest)}." if latest else "Leave it out to start one."
+    latest = [turn.conversation for turn in islice(_one_turn_of_each(store, roots), 5)]
+    known = f"The latest are {', '.join(latest)}." if latest else "Leave it out to start one."
     raise UsageError(f"Unknown `conversation` {name!r}. {known}")
+
+
+def _one_turn_of_each(store: Store, roots: Collection[Path]) -> Iterator[Record]:
+    """The parts of a race or a team count as conversations only once the user has talked to them."""
+    for name in store.conversations(roots):
+        yield from islice((turn for turn in map(store.get, store.turns(name)) if turn and turn.parent is None), 1)
 
 
 def _summary(turns: Sequence[Record]) -> ConversationSummary:
