@@ -116,6 +116,10 @@ def codex_edit(path, old, new):
     return [Reply(calls=[Call("apply_patch", patch)], text="")]
 
 
+def codex_unconfined(command):
+    return tool("exec_command", cmd=command, sandbox_permissions="require_escalated", justification="It needs to.")
+
+
 def aider_edit(path, old, new):
     return [Reply(text=f"{ANSWER}\n\n{path.name}\n```\n<<<<<<< SEARCH\n{old}\n=======\n{new}\n>>>>>>> REPLACE\n```\n")]
 
@@ -165,7 +169,6 @@ AGENTS = {
         codex_edit,
         lambda command: tool("exec_command", cmd=command, yield_time_ms=30000),
         price=0.008,
-        counts_steps=False,
         resumes=True,
     ),
     "openhands": Agent(

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import psutil
 import pytest
 
-from agents.cast import AGENTS, ANSWER, editor_for, tool
+from agents.cast import AGENTS, ANSWER, codex_unconfined, editor_for, tool
 from support.editor import until
 from support.model import Reply
 
@@ -27,6 +27,7 @@ class Offers:
     plan: Callable | None = None  # (plan) -> the replies that hand it over; each may be a function of the request
     steering: bool = False
     resumes: bool = True  # Whether a new process has the old one's tool calls, and not only the retold words.
+    unconfined: Callable | None = None  # (command) -> the reply that runs it outside the program's own sandbox
 
 
 def claude_question(question, choices):
@@ -42,8 +43,29 @@ def claude_plan(plan):
     return [tool("EnterPlanMode"), write, tool("ExitPlanMode")]
 
 
+def codex_question(question, choices):
+    options = [{"label": choice, "description": f"Take {choice}."} for choice in choices]
+    asked = {"id": "value", "question": question, "header": "Value", "options": options}
+    return tool("request_user_input", questions=[asked])
+
+
+def opencode_question(question, choices):
+    options = [{"label": choice, "description": f"Take {choice}."} for choice in choices]
+    return tool("question", questions=[{"question": question, "header": "Value", "options": options}])
+
+
+def written_plan(plan):
+    return [Reply(text=f"Here it is.\n<proposed_plan>\n{plan}\n</proposed_plan>")]
+
+
 OFFERS = {
     "claude_code": Offers({"allowed_tools": None}, claude_question, plan=claude_plan, steering=True),
+    "codex": Offers(
+        {}, codex_question, question_in="ask", plan=written_plan, steering=True, unconfined=codex_unconfined
+    ),
+    "opencode": Offers({}, opencode_question, plan=written_plan, steering=True),
+    "acp_opencode": Offers({"env": {"OPENCODE_PERMISSION": '{"bash": "ask"}'}}, plan=written_plan),
+    "acp_gemini": Offers({}, plan=written_plan),
 }
 
 
@@ -131,7 +153,7 @@ def test_three_turns_are_taken_by_one_process_and_each_pays_for_itself(project, 
 @offering("asking")
 @pytest.mark.parametrize(("option", "changed"), [("allow", ["made"]), ("deny", [])])
 def test_a_command_waits_for_permission(name, agent, model, open_editor, option, changed):
-    model.replies = [agent.shell(OTHER_COMMAND), *agent.finish]
+    model.replies = [(OFFERS[name].unconfined or agent.shell)(OTHER_COMMAND), *agent.finish]
     with open_editor(OFFERS[name].asking) as editor:
         run = begin(editor)
         question = question_of(editor, run)
@@ -144,7 +166,8 @@ def test_a_command_waits_for_permission(name, agent, model, open_editor, option,
 @offering("asking")
 def test_the_projects_check_runs_unasked_and_the_next_command_asks(name, project, agent, model, open_editor):
     project.commit({"check.py": "print('checked', 6 * 7)\n"})
-    model.replies = [agent.shell("python3 check.py"), agent.shell(OTHER_COMMAND), *agent.finish]
+    shell = OFFERS[name].unconfined or agent.shell
+    model.replies = [shell("python3 check.py"), shell(OTHER_COMMAND), *agent.finish]
     with open_editor(OFFERS[name].asking, verify={"command": "python3 check.py"}) as editor:
         run = begin(editor)
         assert OTHER_COMMAND in question_of(editor, run)["text"] and "checked 42" in model.requests[1].body
@@ -208,7 +231,11 @@ def test_steering_that_comes_too_late_is_not_lost(model, open_editor):
 @pytest.mark.parametrize("inside", ["a request", "a command"])
 def test_after_an_interruption_the_conversation_goes_on(project, agent, model, open_editor, inside):
     def sleepers():
-        return [each for each in processes(project) if each.is_running() and each.name() == "sleep"]
+        return [
+            each
+            for each in psutil.process_iter(["name"])
+            if each.info["name"] == "sleep" and each in processes(project)
+        ]
 
     model.replies = [Reply(ending="silent") if inside == "a request" else agent.shell("sleep 170")]
     with open_editor(tools={"shell": True}) as editor:

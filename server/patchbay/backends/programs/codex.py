@@ -1,38 +1,50 @@
-"""OpenAI's Codex, through `codex exec`."""
+"""OpenAI's Codex, through `codex app-server`."""
 
 from __future__ import annotations
 
 import json
-import math
 import re
-from collections.abc import Mapping
-from dataclasses import astuple
+import tomllib
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
-from patchbay.backends.interface import Readiness
-from patchbay.backends.pricing import cost_of
+from patchbay.backends.interface import CodingAgentConfig, Readiness
+from patchbay.backends.programs import codex_exec
 from patchbay.backends.programs.call import Call
+from patchbay.backends.programs.codex_dialogue import KEY_FOR_LOGIN, THREAD_SETTINGS, CodexDialogue
+from patchbay.backends.programs.codex_requests import asks_about_everything
+from patchbay.backends.programs.dialogue import Dialogue
+from patchbay.backends.programs.live import LiveProgram
 from patchbay.backends.programs.output import json_object, read_text
 from patchbay.backends.programs.program import Program
+from patchbay.backends.programs.wire import Wire
 from patchbay.errors import PatchbayError
-from patchbay.records import Usage
+from patchbay.process.child import Finished
 
 _KEYS = ("CODEX_API_KEY", "OPENAI_API_KEY")
+_SERVER_FLAGS = ("-c", "--config", "--enable", "--disable", "--strict-config")
 
 
-class Codex(Program):
+class Codex(LiveProgram):
     name = "codex"
     description = "OpenAI's Codex, paid by API key or ChatGPT login"
-    capabilities = frozenset({"sandbox", "planning_mode", "cost_tracking"})
+    capabilities = frozenset({"sandbox", "planning_mode", "cost_tracking", "streaming"})
     held_back = (".codex/",)
+    takes_images = True
+    takes_mcp_servers = True
     provider = "openai"
+    unlogged = ('{"method":"item/agentMessage/delta"', '{"id":')  # A reply may quote all of the user's settings.
     options: ClassVar[Mapping[str, Any]] = {
         **Program.options,
         "sandbox_mode": Literal["read-only", "workspace-write", "danger-full-access"],
         "profile": str,
         "json_schema": Mapping[str, Any],
     }
+
+    def __init__(self, config: CodingAgentConfig) -> None:
+        super().__init__(config)
+        self.stay_alive_only_with(_SERVER_FLAGS)
 
     def credentials(self) -> Readiness:
         env, mode = self.environment(), self.option("auth_mode", "auto")
@@ -54,51 +66,79 @@ class Codex(Program):
         )
 
     def command(self, call: Call) -> list[str]:
+        arguments = [*self._provider(call), *self.option("extra_args", ())]
+        if not self.stays_alive:
+            return self._exec_command(call, arguments)
+        config = self._profile()
+        for key in _overridden_keys(arguments):  # The thread's settings would otherwise win over them.
+            _drop(config, key.split("."))
+        settings = {
+            "model": call.model or None,
+            "sandbox": self.option("sandbox_mode", "workspace-write"),
+            "approvalPolicy": "untrusted" if asks_about_everything(call.workplace.tools) else "on-request",
+            "approvalsReviewer": "user",
+            "config": config | {"features.goals": False},  # For a goal it would begin turns that nobody sees.
+        }
+        call.written[THREAD_SETTINGS] = json.dumps(settings, default=str)
+        if call.env.get("CODEX_API_KEY") and not self._address(call):
+            call.state[KEY_FOR_LOGIN] = call.env["CODEX_API_KEY"]
+            arguments += ["-c", 'cli_auth_credentials_store="ephemeral"']  # The stored login stays as it is.
+        return [self.program(), "app-server", *arguments]
+
+    def dialogue(self, wire: Wire) -> Dialogue:
+        return CodexDialogue(self, wire)
+
+    def on_event(self, call: Call, event: dict[str, Any]) -> None:
+        codex_exec.read(call, event)
+
+    def conclude(self, call: Call, ended: Finished) -> None:
+        if self.option("json_schema"):
+            call.structured = json_object(call.output)
+
+    def _exec_command(self, call: Call, arguments: list[str]) -> list[str]:
         call.stdin = call.prompt
         mode = "read-only" if call.turn.read_only else self.option("sandbox_mode", "workspace-write")
-        argv = [self.program(), "exec", "--json", "--skip-git-repo-check", "--sandbox", mode, *self._provider(call)]
+        argv = [self.program(), "exec", "--json", "--skip-git-repo-check", "--sandbox", mode]
         if call.model:
             argv += ["--model", call.model]
         if schema := self.option("json_schema"):
             argv += ["--output-schema", call.file("schema.json", json.dumps(schema))]
-        argv += [*self.flags(profile="--profile"), *self.option("extra_args", ())]
+        argv += [*self.flags(profile="--profile"), *arguments]
         return [*argv, *(["fork", call.resumed.id] if call.resumed else []), "-"]
 
-    def on_event(self, call: Call, event: dict[str, Any]) -> None:
-        match event:
-            case {"type": "thread.started", "thread_id": str(thread)}:
-                call.state["thread"] = thread
-            case {"type": "item.started", "item": {"type": "command_execution", "command": command}}:
-                call.act("run", command)
-            case {"type": "item.completed", "item": {"type": "file_change", "changes": list(changes)}}:
-                for change in changes:
-                    call.act(change.get("kind"), change.get("path"))
-            case {"type": "item.completed", "item": {"type": "agent_message", "text": str(text)}}:
-                call.output = text
-                call.say(f"{text}\n")
-            case {"type": "turn.completed"}:
-                self._complete(call, event.get("usage") or {})
-            case {"type": "error", "message": str(message)}:
-                if _status(message) == 401 and call.auth != "oauth":  # A login may yet be refreshed.
-                    raise PatchbayError(self._explain(call, message), "bad_credentials")
-                call.act(message)
-            case {"type": "turn.failed", "error": {"message": str(message)}}:
-                call.error = self._explain(call, message)
+    def _profile(self) -> dict[str, Any]:
+        """The server has no flag for it."""
+        if not (name := self.option("profile")):
+            return {}
+        path = self._own_path(f"{name}.config.toml")
+        try:
+            return tomllib.loads(path.read_text(encoding="utf-8"))
+        except (OSError, ValueError) as error:
+            raise PatchbayError(f"backends.codex.profile needs {path}, which cannot be read: {error}.") from None
+
+    def _own_path(self, name: str) -> Path:
+        return Path(self.environment().get("CODEX_HOME") or self.home() / ".codex", name)
 
     def _own_text(self, name: str) -> str:
-        return read_text(Path(self.environment().get("CODEX_HOME") or self.home() / ".codex", name))
+        return read_text(self._own_path(name))
 
     def _has_own_provider(self) -> bool:
-        return bool(re.search(r"(?m)^\s*(model_provider|openai_base_url)\s*=", self._own_text("config.toml")))
+        names = ["config.toml", *([f"{profile}.config.toml"] if (profile := self.option("profile")) else [])]
+        own = "\n".join(map(self._own_text, names))
+        return bool(re.search(r"(?m)^\s*(model_provider|openai_base_url)\s*=", own))
+
+    def _address(self, call: Call) -> str | None:
+        """The variable goes with a key beside it. A login is never sent there."""
+        has_key = any(map(call.env.get, _KEYS))
+        return self.option("base_url") or (call.env.get("OPENAI_BASE_URL") if has_key else None)
 
     def _provider(self, call: Call) -> list[str]:
         if call.auth == "oauth":
             call.env = {name: value for name, value in call.env.items() if name not in _KEYS}
-        url, key = self.option("base_url"), next(filter(None, map(call.env.get, _KEYS)), None)
-        # The variable goes with the key beside it. A login is never sent there.
-        if key and not url and (url := call.env.get("OPENAI_BASE_URL")):
+        url, key = self._address(call), next(filter(None, map(call.env.get, _KEYS)), None)
+        if url and not self.option("base_url"):
             key = call.env.get("OPENAI_API_KEY") or key
-        # It is the only one that `codex exec` reads, and would also replace the stored key of the user's own provider.
+        # It is the one that pays, and would also replace the stored key of the user's own provider.
         if key and (url or not self._has_own_provider()):
             call.env["CODEX_API_KEY"] = key
         if not url:
@@ -108,30 +148,16 @@ class Codex(Program):
         provider = f'model_providers.patchbay={{name="Patchbay", base_url={json.dumps(url)}{auth}}}'
         return ["-c", provider, "-c", 'model_provider="patchbay"']
 
-    def _complete(self, call: Call, counts: dict[str, Any]) -> None:
-        call.finished = True
-        total = Usage(*(counts.get(f"{kind}_tokens", 0) for kind in ("input", "output", "cached_input")))
-        earlier = call.resumed.usage if call.resumed else Usage()
-        usage = Usage(*(max(now - before, 0) for now, before in zip(astuple(total), astuple(earlier), strict=True)))
-        call.spend(self._cost(call, usage), usage)
-        call.keep_session(call.state.get("thread"), usage=total)
-        if self.option("json_schema"):
-            call.structured = json_object(call.output)
 
-    def _cost(self, call: Call, usage: Usage) -> float | None:
-        """Codex gives only the sum of its requests, which cannot be priced if a large one costs more a token."""
-        if call.auth == "oauth" or not call.model:
-            return None
-        small, whole = (cost_of(call.model, Usage(size), call.workplace.prices) for size in (1000, usage.input_tokens))
-        if small is None or whole is None or not math.isclose(small * usage.input_tokens / 1000, whole):
-            return None
-        return cost_of(call.model, usage, call.workplace.prices)
-
-    def _explain(self, call: Call, message: str) -> str:
-        message = re.sub(r"^Reconnecting\S* \d+/\d+ \((.*)\)$", r"\1", message)
-        return call.explain("Codex", "" if call.auth == "oauth" else "openai/", message, _status(message))
+def _overridden_keys(arguments: Sequence[str]) -> Iterator[str]:
+    for argument in arguments:
+        if found := re.match(r"(?:--config=|-c=?)?\s*(\w[\w.-]*)\s*=", argument):
+            yield found[1]
 
 
-def _status(message: str) -> int | None:
-    found = re.search(r"status:? (\d{3})\b", message)
-    return int(found[1]) if found else None
+def _drop(table: object, key: Sequence[str]) -> None:
+    if isinstance(table, dict) and key[0] in table:
+        if key[1:]:
+            _drop(table[key[0]], key[1:])
+        else:
+            del table[key[0]]

@@ -83,6 +83,7 @@ class MeteredProgram(Program):
         kind = event.get(call.scratch.name)
         if kind == "reply":
             call.state.pop("failure", None)
+            call.error_code = "failed"  # It has got over that.
             if event.get("model"):
                 call.answering_model = call.answering_model or event["model"]
             if event.get("usage"):

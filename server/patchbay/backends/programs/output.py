@@ -1,10 +1,25 @@
 """Reading what an agent program prints and leaves behind, which need not be what it should."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from patchbay.errors import PatchbayError
 from patchbay.text.printable import printable
+
+ODD_SHAPE = (AttributeError, LookupError, TypeError, ValueError)  # From reading a message that is not as it should be.
+
+
+@contextmanager
+def expecting_its_protocol(program: str) -> Iterator[None]:
+    try:
+        yield
+    except ODD_SHAPE as error:
+        raise PatchbayError(
+            f"{program} gave a reply that Patchbay cannot read ({error!r}). Check that it is a version that was tested."
+        ) from error
 
 
 def json_object(text: str) -> dict[str, Any] | None:
