@@ -49,6 +49,8 @@ class Copy:
 
     # Whether the folder and `scratch` outlast the block, for an agent program that lives on in them.
     keeps_folder = False
+    # Whether a kept folder follows change notices. Starting them costs more than they save in a single run.
+    uses_notices = True
 
     def __init__(
         self,
@@ -248,7 +250,7 @@ class Copy:
     def _fill(self, held: HeldFolder) -> _RealFiles:
         self._cancel.check()
         mounts = self._sandbox is not None and self._sandbox.covers_project
-        if self.keeps_folder:
+        if self.keeps_folder and self.uses_notices:
             held.mirror.use_notices()
         held.update(self.exclusions, self._overlay.pinned, self.hold_back, self._report, mounts)
         files = WarmFolder(held.mirror, self.exclusions, held.borrowed.paths, self._drop)

@@ -91,7 +91,7 @@ class Mirror:
             raise
 
     def use_notices(self) -> None:
-        """From the next update on. Starting them costs more than one scan saves."""
+        """From the next update on."""
         if not self._wants_notices:
             self._wants_notices = True
             if self._is_loaded:

@@ -41,6 +41,8 @@ class Conversation:
             self.drop_agent()
         self._agent = self._agent or backend.open(workplace)
         self._config, self._works_in_folder = backend.config, backend.needs_folder
+        if self.copy:
+            self.copy.uses_notices = backend.needs_folder and self._agent.outlives_run
         self._works_in_folder |= any(server.command for server in workplace.mcp_servers.values())
         return self._agent
 
