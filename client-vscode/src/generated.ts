@@ -61,6 +61,8 @@ export interface Run {
   todo: Array<TodoItem>;
   slash_commands: Array<string>;
   plan: string | null;
+  job: "review" | "commit_message" | "resolve" | null;
+  findings: Array<Finding>;
   rewound: boolean;
   refines: string | null;
   parent: string | null;
@@ -97,6 +99,7 @@ export interface CheckVerdict {
   failed_before: boolean | null;
   revision: number;
   stale: boolean;
+  tests_fail_without: boolean | null;
 }
 
 export interface Feedback {
@@ -128,8 +131,16 @@ export interface TodoItem {
   status: "pending" | "in_progress" | "completed";
 }
 
+export interface Finding {
+  path: string;
+  line: number;
+  text: string;
+  severity: "error" | "warning" | "information";
+  message: string;
+}
+
 export interface ServerProblem {
-  code: "failed" | "needs_force" | "conflict" | "other_branch" | "unsaved" | "needs_your_lines" | "follows_another_run" | "commit_refused" | "needs_review" | "possible_secret" | "damaged_record" | "disk_full" | "not_ready" | "bad_credentials" | "untrusted" | "check_failed_before" | "usage_limit" | "outage" | "handed_over" | "typing_kept" | "not_delivered" | "question_withdrawn";
+  code: "failed" | "needs_force" | "conflict" | "other_branch" | "unsaved" | "needs_your_lines" | "follows_another_run" | "commit_refused" | "needs_review" | "possible_secret" | "damaged_record" | "disk_full" | "not_ready" | "bad_credentials" | "untrusted" | "check_failed_before" | "usage_limit" | "outage" | "handed_over" | "typing_kept" | "not_delivered" | "question_withdrawn" | "no_check" | "check_cannot_run" | "withheld" | "tests_weakened" | "tests_prove_nothing";
   message: string;
   remedies: Array<Remedy>;
 }

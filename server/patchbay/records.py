@@ -6,12 +6,13 @@ from collections.abc import Collection
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, Literal, TypedDict, get_args
 
-from patchbay.errors import Problem
+from patchbay.errors import Problem, ProblemCode
 
 # Git's file modes. A link's data is its target.
 REGULAR, EXECUTABLE, LINK = 0o100644, 0o100755, 0o120000
 
 Auth = Literal["api_key", "bedrock", "oauth", "inherit"]
+DailyJob = Literal["review", "commit_message", "resolve"]
 HunkKind = Literal["text", "create", "delete", "rename", "replace", "mode"]
 HunkState = Literal["pending", "applied", "rejected", "conflict"]
 Outcome = Literal["running", "completed", "failed", "cancelled", "interrupted"]
@@ -108,6 +109,7 @@ class CheckVerdict:
     failed_before: bool | None = None
     revision: int = 1  # Of the proposal that was checked.
     stale: bool = False  # What would land is no longer what was checked.
+    tests_fail_without: bool | None = None  # Whether its new tests fail without the rest. None if that was not tried.
 
 
 Verification = CheckVerdict  # Its name in release 0.1.
@@ -143,6 +145,16 @@ class Remark(TypedDict):
 
     speaker: Literal["user", "agent"]
     text: str
+
+
+class Finding(TypedDict):
+    """A fault that a review found. `line` counts from one, and `text` is that line as the reviewer saw it."""
+
+    path: str
+    line: int
+    text: str
+    severity: Literal["error", "warning", "information"]
+    message: str
 
 
 class TodoItem(TypedDict):
@@ -187,6 +199,8 @@ class Record:
     todo: list[TodoItem] = field(default_factory=list)
     slash_commands: list[str] = field(default_factory=list)  # Those that its agent offers, without the slash.
     plan: str | None = None  # As the user approved it.
+    job: DailyJob | None = None
+    findings: list[Finding] = field(default_factory=list)  # Of the job `review`.
     rewound: bool = False  # Its conversation goes on as if it had not been.
     refines: str | None = None
     parent: str | None = None
@@ -244,6 +258,11 @@ class Record:
         self.cautions += [one for one in warnings if isinstance(one, Problem) and one not in self.cautions]
         texts = (one.message if isinstance(one, Problem) else one for one in warnings)
         self.warnings = list(dict.fromkeys([*self.warnings, *texts]))[:_MOST_WARNINGS]
+
+    def drop_warnings(self, *codes: ProblemCode) -> None:
+        dropped = {caution.message for caution in self.cautions if caution.code in codes}
+        self.cautions = [caution for caution in self.cautions if caution.message not in dropped]
+        self.warnings = [warning for warning in self.warnings if warning not in dropped]
 
     def refusing(self, reason: str | Problem) -> Record:
         """The reply to a command that does not fit the run. The reason is no part of the stored record."""

@@ -119,7 +119,7 @@ def test_a_line_comment_quotes_its_line(talker, partner):
         with pytest.raises(UsageError, match="comments"):
             talker.service.refine(first, None, line_comments=[wrong])
     talker.service.refine(first, None, line_comments=[LineComment("a.py", 2, "Half of this.")]).result()
-    assert "line_2 = 88\n```\nHalf of this." in partner.heard[1]
+    assert "Half of this.\nThat is about line 2 of a.py, as you proposed it:\n```\nline_2 = 88" in partner.heard[1]
 
 
 def breaking_off(files_to_change, error="It broke.", code="failed"):

@@ -47,6 +47,14 @@ class Readiness:
 
 
 @dataclass(frozen=True)
+class OwnInstructions:
+    """The file in the project's root that an agent reads by itself: the first of `names` that is there."""
+
+    names: tuple[str, ...] = ()
+    follows_imports: bool = False
+
+
+@dataclass(frozen=True)
 class Teamwork:
     """How an agent reaches its teammates, if it has any."""
 
@@ -231,6 +239,10 @@ class Backend(ABC):
 
     def warm_up(self) -> None:  # noqa: B027 - most backends have nothing to load
         """Load what the first turn would have to wait for."""
+
+    def own_instructions(self, trusted: bool) -> OwnInstructions:
+        """The prompt brings all the others."""
+        return OwnInstructions()
 
     def model_for(self, debug: bool) -> str:
         return (debug and self.config.debug_model) or self.config.model

@@ -16,6 +16,7 @@ from patchbay.landing.disk import read_file
 from patchbay.records import RunKind, Selection
 from patchbay.runs.host import project_of
 from patchbay.runs.request import Request
+from patchbay.service.actions import with_action
 from patchbay.service.service import Service
 from patchbay.text.selection import select
 
@@ -23,7 +24,8 @@ from patchbay.text.selection import select
 def add_task_arguments(parser: argparse.ArgumentParser) -> None:
     about = "a file, some of its lines, or a folder; by default the whole project"
     parser.add_argument("file", nargs="?", default=".", metavar="FILE[:FIRST-LAST]", help=about)
-    parser.add_argument("-m", "--message", required=True, metavar="PROMPT", help="the prompt; - reads standard input")
+    parser.add_argument("-m", "--message", default="", metavar="PROMPT", help="the prompt; - reads standard input")
+    parser.add_argument("--action", metavar="NAME", help="a ready-made prompt, such as review, commit_message or tests")
     parser.add_argument("--model", help="instead of the `model` setting")
     add_conversation_option(parser)
     parser.add_argument(
@@ -47,7 +49,7 @@ def required_message(given: str) -> str:
 
 
 def task_request(service: Service, args: argparse.Namespace, kind: RunKind) -> Request:
-    prompt = required_message(args.message)
+    prompt = read_message(args.message) if args.action else required_message(args.message)
     numbered = None if Path(args.file).exists() else re.fullmatch(r"(.+):(\d+)(?:-(\d+))?", args.file, re.DOTALL)
     file = Path(numbered[1] if numbered else args.file).resolve()
     if not file.exists():
@@ -57,7 +59,7 @@ def task_request(service: Service, args: argparse.Namespace, kind: RunKind) -> R
     selection = _lines(root, path, int(numbered[2]), int(numbered[3] or numbered[2])) if numbered and path else None
     if missing := [name for name in args.attach if not Path(name).is_file()]:
         raise UsageError(f"There is no file {missing[0]} to attach. Check its name.")
-    return Request(
+    request = Request(
         root,
         prompt,
         kind,
@@ -68,6 +70,7 @@ def task_request(service: Service, args: argparse.Namespace, kind: RunKind) -> R
         attachments=tuple(os.path.abspath(name) for name in args.attach),
         is_attended=is_attended(),
     )
+    return with_action(request, args.action, service.host.settings(root).settings) if args.action else request
 
 
 def _lines(root: Path, path: str, first: int, last: int) -> Selection:

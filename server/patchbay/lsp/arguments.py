@@ -110,6 +110,11 @@ class AmendArgument(RunArgument):
 
 
 @dataclass(frozen=True, kw_only=True)
+class CheckArgument(RunArgument):
+    use: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
 class ConversationsArgument(Argument):
     limit: Count = 20
 

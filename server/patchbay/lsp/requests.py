@@ -16,7 +16,7 @@ from patchbay.lsp.connection import Connection
 from patchbay.lsp.uris import real_path
 from patchbay.records import RunKind, Selection
 from patchbay.runs.request import Comment, Request
-from patchbay.service.actions import EXPLAIN, FIX, find_action
+from patchbay.service.actions import with_action
 from patchbay.settings.model import Settings
 from patchbay.text.selection import select
 
@@ -34,15 +34,14 @@ def build_request(
 ) -> Request:
     file = _existing("uri", task.uri, buffers) if task.uri else root
     path = None if file.is_dir() else file.relative_to(root).as_posix()
-    if task.uri is None and (task.range or task.action):
-        raise UsageError("`uri` is missing. Give the URI of the file that the `range` or the `action` is about.")
+    if task.uri is None and task.range:
+        raise UsageError("`uri` is missing. Give the URI of the file that the `range` is in.")
     if not (task.action or (task.prompt or "").strip()):
         raise UsageError("Give a `prompt`, or an `action`.")
-    action = find_action(_settings(connection, root), task.action) if task.action else None
-    return Request(
+    request = Request(
         root=root,
-        prompt="\n\n".join(filter(None, [action.prompt if action else None, task.prompt])),
-        kind="ask" if action is EXPLAIN else kind,
+        prompt=task.prompt or "",
+        kind=kind,
         path=path,
         selection=_selection(connection, task.range, root, path, buffers) if task.range and path else None,
         diagnostics=tuple(map(_describe, task.diagnostics)),
@@ -53,10 +52,11 @@ def build_request(
         model=task.model,
         review=task.review,
         expected_output=task.expected_output,
-        debug=task.debug or task.action == FIX.name,
+        debug=task.debug,
         attachments=tuple(str(_existing("attach", uri, buffers)) for uri in task.attach),
         is_attended=not task.wait,
     )
+    return with_action(request, task.action, _settings(connection, root)) if task.action else request
 
 
 def _existing(name: str, uri: str, buffers: Mapping[Path, Buffer]) -> Path:

@@ -33,6 +33,7 @@ from patchbay.errors import PatchbayError, ProblemCode
 from patchbay.records import Auth, FileChange
 from patchbay.runs.checking.check import check_line, run_check
 from patchbay.runs.deciding.commit_message import message_from_summary
+from patchbay.runs.instructions import instructions_for
 from patchbay.runs.prompt import compose
 from patchbay.runs.run import Run
 from patchbay.settings.resolve import Resolved
@@ -183,7 +184,13 @@ class Assignment:
         return self._changes_with_patch(outcome, so_far)
 
     def mend(self, objection: str, so_far: Sequence[FileChange]) -> list[FileChange]:
-        return self.work(compose(self._run.request, self._copy, [objection]), so_far, debug=True, is_repair=True)
+        prompt = compose(self._run.request, self._copy, self.instructions(self._copy), [objection])
+        return self.work(prompt, so_far, debug=True, is_repair=True)
+
+    def instructions(self, copy: Copy) -> dict[str, str]:
+        """Those of the project that this backend does not read by itself."""
+        run = self._run
+        return instructions_for(run.request.path, copy, self.backend.own_instructions(run.resolved.trusted), run.warn)
 
     def _code_of(self, outcome: TurnOutcome) -> ProblemCode:
         """Of most programs' failures, their words are all that is known."""

@@ -25,7 +25,7 @@ _FITS: dict[str, tuple[tuple[Status, ...], Callable[[Record], object]]] = {
     "say more to": ((), lambda record: not record.rewound),
     "answer": (("running",), lambda record: record.question),
     "amend": (OPEN, bool),
-    "check": (OPEN, bool),
+    "check": ((*OPEN, "applied"), bool),
     "show": ((), bool),
 }
 _RUNS_SEARCHED_FOR_A_FILE = 50

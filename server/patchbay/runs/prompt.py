@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
-from patchbay.errors import PatchbayError
 from patchbay.records import Selection
 from patchbay.runs.request import Request
 from patchbay.text.lines import split_lines, to_lf
@@ -14,8 +13,6 @@ from patchbay.workspace.base import Workspace, text_in
 
 # Characters. Of a longer file the part around the selection is shown, and the backend reads on if it must.
 _FILE_SHOWN = 24_000
-_INSTRUCTIONS_SHOWN = 32_000
-_INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
 _EXPECTED = {
     "ask": "An answer in Markdown. Do not change any file. Only if the task asks for a plan: put the plan between "
     "the tags <proposed_plan> and </proposed_plan>, each on a line of its own, for the user to approve.",
@@ -23,9 +20,15 @@ _EXPECTED = {
 }
 
 
-def compose(request: Request, files: Workspace, feedback: Sequence[str] = (), background: Sequence[str] = ()) -> str:
+def compose(
+    request: Request,
+    files: Workspace,
+    instructions: Mapping[str, str],
+    feedback: Sequence[str] = (),
+    background: Sequence[str] = (),
+) -> str:
     """For work outside a conversation."""
-    context = [*background, *quoted_file(request, files), *about_the_place(request), *instructions(files)]
+    context = [*background, *quoted_file(request, files), *about_the_place(request), *instructions.values()]
     return task_prompt(request, context, feedback)
 
 
@@ -87,14 +90,3 @@ def _window(lines: Sequence[str], selection: Selection | None) -> range:
         elif stop == len(lines):
             break
     return range(start, stop - (room < 0 and stop - start > 1))
-
-
-def instructions(files: Workspace) -> Iterable[str]:
-    for name in _INSTRUCTION_FILES:
-        try:
-            decoded = text_in(files, files.resolve(name))
-        except PatchbayError:  # Excluded, or a link out of the project.
-            continue
-        if decoded and decoded.text.strip():
-            yield f"The project's instructions ({name}):\n{fenced(decoded.text[:_INSTRUCTIONS_SHOWN])}"
-            return

@@ -73,4 +73,4 @@ def _in_words(host: Host, record: Record, comments: Sequence[LineComment]) -> It
         if not 1 <= comment.line <= len(lines):
             raise UsageError(f"`comments` names line {comment.line}, and the proposed {comment.path} has {len(lines)}.")
         quoted = fenced(lines[comment.line - 1][:_LINE_QUOTED])
-        yield f"About line {comment.line} of {comment.path} as you proposed it:\n{quoted}\n{comment.text}"
+        yield f"{comment.text}\nThat is about line {comment.line} of {comment.path}, as you proposed it:\n{quoted}"

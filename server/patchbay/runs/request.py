@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from patchbay.records import RunKind, Selection
+from patchbay.records import DailyJob, RunKind, Selection
 from patchbay.settings.model import Count, Review
 
 
@@ -41,6 +41,7 @@ class Request:
     review: Review | None = None
     expected_output: str | None = None
     debug: bool = False
+    job: DailyJob | None = None
     attachments: tuple[str, ...] = ()  # The absolute paths of files and images.
     is_attended: bool = False  # Whether somebody is there to answer the agent's questions.
     refines: str | None = None

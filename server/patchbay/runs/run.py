@@ -52,6 +52,7 @@ class Run:
             backend=(request.backend or self.settings.backend).partition(":")[0],
             kind=request.kind,
             path=request.path,
+            job=request.job,
             started=time.time(),
             refines=request.refines,
             conversation=name if whole else request.conversation or name,

@@ -11,6 +11,8 @@ from patchbay.records import FileChange
 from patchbay.runs.assignment import Assignment
 from patchbay.runs.checking.formatting import formatted
 from patchbay.runs.checking.verdict import Judge
+from patchbay.runs.jobs.daily import read_result
+from patchbay.runs.jobs.resolve import select_conflict
 from patchbay.runs.run import Run
 from patchbay.runs.talking.continuation import Continuation
 from patchbay.runs.talking.talk import Talk
@@ -45,6 +47,8 @@ def solve(run: Run) -> list[FileChange]:
         run.copy(held_back, conversation.copy) as copy,
     ):
         conversation.work_in(copy)
+        if request.job == "resolve" and not request.is_refinement:
+            select_conflict(run, copy)
         earlier = Continuation(run, copy)
         run.inherited_work = earlier.changes
         with Talk(run, conversation, copy, earlier, authors) as talk:
@@ -54,6 +58,7 @@ def solve(run: Run) -> list[FileChange]:
             changes = [] if changes == earlier.changes and earlier.is_open else changes
             changes = repair(run, talk, judge, copy, changes, earlier)
         earlier.conclude(changes)
+        read_result(run, copy, changes)
     return changes
 
 
@@ -76,7 +81,7 @@ def repair(
             run.warn(f"The repair broke off, so this is the attempt before it. {error}")
             break
         changes = _tidied(run, copy, earlier, mended)
-    judge.add_warnings(changes)
+    judge.conclude(copy, changes)
     return changes
 
 

@@ -12,6 +12,7 @@ from patchbay.backends.factory import BackendListing, backend_for_runs, choose_b
 from patchbay.errors import PatchbayError
 from patchbay.git.command import git_program
 from patchbay.git.repository import find_root
+from patchbay.runs.checking.offer import suggest_check
 from patchbay.settings.folders import config_folder
 from patchbay.settings.model import CommandLine, Settings
 from patchbay.settings.resolve import Resolved
@@ -23,18 +24,6 @@ _PAYERS = {
     "oauth": "a subscription login",
     "inherit": "the gateway in the agent's own settings",
 }
-# A file, what it must hold, and the check that this suggests. The project's own choice comes before a guess.
-_CHECKS = (
-    ("Makefile", r"(?m)^test\s*:(?!=)", "make test"),
-    ("package.json", r'"test"\s*:\s*"(?!echo )', "npm test"),
-    ("Cargo.toml", "", "cargo test --offline"),
-    ("go.mod", "", "go test ./..."),
-    ("pom.xml", "", "mvn --offline test"),
-    ("gradlew", "", "./gradlew --offline test"),
-    ("mix.exs", "", "mix test"),
-    *((name, "pytest", "pytest -q") for name in ("pyproject.toml", "pytest.ini", "setup.cfg", "tox.ini")),
-    *((name, "", "pytest -q") for name in ("conftest.py", "test_*.py", "tests/test_*.py")),
-)
 
 
 @dataclass
@@ -109,18 +98,6 @@ def diagnose(root: Path, resolved: Resolved) -> Report:
     return report
 
 
-def suggest_check(root: Path) -> str | None:
-    """A command that would run the project's tests, judged by its files. Nothing is run."""
-    for pattern, content, command in _CHECKS:
-        for path in root.glob(pattern):
-            try:
-                if path.is_file() and re.search(content, path.read_text(encoding="utf-8", errors="replace")):
-                    return command
-            except OSError:
-                continue
-    return None
-
-
 def _examine_backend(report: Report, settings: Settings) -> None:
     try:
         config = choose_backend(settings)
@@ -144,7 +121,7 @@ def _examine_sandbox(report: Report, settings: Settings) -> None:
         return
     report.sandbox = sandbox.name if sandbox else None
     if sandbox is None and settings.sandbox == "auto":
-        report.warnings.append(f"There is no sandbox, so models get no shell: {Bubblewrap().obstacle()}.")
+        report.warnings.append(f"There is no sandbox, so models must ask to run commands: {Bubblewrap().obstacle()}.")
 
 
 def _plain(text: str) -> str:

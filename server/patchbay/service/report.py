@@ -58,6 +58,8 @@ def findings(record: Record) -> Iterator[str]:
         tries = f" after {check.attempts} attempts" if check.attempts > 1 else ""
         stale = ", but that is stale: what would land has changed since" if check.stale else ""
         yield f"The check {'passed' if check.passed else 'FAILED'}{tries}{stale}."
+        if check.tests_fail_without and not check.stale:
+            yield "Its new tests fail without the rest of the change."
     if (feedback := record.feedback) and feedback.validity != "unknown":
         score = "" if feedback.score is None else f" (score {feedback.score:g})"
         yield f"The reviewer {'accepts' if feedback.stop else 'does not accept'} it{score}. {feedback.feedback}".strip()

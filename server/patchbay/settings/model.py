@@ -43,6 +43,8 @@ class CheckSettings:
     network: bool = False
     reviewer: str | None = None
     format: CommandLine | None = None
+    env: tuple[str, ...] = ()
+    evidence: bool = True
 
 
 @dataclass(frozen=True)
@@ -106,6 +108,8 @@ class Settings:
     tools: ToolSettings = ToolSettings()
     exclude: tuple[str, ...] = ()
     actions: tuple[PromptAction, ...] = ()
+    include: tuple[str, ...] = ()
+    history: Literal["auto", "on", "off"] = "auto"
     permissions: PermissionMode = "ask"
     fallback: tuple[str, ...] = ()
     mcp_servers: Mapping[str, McpServer] = field(default_factory=dict)

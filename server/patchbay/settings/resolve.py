@@ -8,6 +8,7 @@ from typing import Any
 
 from patchbay.errors import PatchbayError
 from patchbay.settings.check import check_value
+from patchbay.settings.chosen_check import chosen_check
 from patchbay.settings.files import SUFFIXES, read_document
 from patchbay.settings.folders import config_folder
 from patchbay.settings.layer import NAMED_BACKEND, Key, Layer, read_layer
@@ -46,7 +47,8 @@ def resolve_settings(root: Path | None, editor: Sequence[Mapping[str, Any]] = ()
         layers.append(layer)
     layers += [read_layer(_our_section(raw), "the editor's settings") for raw in editor if raw is not None]
 
-    values: Values = {}
+    chosen = chosen_check(root) if root else None
+    values: Values = {("verify", "command"): chosen} if chosen else {}
     for layer in layers:
         _lay_over(values, layer.values)
     warnings = [warning for layer in layers for warning in layer.warnings]

@@ -9,11 +9,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from patchbay.backends.interface import OwnInstructions
 from patchbay.errors import PatchbayError, Stopped, UsageError, unknown
 from patchbay.process.cancel import Cancel
 from patchbay.records import Usage
 from patchbay.runs.checking.check import run_check
 from patchbay.runs.host import project_of
+from patchbay.runs.instructions import instructions_for
 from patchbay.runs.prompt import compose
 from patchbay.runs.run import Run
 from patchbay.settings.check import check_value
@@ -99,7 +101,8 @@ class RepoEnv:
             episode.run.cancel.stop(self._cancel.reason)
         with episode.copy() as copy:
             self._tools = _tools(episode.run, copy)
-            self.last = Observation(compose(episode.run.request, copy))
+            instructions = instructions_for(None, copy, OwnInstructions(), episode.run.warn)
+            self.last = Observation(compose(episode.run.request, copy, instructions))
         return self.last
 
     def step(self, action: Action | dict[str, Any]) -> Observation:

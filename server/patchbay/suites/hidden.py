@@ -11,7 +11,7 @@ from patchbay.git.repository import find_root
 from patchbay.process.cancel import Cancel
 from patchbay.process.child import run_child, shell_argv
 from patchbay.records import FileChange, FileState
-from patchbay.runs.checking.check import edited_tests
+from patchbay.runs.checking.tests import edited_tests
 from patchbay.settings.model import Settings
 from patchbay.suites.tasks import Task
 from patchbay.workspace import disk

@@ -35,7 +35,7 @@ class JobAttempt:
         author = Assignment.of(run, self.job.backend, self.job.model).check_ready()
         record.backend, record.model = author.name, author.backend.model_for(False) or None
         run.stage(f"{self.job.agent} is working")
-        prompt = compose(run.request, copy, background=[self.job.persona, *background])
+        prompt = compose(run.request, copy, author.instructions(copy), background=[self.job.persona, *background])
         before = copy.changes()
         try:
             with author.with_new_agent(copy, teamwork=teamwork):

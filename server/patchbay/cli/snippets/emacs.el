@@ -146,6 +146,7 @@
     ('window/showDocument
      (patchbay--show (patchbay--file (plist-get params :uri)) (eq (plist-get params :takeFocus) t)
                      (plist-get params :selection))
+     (patchbay--sync)
      '(:success t))
     ('workspace/configuration (make-vector (length (plist-get params :items)) patchbay-settings))
     ('window/workDoneProgress/create nil)
@@ -187,7 +188,7 @@
     (setq patchbay--server server patchbay--known nil)))
 
 (defun patchbay--prepare ()
-  "Bring the server up to date.  Return this buffer's URI or, if it has no file, that of its directory."
+  "Bring the server up to date, and return the URI of this file or directory."
   (when (file-remote-p default-directory) (user-error "Patchbay needs a local project"))
   (if (and patchbay--server (jsonrpc-running-p patchbay--server))
       (jsonrpc-notify patchbay--server :workspace/didChangeConfiguration '(:settings nil))

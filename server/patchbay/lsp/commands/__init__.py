@@ -28,7 +28,7 @@ COMMANDS: dict[str, tuple[type, Callable[[CommandCall, Any], object]]] = {
     "patchbay.conversations": (arguments.ConversationsArgument, talking.conversations),
     "patchbay.rewind": (arguments.RunArgument, deciding.rewind),
     "patchbay.amend": (arguments.AmendArgument, deciding.amend),
-    "patchbay.check": (arguments.RunArgument, deciding.check),
+    "patchbay.check": (arguments.CheckArgument, deciding.check),
     "patchbay.show": (arguments.ShowArgument, deciding.show),
     "patchbay.accept": (arguments.AcceptArgument, deciding.accept),
     "patchbay.reject": (arguments.HunksArgument, deciding.reject),

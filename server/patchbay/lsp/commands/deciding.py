@@ -47,10 +47,10 @@ def amend(call: CommandCall, given: arguments.AmendArgument) -> Record:
     return call.announcer.amended(call.service.amend(call.find("amend", given), given.path, given.text), given.path)
 
 
-def check(call: CommandCall, run: arguments.RunArgument) -> Record:
+def check(call: CommandCall, run: arguments.CheckArgument) -> Record:
     record = call.find("check", run)
     call.announcer.checking()
-    return call.decide(record, run, call.service.check, call.announcer.checked)
+    return call.decide(record, run, partial(call.service.check, use=run.use), call.announcer.checked)
 
 
 def undo(call: CommandCall, run: arguments.RunArgument) -> Record:

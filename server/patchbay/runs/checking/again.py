@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from patchbay.errors import PatchbayError
+from patchbay.errors import PatchbayError, Problem
 from patchbay.landing.combine import merge_change
 from patchbay.landing.present import Present
 from patchbay.process.cancel import Cancel
 from patchbay.records import CheckVerdict, Record
-from patchbay.runs.checking.check import run_check
+from patchbay.runs.checking.check import check_result
+from patchbay.runs.checking.obstacles import obstacles
 from patchbay.runs.deciding import review
 from patchbay.runs.deciding.proposals import load_proposal
 from patchbay.runs.deciding.staleness import digest_of
@@ -21,17 +22,19 @@ def check_again(host: Host, run: str, cancel: Cancel) -> Record:
     """The user may go on deciding and typing meanwhile: the verdict is then stale when it arrives."""
     record = find_run(host, run)
     try:
-        verdict, digest = _judged(host, record, cancel)
+        verdict, digest, in_the_way = _judged(host, record, cancel)
     except PatchbayError as error:
         return record.refusing(error.problem)
 
     def note(now: Record) -> None:
         now.verification, now.checked_text = verdict, digest
+        now.drop_warnings("no_check", "withheld", "check_cannot_run", "check_failed_before", "tests_prove_nothing")
+        now.warn(*in_the_way)
 
     return review.change_run(host, record.id, note)
 
 
-def _judged(host: Host, record: Record, cancel: Cancel) -> tuple[CheckVerdict, str]:
+def _judged(host: Host, record: Record, cancel: Cancel) -> tuple[CheckVerdict, str, list[Problem]]:
     root = Path(record.project)
     settings = host.settings(root).settings
     if not settings.verify.command:
@@ -46,6 +49,7 @@ def _judged(host: Host, record: Record, cancel: Cancel) -> tuple[CheckVerdict, s
             copy.write(change.source, None)
             copy.write(change.path, merged)
         digest = digest_of({change.path: copy.read(change.path) for change in proposal.changes})
-        passed, output = run_check(copy, settings.verify, cancel)
-    earlier = record.verification or CheckVerdict(passed, 1, output)
-    return CheckVerdict(passed, earlier.attempts, output, earlier.failed_before, record.revision), digest
+        result = check_result(copy, settings.verify, cancel)
+        in_the_way = obstacles(result, settings.verify, copy)
+    attempts = record.verification.attempts if record.verification else 1
+    return CheckVerdict(result.passed, attempts, result.output, revision=record.revision), digest, in_the_way

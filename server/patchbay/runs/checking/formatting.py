@@ -22,7 +22,7 @@ def formatted(run: Run, copy: Copy, changes: list[FileChange]) -> list[FileChang
     run.stage("Formatting the change")
     try:
         with copy.scratch_writes():
-            passed, output = run_confined(copy, verify.format, verify, run.cancel)
+            ran = run_confined(copy, verify.format, verify, run.cancel)
             results = [copy.read(change.path) for change in changes]
     except Cancelled:
         raise
@@ -30,8 +30,8 @@ def formatted(run: Run, copy: Copy, changes: list[FileChange]) -> list[FileChang
         run.warn(f"verify.format broke off, so the change is not formatted. {error}")
         return changes
     # pre-commit, among others, exits with 1 whenever it has changed a file.
-    if not passed and results == [change.after for change in changes]:
-        run.warn(f"verify.format failed, so the change is not formatted: {output[-_OUTPUT_TOLD:].strip()}")
+    if not ran.passed and results == [change.after for change in changes]:
+        run.warn(f"verify.format failed, so the change is not formatted: {ran.output[-_OUTPUT_TOLD:].strip()}")
     for change, result in zip(changes, results, strict=True):
         if result != change.after and (state := _within_the_change(change, result)):
             copy.write(change.path, state)

@@ -186,9 +186,7 @@ def _check_needs_no_force(record: Record, hunks: Collection[int] | None) -> None
 
 def _take_up(record: Record) -> None:
     """The user takes the work of a run that broke off for a proposal."""
-    answered = {caution.message for caution in record.cautions if caution.code == "needs_force"}
-    record.cautions = [caution for caution in record.cautions if caution.message not in answered]
-    record.warnings = [warning for warning in record.warnings if warning not in answered]
+    record.drop_warnings("needs_force")
     record.warn(f"The run broke off, so its change may be incomplete. {record.error or 'It was cancelled.'}")
     record.outcome, record.failure = "completed", None
 

@@ -10,6 +10,9 @@ from dataclasses import dataclass, replace
 from patchbay.backends.interface import AttachedImage
 from patchbay.records import Record
 from patchbay.runs import prompt
+from patchbay.runs.assignment import Assignment
+from patchbay.runs.checking.check import check_line
+from patchbay.runs.jobs.daily import material_for
 from patchbay.runs.request import Request
 from patchbay.runs.run import Run
 from patchbay.runs.talking.attachments import Attachments
@@ -36,7 +39,8 @@ class Brief:
 class Briefing:
     def __init__(self, run: Run, copy: Copy, earlier: Continuation) -> None:
         self._run, self._copy, self._earlier = run, copy, earlier
-        self._images = Attachments.of(run.request, copy).images  # A wrong attachment fails before any agent starts.
+        # A wrong attachment, or a job with nothing to work on, fails before any agent starts.
+        self._images, self._material = Attachments.of(run.request, copy).images, material_for(run, copy)
 
     @property
     def has_images(self) -> bool:
@@ -45,15 +49,16 @@ class Briefing:
     def drop_images(self) -> None:
         self._images = []
 
-    def brief(self, seen: Mapping[str, str], words: str | None, check: str | None) -> Brief:
-        """`words` follow up on an earlier turn of this run. `check` is for an agent that may run it unasked."""
+    def brief(self, author: Assignment, seen: Mapping[str, str], words: str | None) -> Brief:
+        """`words` follow up on an earlier turn of this run."""
         run, request = self._run, self._run.request
-        lasting = dict(self._lasting())
+        lasting = dict(self._lasting(author))
         files, news = self._files(), self._earlier.news
         known = {subject: _digest(text) for subject, text in (lasting | files | news).items()}
         known |= {f"image {image.name}": _digest(image.data) for image in self._images}
         place = [*prompt.about_the_place(request)]
-        place += [f"You may run the project's check, exactly so:\n{prompt.fenced(check)}"] if check else []
+        if author.backend.asks_permission and request.kind != "ask" and (check := check_line(run.settings.verify)):
+            place.append(f"You may run the project's check, exactly so:\n{prompt.fenced(check)}")
 
         def composed(seen: Mapping[str, str]) -> str:
             new = {subject for subject, digest in known.items() if seen.get(subject) != digest}
@@ -81,11 +86,11 @@ class Briefing:
         request = self._run.request
         quoted = {str(request.path): text for text in prompt.quoted_file(request, self._copy)}
         attached = Attachments.of(request, self._copy).texts
-        return {f"file {name}": text for name, text in (quoted | attached).items()}
+        return {f"file {name}": text for name, text in (quoted | attached).items()} | self._material
 
-    def _lasting(self) -> Iterator[tuple[str, str]]:
-        for text in prompt.instructions(self._copy):
-            yield "instructions", text
+    def _lasting(self, author: Assignment) -> Iterator[tuple[str, str]]:
+        for path, text in author.instructions(self._copy).items():
+            yield f"instructions in {path}", text
         turns = (self._run.record, *reversed(self._run.earlier_turns))
         if plan := next((turn.plan for turn in turns if turn.plan and not turn.rewound), None):
             yield "plan", f"The plan that the user approved:\n{prompt.fenced(plan)}"

@@ -89,8 +89,7 @@ class Talk:
     ) -> list[FileChange]:
         while True:
             author = self._author
-            check = author.workplace(self._copy).check_command if self._may_run_the_check() else None
-            brief = self._briefing.brief(self._seen if author.next_turn.resume else {}, words, check)
+            brief = self._briefing.brief(author, self._seen if author.next_turn.resume else {}, words)
             author.next_turn = replace(
                 author.next_turn,
                 retold=brief.retold,
@@ -110,9 +109,6 @@ class Talk:
             else:
                 self._seen = brief.seen
                 return changes
-
-    def _may_run_the_check(self) -> bool:
-        return self._author.backend.asks_permission and self._run.record.kind != "ask"
 
     def _engage(self, session: str | None) -> None:
         run, author, before = self._run, self._author, self._run.turn_before
