@@ -10,7 +10,7 @@ from typing import ClassVar
 from patchbay.backends.api.asking import ModelAsker
 from patchbay.backends.api.compaction import Compaction
 from patchbay.backends.api.failure import RequestRefused
-from patchbay.backends.api.history import History
+from patchbay.backends.api.history import ModelHistory
 from patchbay.backends.api.loop import SUBMIT, ReplyBlocked, ToolLoop
 from patchbay.backends.api.mcp.offer import McpServers
 from patchbay.backends.api.messages import ModelRequest, Reply
@@ -63,7 +63,7 @@ class LoopAgent(LiveAgent):
     def __init__(self, workplace: Workplace, backend: LoopBackend) -> None:
         super().__init__(workplace)
         self.outlives_run = backend.keeps_history
-        self._backend, self._history, self._mcp_servers = backend, History(), McpServers(workplace)
+        self._backend, self._history, self._mcp_servers = backend, ModelHistory(), McpServers(workplace)
         self._run_id = ""
         self._toolbox: tuple[Cancel, Toolbox] | None = None
 
@@ -72,7 +72,8 @@ class LoopAgent(LiveAgent):
         if backend.keeps_history:
             emit(OfferedCommands([_COMPACT]))
         command, *focus = (turn.slash_command or "").split(maxsplit=1) or [""]
-        outcome = self._compact(progress, *focus) if command == f"/{_COMPACT}" else self._work(progress)
+        compacts = backend.keeps_history and command == f"/{_COMPACT}"
+        outcome = self._compact(progress, *focus) if compacts else self._work(progress)
         total = progress.total()
         return replace(
             outcome,
@@ -128,7 +129,7 @@ class LoopAgent(LiveAgent):
 
     def _take_in(self, turn: Turn, emit: Emit) -> None:
         if not (remembers := turn.resume == self._history.id):
-            self._history = History()
+            self._history = ModelHistory()
         history, is_repair = self._history, bool(turn.run_id) and turn.run_id == self._run_id
         history.add_words(turn.prompt if remembers else turn.prompt_with_history, turn.images)
         history.newest_requests = [*(history.newest_requests if is_repair else ()), turn.prompt]
@@ -144,7 +145,7 @@ class LoopAgent(LiveAgent):
         outcome = replace(self._going_on(), error=error.problem.message, error_code=error.problem.code)
         # Whatever the service objects to would be in every later request. The stored turns are a clean start.
         if isinstance(error, RequestRefused | ReplyBlocked):
-            self._history = History()
+            self._history = ModelHistory()
         return outcome
 
     def _toolbox_for(self, turn: Turn) -> Toolbox:

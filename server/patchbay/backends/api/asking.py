@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from patchbay.backends.api import instructions
 from patchbay.backends.api.compaction import Compaction
 from patchbay.backends.api.failure import RequestRefused
-from patchbay.backends.api.history import History
+from patchbay.backends.api.history import ModelHistory
 from patchbay.backends.api.mcp.offer import McpOffer
 from patchbay.backends.api.messages import ModelRequest, Reply
 from patchbay.backends.api.progress import TurnInProgress
@@ -27,7 +27,12 @@ class ModelAsker:
     """For one turn. Each recovery takes something out of the request, so they come to an end."""
 
     def __init__(
-        self, backend: LoopBackend, history: History, progress: TurnInProgress, tools: Sequence[Tool], mcp: McpOffer
+        self,
+        backend: LoopBackend,
+        history: ModelHistory,
+        progress: TurnInProgress,
+        tools: Sequence[Tool],
+        mcp: McpOffer,
     ) -> None:
         self._backend, self._history, self._progress, self._tools, self._mcp = backend, history, progress, tools, mcp
         self._turn = progress.turn

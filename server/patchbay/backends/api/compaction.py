@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 
 from patchbay.backends.api import instructions
 from patchbay.backends.api.failure import RequestRefused
-from patchbay.backends.api.history import History
+from patchbay.backends.api.history import ModelHistory
 from patchbay.backends.api.messages import ModelRequest, Prompt, Reply, sendable
 from patchbay.backends.api.progress import TurnInProgress
 from patchbay.backends.interface import Emit, Said, UsedTool, Warned
@@ -37,7 +37,7 @@ _LONGEST_TOOL_TEXT = 2000
 class Compaction:
     """For one turn. It cannot loop: between two compactions lies a reply, and a turn has only a few."""
 
-    def __init__(self, backend: LoopBackend, model: str, history: History, progress: TurnInProgress) -> None:
+    def __init__(self, backend: LoopBackend, model: str, history: ModelHistory, progress: TurnInProgress) -> None:
         self._backend, self._model, self._history, self._progress = backend, model, history, progress
         self.count = 0
 

@@ -10,7 +10,7 @@ from patchbay.backends.api.messages import Prompt, Reply, ToolResult, sendable
 from patchbay.backends.interface import AttachedImage
 
 
-class History:
+class ModelHistory:
     """The two sides take turns, and ours has the first and the last. No call is ever in it without its result."""
 
     def __init__(self) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
-from patchbay.backends.api.history import History
+from patchbay.backends.api.history import ModelHistory
 from patchbay.backends.api.messages import Ending, Reply, ToolCall, ToolResult, sendable
 from patchbay.backends.interface import Emit, Logged, Turn, UsedTool, Warned
 from patchbay.errors import PatchbayError, Stopped, unknown
@@ -38,7 +38,9 @@ class ReplyBlocked(PatchbayError):
 class ToolLoop:
     """One task, from its prompt to its end. `history` grows as it goes."""
 
-    def __init__(self, files: Workspace, turn: Turn, emit: Emit, tools: Mapping[str, Tool], history: History) -> None:
+    def __init__(
+        self, files: Workspace, turn: Turn, emit: Emit, tools: Mapping[str, Tool], history: ModelHistory
+    ) -> None:
         self._files, self._turn, self._emit, self._tools, self._history = files, turn, emit, tools, history
         self.steps = 0
         self.text = ""
