@@ -39,6 +39,8 @@ def test_yaml_values_mean_what_they_look_like(tmp_path):
         ("a.yaml", "a: \u201cx\u201d", "curly quotes"),
         ("a.yaml", "a:\xa0x\nb: 1", "no-break"),
         ("a.yaml", "a:\n\xa0\xa0b: 1", "no-break"),
+        ("a.yaml", "a:\n  b:\xa01", "no-break"),
+        ("a.yaml", "a:\n  -\xa0b", "no-break"),
         ("a.yaml", "a:\n\tb: 1", "a tab"),
         ("a.yaml", "a: 1\na: 2", "'a' appears twice (at line 2"),
         ("a.yaml", "exclude:\n- *.key", "starts with * must be in quotes"),

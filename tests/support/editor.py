@@ -55,7 +55,7 @@ class Editor:
             types.Command | types.CodeAction, lambda action, _: converter.structure(action, types.CodeAction)
         )
         self._listen()
-        capabilities = pytest_lsp.client_capabilities(profile)
+        capabilities = pytest_lsp.client_capabilities(profile) if isinstance(profile, str) else profile
         capabilities.experimental = {"patchbay": {"version": 1}} if ours else None
         params = types.InitializeParams(
             capabilities=capabilities,

@@ -37,6 +37,7 @@ class Editor:
     # It reports every file that it opens, so it may be sent edits to closed ones.
     syncs_everything = False
     may_hide_line_ends = False
+    takes_edits = True  # If not, an open file is written like a closed one, once it has been saved.
     operations: frozenset[str] = frozenset()  # Of "create", "rename" and "delete".
 
     def buffers(self) -> Mapping[Path, Buffer]:

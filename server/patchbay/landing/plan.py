@@ -49,7 +49,11 @@ def plan(root: Path, editor: Editor, changes: Sequence[FileChange]) -> list[Step
 
 
 def _step(present: Present, editor: Editor, wanted: FileChange) -> Step:
-    file, remaining = present.file(wanted.source), wanted
+    file, remaining, warning = present.file(wanted.source), wanted, None
+    if file.buffer and not editor.takes_edits:
+        if file.unsaved:
+            raise PatchbayError(f"This editor takes no edits from a server. Save {wanted.source}, then try again.")
+        file, warning = PresentFile(file.saved, file.saved), f"{wanted.source} was changed on disk. Reload it."
     if wanted.renamed_from and (target := present.file(wanted.path)).state:
         if file.state and target.state != merge_change(wanted, file.state):
             raise Conflict(wanted.path)
@@ -65,7 +69,7 @@ def _step(present: Present, editor: Editor, wanted: FileChange) -> Step:
         )
     if file.buffer:
         return _for_open_file(present.root, editor, Step(wanted, change, file.view), file, file.buffer)
-    return _for_closed_file(present.root, editor, Step(wanted, change), file)
+    return _for_closed_file(present.root, editor, Step(wanted, change, warning=warning), file)
 
 
 def _for_open_file(root: Path, editor: Editor, step: Step, file: PresentFile, buffer: Buffer) -> Step:

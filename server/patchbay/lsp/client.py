@@ -33,6 +33,7 @@ class Client:
         # It syncs every file and draws its own review.
         self.is_ours = isinstance(experimental, dict) and experimental.get("patchbay") not in (None, False)
         self.edits = workspace.workspace_edit or types.WorkspaceEditClientCapabilities()
+        self.applies_edits = bool(workspace.apply_edit)
         self.has_configuration = bool(workspace.configuration)
         self.has_progress = bool(window.work_done_progress)
         self.shows_documents = bool(window.show_document and window.show_document.support)

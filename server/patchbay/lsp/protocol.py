@@ -9,6 +9,8 @@ import logging
 import threading
 from collections.abc import Callable, Generator
 from concurrent.futures import Future
+from contextlib import suppress
+from enum import Enum, EnumType
 from typing import Any
 
 from lsprotocol import types
@@ -46,6 +48,9 @@ class Protocol(LanguageServerProtocol):
         self._writing = threading.RLock()
         for method in _OURS_ALONE:
             del self.fm.builtin_features[method]
+        for kind in vars(types).values():
+            if isinstance(kind, EnumType):
+                self._converter.register_structure_hook(kind, _member_or_value)
 
     @lsp_method(types.INITIALIZE)
     def lsp_initialize(self, params: types.InitializeParams) -> Generator[Any, Any, types.InitializeResult]:
@@ -128,6 +133,13 @@ class Protocol(LanguageServerProtocol):
                 super()._send_data(data)
             except BrokenPipeError:  # The editor is gone, and the reading thread is about to find out.
                 self.writer = None
+
+
+def _member_or_value(value: object, kind: type[Enum]) -> object:
+    """LSP adds values to its enumerations over time, and asks that unknown ones be tolerated."""
+    with suppress(ValueError):
+        return kind(value)
+    return value
 
 
 def _response_error(error: BaseException) -> types.ResponseError:

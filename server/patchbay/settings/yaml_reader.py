@@ -11,6 +11,7 @@ from patchbay import limits
 _PLAIN_INTEGER = re.compile(r"[-+]?(0|[1-9][0-9_]*)")
 _CURLY_QUOTED = re.compile("\u201c[^\u201c\u201d]*\u201d|\u2018[^\u2018\u2019]*\u2019")
 _FALSE_SPACES = "\xa0\u200b\u202f\ufeff"
+_ENTRY_WITH_A_FALSE_SPACE = re.compile(rf"(?:[\w.-]+:|-)[{_FALSE_SPACES}]")  # YAML takes it for one long word.
 
 
 class TooManyValues(Exception):
@@ -55,7 +56,8 @@ class _Loader(yaml.SafeLoader):
 
     def text(self, node: yaml.ScalarNode) -> str:
         value: str = node.value
-        if node.style is None and (_CURLY_QUOTED.fullmatch(value) or value != value.strip(_FALSE_SPACES)):
+        is_padded = value != value.strip(_FALSE_SPACES) or _ENTRY_WITH_A_FALSE_SPACE.match(value)
+        if node.style is None and (_CURLY_QUOTED.fullmatch(value) or is_padded):
             raise _fault("a character only looks like a quote or a space", node)
         return value
 

@@ -11,7 +11,7 @@ from patchbay.errors import PatchbayError
 from patchbay.git.command import GitError
 from patchbay.settings.folders import cache_folder, state_folder
 from patchbay.workspace import disk
-from patchbay.workspace.patterns import Layers, Patterns, Rules, lines_of, literal
+from patchbay.workspace.patterns import Layers, Patterns, Rules, in_both_unicode_forms, lines_of, literal
 from patchbay.workspace.repository import git_folders, global_ignore_file, is_repository, reader
 
 EXCLUDE_FILE = ".patchbayignore"
@@ -90,7 +90,11 @@ def _forbidden(root: Path, patterns: Sequence[str]) -> Rules:
     ours = [folder.resolve() for folder in (cache_folder(), state_folder())]
     inside = [literal(folder.relative_to(root).as_posix()) for folder in ours if folder.is_relative_to(root)]
     # Apart, so that no source can negate another's pattern.
-    return Rules(root, [Patterns([*SECRETS, ".git", *inside], ignore_case=True), Patterns(patterns)], EXCLUDE_FILE)
+    return Rules(
+        root,
+        [Patterns([*SECRETS, ".git", *inside], ignore_case=True), Patterns(in_both_unicode_forms(patterns))],
+        EXCLUDE_FILE,
+    )
 
 
 class _Ignored(Rules):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path, PurePath
+from unicodedata import normalize
 
 from patchbay.errors import PatchbayError
 from patchbay.workspace import disk
@@ -24,7 +25,7 @@ def resolve_path(
     """The path from the root, which each of `roots` names. `link_target` says where a plain path links to."""
     ahead, done, links = _parts(path, path, roots)[::-1], list[str](), 0
     while ahead:
-        name = ahead.pop()
+        name = _as_stored(ahead.pop(), done, roots)
         if name == ".." and not done:  # It may come back in.
             ahead = _parts(os.path.normpath(roots[0].parent.joinpath(*ahead[::-1])), path, roots)[::-1]
         elif name == "..":
@@ -46,6 +47,15 @@ def leads_outside(root: Path, link: str) -> bool:
     if os.path.isabs(target) or PurePath(spelled).parts[:1] == ("..",):
         return True
     return not Path(os.path.realpath(root / link)).is_relative_to(os.path.realpath(root))
+
+
+def _as_stored(name: str, folder: Sequence[str], roots: Sequence[Path]) -> str:
+    """The name that the folder has for it, if that differs only in its Unicode form. The two look exactly alike."""
+    for root in () if normalize("NFC", name) == normalize("NFD", name) else roots:
+        for spelling in (name, normalize("NFC", name), normalize("NFD", name)):
+            if os.path.lexists(root.joinpath(*folder, spelling)):
+                return spelling
+    return name
 
 
 def _parts(spelling: str, path: str, roots: Sequence[Path]) -> list[str]:

@@ -6,14 +6,18 @@ to a model; this agreed with git on all. Without re2 it also takes over 5 s on t
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
+from unicodedata import normalize
 
 from patchbay import limits
 from patchbay.errors import PatchbayError
 from patchbay.process.platform import FILE_NAMES_IGNORE_CASE
+from patchbay.text.encoding import decode
+from patchbay.text.lines import to_lf
 
 _TOKEN = re.compile(
     r"(?P<folders>(?<![^/])\*\*+/)|(?P<rest>(?<![^/])\*\*+\Z)|(?P<star>\*+)|(?P<one>\?)"
@@ -29,6 +33,8 @@ _CLASSES = {
     "graph": "!-~", "lower": "a-z", "print": " -~", "punct": r"!-/:-@\[-`{-~", "space": r" \t\n\r",
     "upper": "A-Z", "xdigit": "0-9a-fA-F",
 }  # fmt: skip
+_OUR_FILES = (".patchbayignore", ".worktreeinclude")
+_PADDING = re.compile(r"\A[\s\u200b\ufeff]+|(?<![\\\s\u200b\ufeff])[\s\u200b\ufeff]+\Z")
 _TRAILING_SPACES = re.compile(r"(\\.)| +\Z", re.DOTALL)
 
 
@@ -92,12 +98,31 @@ class Rules:
 
 
 def lines_of(file: Path) -> list[str]:
-    """The lines of an ignore file; none if it cannot be read."""
+    """The lines of an ignore file. Those that are git's are read as git reads them."""
+    if file.name in _OUR_FILES:
+        return _lines_as_meant(file) if os.path.lexists(file) else []
     try:
         data = file.read_bytes() if file.is_file() else b""
     except OSError:
         return []
     return re.split(r"\r?\n", data.decode("utf-8-sig", "surrogateescape"))
+
+
+def _lines_as_meant(file: Path) -> list[str]:
+    """To pass over a pattern could show a secret, so a file that cannot be read stops the run."""
+    try:
+        decoded = decode(file.read_bytes()) if file.is_file() else None
+    except OSError as error:
+        raise PatchbayError(f"Cannot read {file}: {error.strerror}. Nothing runs until it can be read.") from None
+    if decoded is None:
+        raise PatchbayError(f"{file} is not text in one encoding (PowerShell's `>>` mixes two). Save it as UTF-8.")
+    return in_both_unicode_forms(_PADDING.sub("", line) for line in to_lf(decoded.text).split("\n"))
+
+
+def in_both_unicode_forms(patterns: Iterable[str]) -> list[str]:
+    """An accent is typed as part of its letter, while some disks store it as a character of its own."""
+    forms = (dict.fromkeys([line, normalize("NFC", line), normalize("NFD", line)]) for line in patterns)
+    return [line for spellings in forms for line in spellings]
 
 
 def literal(path: str) -> str:

@@ -42,7 +42,12 @@ class LspEditor(Editor):
         self._client, self._documents = client, documents
         self.syncs_everything = client.is_ours
         self.may_hide_line_ends = not client.edits.normalizes_line_endings
-        self.operations = frozenset(kind.value for kind in client.edits.resource_operations or ())
+        self.operations = frozenset(
+            kind.value for kind in types.ResourceOperationKind if kind in (client.edits.resource_operations or ())
+        )
+        self.takes_edits = client.applies_edits
+        # Neovim takes versioned edits, but says only that it takes the file operations which come in the same list.
+        self._takes_document_changes = bool(client.edits.document_changes or self.operations)
 
     def buffers(self) -> Mapping[Path, Buffer]:
         return self._documents.buffers()
@@ -134,12 +139,15 @@ class LspEditor(Editor):
 
     def _proof(self, sent: _Sent, reported: Sequence[Sequence[Change]]) -> tuple[str, str] | None:
         # Neovim, which does not advertise versioned edits, takes a fresh buffer's version 0 for none.
-        unchecked = sent.edit.buffer.version == 0 and not self._client.edits.document_changes
-        return find_edit(sent.start, sent.edits, reported, unchecked)
+        is_fresh = sent.edit.buffer.version == 0 and not self._client.edits.document_changes
+        return find_edit(sent.start, sent.edits, reported, is_fresh or not self._takes_document_changes)
 
     def _apply(self, label: str, operations: Sequence[Any]) -> str | None:
         """The editor's reason, if it says that it did not apply them."""
-        params = types.ApplyWorkspaceEditParams(label=label, edit=types.WorkspaceEdit(document_changes=operations))
+        edit = types.WorkspaceEdit(document_changes=operations)
+        if not self._takes_document_changes:  # It is then sent no file operations.
+            edit = types.WorkspaceEdit(changes={one.text_document.uri: one.edits for one in operations})
+        params = types.ApplyWorkspaceEditParams(label=label, edit=edit)
         try:
             reply = self._client.request(types.WORKSPACE_APPLY_EDIT, params).result(_REPLY) or {}
         except (PatchbayError, TimeoutError) as error:
