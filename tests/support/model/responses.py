@@ -62,6 +62,8 @@ def _items(reply, number):
         yield {"type": "message", "id": f"msg_{number}", "role": "assistant", "status": "completed", "content": content}
     for index, (name, arguments) in enumerate(reply.calls):
         call = {"id": f"fc_{number}_{index}", "call_id": f"call_{number}_{index}", "name": name, "status": "completed"}
+        if "/" in name:  # Codex puts each MCP server's tools in a namespace.
+            call["namespace"], call["name"] = name.split("/")
         if isinstance(arguments, str):
             yield call | {"type": "custom_tool_call", "input": arguments}
         else:
