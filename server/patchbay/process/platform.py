@@ -16,6 +16,8 @@ POSIX_SHELL = "sh" if _WINDOWS else "/bin/sh"
 CAN_SUPERVISE = not _WINDOWS
 # Only Linux hands a supervisor the orphans of its child. Elsewhere they are searched for.
 ADOPTS_ORPHANS = sys.platform == "linux"
+# On macOS, system libraries may crash in a fork that starts no other program.
+FORKS_SAFELY = sys.platform == "linux"
 
 FILE_NAMES_IGNORE_CASE = sys.platform in ("darwin", "win32")
 HAS_RESERVED_FILE_NAMES = _WINDOWS
