@@ -151,11 +151,11 @@ def test_comments_in_the_diff_name_their_lines_of_the_proposed_text(talk):
     editor.command(
         "refine", uri=editor.open(page), feedback="Why this?", comment=editor.select(page, "+two").start.line
     )
-    assert re.search(r"line 6 of a\.py.{0,60}Why this\?", model.requests[1].body)
+    assert re.search(r"Why this\?.{0,20}line 6 of a\.py", model.requests[1].body)
     editor.type(page, "+one = 1\n", "+one = 1\n# AI: Name it\n")
     editor.type(page, "= 150", "= 150  # AI: Too much")
     editor.choose(offered(editor, page, "Too much", "Refine the proposal with your 2 line comments"))
-    assert re.search(r"line 5 of a\.py.{0,60}Name it.*line 16 of a\.py.{0,60}Too much", model.requests[2].body)
+    assert re.search(r"Name it.{0,20}line 5 of a\.py.*Too much.{0,20}line 16 of a\.py", model.requests[2].body)
 
 
 def test_saving_the_proposed_file_amends_it_and_a_stale_verdict_offers_the_check(start):

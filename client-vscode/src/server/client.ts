@@ -90,9 +90,9 @@ function middleware(client: () => LanguageClient, saving: Saving): Middleware {
     },
     // The server's commands, as its code actions and lenses carry them. It leaves it to us to show a run.
     async executeCommand(command, args) {
-      const { what = "", preview } = (args[0] ?? {}) as { what?: string; preview?: boolean };
+      const { what = "", preview, use } = (args[0] ?? {}) as { what?: string; preview?: boolean; use?: string };
       if (command === "patchbay.show") return commands.executeCommand(`patchbay.ui.${PAGES[what] ?? "show"}`, args[0]);
-      if (command === "patchbay.check") return commands.executeCommand("patchbay.ui.check", args[0]);
+      if (command === "patchbay.check" && !use) return commands.executeCommand("patchbay.ui.check", args[0]);
       if (preview) return commands.executeCommand("patchbay.ui.preview");
       await client().sendRequest(ExecuteCommandRequest.type, { command, arguments: args }).catch(report);
     },

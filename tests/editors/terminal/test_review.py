@@ -16,8 +16,8 @@ EVERYONE = pytest.mark.parametrize(
 RUNNING = "Patchbay: claude is working"
 
 
-def change(*numbers):
-    return Reply(calls=[*(edit("a.py", f"line_{n} = {n}\n", f"line_{n} = {n}00\n") for n in numbers), SUBMIT])
+def change(*numbers, said="Done."):
+    return Reply([*(edit("a.py", f"line_{n} = {n}\n", f"line_{n} = {n}00\n") for n in numbers), SUBMIT], said)
 
 
 def changed(*numbers):

@@ -1,6 +1,7 @@
 """What a user presses in each editor. Neovim, Helix and Emacs have the text that `patchbay setup` prints, and ruff."""
 
 import re
+from typing import ClassVar
 
 from editors.terminal.screen import PROGRAMS, ROOT, Screen, until
 from support.project import PATCHBAY
@@ -55,6 +56,14 @@ class User:
     def refine(self, feedback):
         self.command("refine", feedback)
 
+    def follow_up(self, verb, prompt):
+        self.command({"edit": "continue", "ask": "discuss"}[verb], prompt)
+
+    def start_without_file(self):
+        self.screen = Screen(self.home, self.install_without_file(), self.project.root, self._env)
+        self.screen.see(r"\[No Name\]|\*scratch\*")
+        return self.screen
+
 
 class Commenter(User):
     """In an editor with no commands of ours, everything is a code action."""
@@ -69,7 +78,8 @@ class Commenter(User):
         self.begin_typing(self._comments)
         self.screen.type(f"  # AI{'?' if verb == 'ask' else ':'} {text}")
         self.end_typing()
-        return self.action({"edit": "Do", "ask": "Ask", "refine": "Refine the proposal:"}[verb] + f' "{text}')
+        titles = {"edit": "Do", "ask": "Ask", "refine": "Refine the proposal:", "steer": "Steer claude:"}
+        return self.action(f'{titles.get(verb, verb.title())} "{text}')
 
 
 class Neovim(User):
@@ -97,8 +107,18 @@ class Neovim(User):
             ".config/nvim/init.lua", f"vim.api.nvim_create_autocmd('BufWritePre', {{ callback = {formatting} }})\n"
         )
 
+    def install_without_file(self):
+        return self.install()[:1]
+
     def status_line(self, name):
         return rf"^{re.escape(name)} .* \d+,\d"
+
+    def find(self, text):
+        self.screen.enter(f"/{text}")
+
+    def choose_answer(self, label):
+        self.command("answer")
+        self.screen.enter(self.screen.see(rf"^(\d+): {label}")[1])
 
     def visit(self, name):
         self.screen.enter(":edit " + name.replace("%", r"\%"))
@@ -184,10 +204,23 @@ class Helix(Commenter):
     def go_in_diff(self, text):
         self.action("Show the diff")
         self.screen.see("diff --git")
-        self.screen.enter(f"/{text}")
+        self.find(text)
 
     def leave_page(self):
         self.screen.enter(":buffer-close")
+
+    def find(self, text):
+        self.screen.enter(f"/{text}")
+
+    def follow_up(self, verb, prompt):
+        """On the answer's page, which has the keyboard."""
+        self.begin_typing(1)
+        self.screen.type(f"  # AI{'?' if verb == 'ask' else ':'} {prompt}")
+        self.end_typing()
+        self.action(f"Follow up: {'ask' if verb == 'ask' else 'do'}")
+
+    def choose_answer(self, label):
+        self.action(label)
 
     def show_last_run(self):
         self.screen.enter(":lsp-workspace-command patchbay.show")
@@ -212,6 +245,10 @@ class Helix(Commenter):
 
 class Emacs(User):
     name = "emacs"
+    KEYS: ClassVar = {
+        "ask": "q", "accept": "y", "reject": "n", "redo": "U", "continue": "E", "discuss": "Q", "answer": "\r",
+        "steer": "t", "attach": "@", "comment": ";", "amend": "m", "check": "k",
+    }  # fmt: skip
     INIT = """
         (setq inhibit-startup-screen t make-backup-files nil create-lockfiles nil native-comp-jit-compilation nil
               python-indent-guess-indent-offset nil mode-require-final-newline nil)
@@ -228,6 +265,17 @@ class Emacs(User):
             self._write(".emacs.d/init.el", f"""(setq patchbay-settings '(:review "{self.review}"))""")
         self._write(".emacs.d/patchbay.el", self._setup("emacs"))
         return [PROGRAMS / "emacs", "-nw"]
+
+    def install_without_file(self):
+        return self.install()
+
+    def find(self, text):
+        self.screen.enter(f"\x1b<\x13{text}")
+
+    def choose_answer(self, label):
+        self.command("answer")
+        self.screen.see("possible completion")
+        self.screen.enter(label)
 
     def status_line(self, name):
         return rf"^-.*F1 +{re.escape(name)} "
@@ -262,7 +310,7 @@ class Emacs(User):
         self.screen.type("\x180")
 
     def command(self, verb, text=""):
-        key = {"ask": "q", "accept": "y", "reject": "n", "redo": "U"}.get(verb, verb[0])
+        key = self.KEYS.get(verb, verb[0])
         self.screen.type(f"\x03b{key}{text}\r" if text else f"\x03b{key}")
 
     def action(self, title):

@@ -40,8 +40,8 @@ def page_actions(
         hunk = hunk_in_diff(record, lines, line) if page.kind == "diff" else None
         yield from review_actions(entry, [hunk] if hunk else [], page.kind, file=hunk.path if hunk else None)
         yield from later_actions([entry], document.uri)
-    elif running := connection.board.running_in(record.conversation):
-        yield from review_actions(running, [])
+    else:
+        yield from (found for turn in connection.board.turns(record.conversation) for found in review_actions(turn, []))
     if page.kind == "backends" and line < len(lines) and (backend := backend_at(lines[line])):
         yield action(f"Hand over to {backend}", "refine", {"id": record.id, "backend": backend})
     elif page.kind == "conversations" and (run := run_at(lines, line)):
@@ -50,7 +50,7 @@ def page_actions(
         yield from _for_turn(connection, record, run_at(lines, line))
         yield show_action("Hand over to another backend…", record.id, "backends")
         yield show_action("List the conversations", record.id, "conversations")
-    elif page.kind in ("diff", "answer", "log"):
+    elif page.kind not in ("backends", "conversations", "proposed"):
         yield show_action("Show the conversation", record.id, "conversation")
 
 
@@ -58,8 +58,9 @@ def _for_typed_prompts(
     connection: Connection, document: Document, page: PageAddress, record: Record, line: int
 ) -> Iterator[types.CodeAction]:
     lines = document.text.lines
-    if running := connection.board.running_in(record.conversation):
-        yield from (words_to_running(running.record, comment, {}) for _, comment in comments_in(document, [line]))
+    turns = (turn.record for turn in connection.board.turns(record.conversation))
+    if running := next((turn for turn in turns if turn.status == "running"), None):
+        yield from (words_to_running(running, comment, {}) for _, comment in comments_in(document, [line]))
         return
     # A diff also shows the comments that its proposal removes.
     typed = [found for found in comments_in(document, range(len(lines))) if found[1].prompt not in record.patch]

@@ -15,8 +15,8 @@ from patchbay.process.cancel import Cancel
 from patchbay.records import Record
 from patchbay.runs.run import Run
 
-# Given on a page, these mean the run that is under way. Any other command means the page's own run.
 _FOR_THE_RUNNING = ("answer", "cancel", "steer")
+_FOR_WORDS, _PAGES_OF_A_CHANGE = ("show", "refine"), ("diff", "proposed", "log")
 
 
 class CommandCall:
@@ -47,8 +47,10 @@ class CommandCall:
         return self.connection.page_at(path_of(where.uri)) if where.uri else None
 
     def find(self, command: str, run: arguments.RunArgument) -> Record:
+        """On a page it is that page's run, if the command is about what the page shows."""
         page = None if run.id is not None or command in _FOR_THE_RUNNING else self.page(run)
-        return self.service.find(command, page.run if page else run.id, self.roots(run), self._place(run))
+        named = page.run if page and (page.kind in _PAGES_OF_A_CHANGE or command in _FOR_WORDS) else run.id
+        return self.service.find(command, named, self.roots(run), self._place(run))
 
     def roots(self, where: arguments.Argument) -> list[Path]:
         return [self.project(where)] if self._place(where) else self.connection.projects()

@@ -37,8 +37,8 @@ class Announcer:
         else:
             words = "" if record.status == "answered" else brief(record.output, _WORDS_IN_A_MESSAGE)
             self.outcome(record, record.warnings, words)
-            is_cut_short = record.status == "no_change" and len(record.output) > _WORDS_IN_A_MESSAGE
-            if record.status == "answered" or is_cut_short:
+            is_a_reply = record.refines or len(record.output) > _WORDS_IN_A_MESSAGE
+            if record.status == "answered" or (record.status == "no_change" and record.output and is_a_reply):
                 in_background(lambda: self._show_answer(record))
 
     def outcome(self, record: Record, warnings: list[str] | None = None, words: str = "") -> Record:

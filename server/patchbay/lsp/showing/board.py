@@ -109,9 +109,8 @@ class Board:
         entries = self._newest_first(lambda entry: bool(entry.record.question) and Path(entry.record.project) == root)
         return [entry.record for entry in entries]
 
-    def running_in(self, conversation: str) -> BoardEntry | None:
-        turns = self._newest_first(lambda entry: entry.record.conversation == conversation)
-        return next((entry for entry in turns if entry.record.status == "running"), None)
+    def turns(self, conversation: str) -> list[BoardEntry]:
+        return self._newest_first(lambda entry: entry.record.conversation == conversation)
 
     def _newest_first(self, fits: Callable[[BoardEntry], bool]) -> list[BoardEntry]:
         return sorted(filter(fits, self._entries.values()), key=lambda entry: -entry.record.started)

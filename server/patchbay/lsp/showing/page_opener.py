@@ -41,6 +41,8 @@ class PageOpener:
         self.open(write_proposed(self._service.host.store, record, hunk.path, text), True, hunk.line - 1)
 
     def open(self, path: Path, take_focus: bool, line: int | None = None) -> None:
+        # Helix takes the focus either way, and for "no" it would halve the window once more with each page.
+        take_focus = take_focus or not self._client.shows_documents
         # To eglot any value means yes; to Neovim, so does none.
         focus = None if self._client.is_eglot and not take_focus else take_focus
         params = types.ShowDocumentParams(uri=path.as_uri(), take_focus=focus)

@@ -21,7 +21,7 @@ _BACKEND_MARK = re.compile(r"- `([^`]+)`")
 def diff_head(record: Record) -> str:
     failed = record.verification.output[-2000:] if record.verification and not record.verification.passed else ""
     words = "\n".join(f"> {line}" for line in _wrapped(record.output.strip()))
-    subject = None if (record.message or "").strip() == record.output.strip() else record.message
+    subject = None if (record.message or "").strip() in record.output else record.message
     hint = "Code actions here accept or reject it: all of it, or the hunk at the cursor."
     before_accepting = [record.error, *findings(record), failed, *record.warnings]
     return as_comments([headline(record), subject, words, todo_list(record), *before_accepting, hint])
@@ -89,4 +89,4 @@ def _wrapped(text: str) -> Iterator[str]:
 def _exactly(text: str) -> str:
     """For what the user is to allow: no character is left out or lies past the window's edge."""
     lines = with_controls_shown(text).replace("\t", "\\t").split("\n")
-    return "\n".join("\n↪".join(line[at : at + _WIDTH] for at in range(0, len(line), _WIDTH)) for line in lines)
+    return "\n".join("\n↪".join(textwrap.wrap(line, _WIDTH, drop_whitespace=False)) for line in lines)
