@@ -41,6 +41,8 @@ def warm_agent(agent: str, root: Path, model: ModelServer) -> Iterator[Callable[
     options = AGENTS[agent].options(model)
     command, begin = _PROTOCOLS[agent]
     env = {**os.environ, "ANTHROPIC_BASE_URL": model.url, **options["env"]}
+    if config := env.get("OPENCODE_CONFIG_CONTENT"):  # Its snapshots are slow, and Patchbay switches them off too.
+        env["OPENCODE_CONFIG_CONTENT"] = json.dumps(json.loads(config) | {"snapshot": False})
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     program, *arguments = command(options)
     with subprocess.Popen([program_path(agent, program), *arguments], cwd=root, env=env, text=True, **pipes) as process:

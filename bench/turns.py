@@ -27,7 +27,6 @@ class Script:
         """`result` gives the file's text afterwards."""
         old, new = (f"    {text}" for text in next(self._steps))
         self._model.replies[:] = self._agent.script(self._file, old, new)
-        self._model.requests.clear()
         milliseconds = timed(turn)
         if f"{new}\n" not in result():
             raise RuntimeError(f"{self._agent.backend} did not make the edit.")

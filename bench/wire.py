@@ -15,7 +15,10 @@ import psutil
 from rig import PROMPT
 from support.project import PATCHBAY
 
-_CAPABILITIES = {"workspace": {"workspaceEdit": {"documentChanges": True}}, "window": {"workDoneProgress": True}}
+_CAPABILITIES = {
+    "workspace": {"applyEdit": True, "workspaceEdit": {"documentChanges": True}},
+    "window": {"workDoneProgress": True},
+}
 
 
 class Wire:
