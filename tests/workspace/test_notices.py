@@ -156,6 +156,17 @@ def test_a_run_that_changes_only_contents_starts_no_git_and_scans_nothing(projec
         assert agent(kept, "git status -s; git fsck --no-dangling; git show HEAD:a HEAD:d/b") == "52"
 
 
+def test_an_ignored_file_is_in_the_copy_for_as_long_as_git_tracks_it(project, kept):
+    project.write({"out/p/o": "1"})
+    project.git("add", "-f", "out")
+    assert files_in_next_run(kept)["out/p/o"] == b"1"
+    for text in (b"2", b"3"):
+        project.write({"out/p/o": text})
+        assert files_in_next_run(kept)["out/p/o"] == text
+    project.git("rm", "-qrf", "--cached", "out")
+    assert files_in_next_run(kept) == START
+
+
 def test_ignored_folders_are_not_watched(project):
     project.commit(START)
     project.write({"node_modules/p/q/index.js": "", "out/p/o": ""})

@@ -11,13 +11,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from patchbay import limits
+from patchbay.git.command import GitError
 from patchbay.records import LINK, FileState
 from patchbay.workspace import disk
 from patchbay.workspace.exclusions import EXCLUDE_FILE, Exclusions
 from patchbay.workspace.listing import candidates
 from patchbay.workspace.paths import leads_outside
 from patchbay.workspace.patterns import lines_of
-from patchbay.workspace.repository import git_folders, global_ignore_file, stamps_of
+from patchbay.workspace.repository import git_folders, global_ignore_file, reader, stamps_of
 from patchbay.workspace.stamps import Stamps, stamp_of
 
 
@@ -60,19 +61,19 @@ class Source:
         self.last_listing = LastListing(**saved)
         self.noticed: set[str] | None = None  # What the last update heard of. None if it had to scan.
         self._rules: object = None
-        self._index: object = None
+        self._index_stamps: object = None
+        self._tracked_digest = b""
 
     def find_changes(self, copied_folders: Container[str], whole: bool) -> Findings:
         """For an update, which takes them in. Notices start before the scan, so that nothing falls between."""
-        rules, index = self._rules_outside_the_tree(), self._index_stamps()
+        rules, tracks_others = self._rules_outside_the_tree(), self._tracks_other_files()
         noticed = self._notices.take()
         if noticed is None or rules != self._rules or self._upsets_listing(noticed):
             noticed = None
             self._notices.start_afresh()
             self._watch_below("", copied_folders)
-        is_listing_due = whole or index != self._index
-        self.noticed, self._rules, self._index = noticed, rules, index
-        findings = self._look(noticed, is_listing_due)
+        self.noticed, self._rules = noticed, rules
+        findings = self._look(noticed, is_listing_due=whole or tracks_others)
         # A mapping's later writes leave the stamp as it was, but closing it gives a notice.
         findings.touched.update(self.stamps.known.keys() & (noticed or ()))
         return findings
@@ -169,5 +170,13 @@ class Source:
         files = [global_ignore_file(self.root), *(git / "info/exclude" for git in git_folders(self.root)[-1:])]
         return self.exclusions.patterns, [lines_of(file) for file in files]
 
-    def _index_stamps(self) -> object:
-        return stamps_of(git / "index" for git in git_folders(self.root)[:1])
+    def _tracks_other_files(self) -> bool:
+        """Than when this was last asked. Editors have git rewrite its index after each save, with the same names."""
+        stamps = stamps_of(git / "index" for git in git_folders(self.root)[:1])
+        if not self._notices.are_wanted or stamps == self._index_stamps:
+            return False
+        before, self._index_stamps, self._tracked_digest = self._tracked_digest, stamps, b""
+        with suppress(GitError):
+            tracked = reader(self.root).run("-c", "core.fsmonitor=", "ls-files", "-z")
+            self._tracked_digest = hashlib.sha1(tracked).digest()
+        return not before or before != self._tracked_digest
