@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
+import json
 import re
 import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
+from patchbay.backends.interface import LiveAgent, Workplace
 from patchbay.backends.programs.call import Call
-from patchbay.backends.programs.metered import MeteredProgram
+from patchbay.backends.programs.dialogue import Dialogue
+from patchbay.backends.programs.live import LiveProgram
+from patchbay.backends.programs.metered import MeteredProgram, python_of
 from patchbay.backends.programs.output import json_object, read_text, tail
 from patchbay.backends.programs.program import as_task
+from patchbay.backends.programs.wire import Wire
 from patchbay.process.child import Finished
+from patchbay.process.platform import FORKS_SAFELY
+from patchbay.process.tail import TextTail
 
 # Streaming is off because with it aider only estimates its tokens.
 _UNATTENDED = (
@@ -24,12 +31,13 @@ _MAPPED_FILES = 2000  # Its map of a repository is made afresh in each copy, whi
 _GAVE_UP = re.compile(r"(?m)^(Only \d+ reflections allowed|Model \S+ has hit a token limit).*")
 
 
-class Aider(MeteredProgram):
+class Aider(MeteredProgram, LiveProgram):
     name = "aider"
     description = "aider: pair programming by search and replace, with its own commits"
     capabilities = frozenset({"native_git", "planning_mode", "cost_tracking"})
     held_back = (".aider.*", ".env")
     own_litter = (".aider.tags.cache.v*",)
+    asks_permission = False
     options: ClassVar[Mapping[str, Any]] = {
         **MeteredProgram.options,
         "edit_format": str,
@@ -47,10 +55,26 @@ class Aider(MeteredProgram):
         named = re.search(r"(?im)^[^#\n]*(api[-_]key|model)\s*[:=]", own) or self.environment().get("AIDER_MODEL")
         return bool(named) or super().has_own_settings()
 
+    def open(self, workplace: Workplace) -> LiveAgent:
+        self.stays_alive = FORKS_SAFELY and workplace.is_copy and python_of(self.program()) is not None
+        return super().open(workplace)
+
     def command(self, call: Call) -> list[str]:
-        argv = [*self.metered(call), *_UNATTENDED, "--message-file", call.file("prompt.md", as_task(call.prompt))]
+        start = self.metered(call)
         call.env["BROWSER"] = f"{Path(sys.executable).as_posix()} -c pass %s"  # It would open help pages.
+        if self.stays_alive:
+            return [start[0], self.guest(call, "warm_aider.py", "warm_aider.py")]
+        return [*start, *self.arguments(call)]
+
+    def dialogue(self, wire: Wire) -> Dialogue:
+        return _WarmAider(self, wire)
+
+    def arguments(self, call: Call) -> list[str]:
+        prompt = call.scratch / "prompt.md"
+        prompt.write_bytes(as_task(call.prompt).encode(errors="replace"))
+        argv = [*_UNATTENDED, "--message-file", str(prompt)]
         for record in ("chat-history-file", "input-history-file", "llm-history-file", "analytics-log"):
+            (call.scratch / record).unlink(missing_ok=True)  # It would add to the last turn's.
             argv += [f"--{record}", str(call.scratch / record)]
         if config := self.own_file(call, "agent_config"):
             argv += ["--config", config]
@@ -86,3 +110,35 @@ class Aider(MeteredProgram):
             self.fail(call, f"aider got no reply from its model: {tail(ended.stderr) or tail(ended.stdout)}")
         if commits := re.findall(r"(?m)^Commit [0-9a-f]{7,} (.+)$", ended.stdout):
             call.commit_message = "\n\n".join(dict.fromkeys(map(str.strip, commits)))
+
+
+class _WarmAider(Dialogue):
+    """Only aider's libraries stay loaded. It remembers nothing, so each turn retells the conversation."""
+
+    def __init__(self, aider: Aider, wire: Wire) -> None:
+        super().__init__(aider, wire)
+        self._aider, self._printed = aider, TextTail()
+
+    def open(self, call: Call) -> None:
+        """It reads its first turn when it has loaded them."""
+
+    def take_turn(self, call: Call) -> None:
+        self._printed = TextTail()
+        self.wire.send(json.dumps([self._aider.program(), *self._aider.arguments(call)]))
+        self.listen_until(call, lambda: "status" in call.state)
+        status, printed = call.state["status"], str(self._printed)
+        self.program.conclude(call, Finished(status, printed, ""))
+        if status and call.error is None:
+            call.error = f"aider exited with status {status}: {tail(printed)}"
+        call.kept_sessions.add(None)
+
+    def on_message(self, call: Call, message: dict[str, Any]) -> None:
+        if message.get(call.scratch.name) == "end":
+            call.state["status"] = message["status"]
+        self.program.on_event(call, message)
+
+    def on_line(self, line: str) -> None:
+        self._printed.add(line)
+
+    def interrupt(self, call: Call) -> None:
+        self.wire.kill()

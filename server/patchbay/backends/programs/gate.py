@@ -32,16 +32,16 @@ class Gate:
         return Ruling("deny", reason)
 
     def for_command(
-        self, line: str | None, title: str = "", is_allowed_by_agent: bool = False, is_its_way_to_read: bool = False
+        self, line: str | None, title: str = "", needs_no_answer: bool = False, is_its_way_to_read: bool = False
     ) -> Ruling:
-        """The agent's own settings may spare the question, but never overrule a refusal."""
+        """`needs_no_answer`, as by the agent's own settings, spares the question. It overrules no refusal."""
         permissions = self._permissions
         if is_its_way_to_read:  # So it needs commands for a question too.
             permissions = replace(permissions, turn=replace(permissions.turn, read_only=False))
         ruling = permissions.policy.for_command(line)
         if ruling.kind == "deny":
             return self.refuse(line or title, ruling.reason)
-        if is_allowed_by_agent:
+        if needs_no_answer:
             return Ruling("allow")
         return self._told(line or title, permissions.for_command(line, title))
 

@@ -69,5 +69,9 @@ def note_retry(call: Call, status: Mapping[str, Any]) -> None:
 
 
 def warn_of_its_refusal(call: Call, part: Mapping[str, Any]) -> None:
+    match part:  # It is not offered a tool that is denied, but a model may call it all the same.
+        case {"tool": "invalid", "state": {"status": "completed", "input": {"tool": "bash"}}}:
+            reason = "tools.shell is false" if call.workplace.tools.shell is False else "its agent has no such tool"
+            call.warn(f"OpenCode was refused bash: {reason}.")
     if "permission" in str(part.get("state", {}).get("error", "")):
         call.warn(f"OpenCode was refused {part.get('tool')}: see its `permission` settings.")

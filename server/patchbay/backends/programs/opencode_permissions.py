@@ -38,17 +38,22 @@ def mcp_tool_in(call: Call, name: str) -> tuple[str, str] | None:
     return (server := max(servers, key=len), name.removeprefix(_prefix(server))) if servers else None
 
 
-def ruling(gate: Gate, request: Mapping[str, Any], arguments: Mapping[str, Any], own_rules: Any) -> Ruling:
-    """`arguments` are those of the tool call, and `own_rules` is the user's `permission` setting."""
+def ruling(
+    gate: Gate, request: Mapping[str, Any], arguments: Mapping[str, Any], own_rules: object, was_allowed: bool
+) -> Ruling:
+    """`arguments` are those of the tool call, and `own_rules` is the user's `permission` setting.
+
+    OpenCode asks twice about a command that names an outside path. The second time, `was_allowed` spares the user.
+    """
     kind, patterns, about = request["permission"], request["patterns"], request.get("metadata") or {}
-    if kind == "bash":
+    if kind == "bash" or (kind == "external_directory" and "command" in about):
         line = about.get("command") or arguments.get("command")
-        actions = {_own_action(own_rules, pattern) for pattern in patterns}
+        actions = {_own_action(own_rules, pattern) for pattern in patterns if kind == "bash"}
         if "deny" in actions:
             return gate.refuse(line or "a command", "see its `permission` settings")
         if line and gate.outside([folder := arguments.get("workdir") or ""]):
             line = f"cd {shlex.quote(folder)} && {line}"
-        return gate.for_command(line, "bash", is_allowed_by_agent=actions == {"allow"})
+        return gate.for_command(line, "bash", needs_no_answer=was_allowed or actions == {"allow"})
     if kind == "edit":
         return gate.for_change([arguments["filePath"]] if "filePath" in arguments else patterns, False)
     if kind == "external_directory":

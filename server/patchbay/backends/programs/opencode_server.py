@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from functools import partial
@@ -13,8 +14,8 @@ from patchbay.backends.programs.output import json_object
 from patchbay.backends.programs.wire import Wire
 from patchbay.process.background import in_background
 
-# Nobody takes the errands of an idle agent, so they would pile up.
-_UNHEARD = ("server.heartbeat", "file.watcher.updated", "session.updated", "session.diff")
+# Others, such as its heartbeat, would pile up while it is idle.
+_HEARD = re.compile(r"server\.connected|session\.(status|idle|error)|(message|todo|permission|question)\..*")
 
 
 class OpenCodeServer:
@@ -54,7 +55,7 @@ class OpenCodeServer:
         try:
             with self._client.sse("/event", max_event_size=None) as stream:
                 for sent in stream:
-                    if (event := json_object(sent.data)) and event.get("type") not in _UNHEARD:
+                    if (event := json_object(sent.data)) and _HEARD.fullmatch(str(event.get("type"))):
                         self._wire.post(partial(on_event, event))
         except (httpx2.HTTPError, RuntimeError):
             pass
