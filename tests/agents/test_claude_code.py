@@ -44,7 +44,6 @@ def credentials(model):
     ("api_key", "api_key", False, "dummy-key"),
     ("oauth", "oauth", False, "Bearer dummy-token"),
     ("bedrock", "bedrock", True, "Bearer dummy-bearer"),
-    ("auto", "bedrock", True, "Bearer dummy-bearer"),
 ])  # fmt: skip
 def test_only_the_chosen_credential_is_sent(project, model, home, mode, payer, on_bedrock, header):
     (home / ".claude").mkdir()
@@ -60,7 +59,6 @@ def test_only_the_chosen_credential_is_sent(project, model, home, mode, payer, o
     with editor_for(project, CLAUDE, model, options) as editor:
         run = editor.edit("a.py")
     assert (run["status"], run["auth"], credentials(model)) == ("applied", payer, {(on_bedrock, header)})
-    assert any("bedrock pays" in warning for warning in run["warnings"]) == (mode == "auto")
 
 
 def test_a_stored_login_pays_and_its_absence_fails(project, model, home):

@@ -11,7 +11,10 @@ REGION = {"AWS_REGION": "us-east-1"}
 
 @pytest.mark.parametrize(("options", "env", "payer"), [
     ({}, PAIR | REGION | KEY | TOKEN, "bedrock"),
-    ({}, {"AWS_PROFILE": "work"} | KEY, "bedrock"),
+    ({}, {"AWS_PROFILE": "work"} | REGION | KEY, "api_key"),
+    ({}, {"AWS_PROFILE": "work"} | TOKEN, "oauth"),
+    ({}, {"AWS_PROFILE": "work", "CLAUDE_CODE_USE_BEDROCK": "1"} | KEY, "bedrock"),
+    ({"auth_mode": "bedrock"}, {"AWS_PROFILE": "work"} | KEY, "bedrock"),
     ({"aws_region": "eu-west-1"}, PAIR, "bedrock"),
     ({}, PAIR | KEY, "api_key"),
     ({}, {"AWS_ACCESS_KEY_ID": "half"} | REGION | TOKEN, "oauth"),
@@ -37,6 +40,7 @@ def test_a_backend_refuses_a_mode_that_it_lacks():
 
 def test_several_credentials_are_pointed_out():
     assert choose_auth({}, KEY).note is None
+    assert "profile work pays" in choose_auth({}, {"AWS_PROFILE": "work"}).note
     assert "api_key pays" in choose_auth({}, KEY, logged_in=lambda decides: not decides).note
 
 

@@ -55,7 +55,7 @@ def test_a_wrong_option_is_named(options, hint):
 @pytest.mark.parametrize(("env", "installed", "settings", "chosen"), [
     (["ANTHROPIC_API_KEY"], [], {}, "claude"),
     (["ANTHROPIC_API_KEY"], ["claude_code"], {}, "claude_code"),
-    (["ANTHROPIC_API_KEY"], ["aider", "claude_code"], {}, "aider"),
+    (["ANTHROPIC_API_KEY"], ["aider", "claude_code"], {}, "claude_code"),
     (["GOOGLE_API_KEY"], ["aider", "claude_code"], {}, "gemini"),
     (["OPENAI_API_KEY"], ["codex"], {}, "codex"),
     # aider would bill the key, where the user has asked for the subscription.
@@ -70,7 +70,7 @@ def test_auto_takes_the_first_that_is_ready(monkeypatch, env, installed, setting
 
 
 def test_auto_says_what_each_lacks():
-    with pytest.raises(PatchbayError, match=r"(?s)patchbay doctor.*patchbay install aider.*GOOGLE_API_KEY"):
+    with pytest.raises(PatchbayError, match=r"(?s)patchbay doctor.*GOOGLE_API_KEY.*patchbay install aider"):
         choose_backend(Settings())
 
 

@@ -48,8 +48,9 @@ def test_a_failure_goes_back_on_the_debug_model_and_the_check_is_a_tool(project,
     )
 
 
-def test_a_change_that_breaks_the_check_or_edits_tests_waits_and_says_so(desk):
-    desk.settings |= {"backend": "shell:echo 2 > n; touch test_n.py", "verify": {"command": "grep 1 n", "attempts": 1}}
+def test_a_change_that_breaks_the_check_or_removes_tests_waits_and_says_so(desk, project):
+    project.commit({"test_n.py": "def test_n(): ...\n"})
+    desk.settings |= {"backend": "shell:echo 2 > n; rm test_n.py", "verify": {"command": "grep 1 n", "attempts": 1}}
     record = desk.run()
     assert (record.status, record.verification.passed, record.verification.failed_before) == ("proposed", False, False)
     assert "test_n.py" in record.warnings[0]

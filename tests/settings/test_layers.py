@@ -191,3 +191,9 @@ def test_yaml_is_loaded_only_for_a_yaml_file(tmp_path):
     (tmp_path / ".patchbay.toml").write_text("exclude = ['a']")
     code = "import sys, patchbay.settings.resolve as r; r.resolve_settings(r.Path.cwd()); print('yaml' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True) == "False\n"
+
+
+def test_the_mcp_servers_of_all_sources_are_combined_and_each_is_replaced_whole():
+    weaker = {"mcp_servers": {"a": {"url": "http://a", "headers": {"Key": "1"}}, "b": {"command": "b"}}}
+    servers = resolve_settings(None, [weaker, {"mcp_servers.a.url": "http://other"}]).settings.mcp_servers
+    assert (servers["a"].url, servers["a"].headers, servers["b"].command) == ("http://other", {}, "b")

@@ -11,6 +11,13 @@ from patchbay.records import Auth
 
 MODES: tuple[Auth, ...] = ("bedrock", "api_key", "oauth")  # The order in which `auto` tries them.
 
+PAYERS: Mapping[Auth | None, str] = {
+    "api_key": "an API key",
+    "bedrock": "AWS Bedrock",
+    "oauth": "a subscription login",
+    "inherit": "the account in the agent's own settings",
+    None: "whatever account the agent is set up with",
+}
 _CREDENTIALS: Mapping[Auth, tuple[str, ...]] = {
     "bedrock": (
         "AWS_BEARER_TOKEN_BEDROCK", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_PROFILE",
@@ -18,12 +25,14 @@ _CREDENTIALS: Mapping[Auth, tuple[str, ...]] = {
     "api_key": ("ANTHROPIC_API_KEY",),
     "oauth": ("CLAUDE_CODE_OAUTH_TOKEN",),
 }  # fmt: skip
-# Each of these silently sends the bill elsewhere.
-_OVERRIDES = (
+PROVIDER_SWITCHES = (
     "CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY", "CLAUDE_CODE_USE_MANTLE",
     "CLAUDE_CODE_USE_ANTHROPIC_AWS", "CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD", "CLAUDE_CODE_USE_GATEWAY",
-    "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_PROFILE", "ANTHROPIC_FEDERATION_RULE_ID", "ANTHROPIC_AWS_API_KEY",
-    "ANTHROPIC_FOUNDRY_API_KEY", "ANTHROPIC_FOUNDRY_AUTH_TOKEN",
+)  # fmt: skip
+# Each of these silently sends the bill elsewhere.
+_OVERRIDES = (
+    *PROVIDER_SWITCHES, "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_PROFILE", "ANTHROPIC_FEDERATION_RULE_ID",
+    "ANTHROPIC_AWS_API_KEY", "ANTHROPIC_FOUNDRY_API_KEY", "ANTHROPIC_FOUNDRY_AUTH_TOKEN",
 )  # fmt: skip
 _NEEDS: Mapping[Auth, str] = {
     "bedrock": "set AWS_BEARER_TOKEN_BEDROCK, AWS_PROFILE, or AWS_ACCESS_KEY_ID with AWS_SECRET_ACCESS_KEY",
@@ -54,13 +63,18 @@ def choose_auth(
 
     lacks = {each: _lack(each, options, env) for each in MODES if each in modes and mode in (None, "auto", each)}
     ready = [each for each, lack in lacks.items() if lack is None]
-    if lacks.get("oauth") and logged_in(not ready):
+    is_stray = mode != "bedrock" and "bedrock" in ready and _is_only_a_profile(options, env)
+    if lacks.get("oauth") and logged_in(ready == ["bedrock"] if is_stray else not ready):
         ready.append("oauth")
+    if is_stray:  # People export one for S3 and the like, so it pays only if nothing else can.
+        ready = [*ready[1:], "bedrock"]
     if not ready:
         start = "No credentials" if mode in (None, "auto") else f"auth_mode is {mode}, but its credentials are missing"
         return Readiness(False, f"{start}: {'; or '.join(filter(None, lacks.values()))}.")
     if len(ready) > 1:
         notes.append(f"Found credentials for {' and '.join(ready)}: {ready[0]} pays. Set auth_mode to choose.")
+    elif is_stray:
+        notes.append(f"The AWS profile {env['AWS_PROFILE']} pays, through Bedrock. Set auth_mode to confirm that.")
     return Readiness(True, auth=ready[0], note=" ".join(notes) or None)
 
 
@@ -71,6 +85,12 @@ def aws_region(options: Mapping[str, Any], env: Mapping[str, str]) -> str | None
 def rivals_of(auth: Auth | None) -> list[str]:
     """The variables that must not reach an agent for which `auth` pays."""
     return [*_OVERRIDES, *(name for mode, names in _CREDENTIALS.items() if mode != auth for name in names)]
+
+
+def _is_only_a_profile(options: Mapping[str, Any], env: Mapping[str, str]) -> bool:
+    """Whether nothing says that it is meant for Bedrock."""
+    signs = ("AWS_BEARER_TOKEN_BEDROCK", "CLAUDE_CODE_USE_BEDROCK", "ANTHROPIC_BEDROCK_BASE_URL")
+    return bool(env.get("AWS_PROFILE")) and not (options.get("aws_region") or any(map(env.get, signs)))
 
 
 def _lack(mode: Auth, options: Mapping[str, Any], env: Mapping[str, str]) -> str | None:

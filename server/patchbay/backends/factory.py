@@ -6,10 +6,12 @@ from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypedDict
 
 from patchbay.backends import registry
 from patchbay.backends.adapters import as_interface
+from patchbay.backends.auto import AUTO_ORDER, about_the_choice, first_ready
 from patchbay.backends.base import CodingAgentInterface
 from patchbay.backends.interface import CAPABILITIES, Backend, CodingAgentConfig, Readiness
 from patchbay.backends.plugins.styles import describe_error, instantiate
@@ -19,7 +21,6 @@ from patchbay.records import Auth
 from patchbay.settings.check import check_value
 from patchbay.settings.model import AuthMode, Settings
 
-AUTO_ORDER = ("aider", "claude_code", "claude", "gemini", "opencode", "codex")
 _COMMON_OPTIONS: Mapping[str, Any] = {"model": str, "debug_model": str, "auth_mode": AuthMode}
 
 
@@ -63,13 +64,24 @@ def choose_backend(settings: Settings, backend: str | None = None, model: str | 
     """What a request's `backend` and `model` come to, with the settings behind them."""
     wanted = backend or settings.backend
     if wanted == "auto":
-        return _first_ready(settings, model)
+        return first_ready(partial(_candidate, settings, model)).config
     entry, rest = registry.find(wanted)
     default, _, default_rest = settings.backend.partition(":")
     is_default = wanted == settings.backend or registry.canonical(default) == entry.name
     if is_default and ":" not in wanted:
         rest = default_rest
     return _configure(entry, rest, settings, model, is_default)
+
+
+def notes_on_paying(settings: Settings, wanted: str | None, backend: Backend, readiness: Readiness) -> list[str]:
+    """What the user should hear before that backend spends anything. `wanted` is the request's `backend`."""
+    notes = [readiness.note]
+    if (wanted or settings.backend) == "auto":
+        notes.append(about_the_choice(backend, readiness, [_candidate(settings, None, name) for name in AUTO_ORDER]))
+    has_budget = settings.budget_usd is not None or settings.daily_budget_usd is not None
+    if has_budget and not backend.knows_its_cost(model := backend.model_for(False), settings.prices):
+        notes.append(f"{model} has no known price, so no budget binds unless its service reports costs. Set `prices`.")
+    return [note for note in notes if note]
 
 
 def stray_options(settings: Settings) -> list[str]:
@@ -182,17 +194,7 @@ def _checked(name: str, backend: type | None, options: Mapping[str, Any]) -> dic
     return checked
 
 
-def _first_ready(settings: Settings, model: str | None) -> CodingAgentConfig:
-    reasons = []
-    for name in AUTO_ORDER:
-        entry, _ = registry.find(name)
-        config = _configure(entry, "", settings, model, is_default=settings.backend.partition(":")[0] in ("auto", name))
-        readiness = build(entry, config).readiness()
-        if readiness.available:
-            return config
-        reasons.append(f"\n- {name}: {readiness.reason}")
-    raise PatchbayError(
-        "No backend is ready. Set ANTHROPIC_API_KEY or GOOGLE_API_KEY, or name one in the `backend` setting.\n"
-        f"`patchbay doctor` shows what each lacks:{''.join(reasons)}",
-        "not_ready",
-    )
+def _candidate(settings: Settings, model: str | None, name: str) -> Backend:
+    entry, _ = registry.find(name)
+    is_default = settings.backend.partition(":")[0] in ("auto", name)
+    return build(entry, _configure(entry, "", settings, model, is_default))

@@ -240,6 +240,14 @@ class Backend(ABC):
     def warm_up(self) -> None:  # noqa: B027 - most backends have nothing to load
         """Load what the first turn would have to wait for."""
 
+    def has_own_account(self) -> bool:
+        """Whether its user has logged in to it, or chosen a provider in it. Found without starting a program."""
+        return False
+
+    def knows_its_cost(self, model: str, prices: Mapping[str, Price]) -> bool:
+        """False if it is plain beforehand that no budget could count a turn of that model."""
+        return True
+
     def own_instructions(self, trusted: bool) -> OwnInstructions:
         """The prompt brings all the others."""
         return OwnInstructions()

@@ -18,6 +18,10 @@ def cost_of(model: str, usage: Usage, prices: Mapping[str, Price]) -> float | No
     return _cost_by_table(model, usage) if cost is None else cost
 
 
+def has_price(model: str, prices: Mapping[str, Price]) -> bool:
+    return cost_of(model, Usage(1, 1), prices) is not None
+
+
 def context_window_of(model: str) -> int | None:
     import genai_prices
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import sys
+from dataclasses import replace
 
 from rich.status import Status
 from rich.text import Text
@@ -30,6 +31,7 @@ class Spinner(Listener):
     def __init__(self) -> None:
         self.status = Status("Starting", console=errors)
         self.asking: dict[str, Record] = {}  # The runs that wait for an answer. In a race there may be several.
+        self.noticed: set[str] = set()
 
     def changed(self, record: Record) -> None:
         if record.question:
@@ -40,6 +42,11 @@ class Spinner(Listener):
     def output(self, run: str, kind: OutputKind, text: str) -> None:
         if kind == "tool" and errors.is_terminal:
             errors.print(f"  {with_controls_shown(text).strip()[:200]}", style="dim")
+
+    def notice(self, run: str, text: str) -> None:
+        if text not in self.noticed:
+            self.noticed.add(text)
+            print_warning(text)
 
     def stage(self, run: str, text: str) -> None:
         self.status.update(Text(with_controls_shown(text)))
@@ -63,9 +70,9 @@ def follow(service: Service, run: Run, as_json: bool) -> int:
         if not as_json:
             print_result(service.host, run.record)
         return follow(service, run.follow_up, as_json)
-    record = run.record
     if as_json:
-        return report(record, as_json)
+        return report(run.record, as_json)
+    record = replace(run.record, warnings=[text for text in run.record.warnings if text not in spinner.noticed])
     print_result(service.host, record)
     if record.status != "proposed" or record.error:
         return report(record, as_json)

@@ -18,7 +18,8 @@ from patchbay.runs.host import project_of
 from patchbay.runs.request import Request
 from patchbay.service.actions import with_action
 from patchbay.service.service import Service
-from patchbay.text.selection import select
+from patchbay.text.notebook_changes import notebook_in
+from patchbay.text.selection import in_cells_of, select
 
 
 def add_task_arguments(parser: argparse.ArgumentParser) -> None:
@@ -73,8 +74,10 @@ def task_request(service: Service, args: argparse.Namespace, kind: RunKind) -> R
     return with_action(request, args.action, service.host.settings(root).settings) if args.action else request
 
 
-def _lines(root: Path, path: str, first: int, last: int) -> Selection:
-    lines = lines_of(read_file(root, path)) or []
+def _lines(root: Path, path: str, first: int, last: int) -> Selection | None:
+    state = read_file(root, path)
+    lines = lines_of(state) or []
     if not 1 <= first <= last or first > len(lines):
         raise UsageError(f"{path} has no lines {first}-{last}. Choose from 1-{len(lines)}.")
-    return select(path, "".join(lines), len("".join(lines[: first - 1])), len("".join(lines[:last])))
+    selection = select(path, "".join(lines), len("".join(lines[: first - 1])), len("".join(lines[:last])))
+    return in_cells_of(notebook, selection) if (notebook := notebook_in(path, state)) else selection

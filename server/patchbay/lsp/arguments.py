@@ -153,6 +153,11 @@ class FinishArgument(Argument):
 
 
 @dataclass(frozen=True, kw_only=True)
+class DoctorArgument(Argument):
+    live: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
 class TrustArgument(Argument):
     revoke: bool = False
 

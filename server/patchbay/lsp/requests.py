@@ -16,7 +16,7 @@ from patchbay.lsp.connection import Connection
 from patchbay.lsp.uris import real_path
 from patchbay.records import RunKind, Selection
 from patchbay.runs.request import Comment, Request
-from patchbay.service.actions import with_action
+from patchbay.service.actions import ABOUT_THE_PROJECT, with_action
 from patchbay.settings.model import Settings
 from patchbay.text.selection import select
 
@@ -34,8 +34,8 @@ def build_request(
 ) -> Request:
     file = _existing("uri", task.uri, buffers) if task.uri else root
     path = None if file.is_dir() else file.relative_to(root).as_posix()
-    if task.uri is None and task.range:
-        raise UsageError("`uri` is missing. Give the URI of the file that the `range` is in.")
+    if task.uri is None and (task.range or task.action not in (None, *ABOUT_THE_PROJECT)):
+        raise UsageError("`uri` is missing. Give the URI of the file that the `range` or the `action` is about.")
     if not (task.action or (task.prompt or "").strip()):
         raise UsageError("Give a `prompt`, or an `action`.")
     request = Request(

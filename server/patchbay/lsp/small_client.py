@@ -62,7 +62,11 @@ async def small_editor(
         client.feature(method)(lambda params: None)
     await client.start_io(sys.executable, "-m", "patchbay", "serve", cwd=file.parent, env=env)
     try:
-        capabilities = types.ClientCapabilities(window=types.WindowClientCapabilities(work_done_progress=True))
+        edits = types.WorkspaceEditClientCapabilities(document_changes=True)
+        capabilities = types.ClientCapabilities(
+            workspace=types.WorkspaceClientCapabilities(apply_edit=True, workspace_edit=edits),
+            window=types.WindowClientCapabilities(work_done_progress=True),
+        )
         await client.initialize_async(
             types.InitializeParams(capabilities, root_uri=file.parent.as_uri(), initialization_options=settings)
         )

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from patchbay import limits
-from patchbay.backends.factory import backend_for_runs, choose_backend, stray_options
+from patchbay.backends.factory import backend_for_runs, choose_backend, notes_on_paying, stray_options
 from patchbay.backends.interface import (
     Backend,
     Event,
@@ -29,7 +29,7 @@ from patchbay.backends.interface import (
     Warned,
     Workplace,
 )
-from patchbay.errors import PatchbayError, ProblemCode
+from patchbay.errors import PatchbayError, Problem, ProblemCode
 from patchbay.records import Auth, FileChange
 from patchbay.runs.checking.check import check_line, run_check
 from patchbay.runs.deciding.commit_message import message_from_summary
@@ -86,8 +86,8 @@ class Assignment:
         readiness = self.backend.readiness()
         if not readiness.available:
             raise PatchbayError(readiness.reason or f"The backend {self.name} is not available.", "not_ready")
-        if readiness.note:
-            self._run.warn(readiness.note)
+        for note in notes_on_paying(self._run.settings, self.asked_for, self.backend, readiness):
+            self._run.announce(Problem("who_pays", note))
         self.auth = readiness.auth
         return self
 

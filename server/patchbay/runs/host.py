@@ -26,6 +26,9 @@ class Listener:
     def stage(self, run: str, text: str) -> None:
         """The run has gone on to another step."""
 
+    def notice(self, run: str, text: str) -> None:
+        """One of the run's warnings, which the user should see at once."""
+
 
 @dataclass(frozen=True)
 class Host:

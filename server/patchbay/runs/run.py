@@ -140,6 +140,11 @@ class Run:
     def warn(self, warning: str | Problem) -> None:
         self.record.warn(self.told(warning) if isinstance(warning, Problem) else self.redact(printable(warning)))
 
+    def announce(self, problem: Problem) -> None:
+        """A warning that cannot wait for the run's end, because money is about to be spent."""
+        self.warn(problem)
+        self.host.listener.notice(self.record.id, self.told(problem).message)
+
     def told(self, problem: Problem) -> Problem:
         """Its words end up in the logs of editors, and may quote a program."""
         return replace(problem, message=self.redact(printable(problem.message)))

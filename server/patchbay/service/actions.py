@@ -63,6 +63,7 @@ _JOBS: dict[DailyJob, _Job] = {
         "edit",
     ),
 }
+ABOUT_THE_PROJECT: tuple[DailyJob, ...] = ("review", "commit_message")
 
 
 def all_actions(settings: Settings) -> dict[str, PromptAction]:
@@ -83,4 +84,4 @@ def with_action(request: Request, name: str, settings: Settings) -> Request:
     expected_output = request.expected_output or _JOBS[job].expected_output
     request = replace(request, job=job, kind=_JOBS[job].kind, expected_output=expected_output)
     # The file that happens to be open is no part of a job about the whole project.
-    return request if job == "resolve" else replace(request, path=None, selection=None)
+    return replace(request, path=None, selection=None) if job in ABOUT_THE_PROJECT else request

@@ -8,22 +8,25 @@ from pathlib import Path
 from typing import Any
 
 from patchbay import __version__
-from patchbay.backends.factory import BackendListing, backend_for_runs, choose_backend, describe_backends, stray_options
+from patchbay.backends.auth import PAYERS
+from patchbay.backends.factory import (
+    BackendListing,
+    backend_for_runs,
+    choose_backend,
+    describe_backends,
+    notes_on_paying,
+    stray_options,
+)
 from patchbay.errors import PatchbayError
 from patchbay.git.command import git_program
 from patchbay.git.repository import find_root
+from patchbay.records import Auth
 from patchbay.runs.checking.offer import suggest_check
+from patchbay.service.trial import LiveTrial
 from patchbay.settings.folders import config_folder
 from patchbay.settings.model import CommandLine, Settings
 from patchbay.settings.resolve import Resolved
 from patchbay.workspace.sandbox import Bubblewrap, choose_sandbox
-
-_PAYERS = {
-    "api_key": "an API key",
-    "bedrock": "AWS Bedrock",
-    "oauth": "a subscription login",
-    "inherit": "the gateway in the agent's own settings",
-}
 
 
 @dataclass
@@ -38,10 +41,11 @@ class Report:
     ready: bool = False
     backend: str | None = None
     model: str | None = None
-    auth: str | None = None
+    auth: Auth | None = None
     reason: str | None = None
     sandbox: str | None = None
     suggested_verify_command: str | None = None
+    live: LiveTrial | None = None
     next_steps: list[str] = field(default_factory=list)
 
     def to_json(self) -> dict[str, Any]:
@@ -54,13 +58,14 @@ class Report:
             "Project": f"{_plain(self.project)} ({'trusted' if self.trusted else 'not trusted'})",
             "Backend": _plain(f"{self.backend or 'none'}{f' with {self.model}' if self.model else ''}")
             + (", ready" if self.ready else ", not ready"),
-            "Who pays": _PAYERS.get(self.auth or "", "not known" if self.ready else "nobody yet"),
+            "Who pays": PAYERS[self.auth] if self.ready else "nobody yet",
+            **({"Live request": _plain(self.live["text"])} if self.live else {}),
             "Sandbox": self.sandbox or "none",
             "Check": _plain(check) or "none",
         }
         rows = [
             f"| {_plain(row['name'])} | {'yes' if row['available'] else 'no'} | "
-            f"{_plain(row['reason'] or _PAYERS.get(row['auth'] or '', ''))} |"
+            f"{_plain(row['reason'] or PAYERS[row['auth']])} |"
             for row in self.backends
         ]
         sections = {
@@ -101,13 +106,13 @@ def diagnose(root: Path, resolved: Resolved) -> Report:
 def _examine_backend(report: Report, settings: Settings) -> None:
     try:
         config = choose_backend(settings)
-        readiness = backend_for_runs(config).readiness()
+        readiness = (backend := backend_for_runs(config)).readiness()
     except PatchbayError as error:
         report.reason = str(error).partition("\n")[0]  # The table has each backend's own reason.
     else:
         report.backend, report.model = config.agent_type, config.model or None
         report.ready, report.auth, report.reason = readiness.available, readiness.auth, readiness.reason
-        report.warnings += filter(None, [readiness.note])
+        report.warnings += notes_on_paying(settings, None, backend, readiness) if readiness.available else []
     if not report.ready:
         report.next_steps.append(f"{report.reason} Your settings are in {config_folder() / 'config.toml'}.")
 

@@ -33,13 +33,16 @@ from patchbay.runs.solve import solve
 from patchbay.runs.talking import mailbox
 from patchbay.runs.talking.dialogue import Answer, checked_answer
 from patchbay.runs.talking.turns import ConversationSummary, summaries, summary_named, turn_in_conversation, turns_of
+from patchbay.service import trial
 from patchbay.service.status import ProjectStatus, status_of
+from patchbay.service.trial import LiveTrial, trial_of
 from patchbay.service.warm_up import prepare_spare
 from patchbay.settings.chosen_check import choose_check
 from patchbay.settings.model import Review
 from patchbay.settings.trust import set_trusted
 from patchbay.teams import race
 from patchbay.teams.again import work_to_refine
+from patchbay.text.quoting import in_cells
 
 Buffers = Mapping[Path, Buffer]
 _FOR_LANDINGS_AT_EXIT = 10  # Seconds. The journal settles one that takes longer at the next start.
@@ -194,6 +197,7 @@ class Service:
         change = next((change for change in changes if path in (change.path, change.source)), None)
         if change is None:
             raise UsageError(unknown("`path`", path, (change.path for change in changes)))
+        change = in_cells(change)
         return FileSides(_as_text(change.before), _as_text(change.after))
 
     def chosen_hunks(self, record: Record, hunks: Sequence[int] | None, path: str | None) -> Sequence[int] | None:
@@ -252,6 +256,10 @@ class Service:
 
     def backends(self, root: Path) -> list[BackendListing]:
         return describe_backends(self.host.settings(root).settings)
+
+    def try_backend(self, root: Path) -> LiveTrial:
+        """It spends a little, and tells the listener first who pays."""
+        return trial_of(self._runner.start(Request(root, trial.PROMPT, "ask"), trial.try_the_backend).result())
 
     def status(self, root: Path) -> ProjectStatus:
         return status_of(self.host, root)

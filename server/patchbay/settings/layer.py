@@ -9,7 +9,7 @@ from typing import Any
 
 from patchbay.errors import PatchbayError
 from patchbay.settings.check import as_table, check_value, members
-from patchbay.settings.model import PromptAction
+from patchbay.settings.model import McpServer, PromptAction
 from patchbay.settings.schema import OPEN_KEYS, setting_types
 from patchbay.settings.spelling import backend_key, snake_case
 
@@ -76,6 +76,8 @@ def _values(name: str, rest: str, value: Any) -> Iterator[tuple[Key, Any]]:
         yield from _backends(value)
     elif name == _AGENT_SPECIFIC:
         yield from _options(NAMED_BACKEND, as_table(name, value))
+    elif name == "mcp_servers":
+        yield from _mcp_servers(value)
     elif name == "prices":
         yield from _prices(value)
     elif name == "actions":
@@ -111,6 +113,17 @@ def _options(backend: str, options: Mapping[str, Any]) -> Iterator[tuple[Key, An
             yield from (((*key, variable), text) for variable, text in as_table(".".join(key), value).items())
         else:
             yield key, value
+
+
+def _mcp_servers(value: Any) -> Iterator[tuple[Key, Any]]:
+    """Each server is one value: a stronger source must not put its own address under a weaker one's headers."""
+    servers: dict[str, dict[str, Any]] = {}
+    for written, table in as_table("mcp_servers", value).items():
+        name, _, key = written.partition(".")
+        servers.setdefault(name, {}).update({key: table} if key else as_table(f"mcp_servers.{name}", table))
+    for name, table in servers.items():
+        spelled = {snake_case(key): item for key, item in table.items()}
+        yield ("mcp_servers", name), check_value(f"mcp_servers.{name}", spelled, McpServer)
 
 
 def _prices(value: Any) -> Iterator[tuple[Key, Any]]:

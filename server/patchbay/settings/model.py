@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
-AuthMode = Literal["auto", "bedrock", "api_key", "oauth"]
+AuthMode = Literal["auto", "bedrock", "api_key", "oauth", "inherit"]
 Review = Literal["preview", "apply"]
 PermissionMode = Literal["ask", "allow", "deny"]
 SandboxName = Literal["auto", "bubblewrap", "docker", "none"]

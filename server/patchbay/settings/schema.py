@@ -14,10 +14,11 @@ OPEN_KEYS = ("actions", "exclude")
 
 _DESCRIPTIONS = {
     "backend": "The agent: a name, `name:model`, `shell:<command>` or `pkg.module:Class`. "
-    "`auto` takes the first that is installed and has credentials.",
+    "`auto` takes one that you are logged in to, else one that has a key.",
     "model": "The model of the backend that `backend` names. Unset: that backend's default.",
     "debug_model": "That backend's model for fixes of diagnostics and for repairs after a failed check.",
-    "auth_mode": "Who pays. `auto` takes AWS, then an API key, then a login. Only that credential reaches the agent.",
+    "auth_mode": "Who pays. `auto` takes a provider that the agent's own settings choose (`inherit`), "
+    "then AWS, an API key or a login.",
     "backends": "Each backend's own options, by its name: `model`, `cli_path`, `env`, `base_url` and more.",
     "review": "`preview` waits for you to accept. `apply` lands at once, unless a check failed.",
     "git.mode": "`session` commits landings on a ref beside your branch. "

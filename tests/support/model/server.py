@@ -12,6 +12,8 @@ from support.model.script import Reply, Request
 # By the end of the path. Each module has STREAM_TYPE, streams, whole, stream and error.
 _PROTOCOLS = {
     "/messages": anthropic,
+    ":streamRawPredict": anthropic,  # Vertex.
+    ":rawPredict": anthropic,
     "/invoke": bedrock,
     "/invoke-with-response-stream": bedrock,
     ":generateContent": gemini,

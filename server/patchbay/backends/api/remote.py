@@ -17,11 +17,11 @@ from patchbay.backends.api.loop import SUBMIT
 from patchbay.backends.api.messages import ModelRequest, Prompt, Reply
 from patchbay.backends.api.progress import TurnInProgress
 from patchbay.backends.interface import CodingAgentConfig, Logged, Readiness, Said, UsedTool
-from patchbay.backends.pricing import context_window_of, cost_of
+from patchbay.backends.pricing import context_window_of, cost_of, has_price
 from patchbay.errors import PatchbayError
 from patchbay.process.secrets import Redactor
 from patchbay.records import Usage
-from patchbay.settings.model import AtLeast, Count, Seconds
+from patchbay.settings.model import AtLeast, Count, Price, Seconds
 
 OPTIONS: Mapping[str, Any] = {
     "base_url": str,
@@ -86,6 +86,9 @@ class RemoteBackend(LoopBackend):
 
     def context_window(self, model: str) -> int | None:
         return self.settings.get("context_window") or context_window_of(f"{self.provider}/{model}")
+
+    def knows_its_cost(self, model: str, prices: Mapping[str, Price]) -> bool:
+        return has_price(f"{self.provider}/{model}", prices)
 
     def warm_up(self) -> None:
         if self.readiness().available:

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Literal
 
 from patchbay.backends.addresses import is_same_server
 from patchbay.backends.auth import aws_region, choose_auth, rivals_of
-from patchbay.backends.interface import Readiness
+from patchbay.backends.interface import OwnInstructions, Readiness
 from patchbay.backends.programs.call import Call
 from patchbay.backends.programs.claude_dialogue import DEFAULT_MODE, ClaudeDialogue, is_bare
 from patchbay.backends.programs.claude_gateway import (
@@ -19,10 +19,15 @@ from patchbay.backends.programs.claude_gateway import (
     BEDROCK_ADDRESS,
     HEADERS,
     KEY_HELPER,
+    LOGIN_TOKEN,
+    PROVIDER_ADDRESSES,
     Gateway,
     VariableSource,
+    chooses_a_provider,
     gateways,
+    own_keys,
     settings_in,
+    switched_provider,
     takes,
 )
 from patchbay.backends.programs.claude_permissions import settings_for
@@ -68,15 +73,32 @@ class ClaudeCode(LiveProgram):
     }
 
     def credentials(self) -> Readiness:
+        mode, sources = self.option("auth_mode", "auto"), self._sources()
+        is_open = mode == "auto" and self.option("use_bedrock") is None
+        if mode == "inherit" or (is_open and not self.option("base_url") and chooses_a_provider(sources)):
+            return Readiness(True, auth="inherit")
         choice = choose_auth(self.config.agent_specific, self.environment(), logged_in=self._logged_in)
         if gateway := self._gateway_of_another_credential(choice.auth):
-            if self.option("auth_mode", "auto") == "auto" and self.option("use_bedrock") is None:
+            if is_open:
                 return Readiness(True, auth="inherit")
             note = f"The gateway in {gateway.source.name} has a credential of its own, so {choice.auth} bypasses it."
             choice = replace(choice, note=f"{note} Set auth_mode to auto to use the gateway.")
+        # A Console login is a stored key that pays by the token. A cloud may need no variable, as on its own machines.
+        has_another_way = switched_provider(sources) or own_keys(sources) or self._state().get("primaryApiKey")
+        if is_open and not choice.available and has_another_way:
+            return Readiness(True, auth="inherit")
         if choice.auth == "oauth" and self.option("bare"):
             return Readiness(False, "With `bare`, Claude Code cannot use a login. Unset it, or set ANTHROPIC_API_KEY.")
         return choice
+
+    def has_own_account(self) -> bool:
+        state = self._state()
+        is_logged_in = state.get("oauthAccount") or state.get("primaryApiKey") or self._logged_in(decides=False)
+        return bool(is_logged_in or self.environment().get(LOGIN_TOKEN) or chooses_a_provider(self._sources()))
+
+    def own_instructions(self, trusted: bool) -> OwnInstructions:
+        is_reading = trusted and not self.option("bare")
+        return OwnInstructions(("CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md") * is_reading, follows_imports=True)
 
     def command(self, call: Call) -> list[str]:
         settings = self._one_route(call) | settings_for(call.workplace, is_bare(self, call))
@@ -113,6 +135,9 @@ class ClaudeCode(LiveProgram):
         own = Path(named) if (named := self.environment().get("CLAUDE_CONFIG_DIR")) else None
         return (own or self.home() / ".claude") / "settings.json", (own or self.home()) / ".claude.json"
 
+    def _state(self) -> Mapping[str, Any]:
+        return settings_in(self._own_files()[1])
+
     def _sources(self, project: Path | None = None) -> list[VariableSource]:
         """Strongest first, as Claude Code ranks them: the environment comes last."""
         files = list(self._own_files())
@@ -133,11 +158,7 @@ class ClaudeCode(LiveProgram):
         """Leave the child one credential and that credential's address. The settings returned overrule its files."""
         auth, sources = call.auth, self._sources(call.files.folder() if call.workplace.trusted else None)
         if auth == "inherit":
-            gateway = gateways(self._sources())[0]
-            others = dict.fromkeys((name for name in rivals_of(None) if name not in gateway.keys), "")
-            call.env = {name: value for name, value in call.env.items() if name not in others}
-            helper = {} if KEY_HELPER in gateway.keys else {KEY_HELPER: ""}
-            return {**helper, "env": others | {ADDRESS: gateway.address}}
+            return self._as_configured(call)
         chosen = {"CLAUDE_CODE_USE_BEDROCK": "1"} if auth == "bedrock" else {}
         if auth == "bedrock" and (region := aws_region(self.config.agent_specific, call.env)):
             chosen["AWS_REGION"] = region
@@ -146,6 +167,26 @@ class ClaudeCode(LiveProgram):
         chosen |= self._address_for(auth, sources)
         call.env = _only(auth, call.env) | chosen
         return {KEY_HELPER: "", "env": dict.fromkeys(rivals_of(auth), "") | chosen}
+
+    def _as_configured(self, call: Call) -> dict[str, Any]:
+        """The user's own route. A project's settings cannot move its address, and no other key can take its place."""
+        sources, gateway = self._sources(), next(iter(gateways(self._sources())), None)
+        addresses = {
+            variable: next((each.address for each in gateways(sources, variable)), "")
+            for variable in (ADDRESS, *PROVIDER_ADDRESSES)
+        }
+        if url := self.option("base_url"):
+            addresses[ADDRESS] = url
+        if switched := switched_provider(sources):  # It would send Anthropic's own key to that provider too.
+            keys = {KEY_HELPER, *(() if switched[0] is sources[-1] else switched[0].has([API_KEY]))}
+            rivals = [API_KEY, LOGIN_TOKEN]
+        elif keys := gateway.keys if gateway else own_keys(sources):
+            rivals = rivals_of(None)
+        else:
+            return {"env": addresses}
+        others = dict.fromkeys((name for name in rivals if name not in keys), "")
+        call.env = {name: value for name, value in call.env.items() if name not in others}
+        return {**({} if KEY_HELPER in keys else {KEY_HELPER: ""}), "env": others | addresses}
 
     def _address_for(self, auth: Auth | None, sources: list[VariableSource]) -> dict[str, str]:
         """The variables that name it. An empty address is the provider's own."""
@@ -176,7 +217,7 @@ class ClaudeCode(LiveProgram):
         if (call.workplace.trusted and call.folder == root) or is_bare(self, call):
             return {}
         try:
-            project = settings_in(self._own_files()[1])["projects"][str(root)]
+            project = self._state()["projects"][str(root)]
             switched_off = project.get("disabledMcpServers", ())
             return {name: entry for name, entry in project["mcpServers"].items() if name not in switched_off}
         except (KeyError, TypeError, AttributeError):
@@ -200,11 +241,15 @@ class ClaudeCode(LiveProgram):
         folder = Path(env.get("CLAUDE_CONFIG_DIR") or self.home() / ".claude")
         if "claudeAiOauth" in read_text(folder / ".credentials.json"):
             return True
-        if not decides:
+        if self._state().get("primaryApiKey") or not (decides or self._state().get("oauthAccount")):
             return False
         status = json_object(self.probe(env, "auth", "status").stdout) or {}  # The login may be in a keychain.
         method = status.get("authMethod")
-        return bool(status.get("loggedIn")) and method not in ("api_key", "api_key_helper", "third_party")
+        return (
+            bool(status.get("loggedIn"))
+            and method not in ("api_key", "api_key_helper", "third_party")
+            and not status.get("apiKeySource")
+        )
 
 
 def _server_entry(server: McpServer) -> dict[str, Any]:

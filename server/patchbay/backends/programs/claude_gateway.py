@@ -8,13 +8,16 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from patchbay.backends.auth import PROVIDER_SWITCHES
 from patchbay.backends.programs.output import json_object, read_text
 from patchbay.records import Auth
 
 ADDRESS, API_KEY, HEADERS = "ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY", "ANTHROPIC_CUSTOM_HEADERS"
 BEDROCK_ADDRESS = "ANTHROPIC_BEDROCK_BASE_URL"
 KEY_HELPER = "apiKeyHelper"
-_LOGIN_TOKEN, _GATEWAY_TOKEN = "CLAUDE_CODE_OAUTH_TOKEN", "ANTHROPIC_AUTH_TOKEN"
+LOGIN_TOKEN, _GATEWAY_TOKEN = "CLAUDE_CODE_OAUTH_TOKEN", "ANTHROPIC_AUTH_TOKEN"
+PROVIDER_ADDRESSES = (BEDROCK_ADDRESS, "ANTHROPIC_VERTEX_BASE_URL", "ANTHROPIC_FOUNDRY_BASE_URL")
+_PROVIDER_NAMES = ("ANTHROPIC_VERTEX_PROJECT_ID", "ANTHROPIC_FOUNDRY_RESOURCE", *PROVIDER_ADDRESSES[1:])
 _KEYS = frozenset({API_KEY, _GATEWAY_TOKEN, KEY_HELPER})
 
 
@@ -43,6 +46,9 @@ class VariableSource:
     def has(self, names: Iterable[str]) -> set[str]:
         return {name for name in names if self.variables.get(name)}
 
+    def switches_on(self, name: str) -> bool:
+        return str(self.variables.get(name)).lower() in ("1", "true", "yes", "on")
+
 
 @dataclass(frozen=True)
 class Gateway:
@@ -63,6 +69,28 @@ def gateways(sources: Sequence[VariableSource], variable: str = ADDRESS) -> list
     ]
 
 
+def switched_provider(sources: Sequence[VariableSource]) -> tuple[VariableSource, str] | None:
+    """The variable that turns on Bedrock, Vertex, Foundry or the like, and where it does."""
+    for switch in PROVIDER_SWITCHES:
+        source = next((source for source in sources if switch in source.variables), None)
+        if source and source.switches_on(switch):
+            return source, switch
+    return None
+
+
+def chooses_a_provider(sources: Sequence[VariableSource]) -> bool:
+    """The last source is the environment, where a switch may be left over unless its provider is named too."""
+    *files, environment = sources
+    if switched := switched_provider(sources):
+        return switched[0] is not environment or any(source.has(_PROVIDER_NAMES) for source in sources)
+    return any(file.has(_KEYS) for file in files)
+
+
+def own_keys(sources: Sequence[VariableSource]) -> set[str]:
+    """Those of the strongest source that has any."""
+    return next(filter(None, (source.has(_KEYS) for source in sources)), set())
+
+
 def takes(gateway: Gateway, auth: Auth | None, environment: VariableSource) -> bool:
     """Whether the credential that Patchbay chose, from `environment` or a login, was configured for that address."""
     is_beside = gateway.source is environment
@@ -70,4 +98,4 @@ def takes(gateway: Gateway, auth: Auth | None, environment: VariableSource) -> b
         return API_KEY in gateway.keys and (is_beside or not gateway.source.has([API_KEY]))
     if auth == "bedrock":
         return not gateway.source.has([_GATEWAY_TOKEN, KEY_HELPER])
-    return not gateway.keys or bool(is_beside and environment.has([_LOGIN_TOKEN]) and gateway.keys == {API_KEY})
+    return not gateway.keys or bool(is_beside and environment.has([LOGIN_TOKEN]) and gateway.keys == {API_KEY})

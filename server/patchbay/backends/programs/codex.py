@@ -9,7 +9,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
-from patchbay.backends.interface import CodingAgentConfig, Readiness
+from patchbay.backends.interface import CodingAgentConfig, OwnInstructions, Readiness
+from patchbay.backends.pricing import has_price
 from patchbay.backends.programs import codex_exec
 from patchbay.backends.programs.call import Call
 from patchbay.backends.programs.codex_dialogue import KEY_FOR_LOGIN, THREAD_SETTINGS, CodexDialogue
@@ -21,6 +22,7 @@ from patchbay.backends.programs.program import Program
 from patchbay.backends.programs.wire import Wire
 from patchbay.errors import PatchbayError
 from patchbay.process.child import Finished
+from patchbay.settings.model import Price
 
 _KEYS = ("CODEX_API_KEY", "OPENAI_API_KEY")
 _SERVER_FLAGS = ("-c", "--config", "--enable", "--disable", "--strict-config")
@@ -50,11 +52,13 @@ class Codex(LiveProgram):
         env, mode = self.environment(), self.option("auth_mode", "auto")
         if mode == "bedrock":
             return Readiness(False, "codex cannot use auth_mode 'bedrock'. Set backends.codex.auth_mode.")
+        if mode == "inherit" or (mode == "auto" and self._has_own_provider() and not self.option("base_url")):
+            return Readiness(True, auth="inherit")
         if mode != "oauth" and any(map(env.get, _KEYS)):
             both = mode == "auto" and (json_object(self._own_text("auth.json")) or {}).get("tokens")
             note = "Found credentials for api_key and oauth: api_key pays. Set auth_mode to choose."
             return Readiness(True, auth="api_key", note=note if both else None)
-        if mode == "auto" and (self._has_own_provider() or self.option("base_url") or self.option("profile")):
+        if mode == "auto" and (self.option("base_url") or self.option("profile")):
             return Readiness(True)
         status = self.probe({name: value for name, value in env.items() if name not in _KEYS}, "login", "status")
         stored: Literal["api_key", "oauth"] = "api_key" if "API key" in status.stdout + status.stderr else "oauth"
@@ -64,6 +68,15 @@ class Codex(LiveProgram):
         return Readiness(
             False, f"codex has no credentials. {steps.get(mode, 'Set OPENAI_API_KEY or run `codex login`.')}"
         )
+
+    def has_own_account(self) -> bool:
+        return bool(json_object(self._own_text("auth.json"))) or self._has_own_provider()
+
+    def own_instructions(self, trusted: bool) -> OwnInstructions:
+        return OwnInstructions(("AGENTS.override.md", "AGENTS.md"))
+
+    def knows_its_cost(self, model: str, prices: Mapping[str, Price]) -> bool:
+        return not model or has_price(model, prices)
 
     def command(self, call: Call) -> list[str]:
         arguments = [*self._provider(call), *self.option("extra_args", ())]
@@ -133,6 +146,8 @@ class Codex(LiveProgram):
         return self.option("base_url") or (call.env.get("OPENAI_BASE_URL") if has_key else None)
 
     def _provider(self, call: Call) -> list[str]:
+        if call.auth == "inherit":
+            return []
         if call.auth == "oauth":
             call.env = {name: value for name, value in call.env.items() if name not in _KEYS}
         url, key = self._address(call), next(filter(None, map(call.env.get, _KEYS)), None)

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
-from patchbay.backends.interface import CodingAgentConfig, Readiness
+from patchbay.backends.interface import CodingAgentConfig, OwnInstructions, Readiness
 from patchbay.backends.programs import opencode_events
 from patchbay.backends.programs.call import Call
 from patchbay.backends.programs.dialogue import Dialogue
@@ -48,16 +48,22 @@ class OpenCode(LiveProgram):
         self._password = secrets.token_urlsafe()  # Any user of this machine can reach its port.
 
     def credentials(self) -> Readiness:
+        options, stored = self.config.agent_specific, self.has_own_account()
+        return key_readiness(self.name, self.config.model, options, self.environment(), stored)
+
+    def own_instructions(self, trusted: bool) -> OwnInstructions:
+        return OwnInstructions(("AGENTS.md", "CLAUDE.md") if trusted else ())
+
+    def has_own_account(self) -> bool:
         env, home = self.environment(), self.home()
         logins = Path(env.get("XDG_DATA_HOME") or home / ".local/share", "opencode/auth.json")
         configs = Path(env.get("XDG_CONFIG_HOME") or home / ".config", "opencode").glob("*.json*")
-        stored = (
+        return bool(
             json_object(read_text(logins))
             or self.option("config")
             or any(env.get(f"OPENCODE_{name}") for name in ("CONFIG", "CONFIG_CONTENT", "AUTH_CONTENT", "API_KEY"))
             or any('"provider"' in read_text(path) for path in configs)
         )
-        return key_readiness(self.name, self.config.model, self.config.agent_specific, env, bool(stored))
 
     def command(self, call: Call) -> list[str]:
         call.env.setdefault("OPENCODE_DISABLE_AUTOUPDATE", "1")

@@ -39,6 +39,8 @@ def key_readiness(name: str, model: str, options: Mapping[str, Any], env: Mappin
     """`stored` is whether the program's own files hold credentials. A provider that we do not know gets its chance."""
     provider = paying_provider(model, env)
     mode = options.get("auth_mode", "auto")
+    if mode == "inherit":
+        return Readiness(stored, None if stored else f"{name} has no account in its own settings.", "inherit")
     if provider in ("bedrock", "amazon-bedrock") and mode in ("auto", "bedrock"):
         return Readiness(True, auth="bedrock")
     if provider in ("anthropic", "bedrock", "amazon-bedrock") and mode != "auto":

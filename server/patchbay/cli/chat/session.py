@@ -34,9 +34,15 @@ class _Inbox(Listener):
     def __init__(self) -> None:
         self.outputs: defaultdict[str, deque[tuple[OutputKind, str]]] = defaultdict(deque)
         self.latest_stage = ""
+        self.noticed: set[str] = set()
 
     def output(self, run: str, kind: OutputKind, text: str) -> None:
         self.outputs[run].append((kind, text))
+
+    def notice(self, run: str, text: str) -> None:
+        if text not in self.noticed:
+            self.noticed.add(text)
+            self.outputs[run].append(("text", f"{text}\n"))
 
     def stage(self, run: str, text: str) -> None:
         self.latest_stage = text
@@ -171,7 +177,7 @@ class ChatSession:
 
     def _new_warnings(self, run: Run) -> list[str]:
         """Those about the settings come with every turn, and the prompt itself says when accepting needs force."""
-        known = self._warned.intersection([*run.resolved.warnings, *run.resolved.distrusted])
+        known = self._warned.intersection([*run.resolved.warnings, *run.resolved.distrusted]) | self.inbox.noticed
         known |= {each.message for each in run.record.cautions if each.code == "needs_force" and self.is_attended}
         self._warned.update(run.record.warnings)
         return [warning for warning in run.record.warnings if warning not in known]

@@ -41,7 +41,7 @@ COMMANDS: dict[str, tuple[type, Callable[[CommandCall, Any], object]]] = {
     "patchbay.listBackends": (arguments.Argument, project.list_backends),
     "patchbay.trust": (arguments.TrustArgument, project.trust),
     "patchbay.status": (arguments.Argument, project.status),
-    "patchbay.doctor": (arguments.Argument, project.doctor),
+    "patchbay.doctor": (arguments.DoctorArgument, project.doctor),
 }
 
 

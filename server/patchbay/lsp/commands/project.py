@@ -48,8 +48,10 @@ def status(call: CommandCall, where: arguments.Argument) -> ProjectStatus:
     return call.service.status(call.project(where))
 
 
-def doctor(call: CommandCall, where: arguments.Argument) -> DoctorReply:
+def doctor(call: CommandCall, where: arguments.DoctorArgument) -> DoctorReply:
     from patchbay.service.doctor import diagnose
 
     root = call.project(where)
-    return {"text": diagnose(root, call.service.host.settings(root)).to_markdown()}
+    report = diagnose(root, call.service.host.settings(root))
+    report.live = call.service.try_backend(root) if where.live else None
+    return {"text": report.to_markdown()}

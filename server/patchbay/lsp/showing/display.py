@@ -27,9 +27,16 @@ class Display(Listener):
     def __init__(self, client: Client, documents: Documents, board: Board, on_change: Callable[[Record], None]) -> None:
         self._client, self._documents, self._board, self._on_change = client, documents, board, on_change
         self._progress = Progress(client)
+        self._noticed: set[str] = set()
         self._marking = threading.Lock()
         self._marked: set[Path] = set()
         self._due: set[Path] = set()
+
+    def notice(self, run: str, text: str) -> None:
+        """Once for each editor: every run's own warnings repeat it."""
+        if text not in self._noticed:
+            self._noticed.add(text)
+            self._client.say(text, types.MessageType.Warning)
 
     def changed(self, record: Record) -> None:
         paths = self._board.update(record)

@@ -13,7 +13,10 @@ from patchbay.errors import PatchbayError
 from patchbay.records import FileState
 from patchbay.runs.prompt import fenced
 from patchbay.runs.request import Request
-from patchbay.text.encoding import decode
+from patchbay.text.encoding import Decoded, decode
+from patchbay.text.notebooks import as_cells
+from patchbay.text.quoting import notes_on
+from patchbay.text.shortening import shortened
 from patchbay.workspace import disk
 from patchbay.workspace.copy import Copy
 from patchbay.workspace.exclusions import SECRETS
@@ -56,15 +59,16 @@ class Attachments:
         if (state := copy.read(name) if is_inside else _read_outside(file)) is None:
             raise PatchbayError(f"The attachment {name} is not a file. Correct its name, or leave it out.")
         if kind := next((kind for kind, start in _IMAGE_STARTS.items() if re.match(start, state.data)), None):
-            _check_size(name, state, limits.IMAGE_BYTES, "Scale it down.")
+            _check_size(name, state.data, limits.IMAGE_BYTES, "Scale it down.")
             self.images.append(AttachedImage(name, kind, state.data))
             return
-        if (decoded := copy.decode(name, state.data) if is_inside else decode(state.data)) is None:
+        if (decoded := copy.decode(name, state.data) if is_inside else _text_outside(name, state)) is None:
             raise PatchbayError(
                 f"The attachment {name} is neither text nor a PNG, JPEG, GIF or WebP image. Convert it first."
             )
-        _check_size(name, state, limits.ATTACHED_TEXT_BYTES, "Attach a part, or name it without the @ sign.")
-        self.texts[name] = f"Attached file: {name}\n{fenced(decoded.text)}"
+        text = shortened(decoded.text)
+        _check_size(name, text.encode(), limits.ATTACHED_TEXT_BYTES, "Attach a part, or name it without the @ sign.")
+        self.texts[name] = f"Attached file: {name}\n{fenced(text)}{notes_on(decoded, text)}"
 
 
 def _mentioned(words: str, copy: Copy) -> Iterator[Path]:
@@ -91,6 +95,10 @@ def _read_outside(file: Path) -> FileState | None:
     return disk.read_state(real.parent, real.name)
 
 
-def _check_size(name: str, state: FileState, most: int, advice: str) -> None:
-    if len(state.data) > most:
+def _text_outside(name: str, state: FileState) -> Decoded | None:
+    return as_cells(name, decode(state.data), state.data)
+
+
+def _check_size(name: str, data: bytes, most: int, advice: str) -> None:
+    if len(data) > most:
         raise PatchbayError(f"The attachment {name} is over the limit of {most // limits.MIB} MiB. {advice}")

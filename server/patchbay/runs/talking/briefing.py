@@ -55,7 +55,7 @@ class Briefing:
         lasting = dict(self._lasting(author))
         files, news = self._files(), self._earlier.news
         known = {subject: _digest(text) for subject, text in (lasting | files | news).items()}
-        known |= {f"image {image.name}": _digest(image.data) for image in self._images}
+        known |= dict.fromkeys(map(_subject_of, self._images), "")
         place = [*prompt.about_the_place(request)]
         if author.backend.asks_permission and request.kind != "ask" and (check := check_line(run.settings.verify)):
             place.append(f"You may run the project's check, exactly so:\n{prompt.fenced(check)}")
@@ -71,12 +71,13 @@ class Briefing:
         if words:  # This run has had a turn too. Its own prompt is the task.
             turns.append(replace(run.record, dialogue=run.record.dialogue[1:], prompt=""))
         history = prompt.sections(("The conversation so far", told)) + "\n" if (told := _retold(turns)) else ""
-        is_command = not (words or request.is_refinement) and _SLASH_COMMAND.match(request.prompt)
+        is_a_new_prompt = not (words or request.is_refinement)
+        is_command = is_a_new_prompt and _SLASH_COMMAND.match(request.prompt)
         return Brief(
             prompt=composed(seen),
             retold=history + composed({}),
             lasting="\n\n".join(lasting.values()),
-            images=[image for image in self._images if seen.get(f"image {image.name}") != known[f"image {image.name}"]],
+            images=[image for image in self._images if is_a_new_prompt or _subject_of(image) not in seen],
             slash_command=request.prompt if is_command else None,
             # A command reaches the agent without the rest of the prompt, and may clear its memory.
             seen={} if is_command else {**seen, **known},
@@ -125,5 +126,9 @@ def _told(turn: Record) -> str:
     return "\n\n".join(parts)
 
 
-def _digest(content: str | bytes) -> str:
-    return hashlib.sha256(content.encode(errors="replace") if isinstance(content, str) else content).hexdigest()[:24]
+def _subject_of(image: AttachedImage) -> str:
+    return f"image {image.name}"
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:24]

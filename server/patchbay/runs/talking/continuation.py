@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 
 from patchbay.errors import PatchbayError, Problem, Remedy
-from patchbay.landing.combine import Conflict, lines_of, merge_change, text_of
+from patchbay.landing.combine import Conflict, merge_change, reviewed_lines, with_reviewed_lines
 from patchbay.landing.proposal import Proposal
 from patchbay.records import FileChange, FileState, Record, Selection
 from patchbay.runs.deciding.commit_message import refined_message
@@ -71,12 +70,12 @@ class Continuation:
         run, touched = self._run, False
         for typing in () if run.request.overwrites_typing else self._typing:
             path, state = typing.path, self._copy.read(typing.path)
-            old, now, new = map(lines_of, (typing.before, typing.after, state))
-            if now is None or new is None or old is None or state is None or (decoded := text_of(state)) is None:
+            old, now, new = (reviewed_lines(path, version) for version in (typing.before, typing.after, state))
+            if now is None or new is None or old is None or state is None:
                 continue
             # Typing that meets an edit of the agent's stays out of the merge: that line was changed on purpose.
             if (undone := _undone(old, now, new)) and (kept := merge_lines(old, new, undone).lines) != new:
-                self._copy.write(path, replace(state, data=decoded.encoding.encode("".join(kept), path)))
+                self._copy.write(path, with_reviewed_lines(state, kept, path, typing.after))
                 again = Remedy("Let It Change My Lines", "patchbay.refine", {"id": run.record.id, "force": True})
                 message = f"The backend undid lines that you typed in {path}; yours were kept."
                 run.warn(Problem("typing_kept", f"{message} If you asked for that, refine with force.", (again,)))

@@ -11,7 +11,7 @@ from patchbay.records import FileChange, Record
 from patchbay.runs.deciding.proposals import load_proposal
 from patchbay.runs.prompt import fenced
 from patchbay.store.store import Store
-from patchbay.text.unified import git_patch
+from patchbay.text.quoting import patch_for_models
 from patchbay.workspace.copy import Copy
 
 _TURNS_FOLLOWED = 20  # Of those that changed files, the latest.
@@ -71,6 +71,6 @@ def about_conflicts(changes: Sequence[FileChange]) -> str:
 
 
 def _with_diff(words: str, changes: Sequence[FileChange]) -> str:
-    patch = git_patch(changes)
+    patch = patch_for_models(changes)
     cut = "\nThe diff is cut here." if len(patch) > _DIFF_SHOWN else ""
     return f"{words}:\n{fenced(patch[:_DIFF_SHOWN], 'diff')}{cut}"

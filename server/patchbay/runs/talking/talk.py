@@ -8,8 +8,9 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Self
 
+from patchbay.backends.auth import PAYERS
 from patchbay.errors import PatchbayError, Problem, Stopped
-from patchbay.records import Auth, FileChange
+from patchbay.records import FileChange
 from patchbay.runs.assignment import Assignment
 from patchbay.runs.run import Run
 from patchbay.runs.talking.briefing import Briefing, opening_words
@@ -20,13 +21,6 @@ from patchbay.runs.talking.turns import has_reached_an_agent, stored_request
 from patchbay.workspace.copy import Copy
 
 _PLAN = re.compile(r"^<proposed_plan>[ \t]*\r?\n(.*?)^</proposed_plan>[ \t]*\r?$", re.DOTALL | re.MULTILINE)
-_WHO_PAYS: dict[Auth | None, str] = {
-    "api_key": "its API key pays",
-    "bedrock": "your AWS account pays",
-    "oauth": "its login pays",
-    "inherit": "the account in its own settings pays",
-    None: "whatever account it is set up with pays",
-}
 
 
 class Talk:
@@ -133,9 +127,8 @@ class Talk:
                 continue
             self._author, self._seen = stand_in, {}
             run.request = replace(run.request, backend=stand_in.asked_for, model=None)
-            message = f"{stand_in.name} took over from {former}, and {_WHO_PAYS[stand_in.auth]} from now on. {cause}"
-            run.warn(Problem("handed_over", message))
-            run.emit("tool", message)
+            message = f"{stand_in.name} took over from {former}, and {PAYERS[stand_in.auth]} pays from now on."
+            run.announce(Problem("handed_over", f"{message} {cause}"))
             if self._briefing.has_images and not stand_in.backend.takes_images:
                 self._briefing.drop_images()
                 run.warn(f"{stand_in.name} cannot take images, so it works without them.")
