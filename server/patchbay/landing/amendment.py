@@ -15,8 +15,8 @@ from dataclasses import replace
 from itertools import accumulate, count
 
 from patchbay.errors import PatchbayError
-from patchbay.landing.combine import lines_of, text_of, with_lines
-from patchbay.landing.proposal import Part, Proposal, parts_of
+from patchbay.landing.combine import text_of, with_reviewed_lines
+from patchbay.landing.proposal import Part, Proposal, lines_of_both, parts_of
 from patchbay.records import REGULAR, FileChange, FileState
 from patchbay.text.diff import diff_lines
 from patchbay.text.lines import split_lines
@@ -53,13 +53,13 @@ def _holding(lines: Sequence[str], change: FileChange) -> FileState:
     model = change.after or change.before or FileState(b"", REGULAR)
     if text_of(model) is None:
         raise PatchbayError(f"{change.path} is not text, so it cannot be amended. Accept or reject it whole.")
-    return with_lines(model, lines, change.path)
+    return with_reviewed_lines(model, lines, change.path, change.before)
 
 
 def _around_decided_hunks(
     change: FileChange, wanted: Sequence[str], fixed: Sequence[Part]
 ) -> tuple[FileChange, list[Part]]:
-    start, proposed = lines_of(change.before) or [], lines_of(change.after) or []
+    start, proposed = lines_of_both(change)
     pieces = [Piece(part.a1, part.a2, proposed[part.b1 : part.b2]) for part in fixed]
     merged = merge_lines(start, wanted, pieces)
     if merged.conflicts:
@@ -70,7 +70,7 @@ def _around_decided_hunks(
     growth = [0, *accumulate(len(piece.lines) - (piece.end - piece.start) for piece in pieces)]
     ends = [piece.end + grown for piece, grown in zip(pieces, growth[1:], strict=True)]
     pending: list[list[tuple[int, int, int]]] = [[] for _ in growth]  # For the stretch before each decided hunk.
-    for edit in diff_lines(apply_pieces(start, pieces), lines_of(change.after) or []):
+    for edit in diff_lines(apply_pieces(start, pieces), lines_of_both(change)[1]):
         passed = bisect_right(ends, edit.a1)
         if passed < len(pieces) and edit.a2 - growth[passed] > pieces[passed].start:
             raise _decided_already(change.path, fixed[passed])

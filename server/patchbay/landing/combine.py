@@ -10,6 +10,7 @@ from patchbay.records import LINK, FileChange, FileState
 from patchbay.text.encoding import Decoded, Encoding, decode
 from patchbay.text.lines import split_lines, to_lf
 from patchbay.text.merge import apply_in_style, merge_lines, pieces
+from patchbay.text.notebook_changes import merged_notebook, notebook_in
 
 
 class Conflict(PatchbayError):
@@ -34,6 +35,18 @@ def with_lines(state: FileState, lines: Sequence[str], path: str) -> FileState:
     decoded, old = text_of(state), lines_of(state) or []
     assert decoded
     return FileState(decoded.encoding.encode("".join(apply_in_style(old, pieces(old, lines))), path), state.mode)
+
+
+def reviewed_lines(path: str, state: FileState | None) -> list[str] | None:
+    """The lines that hunks are counted in. A notebook's are those of its cells."""
+    return split_lines(notebook.text) if (notebook := notebook_in(path, state)) else lines_of(state)
+
+
+def with_reviewed_lines(state: FileState, lines: Sequence[str], path: str, spare: FileState | None = None) -> FileState:
+    """`spare` is another version of the file, for the outputs of cells that this one lacks."""
+    if notebook := notebook_in(path, state):
+        return FileState(notebook.with_text("".join(lines), path, notebook_in(path, spare)), state.mode)
+    return with_lines(state, lines, path)
 
 
 def merge_text(base: str, ours: str, theirs: str) -> str | None:
@@ -79,6 +92,11 @@ def compose(landings: Iterable[Sequence[FileChange]]) -> list[FileChange]:
 
 
 def _merge_data(change: FileChange, ours: FileState) -> bytes:
+    old, own, other = (notebook_in(change.path, state) for state in (change.before, ours, change.after))
+    if old or own or other:  # Merged line by line, JSON may come out torn.
+        if not (old and own and other) or (cells := merge_text(old.text, own.text, other.text)) is None:
+            raise Conflict(change.path)
+        return merged_notebook(old, own, other, cells, change.path)
     mine = text_of(ours)
     base, theirs = (text_of(state, mine.encoding if mine else None) for state in (change.before, change.after))
     if not (base and mine and theirs) or (text := merge_text(base.text, mine.text, theirs.text)) is None:

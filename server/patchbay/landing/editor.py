@@ -13,6 +13,8 @@ class Buffer:
     version: int | None = None  # None: the file is closed, and this is the text that the editor would load.
     edited: bool = False  # Since it was opened or saved.
     since: float = 0.0  # When it was opened, perhaps with unsaved work in it; 0 once it has been saved.
+    has_cells: bool = False  # It is a notebook, and the text is that of its cells, without ids.
+    has_new_outputs: bool = False  # A cell of it has been run since it was saved.
 
 
 @dataclass(frozen=True)

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import json
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from patchbay.landing.combine import lines_of
+from patchbay.landing.combine import lines_of, text_of
 from patchbay.records import LINK, FileChange
+from patchbay.text.cells import is_notebook
 from patchbay.text.conform import conform
 from patchbay.text.lines import to_lf
+from patchbay.text.notebook_changes import conformed_notebook, damage_by, notebook_in
+from patchbay.text.quoting import in_cells
+from patchbay.text.shortening import embedded_data, expanded, stray_mark
 
 # Comparing every deleted file with every new one is quadratic. Past this, only exact renames are found.
 _MOST_PAIRS = 2500
@@ -18,7 +23,7 @@ _MOST_PAIRS = 2500
 def intended(changes: Sequence[FileChange], warn: Callable[[str], None]) -> list[FileChange]:
     """The changes with renames found, and with each file's encoding and line ends as they were."""
     meant = []
-    for raw in _with_renames(changes):
+    for raw in _with_renames(restored(changes)):
         change = raw
         if raw.before and raw.after and LINK not in (raw.before.mode, raw.after.mode):
             change = replace(raw, after=replace(raw.after, data=conform(raw.before.data, raw.after.data, raw.path)))
@@ -27,6 +32,43 @@ def intended(changes: Sequence[FileChange], warn: Callable[[str], None]) -> list
         elif raw.before != raw.after:
             warn(f"Only the line ends or the encoding of {raw.path} changed, and Patchbay keeps those as they are.")
     return sorted(meant, key=lambda change: change.path)
+
+
+def restored(changes: Sequence[FileChange]) -> list[FileChange]:
+    """The changes with what the agent could not see: the data behind marks, and the rest of each notebook."""
+    return [_with_rest_of_notebook(_with_data(change, changes)) for change in changes]
+
+
+def damage_in(changes: Sequence[FileChange]) -> str:
+    """In sentences, why those changes must not land as they are. Empty if nothing is wrong."""
+    found = []
+    for change in changes:
+        if fault := damage_by(change):
+            found.append(f"{change.path} is not a valid notebook. {fault}")
+        elif change.after and b"omitted" in change.after.data and (mark := stray_mark(*_texts(change))):
+            found.append(f"{change.path} has the mark {mark} where the data that it stands for belongs.")
+    return " ".join(found)
+
+
+def _with_data(change: FileChange, changes: Sequence[FileChange]) -> FileChange:
+    if change.after is None or b"<<omitted" not in change.after.data or (new := text_of(change.after)) is None:
+        return change
+    before = _texts(change)[0]
+    data = {mark: text for other in changes for mark, text in embedded_data(_texts(in_cells(other))[0]).items()}
+    if is_notebook(change.path) and new.text.lstrip().startswith("{"):
+        data = {mark: json.dumps(text)[1:-1] for mark, text in data.items()}
+    text = expanded(new.text, {mark: text for mark, text in data.items() if mark not in before})
+    return replace(change, after=replace(change.after, data=new.encoding.encode(text, change.path)))
+
+
+def _with_rest_of_notebook(change: FileChange) -> FileChange:
+    if change.after is None or change.after.mode == LINK or not (old := notebook_in(change.path, change.before)):
+        return change
+    return replace(change, after=replace(change.after, data=conformed_notebook(old, change.after.data, change.path)))
+
+
+def _texts(change: FileChange) -> tuple[str, str]:
+    return "".join(lines_of(change.before) or ()), "".join(lines_of(change.after) or ())
 
 
 def _with_renames(changes: Sequence[FileChange]) -> list[FileChange]:

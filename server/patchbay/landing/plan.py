@@ -14,7 +14,9 @@ from patchbay.landing.present import Present, PresentFile
 from patchbay.limits import MIB
 from patchbay.records import LINK, REGULAR, FileChange, FileState
 from patchbay.text.buffers import BufferView
+from patchbay.text.cells import is_notebook
 from patchbay.text.lines import has_mixed_ends, usual_line_end
+from patchbay.text.notebook_changes import keeps_its_cells
 
 # Editors stop reporting documents that are very large, and then no edit to one could be confirmed.
 _LARGEST_TO_OPEN = 4 * MIB
@@ -67,6 +69,8 @@ def _step(present: Present, editor: Editor, wanted: FileChange) -> Step:
             f"The editor shows {change.source} with replacement characters, so saving it would damage it. "
             "Reopen it in its own encoding, or close it, then try again."
         )
+    if file.buffer and file.buffer.has_cells and change.after and (change.renamed_from or not keeps_its_cells(change)):
+        return _for_other_cells(editor, Step(wanted, change, write=change), file.unsaved or file.buffer.has_new_outputs)
     if file.buffer:
         return _for_open_file(present.root, editor, Step(wanted, change, file.view), file, file.buffer)
     return _for_closed_file(present.root, editor, Step(wanted, change, warning=warning), file)
@@ -96,13 +100,25 @@ def _for_open_file(root: Path, editor: Editor, step: Step, file: PresentFile, bu
     return step
 
 
+def _for_other_cells(editor: Editor, step: Step, is_unsaved: bool) -> Step:
+    """LSP can edit the text of an open notebook's cells, and nothing else. So its file is written."""
+    path = step.change.source
+    if is_unsaved:
+        raise PatchbayError(
+            f"The change to {path} goes beyond the text of its cells, so it has to be made in the file. "
+            "Save the notebook, then try again."
+        )
+    warning = f"{path} was changed on disk. Reload it, unless your editor has."
+    return step if editor.syncs_everything else replace(step, warning=warning)
+
+
 def _for_closed_file(root: Path, editor: Editor, step: Step, file: PresentFile) -> Step:
     """Through the editor where that is safe, so that its own undo covers the whole landing."""
     change = step.change
     directly = replace(step, write=change)
     states = [state for state in (change.before, change.after) if state]
     ordinary = change.source.isprintable() and change.path.isprintable() and all(map(_is_plain_text, states))
-    if not (editor.syncs_everything and ordinary) or change.renamed_from:
+    if not (editor.syncs_everything and ordinary) or change.renamed_from or is_notebook(change.path):
         return directly
     if change.after is None:
         return replace(step, move=(root / change.path, None)) if "delete" in editor.operations else directly

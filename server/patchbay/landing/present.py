@@ -12,9 +12,11 @@ from patchbay.landing.combine import text_of
 from patchbay.landing.disk import read_file
 from patchbay.landing.editor import Buffer, Editor
 from patchbay.records import LINK, REGULAR, FileChange, FileState
-from patchbay.text.buffers import BufferView, UnsavedFiles, find_view
+from patchbay.text.buffers import BufferView, CellsView, UnsavedFiles, find_view
 from patchbay.text.encoding import Encoding, decode
 from patchbay.text.lines import to_lf
+from patchbay.text.notebook_changes import notebook_in
+from patchbay.text.notebooks import Notebook
 from patchbay.workspace.disk import status_of
 from patchbay.workspace.stamps import stamp_of
 
@@ -43,6 +45,8 @@ class Present:
         saved, buffer = read_file(self.root, path), self._buffers.get(self.root / path)
         if buffer is None or (saved and (saved.mode == LINK or decode(saved.data) is None)):
             return PresentFile(saved, saved)
+        if buffer.has_cells:
+            return self._notebook(path, buffer, saved)
         last_found = self._encodings.get(self.root / path)
         view = find_view(path, buffer.text, saved.data if saved else None, self._editor.may_hide_line_ends, last_found)
         if view is None:
@@ -88,6 +92,15 @@ class Present:
             if file.view and not file.view.encoding.is_unicode:
                 found.encodings[path] = file.view.encoding
         return found
+
+    def _notebook(self, path: str, buffer: Buffer, saved: FileState | None) -> PresentFile:
+        view = CellsView(path, Encoding(), saved=notebook_in(path, saved) or Notebook.blank())
+        if saved and view.to_text(saved.data) == buffer.text:
+            return PresentFile(saved, saved, buffer, view)
+        if not (buffer.edited or (saved and self._came_with_work(path, buffer, view, saved))):
+            return PresentFile(saved, saved)  # The file is newer, and the editor has yet to read it.
+        state = FileState(view.to_bytes(buffer.text), saved.mode if saved else REGULAR)
+        return PresentFile(state, saved, buffer, view, unsaved=True)
 
     def _came_with_work(self, path: str, buffer: Buffer, view: BufferView, saved: FileState) -> bool:
         """An untouched buffer also differs if the editor tidied its line ends, or if its file has changed since."""

@@ -8,10 +8,12 @@ from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
 
-from patchbay.landing.combine import lines_of, text_of
+from patchbay.landing.combine import reviewed_lines, text_of, with_reviewed_lines
 from patchbay.records import FileChange, FileState, Hunk, HunkKind
 from patchbay.text.diff import Edit, diff_lines
 from patchbay.text.merge import Merged, Piece, apply_pieces, merge_lines
+from patchbay.text.notebook_changes import changes_more_than_text, notebook_in
+from patchbay.text.quoting import in_cells
 from patchbay.text.unified import drawn_patch
 
 
@@ -80,21 +82,23 @@ class Proposal:
         for ids in self.ids_by_file(self.numbered):
             first = self.numbered[ids[0]]
             text = {number: Edit(*part[2:6]) for number in ids if (part := self.numbered[number]).kind == "text"}
-            drawings.append(drawn_patch(self.changes[first.file], self._lines[first.file], text, ids[0]))
+            change = self.changes[first.file]
+            change = change if first.kind == "replace" or changes_more_than_text(change) else in_cells(change)
+            drawings.append(drawn_patch(change, self._lines[first.file], text, ids[0]))
         return "".join(drawings)
 
     def _merged(
         self, ids: Sequence[int], present: FileState | None, keep_both: bool = False
     ) -> tuple[list[int], Merged | None]:
         text = [number for number in ids if self.numbered[number].kind == "text"]
-        if not text or (ours := lines_of(present)) is None:
-            return text, None
         parts = [self.numbered[number] for number in text]
+        if not text or (ours := reviewed_lines(self.changes[parts[0].file].path, present)) is None:
+            return text, None
         return text, merge_lines(self._lines[parts[0].file][0], ours, list(map(self._piece, parts)), keep_both)
 
     @cached_property
     def _lines(self) -> list[tuple[list[str], list[str]]]:
-        return [(lines_of(change.before) or [], lines_of(change.after) or []) for change in self.changes]
+        return list(map(lines_of_both, self.changes))
 
     def _in_order(self, ids: Iterable[int]) -> list[int]:
         return sorted(ids, key=self._positions.__getitem__)
@@ -128,14 +132,26 @@ class Proposal:
             return change
         data = change.before.data
         if (text := [self._piece(part) for part in parts if part.kind == "text"]) and (new := text_of(change.after)):
-            data = new.encoding.encode("".join(apply_pieces(self._lines[file][0], text)), change.path)
+            lines = apply_pieces(self._lines[file][0], text)
+            if notebook_in(change.path, change.before):
+                data = with_reviewed_lines(change.before, lines, change.path).data
+            else:
+                data = new.encoding.encode("".join(lines), change.path)
         mode = change.after.mode if any(part.kind == "mode" for part in parts) else change.before.mode
         return replace(change, after=FileState(data, mode))
+
+
+def lines_of_both(change: FileChange) -> tuple[list[str], list[str]]:
+    return reviewed_lines(change.source, change.before) or [], reviewed_lines(change.path, change.after) or []
 
 
 def parts_of(file: int, change: FileChange) -> Iterator[Part]:
     if change.before is None or change.after is None or change.renamed_from:
         yield Part(file, "rename" if change.renamed_from else "create" if change.after else "delete")
+        return
+    is_readable = {notebook_in(change.path, state) is not None for state in (change.before, change.after)}
+    if len(is_readable) > 1 or changes_more_than_text(change):
+        yield Part(file, "replace")
         return
     old = text_of(change.before)
     new = text_of(change.after, old.encoding if old else None)
@@ -145,5 +161,5 @@ def parts_of(file: int, change: FileChange) -> Iterator[Part]:
         return
     if change.before.mode != change.after.mode:
         yield Part(file, "mode")
-    for edit in diff_lines(lines_of(change.before) or [], lines_of(change.after) or []):
+    for edit in diff_lines(*lines_of_both(change)):
         yield Part(file, "text", *edit)

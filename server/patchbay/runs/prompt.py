@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterable, Mapping, Sequence
 
-from patchbay.records import Selection
 from patchbay.runs.request import Request
 from patchbay.text.lines import split_lines, to_lf
 from patchbay.text.printable import printable
+from patchbay.text.quoting import notes_on
+from patchbay.text.shortening import shortened, shortened_lines
 from patchbay.workspace.base import Workspace, text_in
 
 # Characters. Of a longer file the part around the selection is shown, and the backend reads on if it must.
@@ -60,10 +62,12 @@ def quoted_file(request: Request, files: Workspace) -> Iterable[str]:
     if (decoded := text_in(files, request.path, state)) is None:
         yield f"File: {request.path} ({'not text' if state else 'it does not exist yet'})"
     else:
-        lines = split_lines(decoded.text)
-        shown = _window(lines, selection)
-        part = "" if len(shown) == len(lines) else f" (lines {shown.start + 1} to {shown.stop} of {len(lines)})"
-        yield f"File: {request.path}{part}\n{fenced(''.join(lines[shown.start : shown.stop])[:_FILE_SHOWN])}"
+        by_number = shortened_lines(decoded.text)
+        numbers, lines = [*by_number, len(split_lines(decoded.text))], list(by_number.values())
+        shown = _window(lines, bisect_right(numbers, selection.start[0]) - 1 if selection else 0)
+        span = f" (lines {numbers[shown.start] + 1} to {numbers[shown.stop]} of {numbers[-1]})"
+        text = "".join(lines[shown.start : shown.stop])[:_FILE_SHOWN]
+        yield f"File: {request.path}{span if len(shown) < len(lines) else ''}\n{fenced(text)}{notes_on(decoded, text)}"
 
 
 def about_the_place(request: Request) -> Iterable[str]:
@@ -72,15 +76,17 @@ def about_the_place(request: Request) -> Iterable[str]:
         first, last = selection.start[0] + 1, selection.end[0] + bool(selection.end[1])
         where = f"line {first}" if last <= first else f"lines {first} to {last}"
         when = ", as it was when the task was given" if request.is_refinement else ""
-        yield f"Selection ({where}{when}):\n{fenced(selection.text)}"
+        # Whoever selects part of one long line means just those characters.
+        is_within_a_line = selection.start[0] == selection.end[0] and selection.start[1] > 0
+        yield f"Selection ({where}{when}):\n{fenced(selection.text if is_within_a_line else shortened(selection.text))}"
     elif selection:
         yield f"The cursor is on line {selection.start[0] + 1}."
     if request.diagnostics:
         yield "\n".join(["Diagnostics:", *(f"- {printable(message)}" for message in request.diagnostics)])
 
 
-def _window(lines: Sequence[str], selection: Selection | None) -> range:
-    start = stop = min(selection.start[0] if selection else 0, len(lines))
+def _window(lines: Sequence[str], around: int) -> range:
+    start = stop = min(around, len(lines))
     room = _FILE_SHOWN
     while room > 0 and stop - start < len(lines):
         if stop < len(lines):

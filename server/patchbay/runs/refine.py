@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from patchbay.errors import PatchbayError, UsageError, unknown
-from patchbay.landing.combine import lines_of
+from patchbay.landing.combine import reviewed_lines
 from patchbay.records import Record
 from patchbay.runs.deciding.proposals import proposal_to_show
 from patchbay.runs.host import Host
@@ -69,7 +69,7 @@ def _in_words(host: Host, record: Record, comments: Sequence[LineComment]) -> It
     for comment in comments:
         if comment.path not in proposed:
             raise UsageError(unknown("`path` in `comments`:", comment.path, proposed))
-        lines = lines_of(proposed[comment.path]) or [""]
+        lines = reviewed_lines(comment.path, proposed[comment.path]) or [""]
         if not 1 <= comment.line <= len(lines):
             raise UsageError(f"`comments` names line {comment.line}, and the proposed {comment.path} has {len(lines)}.")
         quoted = fenced(lines[comment.line - 1][:_LINE_QUOTED])

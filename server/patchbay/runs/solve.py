@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Protocol
 
 from patchbay.errors import Cancelled, PatchbayError
+from patchbay.landing.intent import restored
 from patchbay.records import FileChange
 from patchbay.runs.assignment import Assignment
 from patchbay.runs.checking.formatting import formatted
@@ -68,6 +69,9 @@ def repair(
     """Judge the change and have it mended, up to `verify.attempts`. If mending breaks off, the last attempt stands."""
     attempts = run.settings.verify.attempts
     for attempt in range(1, attempts + 1):
+        if mended := [new for new, old in zip(restored(changes), changes, strict=True) if new != old]:
+            copy.apply(mended)  # The check is to see what would land.
+            changes = copy.changes()
         changes = formatted(run, copy, changes)
         objection = judge.objection(copy, changes, attempt) if changes else None
         if objection is None or attempt == attempts:

@@ -19,7 +19,7 @@ from patchbay.teams.file import Team
 from patchbay.teams.mailbox import Mailbox, all_messages
 from patchbay.teams.parts import succeeded
 from patchbay.teams.remote import Remote
-from patchbay.text.unified import git_patch
+from patchbay.text.quoting import patch_for_models
 from patchbay.workspace.copy import Copy
 
 _TASK_SHOWN, _PATCH_SHOWN = 2000, 200_000  # Characters.
@@ -108,7 +108,7 @@ class _Cooperation:
         note = (
             f"You did this task in a copy of your own, but {clash}. The files now hold the others' work, and all of "
             "yours except the patch below. Make that change again so that both are kept, and do nothing else.\n"
-            f"{fenced(git_patch(clashing)[:_PATCH_SHOWN], 'diff')}"
+            f"{fenced(patch_for_models(clashing)[:_PATCH_SHOWN], 'diff')}"
         )
 
         def mend(again: JobAttempt, run: Run) -> None:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from patchbay.errors import PatchbayError
+from patchbay.text.cells import text_of_cells
 from patchbay.text.encoding import Decoded, Encoding, decode
 from patchbay.text.lines import has_mixed_ends, to_lf, usual_line_end, with_line_end
+from patchbay.text.notebooks import Notebook
 
 _LEGACY = (
     "cp1252", "latin-1", "iso8859-15", "cp1250", "iso8859-2", "cp1251", "koi8-r", "koi8-u", "cp866", "iso8859-5",
@@ -35,6 +37,20 @@ class BufferView:
                 "Close the file, then try again."
             )
         return to_lf(text) if self.hidden_end else text
+
+
+@dataclass(frozen=True)
+class CellsView(BufferView):
+    """An editor reports only the text of a notebook's cells. All else is taken from the `saved` one."""
+
+    saved: Notebook = field(default_factory=Notebook.blank)
+
+    def to_bytes(self, text: str) -> bytes:
+        return self.saved.with_text(text, self.path)
+
+    def to_text(self, data: bytes) -> str:
+        notebook = Notebook.read(data)
+        return text_of_cells(cell._replace(id=None) for cell in notebook.cells) if notebook else ""
 
 
 class UnsavedFiles(dict[str, bytes]):

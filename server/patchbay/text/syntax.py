@@ -30,7 +30,7 @@ def _json(text: str) -> str:
     return json.dumps(json.loads(text))
 
 
-_READERS: dict[str, Callable[[str], str]] = {".py": _python, ".pyi": _python, ".json": _json}
+_READERS: dict[str, Callable[[str], str]] = {".py": _python, ".pyi": _python, ".json": _json, ".ipynb": _json}
 
 
 def meaning(path: str, lines: Lines) -> str | None:

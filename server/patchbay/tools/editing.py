@@ -8,13 +8,17 @@ from dataclasses import dataclass
 from patchbay.errors import PatchbayError
 from patchbay.limits import FILE_BYTES, MIB
 from patchbay.records import FileChange, FileState, Selection
+from patchbay.text.cells import code_in, is_notebook
 from patchbay.text.debris import find_debris
 from patchbay.text.diff import diff_lines
 from patchbay.text.elision import find_elision
-from patchbay.text.encoding import Decoded, Encoding
+from patchbay.text.encoding import Decoded
 from patchbay.text.lines import has_mixed_ends, split_lines, to_lf, usual_line_end, with_line_end
 from patchbay.text.matching import Replacement, Span, find_replacement, line_starts
+from patchbay.text.notebooks import CellEncoding
+from patchbay.text.shortening import shortened
 from patchbay.text.unified import git_patch
+from patchbay.tools.embedded_data import EmbeddedData
 from patchbay.tools.output import OutputLimits
 from patchbay.tools.reading import existing_file, text_of
 from patchbay.tools.selection import SelectedSpan
@@ -30,7 +34,7 @@ class _EditedFile:
 
     @classmethod
     def of(cls, files: Workspace, path: str, state: FileState | None) -> _EditedFile:
-        decoded = text_of(files, path, state) if state else Decoded("", Encoding())
+        decoded = text_of(files, path, state or FileState(b""))
         return cls(path, state, decoded, to_lf(decoded.text))
 
 
@@ -39,6 +43,7 @@ class FileEditor:
         self._files, self._limits = files, limits
         self._originals: dict[str, FileState | None] = {}
         self._selected: dict[str, SelectedSpan] = {}
+        self._embedded = EmbeddedData(files)
         if selection and selection.start != selection.end:
             self._select(selection)
 
@@ -61,6 +66,8 @@ class FileEditor:
         file = _EditedFile.of(self._files, path, self._files.read(path))
         if file.decoded.encoding.bom:
             contents = contents.removeprefix("\ufeff")
+        contents = self._embedded.expand(contents, file.text)
+        self._embedded.check(path, file.text, to_lf(contents))
         self._save(file, contents)
         return f"Wrote {len(split_lines(contents))} lines to {path}."
 
@@ -97,6 +104,7 @@ class FileEditor:
         file = _EditedFile.of(self._files, path, existing_file(self._files, path))
         if file.decoded.encoding.bom:
             old, new = old.removeprefix("\ufeff"), new.removeprefix("\ufeff")
+        old, new = (self._embedded.expand(written, file.text) for written in (old, new))
         selected = self._selected.get(path)
         selection = selected.within(file.text) if selected else None
         try:
@@ -106,14 +114,17 @@ class FileEditor:
                 else _insertion(file.text, new, line)
             )
         except PatchbayError as error:
-            raise PatchbayError(self._limits.head(f"{path} is unchanged. {error}")) from None
+            raise PatchbayError(self._limits.head(shortened(f"{path} is unchanged. {error}"))) from None
         text = file.text[: replacement.span.start] + replacement.text + file.text[replacement.span.end :]
+        self._embedded.check(path, file.text, text, old, new)
         after = self._save(file, text)
         if selected:
             selected.follow(replacement, text)
         if after == file.state:
             return f"{path} is unchanged: the new text equals the old."
-        return self._limits.head(_diff(path, file.text, text))
+        if is_notebook(path):  # New cells have been given ids.
+            text = text_of(self._files, path, after).text
+        return self._limits.head(_diff(path, shortened(file.text), shortened(text)))
 
     def _save(self, file: _EditedFile, contents: str) -> FileState:
         text = to_lf(contents)
@@ -144,12 +155,15 @@ def _insertion(text: str, new: str, line: int | None) -> Replacement:
 
 
 def _refuse_doubtful(file: _EditedFile, text: str) -> None:
-    if placeholder := find_elision(file.text, text, file.path):
+    before, judged_as = file.text, file.path
+    if isinstance(file.decoded.encoding, CellEncoding):  # Its prose may hold fences and the like.
+        before, text, judged_as = code_in(before), code_in(text), f"{file.path}.py"
+    if placeholder := find_elision(before, text, judged_as):
         raise PatchbayError(
             f"{file.path} is unchanged: {placeholder!r} is a placeholder for omitted code. "
             "Write the text out in full, or edit only the lines that change."
         )
-    if debris := find_debris(file.text, text, file.path):
+    if debris := find_debris(before, text, judged_as):
         raise PatchbayError(f"{file.path} is unchanged: the new text holds {debris[0]} ({debris[1]!r}). Leave it out.")
 
 

@@ -1,9 +1,13 @@
 """Reading a file as text, a page at a time."""
 
+from bisect import bisect_right
+
 from patchbay.errors import PatchbayError
 from patchbay.records import FileState
 from patchbay.text.encoding import Decoded
-from patchbay.text.lines import split_lines, to_lf
+from patchbay.text.lines import split_lines
+from patchbay.text.quoting import notes_on
+from patchbay.text.shortening import shortened_lines
 from patchbay.tools.output import OutputLimits
 from patchbay.workspace.base import Workspace
 
@@ -13,18 +17,21 @@ def read_file(files: Workspace, limits: OutputLimits, file_path: str, offset: in
     if offset < 0 or (limit is not None and limit < 1):
         raise PatchbayError("offset must be 0 or more, and limit 1 or more.")
     path = files.resolve(file_path)
-    lines = split_lines(to_lf(text_of(files, path, existing_file(files, path)).text))
+    decoded = text_of(files, path, existing_file(files, path))
+    lines, total = shortened_lines(decoded.text), len(split_lines(decoded.text))
     if not lines:
-        return f"{path} is empty."
-    if offset >= len(lines):
-        raise PatchbayError(f"{path} has only {len(lines)} lines: offset {offset} is past its end.")
-    wanted = lines[offset : offset + min(limit or limits.lines, limits.lines)]
-    numbered = [f"{number} | {line}" for number, line in enumerate(wanted, offset + 1)]
+        return f"{path} is empty.{notes_on(decoded, '')}"
+    if offset >= total:
+        raise PatchbayError(f"{path} has only {total} lines: offset {offset} is past its end.")
+    numbers = list(lines)
+    left = numbers[bisect_right(numbers, offset) - 1 :]
+    numbered = [f"{number + 1} | {lines[number]}" for number in left[: min(limit or limits.lines, limits.lines)]]
     page = limits.fitting(numbered) or [limits.head(numbered[0], "This line is too long to show.") + "\n"]
-    end = offset + len(page)
-    if end == len(lines):
-        return "".join(page)
-    return f"{''.join(page)}[Output truncated: lines {offset + 1}-{end} of {len(lines)}. Go on with offset={end}.]"
+    shown = "".join(page) + notes_on(decoded, "".join(page), is_first=not offset)
+    if len(page) == len(left):
+        return shown
+    end = left[len(page)]
+    return f"{shown}[Output truncated: lines {left[0] + 1}-{end} of {total}. Go on with offset={end}.]"
 
 
 def existing_file(files: Workspace, path: str) -> FileState:

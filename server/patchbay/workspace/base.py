@@ -9,6 +9,7 @@ from typing import Literal, Protocol
 
 from patchbay.records import LINK, FileState
 from patchbay.text.encoding import Decoded
+from patchbay.workspace.history.reading import GitReader
 
 # Who starts a command: Patchbay, for a check or one of its own tools, or an agent program by itself.
 CommandStarter = Literal["patchbay", "agent"]
@@ -60,13 +61,19 @@ class Workspace(Protocol):
         """A quick `read` for searches, of a path that `paths` just gave: it is not checked, and nothing is kept."""
 
     def decode(self, path: str, data: bytes) -> Decoded | None:
-        """The text of the file at a resolved path, in the editor's encoding if it is open. None if it is binary."""
+        """The text of the file at a resolved path, in the editor's encoding if it is open. None if it is binary.
+
+        A notebook's text is its cells, which the encoding turns into its JSON again.
+        """
 
     def write(self, path: str, state: FileState | None) -> None:
         """Create or replace the file; None deletes it."""
 
     def paths(self, under: str = "") -> list[str]:
         """The files below a folder, sorted, without those that are ignored or excluded."""
+
+    def git_reader(self) -> GitReader | None:
+        """For the history and the uncommitted changes. None where there is no repository to read."""
 
     def folder(self) -> Path:
         """A real folder that holds these files, made on first use."""

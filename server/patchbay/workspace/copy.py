@@ -11,15 +11,18 @@ from typing import NamedTuple, Self
 
 from patchbay import limits
 from patchbay.errors import PatchbayError
+from patchbay.git.repository import Repository
 from patchbay.process.cancel import Cancel
 from patchbay.records import FileChange, FileState
 from patchbay.settings.model import Settings
 from patchbay.text.buffers import UnsavedFiles
 from patchbay.text.encoding import Decoded, decode
+from patchbay.text.notebooks import as_cells
 from patchbay.workspace import disk
 from patchbay.workspace.base import CommandStarter, Launch
 from patchbay.workspace.exclusions import Exclusions, excluded_error
 from patchbay.workspace.held import HeldFolder, update_idle_folder
+from patchbay.workspace.history.reading import GitReader
 from patchbay.workspace.launcher import Launcher
 from patchbay.workspace.mirror import HELD_BACK
 from patchbay.workspace.overlay import Overlay
@@ -89,6 +92,7 @@ class Copy:
         for path, data in buffers.items():
             with suppress(PatchbayError):
                 self._overlay.pin_buffer(self.resolve(path), data)
+        self._buffer_paths = list(self._overlay.pinned)
         self._is_folder_due = self.has_folder
 
     def forget_files(self) -> None:
@@ -148,7 +152,7 @@ class Copy:
         in_editor = self._encodings.get(path)
         if in_editor and data.isascii() and (text := in_editor.decode(data)) is not None:
             return Decoded(text, in_editor)  # An edit that removes the last other letter does not make it UTF-8.
-        return decode(data, in_editor)
+        return as_cells(path, decode(data, in_editor), data)
 
     def write(self, path: str, state: FileState | None) -> None:
         if not (plain := self._plain(path, follow_last=False)):
@@ -195,6 +199,22 @@ class Copy:
     def commit_message(self) -> str | None:
         """Of the commits that an agent made in the folder."""
         return self._real_files.held.mirror.start.commit_message() if self._real_files else None
+
+    @property
+    def note_on_git(self) -> str:
+        """What git in the folder cannot show, if the user did not ask for that."""
+        return self._real_files.held.note_on_git if self._real_files else ""
+
+    def git_reader(self) -> GitReader | None:
+        def unsaved() -> set[str]:
+            return {*self._buffer_paths, *(change.path for change in self._files.changes())}
+
+        has_git = Repository.at(self.root) is not None
+        return GitReader(self.exclusions, self._settings.history, unsaved, self._report) if has_git else None
+
+    def commit_the_start(self) -> None:
+        """Give the folder a repository whose only commit, on `main`, is the start of this run."""
+        self._real().held.make_repository(self.root, like=None)
 
     @contextmanager
     def scratch_writes(self) -> Iterator[None]:
@@ -252,7 +272,7 @@ class Copy:
         mounts = self._sandbox is not None and self._sandbox.covers_project
         if self.keeps_folder and self.uses_notices:
             held.mirror.use_notices()
-        held.update(self.exclusions, self._overlay.pinned, self.hold_back, self._report, mounts)
+        held.update(self.exclusions, self._overlay.pinned, self.hold_back, self._report, mounts, self._settings.history)
         files = WarmFolder(held.mirror, self.exclusions, held.borrowed.paths, self._drop)
         for path, state in _deletions_first(self._overlay.written):
             files.write(path, state)

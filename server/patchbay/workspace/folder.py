@@ -11,6 +11,7 @@ from pathlib import Path
 from patchbay.errors import PatchbayError
 from patchbay.records import FileState
 from patchbay.text.encoding import Decoded, decode
+from patchbay.text.notebooks import as_cells
 from patchbay.workspace import disk
 from patchbay.workspace.base import CommandStarter, Launch
 from patchbay.workspace.environment import agent_environment, confined_environment
@@ -43,7 +44,7 @@ class Folder:
         return disk.read_state(self.root, path)
 
     def decode(self, path: str, data: bytes) -> Decoded | None:
-        return decode(data)
+        return as_cells(path, decode(data), data)
 
     def write(self, path: str, state: FileState | None) -> None:
         disk.write_state(self.root, self._plain(path, follow_last=False), state)
@@ -55,6 +56,9 @@ class Folder:
         if not os.path.isdir(under):
             return [under] if os.path.isfile(under) else []
         return [Path(under, path).as_posix() for path in Folder(under).paths()]
+
+    def git_reader(self) -> None:
+        return None
 
     def folder(self) -> Path:
         return self.root

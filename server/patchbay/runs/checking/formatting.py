@@ -8,6 +8,7 @@ from patchbay.landing.lineage import comparable_lines
 from patchbay.records import FileChange, FileState
 from patchbay.runs.checking.check import run_confined
 from patchbay.runs.run import Run
+from patchbay.text.notebook_changes import notebook_in
 from patchbay.text.places import History
 from patchbay.workspace.copy import Copy
 
@@ -41,6 +42,8 @@ def formatted(run: Run, copy: Copy, changes: list[FileChange]) -> list[FileChang
 def _within_the_change(change: FileChange, result: FileState | None) -> FileState | None:
     """As for a commit, each place is taken whole: a sorted import moves, and a wrapped call keeps its bracket."""
     if change.after is None or not (text_of(change.after) and text_of(result)):
+        return None
+    if notebook_in(change.path, change.after):  # Parts of two layouts of its JSON do not fit together.
         return None
     history = History(comparable_lines(change.before))
     proposed = history.add_landing(comparable_lines(change.after))

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from patchbay.backends.user import User
 from patchbay.errors import Cancelled, PatchbayError, Problem
+from patchbay.landing.intent import damage_in
 from patchbay.records import CheckVerdict, Feedback, FileChange, Record
 from patchbay.runs.assignment import Assignment
 from patchbay.runs.checking.check import CheckResult, check_result
@@ -17,7 +18,7 @@ from patchbay.runs.checking.tests import adds_tests, is_test_file, weakened_test
 from patchbay.runs.prompt import fenced
 from patchbay.runs.run import Run
 from patchbay.text.printable import printable
-from patchbay.text.unified import git_patch
+from patchbay.text.quoting import patch_for_models
 from patchbay.workspace.copy import Copy
 
 
@@ -38,6 +39,8 @@ class Judge:
             if checking and not (result := self._check(copy, changes, attempt)).passed:
                 return self._about_failure(result, copy, changes)
             checking = False
+            if damage := damage_in(changes):
+                return f"Your change is in the files, but it cannot be used. {damage}"
             return self._review(self._reviewer, copy, changes) if self._reviewer else None
         except Cancelled:
             raise
@@ -116,7 +119,7 @@ class Judge:
         checked = record.verification.output if record.verification else None
         turn = replace(reviewer.first_turn(copy), read_only=True, run_check=None, user=User())
         with copy.scratch_writes(), reviewer.with_new_agent(copy, turn):
-            outcome = reviewer.take_turn(review_prompt(goal, git_patch(changes), record.structured, checked))
+            outcome = reviewer.take_turn(review_prompt(goal, patch_for_models(changes), record.structured, checked))
         feedback = record.feedback = read_feedback(outcome)
         feedback.feedback = printable(feedback.feedback)
         if feedback.stop or feedback.validity == "unknown":

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from patchbay.errors import Problem, Remedy
-from patchbay.landing.intent import intended
+from patchbay.landing.intent import damage_in, intended
 from patchbay.landing.present import Present
 from patchbay.landing.proposal import Part, Proposal
 from patchbay.records import FileChange, Hunk, Record, Status
@@ -14,6 +14,7 @@ from patchbay.runs.deciding.commit_message import subject_from
 from patchbay.runs.host import Host
 from patchbay.runs.run import Run
 from patchbay.store.store import Store
+from patchbay.text.notebook_changes import changes_more_than_text, drops_outputs
 from patchbay.text.printable import printable
 from patchbay.text.unified import git_patch
 
@@ -47,6 +48,8 @@ def propose(run: Run, raw: Sequence[FileChange]) -> None:
     if record.kind == "ask" or not (changes := intended(raw, run.warn)):
         return
     add_revision(run.host, record, Proposal.of(changes))
+    for problem in _hidden_harm(changes):
+        run.warn(problem)
     # Unlike the rest of the record, the message leaves this machine.
     message = record.message or subject_from(run.redact(record.prompt)) or f"Update {changes[0].path}"
     record.message = run.redact(printable(message))
@@ -64,6 +67,18 @@ def needs_force(record: Record) -> Problem:
         Remedy("Accept Anyway", "patchbay.accept", {"id": record.id, "force": True}),
     )
     return Problem("needs_force", message, remedies)
+
+
+def _hidden_harm(changes: Sequence[FileChange]) -> Iterator[Problem | str]:
+    if damage := damage_in(changes):
+        yield Problem("needs_review", f"{damage} Refine the change, or reject it.")
+    for change in changes:
+        if drops_outputs(change):
+            yield Problem(
+                "needs_review", f"The change removes saved outputs from {change.path}, so it waits for review."
+            )
+        elif changes_more_than_text(change):
+            yield f"The change to {change.path} also alters outputs or metadata, which only its diff shows."
 
 
 def _files_with_new_secrets(run: Run, hunks: Sequence[Hunk]) -> Iterator[str]:

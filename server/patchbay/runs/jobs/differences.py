@@ -11,7 +11,7 @@ from patchbay.landing.intent import intended
 from patchbay.records import FileChange, FileState
 from patchbay.runs.prompt import fenced
 from patchbay.runs.run import Run
-from patchbay.text.unified import git_patch
+from patchbay.text.quoting import patch_for_models
 from patchbay.workspace.copy import Copy
 
 _ROOM, _ROOM_FOR_A_FILE = 160_000, 40_000  # Characters.
@@ -55,4 +55,4 @@ def _patches(changes: list[FileChange]) -> Iterable[tuple[str, str]]:
     different = [change for change in changes if change.before != change.after]
     with suppress(PatchbayError):  # A file's encoding has changed.
         different = intended(different, lambda _: None)  # It finds renames, and passes over line ends.
-    return ((git_patch([change]), change.path) for change in different)
+    return ((patch_for_models([change]), change.path) for change in different)
