@@ -158,7 +158,7 @@ AGENTS = {
     ),
     "opencode": Agent(
         "opencode",
-        lambda model: {"model": "scripted/m", "env": opencode_env(model)},
+        lambda model: {"model": "scripted/m", "env": opencode_env(model), "config": {"permission": {"bash": "allow"}}},
         opencode_edit,
         opencode_shell,
         resumes=True,

@@ -63,7 +63,7 @@ OFFERS = {
     "codex": Offers(
         {}, codex_question, question_in="ask", plan=written_plan, steering=True, unconfined=codex_unconfined
     ),
-    "opencode": Offers({}, opencode_question, plan=written_plan, steering=True),
+    "opencode": Offers({"config": None}, opencode_question, plan=written_plan, steering=True),
     "acp_opencode": Offers({"env": {"OPENCODE_PERMISSION": '{"bash": "ask"}'}}, plan=written_plan),
     "acp_gemini": Offers({}, plan=written_plan),
 }

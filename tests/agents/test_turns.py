@@ -47,14 +47,14 @@ def test_our_mcp_servers_go_through_the_policy_beside_the_users_own(name, model,
     else:
         own = {"own": {"type": "local", "command": [sys.executable, mcp_server.__file__]}}
         asking = {"ours_*": "ask"} if name == "acp_opencode" else {}
-        options = opencode_with(model, mcp=own, permission=asking, experimental={"continue_loop_on_deny": True})
+        options = opencode_with(model, mcp=own, permission=asking)
     calls = [("own", "add", 1000), ("ours", "add", 2000), ("ours", "fail", 0), ("ours", "fail", 0)]
     model.replies = [
         tool(MCP_NAMES[name].format(server, each), **({"a": n, "b": 337} if n else {})) for server, each, n in calls
     ]
     ours = McpServer(**SAMPLE, env={"TICKET_TOKEN": "hush-hush"}, allowed_tools=("add",))
     with talk_to(AGENTS[name], model, project, options, mcp_servers={"ours": ours}) as talk:
-        talk.user.answers = [False, True]
+        talk.user.answers = [True, False]  # Over ACP, OpenCode ends its turn at a refusal.
         assert talk.say("Go.").error is None
         started = {each: each.cmdline() for each in processes(project) if each.is_running()}
         servers = [each for root in started for each in root.children() if mcp_server.__file__ in each.cmdline()]
@@ -64,7 +64,7 @@ def test_our_mcp_servers_go_through_the_policy_beside_the_users_own(name, model,
         "the tool fail of the MCP server ours, with any arguments"
     ] * 2
     assert "1337" in model.requests[-1].body and "2337" in model.requests[-1].body
-    assert ["No such ticket" in request.body for request in model.requests[-2:]] == [False, True]
+    assert model.requests[-1].body.count("No such ticket") == 1
     assert "hush-hush" not in str(talk.events)
 
 
@@ -106,7 +106,7 @@ def test_an_interrupted_request_keeps_the_process_and_a_kill_in_a_command_costs_
             with suppress(psutil.Error):
                 process.kill()
 
-    asking = {"env": {"OPENCODE_PERMISSION": '{"bash": "ask"}'}} if agent.backend == "acp" else {}
+    asking = {"env": {"OPENCODE_PERMISSION": '{"bash": "ask"}'}}
     with talk_to(agent, model, project, asking) as talk:
         model.replies = cancel
         with pytest.raises(Cancelled):

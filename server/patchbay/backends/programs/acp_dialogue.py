@@ -73,6 +73,7 @@ class AcpDialogue(JsonRpcDialogue):
             call.warn(self._warnings.pop(0))
         if call.turn.images and not (self._able.get("promptCapabilities") or {}).get("image"):
             call.has_begun = True  # Starting afresh would not help.
+            call.kept_sessions.add(call.resumed)
             call.error = "This ACP agent cannot take images. Leave the image out, or name another backend."
             return
         # An agent may drop a prompt that failed or was cancelled, so the turn after it retells the conversation.
