@@ -31,12 +31,14 @@ class Remote:
         self._git = self._repository.git = Git(folder, _OWN_CONFIG)
         self._git.run("init", "-q", "--bare", "--template=", "--object-format=sha1")
         self._git.run("symbolic-ref", "HEAD", "refs/heads/main")
+        start.commit_the_start()
         self._git.run("fetch", "-q", str(start.folder()), "main:main")
         self._start = self._git.text("rev-parse", "main")
         self._heads: dict[str, list[str]] = {}  # For each model, the commits that its files rest on.
 
     def connect(self, name: str, copy: Copy) -> None:
         """Before a program starts: put its repository on branch `name`, from the start that all share."""
+        copy.commit_the_start()
         git = Git(copy.folder(), _OWN_CONFIG)
         git.run("remote", "add", "origin", str(self._folder))
         git.run("fetch", "-q", "origin", "main")

@@ -9,6 +9,7 @@ from functools import partial
 from patchbay.process.cancel import Cancel
 from patchbay.records import Selection
 from patchbay.tools.editing import FileEditor
+from patchbay.tools.history import git_tool
 from patchbay.tools.output import OutputLimits
 from patchbay.tools.reading import read_file
 from patchbay.tools.searching import Searcher
@@ -83,4 +84,5 @@ class Toolbox:
             ),
             Tool("move_file", "Rename a file.", parameters(file_path="string", new_path="string"), editor.move_file),
         ]
+        tools += filter(None, [git_tool(files, limits, cancel)])
         self.tools = {tool.name: tool for tool in tools}

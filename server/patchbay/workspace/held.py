@@ -14,6 +14,7 @@ from patchbay.records import FileState
 from patchbay.workspace import disk
 from patchbay.workspace.borrowing import Borrowed
 from patchbay.workspace.exclusions import LITTER, Exclusions
+from patchbay.workspace.history.template import CopiedProject
 from patchbay.workspace.mirror import Mirror
 from patchbay.workspace.patterns import lines_of, literal
 from patchbay.workspace.pool import take_slot, take_used_slot
@@ -33,6 +34,7 @@ class HeldFolder:
         self.mirror = Mirror(self.slot.warm, root)
         self.borrowed = Borrowed(self.mirror)
         self.scratch, self.shared = self.slot.run / "scratch", self.slot.run / "shared"
+        self.note_on_git = ""
         self._audit: Callable[[], None] | None = None  # Calls off the one that is waiting.
 
     def update(
@@ -42,6 +44,7 @@ class HeldFolder:
         hold_back: Sequence[str],
         report: Callable[[str], None],
         mounts_dependencies: bool,
+        history: str,
     ) -> None:
         """Make it the project as it is now, with a repository of its own and the project's dependencies."""
         self._call_off_audit()
@@ -51,8 +54,13 @@ class HeldFolder:
         for folder in (self.scratch, self.shared):
             folder.mkdir(mode=0o700, exist_ok=True)
         self.borrowed.renew(exclusions, mounts_dependencies)
+        rule_files, left_out = self.mirror.source.last_listing.rule_files, self.mirror.left_out
+        self.make_repository(root, CopiedProject(exclusions, rule_files, history, replacements, left_out, report))
+
+    def make_repository(self, root: Path, like: CopiedProject | None) -> None:
         own_patterns = [line for git in git_folders(root)[-1:] for line in lines_of(git / "info/exclude")]
-        self.mirror.start.make_repository([*own_patterns, *LITTER, *map(literal, self.borrowed.paths)])
+        ignored = [*own_patterns, *LITTER, *map(literal, self.borrowed.paths)]
+        self.note_on_git = self.mirror.start.make_repository(ignored, like)
         self.mirror.settle()
 
     def rest(self, lock: AbstractContextManager[object]) -> None:

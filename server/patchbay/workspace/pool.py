@@ -22,6 +22,11 @@ def copies_folder() -> Path:
     return cache_folder().resolve() / "copies"
 
 
+def histories_folder() -> Path:
+    """Among the copies, which sandboxes hide."""
+    return copies_folder() / "histories"
+
+
 class Slot:
     """One warm folder with its records. The system releases the lock of a process that dies."""
 
@@ -126,5 +131,5 @@ def _prune() -> None:
                 per_project[root] += 1
                 total += size
     for folder in copies_folder().iterdir():
-        if folder.suffix != _LOCK and folder not in kept:
+        if folder.suffix != _LOCK and folder not in kept and folder != histories_folder():
             Slot(folder).discard_if_idle()

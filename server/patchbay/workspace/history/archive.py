@@ -1,0 +1,246 @@
+"""A project's history without the contents of excluded files, kept in the cache and brought up to date by difference.
+
+A copy cannot simply borrow the user's objects: git would then show every one of them, even a secret that was only
+staged once.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import marshal
+import math
+import os
+import shutil
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, wait
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from patchbay import limits
+from patchbay.errors import PatchbayError
+from patchbay.git.command import Git, GitError
+from patchbay.process.background import in_background
+from patchbay.records import FileState
+from patchbay.settings.folders import project_key
+from patchbay.workspace import disk
+from patchbay.workspace.exclusions import SECRETS, Exclusions
+from patchbay.workspace.history import layout
+from patchbay.workspace.history.snapshot import Snapshot
+from patchbay.workspace.history.withheld import STAND_IN, Withheld, withheld_in, withheld_now
+from patchbay.workspace.patterns import lines_of
+from patchbay.workspace.pool import histories_folder
+
+WAIT_SECONDS = 2.0
+LARGEST_BYTES = 2048 * limits.MIB
+_COMMITS_IN_A_STEP = 4000
+_MOST_PACKS = 20
+_UNUSED_SECONDS = 30 * 86_400
+_PACK = ("-c", "core.fsync=none", "pack-objects", "-q", "--delta-base-offset", "--window=0")
+
+# The latest update of each project's archive, and when runs stop waiting for it.
+_updates: dict[Path, tuple[Future[None], float]] = {}
+
+
+class HistoryUnavailable(PatchbayError):
+    """Its message says why, and names the setting."""
+
+
+class HistoryNotReady(HistoryUnavailable):
+    """A later run will have it."""
+
+
+@dataclass
+class _Learned:
+    basis: str = ""  # All is learned again when this changes.
+    searched: set[str] = field(default_factory=set)  # Tips whose history has been searched for excluded files.
+    packed: set[str] = field(default_factory=set)  # Tips whose history is in the archive.
+    withheld: Withheld = field(default_factory=dict)
+    stood_in_for: set[str] = field(default_factory=set)  # Paths.
+
+
+def rules_digest(exclusions: Exclusions, rule_files: Sequence[str]) -> str:
+    rules = [SECRETS, exclusions.patterns, *((path, lines_of(exclusions.root / path)) for path in sorted(rule_files))]
+    return hashlib.sha256(ascii(rules).encode()).hexdigest()
+
+
+def is_being_updated(root: Path) -> bool:
+    return root in _updates and not _updates[root][0].done()
+
+
+def is_news(root: Path, note: str) -> bool:
+    """True the first time that it is asked for this project and note."""
+    marker = histories_folder() / project_key(root) / "told" / hashlib.sha256(ascii(note).encode()).hexdigest()[:16]
+    with suppress(OSError):
+        if marker.exists():
+            return False
+        marker.parent.mkdir(parents=True, exist_ok=True)
+        marker.touch()
+    return True
+
+
+def copy_objects(source: Git, oids: Sequence[str], repository: Path) -> None:
+    """Git keeps a delta only if its base comes too, so nothing but these objects can be read from the pack."""
+    if oids:
+        source.run(*_PACK, str(repository / "objects/pack/pack"), stdin=layout.joined(oids))
+
+
+class Archive:
+    """`repository` has the refs of the snapshot, and no work tree."""
+
+    def __init__(self, snapshot: Snapshot, exclusions: Exclusions, rules: str) -> None:
+        self._snapshot, self._exclusions = snapshot, exclusions
+        self._home = histories_folder() / project_key(snapshot.root)
+        self.repository = self._home / "repository"
+        self._basis = ascii((rules, snapshot.is_sha256, sorted(snapshot.shallow)))
+        self.withheld_now = withheld_now(snapshot, exclusions)
+        self._learned = _Learned()
+
+    @property
+    def stood_in_for(self) -> set[str]:
+        return self._learned.stood_in_for
+
+    @contextmanager
+    def up_to_date(self, at_any_cost: bool, report: Callable[[str], None]) -> Iterator[None]:
+        """Nobody alters the archive during the block. Raises HistoryUnavailable, while any update goes on."""
+        if not at_any_cost and self._size_of_the_users() > LARGEST_BYTES:
+            raise HistoryUnavailable(
+                f"it is larger than {LARGEST_BYTES // limits.MIB:,} MiB. Set `history` to on to have it all the same"
+            )
+        root = self._snapshot.root
+        for _ in range(3):  # A run with other settings may come between the update and its use.
+            if not is_being_updated(root):
+                _updates[root] = in_background(self._update), time.monotonic() + WAIT_SECONDS
+            update, deadline = _updates[root]
+            _await(update, math.inf if at_any_cost else deadline, report)
+            with _lock_of(self._home):
+                self._load()
+                if self._is_complete():
+                    self._snapshot.write_refs(self.repository)
+                    yield
+                    return
+        raise HistoryNotReady("runs with other `exclude` settings keep changing it")
+
+    def link_objects_into(self, repository: Path) -> None:
+        """A copy then needs no mount for them, and keeps them whatever becomes of the archive."""
+        shutil.copytree(self.repository / "objects", repository / "objects", copy_function=_link, dirs_exist_ok=True)
+
+    def _is_complete(self) -> bool:
+        learned = self._learned
+        return learned.packed >= self._snapshot.tips and learned.withheld.keys() >= self.withheld_now.keys()
+
+    def _update(self) -> None:
+        with _lock_of(self._home):
+            self._load()
+            if not self._learned.packed:
+                _remove_unused_archives(but=self._home)
+            self._withhold(self.withheld_now)
+            if not self._is_complete():
+                source = self._snapshot.object_reader(self._home / "reader")
+                self._search(source)
+                self._pack(source)
+            self._save()
+
+    def _search(self, source: Git) -> None:
+        """Oldest first and in steps, so that a program which ends before this does has not worked in vain."""
+        learned = self._learned
+        listed = self._since(source, learned.searched, "--parents", "--topo-order", "--reverse")
+        for start in range(0, len(listed), _COMMITS_IN_A_STEP):
+            step = [line.split() for line in listed[start : start + _COMMITS_IN_A_STEP]]
+            commits = [commit for commit, *_ in step]
+            self._withhold(withheld_in(source, commits, self._exclusions))
+            learned.searched = learned.searched.union(commits).difference(*(parents for _, *parents in step))
+            self._save()
+
+    def _withhold(self, found: Withheld) -> None:
+        new = found.keys() - self._learned.withheld.keys()
+        if new and new != layout.missing_in(layout.isolated_git(self.repository, self._home), new):
+            self._empty()  # It was packed under an earlier name.
+        self._learned.withheld |= found
+
+    def _pack(self, source: Git) -> None:
+        learned = self._learned
+        listed = self._since(source, learned.packed, "--objects", "--no-object-names", "--missing=allow-any")
+        for oid in learned.withheld.keys() & listed:
+            layout.write_stand_in(self.repository, oid, STAND_IN)
+            learned.stood_in_for.add(learned.withheld[oid])
+        # Not straight into the archive, where a git that outlives this program could still put it much later.
+        copy_objects(source, [oid for oid in listed if oid not in learned.withheld], source.folder)
+        for file in sorted((source.folder / "objects/pack").iterdir(), reverse=True):  # The index comes last.
+            file.replace(self.repository / "objects/pack" / file.name)
+        learned.packed = self._snapshot.tips
+        self._merge_small_packs()
+
+    def _merge_small_packs(self) -> None:
+        folder = self.repository / "objects/pack"
+        small = sorted(folder.glob("*.pack"), key=lambda pack: pack.stat().st_size)[:-1]
+        if len(small) >= _MOST_PACKS:
+            git = layout.isolated_git(self.repository, self._home)
+            listed = (git.text("show-index", stdin=pack.with_suffix(".idx").read_bytes()) for pack in small)
+            oids = [line.split()[1] for text in listed for line in text.splitlines()]
+            merged = git.text(*_PACK, str(folder / "pack"), stdin=layout.joined(oids))
+            for file in (file for pack in small if merged not in pack.name for file in folder.glob(f"{pack.stem}.*")):
+                disk.remove(file)
+
+    def _since(self, source: Git, known: set[str], *options: str) -> list[str]:
+        # A known tip may have been pruned from the user's repository since.
+        there = known - layout.missing_in(source, known) if known else known
+        revisions = layout.joined([*self._snapshot.tips, *(f"^{tip}" for tip in there)])
+        return source.text("rev-list", *options, "--stdin", stdin=revisions).splitlines()
+
+    def _empty(self) -> None:
+        self._learned.packed, self._learned.stood_in_for = set(), set()
+        (self._home / "learned").unlink(missing_ok=True)
+        disk.remove(self.repository)
+        layout.initialize(self.repository, self._snapshot.is_sha256)
+
+    def _load(self) -> None:
+        with suppress(OSError, ValueError, EOFError, TypeError):
+            self._learned = _Learned(**marshal.loads((self._home / "learned").read_bytes()))
+            if self._learned.basis == self._basis and (self.repository / "config").exists():
+                return
+        self._learned = _Learned(self._basis)
+        self._empty()
+
+    def _save(self) -> None:
+        disk.write_state(self._home, "learned", FileState(marshal.dumps(vars(self._learned))))
+        (self._home / "root").write_bytes(os.fsencode(self._snapshot.root))
+
+    def _size_of_the_users(self) -> int:
+        packs = (self._snapshot.common_folder / "objects/pack").glob("*.pack")
+        return sum(status.st_size for status in map(disk.status_of, packs) if status)
+
+
+def _await(update: Future[None], deadline: float, report: Callable[[str], None]) -> None:
+    while not wait([update], timeout=max(0, min(0.5, deadline - time.monotonic()))).done:
+        if time.monotonic() >= deadline:
+            raise HistoryNotReady("it is still being searched for excluded files. Set `history` to on to wait")
+        report("Reading the git history")
+    try:
+        update.result()
+    except (GitError, OSError) as error:
+        raise HistoryUnavailable(f"it cannot be read ({error}). Set `history` to off to stop trying") from error
+
+
+def _lock_of(home: Path, timeout: float = -1) -> AbstractContextManager[object]:
+    from filelock import FileLock
+
+    home.mkdir(parents=True, exist_ok=True)
+    return FileLock(home.with_suffix(".lock"), timeout=timeout)
+
+
+def _remove_unused_archives(but: Path) -> None:
+    for note in histories_folder().glob("*/root"):
+        with suppress(OSError):  # Also when it is locked.
+            is_old = time.time() - note.stat().st_mtime > _UNUSED_SECONDS
+            if note.parent != but and (is_old or not os.path.isdir(note.read_bytes())):
+                with _lock_of(note.parent, timeout=0):
+                    disk.remove(note.parent)
+
+
+def _link(source: str, target: str) -> None:
+    try:
+        os.link(source, target)
+    except OSError:  # Some file systems have no hard links.
+        shutil.copy(source, target)
