@@ -159,9 +159,6 @@ class AcpDialogue(JsonRpcDialogue):
             opened = self.request(call, "session/load", {**place, "sessionId": session.id})
         except RpcRefusal:
             return None
-        # Gemini CLI goes on replaying after its reply. It has done so by the time that it has read another request.
-        with suppress(RpcRefusal):
-            self.request(call, "_patchbay/ping", {})
         if session.mark is None:
             return opened
         ours = int(session.mark.split()[0])
