@@ -4,7 +4,7 @@ import { DiagnosticSeverity, languages, window, workspace, type TextEditor, type
 import type { Target } from "../protocol";
 import { openingWords } from "../runs/describe";
 import { Problem } from "../ui/notify";
-import { folderHere } from "../ui/place";
+import { fileOf, folderHere, notebookOf } from "../ui/place";
 import { count, label } from "../ui/text";
 import type { Commands, Parts } from "./types";
 
@@ -14,7 +14,7 @@ export function startCommands({ server, runs, prompts, review }: Parts): Command
   /** The selection is read after the prompt: the user may type, or select again, while the box is open. */
   async function request(title: string, placeholder: string): Promise<object | undefined> {
     const active = window.activeTextEditor;
-    const editor = active?.document.uri.scheme === "file" || active?.document.isUntitled ? fileEditor() : undefined;
+    const editor = fileOf(active?.document) || isUntitled(active) ? fileEditor() : undefined;
     const uri = editor?.document.uri ?? folderHere();
     if (!uri) throw new Problem("Open a folder or a file first.");
     const client = await server.ready();
@@ -102,16 +102,21 @@ export function startCommands({ server, runs, prompts, review }: Parts): Command
   };
 }
 
+function isUntitled(editor?: TextEditor): boolean {
+  return editor !== undefined && (notebookOf(editor.document) ?? editor.document).isUntitled;
+}
+
 function fileEditor(): TextEditor {
   const editor = window.activeTextEditor;
-  if (editor?.document.uri.scheme === "file") return editor;
+  if (editor && fileOf(editor.document)) return editor;
   throw new Problem(
-    editor?.document.isUntitled ? "Save this file first, so that it has a place in the project." : "Open a file first.",
+    isUntitled(editor) ? "Save this file first, so that it has a place in the project." : "Open a file first.",
   );
 }
 
 function describeSelection({ document, selection: { start, end, isEmpty } }: TextEditor): string {
-  const name = label(workspace.asRelativePath(document.uri));
+  const name = label(workspace.asRelativePath(fileOf(document) ?? document.uri));
+  if (notebookOf(document)) return `${name}, ${isEmpty ? "this cell" : "the selection in this cell"}`;
   const last = end.character === 0 && end.line > start.line ? end.line : end.line + 1;
   return isEmpty ? name : `${name}:${start.line + 1}${last > start.line + 1 ? `-${last}` : ""}`;
 }

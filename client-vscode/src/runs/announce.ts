@@ -54,6 +54,6 @@ export function announceRuns(runs: RunStore): Disposable {
   });
 
   return workspace.onDidChangeTextDocument(({ document, contentChanges }) => {
-    if (contentChanges.length && ["file", "untitled"].includes(document.uri.scheme)) lastTyped = Date.now();
+    if (contentChanges.length && ["file", "untitled", "vscode-notebook-cell"].includes(document.uri.scheme)) lastTyped = Date.now();
   });
 }

@@ -1,25 +1,37 @@
 /** Save the files that were clean before a landing, so that the user's tests see it. Unsaved work is never saved. */
 
-import { Uri, workspace, type TextDocument } from "vscode";
+import { Uri, workspace, type NotebookDocument, type TextDocument } from "vscode";
 import { TextDocumentEdit, type ApplyWorkspaceEditResult, type WorkspaceEdit } from "vscode-languageclient";
 import type { Run } from "../protocol";
+import { notebookOf } from "../ui/place";
+
+/** A cell is saved with its notebook. */
+type Saveable = TextDocument | NotebookDocument;
+
+/** A notebook's own version is raised only some time after an edit to a cell. */
+function versionOf(file: Saveable): string {
+  if (!("getCells" in file)) return String(file.version);
+  return String(
+    file.getCells().map((cell) => [cell.document.uri, cell.document.version, cell.executionSummary?.executionOrder]),
+  );
+}
 
 export class Saving {
   /** Documents whose only unsaved change is ours, each with the version that we left. */
-  private readonly ours = new Map<TextDocument, number>();
+  private readonly ours = new Map<Saveable, string>();
 
   async watch(edit: WorkspaceEdit, apply: () => Promise<ApplyWorkspaceEditResult>): Promise<ApplyWorkspaceEditResult> {
-    const theirs = workspace.textDocuments.filter((each) => each.isDirty && this.ours.get(each) !== each.version);
+    const open = [...workspace.textDocuments, ...workspace.notebookDocuments];
+    const theirs = open.filter((each) => each.isDirty && this.ours.get(each) !== versionOf(each));
     const result = await apply();
     const edits = edit.documentChanges?.filter((change) => TextDocumentEdit.is(change)) ?? [];
     const uris = [...Object.keys(edit.changes ?? {}), ...edits.map((change) => change.textDocument.uri)];
     const edited = new Set(uris.map((uri) => Uri.parse(uri).toString()));
     // A renamed file's unsaved work moves to a new document.
     const carriesTheirs = theirs.some((each) => each.isClosed);
-    for (const document of workspace.textDocuments) {
-      if (result.applied && !carriesTheirs && edited.has(document.uri.toString()) && !theirs.includes(document)) {
-        this.ours.set(document, document.version);
-      }
+    for (const document of workspace.textDocuments.filter((each) => edited.has(each.uri.toString()))) {
+      const file = notebookOf(document) ?? document;
+      if (result.applied && !carriesTheirs && !theirs.includes(file)) this.ours.set(file, versionOf(file));
     }
     return result;
   }
@@ -27,7 +39,7 @@ export class Saving {
   /** Only once the server has recorded the landing: a formatter that runs on save must not pass for part of it. */
   async settle(run: Run): Promise<void> {
     if (run.status === "running") return;
-    const documents = [...this.ours].filter(([each, version]) => each.version === version && !each.isClosed);
+    const documents = [...this.ours].filter(([each, version]) => versionOf(each) === version && !each.isClosed);
     this.ours.clear();
     await Promise.all(documents.map(([each]) => each.save()));
   }

@@ -13,6 +13,10 @@ def advertise(capabilities: types.ServerCapabilities) -> None:
     capabilities.text_document_sync = types.TextDocumentSyncOptions(
         open_close=True, change=types.TextDocumentSyncKind.Incremental, save=True
     )
+    notebooks = types.NotebookDocumentFilterPattern(pattern="**/*.ipynb", scheme="file")
+    capabilities.notebook_document_sync = types.NotebookDocumentSyncOptions(
+        notebook_selector=[types.NotebookDocumentFilterWithNotebook(notebook=notebooks)], save=True
+    )
     capabilities.code_action_provider = types.CodeActionOptions(
         code_action_kinds=[types.CodeActionKind.QuickFix, types.CodeActionKind.RefactorRewrite]
     )

@@ -11,6 +11,7 @@ from pygls.lsp.server import LanguageServer
 from patchbay.lsp import arguments
 from patchbay.lsp.actions.code_actions import code_actions
 from patchbay.lsp.actions.task_actions import lenses
+from patchbay.lsp.buffers.notebooks import Notebooks
 from patchbay.lsp.commands import execute
 from patchbay.lsp.connection import Connection
 from patchbay.lsp.showing.progress import run_of_token
@@ -19,7 +20,7 @@ from patchbay.process.background import in_background
 
 def connect(server: LanguageServer, params: types.InitializeParams) -> Connection:
     connection = Connection(server, params)
-    for add in (_add_life_cycle, _add_documents, _add_requests):
+    for add in (_add_life_cycle, _add_documents, _add_notebooks, _add_requests):
         add(server, connection)
     return connection
 
@@ -69,6 +70,31 @@ def _add_documents(server: LanguageServer, connection: Connection) -> None:
     def closed(params: types.DidCloseTextDocumentParams) -> None:
         if document := connection.documents.close(params.text_document.uri):
             connection.edits.closed(document)
+
+
+def _add_notebooks(server: LanguageServer, connection: Connection) -> None:
+    notebooks = Notebooks(connection.documents)
+
+    @server.feature(types.NOTEBOOK_DOCUMENT_DID_OPEN)
+    def opened(params: types.DidOpenNotebookDocumentParams) -> None:
+        if notebook := notebooks.open(params):
+            connection.opened(notebook)
+
+    @server.feature(types.NOTEBOOK_DOCUMENT_DID_CHANGE)
+    def changed(params: types.DidChangeNotebookDocumentParams) -> None:
+        if notebook := notebooks.change(params):
+            connection.display.mark_soon(notebook.path)
+            connection.edits.changed(notebook)
+
+    @server.feature(types.NOTEBOOK_DOCUMENT_DID_SAVE)
+    def saved(params: types.DidSaveNotebookDocumentParams) -> None:
+        if notebook := notebooks.save(params.notebook_document.uri):
+            connection.edits.saved(notebook)
+
+    @server.feature(types.NOTEBOOK_DOCUMENT_DID_CLOSE)
+    def closed(params: types.DidCloseNotebookDocumentParams) -> None:
+        if notebook := notebooks.close(params.notebook_document.uri):
+            connection.edits.closed(notebook)
 
 
 def _add_requests(server: LanguageServer, connection: Connection) -> None:

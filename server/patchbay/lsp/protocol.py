@@ -24,6 +24,7 @@ _REQUEST_FAILED = -32803
 # pygls's own handlers for these keep a document model that corrupts text, and convert arguments loosely.
 _OURS_ALONE = (
     types.TEXT_DOCUMENT_DID_OPEN, types.TEXT_DOCUMENT_DID_CHANGE, types.TEXT_DOCUMENT_DID_CLOSE,
+    types.NOTEBOOK_DOCUMENT_DID_OPEN, types.NOTEBOOK_DOCUMENT_DID_CHANGE, types.NOTEBOOK_DOCUMENT_DID_CLOSE,
     types.WORKSPACE_EXECUTE_COMMAND, types.WINDOW_WORK_DONE_PROGRESS_CANCEL,
 )  # fmt: skip
 # What a run exchanges with the editor, and the parts of it that stand in unions.

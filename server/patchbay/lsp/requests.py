@@ -13,17 +13,24 @@ from patchbay.landing.editor import Buffer
 from patchbay.lsp import arguments
 from patchbay.lsp.buffers.positions import Text
 from patchbay.lsp.connection import Connection
-from patchbay.lsp.uris import real_path
+from patchbay.lsp.uris import looks_like_a_cell, real_path
 from patchbay.records import RunKind, Selection
 from patchbay.runs.request import Comment, Request
 from patchbay.service.actions import ABOUT_THE_PROJECT, with_action
 from patchbay.settings.model import Settings
-from patchbay.text.selection import select
+from patchbay.text.cells import is_notebook
+from patchbay.text.notebooks import Notebook
+from patchbay.text.selection import in_cells_of, select
 
 
 def path_of(uri: str | None, name: str = "uri") -> Path:
     if uri is None:
         raise UsageError("`uri` is missing. Give the URI of the file to work on.")
+    if looks_like_a_cell(uri):  # One that the editor has reported was turned into its notebook's URI.
+        raise UsageError(
+            f"`{name}` names a notebook's cell, {uri!r}, and the editor has not synchronised that notebook with "
+            "Patchbay. Only .ipynb files on disk are. Give the notebook's own file: URI instead."
+        )
     if (path := real_path(uri)) is None:
         raise UsageError(f"`{name}` must be a file: URI, not {uri!r}. Save the document first.")
     return path
@@ -84,7 +91,9 @@ def _selection(
     if source is None:
         return None
     text = Text(source.text, connection.documents.convention)
-    return select(path, source.text, text.offset(where.start.to_lsp()), text.offset(where.end.to_lsp()))
+    selection = select(path, source.text, text.offset(where.start.to_lsp()), text.offset(where.end.to_lsp()))
+    as_json = Notebook.read(source.text.encode(errors="replace")) if is_notebook(path) else None
+    return in_cells_of(as_json, selection) if as_json else selection
 
 
 def _describe(diagnostic: Mapping[str, Any]) -> str:

@@ -19,6 +19,15 @@ def spelled_path(uri: str) -> Path | None:
     return None if "\0" in path else path_of_uri(None if found["host"] == "localhost" else found["host"], path)
 
 
+def cell_key(uri: str) -> str:
+    """LSP leaves the form of a cell's URI to the editor."""
+    return unquote(uri)
+
+
+def looks_like_a_cell(uri: str) -> bool:
+    return "cell" in uri.partition(":")[0] or ".ipynb#" in uri
+
+
 def real_path(uri: str) -> Path | None:
     path = spelled_path(uri)
     return Path(os.path.realpath(path)) if path else None

@@ -61,8 +61,9 @@ def _in_source(
     for line, comment in (found for found in comments if found[1].prompt not in taken):
         yield from _for_comment(connection, document, entries, line, comment)
     for entry in entries if by_hand else ():
-        placed = entry.open_hunks(document.path, document.text.lines)
-        here = [hunk for hunk, place in placed if place.start < lines.stop and lines.start < place.stop]
+        placed = entry.open_hunks(document.path, document.whole.text.lines)
+        shown = ((hunk, document.own_lines(place)) for hunk, place in placed)
+        here = [hunk for hunk, own in shown if own is not None and own.start < lines.stop and lines.start < own.stop]
         yield from review_actions(entry, here[:1], file=placed[0][0].path if placed else None)
     yield from (comment_action(document, line, comment) for line, comment in comments if comment.prompt in taken)
     yield from fixes(document, params.context.diagnostics)

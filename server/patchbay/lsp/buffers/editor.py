@@ -13,6 +13,7 @@ from lsprotocol import types
 
 from patchbay.errors import PatchbayError
 from patchbay.landing.editor import Buffer, BufferEdit, Editor, Receipt
+from patchbay.lsp.buffers.cell_edits import SplitEdit
 from patchbay.lsp.buffers.documents import Documents
 from patchbay.lsp.buffers.positions import Change, Text
 from patchbay.lsp.buffers.proof import find_edit
@@ -53,10 +54,15 @@ class LspEditor(Editor):
         return self._documents.buffers()
 
     def edit(self, label: str, edits: Sequence[BufferEdit]) -> list[Receipt]:
+        split = [SplitEdit(self._documents, edit) for edit in edits]
+        receipts = iter(self._edit_documents(label, [part for edit in split for part in edit.parts]))
+        return [edit.receipt([next(receipts) for _ in edit.parts]) for edit in split]
+
+    def _edit_documents(self, label: str, edits: Sequence[BufferEdit]) -> list[Receipt]:
         # One edit is one step of undo. But an editor that stops halfway checks only the first file's version.
         batches = [edits] if self._client.edits.failure_handling in _ALL_OR_NOTHING else [[edit] for edit in edits]
         receipts: list[Receipt] = []
-        for batch in batches:
+        for batch in filter(None, batches):
             stuck = any(receipt.taken is None for receipt in receipts)
             receipts += [Receipt()] * len(batch) if stuck else self._send(label, batch)
         if any(receipt.taken is None and not receipt.refusal for receipt in receipts):
@@ -91,8 +97,8 @@ class LspEditor(Editor):
                 start = Text(edit.buffer.text, self._documents.convention)
                 reported = watches.enter_context(self._documents.watch(edit.path))
                 sent.append(_Sent(edit, self._uri(edit.path), start, start.edits_to(edit.text), reported))
-            now = self._documents.by_path()
-            if any((now[e.path].version if e.path in now else None) != e.buffer.version for e in batch):
+            now = (self._documents.at(edit.path) for edit in batch)
+            if [document and document.version for document in now] != [edit.buffer.version for edit in batch]:
                 return [Receipt()] * len(batch)
             refusal = self._apply(label, [operation for item in sent for operation in _operations(item)])
             proofs = self._await_proofs(sent, refusal)
@@ -162,7 +168,7 @@ class LspEditor(Editor):
                 self._client.request(types.WORKSPACE_CONFIGURATION, params).result(_TYPING)
 
     def _uri(self, path: Path) -> str:
-        document = self._documents.by_path().get(path)
+        document = self._documents.at(path)
         return document.uri if document else self._client.uri_of(path)
 
 

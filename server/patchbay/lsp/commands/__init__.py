@@ -10,6 +10,7 @@ from patchbay.errors import UsageError, unknown
 from patchbay.lsp import arguments
 from patchbay.lsp.commands import deciding, project, talking
 from patchbay.lsp.commands.call import CommandCall
+from patchbay.lsp.commands.cells import in_notebook
 from patchbay.lsp.connection import Connection
 from patchbay.process.background import in_background
 from patchbay.records import Record
@@ -50,7 +51,7 @@ def execute(connection: Connection, name: str, given: Sequence[Any] | None) -> F
     if name not in COMMANDS:
         raise UsageError(unknown("command", name, COMMANDS))
     kind, handler = COMMANDS[name]
-    argument: object = arguments.parse(kind, given)
+    argument = in_notebook(connection.documents, arguments.parse(kind, given))
     call = CommandCall(connection, connection.documents.buffers())
     if connection.client.is_ours:  # Its settings also change with what the user trusts, of which it says nothing.
         connection.configuration.pull()

@@ -12,11 +12,12 @@ from itertools import islice
 from pathlib import Path
 
 from patchbay.errors import PatchbayError
-from patchbay.landing.combine import lines_of
+from patchbay.landing.combine import reviewed_lines
 from patchbay.records import Hunk, Record
 from patchbay.runs.deciding.proposals import BROKEN_OFF, OPEN
 from patchbay.runs.lookup import files_of
 from patchbay.store.store import Store
+from patchbay.text.cells import is_notebook, unquoted
 from patchbay.text.diff import diff_lines
 from patchbay.text.lines import split_lines
 
@@ -33,6 +34,8 @@ class BoardEntry:
         """The undecided hunks in that file, each with the lines that it concerns in the present text."""
         if path not in self.bases:
             return []
+        if is_notebook(path) and lines and lines[0].startswith("{"):  # It is open as JSON.
+            lines = list(unquoted(lines))
         edits = diff_lines(self.bases[path], lines)
         starts = [edit.a1 for edit in edits]
 
@@ -75,7 +78,7 @@ class Board:
         if record.status in OPEN:
             with contextlib.suppress(PatchbayError):  # Damaged: a command on it will say so.
                 changes = self._store.proposal(record.id)[0]
-                bases = {root / change.source: lines_of(change.before) or [] for change in changes}
+                bases = {root / change.source: reviewed_lines(change.source, change.before) or [] for change in changes}
         is_kept_work = record.status in BROKEN_OFF and record.hunk_ids("pending") and not record.superseded
         wanted = record.status in ("running", "answered", "undone", *OPEN) or record.hunk_ids("applied") or is_kept_work
         with self._lock:

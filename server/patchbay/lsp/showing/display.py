@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from lsprotocol import types
@@ -79,16 +80,22 @@ class Display(Listener):
                 document = self._documents.by_path().get(path)
                 lines = list(document.text.lines) if document else None
             marks = [
-                _diagnostic(entry.record, hunk, ranks[hunk.id], place)
+                (partial(_diagnostic, entry.record, hunk, ranks[hunk.id]), place)
                 for entry in entries
                 for ranks in [ranks_of(entry.record)]
                 for hunk, place in entry.open_hunks(path, entry.bases[path] if lines is None else lines)
                 if hunk.kind != "create"
             ]
             (self._marked.add if marks else self._marked.discard)(path)
-            uri = document.uri if document else self._client.uri_of(path)
-            params = types.PublishDiagnosticsParams(uri=uri, diagnostics=marks)
-            self._client.notify(types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS, params)
+            if document is None:
+                self._publish(self._client.uri_of(path), [mark(place) for mark, place in marks])
+            for part in list(document.parts) if document else ():
+                placed = ((mark, part.own_lines(place)) for mark, place in marks)
+                self._publish(part.uri, [mark(own) for mark, own in placed if own is not None])
+
+    def _publish(self, uri: str, diagnostics: list[types.Diagnostic]) -> None:
+        params = types.PublishDiagnosticsParams(uri=uri, diagnostics=diagnostics)
+        self._client.notify(types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS, params)
 
 
 def _diagnostic(record: Record, hunk: Hunk, rank: str, lines: range) -> types.Diagnostic:
