@@ -26,6 +26,8 @@ def tools_of_turn(toolbox: Toolbox, permissions: Permissions) -> Iterator[Tool]:
     """Always in the same order, as a service's cache of the prompt starts with them."""
     turn = permissions.turn
     yield from (toolbox.tools[name] for name in (READING if turn.read_only else (*READING, *WRITING, *TEXT_EDITS)))
+    if "git" in toolbox.tools:
+        yield toolbox.tools["git"]
     if permissions.policy.for_any_command().kind != "deny":
         shell = toolbox.tools["run_shell"]
         yield replace(shell, call=partial(_run_if_permitted, permissions, shell.call))
