@@ -99,12 +99,16 @@ class Turn:
     read_only: bool = False  # A question: whatever is changed is thrown away.
     debug: bool = False  # Whether it calls for `debug_model`.
     budget_usd: float | None = None  # What is left.
+    has_fallback: bool = False  # Another backend would take over at an outage, so waiting long is of no use.
     timeout: float | None = None
     run_check: Callable[[], tuple[bool, str]] | None = None  # Runs the project's check: passed, output.
     user: User = field(default_factory=User)
     images: Sequence[AttachedImage] = ()
     slash_command: str | None = None  # The user's own line, such as "/review 12", for an agent that has that command.
     lasting: str = ""  # What a shortened history must keep: the project's instructions and the approved plan.
+    task: str = ""  # The user's words, the diagnostics and the feedback alone, for a shorter prompt than `prompt`.
+    # The passages of `retold` that a small window may shorten, by name: earlier turns, instructions and files.
+    background: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def prompt_with_history(self) -> str:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from bisect import bisect_right
 from collections.abc import Iterable, Mapping, Sequence
 
 from patchbay.runs.request import Request
-from patchbay.text.lines import split_lines, to_lf
+from patchbay.text.embedded import fenced as fenced
+from patchbay.text.lines import split_lines
 from patchbay.text.printable import printable
 from patchbay.text.quoting import notes_on
 from patchbay.text.shortening import shortened, shortened_lines
@@ -47,12 +47,6 @@ def task_prompt(request: Request, context: Sequence[str], feedback: Sequence[str
 def sections(*parts: tuple[str, str | None]) -> str:
     """Markdown, without the sections that are empty."""
     return "\n\n".join(f"## {title}\n\n{body}" for title, body in parts if body) + "\n"
-
-
-def fenced(text: str, language: str = "") -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", text))])
-    body = to_lf(text).removesuffix("\n")
-    return f"{fence}{language}\n{body}\n{fence}"
 
 
 def quoted_file(request: Request, files: Workspace) -> Iterable[str]:

@@ -7,6 +7,8 @@ import re
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 
+from patchbay.text.lines import to_lf
+
 FENCE = re.compile(r"\s*(`{3,}|~{3,})\s*([\w+#.-]*)[^`]*")
 _PROSE = {
     ".md", ".markdown", ".mdx", ".mdc", ".rmd", ".qmd", ".rst", ".adoc", ".org", ".txt", ".prompt", ".j2", ".jinja",
@@ -24,6 +26,12 @@ _LONGEST_LINE = 2000
 def is_prose(path: str) -> bool:
     name = PurePosixPath(path.lower())
     return (name.suffix in _PROSE or name.name in _PROSE_NAMES) and not _LISTS.fullmatch(name.name)
+
+
+def fenced(text: str, language: str = "") -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", text))])
+    body = to_lf(text).removesuffix("\n")
+    return f"{fence}{language}\n{body}\n{fence}"
 
 
 def quoted_lines(lines: Sequence[str], path: str) -> set[int]:

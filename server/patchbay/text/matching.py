@@ -5,12 +5,15 @@ All text here has LF line ends.
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, islice
 from typing import NamedTuple
 
 from patchbay.errors import PatchbayError
+from patchbay.text.escapes import unescaped
 from patchbay.text.lines import split_lines
+from patchbay.text.lookalikes import plain, real_offset, unquoted_characters, with_real_characters
 from patchbay.text.refit import refit
 
 _MOST_MATCHES = 100_000
@@ -36,11 +39,28 @@ def find_replacement(
 
     Of several matches, the one that starts on `line` (from one) is taken, else the one in `selection`.
     """
+    found = _as_quoted(text, old, new, selection, whole_lines, line)
+    if not found and not (text.isascii() and old.isascii()):
+        found = _among_lookalikes(text, old, new, selection, whole_lines, line)
+    if not found and "\n" not in old and (real := unescaped(old)) != old:
+        found = _as_quoted(text, real, new if "\n" in new else unescaped(new), selection, whole_lines, line)
+    if not found:
+        raise PatchbayError(f"The text to replace was not found. {_nearest(split_lines(text), old)}")
+    return found
+
+
+def line_starts(lines: Sequence[str]) -> list[int]:
+    """The offset of each line, then that of the text's end."""
+    return [0, *accumulate(map(len, lines))]
+
+
+def _as_quoted(
+    text: str, old: str, new: str, selection: Span | None, whole_lines: bool, line: int | None
+) -> Replacement | None:
     if spans := list(islice(_exact(text, old, whole_lines), _MOST_MATCHES)):
         span = _only(text, spans, selection, line)
         return _reindented(text, span, old, new) or Replacement(span, new)
-    lines = split_lines(text)
-    if spans := list(islice(_near(lines, old), _MOST_MATCHES)):
+    if spans := list(islice(_near(split_lines(text), old), _MOST_MATCHES)):
         span = _only(text, spans, selection, line)
         real = text[span.start : span.end]
         # The quote may start after its first line's indentation, and have that of the others.
@@ -48,12 +68,22 @@ def find_replacement(
         for indent in ("", skipped):
             if (fitted := refit(real, indent + old, indent + new)) is not None:
                 return Replacement(span, fitted)
-    raise PatchbayError(f"The text to replace was not found. {_nearest(lines, old)}")
+    return None
 
 
-def line_starts(lines: Sequence[str]) -> list[int]:
-    """The offset of each line, then that of the text's end."""
-    return [0, *accumulate(map(len, lines))]
+def _among_lookalikes(
+    text: str, old: str, new: str, selection: Span | None, whole_lines: bool, line: int | None
+) -> Replacement | None:
+    """The place is found in the plain forms of both. What the edit leaves as it was keeps its real characters."""
+    plain_text, plain_old = plain(text), plain(old)
+    plain_selection = selection and Span(*(len(plain(text[:offset])) for offset in selection))
+    if not plain_old or not (found := _as_quoted(plain_text, plain_old, new, plain_selection, whole_lines, line)):
+        return None
+    span = Span(*(real_offset(text, offset) for offset in found.span))
+    real, read = text[span.start : span.end], plain_text[found.span.start : found.span.end]
+    if plain(real) != read or unicodedata.combining(text[span.end : span.end + 1] or " "):
+        return None  # The quote starts or ends inside a character.
+    return Replacement(span, with_real_characters(real, old if read == plain_old else read, found.text))
 
 
 def _exact(text: str, old: str, whole_lines: bool) -> Iterator[Span]:
@@ -133,7 +163,9 @@ def _nearest(lines: Sequence[str], old: str) -> str:
         return "Nothing like it is in the file. Read the file, and copy the text exactly."
     first = max(start - 1, 0)
     shown = lines[first : start + len(wanted) + 1]
-    return f"The nearest text is at lines {first + 1}-{first + len(shown)}; copy from it exactly:\n{''.join(shown)}"
+    unusual = unquoted_characters("".join(shown), old)
+    where = f"lines {first + 1}-{first + len(shown)}{unusual and f', and holds {unusual}'}"
+    return f"The nearest text is at {where}; copy from it exactly:\n{''.join(shown)}"
 
 
 def _most_alike(keys: Sequence[str], wanted: Sequence[str]) -> int | None:

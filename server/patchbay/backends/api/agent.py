@@ -15,6 +15,8 @@ from patchbay.backends.api.loop import SUBMIT, ReplyBlocked, ToolLoop
 from patchbay.backends.api.mcp.offer import McpServers
 from patchbay.backends.api.messages import ModelRequest, Reply
 from patchbay.backends.api.progress import TurnInProgress
+from patchbay.backends.api.rewriting import rewrite_prompt
+from patchbay.backends.api.traits import ModelTraits
 from patchbay.backends.api.turn_tools import tools_of_turn
 from patchbay.backends.interface import (
     Backend,
@@ -24,6 +26,7 @@ from patchbay.backends.interface import (
     Remembered,
     Turn,
     TurnOutcome,
+    Warned,
     Workplace,
 )
 from patchbay.backends.permissions import Permissions
@@ -34,6 +37,7 @@ from patchbay.tools.output import OutputLimits
 from patchbay.tools.toolbox import TEXT_EDITS, Toolbox
 
 _COMPACT = "compact"
+_REWRITE_TURNS = 3  # A small model that has failed so often does not recover.
 
 
 class LoopBackend(Backend):
@@ -50,6 +54,10 @@ class LoopBackend(Backend):
     def context_window(self, model: str) -> int | None:
         """In tokens, if it is known."""
         return None
+
+    def traits(self, model: str, cancel: Cancel) -> ModelTraits:
+        """It may ask the model's server, but spends nothing."""
+        return ModelTraits()
 
     def reasoning_scope(self, request: ModelRequest) -> Hashable:
         """A reply's signed reasoning goes back only in requests for which this is the same."""
@@ -68,7 +76,11 @@ class LoopAgent(LiveAgent):
         self._toolbox: tuple[Cancel, Toolbox] | None = None
 
     def take_turn(self, turn: Turn, emit: Emit) -> TurnOutcome:
-        backend, progress = self._backend, TurnInProgress(turn, self.workplace, emit)
+        backend, traits = self._backend, self._backend.traits(self._backend.model_for(turn.debug), turn.cancel)
+        if traits.notice:
+            emit(Warned(traits.notice))
+            traits.notice = ""
+        progress = TurnInProgress(turn, self.workplace, emit, traits)
         if backend.keeps_history:
             emit(OfferedCommands([_COMPACT]))
         command, *focus = (turn.slash_command or "").split(maxsplit=1) or [""]
@@ -88,16 +100,22 @@ class LoopAgent(LiveAgent):
 
     def _work(self, progress: TurnInProgress) -> TurnOutcome:
         turn, emit, backend = progress.turn, progress.emit, self._backend
+        wants_rewrite = (
+            progress.traits.edit_format == "rewrite" and bool(turn.task and turn.path) and not turn.read_only
+        )
+        if wants_rewrite:
+            turn = replace(turn, prompt=rewrite_prompt(turn, self.workplace.files), retold="", resume=None)
         self._take_in(turn, emit)
-        toolbox, permissions = self._toolbox_for(turn), Permissions(self.workplace, turn, "patchbay")
+        toolbox, permissions = self._toolbox_for(turn, progress.traits), Permissions(self.workplace, turn, "patchbay")
         own = list(tools_of_turn(toolbox, permissions))
         offered = [tool for tool in own if tool.name not in TEXT_EDITS] + ([] if turn.read_only else [SUBMIT])
         mcp = self._mcp_servers.offer(backend.model_for(turn.debug), permissions, emit)
-        asker = ModelAsker(backend, self._history, progress, offered, mcp)
+        asker = ModelAsker(backend, self._history, progress, offered, mcp, wants_rewrite)
         tools = {tool.name: tool for tool in (*own, *mcp.tools())}
         loop, outcome = ToolLoop(self.workplace.files, turn, emit, tools, self._history), self._going_on()
+        max_turns = _REWRITE_TURNS if wants_rewrite else backend.default_max_turns
         try:
-            loop.run(asker.next_reply, backend.option("max_turns", backend.default_max_turns))
+            loop.run(asker.next_reply, backend.option("max_turns", max_turns))
         except PatchbayError as error:
             outcome = self._failed(error)
         # The summary is left out where it would repeat the text, or bury the JSON that closes it.
@@ -148,10 +166,12 @@ class LoopAgent(LiveAgent):
             self._history = ModelHistory()
         return outcome
 
-    def _toolbox_for(self, turn: Turn) -> Toolbox:
+    def _toolbox_for(self, turn: Turn, traits: ModelTraits) -> Toolbox:
         """One for all the turns of a run, so that the selection stays in step through a repair."""
         if self._toolbox is None or self._toolbox[0] is not turn.cancel:
             files, allowed = self.workplace.files, self.workplace.tools.allowed_commands
-            toolbox = Toolbox(files, OutputLimits(), turn.cancel, selection=turn.selection, allowed_commands=allowed)
+            # One result takes at most about a third of a small window.
+            limits = OutputLimits(bytes=min(OutputLimits.bytes, traits.window or OutputLimits.bytes))
+            toolbox = Toolbox(files, limits, turn.cancel, selection=turn.selection, allowed_commands=allowed)
             self._toolbox = turn.cancel, toolbox
         return self._toolbox[1]

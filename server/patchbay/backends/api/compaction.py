@@ -19,6 +19,7 @@ from patchbay.backends.api.failure import RequestRefused
 from patchbay.backends.api.history import ModelHistory
 from patchbay.backends.api.messages import ModelRequest, Prompt, Reply, sendable
 from patchbay.backends.api.progress import TurnInProgress
+from patchbay.backends.api.window import TOKEN_LENGTH
 from patchbay.backends.interface import Emit, Said, UsedTool, Warned
 
 if TYPE_CHECKING:
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
 _FULL = 0.8  # Of the window. The rest is for the reply, and for the error of our estimate.
 _WORTH_FREEING = 0.1  # Of the window.
 _MOST_IN_A_TURN = 5
-_TOKEN_LENGTH = 3  # Characters. Prose has about four, and code fewer.
 _IMAGE_TOKENS = 1600
 _LONGEST_TRANSCRIPT = 400_000  # Characters, as are the next two. This bounds what a summary costs.
 _SHORTEST_TRANSCRIPT = 2000
@@ -39,10 +39,12 @@ class Compaction:
 
     def __init__(self, backend: LoopBackend, model: str, history: ModelHistory, progress: TurnInProgress) -> None:
         self._backend, self._model, self._history, self._progress = backend, model, history, progress
+        # A server's own word comes before a table's, but the user's setting before both.
+        self.window = backend.option("context_window") or progress.traits.window or backend.context_window(model)
         self.count = 0
 
     def before_request(self) -> None:
-        if not self._can_help() or not (window := self._backend.context_window(self._model)):
+        if not self._can_help() or not (window := self.window):
             return
         tokens = _tokens(self._history.messages)
         if tokens > window * _FULL and tokens - self._unavoidable_tokens() > window * _WORTH_FREEING:
@@ -85,12 +87,12 @@ class Compaction:
         messages = self._history.messages
         if self._history.is_compacted and len(messages) > 1:
             return _tokens(messages[:2])
-        return sum(map(len, [self._progress.turn.lasting, *self._history.newest_requests])) // _TOKEN_LENGTH
+        return sum(map(len, [self._progress.turn.lasting, *self._history.newest_requests])) // TOKEN_LENGTH
 
     def _summary(self, focus: str) -> str:
         transcript = "\n\n".join(_transcript(self._history.messages)).replace(self._progress.turn.lasting, "")
-        window = self._backend.context_window(self._model)
-        room = min(len(transcript), _LONGEST_TRANSCRIPT, window * _TOKEN_LENGTH // 2 if window else len(transcript))
+        window = self.window
+        room = min(len(transcript), _LONGEST_TRANSCRIPT, window * TOKEN_LENGTH // 2 if window else len(transcript))
         while True:
             try:
                 reply = self._ask(instructions.summary_request(_clipped(transcript, room), focus))
@@ -118,11 +120,11 @@ def _tokens(messages: Sequence[Prompt | Reply]) -> int:
     for message in messages:
         if isinstance(message, Prompt):
             length = len(message.text) + sum(len(result.text) for result in message.results)
-            tokens += length // _TOKEN_LENGTH + len(message.images) * _IMAGE_TOKENS
+            tokens += length // TOKEN_LENGTH + len(message.images) * _IMAGE_TOKENS
         elif message.usage and message.usage.input_tokens > tokens // 2:
             tokens = message.usage.input_tokens + message.usage.output_tokens
         else:
-            tokens += (len(message.text) + sum(len(str(call.arguments)) for call in message.calls)) // _TOKEN_LENGTH
+            tokens += (len(message.text) + sum(len(str(call.arguments)) for call in message.calls)) // TOKEN_LENGTH
     return tokens
 
 

@@ -49,6 +49,16 @@ class ModelHistory:
     def compact_to(self, text: str, images: Sequence[AttachedImage]) -> None:
         self._exchanges, self._unanswered, self.is_compacted = [], Prompt(sendable(text), images=images), True
 
+    def replace_words(self, old: str, new: str) -> None:
+        """In all that our side has said."""
+
+        def mended(prompt: Prompt) -> Prompt:
+            return replace(prompt, text=prompt.text.replace(old, new))
+
+        self._exchanges = [(mended(prompt), reply) for prompt, reply in self._exchanges]
+        self._unanswered = mended(self._unanswered)
+        self.newest_requests = [sendable(request).replace(old, new) for request in self.newest_requests]
+
     def drop_reasoning(self) -> bool:
         """Whether there was any to drop."""
         signed = [reply for _, reply in self._exchanges if any(reply.native)]

@@ -1,5 +1,9 @@
 """What a model is told before the task. Every request pays for these words."""
 
+from collections.abc import Iterable
+
+from patchbay.text.embedded import fenced
+
 EDIT = """\
 You change code in the user's project, from inside their editor. Paths start at the project's root.
 Do not read again a file that the request shows, and read others only if you must.
@@ -25,6 +29,14 @@ the lines that replace them
 
 To create a file, leave the SEARCH part empty. Never write a placeholder for omitted code."""
 
+# For a small one. Change these only with `make test-model` at hand.
+EDIT_BY_REWRITING = """\
+You edit code. Reply with the changed code in one code block. \
+Change only what the task asks for, and leave nothing out."""
+REWRITE_SELECTION = "Reply with only that code after the change."
+REWRITE_FILE = "Reply with the whole file after this change."
+REWRITE_PART = "Reply with only the functions that change, each in full."
+
 ASK_IN_TEXT = "You answer a question about the user's project. Answer in Markdown."
 
 STEERING = "The user adds, while you work:\n{text}"
@@ -43,6 +55,12 @@ The edits in it are made. Files that you were shown are no longer in view: read 
 </summary>"""
 
 NEWEST_REQUEST = "The newest request follows. Do what is left of it.\n\n{request}"
+
+
+def rewrite_request(background: Iterable[str], code: str, task: str, wish: str) -> str:
+    return "\n\n".join(
+        filter(None, [*background, code and f"The code to change:\n{fenced(code)}", f"Task: {task}", wish])
+    )
 
 
 def summary_request(transcript: str, focus: str) -> str:

@@ -47,6 +47,7 @@ class ToolLoop:
         self.summary = ""
         self._unmended: str | None = None  # Why the last edit failed.
         self._left_undone: set[str] = set()
+        self._written_edits: list[tuple[str, object]] = []  # Those that the last reply made through its text.
         self._was_reminded = False
         self._was_nudged = False
 
@@ -89,12 +90,16 @@ class ToolLoop:
 
     def _act_on(self, reply: Reply) -> bool:
         """Whether that was the last reply."""
+        if reply.is_written and self._unmended and reply.text.strip() == self.text:
+            raise PatchbayError(f"The model sent the same failed edit twice: {self._unmended}")
         self.text = reply.text.strip()
         results = [ToolResult(call, _NOT_RUN, failed=True) for call in reply.calls]
         try:
             self._carry_out(results)
         finally:  # A service refuses a history in which a call has no result.
             self._history.add_reply(reply, results)
+        made = [result.call for result in results if reply.is_written and not result.failed]
+        self._written_edits = [(call.name, call.arguments) for call in made if call.name in WRITING]
         if not reply.calls and self._unmended:
             raise PatchbayError(f"The model's last edit failed and was not mended: {self._unmended}")
         return not results or any(result.call.name == SUBMIT.name and not result.failed for result in results)
@@ -118,6 +123,8 @@ class ToolLoop:
         try:
             if call.fault:
                 raise PatchbayError(call.fault)
+            if (call.name, call.arguments) in self._written_edits:  # The model doubts that its text was understood.
+                return ToolResult(call, "That edit is made already.")
             if call.name not in self._tools:
                 offered = [name for name in self._tools if name not in TEXT_EDITS]
                 raise PatchbayError(unknown("tool", call.name, offered))

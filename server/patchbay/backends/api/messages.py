@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import json
+import math
 from base64 import b64encode
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -50,6 +51,7 @@ class Reply:
     ending: Ending = "cut"
     stop_reason: str = ""  # In the API's own words.
     usage: Usage | None = None
+    cost: float | None = None  # In US dollars, if the service tells.
     # As the API wants it back, with its signed reasoning. Without this, it is made up from the text and the calls.
     native: list[Any] = field(default_factory=list)
     reasoning_scope: Hashable = None  # Where those signatures are valid.
@@ -75,6 +77,24 @@ class ModelRequest:
     messages: Sequence[Prompt | Reply]
     read_only: bool = False
     has_mcp_tools: bool = False
+    rewrite_tokens: int | None = None  # If a rewrite is asked for: the most that one could need.
+
+
+def reported_cost(usage: Mapping[str, Any] | None) -> float | None:
+    """What a gateway has added to the token counts. With the user's own key, OpenRouter's `cost` is only its fee."""
+    match usage:
+        case {"is_byok": True, "cost": fee, "cost_details": {"upstream_inference_cost": float(bill) | int(bill)}}:
+            return dollars(bill + (dollars(fee) or 0))
+        case {"cost": {"total_cost": cost}} | {"cost": cost}:
+            return dollars(cost)
+    return None
+
+
+def dollars(value: Any) -> float | None:
+    try:
+        return float(value) if 0 <= float(value) < math.inf else None
+    except (TypeError, ValueError):
+        return None
 
 
 def parsed(arguments: object) -> object:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from patchbay.backends.api.traits import ModelTraits
 from patchbay.backends.interface import Emit, Spent, Turn, Workplace
 from patchbay.records import Usage
 
@@ -13,8 +14,8 @@ class TurnInProgress:
     turn: Turn
     workplace: Workplace
     emit: Emit
+    traits: ModelTraits = field(default_factory=ModelTraits)
     requests: list[Spent] = field(default_factory=list)
-    has_called_editing_tools: bool = False
 
     def count(self, cost: float | None, usage: Usage | None) -> None:
         self.requests.append(Spent(cost, usage))

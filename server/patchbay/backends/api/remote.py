@@ -14,10 +14,11 @@ from patchbay.backends.api.connection import ModelConnection, borrowed_connectio
 from patchbay.backends.api.exchange import Exchange
 from patchbay.backends.api.failure import Failure
 from patchbay.backends.api.loop import SUBMIT
-from patchbay.backends.api.messages import ModelRequest, Prompt, Reply
+from patchbay.backends.api.messages import ModelRequest, Prompt, Reply, dollars
 from patchbay.backends.api.progress import TurnInProgress
-from patchbay.backends.interface import CodingAgentConfig, Logged, Readiness, Said, UsedTool
-from patchbay.backends.pricing import context_window_of, cost_of, has_price
+from patchbay.backends.api.retries import Retries
+from patchbay.backends.interface import CodingAgentConfig, Logged, Readiness, Said, UsedTool, Warned
+from patchbay.backends.pricing import billed, context_window_of, cost_of, has_price
 from patchbay.errors import PatchbayError
 from patchbay.process.secrets import Redactor
 from patchbay.records import Usage
@@ -32,7 +33,7 @@ OPTIONS: Mapping[str, Any] = {
     "max_retries": Annotated[int, AtLeast(0)],
     "request_timeout": Seconds,
 }
-_RETRIES = 3
+_COST_HEADER = "x-litellm-response-cost"
 _SILENT_SECONDS = 600.0  # A local model may read a long prompt for minutes.
 
 
@@ -63,8 +64,8 @@ class RemoteBackend(LoopBackend):
     def stream(self, connection: ModelConnection, request: ModelRequest, reply: Reply) -> Iterator[str]:
         """Send the request and fill in `reply`. Yield once for each event: its text, or ""."""
 
-    def adapt(self, failure: Failure, request: ModelRequest) -> str | None:
-        """The part that the server has turned down, if the next request will do without it."""
+    def adapt(self, failure: Failure, request: ModelRequest) -> Logged | Warned | None:
+        """What to say of it, if the next request will do without the part that the server has turned down."""
         return None
 
     def readiness(self) -> Readiness:
@@ -78,6 +79,11 @@ class RemoteBackend(LoopBackend):
     def key(self) -> str:
         return self.env.get(self.credential, "").strip()
 
+    @property
+    def address(self) -> str | None:
+        """Of a server that may not be the provider's, and so may have prices of its own."""
+        return None
+
     def base_url(self, variable: str) -> str | None:
         return self.settings.get("base_url") or self.env.get(variable) or None
 
@@ -85,10 +91,10 @@ class RemoteBackend(LoopBackend):
         return super().model_for(debug) or self.default_model
 
     def context_window(self, model: str) -> int | None:
-        return self.settings.get("context_window") or context_window_of(f"{self.provider}/{model}")
+        return self.settings.get("context_window") or context_window_of(f"{self.provider}/{model}", self.address)
 
     def knows_its_cost(self, model: str, prices: Mapping[str, Price]) -> bool:
-        return has_price(f"{self.provider}/{model}", prices)
+        return has_price(f"{self.provider}/{model}", prices, self.address)
 
     def warm_up(self) -> None:
         if self.readiness().available:
@@ -107,35 +113,38 @@ class RemoteBackend(LoopBackend):
             raise PatchbayError(
                 f"{self.credential} holds a character that no key has. Set it again.", "bad_credentials"
             )
-        attempt = 0
+        retries = Retries(progress.turn, self.settings.get("max_retries"))
         while True:
             request = compose()
             try:
                 return self.attempt(request, progress)
             except Failure as failure:
-                if part := self.adapt(failure, request):
-                    progress.emit(
-                        Logged(f"{failure.host} does not take `{part}` for {request.model}: going on without.")
-                    )
+                if news := self.adapt(failure, request):
+                    progress.emit(news)
                     continue
-                delay = failure.delay(attempt) if attempt < self.settings.get("max_retries", _RETRIES) else None
+                delay = retries.next_delay(failure)
                 failure.message = Redactor(self.env, {"API_KEY": self.key})(failure.message)
                 error = failure.as_error(request.model, self.credential)
                 if delay is None:
                     raise error from None
             progress.emit(Logged(str(error)))
-            progress.emit(UsedTool(f"Retrying in {delay:.1f} s"))
+            progress.emit(UsedTool(f"Retrying in {delay:.1f} s. {failure.host}: {failure.reason}"))
             # Runs that failed together should not return together.
             progress.turn.cancel.sleep(delay * random.uniform(1, 1.2))
-            attempt += 1
+
+    def prepare(self, connection: ModelConnection) -> None:
+        connection.patience = self.settings.get("request_timeout", _SILENT_SECONDS)
+        connection.env = self.env
+        connection.withheld_headers = withheld_headers(self.settings, self.provider)
 
     def attempt(self, request: ModelRequest, progress: TurnInProgress) -> Reply:
         reply = Reply()
 
         def stream(connection: ModelConnection) -> Iterator[str]:
-            connection.patience = self.settings.get("request_timeout", _SILENT_SECONDS)
-            connection.withheld_headers = withheld_headers(self.settings, self.provider)
+            self.prepare(connection)
             yield from self.stream(connection, request, reply)
+            if reply.cost is None and connection.response:  # It is zero if it was sent before the cost was known.
+                reply.cost = dollars(connection.response.headers.get(_COST_HEADER)) or None
             if reply.ending == "cut":
                 raise Failure("broken", "the stream ended early")
 
@@ -148,7 +157,7 @@ class RemoteBackend(LoopBackend):
         finally:
             if reply.usage or reply.ending != "cut":
                 model, prices = f"{self.provider}/{request.model}", progress.workplace.prices
-                progress.count(cost_of(model, reply.usage, prices) if reply.usage else None, reply.usage)
+                progress.count(billed(model, reply.usage, prices, self.address, reply.cost), reply.usage)
         if pieces:
             progress.emit(Said("\n"))
         reply.text = "".join(pieces)

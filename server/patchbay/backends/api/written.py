@@ -1,22 +1,25 @@
-"""The calls that a model without tool calls means by its text: search/replace blocks, a diff, or a call as JSON."""
+"""The calls that a model means by its text: calls written out, search/replace blocks, a diff or a rewrite."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
 
+from patchbay.backends.api.dialects import UNREADABLE, calls_in_text
 from patchbay.backends.api.loop import SUBMIT
-from patchbay.backends.api.messages import ToolCall, parsed
+from patchbay.backends.api.messages import Reply, ToolCall
+from patchbay.backends.api.progress import TurnInProgress
+from patchbay.backends.api.rewriting import rewrite_calls
 from patchbay.errors import PatchbayError
 from patchbay.text.embedded import FENCE
 from patchbay.text.lines import to_lf
 from patchbay.text.patch_syntax import FilePatch, parse_patch
 from patchbay.tools.tool import Tool
+from patchbay.tools.toolbox import WRITING
 
 _SEARCH = re.compile(r"^[ \t]*<{4,9} ?SEARCH>?[ \t]*$\n?", re.MULTILINE)
 _DIVIDER = re.compile(r"^[ \t]*={7}[ \t]*\n", re.MULTILINE)
 _REPLACE = re.compile(r"^[ \t]*>{4,9} ?REPLACE[ \t]*$", re.MULTILINE)
-_TAGGED_CALL = re.compile(r"^\s*<tool_call>(.*?)(?:</tool_call>|\Z)", re.DOTALL | re.MULTILINE)
 _PATH = re.compile(
     r"(?<![\w./-])(?!e\.g\b|i\.e\b)(?:[\w./-]*\.[A-Za-z]\w*|[\w./-]*(?:Makefile|Dockerfile|README))(?![\w(]|\.\w)"
 )
@@ -24,38 +27,55 @@ _LABEL = re.compile(r"(?i)^(?:#+ |// |```\w*[: ])?\**(?:(?:file(?:name)?|path):\
 _NAMES_NO_FILE = "Put the file's path alone on the line above <<<<<<< SEARCH."
 
 
-def written_calls(reply: str, tools: Sequence[Tool], usual_path: str | None) -> list[ToolCall]:
-    """Edits come with a `submit`. A block that names no file is meant for `usual_path`."""
-    text = to_lf(reply)
-    if calls := _json_calls(text, {tool.name for tool in tools}):
-        return calls
-    if SUBMIT not in tools:  # The answer to a question may well show a diff.
-        return []
-    try:
-        edits = list(_blocks(text, usual_path)) if _SEARCH.search(text) or _REPLACE.search(text) else _diff(text)
-    except PatchbayError as error:
-        edits = [_unreadable(str(error))]
+class TextReader:
+    """For one turn."""
+
+    def __init__(self, progress: TurnInProgress) -> None:
+        self._progress = progress
+        self._has_called_editing_tools = False
+
+    def fill_in(self, reply: Reply, tools: Sequence[Tool], *, asked_for_rewrite: bool) -> None:
+        """Give a reply without calls those that its text means."""
+        traits, text = self._progress.traits, to_lf(reply.text)
+        if reply.calls:
+            traits.is_format_open = False
+        elif traits.edit_format != "tools" and reply.ending == "complete":
+            # A block may hold text that looks like a call, and a call text that looks like a block.
+            block = _SEARCH.search(text)
+            if (calls := calls_in_text(text[: block.start()] if block else text, tools)) is not None:
+                traits.is_format_open = False
+                reply.calls = (block and calls_in_text(text, tools)) or calls or [_unreadable(UNREADABLE)]
+            # An answer may well show a diff, and so may a model that has edited with tools and describes its work.
+            elif SUBMIT in tools and not self._has_called_editing_tools:
+                reply.calls = self._edits(text, asked_for_rewrite)
+            reply.is_written = bool(reply.calls)
+        self._has_called_editing_tools |= any(call.name in WRITING for call in reply.calls)
+
+    def _edits(self, text: str, asked_for_rewrite: bool) -> list[ToolCall]:
+        """They come with a `submit`."""
+        progress, summary = self._progress, _summary(text)
+        turn, traits, files = progress.turn, progress.traits, progress.workplace.files
+        try:
+            edits = list(_blocks(text, turn.path)) if _SEARCH.search(text) or _REPLACE.search(text) else _diff(text)
+            if edits:
+                traits.is_format_open = False
+            elif edits := rewrite_calls(text, turn, files, progress.emit, is_asked_for=asked_for_rewrite):
+                summary = ""  # Such a reply opens with words like "Here is the code".
+                traits.edit_format = "rewrite" if traits.is_format_open else traits.edit_format
+        except PatchbayError as error:
+            edits = [_unreadable(str(error))]
+        return [*edits, ToolCall(SUBMIT.name, {"summary": summary})] if edits else []
+
+
+def _summary(text: str) -> str:
     opening = text.strip().partition("\n")[0]
     is_summary = " " in opening and not opening.endswith(":") and opening[0].isalpha() and "--git" not in opening
-    return [*edits, ToolCall(SUBMIT.name, {"summary": opening if is_summary else ""})] if edits else []
+    return opening if is_summary else ""
 
 
 def _unreadable(why: str) -> ToolCall:
     """It fails like any edit, so that the model is told, and the run fails unless it is mended."""
     return ToolCall("replace_lines", {}, fault=why)
-
-
-def _json_calls(text: str, names: set[str]) -> list[ToolCall]:
-    """A call that the server failed to recognise as one."""
-    bare = re.sub(r"\A```(?:json)?|```\Z", "", text.strip())
-    calls = []
-    tagged = _TAGGED_CALL.findall(text)
-    for value in map(parsed, tagged or [bare]):
-        if isinstance(value, dict) and isinstance(name := value.get("name"), str) and name in names:
-            calls.append(ToolCall(name, parsed(value.get("arguments", value.get("parameters", {})))))
-        elif tagged:
-            calls.append(_unreadable("A <tool_call> is not valid JSON, or names no tool."))
-    return calls
 
 
 def _blocks(text: str, path: str | None) -> Iterator[ToolCall]:

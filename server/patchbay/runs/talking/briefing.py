@@ -31,6 +31,8 @@ class Brief:
     prompt: str
     retold: str
     lasting: str
+    task: str
+    background: Mapping[str, str]
     images: Sequence[AttachedImage]
     slash_command: str | None
     seen: dict[str, str]
@@ -77,6 +79,12 @@ class Briefing:
             prompt=composed(seen),
             retold=history + composed({}),
             lasting="\n\n".join(lasting.values()),
+            task="\n".join(
+                filter(None, [request.prompt, *map(printable, request.diagnostics), *request.feedback, words])
+            ),
+            background={"conversation so far": history.strip(), **lasting}
+            | {f"news ({subject})": text for subject, text in news.items()}
+            | dict(reversed(files.items())),
             images=[image for image in self._images if is_a_new_prompt or _subject_of(image) not in seen],
             slash_command=request.prompt if is_command else None,
             # A command reaches the agent without the rest of the prompt, and may clear its memory.
@@ -92,6 +100,10 @@ class Briefing:
     def _lasting(self, author: Assignment) -> Iterator[tuple[str, str]]:
         for path, text in author.instructions(self._copy).items():
             yield f"instructions in {path}", text
+        if author.backend.needs_folder:
+            self._copy.folder()  # Only then is it known what git there lacks.
+        if note := self._copy.note_on_git:
+            yield "note on git", f"The user is told this about the copy that you work in: {printable(note)}"
         turns = (self._run.record, *reversed(self._run.earlier_turns))
         if plan := next((turn.plan for turn in turns if turn.plan and not turn.rewound), None):
             yield "plan", f"The plan that the user approved:\n{prompt.fenced(plan)}"

@@ -88,8 +88,11 @@ class Talk:
                 author.next_turn,
                 retold=brief.retold,
                 lasting=brief.lasting,
+                task=brief.task,
+                background=brief.background,
                 images=brief.images,
                 slash_command=brief.slash_command,
+                has_fallback=bool(self._stand_ins),
             )
             try:
                 changes = author.work(brief.prompt, so_far, debug, is_repair)

@@ -1,0 +1,217 @@
+"""Putting a rewrite in its place. All text here has LF line ends.
+
+The rewrite may cover the selection, the whole file or any part, so its lines are paired with the file's. A line of the
+file that has no pair goes only if the task asks for that, or if new code has plainly taken it in. Otherwise it stays.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+from patchbay.errors import PatchbayError
+from patchbay.text.layout import left_open
+from patchbay.text.lookalikes import plain
+from patchbay.text.rewrites import outline
+from patchbay.text.rewrites.outline import defined_name, defined_names, is_hollow, stems
+from patchbay.text.rewrites.pairing import Pair, indent_of, indented_like, paired
+from patchbay.text.syntax import meaning
+
+_MOST_COMPARISONS = 2_000_000
+_COVERED = 0.6  # The share of a rewrite, or of the selection, that must be recognised in the other.
+_TAKEN_IN = 0.4  # The share of the words of vanished lines that the code in their place must have.
+_IN_FULL = "Send the code again in full, with every line that stays."
+
+
+@dataclass
+class Merged:
+    text: str
+    kept: list[str] = field(default_factory=list)  # Lines that the rewrite left out in its middle, and that stay.
+
+
+def merge_rewrite(text: str, code: str, selected: range, task: str, path: str) -> Merged | None:
+    """None if `code` is no version of anything in `text`. Raises PatchbayError if it is one, but would do harm.
+
+    `selected` holds the numbers of lines, from zero.
+    """
+    lines, given = text.split("\n"), code.split("\n")
+    if not code.strip():
+        return None
+    reach = _MOST_COMPARISONS // len(given) // 2
+    near = range(max(0, selected.start - reach), min(len(lines), selected.start + 2 * reach))
+    merge = _Merge(_Part(lines, near), _Part(given, range(len(given))), selected, task)
+    if not merge.is_a_version():
+        return None
+    after = merge.lines()
+    _refuse_lost_definitions(lines, after, merge, task)
+    is_broken = meaning(path, [text]) is not None and meaning(path, ["\n".join(after)]) is None
+    if is_broken or (not any(left_open([text])) and any(left_open(["\n".join(after)]))):
+        raise PatchbayError(f"With that code the file would not be well formed. {_IN_FULL}")
+    return Merged("\n".join(after), merge.kept)
+
+
+class _Part:
+    """The lines of a text that are not blank, within `numbers`."""
+
+    def __init__(self, all_lines: Sequence[str], numbers: range) -> None:
+        self.all_lines = all_lines
+        self.numbers = [number for number in numbers if all_lines[number].strip()]
+        self.lines = [all_lines[number] for number in self.numbers]
+
+    def blanks_above(self, index: int) -> list[str]:
+        return list(self.all_lines[self.numbers[index - 1] + 1 : self.numbers[index]]) if index else []
+
+
+class _Merge:
+    def __init__(self, old: _Part, new: _Part, selected: range, task: str) -> None:
+        self._old, self._new, self._removed = old, new, outline.to_be_removed(task)
+        self._selected = {index for index, number in enumerate(old.numbers) if number in selected}
+        self.kept: list[str] = []
+        adds = outline.asks_to_add(task)
+        self._pairs = paired(old.lines, new.lines, self._selected, is_indented=False, keeps_names=adds)
+        if self._pairs:
+            new.lines = indented_like(old.lines, new.lines, self._pairs)
+            self._pairs = paired(old.lines, new.lines, self._selected, is_indented=True, keeps_names=adds)
+
+    @property
+    def selected_lines(self) -> list[str]:
+        return [self._old.lines[index] for index in self._selected]
+
+    def is_a_version(self) -> bool:
+        old, new, pairs = self._old.lines, self._new.lines, self._pairs
+        in_selection = [pair for pair in pairs if pair.old in self._selected]
+        shares_a_definition = any(
+            (name := defined_name(old[pair.old])) and name == defined_name(new[pair.new]) for pair in pairs
+        )
+        return bool(pairs) and (
+            shares_a_definition
+            or _weight([new[pair.new] for pair in pairs], pairs) >= _COVERED * _weight(new)
+            or _weight([old[pair.old] for pair in in_selection], in_selection) > _COVERED * _weight(self.selected_lines)
+        )
+
+    def lines(self) -> list[str]:
+        """All those of the file, afterwards."""
+        old, new, pairs = self._old, self._new, self._pairs
+        start, end = self._start(), self._end()
+        rows: list[tuple[int | None, int | None]] = []  # For each line: which of the file, and which of the rewrite.
+        for above, below in pairwise([Pair(start - 1, -1, 1), *pairs, Pair(end, len(new.lines), 1)]):
+            gone, come = range(above.old + 1, below.old), range(above.new + 1, below.new)
+            if gone and not self._may_go(gone, come, [pair for pair in (above, below) if pair in pairs]):
+                rows += [(index, None) for index in gone]
+            rows += [*((None, index) for index in come), (below.old, below.new)]
+        rows.pop()
+        merged = list(old.all_lines[: old.numbers[start]])
+        for (old_above, new_above), (index, twin) in pairwise([(None, None), *rows]):
+            if index is not None and (twin is None or old_above == index - 1 or (old_above is not None and not twin)):
+                merged += old.blanks_above(index) if index > start else []
+            elif twin is not None and (new_above is not None or old_above is not None):
+                merged += new.blanks_above(twin)
+            merged.append(self._line(index, twin))
+        return [*merged, *old.all_lines[old.numbers[end - 1] + 1 :]]
+
+    def _line(self, index: int | None, twin: int | None) -> str:
+        real, given = "" if index is None else self._old.lines[index], "" if twin is None else self._new.lines[twin]
+        # Outside the selection, a change of quotes or spacing is the model's habit and not the task.
+        is_habit = self._selected and index not in self._selected and _bare(real) == _bare(given)
+        return real if not given or is_habit or plain(real).rstrip() == given.rstrip() else given
+
+    def _start(self) -> int:
+        first = self._pairs[0]
+        return first.old - self._reach(range(first.old - 1, -1, -1), self._new.lines[: first.new], first)
+
+    def _end(self) -> int:
+        last = self._pairs[-1]
+        return (
+            last.old + 1 + self._reach(range(last.old + 1, len(self._old.lines)), self._new.lines[last.new + 1 :], last)
+        )
+
+    def _reach(self, beyond: range, unpaired: Sequence[str], edge: Pair) -> int:
+        """How many of the file's lines beyond the outermost pair the rewrite is about."""
+        old, margin = self._old.lines, min(len(indent_of(line)) for line in self._new.lines)
+        if not unpaired and self._removed is not None:
+            inside = [index for index in beyond if index in self._selected or not self._selected]
+            if self._is_to_be_removed(inside):
+                return abs(inside[-1] - edge.old)
+        if not unpaired and edge.likeness == 1:
+            return 0
+        if edge.old in self._selected:
+            count = sum(index in self._selected for index in beyond)
+            # What a selection holds beside this function is not part of it.
+            stops = (
+                n for n, i in enumerate(beyond[:count]) if defined_name(old[i]) and len(indent_of(old[i])) <= margin
+            )
+            return next((n + (beyond.step < 0 and self._is_inside(edge, margin)) for n in stops), count)
+        count = next((n for n, index in enumerate(beyond) if len(indent_of(old[index])) <= margin), len(beyond))
+        if beyond.step < 0:
+            return min(count + 1, len(beyond)) if self._is_inside(edge, margin) else 0
+        return count
+
+    def _is_inside(self, pair: Pair, margin: int) -> bool:
+        return len(indent_of(self._old.lines[pair.old])) > margin
+
+    def _may_go(self, gone: range, come: range, neighbours: Sequence[Pair]) -> bool:
+        """Raises if other lines have come in their place, so that keeping them would make a muddle."""
+        lost, gained = [self._old.lines[index] for index in gone], [self._new.lines[index] for index in come]
+        is_in_scope = not self._selected or self._selected.issuperset(gone)
+        is_between_pairs = len(neighbours) == 2
+        if self._is_to_be_removed(gone) or (gained and all(map(is_hollow, lost)) and is_in_scope):
+            return True
+        if is_in_scope and gained and len(lost) <= len(gained) and (is_between_pairs or _ends_alike(lost, gained)):
+            return True
+        changed = [pair for pair in neighbours if pair.likeness < 1]
+        words = stems("\n".join([*gained, *(self._new.lines[pair.new] for pair in changed)]))
+        # A line beside them no longer uses a name that they had set.
+        unused = stems("\n".join(self._old.lines[pair.old] for pair in changed)) - stems("\n".join(self._new.lines))
+        had = stems("\n".join(line for line in lost if not is_hollow(line)))
+        is_taken_in = (
+            had and len(had & words) >= _TAKEN_IN * len(had) and (is_between_pairs or _ends_alike(lost, gained))
+        )
+        is_spare = unused & stems(" ".join(filter(None, map(outline.subject_of, lost))))
+        if is_in_scope and (is_taken_in or is_spare) and len(defined_names(lost)) <= len(defined_names(gained)):
+            return True
+        if gained and not all(map(is_hollow, lost)):
+            raise PatchbayError(f"That code leaves out `{lost[0].strip()}`. {_IN_FULL}")
+        self.kept += lost if is_between_pairs else []
+        return False
+
+    def _is_to_be_removed(self, gone: Sequence[int]) -> bool:
+        lost = [self._old.lines[index] for index in gone]
+        if self._removed is None or not lost:
+            return False
+        if names := defined_names(lost):
+            return defined_name(next((line for line in lost if not is_hollow(line)), "")) is not None and (
+                stems(" ".join(names)) <= self._removed
+            )
+        is_named = all(is_hollow(line) or stems(line) & self._removed for line in lost)
+        return is_named or (self._selected.issuperset(gone) and 2 * len(gone) <= len(self._selected))
+
+
+def _refuse_lost_definitions(before: Sequence[str], after: Sequence[str], merge: _Merge, task: str) -> None:
+    """A new function that resembles an old one is not its new name, unless there is a sign of that."""
+    gone, come = set(before) - set(after), set(after) - set(before)
+    lost, gained = defined_names(gone) - defined_names(after), defined_names(come) - defined_names(before)
+    for name in sorted(lost):
+        is_meant = name in defined_names(merge.selected_lines) or stems(name) <= stems(task)
+        is_all_that_changed = all(stems(name) <= stems(line) for line in gone)
+        is_renamed = len(gained) >= len(lost) and not outline.asks_to_add(task) and (is_meant or is_all_that_changed)
+        if not is_renamed and not stems(name) <= (outline.to_be_removed(task) or set()):
+            raise PatchbayError(f"That code would take the place of `{name}`, which must stay. {_IN_FULL}")
+
+
+def _ends_alike(lost: Sequence[str], gained: Sequence[str]) -> bool:
+    """Whether the new lines go on to where the old ones ended, rather than break off."""
+    return (
+        bool(gained)
+        and indent_of(lost[-1]) == indent_of(gained[-1])
+        and ("return" not in stems(lost[-1]) or bool({"return", "raise", "throw"} & stems("\n".join(gained))))
+    )
+
+
+def _weight(lines: Sequence[str], pairs: Sequence[Pair] = ()) -> float:
+    """Their length, with each line counted by its pair's likeness."""
+    return sum(len(line.strip()) * (pairs[number].likeness if pairs else 1) for number, line in enumerate(lines))
+
+
+def _bare(line: str) -> str:
+    return "".join(line.split()).replace("'", '"')

@@ -1,0 +1,111 @@
+"""Which lines of a rewrite stand for which lines of the file. No line here is blank or has its line end."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Container, Sequence
+from typing import NamedTuple
+
+from patchbay.text.lookalikes import plain
+from patchbay.text.rewrites.outline import subject_of
+
+_TOKEN = re.compile(r"\w+|\S")
+_ALIKE, _NEARLY_EQUAL = 0.55, 0.85
+_SKIPPED = 0.02  # The cost of a line of the file between two pairs. It keeps the pairs together.
+_SELECTED = 1.2  # What a pair in the selection counts for, so that it wins against a twin.
+_COMPARED = 400  # Characters of a line.
+
+
+class Pair(NamedTuple):
+    old: int
+    new: int
+    likeness: float
+
+
+class _Line(NamedTuple):
+    text: str
+    tokens: list[str]
+    indent: str
+    subject: str | None
+    has_words: bool
+
+    @classmethod
+    def of(cls, line: str) -> _Line:
+        text = plain(line.strip())[:_COMPARED]
+        return cls(text, _TOKEN.findall(text), indent_of(line), subject_of(line), bool(re.search(r"\w", text)))
+
+
+def indent_of(line: str) -> str:
+    return line[: len(line) - len(line.lstrip(" \t"))]
+
+
+def paired(
+    old: Sequence[str], new: Sequence[str], selected: Container[int], *, is_indented: bool, keeps_names: bool
+) -> list[Pair]:
+    """The best chain of alike lines, in order. It may start and end anywhere in `old`.
+
+    Until `new` is indented as the file is, its closing brackets tell nothing. With `keeps_names`, a line about
+    another name is a new line, however alike.
+    """
+    olds, news = [_Line.of(line) for line in old], [_Line.of(line) for line in new]
+    # For each line of the file, the best chain that ends at or above it: its score, and its pairs as a linked list.
+    best: list[tuple[float, _Chain]] = [(0.0, None)] * (len(olds) + 1)
+    winner = best[0]
+    for number, line in enumerate(news):
+        above = best[0]
+        for index, other in enumerate(olds):
+            candidate = (best[index][0] - (0 if index in selected else _SKIPPED), best[index][1])
+            if likeness := _likeness(other, line, is_indented, keeps_names):
+                worth = likeness * min(len(line.text) + 10, 40) / 40 * (_SELECTED if index in selected else 1)
+                if above[0] + worth > candidate[0]:
+                    candidate = (above[0] + worth, (Pair(index, number, likeness), above[1]))
+                    winner = candidate if candidate[0] > winner[0] else winner
+            above = best[index + 1]
+            if candidate[0] > above[0]:
+                best[index + 1] = candidate
+    pairs, chain = [], winner[1]
+    while chain:
+        pair, chain = chain
+        pairs.append(pair)
+    return pairs[::-1]
+
+
+_Chain = tuple[Pair, "_Chain"] | None
+
+
+def _likeness(old: _Line, new: _Line, is_indented: bool, keeps_names: bool) -> float:
+    """Zero unless one could be a version of the other."""
+    from rapidfuzz.distance import Indel
+
+    if not (old.has_words and new.has_words):
+        return float(is_indented and (old.indent, old.text.rstrip(",;")) == (new.indent, new.text.rstrip(",;")))
+    if keeps_names and old.subject != new.subject:
+        return 0.0
+    if not (by_characters := Indel.normalized_similarity(old.text, new.text, score_cutoff=0.3)):
+        return 0.0
+    likeness = (by_characters + Indel.normalized_similarity(old.tokens, new.tokens)) / 2
+    if old.subject and old.subject == new.subject:
+        likeness = max(likeness, (likeness + 1) / 2)
+    return likeness if likeness >= (_NEARLY_EQUAL if is_indented and old.indent != new.indent else _ALIKE) else 0.0
+
+
+def indented_like(old: Sequence[str], new: Sequence[str], pairs: Sequence[Pair]) -> list[str]:
+    """Models write a method at the margin, strip only its first line, or use spaces where the file has tabs."""
+    reals, theirs = [indent_of(old[pair.old]) for pair in pairs], [indent_of(new[pair.new]) for pair in pairs]
+    if reals == theirs:
+        return list(new)
+    if pairs[0].new == 0 and not theirs[0] and len(pairs) > 1 and reals[1:] == theirs[1:]:
+        return [reals[0] + new[0], *new[1:]]
+    widths = sorted({len(indent_of(line)) for line in new})
+    # Lines above the first pair may wrap it, as `try:` does, or be the head of its class.
+    is_wrapped = pairs[0].new and not any(map(subject_of, new[: pairs[0].new]))
+    their_margin = widths[0] if is_wrapped else min(map(len, theirs))
+    margin, deeper = min(reals, key=len), sorted({len(real) for real in reals})
+    their_step = next((width - their_margin for width in widths if width > their_margin), 1)
+    step = "\t" if "\t" in "".join(reals) else " " * (deeper[1] - deeper[0] if deeper[1:] else their_step)
+    lines = []
+    for line in new:
+        levels, rest = divmod(len(indent_of(line)) - their_margin, their_step)
+        indent = margin + step * levels if levels >= 0 else margin[: max(0, len(margin) + levels * len(step))]
+        lines.append(indent + " " * rest + line.lstrip(" \t"))
+    return lines
