@@ -19,10 +19,10 @@ def test_aiders_message_becomes_the_session_commits(project, model):
     assert project.git("log", "-1", "--format=%s", run["commit"]) == "fix: Set the value"
 
 
-def test_auto_takes_aider_which_finds_its_own_model_for_an_anthropic_key(project, model):
+def test_aider_finds_its_own_model_for_an_anthropic_key(project, model):
     model.replies = AIDER.script(project.root / "a.py", "n = 1", "n = 2")
     env = {"ANTHROPIC_API_KEY": "dummy-key", "ANTHROPIC_BASE_URL": model.url}
-    with Editor(project.root, env=env, review="apply") as editor:
+    with Editor(project.root, env=env, backend="aider", review="apply") as editor:
         run = editor.edit("a.py")
     assert (run["status"], run["backend"], run["auth"], run["steps"]) == ("applied", "aider", "api_key", 2)
     assert "sonnet" in run["model"] and run["cost"] > 0

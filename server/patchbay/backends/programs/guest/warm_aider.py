@@ -5,6 +5,7 @@ Each line of stdin is a turn's command line. The end of the turn is reported as 
 
 from __future__ import annotations
 
+import gc
 import json
 import os
 import runpy
@@ -17,6 +18,8 @@ def main() -> None:
     with suppress(Exception):  # With another version of aider, each turn loads what is missing.
         import_module("aider.main").load_slow_imports()
         import_module("aider.llm").litellm._load_litellm()
+        import_module("openai.resources")
+    gc.freeze()  # Else each fork would copy all that is loaded, as its collector goes over it.
     for line in sys.stdin:
         if (child := os.fork()) == 0:
             os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
