@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint lint-client test-agents test-editors vsix types bench
+.PHONY: demo test lint lint-client test-agents test-editors test-model vsix types bench
 
 demo: $(READY)
 	@$(BIN)/patchbay demo
@@ -26,6 +26,9 @@ test-agents: $(READY)
 test-editors: $(READY)
 	tests/editors/terminal/run
 	tests/editors/vscode/run
+
+test-model: $(READY)
+	tests/model/run
 
 vsix: $(READY)
 	client-vscode/build-vsix

@@ -88,3 +88,23 @@ def test_only_the_quoted_words_are_ever_replaced(text, old, new):
     except PatchbayError:
         return
     assert (text[start:end].split(), replacement.split()) == (old.split(), new.split())
+
+
+@pytest.mark.parametrize(("text", "old", "new", "expected"), [
+    ("a = 'Prix\u00a0: 5'\n", "'Prix : 5'", "'Prix : 6'", "a = 'Prix\u00a0: 6'\n"),
+    ("\u201cIt\u2019s\u201d \u2014 one\u2026\n", '"It\'s" - one...', '"It\'s" - two...',
+     "\u201cIt\u2019s\u201d \u2014 two\u2026\n"),
+    ("cafe\u0301 = 1\n", "caf\u00e9 = 1", "caf\u00e9 = 2", "cafe\u0301 = 2\n"),
+    ("\u00e9\na\u200bb = 1\n", "ab = 1\n", "ab = 2\n", "\u00e9\na\u200bb = 2\n"),
+    ("if a:\n\tb\u00a0= 1\n", "if a:\n  b = 1", "if a:\n  b = 2", "if a:\n\tb\u00a0= 2\n"),
+    ("it's 1\n", "it\u2019s 1", "it\u2019s 2", "it's 2\n"),
+    ("a\u00a01\n\u00aba\u00a01\u00bb\n", "a 1", "a 2", "a\u00a01\na\u00a02\n"),
+    ("a\nb\n", "a\\nb", "a\\nc", "a\nc\n"),
+])  # fmt: skip
+def test_lookalikes_and_escaped_line_ends_match_and_stay_as_they_are(text, old, new, expected):
+    assert edited(text, old, new) == expected
+
+
+def test_a_letter_of_another_script_is_named():
+    with pytest.raises(PatchbayError, match="0430 CYRILLIC SMALL LETTER A"):
+        edited("v\u0430lue = 1\n", "value = 1", "value = 2")

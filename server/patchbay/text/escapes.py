@@ -12,7 +12,9 @@ _MEANINGS = {"r\\n": "\n", "n": "\n", "t": "\t", '"': '"', "\\": "\\"}
 _LINE_END = re.compile(r"(?<!\\)\\n(?!['\"])")
 _LAID_OUT = re.compile(r"(?<!\\)\\n(?:\\n|\\r\\n|\\t|  )")  # Before a blank or an indented line.
 _QUOTED = re.compile(r"""(?<![\\])(["`]|(?<!\w\w)')(?:\\.|(?!\1)[^\\])*\1|(?<![\w)/*])/(?![ /*])(?:\\.|[^\\/])+/""")
-_NOT_CODE = re.compile(r"""(?:#|//|/\*|^\s*\*|--\s|(?<!\\)["'`]).*""")  # A comment, or a string that goes on below.
+_NOT_CODE = re.compile(
+    r"""(?:#|//|/\*|^\s*\*|--\s|(?<!\\)(?<!\\n)["'`]).*"""
+)  # A comment, or a string that goes on below.
 # Outside strings and comments, these languages have no use for that escape.
 _STRICT = {
     ".py", ".js", ".mjs", ".jsx", ".ts", ".tsx", ".json", ".toml", ".go", ".rs", ".c", ".h", ".cc", ".cpp", ".cs",

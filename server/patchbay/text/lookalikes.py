@@ -30,12 +30,12 @@ def with_real_characters(real: str, old: str, new: str) -> str:
     from rapidfuzz.distance import Indel
 
     parts = []
-    for kind, old_start, old_end, start, end in Indel.opcodes(old, new):
-        if kind == "equal":
-            first, last = (real_offset(real, len(plain(old[:offset]))) for offset in (old_start, old_end))
+    for step in Indel.opcodes(old, new):
+        if step.tag == "equal":
+            first, last = (real_offset(real, len(plain(old[:offset]))) for offset in (step.src_start, step.src_end))
             parts.append(real[first:last])
         else:
-            parts.append(new[start:end])
+            parts.append(new[step.dest_start : step.dest_end])
     fitted = "".join(parts)
     return fitted if plain(fitted) == plain(new) else new  # An edit may cut through one character's plain form.
 

@@ -30,6 +30,7 @@ class ModelServer(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.replies = [] if replies is None else replies
         self.requests = []
+        self.pages = {}  # By path: the JSON that a server gives about its models, or a function that gives it.
         self.hanging = threading.Event()  # A reply has gone silent.
         self.hung_up = threading.Event()  # Its client has closed the connection.
         self.url = f"http://127.0.0.1:{self.server_port}"
@@ -75,7 +76,9 @@ class _Handler(BaseHTTPRequestHandler):
             super().handle()
 
     def do_GET(self):
-        self._send_json(404, {"error": {"message": f"No such path: {self.path}"}})
+        if (page := self.server.pages.get(self.path)) is not None:
+            return self._send_json(200, page() if callable(page) else page)
+        return self._send_json(404, {"error": {"message": f"No such path: {self.path}"}})
 
     def do_POST(self):
         body = self._read_body().decode()

@@ -23,7 +23,8 @@ _BAR = "[|\uff5c]"
 _PREFIX = rf"(?:\w+:|{_BAR}\w+{_BAR})?"
 _OPENING = re.compile(
     rf"<{_PREFIX}(?:tool_calls?|tool_use|function_calls?|tools)>|<function[= ]|<{_PREFIX}invoke "
-    rf"|\[TOOL_(?:CALLS|REQUEST)\]|<{_BAR}(?:tool.calls?|python_tag|channel{_BAR}>\w+ to=)|^Action: *\w+\s+Action Input:",
+    rf"|\[TOOL_(?:CALLS|REQUEST)\]|<{_BAR}(?:tool.calls?|python_tag|channel{_BAR}>\w+ to=)"
+    r"|^Action: *\w+\s+Action Input:",
     re.MULTILINE,
 )
 _JSON_START = re.compile(r'\{\s*"(?:name|tool|tool_name|type|function|id|arguments|parameters)"\s*:')

@@ -20,7 +20,7 @@ Fetch = Callable[[str, Mapping[str, Any] | None], Any]
 _WINDOW_FIELDS = ("max_model_len", "context_length", "context_window", "max_context_length", "max_input_tokens")
 _OLLAMAS_DEFAULT = 4096
 _OLLAMAS_REMEDY = "Start Ollama with OLLAMA_CONTEXT_LENGTH=32768, or raise the context length in its app's settings."
-UNKNOWN_REMEDY = "Raise it in the server (OLLAMA_CONTEXT_LENGTH for Ollama), and set context_window to its size."
+UNKNOWN_REMEDY = "Give it a larger window (in Ollama, OLLAMA_CONTEXT_LENGTH), and set context_window to that size."
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from patchbay.text.lines import split_lines, to_lf
 from patchbay.workspace.base import text_in
 
 TOKEN_LENGTH = 3  # Characters. Prose has about four, and code fewer.
-_LEFT_OUT = "[... text left out for brevity ...]\n"  # An edit that repeats this is refused, like any placeholder.
+_LEFT_OUT = "[... text omitted for brevity ...]\n"  # An edit that repeats this is refused, like any placeholder.
 _SHORTEST = 200  # Characters. Less of a passage says nothing.
 _WORD = re.compile(r"[^\W_]+")
 _PIECE = re.compile(r"[^\W_]{1,6}|_|([^\w\s])\1*")

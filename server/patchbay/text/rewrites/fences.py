@@ -33,7 +33,7 @@ def offered_code(reply: str, path: str | None) -> list[CodeBlock]:
     """`path` is the file that the request is about."""
     lines = reply.split("\n")
     spans = list(_spans(lines, nests=path is not None and is_prose(path)))
-    blocks, prose_start = [], 0
+    blocks, prose_start = list[CodeBlock](), 0
     for start, end in spans:
         above = [line for line in lines[prose_start:start] if line.strip()]
         if _DECLINED.search(" ".join(above)):

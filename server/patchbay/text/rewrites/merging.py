@@ -21,6 +21,7 @@ from patchbay.text.syntax import meaning
 _MOST_COMPARISONS = 2_000_000
 _COVERED = 0.6  # The share of a rewrite, or of the selection, that must be recognised in the other.
 _TAKEN_IN = 0.4  # The share of the words of vanished lines that the code in their place must have.
+_SHRINKAGE = 8  # One new line takes in at most so many.
 _IN_FULL = "Send the code again in full, with every line that stays."
 
 
@@ -81,12 +82,13 @@ class _Merge:
     def is_a_version(self) -> bool:
         old, new, pairs = self._old.lines, self._new.lines, self._pairs
         in_selection = [pair for pair in pairs if pair.old in self._selected]
+        code = [line for line in new if not is_hollow(line)] or new
         shares_a_definition = any(
             (name := defined_name(old[pair.old])) and name == defined_name(new[pair.new]) for pair in pairs
         )
         return bool(pairs) and (
             shares_a_definition
-            or _weight([new[pair.new] for pair in pairs], pairs) >= _COVERED * _weight(new)
+            or _weight([new[pair.new] for pair in pairs], pairs) >= _COVERED * _weight(code)
             or _weight([old[pair.old] for pair in in_selection], in_selection) > _COVERED * _weight(self.selected_lines)
         )
 
@@ -159,21 +161,26 @@ class _Merge:
             return True
         if is_in_scope and gained and len(lost) <= len(gained) and (is_between_pairs or _ends_alike(lost, gained)):
             return True
-        changed = [pair for pair in neighbours if pair.likeness < 1]
-        words = stems("\n".join([*gained, *(self._new.lines[pair.new] for pair in changed)]))
-        # A line beside them no longer uses a name that they had set.
-        unused = stems("\n".join(self._old.lines[pair.old] for pair in changed)) - stems("\n".join(self._new.lines))
-        had = stems("\n".join(line for line in lost if not is_hollow(line)))
-        is_taken_in = (
-            had and len(had & words) >= _TAKEN_IN * len(had) and (is_between_pairs or _ends_alike(lost, gained))
-        )
-        is_spare = unused & stems(" ".join(filter(None, map(outline.subject_of, lost))))
-        if is_in_scope and (is_taken_in or is_spare) and len(defined_names(lost)) <= len(defined_names(gained)):
+        if is_in_scope and self._is_taken_in(lost, gained, neighbours):
             return True
         if gained and not all(map(is_hollow, lost)):
             raise PatchbayError(f"That code leaves out `{lost[0].strip()}`. {_IN_FULL}")
         self.kept += lost if is_between_pairs else []
         return False
+
+    def _is_taken_in(self, lost: Sequence[str], gained: Sequence[str], neighbours: Sequence[Pair]) -> bool:
+        """Whether the code in their place has their words, or gets its result without the names that they set."""
+        changed = [pair for pair in neighbours if pair.likeness < 1]
+        new = [*gained, *(self._new.lines[pair.new] for pair in changed)]
+        breaks_off = len(neighbours) < 2 and bool(gained) and not _ends_alike(lost, gained)
+        if breaks_off or len(lost) > _SHRINKAGE * len(new) or len(defined_names(lost)) > len(defined_names(gained)):
+            return False
+        had = stems("\n".join(line for line in lost if not is_hollow(line)))
+        if (gained or len(neighbours) == 2) and len(had & stems("\n".join(new))) >= _TAKEN_IN * len(had) > 0:
+            return True
+        users = [*(self._old.lines[pair.old] for pair in changed), *(lost[-1:] if _ends_alike(lost, gained) else ())]
+        unused = stems("\n".join(users)) - stems("\n".join(self._new.lines))
+        return bool(unused & outline.assigned_stems(lost))
 
     def _is_to_be_removed(self, gone: Sequence[int]) -> bool:
         lost = [self._old.lines[index] for index in gone]
@@ -201,11 +208,9 @@ def _refuse_lost_definitions(before: Sequence[str], after: Sequence[str], merge:
 
 def _ends_alike(lost: Sequence[str], gained: Sequence[str]) -> bool:
     """Whether the new lines go on to where the old ones ended, rather than break off."""
-    return (
-        bool(gained)
-        and indent_of(lost[-1]) == indent_of(gained[-1])
-        and ("return" not in stems(lost[-1]) or bool({"return", "raise", "throw"} & stems("\n".join(gained))))
-    )
+    level = [line for line in gained if indent_of(line) == indent_of(lost[-1])]
+    reaches_end = level and (level[-1] is gained[-1] or {"else", "except", "catch"} & stems(level[-1]))
+    return bool(reaches_end and ("return" not in stems(lost[-1]) or {"return", "raise"} & stems("\n".join(gained))))
 
 
 def _weight(lines: Sequence[str], pairs: Sequence[Pair] = ()) -> float:

@@ -38,6 +38,10 @@ def subject_of(line: str) -> str | None:
     return defined_name(line) or (found[found.lastindex or 0] if found else None)
 
 
+def assigned_stems(lines: Iterable[str]) -> set[str]:
+    return stems(" ".join(re.findall(r"\b(\w+) *[-+*:]?= ", "\n".join(lines))))
+
+
 def is_hollow(line: str) -> bool:
     """A comment, or what stands in for a body."""
     return bool(_HOLLOW.fullmatch(line))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Container, Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from patchbay.text.lookalikes import plain
@@ -11,6 +11,8 @@ from patchbay.text.rewrites.outline import subject_of
 
 _TOKEN = re.compile(r"\w+|\S")
 _ALIKE, _NEARLY_EQUAL = 0.55, 0.85
+_ALIKE_UNSELECTED = 0.7  # Beside a selection, the model was asked to leave things alone.
+_STATEMENTS = ("for", "while", "if", "return", "raise", "throw")
 _SKIPPED = 0.02  # The cost of a line of the file between two pairs. It keeps the pairs together.
 _SELECTED = 1.2  # What a pair in the selection counts for, so that it wins against a twin.
 _COMPARED = 400  # Characters of a line.
@@ -40,7 +42,7 @@ def indent_of(line: str) -> str:
 
 
 def paired(
-    old: Sequence[str], new: Sequence[str], selected: Container[int], *, is_indented: bool, keeps_names: bool
+    old: Sequence[str], new: Sequence[str], selected: Collection[int], *, is_indented: bool, keeps_names: bool
 ) -> list[Pair]:
     """The best chain of alike lines, in order. It may start and end anywhere in `old`.
 
@@ -55,7 +57,8 @@ def paired(
         above = best[0]
         for index, other in enumerate(olds):
             candidate = (best[index][0] - (0 if index in selected else _SKIPPED), best[index][1])
-            if likeness := _likeness(other, line, is_indented, keeps_names):
+            likeness = _likeness(other, line, is_indented, keeps_names)
+            if likeness and (not selected or index in selected or _may_stand_for(other, line, likeness)):
                 worth = likeness * min(len(line.text) + 10, 40) / 40 * (_SELECTED if index in selected else 1)
                 if above[0] + worth > candidate[0]:
                     candidate = (above[0] + worth, (Pair(index, number, likeness), above[1]))
@@ -81,12 +84,18 @@ def _likeness(old: _Line, new: _Line, is_indented: bool, keeps_names: bool) -> f
         return float(is_indented and (old.indent, old.text.rstrip(",;")) == (new.indent, new.text.rstrip(",;")))
     if keeps_names and old.subject != new.subject:
         return 0.0
+    if old.tokens[0] != new.tokens[0] and old.tokens[0] in _STATEMENTS and new.tokens[0] in _STATEMENTS:
+        return 0.0
     if not (by_characters := Indel.normalized_similarity(old.text, new.text, score_cutoff=0.3)):
         return 0.0
     likeness = (by_characters + Indel.normalized_similarity(old.tokens, new.tokens)) / 2
     if old.subject and old.subject == new.subject:
         likeness = max(likeness, (likeness + 1) / 2)
     return likeness if likeness >= (_NEARLY_EQUAL if is_indented and old.indent != new.indent else _ALIKE) else 0.0
+
+
+def _may_stand_for(unselected: _Line, new: _Line, likeness: float) -> bool:
+    return likeness >= _ALIKE_UNSELECTED and (unselected.subject == new.subject or likeness >= _NEARLY_EQUAL)
 
 
 def indented_like(old: Sequence[str], new: Sequence[str], pairs: Sequence[Pair]) -> list[str]:
