@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from patchbay.text.lines import usual_line_end
 
 _BETWEEN = re.compile(r"\s*[,:]?\s*")
-_FIRST_MEMBER = re.compile(r'\{(?:\s*[\r\n](?P<indent>[ \t]*)|\s*)"[^"]*"(?P<colon>\s*:\s*)')
+_FIRST_MEMBER = re.compile(r'\{(?:\s*[\r\n](?P<indent>[ \t]*)|\s*)"(?:\\.|[^"\\])*"(?P<colon>\s*:\s*)')
 _ESCAPED_LETTER = re.compile(r"(?<!\\)\\u(?!00[0-7])")
 _value_at = json.JSONDecoder().raw_decode
 

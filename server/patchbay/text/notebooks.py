@@ -127,7 +127,7 @@ def fault_in(data: bytes) -> str | None:
     if not (isinstance(fields, dict) and all(isinstance(fields.get(key), int) for key in _BLANK if "nbformat" in key)):
         return "It does not state its nbformat and nbformat_minor."
     try:
-        found = next(iter(iter_validate(fields)), None)
+        found = next(iter_validate(fields), None)  # type: ignore[no-untyped-call]
     except (ValidationError, ImportError, LookupError, TypeError) as error:  # It trusts the parts that it looks at.
         return f"Its structure is not a notebook's ({str(error)[:_FAULT_TOLD]})."
     if found:

@@ -16,7 +16,8 @@ _BASE64 = re.compile(r"(?<![A-Za-z0-9+/])(?=[+/]{0,8}[A-Za-z0-9])[A-Za-z0-9+/]{2
 # Characters. No paragraph of prose is as long as this, and of a line that is, the two ends are shown.
 _LONGEST_LINE, _HEAD, _TAIL = 5000, 600, 200
 _MARK = re.compile(r"<<omitted \d+ characters #[0-9a-f]{8}>>")
-_LIKE_A_MARK = re.compile(r"(?:<<|&lt;&lt;)omitted\b[^>\n]{0,40}>*|omitted [\d,]+ characters #\w+")
+_LIKE_A_MARK = re.compile(r"omitted [\d,]+ characters #\w+")
+_REST_OF_A_MARK = re.compile(r"<<omitted\b[^<>\n]{0,40}>>")
 
 
 def shortened(text: str) -> str:
@@ -54,7 +55,9 @@ def expanded(text: str, data: Mapping[str, str]) -> str:
 
 def stray_mark(before: str, after: str) -> str | None:
     """A mark, or what is left of one, that is new in an expanded text."""
-    found = _LIKE_A_MARK.findall(after) if "omitted" in after else []
+    if "omitted" not in after:
+        return None
+    found = [*_LIKE_A_MARK.findall(after), *(_REST_OF_A_MARK.findall(after) if any(_spans(before)) else ())]
     return next((mark for mark in found if mark not in before), None)
 
 
