@@ -1,31 +1,50 @@
 """What tokens cost, by the user's `prices` setting or the table that genai-prices ships, and how many a model takes."""
 
+import re
 from collections.abc import Mapping
 
 from patchbay.records import Usage
 from patchbay.settings.model import Price
 
 _MILLION = 1_000_000
+# Models that a gateway can only be passing on from their makers. Any other could be running on the user's own machine.
+_SOLD_BY = {
+    "anthropic": r"claude-",
+    "deepseek": r"deepseek-(chat|reasoner|flash|v\d+-(pro|flash))$",
+    "google": r"gemini-",
+    "openai": r"(chat)?gpt-(?!oss)|o\d|codex-",
+    "x-ai": r"grok-",
+}
 
 
-def cost_of(model: str, usage: Usage, prices: Mapping[str, Price]) -> float | None:
+def cost_of(model: str, usage: Usage, prices: Mapping[str, Price], address: str | None = None) -> float | None:
     """US dollars for one call, or None if the model's price is unknown.
 
     `model` may start with its provider, as in `openai/gpt-4o`. Some prices rise with a call's size, so add up costs
-    rather than usage where you can.
+    rather than usage where you can. `address` is that of the server, which may be another provider's.
     """
     cost = _cost_by_setting(model, usage, prices)
-    return _cost_by_table(model, usage) if cost is None else cost
+    return _cost_by_table(model, usage, address) if cost is None else cost
 
 
-def has_price(model: str, prices: Mapping[str, Price]) -> bool:
-    return cost_of(model, Usage(1, 1), prices) is not None
+def billed(
+    model: str, usage: Usage | None, prices: Mapping[str, Price], address: str | None, reported: float | None
+) -> float | None:
+    """The user's `prices` come first, and then what the service has reported: it knows its discounts and fees."""
+    if usage is None or (reported and _cost_by_setting(model, usage, prices) is None):
+        return reported
+    cost = cost_of(model, usage, prices, address)
+    return reported if cost is None else cost
 
 
-def context_window_of(model: str) -> int | None:
+def has_price(model: str, prices: Mapping[str, Price], address: str | None = None) -> bool:
+    return cost_of(model, Usage(1, 1), prices, address) is not None
+
+
+def context_window_of(model: str, address: str | None = None) -> int | None:
     import genai_prices
 
-    provider, name = _provider_and_name(model)
+    provider, name = _provider_and_name(model, address)
     try:
         return genai_prices.calc_price(
             genai_prices.Usage(input_tokens=1), name, provider_id=provider
@@ -47,10 +66,10 @@ def _cost_by_setting(model: str, usage: Usage, prices: Mapping[str, Price]) -> f
     ) / _MILLION
 
 
-def _cost_by_table(model: str, usage: Usage) -> float | None:
+def _cost_by_table(model: str, usage: Usage, address: str | None) -> float | None:
     import genai_prices
 
-    provider, name = _provider_and_name(model)
+    provider, name = _provider_and_name(model, address)
     try:
         tokens = genai_prices.Usage(
             input_tokens=usage.input_tokens,
@@ -63,8 +82,22 @@ def _cost_by_table(model: str, usage: Usage) -> float | None:
         return None
 
 
-def _provider_and_name(model: str) -> tuple[str | None, str]:
+def _provider_and_name(model: str, address: str | None) -> tuple[str | None, str]:
     if "anthropic." in model:  # A Bedrock id or ARN, which has prices of its own.
         return "aws", model.rpartition("/")[2]
-    provider, slash, name = model.replace("models/", "").partition("/")
-    return (provider, name) if slash else (None, provider)
+    provider, slash, name = model.removeprefix("models/").partition("/")
+    if not slash:
+        return None, provider
+    name = name.removeprefix("models/")
+    if address is None:
+        return provider, name
+    if owner := _owner_of(address):
+        return owner, name
+    name = name.rpartition("/")[2]
+    return next((maker for maker, start in _SOLD_BY.items() if re.match(start, name)), "nobody"), name
+
+
+def _owner_of(address: str) -> str | None:
+    from genai_prices.data_snapshot import get_snapshot
+
+    return next((each.id for each in get_snapshot().providers if re.match(each.api_pattern, address)), None)

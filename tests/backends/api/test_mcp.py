@@ -82,6 +82,13 @@ def test_a_call_needs_a_permission_or_a_setting(talk_to, service, remote):
     assert (b"x-team", b"blue") in remote.headers and "dummy" not in str(remote.headers)
 
 
+def test_a_server_on_loopback_is_not_reached_through_a_proxy(talk_to, service, remote, monkeypatch):
+    monkeypatch.setenv("HTTP_PROXY", "http://127.0.0.1:1")
+    service.replies = [Reply([ADD])]
+    talk_to(place=using(url=remote.url, allowed_tools=("*",))).say("Add.")
+    assert service.accepted[1].results == ["5"]
+
+
 def test_output_is_bounded_and_is_text(talk_to, service, remote):
     service.replies = [Reply([("mcp__s__flood", {}), ("mcp__s__picture", {}), ("mcp__s__add", {"a": "x"})])]
     talk_to(place=using(url=remote.url, allowed_tools=("*",))).say("Go.")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Hashable, Iterator, Mapping
+from functools import cached_property
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
@@ -13,14 +14,15 @@ from patchbay.backends.api.failure import Failure
 from patchbay.backends.api.messages import ModelRequest, Reply
 from patchbay.backends.api.remote import OPTIONS, RemoteBackend
 from patchbay.backends.auth import aws_region, choose_auth
-from patchbay.backends.interface import CodingAgentConfig, Readiness
+from patchbay.backends.claude_models import bedrock_id, is_before_adaptive_thinking, most_reply_tokens
+from patchbay.backends.interface import CodingAgentConfig, Logged, Readiness, Warned
 
 if TYPE_CHECKING:
     import anthropic
     import httpx2
 
-_MAX_TOKENS = 32_000
-_BEFORE_ADAPTIVE_THINKING = re.compile(r"claude-(?:3|[a-z]+-4(?:-[015])?(?:-\d{8}|$|-v|@))")
+_MODEST_REPLY_TOKENS = 32_000
+_WAYS_NOT_TO_THINK = ("disabled", "between_tools")  # A model takes one of them, or neither.
 _AWS_KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 _AWS_TOKEN = "AWS_BEARER_TOKEN_BEDROCK"
 
@@ -39,7 +41,8 @@ class ClaudeBackend(RemoteBackend):
 
     def __init__(self, config: CodingAgentConfig) -> None:
         super().__init__(config)
-        self._cannot_think: set[str] = set()
+        self._refused_thinking: set[tuple[str, str]] = set()  # Model and type.
+        self._reply_limits: dict[str, int] = {}  # By model, as refusals have taught them.
 
     def credentials(self) -> Readiness:
         return choose_auth(self.settings, self.env, ("bedrock", "api_key"))
@@ -56,21 +59,25 @@ class ClaudeBackend(RemoteBackend):
     def _on_bedrock(self) -> bool:
         return self.credentials().auth == "bedrock"
 
+    @property
+    def address(self) -> str | None:
+        return None if self._on_bedrock else self.base_url("ANTHROPIC_BASE_URL")
+
+    @cached_property
+    def _region(self) -> str | None:
+        return aws_region(self.settings, self.env) or _region_of_profile(self.env.get("AWS_PROFILE"))
+
     def model_for(self, debug: bool) -> str:
         model = super().model_for(debug)
-        if not (self._on_bedrock and model.startswith("claude-")):
-            return model
-        # Bedrock serves current models only through an inference profile. Stay in the region's part of the world.
-        area = re.match(r"us-gov|us|eu", aws_region(self.settings, self.env) or "")
-        return f"{area[0] if area else 'global'}.anthropic.{model}"
+        return bedrock_id(model, self._region) if self._on_bedrock and model.startswith("claude-") else model
 
     def client(self, connection: ModelConnection) -> anthropic.Anthropic | anthropic.AnthropicBedrock:
         if not self._on_bedrock:
             return connection.client(_direct_client, self.base_url("ANTHROPIC_BASE_URL"), self.key)
         chosen = _AWS_KEYS if self.credential in _AWS_KEYS else (self.credential,)
         credentials = tuple((name, value) for name in chosen if (value := self.env.get(name, "").strip()))
-        url, region = self.base_url("ANTHROPIC_BEDROCK_BASE_URL"), aws_region(self.settings, self.env)
-        return connection.client(_bedrock_client, url, region, credentials)
+        url = self.base_url("ANTHROPIC_BEDROCK_BASE_URL")
+        return connection.client(_bedrock_client, url, self._region, credentials)
 
     def rehearse(self) -> None:
         if not self._on_bedrock:
@@ -84,9 +91,9 @@ class ClaudeBackend(RemoteBackend):
     def stream(self, connection: ModelConnection, request: ModelRequest, reply: Reply) -> Iterator[str]:
         import anthropic
 
-        body = claude_messages.request(request) | {"max_tokens": self.settings.get("max_tokens", _MAX_TOKENS)}
-        if self._thinks(request.model):
-            body["thinking"] = {"type": "adaptive"}
+        body = claude_messages.request(request) | {"max_tokens": self._max_tokens(request.model)}
+        if thinking := self._thinking(request.model):
+            body["thinking"] = {"type": thinking}
         if effort := self.settings.get("effort"):
             body["output_config"] = {"effort": effort}
         # As plain JSON: the typed events of `messages.stream` cost more than all the rest of a small edit.
@@ -99,16 +106,43 @@ class ClaudeBackend(RemoteBackend):
         """A signature also covers the instructions and the tools, which differ between a question and an edit."""
         return hash(repr((request.model, request.instructions, claude_messages.declared(request.tools))))
 
-    def adapt(self, failure: Failure, request: ModelRequest) -> str | None:
+    def adapt(self, failure: Failure, request: ModelRequest) -> Logged | Warned | None:
         """A name, such as a gateway's or an ARN, may not tell what the model can do."""
-        if self._thinks(request.model) and "thinking" not in self.settings and failure.rejects("adaptive"):
-            self._cannot_think.add(request.model)
-            return "thinking"
+        model, thinking = request.model, self._thinking(request.model)
+        if thinking and not self.settings.get("thinking") and failure.rejects(rf"{thinking}|thinking\.type"):
+            self._refused_thinking.add((model, thinking))
+            if thinking == _WAYS_NOT_TO_THINK[-1]:
+                return Warned(f"{model} cannot have its thinking turned off. A lower `effort` makes it think less.")
+            return Logged(f"{failure.host} does not take {thinking} thinking for {model}: asking another way.")
+        if "max_tokens" not in self.settings and failure.rejects(r"max_tokens|maximum tokens"):
+            named = re.search(r"max_tokens: \d+ > (\d+)|model limit of (\d+)", failure.message)
+            if (limit := int(named[1] or named[2]) if named else _MODEST_REPLY_TOKENS) < self._max_tokens(model):
+                self._reply_limits[model] = limit
+                return Logged(f"{failure.host} allows {model} only shorter replies: asking for {limit:,} tokens.")
         return None
 
-    def _thinks(self, model: str) -> bool:
-        can = model not in self._cannot_think and not _BEFORE_ADAPTIVE_THINKING.search(model)
-        return bool(self.settings.get("thinking", can))
+    def _max_tokens(self, model: str) -> int:
+        known = self.settings.get("max_tokens") or self._reply_limits.get(model) or most_reply_tokens(model)
+        return known or _MODEST_REPLY_TOKENS
+
+    def _thinking(self, model: str) -> str | None:
+        """The type to ask for. Current models think unless they are told not to."""
+        wanted = self.settings.get("thinking")
+        if not wanted and is_before_adaptive_thinking(model):
+            return None
+        types = _WAYS_NOT_TO_THINK if wanted is False else ("adaptive",)
+        return next((each for each in types if (model, each) not in self._refused_thinking), None)
+
+
+def _region_of_profile(profile: str | None) -> str | None:
+    from botocore.exceptions import BotoCoreError
+    from botocore.session import Session
+
+    try:
+        region: str | None = Session(profile=profile).get_scoped_config().get("region")
+    except BotoCoreError:  # The first request will say what is wrong with the profile.
+        return None
+    return region
 
 
 def _direct_client(http: httpx2.Client, url: str | None, key: str) -> anthropic.Anthropic:

@@ -6,7 +6,16 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from patchbay.backends.api.messages import Ending, ModelRequest, Prompt, Reply, ToolCall, in_base64, parsed
+from patchbay.backends.api.messages import (
+    Ending,
+    ModelRequest,
+    Prompt,
+    Reply,
+    ToolCall,
+    in_base64,
+    parsed,
+    reported_cost,
+)
 from patchbay.records import Usage
 from patchbay.tools.tool import Tool
 
@@ -58,7 +67,7 @@ def read(events: Iterable[Any], reply: Reply) -> Iterator[str]:
                 pieces[event["index"], name].append(delta[name])
         elif usage := event.get("message", event).get("usage"):
             counts |= {name: count for name, count in usage.items() if isinstance(count, int)}
-            reply.usage = _usage(counts)
+            reply.usage, reply.cost = _usage(counts), reported_cost(usage)
         reply.stop_reason = delta.get("stop_reason") or reply.stop_reason
         yield block.get("text") or delta.get("text") or ""
     for (index, name), parts in pieces.items():

@@ -3,23 +3,21 @@
 from __future__ import annotations
 
 import json
+import os
 import socket
 import threading
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from functools import cache, partial
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from patchbay import limits
 
 if TYPE_CHECKING:
-    import ssl
-
     import httpx2
 
 _Client = TypeVar("_Client")
 _CONNECT_SECONDS = 10.0
-_IDLE_SECONDS = 120.0
 _KEPT = 4
 _KEPT_CLIENTS = 4
 _idle: list[ModelConnection] = []
@@ -32,10 +30,11 @@ class ModelConnection:
     def __init__(self, transport: httpx2.BaseTransport | None = None) -> None:
         import httpx2
 
+        from patchbay.backends.api.transport import RoutingTransport
+
+        self.env: Mapping[str, str] = os.environ  # It names the proxies and the certificates.
         self.http = httpx2.Client(
-            transport=transport,
-            verify=tls_context(),
-            limits=httpx2.Limits(max_keepalive_connections=2, keepalive_expiry=_IDLE_SECONDS),
+            transport=transport or RoutingTransport(lambda: self.env),
             event_hooks={"request": [self._on_request], "response": [self._on_response]},
         )
         self.patience: float | None = None  # Seconds of silence.
@@ -112,10 +111,3 @@ def canned_connection(event: object) -> ModelConnection:
 
     headers, text = {"content-type": "text/event-stream"}, f"data: {json.dumps(event)}\n\n"
     return ModelConnection(httpx2.MockTransport(lambda _: httpx2.Response(200, headers=headers, text=text)))
-
-
-@cache
-def tls_context() -> ssl.SSLContext:
-    import httpx2
-
-    return httpx2.create_ssl_context()

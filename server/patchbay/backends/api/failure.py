@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 import re
-import time
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
-from email.utils import parsedate_to_datetime
-from typing import Any, Literal
+from typing import Literal
 
+from patchbay.backends.api.complaint import asked_wait, innermost_message
 from patchbay.errors import PatchbayError, ProblemCode
 
-LONGEST_WAIT = 60.0
+_LONGEST_BACKOFF = 30.0
 _PASSING = (408, 409, 429)  # And all from 500 on, as in the SDKs.
 _LASTING = re.compile(r"insufficient_quota|invalid_request|validationException|context_length_exceeded", re.IGNORECASE)
 _BAD_KEY = re.compile(r"API_KEY_INVALID|API key (not valid|expired)|security token|UnrecognizedClient")
 _SPENT_ACCOUNT = re.compile(r"insufficient_quota|credit balance|API usage limit")  # Anthropic says so with HTTP 400.
-_LIMIT_IN_STREAM = re.compile(r"rate_limit|throttl|RESOURCE_EXHAUSTED", re.IGNORECASE)
+_LIMIT_IN_STREAM = re.compile(r"rate.?limit|too.many.requests|throttl|RESOURCE_EXHAUSTED", re.IGNORECASE)
+_OVERLOAD = re.compile(r"overload|capacity|unavailable", re.IGNORECASE)
 _LENGTH = re.compile(
     r"(prompt|input) is too long|context.(length|window|size|limit)|exceeds the maximum number of tokens", re.IGNORECASE
 )
@@ -41,23 +40,25 @@ class RequestRefused(PatchbayError):
 
 @dataclass
 class Failure(Exception):
-    """`status` is 200 for an error in the middle of a stream."""
+    """`status` is 200 for an error in the middle of a stream. A request is `barred` by a fault on this machine."""
 
-    kind: Literal["refused", "unreachable", "broken", "silent", "other"]
+    kind: Literal["refused", "unreachable", "barred", "broken", "silent", "other"]
     message: str
     host: str = ""
     status: int = 200
     details: str = ""  # The whole error, with its codes.
     headers: Mapping[str, str] = field(default_factory=dict)
+    remedy: str = "Check the network, and the backend's base_url."  # If the server was not reached.
 
     @classmethod
     def of(cls, error: Exception, host: str) -> Failure:
         """The SDKs' errors have no common base, but much the same fields."""
         import httpx2
 
-        if isinstance(error, Failure):
-            error.host = host
-            return error
+        for ours in (error, error.__cause__):
+            if isinstance(ours, Failure):
+                ours.host = host
+                return ours
         cause = error.__cause__ if isinstance(error.__cause__, httpx2.TransportError) else error
         if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
             return cls("unreachable", str(cause), host)
@@ -70,11 +71,22 @@ class Failure(Exception):
         if body is None and not isinstance(status, int):
             return cls("other", f"{type(cause).__name__}: {cause}", host)
         headers = getattr(getattr(error, "response", None), "headers", {})
-        return cls("refused", _said(body), host, status if isinstance(status, int) else 200, str(body), headers)
+        status = status if isinstance(status, int) else 200
+        return cls("refused", innermost_message(body), host, status, str(body), headers)
 
     @classmethod
     def in_stream(cls, error: object) -> Failure:
-        return cls("refused", _said(error), details=str(error))
+        """A gateway that has begun its reply gives the status of the service behind it as the error's code."""
+        code = str(error.get("code")) if isinstance(error, dict) else ""
+        status = int(code) if re.fullmatch(r"[45]\d\d", code) else 200
+        return cls("refused", innermost_message(error), status=status, details=str(error))
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether the service works, but has no room for the request just now."""
+        return self.kind == "refused" and (
+            self.status in (503, 529) or self._is_limit() or bool(_OVERLOAD.search(self.details))
+        )
 
     @property
     def is_about_key(self) -> bool:
@@ -90,7 +102,7 @@ class Failure(Exception):
 
     def delay(self, attempt: int) -> float | None:
         """Seconds to wait before trying again, or None if that is of no use. Attempts count from zero."""
-        backoff = min(0.5 * 2.0**attempt, 8.0)
+        backoff = min(0.5 * 2.0**attempt, _LONGEST_BACKOFF)
         if self.kind != "refused":
             # A kept connection may have died unnoticed, and a new one needs no wait.
             delays = {"broken": backoff if attempt else 0.0, "unreachable": None if attempt else backoff}
@@ -101,7 +113,8 @@ class Failure(Exception):
         if not {"true": True, "false": False}.get(self.headers.get("x-should-retry", ""), is_passing):
             return None
         asked = self._asked_wait()
-        return backoff if asked is None else asked if asked <= LONGEST_WAIT else None
+        # A service that asks for a moment again and again needs longer than it thinks.
+        return backoff if asked is None else max(asked, backoff if attempt > 1 else 0.0)
 
     def rejects(self, pattern: str) -> bool:
         """Whether the server turned down a part of the request that it names."""
@@ -114,23 +127,29 @@ class Failure(Exception):
             return f"{self.host} rejected the credentials (HTTP {self.status}). Set {credential} to a valid one."
         if self.kind != "refused":
             return {
-                "unreachable": f"Cannot reach {self.host}: {said}. Check the network, and the backend's base_url.",
+                "unreachable": f"Cannot reach {self.host}: {said}. {self.remedy}",
+                "barred": f"Cannot reach {self.host}: {said}. {self.remedy}",
                 "broken": f"The reply from {self.host} was cut off, so it was not used: {said}. Try again.",
                 "silent": f"{self.host} fell silent. Try again, or raise the backend's request_timeout.",
                 "other": f"The request to {self.host} failed: {said}. Check the backend's settings and {credential}.",
             }[self.kind]
         if self.status == 200:
-            return f"{self.host} broke off its reply: {said}. Try again."
+            return f"{self.host} broke off its reply: {said}. {self._when_to_retry('Try again.')}"
         return f"{self.host} answered HTTP {self.status}: {said}. {self._advice(model, credential)}"
 
     def _advice(self, model: str, credential: str) -> str:
         if self.status == 404:
             return f"Check the backend's model ({model}) and base_url."
+        if self.status == 407:
+            return "Put the proxy's user and password in its variable, as in http://user:password@host:3128."
         if self.status in (402, 403) or _SPENT_ACCOUNT.search(self.details):
             return f"Check the account behind {credential}, and that it may use {model}."
         if self.status >= 500 or self.status in _PASSING:
-            return f"Try again in {wait:.0f} seconds." if (wait := self._asked_wait()) else "Try again later."
+            return self._when_to_retry("Try again later.")
         return "Check the backend's settings, or ask for less."
+
+    def _when_to_retry(self, otherwise: str) -> str:
+        return f"Try again in {wait:.0f} seconds." if (wait := self._asked_wait()) else otherwise
 
     def _code(self) -> ProblemCode:
         if self.is_about_key:
@@ -155,20 +174,9 @@ class Failure(Exception):
         return self.status in (404, 500) and bool(_LENGTH.search(self.message) or "image input" in self.message)
 
     def _is_lasting(self) -> bool:
-        return bool(_LASTING.search(self.details)) if self.status == 200 else "insufficient_quota" in self.details
+        if self.status == 200 and not _LIMIT_IN_STREAM.search(self.details):
+            return bool(_LASTING.search(self.details))
+        return "insufficient_quota" in self.details
 
     def _asked_wait(self) -> float | None:
-        with suppress(KeyError, ValueError):
-            return max(0.0, float(self.headers["retry-after-ms"]) / 1000)
-        with suppress(KeyError, ValueError):
-            return max(0.0, float(self.headers["retry-after"]))
-        with suppress(KeyError, ValueError):
-            return max(0.0, parsedate_to_datetime(self.headers["retry-after"]).timestamp() - time.time())
-        googles = re.search(r"'retryDelay': '(\d+(?:\.\d+)?)s'", self.details)
-        return float(googles[1]) if googles else None
-
-
-def _said(body: Any) -> str:
-    while isinstance(body, dict) and (inner := body.get("error") or body.get("message") or body.get("detail")):
-        body = inner
-    return str(body or "")
+        return asked_wait(self.headers, self.details)

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
-from patchbay.backends.api.connection import ModelConnection, tls_context
+from patchbay.backends.api.connection import ModelConnection
 from patchbay.backends.api.messages import Ending, ModelRequest, Prompt, Reply, ToolCall
 from patchbay.backends.api.remote import OPTIONS, RemoteBackend
 from patchbay.backends.interface import Readiness
+from patchbay.backends.network import tls_context
 from patchbay.records import Usage
 
 if TYPE_CHECKING:
@@ -89,14 +90,14 @@ class GeminiBackend(RemoteBackend):
 def _client(http: httpx2.Client, url: str | None, api_version: str | None, key: str) -> genai.Client:
     from google import genai
 
-    # Without ours, it builds three TLS contexts for transports that are never used.
-    tls = {"verify": tls_context(), "ssl": tls_context()}
+    # For transports that are never used, it would build three TLS contexts and stumble over the proxy variables.
+    unused = {"verify": tls_context(), "trust_env": False}
     options = genai.types.HttpOptions(
         base_url=url,
         api_version=api_version,
         httpx_client=http,
-        client_args={"verify": tls_context()},
-        async_client_args=tls,
+        client_args=unused,
+        async_client_args=unused | {"ssl": tls_context()},
     )
     return genai.Client(vertexai=False, api_key=key, http_options=options)
 

@@ -33,7 +33,7 @@ _WANTS_RESPONSES = (
 # How a server says that it does not take a part of the request.
 _REFUSALS = {
     "chat completions": _WANTS_RESPONSES,
-    "replies without reasoning_content": r"reasoning_content.* (?:must be passed back|is missing)|missing .?reasoning_content",
+    "replies without reasoning_content": r"reasoning_content.* (?:passed back|missing)|missing .?reasoning_content",
     "stream_options": r"stream_options|include_usage",
     "user after tool": r"role .user. after role .tool.|roles must alternate",
     "tools": r"\btools\b|tool.choice|tool (?:use|call)|function.call",

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from patchbay.backends.api.messages import ModelRequest, Prompt, Reply, ToolCall, data_url, parsed
+from patchbay.backends.api.messages import ModelRequest, Prompt, Reply, ToolCall, data_url, parsed, reported_cost
 from patchbay.backends.api.openai_chat import arguments_of, usage_of
 
 PATH = "/responses"
@@ -45,6 +45,7 @@ def read(events: Iterable[Any], reply: Reply) -> Iterator[str]:
 
 def _finish(response: Mapping[str, Any], reply: Reply) -> None:
     reply.usage = usage_of(response.get("usage"), "input", "output")
+    reply.cost = reported_cost(response.get("usage"))
     reply.native = reply.native or response["output"]
     calls = [item for item in reply.native if item["type"] == "function_call"]
     reply.calls = [ToolCall(call["name"], parsed(call["arguments"]), call["call_id"]) for call in calls]

@@ -127,8 +127,8 @@ class RemoteBackend(LoopBackend):
                 error = failure.as_error(request.model, self.credential)
                 if delay is None:
                     raise error from None
-            progress.emit(Logged(str(error)))
-            progress.emit(UsedTool(f"Retrying in {delay:.1f} s. {failure.host}: {failure.reason}"))
+                progress.emit(Logged(str(error)))
+                progress.emit(UsedTool(f"Retrying in {delay:.1f} s. {failure.host}: {failure.reason}"))
             # Runs that failed together should not return together.
             progress.turn.cancel.sleep(delay * random.uniform(1, 1.2))
 

@@ -146,12 +146,20 @@ class AcpDialogue(JsonRpcDialogue):
             call.resumed, self._session, self._messages, self._total = None, opened["sessionId"], 0, 0.0
         session = {"sessionId": self._session}
         if call.model:
-            choice = next((each for each in opened.get("configOptions") or () if each.get("category") == "model"), None)
-            if choice is None:
-                raise PatchbayError("This ACP agent offers no choice of model. Name the model in its command instead.")
-            self.request(call, "session/set_config_option", session | {"configId": choice["id"], "value": call.model})
+            self._choose_model(call, opened)
         if mode := self.program.option("mode"):
             self.request(call, "session/set_mode", session | {"modeId": mode})
+
+    def _choose_model(self, call: Call, opened: Mapping[str, Any]) -> None:
+        session = {"sessionId": self._session}
+        if choice := next(
+            (each for each in opened.get("configOptions") or () if each.get("category") == "model"), None
+        ):
+            self.request(call, "session/set_config_option", session | {"configId": choice["id"], "value": call.model})
+        elif opened.get("models"):  # The protocol's earlier way, which Gemini CLI keeps to.
+            self.request(call, "session/set_model", session | {"modelId": call.model})
+        else:
+            raise PatchbayError("This ACP agent offers no choice of model. Name the model in its command instead.")
 
     def _load(self, call: Call, session: Session, place: Mapping[str, Any]) -> dict[str, Any] | None:
         self._session, self._total = session.id, session.cost

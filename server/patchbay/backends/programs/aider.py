@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from patchbay.backends.interface import LiveAgent, Workplace
+from patchbay.backends.programs import aider_models
 from patchbay.backends.programs.call import Call
 from patchbay.backends.programs.dialogue import Dialogue
 from patchbay.backends.programs.live import LiveProgram
@@ -28,6 +29,9 @@ _UNATTENDED = (
     "--no-dirty-commits", "--no-auto-lint", "--no-auto-test", "--no-suggest-shell-commands",
 )  # fmt: skip
 _MAPPED_FILES = 2000  # Its map of a repository is made afresh in each copy, which takes minutes in a large one.
+_OWN_FILES = (".aider.conf.yml", ".env", ".aider/oauth-keys.env")
+_MODEL_SETTINGS = ".aider.model.settings.yml"
+_OWN_TABLE = re.compile(r"(?im)^[^#\n]*model[-_]settings[-_]file")
 _GAVE_UP = re.compile(r"(?m)^(Only \d+ reflections allowed|Model \S+ has hit a token limit).*")
 
 
@@ -50,8 +54,7 @@ class Aider(MeteredProgram, LiveProgram):
         return False
 
     def has_own_settings(self) -> bool:
-        home = self.home()
-        own = "\n".join(read_text(home / name) for name in (".aider.conf.yml", ".env", ".aider/oauth-keys.env"))
+        own = "\n".join(read_text(self.home() / name) for name in _OWN_FILES)
         named = re.search(r"(?im)^[^#\n]*(api[-_]key|model)\s*[:=]", own) or self.environment().get("AIDER_MODEL")
         return bool(named) or super().has_own_settings()
 
@@ -78,8 +81,7 @@ class Aider(MeteredProgram, LiveProgram):
             argv += [f"--{record}", str(call.scratch / record)]
         if config := self.own_file(call, "agent_config"):
             argv += ["--config", config]
-        if call.model:
-            argv += ["--model", call.model]
+        argv += self._model_arguments(call)
         if not (call.files.folder() / ".git").exists():
             argv.append("--no-git")  # Else it would make a repository.
         commits = self.config.use_git and self.option("auto_commits", True)
@@ -94,6 +96,26 @@ class Aider(MeteredProgram, LiveProgram):
             *self.flags(weak_model="--weak-model", map_tokens="--map-tokens"),
             *self.option("extra_args", ()),
         ]
+
+    def _model_arguments(self, call: Call) -> list[str]:
+        """What the user has told aider itself, of the model or of its settings, comes before ours."""
+        folders = (self.home(), call.files.folder())
+        files = [folder / name for folder in folders for name in _OWN_FILES]
+        if config := self.option("agent_config"):
+            files.append(call.files.folder() / Path(config).expanduser())
+        variables = [f"{name}={value}" for name, value in call.env.items() if name.startswith("AIDER_MODEL")]
+        own = "\n".join([*map(read_text, files), *variables, *self.option("extra_args", ())])
+        named = None if call.model else aider_models.named_model(own)
+        model = named or call.model or aider_models.default_model(own, call.env)
+        if not model:
+            return []
+        if any(model in read_text(folder / _MODEL_SETTINGS) for folder in folders) or _OWN_TABLE.search(own):
+            return [] if named else ["--model", model]
+        model = named or aider_models.with_provider(model)
+        argv = [] if named else ["--model", model]
+        if settings := aider_models.settings_of(model):
+            argv += ["--model-settings-file", call.file("model-settings.yml", json.dumps([settings]))]
+        return argv
 
     def conclude(self, call: Call, ended: Finished) -> None:
         events = [

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from patchbay.backends.addresses import PROVIDER_VARIABLES
+from patchbay.backends.claude_models import most_reply_tokens
 from patchbay.backends.interface import Readiness
 from patchbay.backends.programs.call import Call
 from patchbay.backends.programs.output import json_object
@@ -73,6 +74,7 @@ class MeteredProgram(Program):
         """The start of the command line. Each key of `arguments` on it becomes its value inside the process."""
         self.guest(call, "meter.py", "sitecustomize.py")
         order = self.order(call) | {"model_options": self.model_options(), "arguments": arguments or {}}
+        order["max_tokens"] = {call.model: most_reply_tokens(call.model)}
         call.file("order.json", json.dumps(order))
         call.env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(call.scratch), call.env.get("PYTHONPATH")]))
         program = self.program()

@@ -27,6 +27,7 @@ class Package:
 
 # Later versions of litellm break mini-swe-agent at its first reply.
 _LITELLM = ("litellm==1.105.7",)
+_SOCKS = "socksio"  # Without it, a SOCKS proxy in any variable stops every request.
 PACKAGES = {
     "aider": Package("aider", ("aider-chat",), "0.86.2", ("3.12", "3.11", "3.10")),
     "claude_code": Package("claude", ("@anthropic-ai/claude-code",), "2.1.358"),
@@ -35,7 +36,9 @@ PACKAGES = {
     "openhands": Package(
         "python", ("openhands-sdk", "openhands-tools", "openhands-workspace"), "1.58.2", ("3.12", "3.13"), _LITELLM
     ),
-    "mini_swe_agent": Package("mini", ("mini-swe-agent",), "2.4.6", ("3.12", "3.11", "3.13", "3.10"), _LITELLM),
+    "mini_swe_agent": Package(
+        "mini", ("mini-swe-agent",), "2.4.6", ("3.12", "3.11", "3.13", "3.10"), (*_LITELLM, _SOCKS)
+    ),
     "gemini_cli": Package("gemini", ("@google/gemini-cli",), "0.72.0"),  # For the acp backend.
 }
 

@@ -14,6 +14,7 @@ from typing import Any, ClassVar
 
 from patchbay.backends.addresses import backend_environment, explaining_withheld
 from patchbay.backends.interface import Backend, Emit, LiveAgent, Readiness, Turn, TurnOutcome, Workplace
+from patchbay.backends.network import for_a_program
 from patchbay.backends.programs.call import Call, Session
 from patchbay.backends.programs.output import json_object, tail
 from patchbay.backends.programs.packages import PACKAGES, installed_program
@@ -144,7 +145,7 @@ class Program(Backend):
         ]
 
     def new_call(self, turn: Turn, workplace: Workplace, emit: Emit, scratch: Path, resumed: Session | None) -> Call:
-        env = self.environment() | dict(workplace.teamwork.env) | self.option("env", {})
+        env = for_a_program(self.environment() | dict(workplace.teamwork.env) | self.option("env", {}))
         return Call(turn, workplace, emit, self.model_for(turn.debug), scratch, env, resumed, self.readiness().auth)
 
     def litter_in(self, folder: Path) -> set[Path]:

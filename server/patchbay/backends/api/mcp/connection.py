@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import json
+import os
 import tempfile
 from collections.abc import Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
@@ -12,14 +13,14 @@ from pathlib import Path
 from typing import Any
 
 import anyio
-import httpx2
 from mcp import Client, MCPError, types
 from mcp.client.streamable_http import streamable_http_client
 
 from patchbay import __version__, limits
-from patchbay.backends.api.connection import tls_context
 from patchbay.backends.api.mcp.stdio import launch_in, launch_in_copy, stdio_transport
+from patchbay.backends.api.transport import async_client, refused_certificate
 from patchbay.backends.interface import Emit, Warned, Workplace
+from patchbay.backends.network import certificate_remedy
 from patchbay.errors import PatchbayError
 from patchbay.process.background import in_background
 from patchbay.process.cancel import Cancel
@@ -122,8 +123,7 @@ class McpConnection:
                 "and needs exactly one of them"
             )
         if server.url:
-            http = httpx2.AsyncClient(headers=dict(server.headers), verify=tls_context(), timeout=None)
-            await stack.enter_async_context(http)
+            http = await stack.enter_async_context(async_client(server.url, server.headers, os.environ))
             return streamable_http_client(server.url, http_client=http, max_sse_event_size=limits.LINE_BYTES)
         self._launch = launch_in_copy(server, self._workplace)
         launch = self._launch or launch_in(Path(stack.enter_context(tempfile.TemporaryDirectory())), server)
@@ -136,7 +136,8 @@ class McpConnection:
         if error is None or self._closing.reason:
             last_words = self._quoted(str(self._stderr))
             return f"It has ended, and its last output was: {last_words}." if last_words else "It has ended."
-        return f"{self._quoted(str(error)) or type(error).__name__}."
+        remedy = f" {certificate_remedy(os.environ)}" if refused_certificate(error) else ""
+        return f"{self._quoted(str(error)) or type(error).__name__}.{remedy}"
 
     def _quoted(self, text: str) -> str:
         """Any header may be a credential, and so may a part of the address."""

@@ -50,6 +50,9 @@ class RequestMeter(MetaPathFinder):
                 self._report("limit")
                 os._exit(1)
             options |= self._order["model_options"]
+            most = self._order["max_tokens"].get(options.get("model"))
+            if most and not (options.get("max_tokens") or options.get("max_completion_tokens")):
+                options["max_tokens"] = most  # litellm allows a Claude that it does not know only 4,096.
             try:
                 response = complete(*arguments, **options)
             except Exception as error:
