@@ -57,7 +57,7 @@ def test_modes_links_and_odd_names(project, sandbox):
     (project.root / "link").symlink_to("plain")
     with copy_of(project, sandbox=sandbox) as copy:
         assert contents(copy.folder()) == contents(project.root)
-        assert agent(copy, "git status --porcelain; chmod +x plain; chmod -x tool; ln -sf tool link") == ""
+        assert agent(copy, "git status -s; chmod +x plain; chmod -x tool; ln -sf tool link") == " M tool\n?? link\n"
         assert copy.changes() == [
             FileChange("link", FileState(b"plain", LINK), FileState(b"tool", LINK)),
             FileChange("plain", FileState(b"1"), FileState(b"1", EXECUTABLE)),
@@ -196,5 +196,5 @@ def test_a_first_copy_reports_progress_and_can_be_cancelled(project):
     with pytest.raises(Cancelled), Copy(project.root, Settings(), {}, cancel, lambda _: cancel.stop()) as copy:
         copy.folder()
     with Copy(project.root, Settings(sandbox="none"), progress=reports.append) as copy:
-        assert agent(copy, "git ls-files | wc -l; git status -s").split() == ["600"]
+        assert agent(copy, "git status -suall | wc -l").split() == ["600"]
     assert "Copying the project: 500 of 600 files" in reports

@@ -60,7 +60,7 @@ def test_each_run_shows_the_living_program_the_present_text(project, shell):
     with shell.next_run({"a": b"unsaved"}) as copy:
         assert copy.still_serves(shell.launch) and copy.scratch() == notes.parent
         assert shell.run(f"cat a d/b saved {notes}; ls new between 2>/dev/null") == "unsaved23kept"
-        assert shell.run("git status -s; git rev-list --count HEAD; git show HEAD:a") == "1\nunsaved"
+        assert shell.run("git status -s; git rev-list --count HEAD; git show HEAD:a") == " M a\n?? saved\n1\n1"
         assert shell.run("cat node_modules/p/index.js d/node_modules/q/index.js vendor/v") == "p1q1v1"
         assert changed(copy) == {} and copy.commit_message() is None and copy.warnings == []
     with shell.next_run() as copy:
@@ -98,7 +98,7 @@ def test_it_has_to_start_again_after(project, shell, upheaval):
     with shell.next_run() as copy:
         assert not copy.still_serves(shell.launch)
         again = copy.launch_agent(["/bin/sh"], os.environ)
-        assert confined(copy, "cat d/b vendor/v; git status -s").stdout == "2v1" and changed(copy) == {}
+        assert confined(copy, "cat d/b vendor/v; git show :d/b").stdout == "2v12" and changed(copy) == {}
     with shell.next_run() as copy:
         assert copy.still_serves(again)
 

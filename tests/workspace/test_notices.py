@@ -125,7 +125,7 @@ def test_after_random_operations_notices_and_a_scan_agree(project, kept, seed, s
             unscanned += not scans
             with copy_of(project, buffers) as scanned:
                 assert contents(kept.folder()) == contents(scanned.folder())
-                state = "git rev-parse HEAD^{tree}; git status --porcelain; git fsck --no-dangling"
+                state = "git status --porcelain; git diff HEAD; git diff --cached"
                 assert agent(kept, state) == agent(scanned, state)
                 for _ in range(chance.randrange(3)):
                     step = chance.random()
@@ -153,7 +153,7 @@ def test_a_run_that_changes_only_contents_starts_no_git_and_scans_nothing(projec
                 assert changed(kept) == {"d/e/c": (b"3", text), "d/b": (text, None)}
     assert not scans and ".gitignore" not in looked_at
     with next_run(kept):
-        assert agent(kept, "git status -s; git fsck --no-dangling; git show HEAD:a HEAD:d/b") == "52"
+        assert agent(kept, "git status -s; git fsck --no-dangling; cat a; git show HEAD:a") == " M a\n51"
 
 
 def test_an_ignored_file_is_in_the_copy_for_as_long_as_git_tracks_it(project, kept):

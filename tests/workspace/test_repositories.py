@@ -12,7 +12,17 @@ from support.project import Project
 
 BASE = "git init -q -b main $INIT; mkdir d; printf '1\\r\\n' > a; echo 2 > d/b"
 COMMIT = "git add -A; git commit -qm start"
+STATE = """exec 2>/dev/null; git -c color.ui=never status -sb -unormal; git for-each-ref --format='%(refname:short)'
+git log --all --format=%s; git diff HEAD --name-status; git describe --tags; git rev-parse -q --verify MERGE_HEAD; :"""
+START_ONLY = "## main\nmain\nThe project as it stood when this run began\n"
 SHAPES = {
+    "staged and not": f"{COMMIT}; git tag -am One v1; git switch -qc work; echo 3 > a; git add a; echo 4 > a;"
+                      "git mv d/b c; echo 5 | tee new meant; git add -N meant",
+    "behind its upstream": f"{COMMIT}; echo 3 > a; {COMMIT}; cd ..; mv project x; git clone -q x project;"
+                           "git -C project reset -q HEAD~",
+    "partial": f"{COMMIT}; echo 3 > a; {COMMIT}; git config uploadpack.allowFilter true; cd ..; mv project x;"
+               "git clone -q --sparse --filter=blob:none file://$PWD/x project",
+    "converted line ends": f"git config core.autocrlf true; {COMMIT}",
     "no repository": "rm -rf .git",
     "broken repository": "rm -r .git/objects",
     "no commit": "",
@@ -24,7 +34,7 @@ SHAPES = {
     "shallow": f"{COMMIT}; echo 3 > a; {COMMIT}; cd ..; mv project x; git clone -q --depth 1 file://$PWD/x project",
     "index v4": f"{COMMIT}; git update-index --index-version 4",
     "split index": f"{COMMIT}; git update-index --split-index",
-    "sha256": COMMIT,
+    "sha256": f"{COMMIT}; echo 3 > a; git add a; echo 4 > d/b",
     "assume-unchanged": f"{COMMIT}; git update-index --assume-unchanged a; git update-index --skip-worktree d/b;"
                         "echo 9 | tee a d/b",
     "index.lock": f"{COMMIT}; touch .git/index.lock; rm d/b",
@@ -43,10 +53,16 @@ def test_shapes(tmp_path, shape):
     project.root.mkdir()
     init = "INIT=--object-format=sha256" if shape == "sha256" else ""
     subprocess.run(["sh", "-ec", "\n".join([init, BASE, SHAPES[shape]])], cwd=project.root, check=True)
+    seen = subprocess.run(["sh", "-c", STATE], cwd=project.root, capture_output=True, text=True).stdout
+    expected = START_ONLY if shape in ("no repository", "broken repository") else seen
     everything, files = contents(tmp_path, skip=()), contents(project.root)
     with copy_of(project) as copy:
         assert copy.paths() == sorted(files) and contents(copy.folder()) == files
-        assert agent(copy, "git status -s; echo > a; git checkout -q .; printf agent >> a") == ""
+        assert agent(copy, STATE) == expected
+        agent(
+            copy,
+            "git add -A; git commit -qm mine --allow-empty; git stash -q; git gc -q --prune=now; printf agent >> a",
+        )
         assert (changed(copy), copy.warnings) == ({"a": (files["a"], files["a"] + b"agent")}, [])
     assert contents(tmp_path, skip=()) == everything
 

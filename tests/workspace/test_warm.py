@@ -16,7 +16,7 @@ from patchbay.errors import PatchbayError
 from patchbay.settings.model import Settings
 from patchbay.workspace import mirror, pool, stamps
 from patchbay.workspace.copy import warm
-from patchbay.workspace.pool import copies_folder, used_folders
+from patchbay.workspace.pool import copies_folder, histories_folder, used_folders
 from support.copies import agent, changed, contents, copy_of
 from support.project import Project
 
@@ -125,7 +125,7 @@ def test_any_history_of_user_and_agent_gives_a_true_copy_and_a_true_diff(tmp_pat
             with copy_of(project, buffers) as copy:
                 start = contents(copy.folder())
                 assert start == contents(project.root) | buffers
-                assert agent(copy, "git status --porcelain") == ""
+                assert buffers or agent(copy, "git status -s").rstrip() == project.git("status", "-s")
                 perform(copy.folder(), by_agent)
                 sides = [
                     {path: b"nowhere" if isinstance(data, str) else data for path, data in side.items()}
@@ -180,7 +180,7 @@ def test_a_damaged_folder_is_made_afresh(project, part, no_needless_rebuild):
 def test_a_lost_record_fails_one_run_only(project):
     project.commit(START)
     with copy_of(project) as copy, pytest.raises(PatchbayError, match="damaged"):
-        agent(copy, "rm a; rm -rf $(cat .git/objects/info/alternates)/??")
+        agent(copy, "rm a; rm -rf ../../start/objects/??")
         copy.changes()
     with copy_of(project) as copy:
         assert agent(copy, "git show HEAD:a") == "1"
@@ -196,7 +196,7 @@ def test_the_pool_is_bounded(project, tmp_path, monkeypatch):
     other.write(START)
     monkeypatch.setattr(limits, "COPIES_BYTES", 30_000)
     last = folder_of(other).parents[2]
-    assert sorted(copies_folder().iterdir()) == [last, last.with_suffix(".lock")]
+    assert set(copies_folder().iterdir()) == {last, last.with_suffix(".lock"), histories_folder()}
     shutil.rmtree(other.root)
     monkeypatch.setattr(limits, "COPIES_BYTES", limits.MIB)
     folder_of(project)
@@ -225,4 +225,4 @@ def test_no_version_of_a_file_that_became_ignored_stays_in_the_copys_objects(pro
     (project.root / "secret").rename(project.root / ignored_name)
     project.write({".gitignore": ignored_name})
     with copy_of(project) as copy:
-        assert "canary" not in agent(copy, every_object) and agent(copy, "git status --porcelain; git fsck") == ""
+        assert "canary" not in agent(copy, every_object) and agent(copy, "git fsck --no-dangling") == ""

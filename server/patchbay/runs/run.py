@@ -27,6 +27,7 @@ from patchbay.settings.model import Settings
 from patchbay.settings.resolve import Resolved
 from patchbay.text.printable import printable
 from patchbay.workspace.copy import Copy
+from patchbay.workspace.history.archive import is_news
 
 _PROMPT_KEPT = 256 * 1024  # In the record, which is sent on every change. The request keeps it whole.
 
@@ -117,6 +118,8 @@ class Run:
             finally:
                 for warning in copy.warnings:
                     self.warn(warning)
+                if copy.note_on_git and is_news(root, copy.note_on_git):
+                    self.warn(copy.note_on_git)
                 if copy.has_lost_most:
                     self.warn(
                         Problem("needs_review", "The change deletes most of the project, so it waits for review.")
