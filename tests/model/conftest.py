@@ -25,8 +25,6 @@ def serve(tmp_path_factory):
             port = free.getsockname()[1]
         command = [MODEL.with_name("llama") / "bin/llama-server", "--model", MODEL, "--port", str(port)]
         command += ["--ctx-size", str(window), "--parallel", "1", "--offline", "--log-file", home / "log"]
-        # An edit mostly repeats its prompt, so guessing ahead from that saves time.
-        command += ["--spec-type", "ngram-simple", "--spec-ngram-simple-size-n", "3", "--spec-ngram-simple-size-m", "8"]
         command += ["--threads", os.environ.get("PATCHBAY_TEST_THREADS", "-1")]
         with subprocess.Popen(command, env={"HOME": str(home)}, stderr=subprocess.DEVNULL) as server:
             try:

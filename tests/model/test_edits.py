@@ -1,6 +1,7 @@
 """How many small edits a real model gets right. What it made of each is kept in .cache/model.
 
 With PATCHBAY_TEST_AIDER set to the path of `aider`, that program is given the same edits, for comparison.
+PATCHBAY_TEST_URL names a running server to use instead of llama.cpp. It must call its model smollm2.
 """
 
 import json
@@ -8,6 +9,7 @@ import os
 import subprocess
 import time
 from collections import Counter
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -18,12 +20,13 @@ from support.small_edits import EDITS
 
 KEPT = Path(os.environ["PATCHBAY_TEST_MODEL"]).parent
 AIDER = os.environ.get("PATCHBAY_TEST_AIDER")
+OWN_SERVER = os.environ.get("PATCHBAY_TEST_URL")
 GROUPS = ["tuning", "unseen"]
 
 
 @pytest.fixture(scope="module")
 def url(serve):
-    with serve(8192) as url:
+    with nullcontext(OWN_SERVER) if OWN_SERVER else serve(8192) as url:
         yield url
 
 

@@ -38,6 +38,9 @@ def merged(text, part, code, task="Do it."):
     (NUMBERS, SUM, SUM.replace("i = 1", "i = 0")),
     (NUMBERS, SUM, "int sum(const int *values, size_t count) {\n    return total_of(values, count);\n}\n"),
     ("def f(a):\n    pass\n", "def f(a):\n    pass\n", "def f(a):\n    return sorted(a)\n"),
+    (STEPS, STEPS, STEPS.replace("check(job)\n    print(job.name)", "print(job.name)\n    check(job)")),
+    ("import re\nimport os\n\nx = 1\n", "import re\nimport os\n", "import os\nimport re\n"),
+    ("limit = 50\n", "limit = 50\n", "limit = 5\n"),
     (STEPS, "    check(job)\n", "    try:\n        check(job)\n    except KeyError:\n        return\n"),
 ])  # fmt: skip
 def test_the_selection_or_the_file_is_rewritten(text, part, code):
@@ -47,6 +50,7 @@ def test_the_selection_or_the_file_is_rewritten(text, part, code):
 
 @pytest.mark.parametrize(("text", "part", "code", "old", "new"), [
     (SHAPES, AREA, "def disc(s):\n    return math.pi * s**2\n", AREA, "def disc(s):\n    return math.pi * s**2\n"),
+    (SHAPES, DOUBLE, f"import math\nimport os\n\n{DOUBLE}", "import math\n", "import math\nimport os\n"),
     (SHAPES, "", DOUBLE.replace("2", "3"), "2 * x", "3 * x"),
     (SHAPES, SHAPES, DOUBLE.replace("2", "3"), "2 * x", "3 * x"),
     (SHAPES, "", AREA.replace("area", "surface"), "area", "surface"),
@@ -88,6 +92,9 @@ def test_lines_go_when_the_task_says_so(part, code, task, gone):
     (AREA, "def area(r:\n    return math.pi * r * r\n", "Do it."),
     (DOUBLE, "def triple(x):\n    return 3 * x\n", "Add triple, like double."),
     ("", "def triple(x):\n    return 3 * x\n", "I need a way to multiply by three."),
+    (AREA, "math.pi * r * r\n", "Do it."),
+    (AREA, "math.pi * r**2\n", "Do it."),
+    (AREA, "def area(r):\n    pass\n", "Do it."),
     ("", "pip install numpy\n", "Do it."),
 ])  # fmt: skip
 def test_other_code_replaces_nothing(part, code, task):
@@ -118,6 +125,7 @@ def test_no_choice_of_a_files_lines_loses_one(name, data):
     ("Before:\n```\na\n```\nAfter:\n```\nb", "a.py", [("b\n", None)]),
     ("```\n# T\n\n```sh\nls\n```\n```", "a.md", [("# T\n\n```sh\nls\n```\n", None)]),
     ("No change is needed. It does this:\n```\na\n```", "a.py", []),
+    ("The line\n```\na\n```\nwould do the same.", "a.py", []),
     ("I left it. You could write:\n```\na\n```", "a.py", []),
 ])  # fmt: skip
 def test_examples_are_not_offered(reply, path, expected):

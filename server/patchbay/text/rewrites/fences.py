@@ -41,7 +41,9 @@ def offered_code(reply: str, path: str | None) -> list[CodeBlock]:
         prose_start, info = end + 1, lines[start].strip(" `~")
         lead = re.split(r"(?<=[.!?]) (?=[A-Z])", above[-1])[-1] if above else ""
         label = _LABEL.fullmatch(re.sub(r"^\w+[: ]", "", info)) or _LABEL.fullmatch(lead)
-        if info in _TRANSCRIPTS or (not label and _EXAMPLE.search(lead) and not _OFFERED.search(lead)):
+        is_in_a_sentence = re.match(r"\s*[a-z]+ ", "\n".join(lines[prose_start:])) and lead[-1:].isalpha()
+        is_example = not label and _EXAMPLE.search(lead) and not _OFFERED.search(lead)
+        if info in _TRANSCRIPTS or is_example or is_in_a_sentence:
             continue
         margin = " " * (len(lines[start]) - len(lines[start].lstrip(" ")))
         code = [line.removeprefix(margin) for line in lines[start + 1 : end]]

@@ -6,6 +6,7 @@ file that has no pair goes only if the task asks for that, or if new code has pl
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -14,11 +15,12 @@ from patchbay.errors import PatchbayError
 from patchbay.text.layout import left_open
 from patchbay.text.lookalikes import plain
 from patchbay.text.rewrites import outline
-from patchbay.text.rewrites.outline import defined_name, defined_names, is_hollow, stems
+from patchbay.text.rewrites.outline import defined_name, defined_names, is_hollow, is_import, stems
 from patchbay.text.rewrites.pairing import Pair, indent_of, indented_like, paired
 from patchbay.text.syntax import meaning
 
 _MOST_COMPARISONS = 2_000_000
+_REACH = 1000  # Lines on each side of a selection. A prompt shows fewer.
 _COVERED = 0.6  # The share of a rewrite, or of the selection, that must be recognised in the other.
 _TAKEN_IN = 0.4  # The share of the words of vanished lines that the code in their place must have.
 _SHRINKAGE = 8  # One new line takes in at most so many.
@@ -37,19 +39,43 @@ def merge_rewrite(text: str, code: str, selected: range, task: str, path: str) -
     `selected` holds the numbers of lines, from zero.
     """
     lines, given = text.split("\n"), code.split("\n")
-    if not code.strip():
-        return None
-    reach = _MOST_COMPARISONS // len(given) // 2
-    near = range(max(0, selected.start - reach), min(len(lines), selected.start + 2 * reach))
+    piece = re.compile(rf"\S[ \t]*(?<!\w){re.escape(code.strip())}(?!\w)")
+    if not code.strip() or ("\n" not in code.strip() and piece.search(text) and outline.to_be_removed(task) is None):
+        return None  # It only quotes a piece of a line.
+    imports = (
+        _take_imports(given) if selected and not any(map(is_import, lines[selected.start : selected.stop])) else []
+    )
+    reach = _MOST_COMPARISONS // len(given)
+    start = max(0, selected.start - min(reach // 2, _REACH))
+    near = range(start, min(len(lines), start + reach, selected.stop + _REACH if selected else len(lines)))
     merge = _Merge(_Part(lines, near), _Part(given, range(len(given))), selected, task)
     if not merge.is_a_version():
         return None
     after = merge.lines()
     _refuse_lost_definitions(lines, after, merge, task)
+    _add_imports(after, imports)
     is_broken = meaning(path, [text]) is not None and meaning(path, ["\n".join(after)]) is None
     if is_broken or (not any(left_open([text])) and any(left_open(["\n".join(after)]))):
         raise PatchbayError(f"With that code the file would not be well formed. {_IN_FULL}")
     return Merged("\n".join(after), merge.kept)
+
+
+def _take_imports(given: list[str]) -> list[str]:
+    """Models put what a function needs right above it, wherever in the file that function is."""
+    first = next((number for number, line in enumerate(given) if line.strip() and not is_import(line)), 0)
+    imports, given[:first] = [line for line in given[:first] if line.strip()], []
+    return imports
+
+
+def _add_imports(lines: list[str], imports: Sequence[str]) -> None:
+    if not (missing := [line for line in imports if line not in lines]):
+        return
+    code = (number for number, line in enumerate(lines) if not indent_of(line) and outline.subject_of(line))
+    first = next((number for number in code if not is_import(lines[number])), 0)
+    while first and lines[first - 1].strip() and not is_import(lines[first - 1]):  # Its decorators and comments.
+        first -= 1
+    at = max((number + 1 for number, line in enumerate(lines[:first]) if is_import(line)), default=None)
+    lines[at or first : at or first] = missing if at else [*missing, ""]
 
 
 class _Part:
@@ -74,6 +100,8 @@ class _Merge:
         if self._pairs:
             new.lines = indented_like(old.lines, new.lines, self._pairs)
             self._pairs = paired(old.lines, new.lines, self._selected, is_indented=True, keeps_names=adds)
+        unpaired = set(range(len(new.lines))) - {pair.new for pair in self._pairs}
+        self._moved, self._task = {new.lines[index] for index in unpaired}, task
 
     @property
     def selected_lines(self) -> list[str]:
@@ -83,11 +111,16 @@ class _Merge:
         old, new, pairs = self._old.lines, self._new.lines, self._pairs
         in_selection = [pair for pair in pairs if pair.old in self._selected]
         code = [line for line in new if not is_hollow(line)] or new
-        shares_a_definition = any(
-            (name := defined_name(old[pair.old])) and name == defined_name(new[pair.new]) for pair in pairs
+        names = [(outline.subject_of(old[pair.old]), outline.subject_of(new[pair.new])) for pair in pairs]
+        is_anchored = in_selection or any(pair.likeness == 1 for pair in pairs)
+        if not is_anchored and any(was and was != now and not stems(was) <= stems(self._task) for was, now in names):
+            return False
+        shares_a_name = any(
+            was and was == now and (defined_name(old[pair.old]) or (pair in in_selection and len(new) == 1))
+            for pair, (was, now) in zip(pairs, names, strict=True)
         )
         return bool(pairs) and (
-            shares_a_definition
+            shares_a_name
             or _weight([new[pair.new] for pair in pairs], pairs) >= _COVERED * _weight(code)
             or _weight([old[pair.old] for pair in in_selection], in_selection) > _COVERED * _weight(self.selected_lines)
         )
@@ -136,7 +169,10 @@ class _Merge:
             if self._is_to_be_removed(inside):
                 return abs(inside[-1] - edge.old)
         if not unpaired and edge.likeness == 1:
-            return 0
+            return next(
+                (n for n, i in enumerate(beyond) if old[i] not in self._moved or not self._is_in_scope([i])),
+                len(beyond),
+            )
         if edge.old in self._selected:
             count = sum(index in self._selected for index in beyond)
             # What a selection holds beside this function is not part of it.
@@ -149,14 +185,19 @@ class _Merge:
             return min(count + 1, len(beyond)) if self._is_inside(edge, margin) else 0
         return count
 
+    def _is_in_scope(self, indexes: Sequence[int]) -> bool:
+        return not self._selected or self._selected.issuperset(indexes)
+
     def _is_inside(self, pair: Pair, margin: int) -> bool:
         return len(indent_of(self._old.lines[pair.old])) > margin
 
     def _may_go(self, gone: range, come: range, neighbours: Sequence[Pair]) -> bool:
         """Raises if other lines have come in their place, so that keeping them would make a muddle."""
         lost, gained = [self._old.lines[index] for index in gone], [self._new.lines[index] for index in come]
-        is_in_scope = not self._selected or self._selected.issuperset(gone)
+        is_in_scope = self._is_in_scope(gone)
         is_between_pairs = len(neighbours) == 2
+        if is_in_scope and self._moved.issuperset(lost):
+            return True
         if self._is_to_be_removed(gone) or (gained and all(map(is_hollow, lost)) and is_in_scope):
             return True
         if is_in_scope and gained and len(lost) <= len(gained) and (is_between_pairs or _ends_alike(lost, gained)):
@@ -175,8 +216,9 @@ class _Merge:
         breaks_off = len(neighbours) < 2 and bool(gained) and not _ends_alike(lost, gained)
         if breaks_off or len(lost) > _SHRINKAGE * len(new) or len(defined_names(lost)) > len(defined_names(gained)):
             return False
-        had = stems("\n".join(line for line in lost if not is_hollow(line)))
-        if (gained or len(neighbours) == 2) and len(had & stems("\n".join(new))) >= _TAKEN_IN * len(had) > 0:
+        had = stems("\n".join(line for line in lost if not is_hollow(line))) - {"return"}
+        share = _TAKEN_IN if gained or len(neighbours) == 2 else 1  # Else the rewrite may just have ended.
+        if len(had & stems("\n".join(new))) >= share * len(had) > 0:
             return True
         users = [*(self._old.lines[pair.old] for pair in changed), *(lost[-1:] if _ends_alike(lost, gained) else ())]
         unused = stems("\n".join(users)) - stems("\n".join(self._new.lines))

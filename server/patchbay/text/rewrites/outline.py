@@ -16,6 +16,7 @@ _NAMED = re.compile(
 _HOLLOW = re.compile(
     r"\s*(?:(?:#(?!include|define|if|else|endif)|//|/\*|\*\s|--\s).*|pass|\.\.\.|raise NotImplemented.*)"
 )
+_IMPORT = re.compile(r"import |from \S+ import |#include |use .*;|using .*;|(?:const|let|var) .*= require\(")
 _ADDING = re.compile(r"(?i)\s*(?:please\s+|also\s+|now\s+)*(?:add|append|insert|create|write|generate)\b")
 _REMOVING = re.compile(r"(?i)\b(?:remov|delet|drop|strip|get rid of|take out)\w*((?:\W+\w+){1,8})")
 _WHERE = re.compile(r"(?is)\b(?:in|from|inside|within|before|after|but|except)\b.*")
@@ -40,6 +41,11 @@ def subject_of(line: str) -> str | None:
 
 def assigned_stems(lines: Iterable[str]) -> set[str]:
     return stems(" ".join(re.findall(r"\b(\w+) *[-+*:]?= ", "\n".join(lines))))
+
+
+def is_import(line: str) -> bool:
+    """One that is at the margin, and ends on its line."""
+    return bool(_IMPORT.match(line)) and not line.rstrip().endswith(("(", "{", ",", "\\"))
 
 
 def is_hollow(line: str) -> bool:

@@ -7,14 +7,15 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from patchbay.text.lookalikes import plain
-from patchbay.text.rewrites.outline import subject_of
+from patchbay.text.rewrites.outline import defined_name, subject_of
 
 _TOKEN = re.compile(r"\w+|\S")
 _ALIKE, _NEARLY_EQUAL = 0.55, 0.85
 _ALIKE_UNSELECTED = 0.7  # Beside a selection, the model was asked to leave things alone.
-_STATEMENTS = ("for", "while", "if", "return", "raise", "throw")
+_STATEMENTS = ("for", "while", "if", "return")
 _SKIPPED = 0.02  # The cost of a line of the file between two pairs. It keeps the pairs together.
 _SELECTED = 1.2  # What a pair in the selection counts for, so that it wins against a twin.
+_MANY = 100  # Lines. In a longer rewrite, a line that the file has is compared with no other.
 _COMPARED = 400  # Characters of a line.
 
 
@@ -29,12 +30,16 @@ class _Line(NamedTuple):
     tokens: list[str]
     indent: str
     subject: str | None
+    is_definition: bool
+    keyword: str
     has_words: bool
 
     @classmethod
     def of(cls, line: str) -> _Line:
         text = plain(line.strip())[:_COMPARED]
-        return cls(text, _TOKEN.findall(text), indent_of(line), subject_of(line), bool(re.search(r"\w", text)))
+        tokens, has_words = _TOKEN.findall(text), bool(re.search(r"\w", text))
+        keyword = next((token for token in tokens[:1] if token in _STATEMENTS), "")
+        return cls(text, tokens, indent_of(line), subject_of(line), bool(defined_name(line)), keyword, has_words)
 
 
 def indent_of(line: str) -> str:
@@ -52,12 +57,12 @@ def paired(
     olds, news = [_Line.of(line) for line in old], [_Line.of(line) for line in new]
     # For each line of the file, the best chain that ends at or above it: its score, and its pairs as a linked list.
     best: list[tuple[float, _Chain]] = [(0.0, None)] * (len(olds) + 1)
-    winner = best[0]
+    winner, known = best[0], {line.text for line in olds} if len(news) > _MANY else ()
     for number, line in enumerate(news):
-        above = best[0]
+        above, is_copied = best[0], line.text in known
         for index, other in enumerate(olds):
             candidate = (best[index][0] - (0 if index in selected else _SKIPPED), best[index][1])
-            likeness = _likeness(other, line, is_indented, keeps_names)
+            likeness = (not is_copied or other.text == line.text) and _likeness(other, line, is_indented, keeps_names)
             if likeness and (not selected or index in selected or _may_stand_for(other, line, likeness)):
                 worth = likeness * min(len(line.text) + 10, 40) / 40 * (_SELECTED if index in selected else 1)
                 if above[0] + worth > candidate[0]:
@@ -84,13 +89,16 @@ def _likeness(old: _Line, new: _Line, is_indented: bool, keeps_names: bool) -> f
         return float(is_indented and (old.indent, old.text.rstrip(",;")) == (new.indent, new.text.rstrip(",;")))
     if keeps_names and old.subject != new.subject:
         return 0.0
-    if old.tokens[0] != new.tokens[0] and old.tokens[0] in _STATEMENTS and new.tokens[0] in _STATEMENTS:
+    # Another kind of statement is another line, and a bare expression is only a piece of one.
+    if not new.subject and (old.keyword != new.keyword if old.keyword else old.subject and not new.keyword):
         return 0.0
-    if not (by_characters := Indel.normalized_similarity(old.text, new.text, score_cutoff=0.3)):
-        return 0.0
-    likeness = (by_characters + Indel.normalized_similarity(old.tokens, new.tokens)) / 2
+    likeness = (
+        Indel.normalized_similarity(old.text, new.text) + Indel.normalized_similarity(old.tokens, new.tokens)
+    ) / 2
     if old.subject and old.subject == new.subject:
-        likeness = max(likeness, (likeness + 1) / 2)
+        likeness = (likeness + 1) / 2
+    elif old.is_definition and new.is_definition:
+        likeness = (3 * likeness + 1) / 4
     return likeness if likeness >= (_NEARLY_EQUAL if is_indented and old.indent != new.indent else _ALIKE) else 0.0
 
 
@@ -109,9 +117,10 @@ def indented_like(old: Sequence[str], new: Sequence[str], pairs: Sequence[Pair])
     # Lines above the first pair may wrap it, as `try:` does, or be the head of its class.
     is_wrapped = pairs[0].new and not any(map(subject_of, new[: pairs[0].new]))
     their_margin = widths[0] if is_wrapped else min(map(len, theirs))
-    margin, deeper = min(reals, key=len), sorted({len(real) for real in reals})
+    margin, around = min(reals, key=len), [indent_of(line) for line in old[pairs[0].old : pairs[-1].old + 2]]
+    deeper = sorted({len(indent) for indent in around if len(indent) >= len(margin)})
     their_step = next((width - their_margin for width in widths if width > their_margin), 1)
-    step = "\t" if "\t" in "".join(reals) else " " * (deeper[1] - deeper[0] if deeper[1:] else their_step)
+    step = "\t" if "\t" in "".join(around) else " " * (deeper[1] - deeper[0] if deeper[1:] else their_step)
     lines = []
     for line in new:
         levels, rest = divmod(len(indent_of(line)) - their_margin, their_step)
