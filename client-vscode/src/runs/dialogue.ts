@@ -20,6 +20,7 @@ export function transcript(turns: Run[]): string[] {
       ({ speaker, text }) =>
         `**${speaker === "user" ? "You" : literal(run.backend)}:** ${literal(text).replace(/\n\s*/g, "  \n")}`,
     ),
+    run.plan ? `**The plan as you approved it:**\n\n${run.plan}` : "",
     run.output,
     todoList(run),
     `*${literal(facts(run))}*`,

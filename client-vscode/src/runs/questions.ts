@@ -9,6 +9,12 @@ import type { RunStore } from "./store";
 const FITS_A_MESSAGE = 200;
 const FITS_A_BUTTON = 20;
 const MOST_BUTTONS = 3;
+const WANTS = {
+  permission: "needs a permission",
+  choice: "has a question",
+  text: "has a question",
+  plan: "has a plan",
+};
 
 export function announceQuestions(runs: RunStore): Disposable {
   return runs.onDidUpdate(({ run, before }) => {
@@ -20,20 +26,13 @@ export function announceQuestions(runs: RunStore): Disposable {
 function announce({ id, backend }: Run, question: Question): void {
   const text = spelledOut(question.text.trim()).replaceAll("\n", " ⏎ ");
   const answer: Buttons[string] = ["patchbay.ui.answer", { id }];
-  const options = question.options.filter(({ label }) => label.length <= FITS_A_BUTTON).slice(0, MOST_BUTTONS);
-  const buttons = (shown: Question["options"]): Buttons =>
-    Object.fromEntries(
-      shown.map((option) => [
-        inert(option.label),
-        ["patchbay.answer", { id, question: question.id, option: option.id }],
-      ]),
-    );
-  if (question.kind === "plan") notify("info", `${backend} has a plan.`, { "Read and Answer…": answer });
-  else if (text.length > FITS_A_MESSAGE)
-    notify("warning", `${backend} has a question.`, { "Read and Answer…": answer });
-  else
-    notify("warning", `${backend} asks: ${text}`, {
-      ...buttons(options),
-      [options.length ? "More…" : "Answer…"]: answer,
-    });
+  if (question.kind === "plan" || text.length > FITS_A_MESSAGE) {
+    return notify("warning", `${backend} ${WANTS[question.kind]}.`, { "Read and Answer…": answer });
+  }
+  const buttons: Buttons = {};
+  const short = question.options.filter(({ label }) => label.length <= FITS_A_BUTTON).slice(0, MOST_BUTTONS);
+  for (const { id: option, label } of short) {
+    buttons[inert(label)] = ["patchbay.answer", { id, question: question.id, option }];
+  }
+  notify("warning", `${backend} asks: ${text}`, { ...buttons, [short.length ? "More…" : "Answer…"]: answer });
 }

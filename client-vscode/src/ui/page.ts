@@ -1,7 +1,7 @@
 /** Show Markdown that a model may have written: no scripts, no HTML, no images, and only web links. */
 
 import MarkdownIt from "markdown-it";
-import { ViewColumn, window, type WebviewPanel } from "vscode";
+import { TabInputWebview, ViewColumn, window, type WebviewPanel } from "vscode";
 
 const STYLE = `
   body { max-width: 60em; padding: 0 2em 2em; font-size: 14px; line-height: 1.6; }
@@ -31,7 +31,9 @@ export function showPage(title: string, markdown: string | string[]): void {
   panel.webview.html = `<!DOCTYPE html><html><head><meta charset="utf-8">
     <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
     <style>${STYLE}</style></head><body>${pieces.join("")}</body></html>`;
-  panel.reveal(undefined, true);
+  const { viewColumn, activeTab } = window.tabGroups.activeTabGroup;
+  const wouldCover = panel.viewColumn === viewColumn && activeTab && !(activeTab.input instanceof TabInputWebview);
+  panel.reveal(wouldCover ? ViewColumn.Beside : undefined, true);
 }
 
 /** Text as Markdown that reads the same. */

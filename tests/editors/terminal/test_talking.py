@@ -1,11 +1,13 @@
 """A conversation in each editor, by the keyboard alone."""
 
+import re
 import threading
 
 import pytest
 
+from editors.terminal.screen import ROOT
 from editors.terminal.test_review import change, changed
-from editors.terminal.users import Emacs, Neovim, ReadmeNeovim
+from editors.terminal.users import Emacs, Helix, Neovim, ReadmeNeovim
 from support.model import Call, Reply
 from support.project import LINES
 
@@ -36,8 +38,8 @@ def test_a_question_a_follow_up_and_an_edit_with_a_permission(user, model):
     screen.see(r"echo \$\(\(6 \* 7\)\)[\s\S]*↪prints[\s\S]*Allow in this conversation this exact command")
     user.choose_answer("Allow once")
     screen.see("claude proposes")
-    user.go_in_diff("line_5 = 500")
     screen.see(r"conversation \$0.*[\s\S]*> It is 500 now.")
+    user.enter_page()
     user.action("Accept all")
     screen.see("claude changed a.py")
     assert all(said in model.requests[3].body for said in ("Five or six.", "Which is better?", "Do that", "42 is"))
@@ -104,6 +106,27 @@ def test_with_no_file_an_attachment_a_line_comment_and_a_hand_over(user, project
     assert "about line 5 of a.py" in model.requests[1].body
     user.command("handover", "gemini")
     screen.see("gemini proposes")
+
+
+def test_a_plan_is_edited_and_carried_out(user, model):
+    model.replies = [Reply(text="<proposed_plan>\n1. Raise five.\n2. Drop six.\n</proposed_plan>"), change(5)]
+    screen = user.start("a.py")
+    user.ask("Plan it")
+    screen.see("Drop six")
+    user.enter_page()
+    user.begin_typing(2)
+    screen.type(" No, keep it.")
+    user.end_typing()
+    user.action("Carry it out")
+    screen.see(r"\+line_5 = 500")
+    assert "2. Drop six. No, keep it." in model.requests[1].body
+
+
+def test_helix_takes_a_command_with_its_argument_as_the_docs_say(sit_at, model):
+    model.replies = [Reply(text="In the client.")]
+    screen = sit_at(Helix).start("a.py")
+    screen.enter(re.search(r"^:lsp-workspace-command .*", (ROOT / "docs/editors.md").read_text(), re.MULTILINE)[0])
+    screen.see("In the client.")
 
 
 def test_the_readmes_neovim_has_the_options_as_buttons(sit_at, model):

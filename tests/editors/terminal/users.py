@@ -137,6 +137,9 @@ class Neovim(User):
     def select_lines(self, first, last):
         self.screen.type(f"{first}GV{last}G")
 
+    def enter_page(self):
+        self.screen.enter(":wincmd b")
+
     def leave_page(self):
         self.screen.type("q")
 
@@ -205,6 +208,9 @@ class Helix(Commenter):
         self.action("Show the diff")
         self.screen.see("diff --git")
         self.find(text)
+
+    def enter_page(self):
+        """A page that opens has the focus."""
 
     def leave_page(self):
         self.screen.enter(":buffer-close")
@@ -305,6 +311,9 @@ class Emacs(User):
         self.go(first)
         self.screen.press("C-Space")
         self.go(last + 1)
+
+    def enter_page(self):
+        self.screen.type("\x18o")
 
     def leave_page(self):
         self.screen.type("\x180")

@@ -15,7 +15,8 @@ from patchbay.records import Record
 
 def show(call: CommandCall, given: arguments.ShowArgument) -> Record:
     record = call.find({"question": "answer", "proposed": "amend"}.get(given.what or "", "show"), given)
-    call.connection.enter(Path(record.project))
+    if not call.page(given):
+        call.connection.enter(Path(record.project))
     if given.what == "proposed":
         at_hand = (
             path for path in record.files_changed if given.uri and Path(record.project, path) == path_of(given.uri)

@@ -99,9 +99,11 @@ class Announcer:
         self._attention.await_pause(record)
         if self._service.find("accept", record.id, ()).status != "proposed":
             return
-        if self._client.shows_documents:
+        is_waiting = self._attention.is_waiting_for(record)
+        # Helix opens a diff only when asked, except in place of a question that has been answered.
+        if self._client.shows_documents or (is_waiting and self._pages.last_shown == (record.id, "question")):
             self._pages.show(record, take_focus=False)
-        if self._attention.is_waiting_for(record):
+        if is_waiting:
             self._ask(record)
         elif self._client.is_neovim:  # After a message that wraps it swallows a key. The rest is atop the diff.
             self._client.say(f"{record.backend[:16]} proposes a change.")

@@ -21,11 +21,12 @@ class PageOpener:
     def __init__(self, client: Client, service: Service) -> None:
         self._client, self._service = client, service
         self.questions_shown: dict[str, str] = {}  # By run: the open question, once its page has been opened.
+        self.last_shown: tuple[str, Page | None] | None = None  # The run, and which of its pages.
 
     def show(self, record: Record, page: Page | None = None, take_focus: bool = True) -> None:
         if page is None and record.question:
             page = "question"
-        path = self._write(record, page)
+        path, self.last_shown = self._write(record, page), (record.id, page)
         # The news of a log, such as an error, is in its last line, and so is that of a conversation.
         has_news_at_end = str(path) == record.log or page == "conversation"
         last_line = path.read_bytes().count(b"\n") - 1 if has_news_at_end and path.exists() else None

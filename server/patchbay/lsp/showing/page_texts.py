@@ -72,6 +72,7 @@ def _turn(number: int, record: Record) -> Iterator[str | None]:
     yield f"## Turn {number} (run {record.id})"
     for remark in record.dialogue or [{"speaker": "user", "text": record.prompt}]:
         yield f"**{'You' if remark['speaker'] == 'user' else record.backend}:** {remark['text']}"
+    yield record.plan and f"**The plan as you approved it:**\n{record.plan}"
     yield record.output and f"**{record.backend}:** {record.output}"
     yield todo_list(record)
     yield " ".join(filter(None, [headline(record), record.error, *findings(record)]))
