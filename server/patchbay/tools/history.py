@@ -101,7 +101,7 @@ class _GitCommands:
                 between = commits if ".." in commits else f"{commits}..HEAD"
                 return self._output(git, ["diff", *_PLAIN_DIFF, between, *paths], _NARROW)
             if command == "show":
-                return self._output(git, ["show", *_PLAIN_DIFF, commits, *paths], _NARROW)
+                return self._output(git, ["show", "-m", "--first-parent", *_PLAIN_DIFF, commits, *paths], _NARROW)
             if command == "file":
                 return self._output(git, ["cat-file", "blob", f"{commits}:{path}"], "")
             return self._blame(git, commits if revision != "HEAD" else None, path, lines)

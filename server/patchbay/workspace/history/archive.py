@@ -152,6 +152,8 @@ class Archive:
             self._withhold(withheld_in(source, commits, self._exclusions))
             learned.searched = learned.searched.union(commits).difference(*(parents for _, *parents in step))
             self._save()
+        # With every tip named, git need not walk back to an old tag to find that it is known.
+        learned.searched = self._snapshot.tips
 
     def _withhold(self, found: Withheld) -> None:
         new = found.keys() - self._learned.withheld.keys()

@@ -28,6 +28,7 @@ class OwnRepository:
         self.template = Template(store, tree)
         self._source = store
         self._as_made: object = None
+        self._index_as_made = 0
 
     def make(self, ignored: Sequence[str], project: CopiedProject | None, start: int) -> str:
         """`start` changes whenever the record of the start does. Returns a note on what git here cannot show."""
@@ -43,6 +44,10 @@ class OwnRepository:
         if self._as_made != (edition, ignored, self._stamps(files)):
             self._copy(files, ignored)
             self._as_made = (edition, ignored, self._stamps(files))
+        elif self._index_as_made != self._stamp("index"):  # Even `git status` writes it.
+            disk.remove(self._folder / "index")
+            shutil.copy2(self._source / "index", self._folder / "index")
+        self._index_as_made = self._stamp("index")
         return note
 
     def is_there(self) -> bool:
@@ -79,10 +84,16 @@ class OwnRepository:
         for name, lines in zip(_WRITTEN_HERE, (ignored, [str(self._source / "objects")]), strict=True):
             (self._folder / name).write_bytes(layout.joined(lines))
 
-    def _stamps(self, files: Sequence[str]) -> list[int]:
+    def _stamps(self, files: Sequence[str]) -> object:
+        """Of all but the index."""
+        if not disk.is_folder(status := disk.status_of(self._folder)) or not os.access(self._folder, os.R_OK):
+            return None
         folders = sorted({folder for name in files for folder in disk.parents_of(name)})
-        names = (".", *layout.FOLDERS, *folders, *files, *_WRITTEN_HERE)
-        return [stamp_of(disk.status_of(f"{self._folder}/{name}")) for name in names]
+        names = (name for name in (*layout.FOLDERS, *folders, *files, *_WRITTEN_HERE) if name != "index")
+        return status and status.st_mode, set(os.listdir(self._folder)), list(map(self._stamp, names))
+
+    def _stamp(self, name: str) -> int:
+        return stamp_of(disk.status_of(f"{self._folder}/{name}"))
 
 
 def _head_of(repository: Path) -> str | None:
