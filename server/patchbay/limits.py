@@ -23,3 +23,5 @@ KEPT_RUNS = 2000
 KEPT_BYTES = 512 * MIB  # Stored runs with their logs.
 COPIES_PER_PROJECT = 4  # Idle warm folders.
 COPIES_BYTES = 8192 * MIB
+CLONED_BYTES = 2048 * MIB  # Build products that are copied into one folder, where they cannot be layered.
+CLONED_FILES = 100_000  # In one build folder.

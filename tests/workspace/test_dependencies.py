@@ -84,17 +84,35 @@ def test_node_with_workspaces(project, sandbox, monkeypatch):
     assert contents(project.root) == before
 
 
-def test_in_the_sandbox_nothing_writes_to_the_real_dependencies(project, bubblewrap):
-    project.write({"node_modules/a/index.js": "1"})
-    with copy_of(project, sandbox=bubblewrap) as copy:
-        assert "Read-only" in agent(copy, "! touch node_modules/a/new")
-        assert "Read-only" in confined(copy, "touch node_modules/a/new").stdout
-        with copy.scratch_writes():
-            setup = confined(copy, "printf 2 > node_modules/a/index.js")
-            # Where overlay mounts are not to be had, the folder stays read-only.
-            assert confined(copy, "cat node_modules/a/index.js").stdout == ("1" if setup.status else "2")
-        assert confined(copy, "cat node_modules/a/index.js").stdout == "1"
-    assert contents(project.root) == {"node_modules/a/index.js": b"1"}
+def test_an_installation_lasts_for_its_conversation_and_never_reaches_the_project(project, sandbox):
+    project.write({"node_modules/a/index.js": "1", "node_modules/b/index.js": "b"})
+    before = contents(project.root)
+
+    def turn(conversation, run, command):
+        with copy_of(project, sandbox=sandbox) as copy:
+            copy.conversation = conversation
+            run(copy, command)
+            with copy.scratch_writes():
+                seen = confined(copy, "cat node_modules/*/index.js").stdout
+            assert copy.changes() == []
+            return seen
+
+    assert turn("first", agent, "printf 2 > node_modules/a/index.js; rm -r node_modules/b") == "2"
+    assert turn("first", confined, "mkdir node_modules/c; printf c > node_modules/c/index.js") == "2c"
+    assert turn("second", confined, "true") == "1b"
+    assert contents(project.root) == before
+
+
+def test_an_agent_finds_the_projects_environment_and_installs_into_the_copys(project, sandbox):
+    venv.create(project.root / ".venv", symlinks=True)
+    before = contents(project.root)
+    install = "import site; open(site.getsitepackages()[0] + '/added.py', 'w').write('print(7)')"
+    with copy_of(project, sandbox=sandbox) as copy:
+        assert agent(copy, "command -v python") == f"{copy.visible_folder()}/.venv/bin/python\n"
+        assert not copy.has_installed
+        agent(copy, f'python -c "{install}"')
+        assert confined(copy, "python -m added").stdout == "7\n" and copy.has_installed
+    assert contents(project.root) == before
 
 
 def test_a_program_in_an_ignored_folder_starts(project, sandbox):

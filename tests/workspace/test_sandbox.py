@@ -158,13 +158,15 @@ def test_dockers_command_line(project, home, monkeypatch):
     with copy_of(project, sandbox="docker", sandbox_image="node:22") as copy:
         launch, folder = copy.launch_confined(["sh", "-c", "cat; exit 3"]), copy.folder()
         options, command = launch.argv[: launch.argv.index("--")], launch.argv[launch.argv.index("--") + 1 :]
-        modules = project.root / "node_modules"
+        assert (folder / "node_modules/a/index.js").is_file()
         assert {
             "run", "--rm", "--network=none", "--cap-drop=ALL", f"--workdir={folder}",
             f'--mount=type=bind,"source={folder}","target={folder}"',
-            f'--mount=type=bind,"source={modules}","target={modules}",readonly',
         } <= set(options)  # fmt: skip
         assert command[0] == "node:22" and "canary" not in str(launch)
+        lending = copy.launch_confined(["true"], lent={"SOME_API_KEY": "canary"})
+        assert "--env=SOME_API_KEY" in lending.argv and "canary" not in str(lending.argv)
+        assert lending.env["SOME_API_KEY"] == "canary"
         assert "--network=none" not in copy.launch_confined(["true"], network=True).argv
         assert agent(copy, f"echo in | sh {shlex.join(command[1:])}; echo $?") == "in\n3\n"
         assert "agent ran outside" in copy.warnings[0]

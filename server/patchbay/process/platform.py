@@ -5,8 +5,10 @@
 
 import os
 import re
+import shutil
 import sys
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 _WINDOWS = os.name == "nt"
@@ -43,6 +45,21 @@ def gives_change_notices(folder: Path) -> bool:
     mounts = [mount for mount in psutil.disk_partitions(all=True) if folder.is_relative_to(mount.mountpoint)]
     innermost = max(reversed(mounts), key=lambda mount: len(mount.mountpoint), default=None)
     return innermost is not None and innermost.fstype in _LOCAL_FILE_SYSTEMS
+
+
+def clone_file(source: str, target: str) -> None:
+    """Copy it. On Btrfs, XFS and APFS the two share their blocks until one is written to."""
+    if sys.platform == "linux":
+        with suppress(OSError), open(source, "rb", buffering=0) as old, open(target, "wb", buffering=0) as new:
+            while os.copy_file_range(old.fileno(), new.fileno(), 1 << 30):
+                pass
+            return
+    elif sys.platform == "darwin":
+        import ctypes
+
+        if ctypes.CDLL(None).clonefile(os.fsencode(source), os.fsencode(target), 0) == 0:
+            return
+    shutil.copyfile(source, target)
 
 
 def without_variables(names: Iterable[str], argv: list[str]) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -23,6 +24,7 @@ from patchbay.workspace.base import CommandStarter, Launch
 from patchbay.workspace.exclusions import Exclusions, excluded_error
 from patchbay.workspace.held import HeldFolder, update_idle_folder
 from patchbay.workspace.history.reading import GitReader
+from patchbay.workspace.ignored.kinds import kind_of
 from patchbay.workspace.launcher import Launcher
 from patchbay.workspace.mirror import HELD_BACK
 from patchbay.workspace.overlay import Overlay
@@ -67,6 +69,7 @@ class Copy:
     ) -> None:
         self.root, self._hidden, self._lock = Path(root).resolve(), hidden, threading.RLock()
         self._held: HeldFolder | None = None
+        self.conversation = os.urandom(8).hex()  # What its commands install is for no other.
         self.start_again(settings, buffers, cancel, progress, hold_back)
 
     def start_again(
@@ -105,6 +108,8 @@ class Copy:
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
+            if self._real_files:
+                self._real_files.launcher.end_run()
             self._real_files, self._is_folder_due = None, False
             if not self.keeps_folder:
                 self.release_folder()
@@ -121,6 +126,11 @@ class Copy:
     @property
     def has_folder(self) -> bool:
         return self._held is not None
+
+    @property
+    def has_installed(self) -> bool:
+        """Whether its folder holds dependencies that the project lacks."""
+        return self._held is not None and (self._held.has_downloads or self._held.borrowed.has_installed)
 
     @property
     def sandbox(self) -> str | None:
@@ -220,7 +230,7 @@ class Copy:
     def scratch_writes(self) -> Iterator[None]:
         """What is written during the block is no part of `changes` afterwards."""
         real = self._real()
-        with real.files.scratch_writes(), real.launcher.writable_dependencies():
+        with real.files.scratch_writes(), real.launcher.checking():
             yield
 
     def folder(self) -> Path:
@@ -238,13 +248,23 @@ class Copy:
             self._note(
                 "The {} sandbox holds checks and a model's commands. The agent ran outside it.", [self._sandbox.name]
             )
-        return self._real().launcher.agent(argv, env, mounts)
+        with self._launching() as launcher:
+            return launcher.agent(argv, env, mounts)
 
     def still_serves(self, launch: Launch) -> bool:
         return self.has_folder and self._real().launcher.still_serves(launch)
 
-    def launch_confined(self, argv: Sequence[str], network: bool = False) -> Launch:
-        return self._real().launcher.confined(argv, network)
+    def launch_confined(self, argv: Sequence[str], network: bool = False, lent: Mapping[str, str] = {}) -> Launch:
+        """The `lent` variables reach the command even if they are credentials."""
+        with self._launching() as launcher:
+            return launcher.confined(argv, network, lent)
+
+    @contextmanager
+    def _launching(self) -> Iterator[Launcher]:
+        with self._lock:
+            real = self._real()
+            yield real.launcher
+            self._note("Left out of the copy (too large, so a build starts afresh): {}.", real.held.borrowed.too_large)
 
     @cached_property
     def _sandbox(self) -> Sandbox | None:
@@ -269,17 +289,17 @@ class Copy:
 
     def _fill(self, held: HeldFolder) -> _RealFiles:
         self._cancel.check()
-        mounts = self._sandbox is not None and self._sandbox.covers_project
         if self.keeps_folder and self.uses_notices:
             held.mirror.use_notices()
-        held.update(self.exclusions, self._overlay.pinned, self.hold_back, self._report, mounts, self._settings.history)
+        held.update(self.exclusions, self._overlay.pinned, self.hold_back, self._report, self._settings.history)
         files = WarmFolder(held.mirror, self.exclusions, held.borrowed.paths, self._drop)
         for path, state in _deletions_first(self._overlay.written):
             files.write(path, state)
         for path, reason in held.mirror.left_out.items():
-            if reason != HELD_BACK and path not in held.borrowed.paths:
+            if reason != HELD_BACK and kind_of(self.root, path) != "dependencies":
                 self._note(f"Left out of the copy ({reason}): {{}}.", [path])
-        return _RealFiles(held, files, Launcher(self._settings, self._sandbox, self.exclusions, held, self._hidden))
+        parts = (self._settings, self._sandbox, self.exclusions, held, files)
+        return _RealFiles(held, files, Launcher(*parts, self.conversation, self._report, self._hidden))
 
     def _report(self, text: str) -> None:
         self._cancel.check()

@@ -7,6 +7,8 @@ from pathlib import Path
 from patchbay.git.command import REPOSITORY_VARIABLES
 from patchbay.process.secrets import without_secrets
 
+_NAMING_FOLDERS = ("PATH", "VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONPATH", "NODE_PATH", "LD_LIBRARY_PATH")
+
 
 def agent_environment(env: Mapping[str, str], folder: Path) -> dict[str, str]:
     """`env` without what would lead a program back to the user's own repository."""
@@ -17,6 +19,16 @@ def agent_environment(env: Mapping[str, str], folder: Path) -> dict[str, str]:
 def confined_environment() -> dict[str, str]:
     # Bytecode is told from its source by size and second, so it could outlive a quick edit.
     return without_secrets(os.environ) | {"PYTHONDONTWRITEBYTECODE": "1"}
+
+
+def led_to_copy(env: Mapping[str, str], root: Path, folder: Path) -> dict[str, str]:
+    """The variables that name folders of the project, as an activated environment does, with the copy's instead."""
+
+    def twin_of(entry: str) -> str:
+        twin = folder / Path(entry).relative_to(root) if Path(entry).is_relative_to(root) else None
+        return str(twin) if twin and twin.exists() else entry
+
+    return {name: os.pathsep.join(map(twin_of, env[name].split(os.pathsep))) for name in _NAMING_FOLDERS if name in env}
 
 
 def prepend(env: dict[str, str], name: str, *folders: Path) -> None:

@@ -12,9 +12,9 @@ from patchbay.git.command import GitError
 from patchbay.process.background import after_delay
 from patchbay.records import FileState
 from patchbay.workspace import disk
-from patchbay.workspace.borrowing import Borrowed
 from patchbay.workspace.exclusions import LITTER, Exclusions
 from patchbay.workspace.history.template import CopiedProject
+from patchbay.workspace.ignored.borrowing import Borrowed
 from patchbay.workspace.mirror import Mirror
 from patchbay.workspace.patterns import lines_of, literal
 from patchbay.workspace.pool import take_slot, take_used_slot
@@ -35,6 +35,7 @@ class HeldFolder:
         self.borrowed = Borrowed(self.mirror)
         self.scratch, self.shared = self.slot.run / "scratch", self.slot.run / "shared"
         self.note_on_git = ""
+        self.has_downloads = False  # Whether a confined command was given the network.
         self._audit: Callable[[], None] | None = None  # Calls off the one that is waiting.
 
     def update(
@@ -43,23 +44,22 @@ class HeldFolder:
         replacements: Mapping[str, FileState | None],
         hold_back: Sequence[str],
         report: Callable[[str], None],
-        mounts_dependencies: bool,
         history: str,
     ) -> None:
-        """Make it the project as it is now, with a repository of its own and the project's dependencies."""
+        """Make it the project as it is now, with a repository of its own."""
         self._call_off_audit()
         root = exclusions.root
         self.mirror.update(exclusions, replacements, hold_back, report)
-        self.slot.note(root, self.mirror.size)
+        self.slot.note(root, self.mirror.size + self.borrowed.size)
         for folder in (self.scratch, self.shared):
             folder.mkdir(mode=0o700, exist_ok=True)
-        self.borrowed.renew(exclusions, mounts_dependencies)
+        self.borrowed.note_update()
         rule_files, left_out = self.mirror.source.last_listing.rule_files, self.mirror.left_out
         self.make_repository(root, CopiedProject(exclusions, rule_files, history, replacements, left_out, report))
 
     def make_repository(self, root: Path, like: CopiedProject | None) -> None:
         own_patterns = [line for git in git_folders(root)[-1:] for line in lines_of(git / "info/exclude")]
-        ignored = [*own_patterns, *LITTER, *map(literal, self.borrowed.paths)]
+        ignored = [*own_patterns, *LITTER, *map(literal, self.borrowed.programs)]
         self.note_on_git = self.mirror.start.make_repository(ignored, like)
         self.mirror.settle()
 
@@ -80,7 +80,11 @@ class HeldFolder:
     def release(self) -> None:
         self._call_off_audit()
         with suppress(OSError):  # The next run tidies whatever is left.
-            self.mirror.close(tidy=self.slot.is_intact())
+            try:
+                if self.slot.is_intact() and self.borrowed.put_away():
+                    self.slot.note(self.mirror.source.root, self.mirror.size + self.borrowed.size)
+            finally:
+                self.mirror.close(tidy=self.slot.is_intact())
         self.slot.release()
 
     def _call_off_audit(self) -> None:
@@ -98,7 +102,7 @@ def update_idle_folder(exclusions: Exclusions) -> None:
                     slot.begin()
                     mirror = Mirror(slot.warm, root)
                     mirror.update(exclusions, {})
-                    slot.note(root, mirror.size)
+                    slot.note(root, mirror.size + Borrowed(mirror).size)
                     mirror.settle()
                     mirror.close(tidy=True)
             finally:

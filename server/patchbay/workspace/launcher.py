@@ -5,23 +5,28 @@ from __future__ import annotations
 import os
 import shutil
 import sys
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
 from patchbay.errors import PatchbayError
 from patchbay.process.child import ProgramNotFound, shell_argv
 from patchbay.process.platform import PROGRAM_FOLDER, PYTHON_PROGRAM
+from patchbay.settings.folders import project_key
 from patchbay.settings.model import Settings
 from patchbay.workspace import disk
-from patchbay.workspace.base import Launch, LaunchBasis
-from patchbay.workspace.dependencies import homes_of_programs, is_environment, shell_words
-from patchbay.workspace.environment import agent_environment, confined_environment, prepend
+from patchbay.workspace.base import CommandStarter, Launch, LaunchBasis
+from patchbay.workspace.dependencies import homes_of_programs, shell_words
+from patchbay.workspace.environment import agent_environment, confined_environment, led_to_copy, prepend
 from patchbay.workspace.exclusions import Exclusions
 from patchbay.workspace.held import HeldFolder
+from patchbay.workspace.ignored.kinds import is_environment
+from patchbay.workspace.ignored.loans import Terms
 from patchbay.workspace.repository import git_folders
 from patchbay.workspace.sandbox import Bubblewrap, Sandbox, SandboxView
+from patchbay.workspace.warm import WarmFolder
 
 _STARTUP = Path(__file__).with_name("startup")
 
@@ -33,6 +38,9 @@ class Launcher:
         sandbox: Sandbox | None,
         exclusions: Exclusions,
         held: HeldFolder,
+        files: WarmFolder,
+        conversation: str,
+        report: Callable[[str], None],
         hidden: Sequence[Path] = (),
     ) -> None:
         self._settings, self._sandbox, self._exclusions = settings, sandbox, exclusions
@@ -40,7 +48,9 @@ class Launcher:
         self._root, self._folder = exclusions.root, held.mirror.tree.root
         self._hidden = [path for path in hidden if path.is_dir() and not self._root.is_relative_to(path)]
         self._mounter = sandbox if isinstance(sandbox, Bubblewrap) else None
-        self._layers: Path | None = None
+        self._files, self._conversation = files, conversation
+        self._terms = Terms(exclusions, bool(self._mounter), sandbox.can_layer if sandbox else lambda _: False, report)
+        self._checks_layers: Path | None = None
         self.visible_folder = self._root if self._mounter else self._folder
 
     @property
@@ -49,9 +59,14 @@ class Launcher:
         return self._mounter is None
 
     def agent(self, argv: Sequence[str], env: Mapping[str, str], mounts: Mapping[Path, Path]) -> Launch:
+        self._furnish("agent")
         self._borrow_programs([*argv[:1], *shell_words(argv)[:1], sys.executable], env)
         variables = self._variables(env)
-        view, scratch = self._view(), self._held.scratch
+        # The project's packages must not take the place of the program that the user has named.
+        program = argv and os.sep not in argv[0] and shutil.which(argv[0], path=env.get("PATH"))
+        if program and shutil.which(argv[0], path=variables.get("PATH")) != program:
+            argv = [program, *argv[1:]]
+        view, scratch = self._view("agent"), self._held.scratch
         if self._mounter:
             self._require(argv, variables)
             launch = self._mounter.agent(argv, variables, view, {scratch: scratch, **mounts})
@@ -59,102 +74,135 @@ class Launcher:
             raise PatchbayError("This backend needs the bubblewrap sandbox. Install it, and set `sandbox` to auto.")
         else:
             launch = Launch(list(argv), self._folder, variables)
-        return replace(launch, basis=self._basis(dict(mounts), view.dependencies))
+        return replace(launch, basis=self._basis(dict(mounts), view.programs))
 
     def still_serves(self, launch: Launch) -> bool:
+        self._furnish("agent")
         basis = launch.basis
         if basis is None or not self._borrowed.paths >= set(basis.borrowed):
             return False
         return basis == self._basis(basis.mounts, basis.borrowed)
 
-    def confined(self, argv: Sequence[str], network: bool) -> Launch:
-        env = confined_environment()
+    def confined(self, argv: Sequence[str], network: bool, lent: Mapping[str, str]) -> Launch:
+        self._furnish("patchbay")
+        self._held.has_downloads |= network and self._sandbox is not None
+        env = {**lent, **confined_environment()}
         # From the user's own commands only: a model must not bring an ignored folder in by naming it.
         commands = filter(None, (self._settings.verify.setup, self._settings.verify.command))
         own_words = [word for command in commands for word in shell_words(shell_argv(command))]
         self._borrow_programs(own_words, env)
         self._borrow_programs([name for name in shell_words(argv)[:1] if os.sep not in name], env)
-        prepend(env, "PATH", *self._program_folders(env))
         variables = self._variables(env)
+        if not self._sandbox:
+            return Launch(list(argv), self._folder, variables)
+        if not network and self._environments():
+            variables.setdefault("UV_NO_SYNC", "1")  # To sync, `uv run` would fetch what builds the project.
         if self._mounter:
             self._require(argv, variables)
-        if self._sandbox:
-            programs = (shutil.which(word, path=variables.get("PATH")) for word in (*argv[:1], *shell_words(argv)))
-            # An environment is of no use without the Python that it links to.
-            pythons = (str(self._root / path / PYTHON_PROGRAM) for path in self._environments())
-            view = self._view([*own_words, *filter(None, programs), *pythons])
+        programs = (shutil.which(word, path=variables.get("PATH")) for word in (*argv[:1], *shell_words(argv)))
+        # An environment is of no use without the Python that it links to.
+        pythons = (str(self._on_disk(path) / PYTHON_PROGRAM) for path in self._environments())
+        view = replace(self._view("patchbay"), named=[*own_words, *filter(None, programs), *pythons], passed_on=[*lent])
+        with disk.explained("prepare the sandbox in", str(self._held.slot.path)):
             return self._sandbox.confined(argv, variables, view, network)
-        return Launch(list(argv), self._folder, variables)
 
     @contextmanager
-    def writable_dependencies(self) -> Iterator[None]:
-        """Where the sandbox can, let commands write to dependency folders, on a layer that is then thrown away."""
-        outer, self._layers = self._layers, self._held.slot.run / "layers"
+    def checking(self) -> Iterator[None]:
+        """Within the files' `scratch_writes`. What is written to layered dependencies meanwhile is thrown away."""
+        files = self._files
+        with disk.explained("prepare the check in", str(self._folder)):
+            self._borrowed.before_check(files.last_differences or files.differences())
+        outer, self._checks_layers = self._checks_layers, self._held.slot.run / "layers"
         try:
             yield
         finally:
-            self._layers = outer
+            self._checks_layers, ended = outer, int(time.time())
             if outer is None:
                 disk.remove(self._held.slot.run / "layers")
 
+            def outlast_build() -> None:
+                if int(time.time()) == ended:
+                    self._borrowed.outlast_build(files.last_differences or files.differences(), self._exclusions)
+
+            files.before_next_write = outlast_build
+
+    def end_run(self) -> None:
+        with suppress(OSError, PatchbayError):  # The products then count as built from nobody knows what.
+            self._borrowed.end_run(self._files, self._exclusions)
+            disk.remove(self._held.slot.run / "work/patchbay")
+
+    def _furnish(self, starter: CommandStarter) -> None:
+        with disk.explained("copy dependencies and build products to", str(self._folder)):
+            disk.unlock(self._folder, disk.status_of(self._folder))
+            include, is_in_a_hurry = self._settings.include, starter == "agent"
+            self._borrowed.furnish(self._terms, self._files, include, self._conversation, is_in_a_hurry)
+        self._files.last_differences = None
+
     def _variables(self, env: Mapping[str, str]) -> dict[str, str]:
         variables = agent_environment(env, self.visible_folder)
-        if self._environments():
-            variables.setdefault("UV_NO_SYNC", "1")  # `uv run` would point the user's environment at the copy.
         if not self._mounter:
+            variables |= led_to_copy(variables, self._root, self._folder)
             prepend(variables, "PYTHONPATH", _STARTUP)
             variables |= {"PATCHBAY_REAL_PROJECT": str(self._root), "PATCHBAY_COPY": str(self._folder)}
+        if "node_modules" in self._borrowed.dependencies:
+            prepend(variables, "PATH", self.visible_folder / "node_modules/.bin")
+        own = next((path for path in self._environments() if "/" not in path), None)
+        if own and "VIRTUAL_ENV" not in env:  # One that the user has activated wins.
+            prepend(variables, "PATH", self.visible_folder / own / PROGRAM_FOLDER)
+            if (self._on_disk(own) / "pyvenv.cfg").exists():
+                variables["VIRTUAL_ENV"] = str(self.visible_folder / own)
         return variables
 
     def _environments(self) -> list[str]:
-        return sorted(path for path in self._borrowed.paths if is_environment(self._root / path))
+        return [path for path in self._borrowed.dependencies if is_environment(self._on_disk(path))]
 
-    def _program_folders(self, env: Mapping[str, str]) -> list[Path]:
-        """Those of the project's own environment, unless the user has activated one, and of its Node packages."""
-        environments = [path for path in self._environments() if "/" not in path and "VIRTUAL_ENV" not in env]
-        folders = [f"{path}/{PROGRAM_FOLDER}" for path in environments[:1]]
-        folders += ["node_modules/.bin"] if "node_modules" in self._borrowed.paths else []
-        return [self.visible_folder / folder for folder in folders]
+    def _on_disk(self, dependencies: str) -> Path:
+        return (self._root if dependencies in self._borrowed.usual else self._folder) / dependencies
 
     def _borrow_programs(self, programs: Sequence[str], env: Mapping[str, str]) -> None:
-        self._borrowed.add(homes_of_programs(self._exclusions, self._mirror.tree.folders, programs, env.get("PATH")))
+        homes = homes_of_programs(self._exclusions, self._mirror.tree.folders, programs, env.get("PATH"))
+        self._borrowed.add_programs(homes, self._terms)
 
     def _basis(self, mounts: Mapping[Path, Path], borrowed: Sequence[str]) -> LaunchBasis:
         """A mount or a working folder stays with the folder that it was given, not with that folder's name."""
-        places = [self._folder, self._held.scratch]
+        places, layers = [self._folder, self._held.scratch], self._borrowed.layers("agent")
         if self._mounter:
             places += [self._root, self._mirror.store, *git_folders(self._root), *mounts.values(), *self._hidden]
-            places += [side / path for path in borrowed for side in (self._root, self._folder)]
+            places += [side / path for path in (*borrowed, *layers) for side in (self._root, self._folder)]
         fingerprint = (
             self._mirror.edition,
             self._mirror.hold_back,
             self._sandbox and self._sandbox.name,
             self._borrowed.usual,
+            self._environments(),
+            layers,
             [(place, disk.identity_of(place)) for place in places],
         )
         return LaunchBasis(mounts, borrowed, fingerprint)
 
-    def _view(self, named: Sequence[str] = ()) -> SandboxView:
-        folder = self._folder
-        disk.unlock(folder, disk.status_of(folder))
-        # Whatever ran before may have put a link where a mount is to go.
-        borrowed = [
-            path
-            for path in sorted(self._borrowed.paths)
-            if (self._root / path).exists()
-            and disk.is_reachable(folder, path)
-            and not (self._mounter and disk.link_target(folder, path))
-        ]
-        return SandboxView(
-            self._root, folder, self._mirror.store, self._held.shared, borrowed, self._layers, named, self._hidden
-        )
+    def _view(self, starter: CommandStarter) -> SandboxView:
+        held, borrowed, dependencies = self._held, self._borrowed, self._borrowed.dependencies
+        layers = {path: [layer] for path, layer in borrowed.layers(starter).items() if self._can_mount(path)}
+        if self._checks_layers:
+            for path in layers.keys() & dependencies:
+                layers[path].append(self._checks_layers / project_key(Path(path)))
+        programs, work = list(filter(self._can_mount, borrowed.programs)), held.slot.run / "work" / starter
+        folders = (self._root, self._folder, self._mirror.store, held.shared)
+        return SandboxView(*folders, programs, layers, work, borrowed.caches, borrowed.downloads, hidden=self._hidden)
+
+    def _can_mount(self, path: str) -> bool:
+        """Whatever ran before may have put a link where a mount is to go."""
+        is_link = self._mounter and disk.link_target(self._folder, path)
+        return (self._root / path).exists() and disk.is_reachable(self._folder, path) and not is_link
 
     def _require(self, argv: Sequence[str], env: Mapping[str, str]) -> None:
         """Say that a program is missing as if there were no sandbox, which would only exit with 1."""
         program = argv[0] if argv else ""
         folders = [""] if os.sep in program else os.get_exec_path(env)
+        layers = self._borrowed.layers("patchbay").items()
+        places = [(self._root, self._folder), *((self._root / path, layer) for path, layer in layers)]
         for file in (self._root / folder / program for folder in folders):
-            twin = self._folder / file.relative_to(self._root) if file.is_relative_to(self._root) else file
-            if shutil.which(file) or os.path.isfile(twin):
+            twins = [twin / file.relative_to(seen) for seen, twin in places if file.is_relative_to(seen)]
+            if shutil.which(file) or any(map(os.path.lexists, twins)):
                 return
         raise ProgramNotFound(program)

@@ -15,6 +15,7 @@ contents of files change, as their stamps then differ from it, so it is saved at
 from __future__ import annotations
 
 import marshal
+import os
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -100,6 +101,13 @@ class Mirror:
     def settle(self) -> None:
         """Return once a write to the folder could no longer leave a stamp as it is."""
         await_tick(self._home / "clock")
+
+    def set_time(self, path: str, status: os.stat_result, modified_ns: int) -> None:
+        """Of a file in the folder, which has that status. It does not count as touched for that."""
+        os.utime(self.tree.root / path, ns=(status.st_atime_ns, modified_ns))
+        if self.tree.files.known.get(path) == stamp_of(status):
+            self.tree.files.record(path, disk.status_of(self.tree.root / path))
+            self._is_saved = False
 
     def audit(self) -> None:
         """Between updates: do what notices have let them put off."""
@@ -267,7 +275,10 @@ class Mirror:
             replacement = replacements.get(path)
             status = self.source.status(path)  # Before the file is read, so that no later write goes unseen.
             try:
-                size = self.tree.put(path, replacement) if replacement else self.tree.put_from(self._root, path, status)
+                if replacement:
+                    size = self.tree.put(path, replacement)
+                else:  # Only in a new folder is it safe to look old: nothing was built there yet.
+                    size = self.tree.put_from(self._root, path, status, keeps_time=self._written_at_first is None)
                 if size is not None:
                     self._written += _BLOCK_BYTES + size
                     written.append(path)

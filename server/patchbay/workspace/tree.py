@@ -85,7 +85,7 @@ class Tree:
         disk.create(Path(self._make_way(path)), state)
         return self._stamp(path)
 
-    def put_from(self, project: Path, path: str, status: os.stat_result | None) -> int | None:
+    def put_from(self, project: Path, path: str, status: os.stat_result | None, keeps_time: bool) -> int | None:
         """Like `put`, with the project's file, which has that status and may be too large to hold in memory."""
         mode = disk.mode_of(status)
         if mode == LINK and (state := disk.read_state(project, path)):
@@ -96,6 +96,8 @@ class Tree:
             return None
         with open(f"{project}/{path}", "rb") as source, disk.open_new(self._make_way(path), mode) as target:
             shutil.copyfileobj(source, target)
+        if keeps_time and status:
+            os.utime(f"{self.root}/{path}", ns=(status.st_atime_ns, status.st_mtime_ns))
         return self._stamp(path)
 
     def stamp_folders(self) -> bool:

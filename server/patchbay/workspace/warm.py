@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from patchbay import limits
 from patchbay.errors import PatchbayError
@@ -18,6 +19,12 @@ from patchbay.workspace.patterns import Rules
 _MANY_FILES = 10
 
 
+class Differences(NamedTuple):
+    touched: set[str]  # Files of the start.
+    new: set[str]  # Files that neither the project nor the copy ignores.
+    ignored: set[str]  # The outermost of the other new entries.
+
+
 class WarmFolder:
     """Paths are plain and allowed: `Copy` has seen to that. `left_out` is told of each change that is dropped."""
 
@@ -27,7 +34,9 @@ class WarmFolder:
         self._mirror, self._exclusions, self._left_out = mirror, exclusions, left_out
         self._tree = mirror.tree
         self.root = mirror.tree.root
-        self._borrowed = borrowed  # Dependency folders, which are no part of the copy.
+        self._borrowed = borrowed  # The project's ignored files, which are no part of a change.
+        self.last_differences: Differences | None = None
+        self.before_next_write: Callable[[], None] | None = None
         self.has_lost_most = False  # Of its files, as of the last `changes`.
 
     def read(self, path: str) -> FileState | None:
@@ -40,6 +49,9 @@ class WarmFolder:
         return disk.read_state(self.root, path)
 
     def write(self, path: str, state: FileState | None) -> None:
+        if state and (prepare := self.before_next_write):
+            self.before_next_write = None
+            prepare()
         disk.write_state(self.root, path, state)
 
     def link_target(self, path: str) -> str | None:
@@ -51,13 +63,13 @@ class WarmFolder:
         return disk.is_folder(disk.status_of(self.root / path))
 
     def paths(self, under: str) -> set[str]:
-        touched, new = self._differences()
+        touched, new, _ = self.differences()
         files = (self._tree.files.known.keys() - touched) | new | set(filter(self._is_file, touched))
         return {path for path in files if disk.is_below(path, under)}
 
     def changes(self) -> Iterator[FileChange]:
         """Also of files that were only touched."""
-        touched, new = self._differences()
+        touched, new, _ = self.differences()
         gone = [path for path in touched if not self._is_file(path)]
         if gone and not self._mirror.start.is_whole():
             raise self._vanished()
@@ -79,7 +91,7 @@ class WarmFolder:
     @contextmanager
     def scratch_writes(self) -> Iterator[None]:
         """Afterwards every file that is not ignored is as it was before."""
-        touched, new = self._differences()
+        touched, new, _ = self.differences()
         spared = {path for path in touched | new if self._size(path) > limits.FILE_BYTES}
         kept = {path: self.read(path) for path in (touched | new) - spared}
         try:
@@ -92,7 +104,7 @@ class WarmFolder:
 
     def _restore(self, kept: dict[str, FileState | None], spared: set[str]) -> list[str]:
         """Put back `kept`, and the start elsewhere. Returns the files that differed."""
-        touched, new = self._differences()
+        touched, new, _ = self.differences()
         wanted = dict.fromkeys(new - spared) | dict(self._originals(touched - spared - kept.keys())) | kept
         wrong = [path for path, state in wanted.items() if not self._holds(path, state)]
         for path in sorted(wrong, key=lambda path: wanted[path] is not None):
@@ -103,13 +115,15 @@ class WarmFolder:
             self.write(path, wanted[path])
         return wrong
 
-    def _differences(self) -> tuple[set[str], set[str]]:
-        """The files of the start that were touched, and the new ones that neither the project nor the copy ignores."""
+    def differences(self) -> Differences:
         if not disk.is_folder(disk.status_of(self.root)):
             raise self._vanished()
         with disk.explained("read the copy in", str(self.root)):
             survey = self._tree.survey()
-            return survey.touched, set(self._files_in(survey.strays, Rules(self.root, file=".gitignore")))
+            ignored = set[str]()
+            new = set(self._files_in(survey.strays, Rules(self.root, file=".gitignore"), ignored))
+        self.last_differences = Differences(survey.touched, new, ignored)
+        return self.last_differences
 
     def _vanished(self) -> PatchbayError:
         self._mirror.invalidate()
@@ -118,20 +132,21 @@ class WarmFolder:
             "Your own files are untouched. Run again, and keep clean-up programs away from that folder meanwhile."
         )
 
-    def _files_in(self, paths: Iterable[str], ignored: Rules) -> Iterator[str]:
+    def _files_in(self, paths: Iterable[str], own_rules: Rules, ignored: set[str]) -> Iterator[str]:
         for path in paths:
             status = disk.status_of(self.root / path)
             is_folder = disk.is_folder(status)
             if path in self._borrowed:
-                continue
-            if self._exclusions.forbids(path, is_folder):
+                ignored.add(path)
+            elif self._exclusions.forbids(path, is_folder):
                 if not (is_folder or path.endswith(".git")):
                     self._left_out(path, "excluded")
-            elif self._exclusions.ignores(path, is_folder) or ignored.hides(path, is_folder):
-                continue
+            elif self._exclusions.ignores(path, is_folder) or own_rules.hides(path, is_folder):
+                ignored.add(path)
             elif is_folder:
                 disk.unlock(self.root / path, status)
-                yield from self._files_in([f"{path}/{name}" for name in os.listdir(self.root / path)], ignored)
+                inner = [f"{path}/{name}" for name in os.listdir(self.root / path)]
+                yield from self._files_in(inner, own_rules, ignored)
             elif disk.mode_of(status):
                 yield path
 

@@ -51,10 +51,11 @@ def check_line(verify: CheckSettings) -> str | None:
 
 
 def run_confined(copy: Copy, command: CommandLine, verify: CheckSettings, cancel: Cancel) -> CheckResult:
-    launch = copy.launch_confined(shell_argv(command), network=verify.network)
     lent = {name: os.environ[name] for name in verify.env if name in os.environ}
-    env = lent | launch.env
-    finished = run_child(launch.argv, cwd=launch.cwd, env=env, timeout=verify.timeout, cancel=cancel, merge_stderr=True)
+    launch = copy.launch_confined(shell_argv(command), verify.network, lent)
+    finished = run_child(
+        launch.argv, cwd=launch.cwd, env=launch.env, timeout=verify.timeout, cancel=cancel, merge_stderr=True
+    )
     # The output goes to the model, which `verify.env` does not let in on the secrets.
     output = Redactor(lent)(finished.stdout[-_OUTPUT_KEPT:]) if lent else finished.stdout[-_OUTPUT_KEPT:]
     output = printable(output)

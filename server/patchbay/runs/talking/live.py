@@ -18,6 +18,7 @@ from patchbay.process.background import after_delay, in_background
 from patchbay.process.cancel import Cancel
 from patchbay.settings.model import LiveAgentSettings, Settings
 from patchbay.workspace.copy import Copy
+from patchbay.workspace.ignored.installed import NOBODY
 from patchbay.workspace.pool import has_idle_folder
 
 _SPARE = ""  # The name of the conversation that nobody has begun yet.
@@ -33,6 +34,7 @@ class Conversation:
         self._agent: LiveAgent | None = None
         self._config: CodingAgentConfig | None = None
         self._works_in_folder = False
+        self.name = NOBODY
         self.last_run: str | None = None  # The one whose turn the agent took last.
 
     def agent_for(self, backend: Backend, workplace: Workplace, follows: str | None) -> LiveAgent:
@@ -47,7 +49,7 @@ class Conversation:
         return self._agent
 
     def work_in(self, copy: Copy) -> None:
-        self.copy, copy.keeps_folder = copy, True
+        self.copy, copy.keeps_folder, copy.conversation = copy, True, self.name
 
     def has_folder_of(self, root: Path) -> bool:
         return self.copy is not None and self.copy.has_folder and self.copy.root == root
@@ -57,7 +59,7 @@ class Conversation:
         if not (self._agent and self._agent.outlives_run and self.copy):
             self.close()
             return False
-        if not self._works_in_folder:
+        if not (self._works_in_folder or self.copy.has_installed):
             self.copy.release_folder()
         self.copy.forget_files()
         return True
@@ -98,6 +100,7 @@ class Conversations:
         if conversation is None and needs_folder:
             conversation = self._one_with_a_folder(root, cancel)
         conversation = conversation or Conversation()
+        conversation.name = name
         try:
             yield conversation
         finally:
@@ -112,6 +115,7 @@ class Conversations:
             if kept := conversation.copy:
                 kept.start_again(settings, unsaved, cancel, hold_back=kept.hold_back)
             with kept or Copy(root, settings, unsaved, cancel) as copy:
+                copy.conversation = name
                 yield copy
 
     def prepare_spare(self, root: Path, bounds: LiveAgentSettings, start: Callable[[Conversation], None]) -> None:

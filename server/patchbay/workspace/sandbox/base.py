@@ -13,8 +13,6 @@ from patchbay.process.child import run_child
 from patchbay.workspace.base import CommandStarter, Launch
 
 _PROBE_SECONDS = 20
-# Tools that fail when they cannot write to their cache in the home folder.
-_CACHES = ("GOCACHE", "npm_config_cache", "PIP_CACHE_DIR", "UV_CACHE_DIR", "CCACHE_DIR", "ZIG_GLOBAL_CACHE_DIR")
 
 
 @dataclass(frozen=True)
@@ -25,13 +23,14 @@ class SandboxView:
     folder: Path  # Its copy.
     store: Path  # The objects that the copy's repository reads.
     shared: Path  # Writable, and kept from one command of the run to the next.
-    dependencies: Sequence[str]  # Paths in the real project, to be read.
-    layers: Path | None = None  # Where writes to those may go instead.
+    programs: Sequence[str]  # Paths in the real project, to be read.
+    layers: Mapping[str, Sequence[Path]]  # For some folders of the project, what lies above. The last takes the writes.
+    work: Path  # For the overlays' own use.
+    caches: Path  # What compilers add to the user's caches.
+    downloads: Path  # What package managers add to theirs.
     named: Sequence[str] = ()  # The words of the user's own commands, and the programs that this one starts.
     hidden: Sequence[Path] = ()  # Folders of the machine that are to look empty.
-
-    def cache_variables(self) -> dict[str, str]:
-        return {name: str(self.shared / name.lower()) for name in _CACHES}
+    passed_on: Sequence[str] = ()  # The variables that the user has let in.
 
 
 class Sandbox(Protocol):
@@ -41,6 +40,9 @@ class Sandbox(Protocol):
 
     def obstacle(self) -> str | None:
         """Why it cannot be used on this machine and what would help, or None."""
+
+    def can_layer(self, folder: Path) -> bool:
+        """Whether it can show that folder with the writes going elsewhere."""
 
     def confined(self, argv: Sequence[str], env: Mapping[str, str], view: SandboxView, network: bool) -> Launch: ...
 

@@ -9,12 +9,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
-from patchbay.settings.folders import project_key
 from patchbay.workspace.base import CommandStarter, Launch
 from patchbay.workspace.pool import copies_folder
 from patchbay.workspace.repository import git_folders
 from patchbay.workspace.sandbox.base import SandboxView, failure_of
 from patchbay.workspace.sandbox.credentials import secret_places
+from patchbay.workspace.sandbox.overlays import Overlays, layered
 
 # Its own session, so that it cannot type into the user's terminal; no capabilities, so that root cannot remount.
 _CONFINED = (
@@ -35,12 +35,16 @@ class Bubblewrap:
 
     def __init__(self) -> None:
         self._program = shutil.which("bwrap") or ""
+        self._overlays = Overlays(self._program, lambda options: _failure_with(self._program, options) is None)
 
     def obstacle(self) -> str | None:
         if not self._program:
             return "the program bwrap is not installed. Install bubblewrap (Linux only)"
         failure = _trial(self._program)
         return failure and f"it does not work here ({failure}). Allow unprivileged user namespaces"
+
+    def can_layer(self, folder: Path) -> bool:
+        return self._overlays.can_layer(folder)
 
     def agent(
         self, argv: Sequence[str], env: Mapping[str, str], view: SandboxView, mounts: Mapping[Path, Path]
@@ -51,39 +55,30 @@ class Bubblewrap:
             is_within = seen.is_relative_to(view.root) or seen.is_relative_to(copies)
             (within if is_within else around).extend(["--bind", str(real), str(seen)])
         options = ["--die-with-parent", *_machine(mounts), *around, *_each("--ro-bind", git_folders(view.root))]
-        options += ["--tmpfs", str(copies), *self._project(view, layers=None), *within]
+        options += ["--tmpfs", str(copies), *self._project(view), *within]
         return self._launch(options, argv, env, view)
 
     def confined(self, argv: Sequence[str], env: Mapping[str, str], view: SandboxView, network: bool) -> Launch:
-        env = {**env, **view.cache_variables(), **dict.fromkeys(("TMPDIR", "TMP", "TEMP"), "/tmp")}
+        caches, empty_caches = self._overlays.for_caches(env, view)
+        env = {**env, **dict.fromkeys(("TMPDIR", "TMP", "TEMP"), "/tmp")}
         options = [*_CONFINED, *([] if network else ["--unshare-net"])]
         for folder in _EMPTIED:
             options += ["--tmpfs", folder] if os.path.isdir(folder) and not os.path.islink(folder) else []
         options += _each("--ro-bind-try", _needed_in_temporary(env, view))
+        options += caches
         options += _hide([*secret_places(), *git_folders(view.root)], view)
         options += _each("--ro-bind-try", _needed_in_run(env))
-        options += [*self._project(view, view.layers), *_each("--bind", [view.shared])]
-        return self._launch(options, argv, env, view)
+        options += [*self._project(view), *_each("--bind", [view.shared, *empty_caches.values()])]
+        return self._launch(options, argv, env | empty_caches, view)
 
-    def _project(self, view: SandboxView, layers: Path | None) -> list[str]:
+    def _project(self, view: SandboxView) -> list[str]:
         options = ["--bind", str(view.folder), str(view.root)]
         options += [*_each("--bind", [view.folder]), *_each("--ro-bind", [view.store])]
-        for path in view.dependencies:
-            real, seen = (view.root / path).resolve(), view.root / path
-            layered = self._layered(real, seen, layers) if layers and real.is_dir() else None
-            options += layered or ["--ro-bind", str(real), str(seen)]
+        for path in view.programs:
+            options += ["--ro-bind", str((view.root / path).resolve()), str(view.root / path)]
+        for path, layers in view.layers.items():
+            options += layered([(view.root / path).resolve(), *layers], view.root / path, view.work)
         return options
-
-    def _layered(self, real: Path, seen: Path, layers: Path) -> list[str] | None:
-        """A mount whose writes go to `layers`, if this bubblewrap, kernel and file system can make one."""
-        upper, work, refused = (layers / project_key(seen) / name for name in ("upper", "work", "refused"))
-        options = ["--overlay-src", str(real), "--overlay", str(upper), str(work), str(seen)]
-        if not upper.exists():
-            upper.mkdir(parents=True)
-            work.mkdir()
-            if failure_of([self._program, *_CONFINED, *options[:-1], str(real), "--", "/bin/sh", "-c", ":"]):
-                refused.touch()
-        return None if refused.exists() else options
 
     def _launch(self, options: list[str], argv: Sequence[str], env: Mapping[str, str], view: SandboxView) -> Launch:
         emptied = [word for folder in view.hidden for word in ("--tmpfs", str(folder))]
@@ -93,7 +88,11 @@ class Bubblewrap:
 
 @cache
 def _trial(program: str) -> str | None:
-    return failure_of([program, *_CONFINED, "--unshare-net", "--", "/bin/sh", "-c", ":"])
+    return _failure_with(program, ["--unshare-net"])
+
+
+def _failure_with(program: str, options: Sequence[str]) -> str | None:
+    return failure_of([program, *_CONFINED, *options, "--", "/bin/sh", "-c", ":"])
 
 
 def _machine(mounts: Iterable[Path]) -> list[str]:

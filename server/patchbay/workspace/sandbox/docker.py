@@ -36,15 +36,19 @@ class Docker:
         _answered.add(self._program)
         return None
 
+    def can_layer(self, folder: Path) -> bool:
+        return False
+
     def confined(self, argv: Sequence[str], env: Mapping[str, str], view: SandboxView, network: bool) -> Launch:
         options = ["--rm", "--interactive", "--init", "--cap-drop=ALL", "--security-opt=no-new-privileges"]
         options += [] if network else ["--network=none"]
         options += [f"--user={user}"] if (user := user_and_group()) else []
         options += [_mount(folder) for folder in (view.folder, view.shared)]
-        readable = (view.store, *(view.root / path for path in view.dependencies))
+        readable = (view.store, *(view.root / path for path in view.programs))
         options += [f"{_mount(folder)},readonly" for folder in readable]
         variables = {name: env[name] for name in _PASSED_ON if name in env} | {"HOME": str(view.shared)}
         options += [f"--env={name}={value}" for name, value in variables.items()]
+        options += [f"--env={name}" for name in view.passed_on]  # The client has the values, which may be secret.
         options += [f"--workdir={view.folder}", "--entrypoint=/bin/sh"]
         command = [self._program, "run", *options, "--", self._image, "-c", _OBEDIENT, "sh", *argv]
         return Launch(command, view.folder, {**env, "PATH": os.environ.get("PATH", os.defpath)})

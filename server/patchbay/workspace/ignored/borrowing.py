@@ -1,0 +1,156 @@
+"""Giving a warm folder the ignored files that commands need. That waits until a run starts its first program."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Iterable, KeysView, Sequence
+from pathlib import Path
+
+from patchbay.records import LINK
+from patchbay.workspace import disk
+from patchbay.workspace.base import CommandStarter
+from patchbay.workspace.exclusions import Exclusions
+from patchbay.workspace.ignored.installed import INSTALLED, Installed
+from patchbay.workspace.ignored.kinds import Finder, Kind, kind_of, may_lend
+from patchbay.workspace.ignored.loans import Loans, Terms
+from patchbay.workspace.ignored.products import PRODUCTS, Products
+from patchbay.workspace.ignored.surveys import GLANCE, LOOK, entries_of, size_of
+from patchbay.workspace.mirror import Mirror
+from patchbay.workspace.patterns import literal
+from patchbay.workspace.warm import Differences, WarmFolder
+
+_SECOND = 10**9
+_ONE_WRITE = _SECOND // 20  # From a file's last byte to its renaming, at most.
+
+
+class Borrowed:
+    """Their places outlast a run, because removing one would take the mount from under a living agent."""
+
+    def __init__(self, mirror: Mirror) -> None:
+        self._mirror, self._finder, self._loans = mirror, Finder(mirror), Loans(mirror)
+        self._installed, self._products = Installed(self._loans), Products(self._loans, mirror)
+        self._found: dict[str, Kind] = {}
+        self._depth: int | None = None  # Of this run's last look at the project's products.
+        self.downloads, self.caches = self._installed.downloads, self._loans.home / "caches"
+
+    @property
+    def paths(self) -> KeysView[str]:
+        return self._loans.by_path.keys()
+
+    @property
+    def dependencies(self) -> list[str]:
+        return sorted(self._loans.of_kind("dependencies"))
+
+    @property
+    def usual(self) -> list[str]:
+        """The project's own dependency folders."""
+        return sorted(path for path, kind in self._found.items() if kind == "dependencies")
+
+    @property
+    def programs(self) -> list[str]:
+        return sorted(self._loans.of_kind("program"))
+
+    @property
+    def too_large(self) -> list[str]:
+        return [path for path, loan in self._loans.by_path.items() if loan.way == "too large"]
+
+    @property
+    def has_installed(self) -> bool:
+        """Whether the conversation would lose something with this folder."""
+        return self._loans.is_loaded and self._installed.is_altered
+
+    def layers(self, starter: CommandStarter) -> dict[str, Path]:
+        """For each folder that is mounted, where the writes of that starter's commands go."""
+        return {
+            path: self._loans.layer_of(loan) / (INSTALLED if loan.kind == "dependencies" else starter)
+            for path, loan in sorted(self._loans.by_path.items())
+            if loan.way == "layered"
+        }
+
+    def note_update(self) -> None:
+        self._finder.note_update()
+        self._depth = None
+
+    def furnish(
+        self, terms: Terms, files: WarmFolder, include: Sequence[str], conversation: str, is_in_a_hurry: bool
+    ) -> None:
+        """Before each program starts. Only the first call of a run, and the first that is not hurried, cost time."""
+        loans, is_start_of_run = self._loans, self._depth is None
+        depth = GLANCE if is_in_a_hurry and loans.is_loaded else LOOK
+        if is_start_of_run:
+            loans.load(terms)
+            self._found = self._finder.find(terms.exclusions, include)
+            for path in self.programs:
+                original = terms.exclusions.root / path
+                if not (original.exists() and may_lend(terms.exclusions, path, original.is_dir())):
+                    loans.give_back(path)
+            self._installed.renew(self.usual, terms, conversation)
+        if depth > (self._depth or 0):
+            products = {path: kind for path, kind in self._found.items() if kind in PRODUCTS}
+            if self._products.renew(products, terms, depth, is_start_of_run):
+                self._products.set_times(files.differences().new)
+                self._mirror.settle()
+            self._depth = depth
+        self._products.note_command()
+
+    def add_programs(self, homes: Iterable[str], terms: Terms) -> None:
+        for path in homes:
+            is_lent = not self.paths.isdisjoint([path, *disk.parents_of(path)])
+            if not (is_lent or os.path.lexists(self._loans.place_of(path))):
+                self._loans.show(path, terms)
+                self._mirror.start.ignore(literal(path))
+
+    def before_check(self, differences: Differences) -> None:
+        """The user may have built below a layer since the last look, and `mv` or `cp -p` makes a change look old."""
+        if self._depth and self.layers("patchbay").keys() - self.dependencies:
+            self._depth = GLANCE
+        for path in differences.touched | differences.new:
+            status = disk.status_of(self._loans.place_of(path))
+            is_file = disk.mode_of(status) not in (None, LINK) and disk.is_reachable(self._mirror.tree.root, path)
+            if status and is_file and status.st_mtime_ns < status.st_ctime_ns - _ONE_WRITE:
+                self._mirror.set_time(path, status, time.time_ns())
+
+    def outlast_build(self, differences: Differences, exclusions: Exclusions) -> None:
+        """Before sources are rewritten: some versions of make and of setuptools compare whole seconds."""
+        self._adopt(differences, exclusions)
+        built = [self._loans.place_of(path) for path in self._loans.of_kind("tracked build", "build")]
+        built += [layer for path, layer in self.layers("patchbay").items() if path not in self.dependencies]
+        newest = max((status.st_mtime_ns for place in built for _, status in entries_of(place, LOOK)), default=0)
+        if (now := time.time_ns()) // _SECOND == newest // _SECOND:
+            time.sleep(1.01 - now % _SECOND / _SECOND)
+
+    def end_run(self, files: WarmFolder, exclusions: Exclusions) -> None:
+        if self._depth is not None:
+            differences = files.last_differences or files.differences()
+            self._adopt(differences, exclusions)
+            has_products = self._loans.of_kind(*PRODUCTS)
+            self._products.note_sources(differences.touched | differences.new if has_products else ())
+
+    def put_away(self) -> bool:
+        """When the folder goes back to the pool. Returns whether `size` may have changed."""
+        loans = self._loans
+        if not loans.is_loaded:
+            return False
+        grown = [path for path, loan in loans.by_path.items() if loan.kind != "dependencies" or not loan.size]
+        size = sum(size_of(entries_of(place, LOOK)) for place in (loans.home, *map(loans.place_of, grown)))
+        size += sum(loan.size for loan in loans.of_kind("dependencies").values())
+        loans.put_away()
+        (loans.home / "size").write_text(str(size))
+        return True
+
+    @property
+    def size(self) -> int:
+        """About how many bytes were kept when the folder last went back to the pool."""
+        try:
+            return int((self._loans.home / "size").read_text())
+        except (OSError, ValueError):
+            return 0
+
+    def _adopt(self, differences: Differences, exclusions: Exclusions) -> None:
+        for path in differences.ignored - self._mirror.tree.reserved:
+            kind = kind_of(self._mirror.tree.root, path)
+            if kind and kind != "given" and exclusions.ignores(path, self._loans.place_of(path).is_dir()):
+                had = self._loans.by_path.get(path)
+                self._loans.adopt(path, kind)
+                self._loans.by_path[path].origin = had.origin if had else {}

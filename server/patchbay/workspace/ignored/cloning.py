@@ -1,0 +1,109 @@
+"""Making ignored files in a copy equal to the project's, with their times, by writing only what differs."""
+
+from __future__ import annotations
+
+import os
+import re
+import stat
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from patchbay import limits
+from patchbay.process.platform import clone_file
+from patchbay.workspace import disk
+
+SHARED_FROM_BYTES = limits.MIB
+
+_LONGEST_TEXT = 16 * limits.MIB
+_FILES_IN_A_STEP = 1000
+# The files of a dependency folder that an installer writes its own place into.
+_NAMES_ITS_PLACE = re.compile(r"/(\.?bin|Scripts)/[^/]+$|\.(pth|egg-link)$|/__editable__[^/]+$|/direct_url\.json$")
+# What was built from one of these holds the project's path, and would read or load the real files.
+_PASSES_ITS_PATH_ON = re.compile(r"\.(h|hh|hpp|c|cc|cpp)$|/link\.txt$")
+_DEFINITION = re.compile(rb"(?m)^\w+_DEFINES = .*")
+
+
+class Cloner:
+    """`moved` gives the new place for each absolute path that is to be rewritten, in text and in links."""
+
+    def __init__(
+        self, moved: Mapping[Path, Path], leaves_out: Callable[[str, bool], bool], report: Callable[[str], None]
+    ) -> None:
+        self._moved = {os.fsencode(old): os.fsencode(new) for old, new in moved.items()}
+        longest_first = b"|".join(map(re.escape, sorted(self._moved, key=len, reverse=True)))
+        self._old_place = re.compile(rb"(?:%s)(?![\w.-])" % longest_first)
+        self._leaves_out, self._report = leaves_out, report
+        self.are_dependencies = False
+        self.shares_large_files = False  # By hard links. Installers replace such a file, and never write into it.
+        self.written = 0  # The number of entries that were made or removed.
+
+    def clone(self, source: str, target: str, path: str) -> None:
+        """`path` is its name in the project. What vanishes meanwhile, or cannot be read, is left out."""
+        status, present = disk.status_of(source), disk.status_of(target)
+        is_wanted = status is not None and not self._leaves_out(path, disk.is_folder(status))
+        if present and not (is_wanted and status and _may_stay(present, status)):
+            disk.remove(Path(target))
+            present, self.written = None, self.written + 1
+        if not (is_wanted and status):
+            return
+        with suppress(FileNotFoundError, PermissionError):
+            if disk.is_folder(status):
+                self._clone_folder(source, target, path, present)
+            elif present is None and disk.mode_of(status):
+                self._clone_file(source, target, path, status)
+
+    def _clone_folder(self, source: str, target: str, path: str, present: os.stat_result | None) -> None:
+        if present:
+            disk.unlock(Path(target), present)
+        else:
+            os.mkdir(target)
+        for name in {*os.listdir(source), *os.listdir(target)}:
+            self.clone(f"{source}/{name}", f"{target}/{name}", f"{path}/{name}")
+
+    def _clone_file(self, source: str, target: str, path: str, status: os.stat_result) -> None:
+        self.written += 1
+        if self.written % _FILES_IN_A_STEP == 0:
+            self._report(f"Copying dependencies and build products: {self.written:,} files")
+        if stat.S_ISLNK(status.st_mode):
+            os.symlink(self._link_target(source, path), target)
+            if os.utime in os.supports_follow_symlinks:
+                os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns), follow_symlinks=False)
+            return
+        if self.shares_large_files and status.st_size >= SHARED_FROM_BYTES:
+            with suppress(OSError):  # It is on another disk.
+                os.link(source, target)
+                return
+        modified = status.st_mtime_ns
+        if text := self._text_with_old_place(source, path, status):
+            Path(target).write_bytes(self._relocated(text))
+            if _PASSES_ITS_PATH_ON.search(path) or any(map(self._old_place.search, _DEFINITION.findall(text))):
+                modified = time.time_ns()
+        else:
+            clone_file(source, target)
+        os.chmod(target, stat.S_IMODE(status.st_mode))
+        os.utime(target, ns=(status.st_atime_ns, modified))
+
+    def _link_target(self, link: str, path: str) -> str:
+        target = os.readlink(link)
+        leaves_the_project = os.path.normpath(os.path.join(os.path.dirname(path), target)).startswith(os.pardir)
+        return os.fsdecode(self._relocated(os.fsencode(os.path.realpath(link) if leaves_the_project else target)))
+
+    def _text_with_old_place(self, file: str, path: str, status: os.stat_result) -> bytes | None:
+        may_hold_it = _NAMES_ITS_PLACE.search(path) or not self.are_dependencies
+        if not (self._moved and may_hold_it) or status.st_size > _LONGEST_TEXT:
+            return None
+        with open(file, "rb") as stream:
+            start = stream.read(4096)
+            text = b"" if b"\0" in start else start + stream.read()
+        return text if b"\0" not in text and self._old_place.search(text) else None
+
+    def _relocated(self, text: bytes) -> bytes:
+        return self._old_place.sub(lambda found: self._moved[found[0]], text) if self._moved else text
+
+
+def _may_stay(present: os.stat_result, wanted: os.stat_result) -> bool:
+    if disk.is_folder(wanted):
+        return disk.is_folder(present)
+    return all(getattr(present, name) == getattr(wanted, name) for name in ("st_mode", "st_size", "st_mtime_ns"))

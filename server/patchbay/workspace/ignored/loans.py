@@ -1,0 +1,203 @@
+"""The places that ignored files take in a warm folder. While nobody holds the folder, they are put away beside it."""
+
+from __future__ import annotations
+
+import marshal
+import os
+import stat
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from patchbay.records import FileState
+from patchbay.settings.folders import project_key
+from patchbay.workspace import disk
+from patchbay.workspace.exclusions import Exclusions
+from patchbay.workspace.ignored.cloning import Cloner
+from patchbay.workspace.ignored.kinds import Kind
+from patchbay.workspace.ignored.surveys import LOOK, entries_of
+from patchbay.workspace.mirror import Mirror
+
+_FORMAT = 1
+
+
+@dataclass
+class Loan:
+    kind: Kind
+    # "layered": the project's own is mounted there, below a layer that takes the writes. "shown": only to be read.
+    way: Literal["cloned", "layered", "shown", "made here", "too large"]
+    origin: dict[int, bytes] = field(default_factory=dict)  # Digests of the project's, by the depth of the look.
+    as_given: bytes = b""  # A digest of the clone.
+    layer: str = ""
+    entries_in_layer: int = 0  # Before anything was written there.
+    size: int = 0
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What one run lends by."""
+
+    exclusions: Exclusions
+    is_mounted: bool  # Whether commands find the copy at the project's own path.
+    can_layer: Callable[[Path], bool]
+    report: Callable[[str], None]
+
+
+class Loans:
+    def __init__(self, mirror: Mirror) -> None:
+        self._mirror = mirror
+        self.home = mirror.store.with_name("ignored")  # It goes when the folder is made afresh.
+        self.by_path: dict[str, Loan] = {}
+        self.notes: dict[str, Any] = {}  # Kept with the loans.
+        self._edition: object = None
+
+    @property
+    def is_loaded(self) -> bool:
+        return self._edition is self._mirror.edition
+
+    def of_kind(self, *kinds: Kind) -> dict[str, Loan]:
+        return {path: loan for path, loan in self.by_path.items() if loan.kind in kinds}
+
+    def load(self, terms: Terms) -> None:
+        """Also forget those whose place the project has taken, or that were made on other terms."""
+        if not self.is_loaded:
+            self._edition = self._mirror.edition
+            self._bring_back()
+        style = [terms.is_mounted, *terms.exclusions.patterns]
+        for path, loan in list(self.by_path.items()):
+            if self.notes.get("style") != style or not (loan.way == "too large" or self._is_in_place(path, loan)):
+                self.give_back(path)
+        self.notes["style"] = style
+
+    def put_away(self) -> None:
+        for path in [*self.of_kind("program"), *(path for path in self.by_path if not self._is_reachable(path))]:
+            self.give_back(path)
+        in_use = {loan.layer for loan in self.by_path.values()}
+        for layer in (self.home / "layers").iterdir():
+            if layer.name not in in_use:
+                disk.remove(layer)
+        for path in self.by_path.keys() & self._mirror.tree.reserved:
+            with suppress(FileNotFoundError):
+                os.rename(self.place_of(path), self._shelf(path))
+        loans = {path: vars(loan) for path, loan in self.by_path.items()}
+        disk.write_state(self.home, "ledger", FileState(marshal.dumps([_FORMAT, loans, self.notes])))
+        self._edition = None
+
+    def place_of(self, path: str) -> Path:
+        return self._mirror.tree.root / path
+
+    def original_of(self, path: str) -> Path:
+        """A link to a folder outside the project stands for that folder, which a write must not reach."""
+        root = self._mirror.source.root
+        entry = root / path
+        return entry.resolve() if entry.is_symlink() and not entry.resolve().is_relative_to(root) else entry
+
+    def layer_of(self, loan: Loan) -> Path:
+        return self.home / "layers" / loan.layer
+
+    def is_written(self, loan: Loan) -> bool:
+        return len(entries_of(self.layer_of(loan), loan.entries_in_layer + 1)) > loan.entries_in_layer
+
+    def clone(self, path: str, loan: Loan, terms: Terms, shares_large_files: bool = False) -> bool:
+        """Returns whether anything had to be written."""
+        if path in self.by_path and self.by_path[path].way not in ("cloned", "made here"):
+            self.give_back(path)
+        if not self._take_place(path, loan):
+            return False
+
+        def leaves_out(inner: str, is_folder: bool) -> bool:
+            return loan.kind != "dependencies" and is_withheld(terms.exclusions, inner, is_folder)
+
+        original, place = self.original_of(path), self.place_of(path)
+        moved = {} if terms.is_mounted else {terms.exclusions.root: self._mirror.tree.root, original: place}
+        cloner = Cloner(moved, leaves_out, terms.report)
+        cloner.are_dependencies, cloner.shares_large_files = loan.kind == "dependencies", shares_large_files
+        origin, loan.origin = loan.origin, {}  # A clone that is broken off must not count as up to date.
+        cloner.clone(str(original), str(place), path)
+        loan.origin = origin
+        return cloner.written > 0
+
+    def layer(self, path: str, loan: Loan, writers: Iterable[str], hidden: Iterable[str] = ()) -> None:
+        """With a new layer for each writer. An old one stays until the end, as a living agent may have it mounted."""
+        if path in self.by_path and self.by_path[path].way != "layered":
+            self.give_back(path)
+        if not self._take_place(path, loan):
+            return
+        self.place_of(path).mkdir(exist_ok=True)
+        loan.layer, uppers = os.urandom(8).hex(), list(writers)
+        for upper in uppers:
+            (self.layer_of(loan) / upper).mkdir(parents=True)
+        for mark in (self.layer_of(loan) / upper / inner for inner in hidden for upper in uppers):
+            mark.parent.mkdir(parents=True, exist_ok=True)
+            os.mknod(mark, stat.S_IFCHR)  # An overlay's way to say that a file is deleted.
+        loan.entries_in_layer = len(entries_of(self.layer_of(loan), LOOK))
+
+    def show(self, path: str, terms: Terms) -> None:
+        if self._take_place(path, Loan("program", "shown")):
+            original, place = terms.exclusions.root / path, self.place_of(path)
+            with suppress(OSError):  # Windows may refuse links; the command then says what it misses.
+                if terms.is_mounted:  # Made now, and not by the sandbox, so that we know which one it mounts on.
+                    place.mkdir() if original.is_dir() else place.touch()
+                else:
+                    place.symlink_to(original, target_is_directory=original.is_dir())
+
+    def adopt(self, path: str, kind: Kind) -> None:
+        """Keep what a command has made."""
+        self.by_path[path] = Loan(kind, "made here")
+        self._mirror.tree.reserved.add(path)
+
+    def give_back(self, path: str) -> None:
+        self.by_path.pop(path, None)
+        self._mirror.tree.give_up(path)
+
+    def _take_place(self, path: str, loan: Loan) -> bool:
+        """What a command has put there gives way, but not a part of the project, nor a link on the way there."""
+        tree, parents = self._mirror.tree, list(disk.parents_of(path))
+        above = [disk.status_of(tree.root / parent) for parent in parents]
+        is_blocked = any(status and not disk.is_folder(status) for status in above)
+        is_taken = path in tree.files.known or path in tree.folders or not self.by_path.keys().isdisjoint(parents)
+        if is_blocked or is_taken:
+            return False
+        if path not in tree.reserved:
+            disk.remove(self.place_of(path))
+        self.place_of(path).parent.mkdir(parents=True, exist_ok=True)
+        self.by_path[path] = loan
+        tree.reserved.add(path)
+        return True
+
+    def _bring_back(self) -> None:
+        """The ledger is there only while all is put away, so after a crash everything is taken anew."""
+        self.by_path.clear()
+        self.notes, loans = {}, {}
+        with suppress(OSError, ValueError, EOFError, TypeError):
+            version, saved, notes = marshal.loads((self.home / "ledger").read_bytes())
+            if version == _FORMAT:
+                self.notes, loans = notes, {path: Loan(**loan) for path, loan in saved.items()}
+        disk.remove(self.home / "ledger" if self.notes else self.home)
+        for path, loan in loans.items():
+            if loan.way == "too large":
+                self.by_path[path] = loan
+            elif os.path.lexists(self._shelf(path)) and self._take_place(path, loan):
+                os.rename(self._shelf(path), self.place_of(path))
+        disk.remove(self.home / "shelf")
+        for name in ("shelf", "layers"):
+            (self.home / name).mkdir(parents=True, exist_ok=True)
+
+    def _shelf(self, path: str) -> Path:
+        return self.home / "shelf" / project_key(Path(path))
+
+    def _is_reachable(self, path: str) -> bool:
+        """Whatever ran before may have put a link in a folder's place."""
+        return disk.is_reachable(self._mirror.tree.root, path)
+
+    def _is_in_place(self, path: str, loan: Loan) -> bool:
+        status = disk.status_of(self.place_of(path))
+        is_there = disk.is_folder(status) if loan.way == "layered" else status is not None
+        return is_there and path in self._mirror.tree.reserved and self._is_reachable(path)
+
+
+def is_withheld(exclusions: Exclusions, path: str, is_folder: bool) -> bool:
+    """Within a build folder. What CMake fetches there is a dependency, which needs its own .git and test keys."""
+    return "/_deps/" not in path and exclusions.forbids(path, is_folder)
