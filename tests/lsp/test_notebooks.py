@@ -95,7 +95,7 @@ def test_a_comment_in_an_unsaved_cell_is_a_prompt_and_its_change_is_undone_redon
     editor = start("sed -i 's/years = 2/years = 3/' a.ipynb")
     cells = OpenNotebook(editor)
     cells.type(1, "plot()", "plot(mine)")
-    cells.type(2, "years", "# AI: one more\nyears")
+    cells.type(2, "rate", "# AI: one more\nrate")
     run = editor.choose(cells.actions(2, "# AI")['Patchbay: Do "one more"'])
     assert (run["status"], cells.texts[1:3]) == ("applied", ["plot(mine)", "rate = 1\nyears = 3"])
     assert all(part in Path(run["log"]).read_text() for part in ("plot(mine)", "Selection (line"))
