@@ -4,10 +4,10 @@ import MarkdownIt from "markdown-it";
 import { TabInputWebview, ViewColumn, window, type WebviewPanel } from "vscode";
 
 const STYLE = `
-  body { max-width: 60em; padding: 0 2em 2em; font-size: 14px; line-height: 1.6; }
+  body { max-width: 60em; padding: 0 2em 2em; font-size: 14px; line-height: 1.6; overflow-wrap: anywhere; }
   h1 { font-size: 1.4em; } h2 { font-size: 1.15em; margin-top: 1.6em; }
   hr { border: 0; border-top: 1px solid var(--vscode-panel-border); }
-  pre { padding: 1em; white-space: pre-wrap; overflow-wrap: anywhere; background: var(--vscode-textCodeBlock-background); }
+  pre { padding: 1em; white-space: pre-wrap; background: var(--vscode-textCodeBlock-background); }
   pre code { padding: 0; background: none; color: var(--vscode-editor-foreground); }
   th, td { padding: 0.2em 1em 0.2em 0; text-align: left; vertical-align: top; }`;
 
