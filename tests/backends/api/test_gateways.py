@@ -5,6 +5,7 @@ import threading
 
 import pytest
 
+from patchbay.backends.api import claude_messages, messages
 from patchbay.backends.api.complaint import asked_wait
 from patchbay.backends.interface import Turn
 from patchbay.backends.pricing import billed, has_price
@@ -184,6 +185,13 @@ def test_every_turn_without_its_tools_says_so(talk_to, model):
 def test_a_model_with_no_price_costs_what_the_service_reports(through, gateway, usage, header, cost):
     gateway.headers = {"x-litellm-response-cost": header} if header else {}
     assert through(stream(calling(*TWO), **usage)).cost == cost
+
+
+@pytest.mark.parametrize(("counts", "cost"), [({"input_tokens": 9}, 0.5), ({}, None)])
+def test_a_cost_in_claudes_stream_counts_only_if_it_covers_the_prompt(counts, cost):
+    reply = messages.Reply()
+    list(claude_messages.read([{"type": "message_delta", "usage": {"output_tokens": 1, "cost": 0.5, **counts}}], reply))
+    assert reply.cost == cost
 
 
 def test_a_reported_cost_uses_up_the_budget(project, gateway):

@@ -67,7 +67,8 @@ def read(events: Iterable[Any], reply: Reply) -> Iterator[str]:
                 pieces[event["index"], name].append(delta[name])
         elif usage := event.get("message", event).get("usage"):
             counts |= {name: count for name, count in usage.items() if isinstance(count, int)}
-            reply.usage, reply.cost = _usage(counts), reported_cost(usage)
+            reply.usage = _usage(counts)
+            reply.cost = reported_cost(usage) if "input_tokens" in usage else None  # LiteLLM prices only what is here.
         reply.stop_reason = delta.get("stop_reason") or reply.stop_reason
         yield block.get("text") or delta.get("text") or ""
     for (index, name), parts in pieces.items():

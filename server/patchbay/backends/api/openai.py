@@ -78,7 +78,7 @@ class OpenAIBackend(RemoteBackend):
         return chosen
 
     def traits(self, model: str, cancel: Cancel) -> ModelTraits:
-        if self._url == _OPENAI:
+        if _OPENAI_REGION.fullmatch(self._url):
             return ModelTraits(self._edit_format)
         return traits_of(self._url, model, self._edit_format, self.key, self.prepare, cancel)
 
@@ -103,9 +103,8 @@ class OpenAIBackend(RemoteBackend):
         uses_responses = self._uses_responses(request)
         protocol = openai_responses if uses_responses else openai_chat
         body = protocol.request(request, self.settings.get("max_tokens"), self.settings.get("effort"))
-        if (
-            request.rewrite_tokens and not uses_responses
-        ):  # Local servers sample freely by default, which garbles copies.
+        if request.rewrite_tokens and not uses_responses:
+            # Local servers sample freely by default, which garbles the lines that are to be copied.
             body = {"temperature": 0, "max_tokens": request.rewrite_tokens} | body
         if self._has_refused("stream_options", request):
             body.pop("stream_options", None)
