@@ -104,6 +104,7 @@ def test_a_model_that_answers_with_a_rewrite_is_asked_for_one_from_then_on(talk_
     assert [rewrite(talk).error, rewrite(talk, "Now three.").error, text_of(talk)] == [None, None, "n = 3\n"]
     talk.say("What is n?", read_only=True)
     first, second, question = (request.json for request in model.requests)
+    assert ["edit_format" in warning for warning in talk.warnings] == [True]
     assert "tools" in first and "tools" not in second and "tools" not in question
     assert (len(second["messages"]), second["temperature"]) == (2, 0) and len(model.requests[1].body) < 600
 

@@ -14,7 +14,7 @@ from patchbay.backends.api.history import ModelHistory
 from patchbay.backends.api.mcp.offer import McpOffer
 from patchbay.backends.api.messages import ModelRequest, Reply
 from patchbay.backends.api.progress import TurnInProgress
-from patchbay.backends.api.window import TOKEN_LENGTH, PromptFit, was_cut
+from patchbay.backends.api.window import TOKEN_LENGTH, PromptFit
 from patchbay.backends.api.written import TextReader
 from patchbay.backends.interface import Logged, Warned
 from patchbay.errors import PatchbayError
@@ -47,23 +47,14 @@ class ModelAsker:
         self._wants_rewrite, self._gets_tools = wants_rewrite, progress.traits.gets_tools
         self._fit, self._reader = PromptFit(history, progress, self.model), TextReader(progress)
         self._last_request: ModelRequest | None = None
-        self._has_told_of_cut = False
 
     def next_reply(self) -> Reply:
         if self._last_request is None:
             self._fit_prompt()
         self.compaction.before_request()
         reply = self._accepted_reply()
-        traits = self._progress.traits
-        if (
-            traits.may_be_cut
-            and not self._has_told_of_cut
-            and self._last_request
-            and was_cut(self._last_request, reply)
-        ):
-            self._has_told_of_cut = True
-            told = f"The server seems to have cut the prompt to the context window of {self.model}, so the model"
-            self._progress.emit(Warned(f"{told} may have missed the task or the file. {traits.remedy}"))
+        if self._last_request:
+            self._fit.warn_if_cut(self._last_request, reply)
         self._reader.fill_in(reply, [*self._tools, *self._mcp.tools()], asked_for_rewrite=self._wants_rewrite)
         return reply
 

@@ -66,14 +66,14 @@ def _traits(served: ServedModel, model: str, chosen: EditFormat) -> ModelTraits:
 
 
 def _fetch(connection: ModelConnection, key: str, url: str, body: Mapping[str, Any] | None) -> Any:
-    """Raises if the server cannot be reached or is still starting, so that it is asked again next time."""
+    """Raises if the server cannot be reached, is still starting or wants another key, so that it is asked again."""
     import httpx2
 
     connection.patience = _LOADING_SECONDS if body else _ANSWER_SECONDS
     headers = {"Authorization": f"Bearer {key}"} if key else {}
     with suppress(ValueError, httpx2.ReadTimeout):
         response = connection.http.request("POST" if body else "GET", url, json=body, headers=headers)
-        if response.status_code == httpx2.codes.SERVICE_UNAVAILABLE:
+        if response.status_code in (httpx2.codes.UNAUTHORIZED, httpx2.codes.SERVICE_UNAVAILABLE):
             response.raise_for_status()
         if response.is_success and isinstance(answer := response.json(), dict):
             return answer

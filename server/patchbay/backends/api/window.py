@@ -23,6 +23,7 @@ TOKEN_LENGTH = 3  # Characters. Prose has about four, and code fewer.
 _LEFT_OUT = "[... text omitted for brevity ...]\n"  # An edit that repeats this is refused, like any placeholder.
 _SHORTEST = 200  # Characters. Less of a passage says nothing.
 _WORD = re.compile(r"[^\W_]+")
+_RUN = re.compile(r"\s+|(.)\1+")  # However long, it may be one token.
 _PIECE = re.compile(r"[^\W_]{1,6}|_|([^\w\s])\1*")
 _LONGEST_TOKENS = 6  # Characters, on average and with room to spare.
 
@@ -38,6 +39,7 @@ class PromptFit:
         self._shown = dict(self._whole)
         self.essential_length = len(prompt) - _length(self._whole)
         self._told: set[str] = set()
+        self._has_told_of_cut = False
 
     def shorten_to(self, length: int) -> None:
         """Characters, for the whole prompt."""
@@ -48,6 +50,13 @@ class PromptFit:
         before = _length(self._shown)
         self._share_out(before // 3)
         return _length(self._shown) < before
+
+    def warn_if_cut(self, request: ModelRequest, reply: Reply) -> None:
+        traits = self._progress.traits
+        if traits.may_be_cut and not self._has_told_of_cut and _was_cut(request, reply):
+            self._has_told_of_cut = True
+            told = f"The server seems to have cut the prompt to the context window of {self._model}, so the model"
+            self._progress.emit(Warned(f"{told} may have missed the task or the file. {traits.remedy}"))
 
     def _share_out(self, room: int) -> None:
         """Short passages stay whole, and the long ones get equal shares of the rest."""
@@ -103,7 +112,7 @@ def _whole_lines(text: str, start: int, end: int) -> str:
     return lines if len(lines) > (end - start) // 2 else f"{text[start:end].rstrip()}\n"
 
 
-def was_cut(request: ModelRequest, reply: Reply) -> bool:
+def _was_cut(request: ModelRequest, reply: Reply) -> bool:
     """Whether the server counted fewer tokens than any tokenizer could make of the request's words."""
     if not reply.usage:
         return False
@@ -112,7 +121,7 @@ def was_cut(request: ModelRequest, reply: Reply) -> bool:
     counted = reply.usage.input_tokens
     if counted * 2 > len(text):
         return False
-    fewest = max(len(_WORD.findall(text)), len(re.sub(r"(\s|.)\1+|\s+", " ", text)) // _LONGEST_TOKENS)
+    fewest = max(len(_WORD.findall(text)), len(_RUN.sub(" ", text)) // _LONGEST_TOKENS)
     # A count that is just the size of a usual window is suspect much sooner.
     fills_a_window = counted >= 2000 and min(counted % 2048, -counted % 2048) <= 1
     return counted < fewest * 0.9 or (fills_a_window and counted < len(_PIECE.findall(text)) * 0.75)

@@ -24,6 +24,10 @@ _PATH = re.compile(
     r"(?<![\w./-])(?!e\.g\b|i\.e\b)(?:[\w./-]*\.[A-Za-z]\w*|[\w./-]*(?:Makefile|Dockerfile|README))(?![\w(]|\.\w)"
 )
 _LABEL = re.compile(r"(?i)^(?:#+ |// |```\w*[: ])?\**(?:(?:file(?:name)?|path):\**\s*)?")
+_SWITCHED = (
+    "The model answered with a rewrite, so it now gets a short prompt for one, and no tools. "
+    "Set the backend's edit_format to choose for yourself."
+)
 _NAMES_NO_FILE = "Put the file's path alone on the line above <<<<<<< SEARCH."
 
 
@@ -61,7 +65,8 @@ class TextReader:
                 traits.is_format_open = False
             elif edits := rewrite_calls(text, turn, files, progress.emit, is_asked_for=asked_for_rewrite):
                 summary = ""  # Such a reply opens with words like "Here is the code".
-                traits.edit_format = "rewrite" if traits.is_format_open else traits.edit_format
+                if traits.is_format_open and traits.edit_format != "rewrite":
+                    traits.edit_format, traits.notice = "rewrite", _SWITCHED
         except PatchbayError as error:
             edits = [_unreadable(str(error))]
         return [*edits, ToolCall(SUBMIT.name, {"summary": summary})] if edits else []
