@@ -60,6 +60,6 @@ def _proxy(address: str | None, tls: ssl.SSLContext) -> httpx2.Proxy | None:
 
 
 def refused_certificate(error: BaseException | None) -> ssl.SSLCertVerificationError | None:
-    while error and not isinstance(error, ssl.SSLCertVerificationError):
+    while error is not None and not isinstance(error, ssl.SSLCertVerificationError):
         error = error.__cause__ or error.__context__
     return error
