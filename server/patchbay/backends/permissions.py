@@ -35,6 +35,11 @@ class Permissions:
         text = f"Run this command outside a sandbox?\n{command}"
         return self._asked(PermissionRequest(text, f"this exact command: {command}", ruling.reason))
 
+    def for_network(self, command: str) -> Ruling:
+        """For a command in the sandbox, which could then also send the project's files anywhere."""
+        text = f"Let this command use the network?\n{command}"
+        return self._asked(PermissionRequest(text, f"the network for this exact command: {command}", _NEEDS_PERMISSION))
+
     def for_mcp_tool(self, server: str, tool: str, arguments: object) -> Ruling:
         known = self.workplace.mcp_servers.get(server)
         if known and not {"*", tool}.isdisjoint(known.allowed_tools):

@@ -27,13 +27,13 @@ class Shell:
     timeout: float
     allowed: Sequence[str] | None  # None allows any.
 
-    def run_shell(self, command: str, timeout: float | None = None) -> str:
+    def run_shell(self, command: str, timeout: float | None = None, network: bool = False) -> str:
         if not command.strip() or "\0" in command:
             raise PatchbayError("The command is empty, or holds a NUL character.")
         if timeout is not None and not 0 < timeout <= _LONGEST_WAIT:
             raise PatchbayError(f"timeout must be more than 0 seconds, and at most {_LONGEST_WAIT}.")
         script = command if self.allowed is None else vetted(command, self.allowed, self.files)
-        launch = self.files.launch_confined(shell_argv(script))
+        launch = self.files.launch_confined(shell_argv(script), network)
         seconds = timeout or self.timeout
         done = run_child(
             launch.argv, cwd=launch.cwd, env=launch.env, timeout=seconds, cancel=self.cancel, merge_stderr=True

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -30,6 +30,8 @@ def tools_of_turn(toolbox: Toolbox, permissions: Permissions) -> Iterator[Tool]:
         yield toolbox.tools["git"]
     if permissions.policy.for_any_command().kind != "deny":
         shell = toolbox.tools["run_shell"]
+        if permissions.workplace.files.confines("patchbay"):
+            shell = replace(shell, parameters=_with_network(shell.parameters))
         yield replace(shell, call=partial(_run_if_permitted, permissions, shell.call))
     if turn.run_check:
         about = "Run the project's check on the files as they are now."
@@ -47,7 +49,14 @@ def require_allowed(ruling: Ruling) -> None:
 
 def _run_if_permitted(permissions: Permissions, run: Callable[..., str], command: str, **options: Any) -> str:
     require_allowed(permissions.for_command(command))
+    if options.get("network"):
+        require_allowed(permissions.for_network(command))
     return run(command, **options)
+
+
+def _with_network(schema: Mapping[str, Any]) -> dict[str, Any]:
+    network = parameters(network=("boolean?", "Ask the user for the network, as to install a dependency"))
+    return {**schema, "properties": schema["properties"] | network["properties"]}
 
 
 def _checked(run_check: Callable[[], tuple[bool, str]]) -> str:

@@ -16,6 +16,7 @@ from patchbay.landing.fitting import keeping_both, reversed_despite_formatting
 from patchbay.landing.present import Present
 from patchbay.records import FileChange, Record
 from patchbay.runs.deciding import session
+from patchbay.runs.deciding.installing import what_to_install
 from patchbay.runs.deciding.journal import exclusive, land
 from patchbay.runs.deciding.proposals import BROKEN_OFF, add_revision, load_proposal, needs_force
 from patchbay.runs.deciding.renames import is_on_branch
@@ -245,5 +246,9 @@ def _land(host: Host, record: Record, kind: LandingKind, changes: Sequence[FileC
     git = host.settings(root).settings.git
     repository = Repository.at(root) if git.mode != "off" else None
     land(host, record, kind, changes, hunks, repository.branch() if repository else None)
+    if kind == "undo":
+        record.drop_warnings("install_needed")
+    else:
+        record.warn(*what_to_install(root, changes))
     if repository and git.mode == "current":
         session.finish_saved(host, repository, git, record)
