@@ -2,6 +2,7 @@
 
 import pytest
 
+from patchbay.text.rewrites.outline import defined_names
 from support.editor import Editor
 from support.small_edits import EDITS
 
@@ -17,18 +18,19 @@ def url(serve):
 
 @pytest.fixture
 def editor(project, url):
-    backends = {"openai": {"base_url": url, "max_tokens": 120}}
+    backends = {"openai": {"base_url": url, "max_tokens": 80}}
     with Editor(project.root, ours=True, backend="openai:smollm2", backends=backends, review="apply") as editor:
         yield editor
 
 
 @pytest.mark.parametrize("edit", [edit for edit in EDITS if edit.name in ("fix-sign", "boundary", "extension")])
-def test_a_model_without_tools_gets_a_short_prompt_and_destroys_nothing(project, editor, edit):
+def test_a_model_without_tools_gets_a_short_prompt_and_the_other_functions_stay(project, editor, edit):
     project.commit({edit.file: edit.before})
     run = edit.make(editor)
     # With tools, the prompt alone would take more.
-    assert 0 < run["usage"]["input_tokens"] / run["steps"] < 500 or "token limit" in run["error"]
-    assert edit.verdict(editor.text(edit.file)) != "destroyed"
+    assert 0 < run["usage"]["input_tokens"] / run["steps"] < 600
+    after = editor.text(edit.file)
+    assert defined_names(edit.before.replace(edit.part, "").split("\n")) <= defined_names(after.split("\n"))
 
 
 def test_a_prompt_is_fitted_to_the_window_that_the_server_tells(project, editor):
