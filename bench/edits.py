@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from tempfile import TemporaryDirectory
 
 from rig import SIZES, TARGET, TYPING, Rig, Rows, by_size, median, steps, timed
 from support.model import SUBMIT, ModelServer, Reply, edit
@@ -50,13 +51,12 @@ def first_edit(rig: Rig) -> Rows:
 
 
 def program_edit(rig: Rig) -> Rows:
-    firsts, times, floors = [], [], []
+    times, floors = [], []
     for size in SIZES:
         project = rig.project(size)
         with Wire(project.root, backend=f"shell:echo '# more' >> {TARGET}", sandbox="bubblewrap") as wire:
             wire.open(TARGET)
-            firsts.append(timed(wire.edit))
-            median(wire.edit, 2)
+            median(wire.edit, 3)
             time.sleep(3)
             pairs = [(timed(wire.edit), timed(partial(project.git, "status", "--porcelain"))) for _ in range(15)]
         times.append(statistics.median(ours for ours, _ in pairs))
@@ -66,7 +66,19 @@ def program_edit(rig: Rig) -> Rows:
         "warm edit by a program, in the sandbox",
         f"{by_size(times)} (grows by {(times[-1] - times[0]) / floors[-1]:.1f} times `git status`)",
     )
-    yield "the same, with the project's first copy", by_size(firsts)
+
+
+def first_copy(rig: Rig) -> Rows:
+    """The copy starts when a file is opened, so the wait depends on how soon the prompt follows."""
+    root = rig.project(SIZES[-1]).root
+    for seconds in (0, TYPING, 2 * TYPING):
+        with (
+            TemporaryDirectory(dir=rig.folder) as cache,
+            Wire(root, {"XDG_CACHE_HOME": cache}, backend=f"shell:echo '# more' >> {TARGET}") as wire,
+        ):
+            wire.open(TARGET)
+            time.sleep(seconds)
+            yield f"a project's first edit by a program, {seconds} s after opening", f"{timed(wire.edit) / 1000:.1f} s"
 
 
 def memory(rig: Rig) -> Rows:

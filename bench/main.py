@@ -22,6 +22,7 @@ PARTS = {
     "conversations": turns.conversations,
     "aider": peers.aider,
     "program": edits.program_edit,
+    "copy": edits.first_copy,
     "first": edits.first_edit,
     "start": responsiveness.start,
     "actions": responsiveness.actions_while_busy,

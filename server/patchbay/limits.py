@@ -22,6 +22,7 @@ LOG_BYTES = 8 * MIB  # One run's log.
 KEPT_RUNS = 2000
 KEPT_BYTES = 512 * MIB  # Stored runs with their logs.
 COPIES_PER_PROJECT = 4  # Idle warm folders.
+EARLY_COPY_BYTES = 1024 * MIB  # A larger project is not copied before a run asks for it.
 COPIES_BYTES = 8192 * MIB
 CLONED_BYTES = 2048 * MIB  # Build products that are copied into one folder, where they cannot be layered.
 CLONED_FILES = 100_000  # In one build folder.

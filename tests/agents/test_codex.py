@@ -49,17 +49,13 @@ def test_a_profile_lies_over_its_settings_and_under_extra_args(model, project, h
         assert "absent.config.toml" in codex.say("Go.").error
 
 
-def test_its_sandbox_needs_no_permission_and_follows_the_kind_of_turn(model, project):
+def test_its_sandbox_needs_no_permission_in_a_question_or_an_edit(model, project):
     with talk_to(CODEX, model, project) as codex:
-        edit = codex_edit(project.root / "a.py", "n = 1", "n = 2")
-        model.replies = [CODEX.shell("touch early"), codex_unconfined("touch early"), *edit]
-        assert (codex.say("What is n?", read_only=True).error, changed(codex)) == (None, [])
-        model.replies = [CODEX.shell("touch made"), *edit]
-        assert (codex.say("Go.").error, changed(codex), codex.user.asked) == (None, ["a.py", "made"], [])
-    assert [warning.rpartition(": ")[2] for warning in codex.warnings] == [
-        "a question runs no commands.",
-        "a question changes nothing.",
-    ]
+        model.replies = [CODEX.shell("touch early")]
+        assert (codex.say("What is n?", read_only=True).error, changed(codex)) == (None, ["early"])
+        model.replies = [CODEX.shell("touch made"), *codex_edit(project.root / "a.py", "n = 1", "n = 2")]
+        assert (codex.say("Go.").error, changed(codex)) == (None, ["a.py", "early", "made"])
+    assert codex.warnings == codex.user.asked == []
 
 
 def test_a_command_that_it_left_running_ends_with_the_turn(model, project):

@@ -192,3 +192,10 @@ def test_a_plan_that_nobody_approves_is_an_answer(talker, partner):
 def test_an_edit_with_nobody_there_goes_on_from_the_agents_own_plan_once(talker, partner):
     partner.acts = [TurnOutcome(plan="Think."), TurnOutcome(plan="Think more.")]
     assert talker.say().status == "no_change" and len(partner.turns) == 2
+
+
+def test_a_question_runs_commands_as_an_edit_does_and_what_they_write_is_thrown_away(talker, partner, project):
+    talker.settings["permissions"] = "allow"
+    partner.acts = [lambda turn, files: files.write("b.py", None) or running("rm b.py")(turn, files)]
+    run = talker.say("Why?", "ask")
+    assert (run.output, run.hunks, project.read("b.py")) == ("allow", [], b"b = 1\n")

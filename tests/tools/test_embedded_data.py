@@ -1,10 +1,12 @@
 """Embedded data takes no room from code, and survives a model that has seen only its mark."""
 
+import base64
 import re
 import textwrap
 
 import pytest
 
+from patchbay import CodingTools
 from patchbay.errors import PatchbayError
 from patchbay.runs.prompt import quoted_file
 from patchbay.runs.request import Request
@@ -62,3 +64,13 @@ def test_the_hidden_part_of_a_long_line_can_be_edited(tmp_path):
     (tmp_path / "a.txt").write_text(DATA["minified"])
     FileEditor(Folder(tmp_path), OutputLimits()).edit_file("a.txt", "a4000=f(4000)", "a4000=g(...b)")
     assert (tmp_path / "a.txt").read_text() == DATA["minified"].replace("f(4000)", "g(...b)")
+
+
+def test_a_program_that_calls_coding_tools_gets_files_as_they_are_stored(tmp_path):
+    data = base64.b64encode(bytes(range(256)) * 8).decode()
+    notebook = f'{{"cells": [], "metadata": {{"icon": "{data}"}}, "nbformat": 4, "nbformat_minor": 5}}\n'
+    (tmp_path / "a.ipynb").write_text(notebook)
+    tools = CodingTools(tmp_path)
+    assert notebook in tools.read_file("a.ipynb")
+    tools.write_file("a.ipynb", notebook.replace(data, ""))
+    assert (tmp_path / "a.ipynb").read_text() == notebook.replace(data, "")

@@ -203,7 +203,17 @@ def test_the_pool_is_bounded(project, tmp_path, monkeypatch):
     assert used_folders(other.root) == []
 
 
-def test_warming_refreshes_only_a_project_that_has_a_folder(project):
+@pytest.mark.parametrize(("most_bytes", "is_copied"), [(10_000, True), (1, False)])
+def test_a_project_of_many_files_is_copied_ahead_of_its_first_run(project, monkeypatch, most_bytes, is_copied):
+    project.commit({**START, ".mcp.json": "{}"})
+    monkeypatch.setattr("patchbay.workspace.held._FEWEST_TO_COPY_EARLY", 2)
+    monkeypatch.setattr("patchbay.limits.EARLY_COPY_BYTES", most_bytes)
+    warm(project.root, Settings(), [".mcp.json"])
+    copied = {file.name for folder in used_folders(project.root) for file in folder.glob("warm/files/*/*")}
+    assert ("a" in copied, ".mcp.json" in copied) == (is_copied, False)
+
+
+def test_warming_refreshes_a_small_project_only_if_it_has_a_folder(project):
     project.commit(START)
     warm(project.root, Settings())
     assert not copies_folder().exists()

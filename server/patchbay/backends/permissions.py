@@ -24,7 +24,9 @@ class Permissions:
     @property
     def policy(self) -> CommandPolicy:
         place = self.workplace
-        return CommandPolicy(place.tools, place.files, self.starter, self.turn.read_only, place.check_command)
+        # What a question writes in a copy is thrown away. In a caller's own folder it would stay.
+        must_not_write = self.turn.read_only and not place.is_copy
+        return CommandPolicy(place.tools, place.files, self.starter, must_not_write, place.check_command)
 
     def for_command(self, command: str | None, title: str = "") -> Ruling:
         """`command` is a line for the shell. If the agent does not say what it would run, `title` has to stand in."""

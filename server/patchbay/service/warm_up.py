@@ -19,7 +19,8 @@ def warm_up(host: Host, root: Path) -> None:
     """Spends nothing and says nothing: whatever is wrong, the first run will report it."""
     with contextlib.suppress(PatchbayError, OSError):
         recover(host, root)
-        settings = host.settings(root).settings
+        resolved = host.settings(root)
+        settings = resolved.settings
         backend = backend_for_runs(choose_backend(settings))
         if not backend.readiness().available:
             return
@@ -31,8 +32,9 @@ def warm_up(host: Host, root: Path) -> None:
         if repository := Repository.at(root):
             repository.head()
         if backend.needs_folder or settings.verify.command:
-            warm(root, settings)
-        if has_idle_folder(root):  # Only a project in which an agent has worked before.
+            check_can_be_copied(root, backend.config.agent_type)
+            warm(root, settings, () if resolved.trusted else sorted(backend.held_back))
+        if has_idle_folder(root):
             prepare_spare(host, root)
 
 

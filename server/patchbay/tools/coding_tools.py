@@ -48,7 +48,9 @@ class CodingTools:
             raise UsageError("max_lines, max_bytes and shell_timeout must each be more than 0.")
         if isinstance(allowed_commands, str):
             raise UsageError(f"allowed_commands must be a list, such as [{allowed_commands!r}].")
-        self._files = workspace or Folder(Path(base_dir or ".").expanduser(), confined=restrict_to_base_dir)
+        # Programs call these too, and expect a file as it is stored.
+        folder = Path(base_dir or ".").expanduser()
+        self._files = workspace or Folder(folder, confined=restrict_to_base_dir, shows_cells=False)
         self.base_dir = self._files.root
         if not self.base_dir.is_dir():
             raise UsageError(f"base_dir is not a folder: {self.base_dir}")
@@ -133,7 +135,7 @@ class CodingTools:
             return f"Error: {name} is switched off by enable_{name}."
         toolbox = Toolbox(
             self._files,
-            OutputLimits(self.max_lines, self.max_bytes),
+            OutputLimits(self.max_lines, self.max_bytes, shortens_data=False),
             cancel,
             timeout=self.shell_timeout,
             allowed_commands=self.allowed_commands if self.restrict_to_base_dir else None,

@@ -43,7 +43,7 @@ class FileEditor:
         self._files, self._limits = files, limits
         self._originals: dict[str, FileState | None] = {}
         self._selected: dict[str, SelectedSpan] = {}
-        self._embedded = EmbeddedData(files)
+        self._embedded = EmbeddedData(files, limits.shortens_data)
         if selection and selection.start != selection.end:
             self._select(selection)
 

@@ -12,13 +12,13 @@ _ELLIPSES = ("...", "…")
 
 
 class EmbeddedData:
-    def __init__(self, files: Workspace) -> None:
-        self._files = files
+    def __init__(self, files: Workspace, is_shortened: bool) -> None:
+        self._files, self._is_shortened = files, is_shortened
         self._known: dict[str, str] = {}  # By mark. Data that one edit cuts out, the next may put elsewhere.
 
     def expand(self, written: str, file_text: str) -> str:
         """With data for its marks. Those that the file itself has as text stay."""
-        if not has_marks(written):
+        if not (self._is_shortened and has_marks(written)):
             return written
         self._known |= embedded_data(file_text)
         if stray_mark(file_text, expanded(written, self._known)):
@@ -27,6 +27,8 @@ class EmbeddedData:
 
     def check(self, path: str, before: str, after: str, old: str = "", new: str = "") -> None:
         """Data may go only by an edit whose `old` text names it, or to make way for other data."""
+        if not self._is_shortened:
+            return
         if mark := stray_mark(before, after):
             raise PatchbayError(
                 f"{path} is unchanged: {mark} is no mark of any data. Read the file again, and copy its marks exactly."

@@ -11,6 +11,7 @@ from patchbay.text.lines import split_lines
 class OutputLimits:
     lines: int = 2000
     bytes: int = 50_000
+    shortens_data: bool = True  # Whether embedded data is shown as a mark, which edits then have to keep.
 
     def fitting(self, lines: Iterable[str]) -> list[str]:
         """The first lines, as many as fit whole."""

@@ -28,7 +28,7 @@ class CommandPolicy:
 
     def for_any_command(self) -> Ruling:
         if self.read_only:
-            return Ruling("deny", "a question runs no commands")
+            return Ruling("deny", "outside a copy, a question runs no commands")
         if self.settings.shell is False:
             return Ruling("deny", "tools.shell is false")
         if self.settings.shell or self.files.confines(self.starter):

@@ -5,7 +5,7 @@ from bisect import bisect_right
 from patchbay.errors import PatchbayError
 from patchbay.records import FileState
 from patchbay.text.encoding import Decoded
-from patchbay.text.lines import split_lines
+from patchbay.text.lines import split_lines, to_lf
 from patchbay.text.quoting import notes_on
 from patchbay.text.shortening import shortened_lines
 from patchbay.tools.output import OutputLimits
@@ -18,7 +18,8 @@ def read_file(files: Workspace, limits: OutputLimits, file_path: str, offset: in
         raise PatchbayError("offset must be 0 or more, and limit 1 or more.")
     path = files.resolve(file_path)
     decoded = text_of(files, path, existing_file(files, path))
-    lines, total = shortened_lines(decoded.text), len(split_lines(decoded.text))
+    whole = split_lines(to_lf(decoded.text))
+    lines, total = shortened_lines(decoded.text) if limits.shortens_data else dict(enumerate(whole)), len(whole)
     if not lines:
         return f"{path} is empty.{notes_on(decoded, '')}"
     if offset >= total:

@@ -22,13 +22,14 @@ from patchbay.text.notebooks import as_cells
 from patchbay.workspace import disk
 from patchbay.workspace.base import CommandStarter, Launch
 from patchbay.workspace.exclusions import Exclusions, excluded_error
-from patchbay.workspace.held import HeldFolder, update_idle_folder
+from patchbay.workspace.held import HeldFolder, make_first_folder, update_idle_folder
 from patchbay.workspace.history.reading import GitReader
 from patchbay.workspace.ignored.kinds import kind_of
 from patchbay.workspace.launcher import Launcher
 from patchbay.workspace.mirror import HELD_BACK
 from patchbay.workspace.overlay import Overlay
 from patchbay.workspace.paths import resolve_path
+from patchbay.workspace.pool import used_folders
 from patchbay.workspace.sandbox import Sandbox, choose_sandbox
 from patchbay.workspace.warm import WarmFolder
 
@@ -327,9 +328,13 @@ class Copy:
             self._notes.setdefault(text, set()).update(names)
 
 
-def warm(root: Path, settings: Settings) -> None:
-    """Bring the project's folder up to date ahead of the next run, if it has one."""
-    update_idle_folder(Exclusions(Path(root).resolve(), settings.exclude))
+def warm(root: Path, settings: Settings, hold_back: Sequence[str] = ()) -> None:
+    """Bring the project's folder up to date ahead of the next run, or make one if that run would wait long for it."""
+    exclusions = Exclusions(Path(root).resolve(), settings.exclude)
+    if used_folders(exclusions.root):
+        update_idle_folder(exclusions)
+    elif settings.live_agents.spare:
+        make_first_folder(exclusions, hold_back, settings.history)
 
 
 def _deletions_first(states: Mapping[str, FileState | None]) -> list[tuple[str, FileState | None]]:

@@ -25,9 +25,11 @@ class Folder:
 
     sandbox = None
 
-    def __init__(self, path: Path | str, exclude: Sequence[str] = (), confined: bool = True) -> None:
+    def __init__(
+        self, path: Path | str, exclude: Sequence[str] = (), confined: bool = True, shows_cells: bool = True
+    ) -> None:
         self.root = Path(path).resolve()
-        self._exclude, self._confined = exclude, confined
+        self._exclude, self._confined, self._shows_cells = exclude, confined, shows_cells
         self._exclusions = Exclusions(self.root, exclude)
         self._scratch: Path | None = None
 
@@ -44,7 +46,7 @@ class Folder:
         return disk.read_state(self.root, path)
 
     def decode(self, path: str, data: bytes) -> Decoded | None:
-        return as_cells(path, decode(data), data)
+        return as_cells(path, decode(data), data) if self._shows_cells else decode(data)
 
     def write(self, path: str, state: FileState | None) -> None:
         disk.write_state(self.root, self._plain(path, follow_last=False), state)

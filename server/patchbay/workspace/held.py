@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
+from patchbay import limits
 from patchbay.git.command import GitError
 from patchbay.process.background import after_delay
 from patchbay.records import FileState
@@ -15,16 +16,18 @@ from patchbay.workspace import disk
 from patchbay.workspace.exclusions import LITTER, Exclusions
 from patchbay.workspace.history.template import CopiedProject
 from patchbay.workspace.ignored.borrowing import Borrowed
+from patchbay.workspace.listing import candidates
 from patchbay.workspace.mirror import Mirror
 from patchbay.workspace.patterns import lines_of, literal
-from patchbay.workspace.pool import take_slot, take_used_slot
-from patchbay.workspace.repository import git_folders
+from patchbay.workspace.pool import take_slot, take_used_slot, used_folders
+from patchbay.workspace.repository import git_folders, is_repository
 from patchbay.workspace.stamps import SETTLED_SECONDS
 
 # Longer than a file takes to settle, so that the audit can also index the stamps of the last run.
 AUDIT_SECONDS = SETTLED_SECONDS + 0.5
-# A run waits for `update_idle_folder`, which is far quicker than making a second folder beside it.
-_warming: defaultdict[Path, threading.Lock] = defaultdict(threading.Lock)
+# A run waits for a folder that is being warmed, which is far quicker than making a second one beside it.
+_warming: defaultdict[Path, threading.RLock] = defaultdict(threading.RLock)
+_FEWEST_TO_COPY_EARLY = 2000  # Files. Fewer are copied in about a second, when they are needed.
 
 
 class HeldFolder:
@@ -107,3 +110,21 @@ def update_idle_folder(exclusions: Exclusions) -> None:
                     mirror.close(tidy=True)
             finally:
                 slot.release()
+
+
+def make_first_folder(exclusions: Exclusions, hold_back: Sequence[str], history: str) -> None:
+    """Ahead of a large project's first run. The user may only be reading it, so a huge one is left alone."""
+    root = exclusions.root
+    if not is_repository(root) or len(listed := candidates(exclusions)) < _FEWEST_TO_COPY_EARLY:
+        return
+    if sum(status.st_size for path in listed if (status := disk.status_of(f"{root}/{path}"))) > limits.EARLY_COPY_BYTES:
+        return
+    with _warming[root]:
+        if used_folders(root):  # A run has come first.
+            return
+        held = HeldFolder(root)
+        try:
+            with disk.explained("copy the project to", str(held.slot.path)):
+                held.update(exclusions, {}, hold_back, lambda _: None, history)
+        finally:
+            held.release()

@@ -110,7 +110,8 @@ class Codex(LiveProgram):
 
     def _exec_command(self, call: Call, arguments: list[str]) -> list[str]:
         call.stdin = call.prompt
-        mode = "read-only" if call.turn.read_only else self.option("sandbox_mode", "workspace-write")
+        must_not_write = call.turn.read_only and not call.workplace.is_copy
+        mode = "read-only" if must_not_write else self.option("sandbox_mode", "workspace-write")
         argv = [self.program(), "exec", "--json", "--skip-git-repo-check", "--sandbox", mode]
         if call.model:
             argv += ["--model", call.model]

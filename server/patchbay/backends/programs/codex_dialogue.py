@@ -40,7 +40,6 @@ class CodexDialogue(JsonRpcDialogue):
         self._thread = ""
         self._opened: dict[str, Any] = {}  # The thread's model and sandbox, as Codex has worked them out.
         self._skills: dict[str, str] | None = None  # Their paths by name, unless they have changed.
-        self._is_read_only = False
         self._totals: dict[str, object] = {}  # Of tokens, by thread.
         self._turn = _CodexTurn()
 
@@ -166,9 +165,8 @@ class CodexDialogue(JsonRpcDialogue):
             # Only in plan mode may it ask the user a question.
             "collaborationMode": {"mode": "plan" if is_read_only else "default", "settings": thinking},
         }
-        if is_read_only != self._is_read_only:
-            self._is_read_only = is_read_only
-            settings["sandboxPolicy"] = {"type": "readOnly"} if is_read_only else self._opened["sandbox"]
+        if is_read_only and not call.workplace.is_copy:  # Such a process takes no other turn.
+            settings["sandboxPolicy"] = {"type": "readOnly"}
         return settings
 
     def _begin(self, call: Call, number: str) -> None:

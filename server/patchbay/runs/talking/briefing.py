@@ -59,7 +59,7 @@ class Briefing:
         known = {subject: _digest(text) for subject, text in (lasting | files | news).items()}
         known |= dict.fromkeys(map(_subject_of, self._images), "")
         place = [*prompt.about_the_place(request)]
-        if author.backend.asks_permission and request.kind != "ask" and (check := check_line(run.settings.verify)):
+        if author.backend.asks_permission and (check := check_line(run.settings.verify)):
             place.append(f"You may run the project's check, exactly so:\n{prompt.fenced(check)}")
 
         def composed(seen: Mapping[str, str]) -> str:

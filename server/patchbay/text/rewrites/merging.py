@@ -28,12 +28,12 @@ _IN_FULL = "Send the code again in full, with every line that stays."
 
 
 @dataclass
-class Merged:
+class MergedRewrite:
     text: str
     kept: list[str] = field(default_factory=list)  # Lines that the rewrite left out in its middle, and that stay.
 
 
-def merge_rewrite(text: str, code: str, selected: range, task: str, path: str) -> Merged | None:
+def merge_rewrite(text: str, code: str, selected: range, task: str, path: str) -> MergedRewrite | None:
     """None if `code` is no version of anything in `text`. Raises PatchbayError if it is one, but would do harm.
 
     `selected` holds the numbers of lines, from zero.
@@ -57,7 +57,7 @@ def merge_rewrite(text: str, code: str, selected: range, task: str, path: str) -
     is_broken = meaning(path, [text]) is not None and meaning(path, ["\n".join(after)]) is None
     if is_broken or (not any(left_open([text])) and any(left_open(["\n".join(after)]))):
         raise PatchbayError(f"With that code the file would not be well formed. {_IN_FULL}")
-    return Merged("\n".join(after), merge.kept)
+    return MergedRewrite("\n".join(after), merge.kept)
 
 
 def _take_imports(given: list[str]) -> list[str]:

@@ -25,7 +25,7 @@ class Pair(NamedTuple):
     likeness: float
 
 
-class _Line(NamedTuple):
+class _ComparedLine(NamedTuple):
     text: str
     tokens: list[str]
     indent: str
@@ -35,7 +35,7 @@ class _Line(NamedTuple):
     has_words: bool
 
     @classmethod
-    def of(cls, line: str) -> _Line:
+    def of(cls, line: str) -> _ComparedLine:
         text = plain(line.strip())[:_COMPARED]
         tokens, has_words = _TOKEN.findall(text), bool(re.search(r"\w", text))
         keyword = next((token for token in tokens[:1] if token in _STATEMENTS), "")
@@ -54,7 +54,7 @@ def paired(
     Until `new` is indented as the file is, its closing brackets tell nothing. With `keeps_names`, a line about
     another name is a new line, however alike.
     """
-    olds, news = [_Line.of(line) for line in old], [_Line.of(line) for line in new]
+    olds, news = [_ComparedLine.of(line) for line in old], [_ComparedLine.of(line) for line in new]
     # For each line of the file, the best chain that ends at or above it: its score, and its pairs as a linked list.
     best: list[tuple[float, _Chain]] = [(0.0, None)] * (len(olds) + 1)
     winner, known = best[0], {line.text for line in olds} if len(news) > _MANY else ()
@@ -81,7 +81,7 @@ def paired(
 _Chain = tuple[Pair, "_Chain"] | None
 
 
-def _likeness(old: _Line, new: _Line, is_indented: bool, keeps_names: bool) -> float:
+def _likeness(old: _ComparedLine, new: _ComparedLine, is_indented: bool, keeps_names: bool) -> float:
     """Zero unless one could be a version of the other."""
     from rapidfuzz.distance import Indel
 
@@ -102,7 +102,7 @@ def _likeness(old: _Line, new: _Line, is_indented: bool, keeps_names: bool) -> f
     return likeness if likeness >= (_NEARLY_EQUAL if is_indented and old.indent != new.indent else _ALIKE) else 0.0
 
 
-def _may_stand_for(unselected: _Line, new: _Line, likeness: float) -> bool:
+def _may_stand_for(unselected: _ComparedLine, new: _ComparedLine, likeness: float) -> bool:
     return likeness >= _ALIKE_UNSELECTED and (unselected.subject == new.subject or likeness >= _NEARLY_EQUAL)
 
 

@@ -12,7 +12,7 @@ from patchbay.git.command import GitError
 from patchbay.records import FileState
 from patchbay.workspace import disk
 from patchbay.workspace.history import layout
-from patchbay.workspace.history.template import CopiedProject, Template
+from patchbay.workspace.history.template import CopiedProject, RepositoryTemplate
 from patchbay.workspace.repository import is_repository
 from patchbay.workspace.stamps import stamp_of
 
@@ -25,7 +25,7 @@ class OwnRepository:
 
     def __init__(self, store: Path, tree: Path) -> None:
         self._store, self._tree, self._folder = store, tree, tree / ".git"
-        self.template = Template(store, tree)
+        self.template = RepositoryTemplate(store, tree)
         self._source = store
         self._as_made: object = None
         self._index_as_made = 0

@@ -47,7 +47,7 @@ class CopiedProject:
     report: Callable[[str], None]
 
 
-class Template:
+class RepositoryTemplate:
     """`note` says what git there lacks, if the user did not ask for that."""
 
     def __init__(self, store: Path, tree: Path) -> None:
