@@ -23,7 +23,7 @@ pytestmark = pytest.mark.skipif(
     sys.platform != "linux", reason="only Linux gives notices that are known to be complete"
 )
 
-START = {"a": b"1", "d/b": b"2", "d/e/c": b"3", ".gitignore": b"*.log\nout/\n"}
+START = {"a": b"1", "d/b": b"2", "d/e/c": b"3", ".gitignore": b"*.log\ntmp/\n"}
 SETTINGS = Settings(sandbox="none")
 
 
@@ -67,7 +67,7 @@ def files_in_next_run(copy):
         return contents(copy.folder())
 
 
-NAMES = ["a", "b", "x.log", "d", "d/b", "d/e", "d/e/c", "d/y.log", "out", "out/o", "out/p/q", "n/m/k", ".env"]
+NAMES = ["a", "b", "x.log", "d", "d/b", "d/e", "d/e/c", "d/y.log", "tmp", "tmp/o", "tmp/p/q", "n/m/k", ".env"]
 
 
 def make_way(path, root):
@@ -103,7 +103,7 @@ def meddle(root, chance):
         elif kind == "folder":
             path.mkdir()
         elif kind == "rules":
-            (root / chance.choice([".gitignore", "d/.gitignore"])).write_text(chance.choice(["", "out/", "*.log\ne"]))
+            (root / chance.choice([".gitignore", "d/.gitignore"])).write_text(chance.choice(["", "tmp/", "*.log\ne"]))
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -146,7 +146,7 @@ def test_a_run_that_changes_only_contents_starts_no_git_and_scans_nothing(projec
         patch.setattr(mirror.Mirror, "_load", lambda _: pytest.fail("the manifest was loaded"))
         patch.setattr(stamps.Stamps, "_status", lambda self, path: looked_at.add(path) or status(self, path))
         for text in (b"4", b"5"):
-            project.write({"a": text, "x.log": text, "out/o": text})
+            project.write({"a": text, "x.log": text, "tmp/o": text})
             with next_run(kept, {"d/b": text}):
                 (kept.folder() / "d/e/c").write_bytes(text)
                 (kept.folder() / "d/b").unlink()
@@ -157,19 +157,19 @@ def test_a_run_that_changes_only_contents_starts_no_git_and_scans_nothing(projec
 
 
 def test_an_ignored_file_is_in_the_copy_for_as_long_as_git_tracks_it(project, kept):
-    project.write({"out/p/o": "1"})
-    project.git("add", "-f", "out")
-    assert files_in_next_run(kept)["out/p/o"] == b"1"
+    project.write({"tmp/p/o": "1"})
+    project.git("add", "-f", "tmp")
+    assert files_in_next_run(kept)["tmp/p/o"] == b"1"
     for text in (b"2", b"3"):
-        project.write({"out/p/o": text})
-        assert files_in_next_run(kept)["out/p/o"] == text
-    project.git("rm", "-qrf", "--cached", "out")
+        project.write({"tmp/p/o": text})
+        assert files_in_next_run(kept)["tmp/p/o"] == text
+    project.git("rm", "-qrf", "--cached", "tmp")
     assert files_in_next_run(kept) == START
 
 
 def test_ignored_folders_are_not_watched(project):
     project.commit(START)
-    project.write({"node_modules/p/q/index.js": "", "out/p/o": ""})
+    project.write({"node_modules/p/q/index.js": "", "tmp/p/o": ""})
     copy = keep(project)
     assert copy._held.mirror.source.stamps.notices._watched == {"", "d", "d/e"}
     copy.release_folder()

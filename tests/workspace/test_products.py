@@ -126,6 +126,16 @@ def test_cmake_builds_the_copy_and_not_the_project(project, monkeypatch):
     assert contents(project.root) == before
 
 
+def test_meson_tests_the_copy_and_not_the_project(project, monkeypatch):
+    for program in ("meson", "ninja"):
+        need(program, monkeypatch)
+    build = "project('p')\ntest('t', find_program('grep'), args: ['good', files('a.txt')])\n"
+    project.commit({"meson.build": build, "a.txt": "good"})
+    terminal(project, "meson setup build && meson test -C build")
+    command = "meson test -C build >/dev/null 2>&1; echo $?"
+    assert [check(project, "none", command, {"a.txt": text}) for text in ("bad", "good again")] == ["1\n", "0\n"]
+
+
 def test_a_toolchain_reads_the_users_caches_and_cannot_spoil_them(project, home, bubblewrap, monkeypatch):
     files = [home / name / "entry" for name in (".cargo/registry", ".cache/go-build", ".cache/runner", ".gradle")]
     for file in files:

@@ -63,7 +63,7 @@ class Launcher:
         self._borrow_programs([*argv[:1], *shell_words(argv)[:1], sys.executable], env)
         variables = self._variables(env)
         # The project's packages must not take the place of the program that the user has named.
-        program = argv and os.sep not in argv[0] and shutil.which(argv[0], path=env.get("PATH"))
+        program = shutil.which(argv[0], path=env.get("PATH")) if argv and os.sep not in argv[0] else None
         if program and shutil.which(argv[0], path=variables.get("PATH")) != program:
             argv = [program, *argv[1:]]
         view, scratch = self._view("agent"), self._held.scratch

@@ -1,9 +1,13 @@
 """What passes between the user and an API backend during a turn: questions, permissions and steering."""
 
+import socket
+import sys
+
 import pytest
 
 from patchbay.backends.user import NOBODY_TO_ANSWER
 from patchbay.settings.model import ToolSettings
+from support.copies import copy_of, need
 from support.model import SUBMIT, Reply
 
 LS = ("ls", {})
@@ -31,6 +35,20 @@ def test_a_malformed_question_does_not_reach_the_user(talk_to, service, argument
     talk = talk_to()
     talk.say("Go")
     assert told in service.accepted[1].results[0] and not talk.user.asked
+
+
+def test_a_confined_command_gets_the_network_only_by_permission(talk_to, service, project, monkeypatch):
+    need("bwrap", monkeypatch)
+    with copy_of(project, sandbox="bubblewrap") as copy, socket.create_server(("127.0.0.1", 0)) as server:
+        command = f'{sys.executable} -Sc "import socket; socket.create_connection({server.getsockname()})"'
+        online = ("run_shell", {"command": command, "network": True})
+        service.replies = [Reply([shell(command), online, online])]
+        talk = talk_to(place={"files": copy})
+        talk.user.answers = [False, True]
+        assert talk.say("Go").error is None
+    unasked, refused, allowed = service.accepted[1].results
+    assert "ConnectionRefusedError" in unasked and "the user said no" in refused and "Exit code: 0" in allowed
+    assert ["use the network" in question.text for question in talk.user.asked] == [True, True]
 
 
 def test_each_command_needs_its_own_permission(talk_to, service):

@@ -70,6 +70,8 @@ class Borrowed:
 
     def note_update(self) -> None:
         self._finder.note_update()
+        for path in self.paths - self._mirror.tree.reserved - set(self.too_large):  # The project has taken its place.
+            del self._loans.by_path[path]
         self._depth = None
 
     def furnish(

@@ -18,6 +18,7 @@ SHARED_FROM_BYTES = limits.MIB
 
 _LONGEST_TEXT = 16 * limits.MIB
 _FILES_IN_A_STEP = 1000
+_LONG_AGO = 10**9  # To Ninja, a time of 0 means a missing file.
 # The files of a dependency folder that an installer writes its own place into.
 _NAMES_ITS_PLACE = re.compile(r"/(\.?bin|Scripts)/[^/]+$|\.(pth|egg-link)$|/__editable__[^/]+$|/direct_url\.json$")
 # What was built from one of these holds the project's path, and would read or load the real files.
@@ -80,6 +81,8 @@ class Cloner:
             Path(target).write_bytes(self._relocated(text))
             if _PASSES_ITS_PATH_ON.search(path) or any(map(self._old_place.search, _DEFINITION.findall(text))):
                 modified = time.time_ns()
+            elif path.endswith("/build.ninja"):  # Meson has the old paths in binary files, until this is made again.
+                modified = _LONG_AGO
         else:
             clone_file(source, target)
         os.chmod(target, stat.S_IMODE(status.st_mode))
