@@ -8,8 +8,9 @@ from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints, is_typeddict
 
 from patchbay.lsp.commands import COMMANDS
+from patchbay.lsp.showing.display import HunkPlace, StageEvent
 from patchbay.records import HIDDEN_FIELDS, OutputEvent, Record
-from patchbay.service.service import FileSides
+from patchbay.service.sides import FileSides
 
 TARGET = Path(__file__).with_name("src") / "generated.ts"
 _PLAIN = {str: "string", int: "number", float: "number", bool: "boolean", NoneType: "null", Any: "unknown"}
@@ -55,7 +56,7 @@ def generate() -> str:
     script = TypeScript()
     replies = {name.partition(".")[2]: get_type_hints(method)["return"] for name, (_, method) in COMMANDS.items()}
     script.declare("Replies", replies)
-    for kind in (OutputEvent, FileSides):
+    for kind in (OutputEvent, StageEvent, FileSides, HunkPlace):
         script.spelling_of(kind)
     return "\n".join(["// Generated from the server's types by `make types`.\n", *script.interfaces.values()])
 

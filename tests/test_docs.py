@@ -36,7 +36,7 @@ def test_every_server_command_is_listed_with_its_arguments():
     assert listed.keys() == COMMANDS.keys()
     for name, (kind, _) in COMMANDS.items():
         said = names(listed[name] + (listed["patchbay.edit"] if "as edit" in listed[name] else ""))
-        said -= {"conversation"} if "in a new conversation" in listed[name] else set()
+        said -= {"conversation", "once"} if "in a new conversation" in listed[name] else set()
         assert said - {"output"} == {part.name for part in fields(kind)} - {p.name for p in fields(arguments.Argument)}
 
 

@@ -246,6 +246,11 @@ class Record:
     def commit(self) -> str | None:
         return self.commits[-1] if self.commits else None
 
+    @property
+    def reopenable(self) -> list[int]:
+        """The rejected hunks that can be made pending again. Those that were undone come back by a redo instead."""
+        return [] if self.superseded else sorted(self.hunk_ids("rejected").difference(self.undone))
+
     def hunk_ids(self, *states: HunkState) -> set[int]:
         return {hunk.id for hunk in self.hunks if hunk.state in states}
 
@@ -273,7 +278,7 @@ class Record:
         # Not `asdict`: its deep copy takes a tenth of a second for a few thousand hunks, on every change.
         data = {name: value for name, value in _plain(self).items() if name not in HIDDEN_FIELDS}
         data |= {name: data[name] and _plain(data[name]) for name in _PARTS}
-        derived = {"status": self.status, "commit": self.commit, "error": self.error}
+        derived = {"status": self.status, "commit": self.commit, "error": self.error, "reopenable": self.reopenable}
         return data | derived | {"hunks": list(map(_plain, self.hunks)), "problems": list(map(asdict, self.problems))}
 
     def to_stored(self) -> dict[str, Any]:

@@ -106,7 +106,9 @@ def test_which_actions_are_offered_where(start):
     unasked = {"trigger_kind": types.CodeActionTriggerKind.Automatic}
     titles = [f"Patchbay: {title}" for title in ("Refactor", "Document", "Write tests", "Explain", "Shout")]
     assert list(editor.actions("b.py", "b", **unasked)) == []
-    assert list(editor.actions("b.py", "b = 1", **unasked)) == list(editor.actions("b.py", "b")) == titles
+    assert list(editor.actions("b.py", "b = 1", **unasked)) == titles
+    jobs = ["Patchbay: Review uncommitted changes", "Patchbay: Write a commit message"]
+    assert list(editor.actions("b.py", "b")) == titles + jobs
     output = editor.choose(editor.actions("b.py", "b")["Patchbay: Shout"])["output"]
     assert "In capitals." in output and "Selection (line 1):\n```\nb = 1\n" in output
     problem = types.Diagnostic(editor.select("b.py", "1"), "Magic number", source="lint")

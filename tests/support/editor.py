@@ -232,6 +232,7 @@ class Editor:
 
         self.client.feature("patchbay/run")(lambda params: self.records.append(_plain(params)))
         self.client.feature("patchbay/output")(lambda params: self.output.append(_plain(params)))
+        self.client.feature("patchbay/stage")(lambda params: None)
 
     def _call(self, coroutine, seconds=60):
         return asyncio.run_coroutine_threadsafe(coroutine, self.loop).result(seconds)

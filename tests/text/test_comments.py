@@ -3,7 +3,7 @@
 import pytest
 
 from patchbay.text.blocks import block_around
-from patchbay.text.comments import find_prompt, without_prompt
+from patchbay.text.comments import find_prompt, prompt_around, without_prompt
 from patchbay.text.lines import split_lines
 
 
@@ -33,6 +33,26 @@ def test_a_comment_gives_its_prompt(line, prompt, asks, rest):
 )
 def test_other_text_is_no_prompt(line):
     assert find_prompt(line) is None
+
+
+@pytest.mark.parametrize(
+    ("text", "prompt", "left"),
+    [
+        ("  # AI: one\n  # two\n  #\n  # other\n  x\n", "one\ntwo", "  #\n  # other\n  x\n"),
+        ("x\r\n// one\r\n// two AI!\r\n// other\r\n", "one\ntwo", "x\r\n// other\r\n"),
+        ("/* AI: one\n * two\n */\nx\n", "one\ntwo", "x\n"),
+        ("<!-- AI: one\n     two -->\nx\n", "one\ntwo", "x\n"),
+        ("/*\n * AI: one\n * two\n */\n", "one\ntwo", "/*\n */\n"),
+        ("x = 1  # AI: one\n# other\n", "one", "x = 1\n# other\n"),
+        ("# AI: one\n# AI: other\n", "one", "# AI: other\n"),
+        ("# AI: one\n    # other\n", "one", "    # other\n"),
+    ],
+)
+def test_a_comment_of_several_lines_is_one_prompt(text, prompt, left):
+    lines = split_lines(text)
+    marked = next(number for number, line in enumerate(lines) if "AI" in line)
+    assert prompt_around(lines, marked).prompt == prompt
+    assert "".join(without_prompt(lines, prompt, marked, lines)) == left
 
 
 def test_of_two_like_comments_only_the_one_that_asked_is_removed():

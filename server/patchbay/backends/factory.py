@@ -15,6 +15,7 @@ from patchbay.backends.auto import AUTO_ORDER, about_the_choice, first_ready
 from patchbay.backends.base import CodingAgentInterface
 from patchbay.backends.interface import CAPABILITIES, Backend, CodingAgentConfig, Readiness
 from patchbay.backends.plugins.styles import describe_error, instantiate
+from patchbay.backends.programs.packages import PACKAGES
 from patchbay.backends.registry import BackendEntry
 from patchbay.errors import PatchbayError, UsageError, unknown
 from patchbay.records import Auth
@@ -111,6 +112,7 @@ class BackendListing(TypedDict):
     reason: str | None
     auth: Auth | None
     note: str | None
+    installable: bool  # By `patchbay install`.
 
 
 def describe_backends(settings: Settings) -> list[BackendListing]:
@@ -145,6 +147,7 @@ def _describe(name: str, settings: Settings) -> BackendListing:
         reason=ready.reason,
         auth=ready.auth,
         note=ready.note,
+        installable=name in PACKAGES,
     )
 
 

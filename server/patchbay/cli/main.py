@@ -13,8 +13,8 @@ from patchbay.errors import PatchbayError, UsageError, unknown
 
 COMMANDS = (
     "demo", "doctor", "setup", "serve", "chat", "edit", "ask", "steer", "answer", "conversations", "log", "show",
-    "accept", "reject", "amend", "check", "refine", "undo", "rewind", "finish", "cost", "backends", "install", "trust",
-    "team", "suite",
+    "accept", "reject", "reopen", "amend", "check", "refine", "undo", "rewind", "finish", "cost", "backends", "install",
+    "trust", "team", "suite",
 )  # fmt: skip
 _INTERRUPTED = 130
 

@@ -57,6 +57,7 @@ class TaskArgument(Argument):
 @dataclass(frozen=True, kw_only=True)
 class TurnArgument(TaskArgument):
     conversation: str | None = None
+    once: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -166,6 +167,11 @@ class TrustArgument(Argument):
 class ContentsArgument:
     id: str
     path: str
+
+
+@dataclass(frozen=True)
+class FileArgument:
+    uri: str
 
 
 T = TypeVar("T")

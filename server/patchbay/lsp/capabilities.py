@@ -4,7 +4,7 @@ from lsprotocol import types
 
 _COMMANDS = (
     "edit", "ask", "race", "team", "refine", "steer", "answer", "conversations", "rewind", "amend", "check",
-    "show", "accept", "reject", "choose", "cancel", "undo", "redo", "runs",
+    "show", "accept", "reject", "reopen", "choose", "cancel", "undo", "redo", "runs",
     "finishSession", "listBackends", "trust", "status", "doctor",
 )  # fmt: skip
 

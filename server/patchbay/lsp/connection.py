@@ -19,7 +19,7 @@ from patchbay.lsp.protocol import Protocol
 from patchbay.lsp.showing.announcer import Announcer
 from patchbay.lsp.showing.attention import Attention
 from patchbay.lsp.showing.board import Board
-from patchbay.lsp.showing.display import Display
+from patchbay.lsp.showing.display import Display, HunkPlace
 from patchbay.lsp.showing.page_opener import PageOpener
 from patchbay.lsp.showing.pages import PageAddress, page_at
 from patchbay.lsp.showing.questions import QuestionAsker
@@ -79,6 +79,11 @@ class Connection:
     def opened(self, document: Document) -> None:
         if not self.service.host.store.holds(document.path):
             self.enter(document.root).add_done_callback(lambda _: self.display.mark_soon(document.path))
+
+    def places(self, uri: str) -> list[HunkPlace]:
+        if document := self.documents.get(uri):
+            self.loading(document.root).result()
+        return self.display.places(uri)
 
     def close(self) -> None:
         """The editor has left, so no landing is to wait for its answer."""

@@ -14,6 +14,7 @@ from patchbay.lsp.actions.task_actions import lenses
 from patchbay.lsp.buffers.notebooks import Notebooks
 from patchbay.lsp.commands import execute
 from patchbay.lsp.connection import Connection
+from patchbay.lsp.requests import path_of
 from patchbay.lsp.showing.progress import run_of_token
 from patchbay.process.background import in_background
 
@@ -114,4 +115,14 @@ def _add_requests(server: LanguageServer, connection: Connection) -> None:
     @server.feature("patchbay/contents")
     def contents(params: Any) -> Future[Any]:
         wanted = arguments.parse(arguments.ContentsArgument, [params])
-        return in_background(lambda: vars(connection.service.sides(wanted.id, wanted.path)))
+        return in_background(lambda: connection.service.sides(wanted.id, wanted.path).to_json())
+
+    @server.feature("patchbay/places")
+    def places(params: Any) -> Future[Any]:
+        wanted = arguments.parse(arguments.FileArgument, [params])
+        return in_background(lambda: connection.places(wanted.uri))
+
+    @server.feature("patchbay/teamInputs")
+    def team_inputs(params: Any) -> Future[Any]:
+        file = path_of(arguments.parse(arguments.FileArgument, [params]).uri)
+        return in_background(lambda: connection.service.team_inputs(file))

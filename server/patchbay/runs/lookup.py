@@ -17,6 +17,7 @@ _FITS: dict[str, tuple[tuple[Status, ...], Callable[[Record], object]]] = {
     "accept": (OPEN, bool),
     "accept with force": ((*OPEN, *BROKEN_OFF), lambda record: record.hunk_ids("pending", "conflict")),
     "reject": (OPEN, bool),
+    "reopen": (("rejected", "applied", "undone", *OPEN), lambda record: record.reopenable),
     "cancel": (("running",), bool),
     "undo": (("applied", "superseded", *OPEN), lambda record: record.hunk_ids("applied")),
     "redo": (("undone", "applied", *OPEN), lambda record: record.undone),

@@ -12,12 +12,12 @@ from patchbay.records import FileChange
 from patchbay.runs.assignment import Assignment
 from patchbay.runs.checking.formatting import formatted
 from patchbay.runs.checking.verdict import Judge
+from patchbay.runs.comments import without_comment
 from patchbay.runs.jobs.daily import read_result
 from patchbay.runs.jobs.resolve import select_conflict
 from patchbay.runs.run import Run
 from patchbay.runs.talking.continuation import Continuation
 from patchbay.runs.talking.talk import Talk
-from patchbay.text.comments import without_prompt
 from patchbay.text.lines import split_lines
 from patchbay.workspace.base import text_in
 from patchbay.workspace.copy import Copy
@@ -94,14 +94,13 @@ def _tidied(run: Run, copy: Copy, earlier: Continuation, changes: Sequence[FileC
     if changes == earlier.changes and (earlier.is_open or not changes):  # The comment stays for another try.
         return list(changes)
     touched = earlier.keep_typing()
-    for path, line, prompt in run.request.comments:
-        state = copy.read(path)
+    for comment in run.request.comments:
+        state = copy.read(path := comment.path)
         start = next((change.before for change in changes if change.path == path), state)
         if state and (decoded := text_in(copy, path, state)):
             original = start and text_in(copy, path, start)
-            text = "".join(
-                without_prompt(split_lines(decoded.text), prompt, line, split_lines(original.text) if original else [])
-            )
+            lines, first_lines = split_lines(decoded.text), split_lines(original.text) if original else []
+            text = "".join(without_comment(copy.root, comment, lines, first_lines))
             copy.write(path, replace(state, data=decoded.encoding.encode(text, path)))
             touched = True
     return copy.changes() if touched else list(changes)

@@ -66,6 +66,10 @@ _JOBS: dict[DailyJob, _Job] = {
 ABOUT_THE_PROJECT: tuple[DailyJob, ...] = ("review", "commit_message")
 
 
+def title_of(job: DailyJob) -> str:
+    return _JOBS[job].action.title
+
+
 def all_actions(settings: Settings) -> dict[str, PromptAction]:
     return {action.name: action for action in (*_BUILT_IN, *settings.actions)}
 

@@ -77,7 +77,7 @@ class Report:
         return "\n".join("\n".join([title, "", *lines, ""]) for title, lines in sections.items() if lines)
 
 
-def diagnose(root: Path, resolved: Resolved) -> Report:
+def diagnose(root: Path, resolved: Resolved, in_editor: bool = False) -> Report:
     settings = resolved.settings
     report = Report(
         project=str(root),
@@ -88,6 +88,9 @@ def diagnose(root: Path, resolved: Resolved) -> Report:
         warnings=[*resolved.warnings, *stray_options(settings)],
     )
     _examine_backend(report, settings)
+    if not report.ready:
+        where = "" if in_editor else f" Your settings are in {config_folder() / 'config.toml'}."
+        report.next_steps.append(f"{report.reason}{where}")
     _examine_sandbox(report, settings)
     if not report.git:
         step = "Run `git init`" if git_program() else "Install git"
@@ -99,7 +102,8 @@ def diagnose(root: Path, resolved: Resolved) -> Report:
             f'To have each change tested, put `verify.command = "{command}"` in .patchbay.toml{trust}.'
         )
     if report.ready:
-        report.next_steps.append('Try `patchbay edit FILE -m "what to change"`, or `patchbay setup EDITOR`.')
+        in_terminal = 'Try `patchbay edit FILE -m "what to change"`, or `patchbay setup EDITOR`.'
+        report.next_steps.append("Select some code, and say what should change." if in_editor else in_terminal)
     return report
 
 
@@ -113,8 +117,6 @@ def _examine_backend(report: Report, settings: Settings) -> None:
         report.backend, report.model = config.agent_type, config.model or None
         report.ready, report.auth, report.reason = readiness.available, readiness.auth, readiness.reason
         report.warnings += notes_on_paying(settings, None, backend, readiness) if readiness.available else []
-    if not report.ready:
-        report.next_steps.append(f"{report.reason} Your settings are in {config_folder() / 'config.toml'}.")
 
 
 def _examine_sandbox(report: Report, settings: Settings) -> None:

@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from patchbay.backends.factory import BackendListing, describe_backends
 from patchbay.errors import PatchbayError, UsageError, unknown
-from patchbay.landing.combine import text_of
 from patchbay.landing.editor import Buffer
 from patchbay.landing.finish import FinishOptions
 from patchbay.process.background import wait_before_exit
 from patchbay.process.cancel import Cancel
-from patchbay.records import FileState, Record
+from patchbay.records import Record
 from patchbay.runs.checking.again import check_again
 from patchbay.runs.deciding import review
 from patchbay.runs.deciding.journal import recover
-from patchbay.runs.deciding.proposals import OPEN, proposal_to_show
+from patchbay.runs.deciding.proposals import OPEN
 from patchbay.runs.deciding.rewind import rewind
 from patchbay.runs.deciding.session import FinishReport, file_saved, finish_session
 from patchbay.runs.deciding.staleness import renew_staleness
@@ -34,6 +34,7 @@ from patchbay.runs.talking import mailbox
 from patchbay.runs.talking.dialogue import Answer, checked_answer
 from patchbay.runs.talking.turns import ConversationSummary, summaries, summary_named, turn_in_conversation, turns_of
 from patchbay.service import trial
+from patchbay.service.sides import FileSides, sides_of
 from patchbay.service.status import ProjectStatus, status_of
 from patchbay.service.trial import LiveTrial, trial_of
 from patchbay.service.warm_up import prepare_spare
@@ -42,18 +43,9 @@ from patchbay.settings.model import Review
 from patchbay.settings.trust import set_trusted
 from patchbay.teams import race
 from patchbay.teams.again import work_to_refine
-from patchbay.text.quoting import in_cells
 
 Buffers = Mapping[Path, Buffer]
 _FOR_LANDINGS_AT_EXIT = 10  # Seconds. The journal settles one that takes longer at the next start.
-
-
-@dataclass(frozen=True)
-class FileSides:
-    """One file of a proposal, as text. None is no file."""
-
-    before: str | None
-    after: str | None
 
 
 class Service:
@@ -65,6 +57,7 @@ class Service:
     def __init__(self, host: Host | None = None, on_run_end: Callable[[Record], None] | None = None) -> None:
         self.host, self._on_run_end = host or Host(), on_run_end
         self._runner, self._closing = Runner(self.host), Cancel()
+        self._starting_once, self._started_once = threading.Lock(), dict[tuple[Path, str | None, str], str]()
 
     def start(self, request: Request, buffers: Buffers | None = None) -> Run:
         if request.conversation:
@@ -76,6 +69,18 @@ class Service:
                 )
             request = replace(request, conversation=turn.conversation)
         return self._start(request, solve, buffers)
+
+    def start_once(self, request: Request, buffers: Buffers | None = None) -> Run | Record:
+        """For a button that may be pressed twice. The same prompt's run serves while it is running or open."""
+        with self._starting_once:
+            key = (request.root, request.path, request.prompt)
+            if (twin := self._started_once.get(key)) and (run := self.live_run(twin)):
+                return run
+            if twin and (record := self.host.store.get(twin)) and record.status in OPEN:
+                return record
+            run = self.start(request, buffers)
+            self._started_once[key] = run.record.id
+            return run
 
     def start_race(self, request: Request, backends: Sequence[str], buffers: Buffers | None = None) -> Run:
         return self._start(request, race.race(self._runner, backends), buffers)
@@ -92,6 +97,11 @@ class Service:
         from patchbay.teams.team import team_run
 
         return self._start(*team_run(self._runner, root, file, inputs, review, trust_file), buffers)
+
+    def team_inputs(self, file: Path) -> dict[str, str | None]:
+        from patchbay.teams.file import inputs_of
+
+        return inputs_of(file)
 
     def refine(
         self,
@@ -193,12 +203,7 @@ class Service:
         return list(map(self._as_of_now, recent(self.host, roots, limit)))
 
     def sides(self, run: str, path: str) -> FileSides:
-        changes = proposal_to_show(self.host, find_run(self.host, run)).changes
-        change = next((change for change in changes if path in (change.path, change.source)), None)
-        if change is None:
-            raise UsageError(unknown("`path`", path, (change.path for change in changes)))
-        change = in_cells(change)
-        return FileSides(_as_text(change.before), _as_text(change.after))
+        return sides_of(self.host, find_run(self.host, run), path)
 
     def chosen_hunks(self, record: Record, hunks: Sequence[int] | None, path: str | None) -> Sequence[int] | None:
         """Those of `hunks` that are in that file. None stands for all."""
@@ -220,6 +225,9 @@ class Service:
 
     def reject(self, record: Record, hunks: Collection[int] | None = None) -> Record:
         return review.reject(self.host, record.id, hunks)
+
+    def reopen(self, record: Record, hunks: Collection[int] | None = None) -> Record:
+        return review.reopen(self.host, record.id, hunks)
 
     def amend(self, record: Record, path: str, text: str) -> Record:
         return review.amend(self.host, record.id, path, text)
@@ -287,10 +295,3 @@ class Service:
     def _recover(self, roots: Collection[Path]) -> None:
         for root in roots:
             recover(self.host, root)
-
-
-def _as_text(state: FileState | None) -> str | None:
-    if state is None:
-        return None
-    decoded = text_of(state)
-    return decoded.text if decoded else f"({len(state.data)} bytes that are not text)\n"

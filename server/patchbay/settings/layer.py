@@ -31,6 +31,7 @@ _GUARDS = (
 
 @dataclass
 class Layer:
+    source: str
     values: dict[Key, Any] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     ignored: list[str] = field(default_factory=list)  # For want of trust.
@@ -38,7 +39,7 @@ class Layer:
 
 def read_layer(raw: Any, source: str, *, trusted: bool = True) -> Layer:
     """Every message names `source`. What an untrusted source may not set is not even checked."""
-    layer, strange = Layer(), list[str]()
+    layer, strange = Layer(source), list[str]()
     try:
         for name, rest, value in _entries(raw, ""):
             strange += [] if name in setting_types() else [name]

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,7 @@ class Resolved:
     trusted: bool
     warnings: list[str]
     distrusted: Sequence[str] = ()  # Those of the warnings that trust would end.
+    sources: Mapping[Key, str] = field(default_factory=dict)  # Where each value is written.
 
 
 def resolve_settings(root: Path | None, editor: Sequence[Mapping[str, Any]] = ()) -> Resolved:
@@ -52,7 +53,8 @@ def resolve_settings(root: Path | None, editor: Sequence[Mapping[str, Any]] = ()
     for layer in layers:
         _lay_over(values, layer.values)
     warnings = [warning for layer in layers for warning in layer.warnings]
-    return Resolved(_build(values), trusted, list(dict.fromkeys(warnings)), distrusted)
+    sources = {key: layer.source for layer in layers for key in layer.values if key in values}
+    return Resolved(_build(values), trusted, list(dict.fromkeys(warnings)), distrusted, sources)
 
 
 def _present(folder: Path, stem: str) -> list[Path]:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import itertools
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -77,9 +78,21 @@ class Team:
 
 def read_team(path: Path, inputs: Mapping[str, Any]) -> Team:
     """`inputs` outrank the file's own. A fault is a PatchbayError that names the file and the key."""
+    with _checked_file(path) as file:
+        return _team(file, inputs)
+
+
+def inputs_of(path: Path) -> dict[str, str | None]:
+    """Those that the file declares, each with its own value if it has one."""
+    with _checked_file(path) as file:
+        return _own_inputs(file)
+
+
+@contextmanager
+def _checked_file(path: Path) -> Iterator[_File]:
     document = read_document(path)
     try:
-        return _team(check_value("team", document, _File), inputs)
+        yield check_value("team", document, _File)
     except PatchbayError as error:
         raise PatchbayError(f"{path}: {str(error).replace('`team.', '`')}") from None
 
@@ -89,8 +102,7 @@ def _team(file: _File, given: Mapping[str, Any]) -> Team:
         raise PatchbayError("`tasks` is empty. Add a task, with its `description` and `agent`.")
     if file.mode == "coop" and len(file.tasks) > limits.RUNS_AT_ONCE:
         raise PatchbayError(f"At most {limits.RUNS_AT_ONCE} tasks can run at once. Merge some, or use a sequence.")
-    inputs = {name: _own_input(name, value) for name, value in file.inputs.items()}
-    inputs |= {name: _as_text(value) for name, value in given.items() if value is not None}
+    inputs = _own_inputs(file) | {name: _as_text(value) for name, value in given.items() if value is not None}
     agents, used, jobs = _agents(file), set[str](), list[Job]()
 
     def template(where: str, text: str, earlier: int = 0) -> Template:
@@ -142,10 +154,12 @@ def _agents(file: _File) -> dict[str, _Agent]:
     return agents
 
 
-def _own_input(name: str, value: Any) -> str | None:
+def _own_inputs(file: _File) -> dict[str, str | None]:
     """Only text and whole numbers: an unquoted `3.10` has been read as 3.1 by now, and YAML's `no` as false."""
-    text: str | None = check_value(f"inputs.{name}", str(value) if type(value) is int else value, str | None)
-    return text
+    return {
+        name: check_value(f"inputs.{name}", str(value) if type(value) is int else value, str | None)
+        for name, value in file.inputs.items()
+    }
 
 
 def _as_text(value: Any) -> str:

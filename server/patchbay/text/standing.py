@@ -13,6 +13,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from patchbay.text.comments import without_prompts
 from patchbay.text.layout import Lines, differs_in_layout_only, indentation, is_blank, token_counts, words
 from patchbay.text.places import History, Place
 from patchbay.text.syntax import is_torn
@@ -111,7 +112,8 @@ class StandingText:
         share.is_left |= is_left
         share.follows = share.follows or next((run for run in ahead if run in batch.waiting), None)
         share.doubts.update(["crossed"] if is_crossed else [])
-        if not differs_in_layout_only(committed, place.text(start)):
+        # A comment that only asked for the change, and went with it, is no work of the user's.
+        if not differs_in_layout_only(committed, without_prompts(place.text(start), sparing={*committed, *text})):
             share.underneath[place] = start
             share.doubts.add("rests_on_yours")
 

@@ -67,7 +67,7 @@ def test_a_question_has_no_writing_tools(start, model):
     agent = start(context=RunContext(read_only=True, tools=ToolSettings(shell=True)))
     result = agent.generate_code("What is n?")
     assert (result.success, result.output, agent.files.changes()) == (True, "It is one.", [])
-    assert offered(model.requests[0]) == {"read_file", "grep", "find", "ls", "git", "ask_user"}
+    assert offered(model.requests[0]) == {"read_file", "grep", "find", "ls", "git", "ask_user", "run_shell"}
 
 
 def test_the_runs_own_tools(start, model):

@@ -11,9 +11,17 @@ from lsprotocol import types
 
 from patchbay.errors import PatchbayError
 from patchbay.lsp.actions.page_actions import page_actions
-from patchbay.lsp.actions.review_actions import feedback_action, later_actions, review_actions
+from patchbay.lsp.actions.review_actions import action, feedback_action, later_actions, review_actions
 from patchbay.lsp.actions.talk_actions import answer_actions, follow_up, show_action, words_to_running
-from patchbay.lsp.actions.task_actions import comment_action, comment_place, comments_in, fixes, ready_made
+from patchbay.lsp.actions.task_actions import (
+    comment_action,
+    comment_place,
+    conflict_actions,
+    fixes,
+    project_jobs,
+    ready_made,
+    whole_comments_in,
+)
 from patchbay.lsp.buffers.documents import Document
 from patchbay.lsp.connection import Connection
 from patchbay.lsp.showing.board import BoardEntry
@@ -55,7 +63,7 @@ def _in_source(
         connection.loading(document.root).result(_FIRST_LOAD)
     entries = connection.board.in_reach(document.path, document.root)
 
-    comments = comments_in(document, lines) or comments_in(document, block)
+    comments = whole_comments_in(document, lines) or whole_comments_in(document, block)
     # A comment stays until its proposal lands. Paying for it again must not be the first choice.
     taken = {entry.record.prompt for entry in entries if entry.record.status in ("running", *OPEN)}
     for line, comment in (found for found in comments if found[1].prompt not in taken):
@@ -66,6 +74,7 @@ def _in_source(
         here = [hunk for hunk, own in shown if own is not None and own.start < lines.stop and lines.start < own.stop]
         yield from review_actions(entry, here[:1], file=placed[0][0].path if placed else None)
     yield from (comment_action(document, line, comment) for line, comment in comments if comment.prompt in taken)
+    yield from conflict_actions(document, start.line)
     yield from fixes(document, params.context.diagnostics)
     if by_hand or not cursor:
         where = document.text.range_of(block) if cursor else params.range
@@ -75,6 +84,9 @@ def _in_source(
         yield from later_actions(entries, document.uri)
         if latest := connection.board.latest(document.root):
             yield show_action("Show the conversation", latest.id, "conversation")
+        if review := connection.display.findings.review_of(document.root):
+            yield action("Dismiss the review's findings", "reject", {"id": review.id})
+        yield from project_jobs(document)
 
 
 def _for_comment(

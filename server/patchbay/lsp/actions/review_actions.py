@@ -79,6 +79,9 @@ def later_actions(entries: Sequence[BoardEntry], uri: str) -> Iterator[types.Cod
     records = [entry.record for entry in entries]
     if landed := next((record for record in records if record.hunk_ids("applied")), None):
         yield action(f"Undo {_name(landed)}", "undo", {"id": landed.id})
+    if rejected := next((record for record in records if record.reopenable), None):
+        hunks = count(len(rejected.reopenable), "rejected hunk")
+        yield action(f"Reopen the {hunks} of {_name(rejected)}", "reopen", {"id": rejected.id})
     if undone := next((record for record in records if record.undone), None):
         yield action(f"Redo {_name(undone)}", "redo", {"id": undone.id})
     if any(record and record.commit and not record.branch_commit for record in (landed, undone)):

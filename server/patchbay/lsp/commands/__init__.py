@@ -33,6 +33,7 @@ COMMANDS: dict[str, tuple[type, Callable[[CommandCall, Any], object]]] = {
     "patchbay.show": (arguments.ShowArgument, deciding.show),
     "patchbay.accept": (arguments.AcceptArgument, deciding.accept),
     "patchbay.reject": (arguments.HunksArgument, deciding.reject),
+    "patchbay.reopen": (arguments.HunksArgument, deciding.reopen),
     "patchbay.choose": (arguments.RunArgument, deciding.choose),
     "patchbay.cancel": (arguments.RunArgument, deciding.cancel),
     "patchbay.undo": (arguments.RunArgument, deciding.undo),

@@ -44,6 +44,12 @@ def reject(call: CommandCall, given: arguments.HunksArgument) -> Record:
     return call.decide(record, given, partial(call.service.reject, hunks=hunks))
 
 
+def reopen(call: CommandCall, given: arguments.HunksArgument) -> Record:
+    record = call.find("reopen", given)
+    hunks = call.service.chosen_hunks(record, given.hunks, given.path)
+    return call.decide(record, given, partial(call.service.reopen, hunks=hunks))
+
+
 def amend(call: CommandCall, given: arguments.AmendArgument) -> Record:
     return call.announcer.amended(call.service.amend(call.find("amend", given), given.path, given.text), given.path)
 

@@ -52,6 +52,6 @@ def doctor(call: CommandCall, where: arguments.DoctorArgument) -> DoctorReply:
     from patchbay.service.doctor import diagnose
 
     root = call.project(where)
-    report = diagnose(root, call.service.host.settings(root))
+    report = diagnose(root, call.service.host.settings(root), in_editor=True)
     report.live = call.service.try_backend(root) if where.live else None
     return {"text": report.to_markdown()}

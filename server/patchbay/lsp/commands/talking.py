@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,9 +15,10 @@ from patchbay.lsp.showing.pages import proposed_line
 from patchbay.lsp.uris import real_path
 from patchbay.process.background import in_background
 from patchbay.records import Record, RunKind
+from patchbay.runs.comments import without_comment
 from patchbay.runs.request import Comment, LineComment
+from patchbay.runs.run import Run
 from patchbay.runs.talking.turns import ConversationSummary
-from patchbay.text.comments import without_prompt
 from patchbay.text.lines import split_lines
 
 
@@ -29,9 +31,11 @@ def edit(call: CommandCall, task: arguments.TurnArgument, kind: RunKind = "edit"
     root = Path(earlier.project) if earlier and not task.uri else call.project(task)
     request = build_request(call.connection, task, kind, root, call.buffers)
     call.connection.enter(root)
-    return call.follow(
-        call.service.start(replace(request, conversation=earlier.conversation if earlier else None), call.buffers), task
-    )
+    request = replace(request, conversation=earlier.conversation if earlier else None)
+    if not task.once:
+        return call.follow(call.service.start(request, call.buffers), task)
+    started = call.service.start_once(request, call.buffers)
+    return call.follow(started, task) if isinstance(started, Run) else call.announcer.outcome(started)
 
 
 def ask(call: CommandCall, task: arguments.TurnArgument) -> Record:
@@ -113,8 +117,9 @@ def _delivered(call: CommandCall, said: arguments.SpokenArgument, text: str | No
 
     def take_out() -> None:
         if text and said.comment is not None and (buffer := call.service.host.editor.buffers().get(path_of(said.uri))):
-            lines = split_lines(buffer.text)
-            if (rest := without_prompt(lines, text, said.comment, lines)) != lines:
+            lines, root = split_lines(buffer.text), call.project(said)
+            comment = Comment(os.path.relpath(path_of(said.uri), root), said.comment, text)
+            if (rest := without_comment(root, comment, lines, lines)) != lines:
                 edit = BufferEdit(path_of(said.uri), buffer, "".join(rest))
                 call.service.host.editor.edit("Remove the comment", [edit])
         call.connection.attention.spoke_to_agent()

@@ -31,7 +31,14 @@ class BoardEntry:
     bases: dict[Path, list[str]]  # Of an open proposal: each file's lines at the run's start.
 
     def open_hunks(self, path: Path, lines: Sequence[str]) -> list[tuple[Hunk, range]]:
-        """The undecided hunks in that file, each with the lines that it concerns in the present text."""
+        """The undecided hunks in that file, each with at least one line of the present text to be shown at."""
+        return [
+            (hunk, range(first := max(0, min(place.start, len(lines) - 1)), max(first + 1, place.stop)))
+            for hunk, place in self.exact_places(path, lines)
+        ]
+
+    def exact_places(self, path: Path, lines: Sequence[str]) -> list[tuple[Hunk, range]]:
+        """The undecided hunks in that file, each with the lines that it would replace in the present text."""
         if path not in self.bases:
             return []
         if is_notebook(path) and lines and lines[0].startswith("{"):  # It is open as JSON.
@@ -49,9 +56,8 @@ class BoardEntry:
         for hunk in self.record.hunks:
             name = hunk.old_text if hunk.kind == "rename" else hunk.path
             if hunk.state in ("pending", "conflict") and Path(self.record.project, name) == path:
-                first = max(0, min(now(hunk.line - 1), len(lines) - 1))
-                length = len(split_lines(hunk.old_text)) if hunk.kind == "text" else 1
-                placed.append((hunk, range(first, max(first + 1, now(hunk.line - 1 + length)))))
+                first, length = now(hunk.line - 1), len(split_lines(hunk.old_text)) if hunk.kind == "text" else 1
+                placed.append((hunk, range(first, now(hunk.line - 2 + length) + 1 if length else first)))
         return placed
 
 
@@ -80,7 +86,8 @@ class Board:
                 changes = self._store.proposal(record.id)[0]
                 bases = {root / change.source: reviewed_lines(change.source, change.before) or [] for change in changes}
         is_kept_work = record.status in BROKEN_OFF and record.hunk_ids("pending") and not record.superseded
-        wanted = record.status in ("running", "answered", "undone", *OPEN) or record.hunk_ids("applied") or is_kept_work
+        can_be_reversed = record.hunk_ids("applied") or record.status == "undone" or record.reopenable
+        wanted = record.status in ("running", "answered", *OPEN) or can_be_reversed or is_kept_work
         with self._lock:
             entries = {run: entry for run, entry in self._entries.items() if run != record.id}
             # A part of a race or team is decided through the whole, but asks its own questions.

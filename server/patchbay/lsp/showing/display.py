@@ -6,12 +6,14 @@ import threading
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import TypedDict
 
 from lsprotocol import types
 
 from patchbay.lsp.buffers.documents import Documents
 from patchbay.lsp.client import Client
-from patchbay.lsp.showing.board import Board
+from patchbay.lsp.showing.board import Board, BoardEntry
+from patchbay.lsp.showing.findings import ReviewFindings, finding_diagnostic
 from patchbay.lsp.showing.progress import Progress
 from patchbay.process.background import after_delay
 from patchbay.records import Hunk, OutputEvent, OutputKind, Record
@@ -24,10 +26,24 @@ _PREVIEW_LINES = 12
 _AFTER_TYPING = 0.3  # Seconds.
 
 
+class StageEvent(TypedDict):
+    id: str
+    text: str
+
+
+class HunkPlace(TypedDict):
+    """The lines, from zero, that a run's hunk would replace. It inserts before `start` if there are none."""
+
+    id: str
+    hunk: int
+    start: int
+    end: int
+
+
 class Display(Listener):
     def __init__(self, client: Client, documents: Documents, board: Board, on_change: Callable[[Record], None]) -> None:
         self._client, self._documents, self._board, self._on_change = client, documents, board, on_change
-        self._progress = Progress(client)
+        self._progress, self.findings = Progress(client), ReviewFindings()
         self._noticed: set[str] = set()
         self._marking = threading.Lock()
         self._marked: set[Path] = set()
@@ -40,7 +56,7 @@ class Display(Listener):
             self._client.say(text, types.MessageType.Warning)
 
     def changed(self, record: Record) -> None:
-        paths = self._board.update(record)
+        paths = self._board.update(record) | self.findings.update(record)
         if record.status == "running" and record.parent is None:
             self._progress.begin(record.id, "Starting")
             self._progress.note(record.id, "Waiting for your answer" if record.question else todo_progress(record))
@@ -59,22 +75,34 @@ class Display(Listener):
             self._progress.report(run, text)
 
     def stage(self, run: str, text: str) -> None:
+        if self._client.is_ours:
+            self._client.notify("patchbay/stage", StageEvent(id=run, text=text))
         self._progress.report(run, text)
 
+    def places(self, uri: str) -> list[HunkPlace]:
+        with self._documents.changed:
+            if (document := self._documents.get(uri)) is None:
+                return []
+            lines = list(document.whole.text.lines)
+        return [
+            HunkPlace(id=entry.record.id, hunk=hunk.id, start=own.start, end=own.stop)
+            for entry in self._board.concerning(document.path)
+            for hunk, place in entry.exact_places(document.path, lines)
+            if (own := document.own_lines(place)) is not None
+        ]
+
     def mark_soon(self, path: Path) -> None:
-        """The file's text has changed, and with it the places of its hunks."""
-        if path not in self._due and any(entry.bases for entry in self._board.concerning(path)):
+        """The file's text has changed, and with it the places of its hunks and findings."""
+        if path not in self._due and (self._proposals_to_mark(path) or self.findings.in_file(path)):
             self._due.add(path)
             after_delay(_AFTER_TYPING, lambda: self.mark(path))
 
     def mark(self, path: Path) -> None:
-        """Show that file's undecided hunks as diagnostics."""
+        """Show that file's undecided hunks, and what a review found in it, as diagnostics."""
         self._due.discard(path)
-        if self._client.is_ours:
-            return
         with self._marking:
-            entries = [entry for entry in self._board.concerning(path) if path in entry.bases]
-            if not entries and path not in self._marked:
+            entries = self._proposals_to_mark(path)
+            if not (entries or self.findings.in_file(path) or path in self._marked):
                 return
             with self._documents.changed:
                 document = self._documents.by_path().get(path)
@@ -86,12 +114,17 @@ class Display(Listener):
                 for hunk, place in entry.open_hunks(path, entry.bases[path] if lines is None else lines)
                 if hunk.kind != "create"
             ]
+            marks += [(partial(finding_diagnostic, found), place) for found, place in self.findings.placed(path, lines)]
             (self._marked.add if marks else self._marked.discard)(path)
             if document is None:
                 self._publish(self._client.uri_of(path), [mark(place) for mark, place in marks])
             for part in list(document.parts) if document else ():
                 placed = ((mark, part.own_lines(place)) for mark, place in marks)
                 self._publish(part.uri, [mark(own) for mark, own in placed if own is not None])
+
+    def _proposals_to_mark(self, path: Path) -> list[BoardEntry]:
+        """Our own client draws their hunks itself."""
+        return [] if self._client.is_ours else [entry for entry in self._board.concerning(path) if path in entry.bases]
 
     def _publish(self, uri: str, diagnostics: list[types.Diagnostic]) -> None:
         params = types.PublishDiagnosticsParams(uri=uri, diagnostics=diagnostics)

@@ -1,4 +1,4 @@
-"""What the user can do with a run's proposal: accept, reject, amend, undo and redo."""
+"""What the user can do with a run's proposal: accept, reject, reopen, amend, undo and redo."""
 
 from __future__ import annotations
 
@@ -53,9 +53,30 @@ def accept(
 
 
 def reject(host: Host, run: str, hunks: Collection[int] | None = None) -> Record:
+    """To reject a review is to dismiss its findings."""
+
     def act(record: Record) -> None:
+        if record.findings:
+            record.findings = []
+            return
         record.decide(_open_hunks(record, hunks, "reject"), "rejected")
         host.store.landings.drop_plan(record.id)
+
+    return change_run(host, run, act)
+
+
+def reopen(host: Host, run: str, hunks: Collection[int] | None = None) -> Record:
+    """Rejected hunks are pending again."""
+
+    def act(record: Record) -> None:
+        check_hunks(record, hunks)
+        if record.superseded:
+            raise NotNow(f"A later run has taken the place of run {record.id}. Ask that one for the change.")
+        rejected = set(record.reopenable)
+        if not (chosen := rejected if hunks is None else rejected.intersection(hunks)):
+            advice = " To have back what you undid, redo it." if record.undone else ""
+            raise NotNow(f"Run {record.id} is {record.status}, and has no such rejected hunk to reopen.{advice}")
+        record.decide(chosen, "pending")
 
     return change_run(host, run, act)
 

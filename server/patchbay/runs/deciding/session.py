@@ -94,7 +94,7 @@ def file_saved(host: Host, root: Path, path: str) -> list[Record]:
 
 
 def unfinished(host: Host, root: Path) -> int:
-    """How many runs the session holds, not counting those whose files the user has committed since."""
+    """How many runs finishing would commit, or would leave waiting."""
     follow_renamed_folder(host, root)
     repository = Repository.at(root)
     if repository is None or not (landings := session_landings(host, repository)):
@@ -102,12 +102,13 @@ def unfinished(host: Host, root: Path) -> int:
     paths = sorted({path for landing in landings for path in landing.paths})
     present = Present(root, host.editor)
     waiting = repository.uncommitted(paths) | {path for path in paths if present.file(path).unsaved}
-    committed_at = {path: repository.last_commit_time(path, landings[0].time) for path in waiting}
-    latest = {landing.run: landing for landing in landings}.values()
-    return sum(
-        landing.kind != "undo" and any(path in waiting and committed_at[path] < landing.time for path in landing.paths)
-        for landing in latest
-    )
+    runs = {landing.run for landing in landings if not waiting.isdisjoint(landing.paths)}
+    since = landings[0].time
+    # A rehearsal is slower, and only an undo or a commit of the user's leaves a doubt.
+    if any(one.kind == "undo" for one in landings) or any(repository.last_commit_time(p, since) for p in waiting):
+        rehearsed = _finish(host, repository, host.settings(root).settings.git, FinishOptions(preview=True))[0]
+        runs &= {run.id for run in rehearsed.runs if run.outcome == "waiting"}
+    return len(runs)
 
 
 def unsaved_elsewhere(host: Host, root: Path, landings: Sequence[Landing]) -> set[str]:

@@ -1,0 +1,51 @@
+"""One file of a proposal, as the texts that a review compares."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+from patchbay.errors import UsageError, unknown
+from patchbay.landing.combine import Conflict, merge_change, text_of
+from patchbay.records import FileChange, FileState, Record
+from patchbay.runs.deciding.proposals import proposal_to_show
+from patchbay.runs.host import Host
+from patchbay.text.quoting import in_cells
+
+
+@dataclass(frozen=True)
+class FileSides:
+    """None is no file. `earlier` is `before` with the hunks that the run took over from the turn before it."""
+
+    before: str | None
+    after: str | None
+    earlier: str | None
+
+    def to_json(self) -> dict[str, str | None]:
+        return {name: text for name, text in vars(self).items() if name != "earlier" or text != self.before}
+
+
+def sides_of(host: Host, record: Record, path: str) -> FileSides:
+    changes = proposal_to_show(host, record).changes
+    change = next((change for change in changes if path in (change.path, change.source)), None)
+    if change is None:
+        raise UsageError(unknown("`path`", path, (change.path for change in changes)))
+    shown = in_cells(change)
+    earlier = in_cells(FileChange(change.path, _taken_over(host, record, change), change.after)).before
+    return FileSides(*map(_as_text, (shown.before, shown.after, earlier)))
+
+
+def _taken_over(host: Host, record: Record, change: FileChange) -> FileState | None:
+    earlier = host.store.get(record.refines) if record.refines else None
+    if earlier and (undecided := {h.id for h in earlier.hunks if h.state == "pending" and h.path == change.path}):
+        with suppress(Conflict):
+            (inherited,) = proposal_to_show(host, earlier).select(undecided, earlier.hunk_ids("applied"))
+            return merge_change(inherited, change.before)
+    return change.before
+
+
+def _as_text(state: FileState | None) -> str | None:
+    if state is None:
+        return None
+    decoded = text_of(state)
+    return decoded.text if decoded else f"({len(state.data)} bytes that are not text)\n"
