@@ -6,7 +6,9 @@ import shutil
 import pytest
 
 from patchbay.records import FileChange, FileState
-from patchbay.runs.checking.tests import weakened_tests
+from patchbay.runs.checking.offer import suggest_check
+from patchbay.runs.checking.tests import adds_tests, weakened_tests
+from support.copies import need
 
 TEST = "import b\n\n\ndef test_b():\n    assert b.b == 1\n"
 RUNNER = "python3 -B -c 'import test_b; [f() for n, f in vars(test_b).items() if n.startswith(\"test\")]'"
@@ -27,6 +29,22 @@ def test_new_tests_are_tried_without_the_rest(talker, partner, project, claim, e
     run = talker.say()
     assert (run.verification.passed, run.verification.tests_fail_without, codes(run)) == (True, fail_without, problems)
     assert run.files_changed == ["b.py", "test_b.py"]
+
+
+@pytest.mark.parametrize(
+    ("path", "line", "is_a_test"),
+    [
+        ("test_b.py", '        ([[None]], "nothing"),', True),
+        ("test_b.py", "        pytest.param(", True),
+        ("test_b.py", "        self.assertEqual(b.b, 1)", True),
+        ("a_test.go", '\t\t{"empty", "", false},', True),
+        ("tests/parse.c", "    RUN_TEST(parses_nothing);", True),
+        ("test_b.py", "    prepare(b)", False),
+        ("b.py", "    (1, 2),", False),
+    ],
+)
+def test_a_new_row_or_assertion_counts_as_a_new_test(path, line, is_a_test):
+    assert adds_tests(FileChange(path, FileState(b"start\n"), FileState(f"start\n{line}\n".encode()))) == is_a_test
 
 
 @pytest.mark.parametrize(
@@ -78,8 +96,17 @@ def test_what_no_change_can_mend_is_named_and_not_sent_for_repair(
     project.write({".gitignore": "local.json\n", "local.json": "{}", ".env": "DB_HOST=x\n", "certs/test.pem": ""})
     talker.settings["verify"], partner.acts = {"command": command}, [{"b.py": "b = 2\n"}]
     run = talker.say()
-    assert (run.verification.passed, len(partner.turns), codes(run)[0]) == (False, 1, code)
+    assert (run.verification.passed, len(partner.turns), codes(run)) == (False, 1, [code, "check_failed_before"])
     assert re.search(named, run.problems[0].message)
+
+
+@pytest.mark.parametrize("word", ["ModuleNotFoundError", "FileNotFoundError", "numberOfSteps"])
+def test_a_word_that_holds_the_name_of_an_error_code_is_no_obstacle(talker, partner, monkeypatch, word):
+    need("bwrap", monkeypatch)
+    talker.settings["verify"] = {"command": f"grep -q 3 b.py || ! echo {word}"}
+    partner.acts = [{"b.py": "b = 2\n"}, {"b.py": "b = 3\n"}]
+    run = talker.say()
+    assert (run.verification.passed, run.verification.attempts, run.warnings) == (True, 2, [])
 
 
 def test_a_change_that_keeps_the_check_from_running_is_repaired(talker, partner, project):
@@ -88,6 +115,39 @@ def test_a_change_that_keeps_the_check_from_running_is_repaired(talker, partner,
     partner.acts = [{"check.sh": "no-such-runner\n"}, {"check.sh": "true; true\n"}]
     run = talker.say()
     assert (run.verification.passed, run.verification.attempts, run.warnings) == (True, 2, [])
+
+
+@pytest.mark.parametrize("sandbox", ["none", "auto"])
+@pytest.mark.parametrize(
+    ("product", "build", "problems"),
+    [
+        ("fast.so", "", ["tests_prove_nothing"]),
+        ("build/fast.o", "date > build/test.log; ", ["tests_prove_nothing"]),
+        ("fast.so", "sleep 0.05; cp fast.c fast.so; ", []),
+        ("build/manual.html", "", []),
+    ],
+)
+def test_a_check_that_passes_on_an_earlier_build_is_named(talker, partner, project, sandbox, product, build, problems):
+    project.commit({".gitignore": "*.so\nbuild/\n", "fast.c": "good\n"})
+    project.write({product: "good\n"})
+    talker.settings |= {"sandbox": sandbox, "verify": {"command": f"{build}grep -q good {product}"}}
+    partner.acts = [{"fast.c": "good again\n"}]
+    run = talker.say()
+    assert (run.verification.passed, codes(run), codes(talker.service.check(run))) == (True, problems, problems)
+    assert all("did not compile fast.c" in warning for warning in run.warnings)
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "command"),
+    [
+        ("build/CTestTestfile.cmake", "", "cmake --build build && ctest --test-dir build --output-on-failure"),
+        ("build/meson-info/intro-tests.json", '[{"name": "t"}]', "meson test -C build"),
+        ("build/meson-info/intro-tests.json", "[]", None),
+    ],
+)
+def test_a_configured_build_folder_suggests_its_tests(project, file, text, command):
+    project.write({file: text})
+    assert suggest_check(project.root) == command
 
 
 def test_a_variable_that_is_let_in_reaches_the_check_and_not_the_model(talker, partner, monkeypatch):

@@ -126,6 +126,9 @@ class Launcher:
 
             files.before_next_write = outlast_build
 
+    def unbuilt(self) -> list[str]:
+        return self._borrowed.unbuilt(self._files.last_differences or self._files.differences(), self._exclusions)
+
     def end_run(self) -> None:
         with suppress(OSError, PatchbayError):  # The products then count as built from nobody knows what.
             self._borrowed.end_run(self._files, self._exclusions)

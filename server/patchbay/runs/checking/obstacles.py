@@ -1,4 +1,4 @@
-"""Failures of a check that no change to the code can mend: it cannot run, or Patchbay has withheld what it needs."""
+"""Faults of a check that no change to the code can mend: it cannot run, lacks something, or tests an old build."""
 
 from __future__ import annotations
 
@@ -28,12 +28,12 @@ _MISSING = re.compile(
 )
 _MODULE = re.compile(r"No module named '([\w.]+)'")
 _NO_NETWORK = re.compile(
-    r"Temporary failure in name resolution|Name or service not known|Could(?: not|n't) resolve host|ENOTFOUND|EAI_AGAIN"
-    r"|Network is unreachable|ENETUNREACH|ECONNREFUSED|Connection refused|failed to lookup address|dial (?:tcp|udp)"
-    r"|UnknownHostException|Failed to connect to|Could not connect to",
+    r"Temporary failure in name resolution|Name or service not known|Could(?: not|n't) resolve host"
+    r"|Network is unreachable|Connection refused|failed to lookup address|dial (?:tcp|udp)|UnknownHostException"
+    r"|Failed to connect to|Could not connect to|\b(?:ENOTFOUND|EAI_AGAIN|ENETUNREACH|ECONNREFUSED)\b",
     re.IGNORECASE,
 )
-_READ_ONLY = re.compile(r"^.*(?:Read-only file system|EROFS).*$", re.IGNORECASE | re.MULTILINE)
+_READ_ONLY = re.compile(r"Read-only file system|\bEROFS\b", re.IGNORECASE)
 _VARIABLE_SET = re.compile(rb"(?m)^\s*(?:export\s+)?([A-Z][A-Z0-9_]{3,})\s*=")
 _MOST_NAMED = 3
 _MOST_LOOKED_FOR = 200
@@ -42,7 +42,7 @@ _MOST_LOOKED_FOR = 200
 def obstacles(result: CheckResult, verify: CheckSettings, copy: Copy) -> list[Problem]:
     """Each names its cause and the way on. Two runs that fail for the same cause give equal problems."""
     if result.passed:
-        return []
+        return _unbuilt(copy)
     withheld = [*_variables(result.output, verify, copy), *islice(_files(result.output, copy), _MOST_NAMED)]
     if copy.sandbox and not verify.network and _NO_NETWORK.search(result.output):
         withheld.append(
@@ -58,6 +58,16 @@ def obstacles(result: CheckResult, verify: CheckSettings, copy: Copy) -> list[Pr
         message = f"The check cannot run ({cause[:300]}). Install what it lacks, or correct verify.command."
         problems.append(Problem("check_cannot_run", message))
     return problems
+
+
+def _unbuilt(copy: Copy) -> list[Problem]:
+    if not (sources := copy.unbuilt()):
+        return []
+    message = (
+        f"The check did not compile {', '.join(sources[:_MOST_NAMED])}, so it may have tested an earlier build. "
+        "Put the build in verify.command or verify.setup."
+    )
+    return [Problem("tests_prove_nothing", message)]
 
 
 def _variables(output: str, verify: CheckSettings, copy: Copy) -> Iterator[str]:

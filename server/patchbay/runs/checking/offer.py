@@ -13,6 +13,8 @@ from patchbay.settings.chosen_check import choose_check, chosen_check
 # A file, what it must hold, and the check that this suggests. The project's own choice comes before a guess.
 _CHECKS = (
     ("Makefile", r"(?m)^test\s*:(?!=)", "make test"),
+    ("build/meson-info/intro-tests.json", '"name"', "meson test -C build"),
+    ("build/CTestTestfile.cmake", "", "cmake --build build && ctest --test-dir build --output-on-failure"),
     ("package.json", r'"test"\s*:\s*"(?!echo )', "npm test"),
     ("Cargo.toml", "", "cargo test --offline"),
     ("go.mod", "", "go test ./..."),

@@ -16,7 +16,8 @@ _TEST_FILE = re.compile(
 )
 _NEW_TEST = re.compile(
     r"\s*(?:(?:async\s+)?def\s+test|func\s+(?:Test|Fuzz|Example)|(?:it|test|describe)(?:\.each)?\s*[(`'\"]"
-    r"|#\[(?:\w+::)?test|@(?:Parameterized)?Test\b|\[(?:Fact|Theory|Test)|TEST(?:_[A-Z]+)?\s*\(|add_test\s*\()"
+    r"|#\[(?:\w+::)?test|@(?:Parameterized)?Test\b|\[(?:Fact|Theory|Test)|TEST(?:_[A-Z]+)?\s*\(|add_test\s*\("
+    r"|RUN_TEST\s*\()"
 )
 _SKIP = re.compile(
     r"mark\.(?:skip|xfail)|unittest\.(?:skip|expectedFailure)|@skip|pytest\.(?:skip|xfail)\(|skipTest\(|collect_ignore"
@@ -24,7 +25,8 @@ _SKIP = re.compile(
     r"|\bx(?:it|test|describe)\(|\b[tb]\.Skip|#\[ignore|@(?:Disabled|Ignore)\b|GTEST_SKIP|DISABLED_"
 )
 _WAY_OUT = re.compile(r"\s+(?:return\b|try\b|except\b|\}?\s*catch\b|if\s*\(?\s*(?:[Ff]alse|0)\b)")
-_ASSERTION = re.compile(r"\s*(?:debug_)?assert|\s*expect\(")
+_ASSERTION = re.compile(r"\s*(?:(?:debug_|self\.)?assert|expect\(|(?:TEST_)?ASSERT|EXPECT_)")
+_ROW_OF_CASES = re.compile(r"\s+(?:pytest\.param)?[(\[{](?:.*[)\]}],)?\s*$")
 _HARMLESS = re.compile(r"\s*(?:$|#(?!\[)|//|import\s|from\s+\S+\s+import\s|use\s|(?:const|var|let)\s.*\brequire\()")
 
 
@@ -44,7 +46,7 @@ def adds_tests(change: FileChange) -> bool:
     return any(
         len(list(filter(pattern.match, new))) > len(list(filter(pattern.match, old)))
         for old, new in _edits(change)
-        for pattern in (_NEW_TEST, _ASSERTION)
+        for pattern in (_NEW_TEST, _ASSERTION, _ROW_OF_CASES)
     )
 
 

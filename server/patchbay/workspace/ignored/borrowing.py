@@ -12,7 +12,7 @@ from patchbay.workspace import disk
 from patchbay.workspace.base import CommandStarter
 from patchbay.workspace.exclusions import Exclusions
 from patchbay.workspace.ignored.installed import INSTALLED, Installed
-from patchbay.workspace.ignored.kinds import Finder, Kind, kind_of, may_lend
+from patchbay.workspace.ignored.kinds import Finder, Kind, is_native_product, is_native_source, kind_of, may_lend
 from patchbay.workspace.ignored.loans import Loans, Terms
 from patchbay.workspace.ignored.products import PRODUCTS, Products
 from patchbay.workspace.ignored.surveys import GLANCE, LOOK, entries_of, size_of
@@ -115,12 +115,26 @@ class Borrowed:
 
     def outlast_build(self, differences: Differences, exclusions: Exclusions) -> None:
         """Before sources are rewritten: some versions of make and of setuptools compare whole seconds."""
-        self._adopt(differences, exclusions)
-        built = [self._loans.place_of(path) for path in self._loans.of_kind("tracked build", "build")]
-        built += [layer for path, layer in self.layers("patchbay").items() if path not in self.dependencies]
+        built = self._places_built_in(differences, exclusions)
         newest = max((status.st_mtime_ns for place in built for _, status in entries_of(place, LOOK)), default=0)
         if (now := time.time_ns()) // _SECOND == newest // _SECOND:
             time.sleep(1.01 - now % _SECOND / _SECOND)
+
+    def unbuilt(self, differences: Differences, exclusions: Exclusions) -> list[str]:
+        """The changed native sources, if there are native products and none is as new as they are."""
+        sources = sorted(filter(is_native_source, differences.touched | differences.new))
+        if not sources:
+            return []
+        places = self._places_built_in(differences, exclusions)
+        surveys = {place: entries_of(place, LOOK) for place in places}
+        if any(len(entries) == LOOK for entries in surveys.values()):  # The new product may be among the rest.
+            return []
+        below_layers = map(self._loans.original_of, self.layers("patchbay").keys() - self.dependencies)
+        surveys |= {place: entries_of(place, LOOK) for place in below_layers}
+        times = {place / path: status.st_mtime_ns for place, entries in surveys.items() for path, status in entries}
+        newest = next(filter(is_native_product, sorted(times, key=times.__getitem__, reverse=True)), None)
+        statuses = {path: disk.status_of(self._loans.place_of(path)) for path in sources}
+        return [path for path, status in statuses.items() if newest and status and status.st_mtime_ns > times[newest]]
 
     def end_run(self, files: WarmFolder, exclusions: Exclusions) -> None:
         if self._depth is not None:
@@ -148,6 +162,12 @@ class Borrowed:
             return int((self._loans.home / "size").read_text())
         except (OSError, ValueError):
             return 0
+
+    def _places_built_in(self, differences: Differences, exclusions: Exclusions) -> list[Path]:
+        """By a check."""
+        self._adopt(differences, exclusions)
+        built = [self._loans.place_of(path) for path in self._loans.of_kind("tracked build", "build")]
+        return built + [layer for path, layer in self.layers("patchbay").items() if path not in self.dependencies]
 
     def _adopt(self, differences: Differences, exclusions: Exclusions) -> None:
         for path in differences.ignored - self._mirror.tree.reserved:

@@ -50,6 +50,8 @@ _SOURCES = {
     **dict.fromkeys(("c", "cpp", "h", "tab.c", "tab.h"), ("pyx", "y", "l", "rl")),
     "css": ("scss", "sass", "less"),
 }
+_NATIVE_SOURCES = (".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp", ".pyx", ".pxd", ".rs")
+_NATIVE_ENDINGS = (".o", ".obj", ".a", ".lib", ".so", ".dylib", ".dll", ".pyd", ".node", ".exe", ".rlib", ".rmeta")
 _NATIVE_PROGRAMS = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")
 
 
@@ -130,6 +132,14 @@ def kind_of(root: Path, path: str) -> Kind | None:
 def is_environment(folder: Path) -> bool:
     """Whether it is a Python or conda environment."""
     return any(os.access(f"{folder}/{mark}", os.F_OK) for mark in _ENVIRONMENT_MARKS)
+
+
+def is_native_source(path: str) -> bool:
+    return path.endswith(_NATIVE_SOURCES)
+
+
+def is_native_product(file: Path) -> bool:
+    return file.name.endswith(_NATIVE_ENDINGS) or _is_native_program(file)
 
 
 def may_lend(exclusions: Exclusions, path: str, is_folder: bool) -> bool:
