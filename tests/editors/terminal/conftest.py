@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from editors.terminal.users import Emacs, Helix, Neovim
+from editors.terminal.users import Emacs, Helix, Neovim, PluginNeovim
 from support.model import ModelServer
 from support.project import PATCHBAY
 
@@ -51,6 +51,11 @@ def sit_at(home, project, model, settings, setup):
         if user.screen:
             print(user.screen.text())
             user.screen.close()
+
+
+@pytest.fixture
+def neovim(sit_at):
+    return sit_at(PluginNeovim)
 
 
 @pytest.fixture(params=[Neovim, Helix, Emacs], ids=lambda kind: kind.name)

@@ -26,6 +26,9 @@ class Screen:
     def text(self):
         return self._run("capture-pane", "-p")
 
+    def resize(self, columns, rows):
+        self._run("resize-window", "-x", str(columns), "-y", str(rows))
+
     def cursor_row(self):
         return int(self._run("display-message", "-p", "#{cursor_y}"))
 
@@ -46,6 +49,9 @@ class Screen:
 
     def lose(self, pattern):
         self.wait(lambda: not re.search(pattern, self.text(), re.MULTILINE))
+
+    def wait_for_end(self):
+        until(lambda: subprocess.run([*self._tmux, "has-session"], capture_output=True).returncode)
 
     def close(self):
         self._run("kill-server")

@@ -6,12 +6,12 @@ import time
 
 import pytest
 
-from editors.terminal.users import Eglot, Emacs, Helix, Neovim, ReadmeNeovim
+from editors.terminal.users import Eglot, Emacs, Helix, Neovim, PluginNeovim, ReadmeNeovim
 from support.model import SUBMIT, Reply, edit
 from support.project import LINES
 
 EVERYONE = pytest.mark.parametrize(
-    "user", [Neovim, ReadmeNeovim, Helix, Emacs, Eglot], indirect=True, ids=lambda kind: kind.name
+    "user", [Neovim, PluginNeovim, ReadmeNeovim, Helix, Emacs, Eglot], indirect=True, ids=lambda kind: kind.name
 )
 RUNNING = "Patchbay: claude is working"
 

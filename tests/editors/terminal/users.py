@@ -1,5 +1,6 @@
 """What a user presses in each editor. Neovim, Helix and Emacs have the text that `patchbay setup` prints, and ruff."""
 
+import json
 import re
 from typing import ClassVar
 
@@ -59,6 +60,12 @@ class User:
     def follow_up(self, verb, prompt):
         self.command({"edit": "continue", "ask": "discuss"}[verb], prompt)
 
+    def continue_page(self, words, verb):
+        """The cursor is at the end of a conversation's page."""
+        self.screen.type(f"A{words}")
+        self.end_typing()
+        self.action(f"Follow up: {verb}")
+
     def start_without_file(self):
         self.screen = Screen(self.home, self.install_without_file(), self.project.root, self._env)
         self.screen.see(r"\[No Name\]|\*scratch\*")
@@ -88,13 +95,14 @@ class Neovim(User):
         PROGRAMS / "nvim",
         "+lua vim.wait(60000, function() return vim.lsp.get_clients({name='patchbay'})[1] end)",
     )
+    RUFF = """
+        vim.lsp.config('ruff', { cmd = { 'ruff', 'server' }, filetypes = { 'python' } })
+        vim.lsp.enable('ruff')
+        vim.diagnostic.config({ virtual_text = true })
+    """
 
     def install(self):
-        ruff = "vim.lsp.config('ruff', { cmd = { 'ruff', 'server' }, filetypes = { 'python' } }) vim.lsp.enable('ruff')"
-        self._write(
-            ".config/nvim/init.lua",
-            f"{ruff}\nvim.diagnostic.config({{ virtual_text = true }})\nvim.o.fixendofline = false\n",
-        )
+        self._write(".config/nvim/init.lua", f"{self.RUFF}\nvim.o.fixendofline = false\n")
         if self.review:
             settings = f"{{ patchbay = {{ review = '{self.review}' }} }}"
             self._write(".config/nvim/init.lua", f"vim.lsp.config('patchbay', {{ settings = {settings} }})")
@@ -162,6 +170,35 @@ class Neovim(User):
         self.screen.enter(":silent wall")
 
 
+class PluginNeovim(Neovim):
+    """With the plug-in, and its status at the right of the status line."""
+
+    name = "plugin_neovim"
+    STATUS_LINE = "vim.o.statusline = [[%f %m %l,%c %=%{%v:lua.require'patchbay'.statusline()%}]]"
+
+    def install(self):
+        self._write(".config/nvim/init.lua", f"{self.STATUS_LINE}\n{self.RUFF}\n")
+        options = f"{{ cmd = {{ {json.dumps(PATCHBAY)}, 'serve' }} }}"
+        loading = f"vim.opt.runtimepath:append({json.dumps(str(ROOT / 'client-neovim'))})"
+        self._write(".config/nvim/init.lua", f"{loading}\nrequire('patchbay').setup({options})\n")
+        return self.COMMAND
+
+    def start_again_without_file(self):
+        self.screen.wait_for_end()
+        self.screen = Screen(self.home, self.COMMAND[:1], self.project.root, self._env)
+        self.screen.see(r"\[No Name\]")
+        return self.screen
+
+    def press_button(self, label):
+        """In the current window."""
+        self.screen.see(f"▸ {label}")
+        self.screen.enter(f":call search('▸ {label}', 'bc')\r")
+
+    def pick(self, pattern):
+        self.screen.enter(self.screen.see(rf"^(\d+): {pattern}")[1])
+        self.screen.lose("Type number")
+
+
 class ReadmeNeovim(Commenter, Neovim):
     name = "readme_neovim"
 
@@ -225,6 +262,12 @@ class Helix(Commenter):
         self.end_typing()
         self.action(f"Follow up: {'ask' if verb == 'ask' else 'do'}")
 
+    def continue_page(self, words, verb):
+        self.screen.type(f"A{words}")
+        self.screen.see(" INS ")
+        self.end_typing()
+        self.action(f"Follow up: {verb}")
+
     def choose_answer(self, label):
         self.action(label)
 
@@ -253,7 +296,8 @@ class Emacs(User):
     name = "emacs"
     KEYS: ClassVar = {
         "ask": "q", "accept": "y", "reject": "n", "redo": "U", "continue": "E", "discuss": "Q", "answer": "\r",
-        "steer": "t", "attach": "@", "comment": ";", "amend": "m", "check": "k",
+        "steer": "t", "attach": "@", "comment": ";", "amend": "m", "check": "k", "reopen": "o", "review": "R",
+        "resolve": "x", "commit-message": "M", "conversation": "v", "runs": "L", "rewind": "w", "status": "i",
     }  # fmt: skip
     INIT = """
         (setq inhibit-startup-screen t make-backup-files nil create-lockfiles nil native-comp-jit-compilation nil
@@ -277,6 +321,9 @@ class Emacs(User):
 
     def find(self, text):
         self.screen.enter(f"\x1b<\x13{text}")
+
+    def continue_page(self, words, verb):
+        self.screen.type(words + {"ask": "\x03\x11", "do": "\x03\x03"}[verb])
 
     def choose_answer(self, label):
         self.command("answer")

@@ -1,0 +1,74 @@
+---@meta
+-- What the plug-in reads of the server's messages. docs/commands.md describes them.
+
+---@class patchbay.Hunk
+---@field id integer
+---@field path string
+---@field line integer From one, in the text at the run's start.
+---@field old_text string
+---@field new_text string
+---@field state 'pending'|'applied'|'rejected'|'conflict'
+---@field kind 'text'|'create'|'delete'|'rename'|'replace'|'mode'
+
+---@class patchbay.Question
+---@field id string
+---@field kind 'permission'|'choice'|'text'|'plan'
+---@field text string
+---@field options { id: string, label: string }[]
+
+---@class patchbay.Remedy
+---@field title string
+---@field command string
+---@field argument table
+
+---@class patchbay.Problem
+---@field code string
+---@field message string
+---@field remedies patchbay.Remedy[]
+
+---@class patchbay.Verdict
+---@field passed boolean
+---@field stale boolean
+---@field output string
+---@field failed_before? boolean
+---@field tests_fail_without? boolean
+
+---@class patchbay.Run
+---@field id string
+---@field kind 'edit'|'ask'|'team'
+---@field status string
+---@field project string
+---@field prompt string
+---@field started number
+---@field backend string
+---@field model? string
+---@field output string
+---@field patch string
+---@field files_changed string[]
+---@field hunks patchbay.Hunk[]
+---@field revision integer
+---@field cost? number
+---@field conversation string
+---@field conversation_cost? number
+---@field question? patchbay.Question
+---@field dialogue { speaker: 'user'|'agent', text: string }[]
+---@field todo { text: string, status: string }[]
+---@field slash_commands string[]
+---@field plan? string
+---@field job? string
+---@field findings { path: string, line: integer, severity: string, message: string }[]
+---@field verification? patchbay.Verdict
+---@field feedback? { stop: boolean, validity: string, feedback: string }
+---@field rewound boolean
+---@field refines? string
+---@field parent? string
+---@field candidates table[]
+---@field warnings string[]
+---@field error? string
+---@field problems patchbay.Problem[]
+---@field log? string
+
+---@class patchbay.Contents
+---@field before? string
+---@field after? string
+---@field earlier? string
