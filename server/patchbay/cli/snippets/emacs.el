@@ -9,8 +9,10 @@
 ;;
 ;; After C-c b:  e edit   q ask   E, Q the same, as a follow-up   RET answer   t steer   @ attach   h hand over
 ;;               s show   y accept   n reject   r refine   ; comment   m amend   k check   c cancel
-;;               u undo   U redo   f finish   v this conversation   l all conversations
+;;               o reopen   u undo   U redo   p preview   f finish   v this conversation   l all conversations
+;;               L all runs   w rewind   R review   M commit message   x resolve   i status   d doctor
 ;;               a code actions: accept or reject the hunk at point, rewind to a turn, fix a diagnostic, ...
+;; With M-x: patchbay-race, patchbay-team and patchbay-trust.
 
 (require 'flymake)
 (require 'jsonrpc)
@@ -110,11 +112,18 @@
                      (delete-region from to))))))
            (undo-boundary))))))
 
+(define-minor-mode patchbay-conversation-mode
+  "Write your next turn at the end of this conversation, and send it."
+  :keymap (define-keymap "C-c C-c" #'patchbay-send-edit "C-c C-q" #'patchbay-send-question)
+  (setq header-line-format (and patchbay-conversation-mode " C-c C-c sends an edit, and C-c C-q a question")))
+
 (defun patchbay--show (file focus selection)
   "Show FILE.  A model wrote it, so its local variables do not count."
   (let ((enable-local-variables nil) (revert-without-query '(".")))
     (with-current-buffer (find-file-noselect file)
-      (unless (string-match-p "/runs/[[:xdigit:]]+/editable/" file) (view-mode 1))
+      (cond ((string-match-p "/runs/[[:xdigit:]]+/editable/" file))
+            ((string-match-p "/conversation[-0-9]*\\.md\\'" file) (patchbay-conversation-mode 1))
+            (t (view-mode 1)))
       (when selection (goto-char (car (patchbay--bounds selection))))
       (setq patchbay--is-page t word-wrap t)
       ;; The pages share one window.
@@ -123,18 +132,24 @@
              (shared (or (get-buffer-window) (get-window-with-predicate is-free)))
              (window (or shared (display-buffer (current-buffer)))))
         (when shared (set-window-buffer window (current-buffer)))
+        (when (and window selection) (set-window-point window (point)))
         (when (and window focus) (select-window window))))))
 
-(defun patchbay--mark (uri hunks)
+(defun patchbay--mark (uri marks)
+  "Show MARKS, which are hunks and a review's findings, in the buffer of URI."
   (when-let* ((buffer (get-file-buffer (patchbay--file uri))))
     (with-current-buffer buffer
       (without-restriction
         (remove-overlays nil nil 'patchbay t)
-        (seq-doseq (hunk hunks)
-          (let ((overlay (apply #'make-overlay (patchbay--bounds (plist-get hunk :range)))))
+        (seq-doseq (mark marks)
+          (let ((overlay (apply #'make-overlay (patchbay--bounds (plist-get mark :range))))
+                (words (plist-get mark :message)))
             (overlay-put overlay 'patchbay t)
-            (overlay-put overlay 'face 'secondary-selection)
-            (overlay-put overlay 'help-echo (plist-get hunk :message))))))))
+            (overlay-put overlay 'help-echo words)
+            (if (equal (plist-get mark :source) "patchbay")
+                (overlay-put overlay 'face 'secondary-selection)
+              (overlay-put overlay 'patchbay-finding mark)
+              (overlay-put overlay 'after-string (propertize (concat "  " words) 'face 'warning)))))))))
 
 (defun patchbay--answer (_ method params)
   (pcase method
@@ -197,7 +212,9 @@
              (not (verify-visited-file-modtime)))
     (revert-buffer t t t))
   (patchbay--sync)
-  (cond ((not buffer-file-name) (patchbay--uri-of default-directory))
+  (cond ((string-match "/\\.git/\\'" default-directory)
+         (patchbay--uri-of (substring default-directory 0 (match-beginning 0))))
+        ((not buffer-file-name) (patchbay--uri-of default-directory))
         ((car (assoc (patchbay--uri) patchbay--known)))
         (t (user-error "This buffer holds bytes that are not text"))))
 
@@ -208,9 +225,13 @@
         (set-buffer-modified-p nil)
         (if (one-window-p) (bury-buffer) (delete-window window))))))
 
-(defun patchbay--execute (command arguments)
+(defun patchbay--execute (command arguments &optional on-reply)
   (when (equal command "patchbay.answer") (patchbay--put-question-away))
+  ;; What was written on a conversation's page has been sent.
+  (when (and patchbay-conversation-mode (member command '("patchbay.edit" "patchbay.ask" "patchbay.steer")))
+    (set-buffer-modified-p nil))
   (jsonrpc-async-request patchbay--server :workspace/executeCommand `(:command ,command :arguments ,arguments)
+                         :timeout nil :success-fn (or on-reply #'ignore)
                          :error-fn (lambda (problem) (message "Patchbay: %s" (plist-get problem :message)))))
 
 (defun patchbay--do (verb &rest argument)
@@ -299,6 +320,71 @@
                                        nil)))
   (patchbay--do "refine" :backend backend))
 
+(defun patchbay-race (backends prompt)
+  "Have each of BACKENDS, which commas separate, do PROMPT."
+  (interactive (list (patchbay--read "race, with backends") (patchbay--read "race")))
+  (patchbay--do "race" :backends (vconcat (split-string backends "," t " +")) :prompt prompt))
+
+(defun patchbay-team (file)
+  "Run the team of FILE, and ask for its inputs."
+  (interactive "fPatchbay team: ")
+  (patchbay--prepare)
+  (let ((uri (patchbay--uri-of file)) inputs)
+    (cl-loop for (name value) on (jsonrpc-request patchbay--server :patchbay/teamInputs `(:uri ,uri)) by #'cddr
+             for typed = (read-string (format-prompt "%s" value (substring (symbol-name name) 1)))
+             unless (string-empty-p typed) do (setq inputs (plist-put inputs name typed)))
+    (patchbay--do "team" :file uri :inputs (or inputs (make-hash-table)))))
+
+(defun patchbay-rewind ()
+  "Take back the words and the code after a turn of the last conversation."
+  (interactive)
+  (let* ((last (seq-first (append (patchbay--fetch "conversations" :limit 1) '(nil))))
+         (turns (seq-map-indexed (lambda (id index)
+                                   (let ((run (seq-first (patchbay--fetch "runs" :id id))))
+                                     (cons (format "%d. %s" (1+ index) (car (string-lines (plist-get run :prompt)))) id)))
+                                 (butlast (append (plist-get last :runs) nil)))))
+    (unless turns (user-error "There is no earlier turn to go back to"))
+    (when-let* ((id (cdr (assoc (patchbay--choose turns t) turns))))
+      (patchbay--do "rewind" :id id))))
+
+(defun patchbay-resolve ()
+  "Resolve the merge conflict at point."
+  (interactive)
+  (patchbay--do "edit" :action "resolve" :range (patchbay--range (pos-bol) (pos-bol 2))))
+
+(defun patchbay-commit-message ()
+  "Have the message for what is staged written.  In a commit's buffer, it goes there."
+  (interactive)
+  (let ((buffer (and buffer-file-name (string-suffix-p "/COMMIT_EDITMSG" buffer-file-name) (current-buffer))))
+    (patchbay--execute "patchbay.ask" `[(:uri ,(patchbay--prepare) :action "commit_message" :wait t)]
+                       (lambda (run)
+                         (when (and (buffer-live-p buffer) (equal (plist-get run :status) "answered"))
+                           (with-current-buffer buffer
+                             (goto-char (point-min))
+                             (insert (string-trim (plist-get run :output)) "\n")))))))
+
+(defun patchbay-status ()
+  "Say which backend is ready, what today has cost and what is left to finish."
+  (interactive)
+  (cl-destructuring-bind (&key backend available reason cost_today unfinished &allow-other-keys) (patchbay--fetch "status")
+    (message "Patchbay: %s Today has cost $%.2f. Runs to finish: %d."
+             (if (eq available t) (format "%s is ready." backend) reason) (or cost_today 0) unfinished)))
+
+(defun patchbay-doctor (live)
+  "Show what is ready, and who would pay.  With a prefix argument, LIVE, also make one tiny real request."
+  (interactive "P")
+  (patchbay--execute "patchbay.doctor" `[(:uri ,(patchbay--prepare) :live ,(if live t :json-false))]
+                     (lambda (reply) (with-output-to-temp-buffer "*Patchbay doctor*" (princ (plist-get reply :text))))))
+
+(defun patchbay-trust (revoke)
+  "Let this project's own settings take effect.  With a prefix argument, REVOKE that."
+  (interactive "P")
+  (patchbay--do "trust" :revoke (if revoke t :json-false)))
+
+(defun patchbay-review () "Review the uncommitted changes." (interactive) (patchbay--do "ask" :action "review"))
+(defun patchbay-runs () "List the runs." (interactive) (patchbay--do "show" :what "runs"))
+(defun patchbay-reopen () "Make the rejected hunks pending again." (interactive) (patchbay--do "reopen"))
+(defun patchbay-preview () "Show what finishing would commit." (interactive) (patchbay--do "finishSession" :preview t))
 (defun patchbay-amend () "Open the proposed file.  Saving amends it." (interactive) (patchbay--do "show" :what "proposed"))
 (defun patchbay-check () "Check the proposal again." (interactive) (patchbay--do "check"))
 (defun patchbay-conversation () "Show the conversation." (interactive) (patchbay--do "show" :what "conversation"))
@@ -311,6 +397,27 @@
 (defun patchbay-redo () "Land again what was undone." (interactive) (patchbay--do "redo"))
 (defun patchbay-finish () "Commit the session on your branch." (interactive) (patchbay--do "finishSession"))
 
+(defun patchbay--actions (from to diagnostics)
+  "The code actions between FROM and TO, each as (TITLE . COMMAND)."
+  (let ((params `( :textDocument (:uri ,(patchbay--prepare)) :range ,(patchbay--range from to)
+                   :context (:diagnostics ,diagnostics))))
+    (mapcar (lambda (action)
+              (cons (string-remove-prefix "Patchbay: " (plist-get action :title)) (plist-get action :command)))
+            (jsonrpc-request patchbay--server :textDocument/codeAction params))))
+
+(defun patchbay--send (command)
+  "Send the turn at the end of a conversation's page by COMMAND, or to its agent if that is running."
+  (let* ((has-words (lambda (offered)
+                      (let ((argument (seq-first (plist-get offered :arguments))))
+                        (or (plist-get argument :text)
+                            (and (plist-get argument :prompt) (equal (plist-get offered :command) command))))))
+         (chosen (or (seq-find has-words (mapcar #'cdr (patchbay--actions (point-max) (point-max) [])))
+                     (user-error "Write your next turn at the end of this page first"))))
+    (patchbay--execute (plist-get chosen :command) (plist-get chosen :arguments))))
+
+(defun patchbay-send-edit () "Send your next turn as an edit." (interactive) (patchbay--send "patchbay.edit"))
+(defun patchbay-send-question () "Send your next turn as a question." (interactive) (patchbay--send "patchbay.ask"))
+
 (defun patchbay-actions ()
   "Choose a code action for the region or point, or for Flymake's findings there."
   (interactive)
@@ -320,12 +427,9 @@
                                          :range (patchbay--range (flymake-diagnostic-beg found)
                                                                  (flymake-diagnostic-end found))))
                                  (flymake-diagnostics (min from (pos-bol)) (max to (pos-eol)))))
-               (params `( :textDocument (:uri ,(patchbay--prepare)) :range ,(patchbay--range from to)
-                          :context (:diagnostics ,(vconcat problems))))
-               (menu (mapcar (lambda (action)
-                               (cons (string-remove-prefix "Patchbay: " (plist-get action :title))
-                                     (plist-get action :command)))
-                             (jsonrpc-request patchbay--server :textDocument/codeAction params)))
+               (findings (seq-keep (lambda (overlay) (overlay-get overlay 'patchbay-finding))
+                                   (overlays-in (min from (pos-bol)) (max to (pos-eol)))))
+               (menu (patchbay--actions from to (vconcat findings problems)))
                (_ (unless menu (user-error "Patchbay has nothing to do here")))
                (choice (patchbay--choose menu t)))
     (when-let* ((command (cdr (assoc choice menu))))
@@ -337,7 +441,9 @@
   "y" #'patchbay-accept "n" #'patchbay-reject "c" #'patchbay-cancel "u" #'patchbay-undo "U" #'patchbay-redo
   "f" #'patchbay-finish "E" #'patchbay-continue "Q" #'patchbay-discuss "RET" #'patchbay-answer "t" #'patchbay-steer
   "@" #'patchbay-attach "h" #'patchbay-hand-over ";" #'patchbay-comment "m" #'patchbay-amend "k" #'patchbay-check
-  "v" #'patchbay-conversation "l" #'patchbay-conversations)
+  "v" #'patchbay-conversation "l" #'patchbay-conversations "L" #'patchbay-runs "o" #'patchbay-reopen
+  "p" #'patchbay-preview "w" #'patchbay-rewind "R" #'patchbay-review "M" #'patchbay-commit-message
+  "x" #'patchbay-resolve "i" #'patchbay-status "d" #'patchbay-doctor)
 
 (keymap-global-set "C-c b" patchbay-map)
 (add-to-list 'mode-line-misc-info '(patchbay--running (:eval (patchbay--mode-line))))

@@ -1,12 +1,15 @@
--- Patchbay for Neovim 0.11.2 or later. It runs beside your other language servers. Install it with
+-- Patchbay for Neovim 0.11.2 or later, without its plug-in. It runs beside your other language servers. Install it with
 --   mkdir -p ~/.config/nvim/plugin && patchbay setup neovim > ~/.config/nvim/plugin/patchbay.lua
 --
 --   :[range]Patchbay edit|ask PROMPT           start a conversation; @path attaches a file
 --   :[range]Patchbay continue|discuss PROMPT   go on with it, by an edit or a question
 --   :Patchbay answer [allow|WORDS]             :Patchbay steer|refine|comment TEXT
 --   :Patchbay attach FILE                      :Patchbay handover [BACKEND]
---   :Patchbay show|accept|reject|amend|check|cancel|undo|redo|preview|finish|conversation|conversations
+--   :Patchbay show|accept|reject|reopen|amend|check|cancel|undo|redo|preview|finish
+--   :Patchbay conversation|conversations|runs|review|resolve
 --   gra   code actions: accept or reject the hunk at the cursor, rewind to a turn, fix a diagnostic, ...
+
+if vim.g.loaded_patchbay then return end -- The plug-in does all this, and more.
 
 -- Progress and messages go in a corner. A long one on the command line would wait for a key.
 local running, message, corner = {}, nil, nil
@@ -62,7 +65,8 @@ local handlers = {
       window = vim.api.nvim_open_win(page, false, { split = vim.o.columns >= 140 and 'right' or 'below' })
     end
     vim.cmd('silent! checktime ' .. page)
-    vim.b[page].patchbay_page, vim.bo[page].modifiable = true, is_editable
+    vim.b[page].patchbay_page = true
+    vim.bo[page].modifiable = is_editable or params.uri:match('/conversation[-%d]*%.md$') ~= nil
     vim.wo[window][0].linebreak = true
     if not is_editable then vim.keymap.set('n', 'q', '<Cmd>close<CR>', { buffer = page }) end
     if params.selection then vim.fn.win_execute(window, 'normal! ' .. params.selection.start.line + 1 .. 'G') end
@@ -91,6 +95,10 @@ local function watch_requests(client)
   local request = client.request
   function client:request(method, params, ...)
     if method == 'workspace/executeCommand' and params.command == 'patchbay.answer' then put_question_away() end
+    -- What was written on a conversation's page has been sent.
+    if method == 'workspace/executeCommand' and vim.tbl_get(params, 'arguments', 1, 'prompt') and vim.b.patchbay_page then
+      if vim.api.nvim_buf_get_name(0):match('/conversation[-%d]*%.md$') then vim.bo.modified = false end
+    end
     -- Neovim gives a server only its own diagnostics. Patchbay offers to fix everyone's.
     if method == 'textDocument/codeAction' then
       local found = {}
@@ -142,9 +150,12 @@ local verbs = {
   amend = { command = 'show', with = { what = 'proposed' } },
   conversation = { command = 'show', with = { what = 'conversation' } },
   conversations = { command = 'show', with = { what = 'conversations' } },
+  runs = { command = 'show', with = { what = 'runs' } },
+  review = { command = 'ask', with = { action = 'review' } },
+  resolve = { command = 'edit', with = { action = 'resolve' } },
   preview = { command = 'finishSession', with = { preview = true } },
   finish = { command = 'finishSession' },
-  show = {}, accept = {}, reject = {}, check = {}, cancel = {}, undo = {}, redo = {},
+  show = {}, accept = {}, reject = {}, reopen = {}, check = {}, cancel = {}, undo = {}, redo = {},
 }
 local verb_names, attachments = vim.fn.sort(vim.tbl_keys(verbs)), {}
 
@@ -208,7 +219,7 @@ vim.api.nvim_create_user_command('Patchbay', function(call)
   if name == 'comment' then
     if not vim.b.patchbay_page then return say('Patchbay: comment on a line of the diff. :Patchbay show opens it.') end
     argument.comment = call.line1 - 1
-  elseif call.range > 0 and verb.text == 'prompt' then
+  elseif name == 'resolve' or call.range > 0 and verb.text == 'prompt' then
     if not has_file then return say('Patchbay: save this buffer first, so that its lines have a place in the project.') end
     argument.range = { start = { line = call.line1 - 1, character = 0 }, ['end'] = { line = call.line2, character = 0 } }
   end

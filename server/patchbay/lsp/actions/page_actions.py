@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
@@ -13,11 +13,12 @@ from patchbay.lsp.actions.talk_actions import follow_up, show_action, words_to_r
 from patchbay.lsp.actions.task_actions import comments_in
 from patchbay.lsp.buffers.documents import Document
 from patchbay.lsp.connection import Connection
-from patchbay.lsp.showing.page_texts import backend_at, run_at
+from patchbay.lsp.showing.page_texts import backend_at, next_turn_in, run_at
 from patchbay.lsp.showing.pages import PageAddress, hunk_in_diff, proposed_line
 from patchbay.records import Record
 from patchbay.runs.request import LineComment
 from patchbay.service.report import count, opening_words
+from patchbay.text.comments import PromptComment
 from patchbay.text.printable import brief
 
 
@@ -42,15 +43,25 @@ def page_actions(
         yield from later_actions([entry], document.uri)
     else:
         yield from (found for turn in connection.board.turns(record.conversation) for found in review_actions(turn, []))
+    yield from _for_kind_of_page(connection, page, record, lines, line)
+
+
+def _for_kind_of_page(
+    connection: Connection, page: PageAddress, record: Record, lines: Sequence[str], line: int
+) -> Iterator[types.CodeAction]:
     if page.kind == "backends" and line < len(lines) and (backend := backend_at(lines[line])):
         yield action(f"Hand over to {backend}", "refine", {"id": record.id, "backend": backend})
     elif page.kind == "conversations" and (run := run_at(lines, line)):
         yield show_action("Read this conversation", run, "conversation")
+    elif page.kind == "runs" and (run := run_at(lines, line)):
+        yield action("Show this run", "show", {"id": run})
     elif page.kind == "conversation":
         yield from _for_turn(connection, record, run_at(lines, line))
         yield show_action("Hand over to another backend…", record.id, "backends")
         yield show_action("List the conversations", record.id, "conversations")
-    elif page.kind not in ("backends", "conversations", "proposed"):
+        yield show_action("List the runs", record.id, "runs")
+        yield show_action("Show the status and the backends", record.id, "status")
+    elif page.kind not in ("backends", "conversations", "runs", "proposed"):
         yield show_action("Show the conversation", record.id, "conversation")
 
 
@@ -59,8 +70,12 @@ def _for_typed_prompts(
 ) -> Iterator[types.CodeAction]:
     lines = document.text.lines
     turns = (turn.record for turn in connection.board.turns(record.conversation))
+    project = {"uri": Path(record.project).as_uri()}
+    here = [comment for _, comment in comments_in(document, [line])]
+    if not here and page.kind == "conversation" and (written := next_turn_in(lines)):
+        here = [PromptComment(written, asks, "") for asks in (False, True)]
     if running := next((turn for turn in turns if turn.status == "running"), None):
-        yield from (words_to_running(running, comment, {}) for _, comment in comments_in(document, [line]))
+        yield from (words_to_running(running, comment, {}) for comment in here[:1])
         return
     # A diff also shows the comments that its proposal removes.
     typed = [found for found in comments_in(document, range(len(lines))) if found[1].prompt not in record.patch]
@@ -68,8 +83,11 @@ def _for_typed_prompts(
     if comments := [asdict(LineComment(*place, comment.prompt)) for place, comment in places if place]:
         title = f"Refine the proposal with your {count(len(comments), 'line comment')}"
         yield action(title, "refine", {"id": record.id, "comments": comments})
-    project = {"uri": Path(record.project).as_uri()}
-    yield from (follow_up(record.conversation, comment, project) for number, comment in typed if number == line)
+    yield from (
+        follow_up(record.conversation, said, project)
+        for said in here
+        if said.prompt not in record.patch or page.kind != "diff"
+    )
 
 
 def _for_turn(connection: Connection, last: Record, run: str | None) -> Iterator[types.CodeAction]:

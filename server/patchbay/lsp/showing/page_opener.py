@@ -14,7 +14,7 @@ from patchbay.records import Record
 from patchbay.runs.deciding.proposals import OPEN
 from patchbay.service.service import Service
 
-_CONVERSATIONS_LISTED = 50
+_MOST_LISTED = 50
 
 
 class PageOpener:
@@ -22,11 +22,16 @@ class PageOpener:
         self._client, self._service = client, service
         self.questions_shown: dict[str, str] = {}  # By run: the open question, once its page has been opened.
         self.last_shown: tuple[str, Page | None] | None = None  # The run, and which of its pages.
+        self._conversation_pages: dict[str, Path] = {}  # The latest of each.
 
     def show(self, record: Record, page: Page | None = None, take_focus: bool = True) -> None:
         if page is None and record.question:
             page = "question"
+        elif page is None and not (record.patch or record.error) and self._is_reading(record.conversation):
+            page = "conversation"
         path, self.last_shown = self._write(record, page), (record.id, page)
+        if page == "conversation":
+            self._conversation_pages[record.conversation] = path
         # The news of a log, such as an error, is in its last line, and so is that of a conversation.
         has_news_at_end = str(path) == record.log or page == "conversation"
         last_line = path.read_bytes().count(b"\n") - 1 if has_news_at_end and path.exists() else None
@@ -59,6 +64,11 @@ class PageOpener:
 
         reply.add_done_callback(replied)
 
+    def _is_reading(self, conversation: str) -> bool:
+        """While its page is open, an answer is shown there, where the user can go on."""
+        page = self._conversation_pages.get(conversation)
+        return page is not None and page.resolve() in self._service.host.editor.buffers()
+
     def _write(self, record: Record, page: Page | None) -> Path:
         service, root = self._service, Path(record.project)
         match page:
@@ -73,7 +83,14 @@ class PageOpener:
                 turns = [turn for turn in service.turns(record.conversation) if not turn.rewound]
                 record, text = turns[-1], page_texts.conversation_page(turns)
             case "conversations":
-                text = page_texts.conversations_page(service.conversations([root], _CONVERSATIONS_LISTED))
+                text = page_texts.conversations_page(service.conversations([root], _MOST_LISTED))
+            case "runs":
+                text = page_texts.runs_page(run for run in service.recent([root], _MOST_LISTED) if not run.parent)
+            case "status":
+                from patchbay.service.doctor import diagnose
+
+                diagnosis = diagnose(root, service.host.settings(root)).to_markdown()
+                text = page_texts.status_page(service.status(root), diagnosis)
             case "backends":
                 text = page_texts.backends_page(service.backends(root))
             case _:

@@ -10,11 +10,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from patchbay.backends.factory import BackendListing
 from patchbay.records import Question, Record
 from patchbay.runs.talking.turns import ConversationSummary
-from patchbay.service.report import as_comments, count, findings, headline, money, todo_list
+from patchbay.service.report import as_comments, count, findings, headline, money, opening_words, todo_list
+from patchbay.service.status import ProjectStatus
+from patchbay.text.lines import to_lf
 from patchbay.text.printable import brief, printable, with_controls_shown
 
 _WIDTH = 72  # Helix does not wrap lines, and this leaves room for its gutter in 80 columns.
 _RUN_MARK = re.compile(r"## .* \(run ([0-9a-f]+)\)\s*$")
+_NEXT_TURN = "## Your next turn: write it below, then take a code action"
 _BACKEND_MARK = re.compile(r"- `([^`]+)`")
 
 
@@ -41,11 +44,28 @@ def question_page(record: Record, question: Question) -> str:
 
 def conversation_page(turns: Sequence[Record]) -> str:
     hint = "Code actions on a turn show its diff, or rewind to it."
-    return _blocks([hint, *(block for number, turn in enumerate(turns, 1) for block in _turn(number, turn))])
+    blocks = (block for number, turn in enumerate(turns, 1) for block in _turn(number, turn))
+    return _blocks([hint, *blocks, _NEXT_TURN]) + "\n"
+
+
+def next_turn_in(lines: Sequence[str]) -> str:
+    """What the user has written at the end of a conversation's page. Only the last such heading is surely ours."""
+    heading = max((number for number, line in enumerate(lines) if line.rstrip() == _NEXT_TURN), default=len(lines))
+    return to_lf("".join(lines[heading + 1 :])).strip()
 
 
 def conversations_page(conversations: Sequence[ConversationSummary]) -> str:
     return _blocks(["A code action on a conversation opens it.", *map(_listed, conversations)])
+
+
+def runs_page(records: Iterable[Record]) -> str:
+    listed = (f"## {brief(opening_words(each), 50)} (run {each.id})\n{headline(each)}" for each in records)
+    return _blocks(["A code action on a run opens it.", *listed])
+
+
+def status_page(status: ProjectStatus, diagnosis: str) -> str:
+    spent = f"Today has cost {money(status.cost_today or 0)}."
+    return _blocks([f"{spent} The session has {count(status.unfinished, 'run')} to finish.", diagnosis])
 
 
 def backends_page(backends: Iterable[BackendListing]) -> str:

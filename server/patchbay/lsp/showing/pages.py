@@ -27,12 +27,14 @@ from patchbay.text.comments import find_prompt
 from patchbay.text.lines import to_lf
 from patchbay.text.unified import hunk_number
 
-Page = Literal["diff", "answer", "log", "question", "conversation", "conversations", "backends", "proposed"]
+Page = Literal[
+    "diff", "answer", "log", "question", "conversation", "conversations", "runs", "backends", "status", "proposed"
+]
 PageKind = Page | Literal["plan"]
 
 _ADDRESS = re.compile(
     r"/runs/(?P<run>[0-9a-f]+)/(?:editable/(?P<editable>proposed|plan)/(?P<file>.+)"
-    r"|(?P<stem>(?P=run)|log|question|conversations?|backends)(?:-\d+)?\.(?P<suffix>diff|md|txt))$",
+    r"|(?P<stem>(?P=run)|log|question|conversations?|runs|backends|status)(?:-\d+)?\.(?P<suffix>diff|md|txt))$",
     re.DOTALL,
 )
 _FIRST_PROPOSED_LINE = re.compile(r"@@ \S+ \+(\d+)")
