@@ -115,6 +115,22 @@ def test_an_agent_finds_the_projects_environment_and_installs_into_the_copys(pro
     assert contents(project.root) == before
 
 
+@pytest.mark.parametrize("runner", [".tox", ".nox"])
+def test_the_environments_of_a_test_runner_are_there_and_follow_the_projects(project, sandbox, runner):
+    venv.create(project.root / runner / "py", symlinks=True)
+    packages = sysconfig.get_path("purelib", "venv", {"base": f"{runner}/py"})
+    for name in ("first", "second"):
+        project.write({f"{packages}/{name}.py": f"print({name!r})"})
+        before = contents(project.root)
+        with copy_of(project, sandbox=sandbox) as copy:
+            copy.conversation = "the same"
+            command = f"{runner}/py/bin/python -m {name} && touch {runner}/py/log"
+            with copy.scratch_writes():
+                ran = confined(copy, command)
+            assert (ran.status, ran.stdout, copy.changes()) == (0, f"{name}\n", [])
+        assert contents(project.root) == before
+
+
 def test_a_program_in_an_ignored_folder_starts(project, sandbox):
     project.commit({".gitignore": ".tools/\n.checks/\n"})
     for name in (".tools/bin/agent", ".checks/check"):

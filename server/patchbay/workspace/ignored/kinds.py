@@ -24,7 +24,7 @@ Kind = Literal["dependencies", "tracked build", "build", "given", "program"]
 
 _DEPENDENCIES = Patterns((
     "node_modules", ".venv", "venv", "vendor", "/bower_components", "/deps", "/Pods", "/__pypackages__", "/.pixi",
-    "/.yarn", "/.eggs",
+    "/.yarn", "/.eggs", ".tox", ".nox",
 ))  # fmt: skip
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 _TRACKED_BUILD_MARKS = ("CMakeCache.txt", "build.ninja", ".rustc_info.json")

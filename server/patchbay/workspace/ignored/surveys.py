@@ -20,6 +20,7 @@ Entry = tuple[str, os.stat_result]
 # Where package managers list what is installed.
 _RECORDS = (".package-lock.json", ".modules.yaml", ".yarn-state.yml", ".yarn-integrity", "modules.txt", "autoload.php")
 _PACKAGE_FOLDERS = ("lib/*/site-packages", "Lib/site-packages", "conda-meta", "cache", "envs/*/conda-meta")
+_HOLDING_ENVIRONMENTS = (".tox", ".nox")
 
 
 def entries_of(top: Path, most: int) -> list[Entry]:
@@ -40,8 +41,9 @@ def digest_of(entries: Iterable[Entry]) -> bytes:
 def digest_of_packages(folder: Path) -> bytes:
     """It changes when a package is added, removed or upgraded, but not when one is used."""
     names: list[str] = []
+    patterns = [f"*/{pattern}" if folder.name in _HOLDING_ENVIRONMENTS else pattern for pattern in _PACKAGE_FOLDERS]
     with suppress(OSError):
-        for packages in (folder, *(found for pattern in _PACKAGE_FOLDERS for found in folder.glob(pattern))):
+        for packages in (folder, *(found for pattern in patterns for found in sorted(folder.glob(pattern)))):
             names += sorted(name for name in os.listdir(packages) if not name.startswith((".", "__pycache__")))
     records = [(name, status) for name in _RECORDS if (status := disk.status_of(f"{folder}/{name}"))]
     return hashlib.sha1(ascii((names, disk.identity_of(folder), digest_of(records))).encode()).digest()
