@@ -1,9 +1,12 @@
 """A check has the project's dependencies at hand, and really tests the copy's code."""
 
+import os
 import shutil
 import sysconfig
 import tempfile
 import venv
+from base64 import urlsafe_b64encode
+from hashlib import sha256
 from pathlib import Path
 
 import pytest
@@ -129,6 +132,21 @@ def test_the_environments_of_a_test_runner_are_there_and_follow_the_projects(pro
                 ran = confined(copy, command)
             assert (ran.status, ran.stdout, copy.changes()) == (0, f"{name}\n", [])
         assert contents(project.root) == before
+
+
+@pytest.mark.parametrize(("chosen", "version"), [("3.11", "3.11"), (None, "3.12")])
+def test_poetrys_environment_is_found_from_the_copys_path(project, home, monkeypatch, chosen, version):
+    project.commit({"pyproject.toml": ""})
+    monkeypatch.setenv("POETRY_VIRTUALENVS_PATH", str(home))
+    name = "app-" + urlsafe_b64encode(sha256(bytes(project.root.resolve())).digest()).decode()[:8]
+    for age, folder in enumerate(("app-Another1-py3.13", f"{name}-py3.12", f"{name}-py3.11")):
+        (home / folder).mkdir()
+        (home / folder / "pyvenv.cfg").touch()
+        os.utime(home / folder / "pyvenv.cfg", (100 - age,) * 2)
+    if chosen:
+        (home / "envs.toml").write_text(f'[{name}]\nminor = "{chosen}"\n')
+    with copy_of(project) as copy:
+        assert confined(copy, "echo $VIRTUAL_ENV").stdout == f"{home}/{name}-py{version}\n"
 
 
 def test_a_program_in_an_ignored_folder_starts(project, sandbox):

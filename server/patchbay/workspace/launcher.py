@@ -24,6 +24,7 @@ from patchbay.workspace.exclusions import Exclusions
 from patchbay.workspace.held import HeldFolder
 from patchbay.workspace.ignored.kinds import is_environment
 from patchbay.workspace.ignored.loans import Terms
+from patchbay.workspace.poetry import poetry_environment
 from patchbay.workspace.repository import git_folders
 from patchbay.workspace.sandbox import Bubblewrap, Sandbox, SandboxView
 from patchbay.workspace.warm import WarmFolder
@@ -154,6 +155,8 @@ class Launcher:
             prepend(variables, "PATH", self.visible_folder / own / PROGRAM_FOLDER)
             if (self._on_disk(own) / "pyvenv.cfg").exists():
                 variables["VIRTUAL_ENV"] = str(self.visible_folder / own)
+        elif not (self._sandbox or "VIRTUAL_ENV" in env) and (outside := poetry_environment(self._root, env)):
+            variables["VIRTUAL_ENV"] = str(outside)
         return variables
 
     def _environments(self) -> list[str]:
