@@ -46,7 +46,7 @@ local function check_backend()
   if status.available then
     vim.health.ok(('%s is ready. Who pays: %s.'):format(status.backend, status.auth or 'nobody'))
   else
-    vim.health.error(text.brief(status.reason or 'None is ready.', 500), ':Patchbay doctor lists every backend.')
+    vim.health.error(text.lines(status.reason or 'None is ready.')[1], ':Patchbay doctor lists every backend.')
   end
   local trust = status.trusted and 'trusted.' or 'not trusted. :Patchbay trust lets its own settings take effect.'
   vim.health.info('This project is ' .. trust)

@@ -88,7 +88,7 @@ def test_while_an_answer_streams(terminal, settings, tmp_path):
     settings(**as_backend(script, pause=0.005))
     terminal.type(":Patchbay ask Go on\r")
     terminal.see("answer,")
-    report(terminal, "While 8,000 lines stream, about 200 a second")
+    report(terminal, "While 8,000 lines stream, 5 ms apart")
     terminal.see("7999")
 
 

@@ -7,22 +7,12 @@ from pathlib import Path
 import acp
 from acp import schema
 
+from support.acp_agent import SampleAgent
+
 STEPS = {"Read it": "completed", "Be %{6*7} sure": "in_progress", "Say so": "pending"}
 
 
-class StreamingAgent:
-    def on_connect(self, client):
-        self.client = client
-
-    async def initialize(self, protocol_version, **_):
-        return schema.InitializeResponse(protocol_version=protocol_version)
-
-    async def new_session(self, **_):
-        return schema.NewSessionResponse(session_id="only")
-
-    async def cancel(self, **_):
-        pass
-
+class StreamingAgent(SampleAgent):
     async def prompt(self, session_id, **_):
         script, pause = Path(sys.argv[1]), float(sys.argv[2])
         steps = [schema.PlanEntry(content=step, priority="low", status=status) for step, status in STEPS.items()]
@@ -44,7 +34,8 @@ class StreamingAgent:
 
 def as_backend(script, pause=0):
     """The settings that choose it."""
-    return {"backend": "acp", "backends": {"acp": {"command": [sys.executable, __file__, str(script), str(pause)]}}}
+    command = ["env", f"PYTHONPATH={Path(__file__).parents[2]}", sys.executable, __file__, str(script), str(pause)]
+    return {"backend": "acp", "backends": {"acp": {"command": command}}}
 
 
 if __name__ == "__main__":

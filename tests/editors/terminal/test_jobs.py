@@ -7,7 +7,7 @@ import pytest
 from editors.terminal.test_review import change, changed
 from editors.terminal.users import Emacs, Helix, Neovim, PluginNeovim
 from support.model import SUBMIT, Reply, edit
-from support.project import LINES
+from support.project import LINES, PATCHBAY
 
 
 def users(*kinds):
@@ -128,6 +128,14 @@ def test_a_race_a_team_and_trust(user, project, model, settings):
             screen.type(f"\x1bxpatchbay-{verb}\r{answers}")
         screen.see(outcome)
     user.saved({"a.py": changed(5), "b.txt": "Rate=19\n"})
+
+
+def test_helix_shows_the_doctor_before_any_run(sit_at, home, project):
+    project.commit({"a.py": LINES})
+    (home / "bin/patchbay").symlink_to(PATCHBAY)
+    screen = sit_at(Helix).start("a.py")
+    screen.enter(":sh patchbay doctor")
+    screen.see("claude, ready")
 
 
 def test_emacs_has_keys_for_the_preview_the_status_the_doctor_and_a_rewind(sit_at, project, model, settings):

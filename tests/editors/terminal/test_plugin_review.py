@@ -165,6 +165,26 @@ def test_a_conflict_stays_open_and_a_review_outlives_the_editor(neovim, project,
     neovim.saved({"a.py": changed(15).replace("= 5\n", "= 55\n")})
 
 
+def test_code_actions_a_rejection_of_all_and_a_deletion_in_its_own_file(neovim, project, settings):
+    project.commit({"a.py": "gone = 1  # AI: Remove this file\n", "b.py": LINES})
+    settings(backend="shell:rm a.py")
+    screen = neovim.start("a.py")
+    screen.enter(":split b.py | wincmd p")
+    neovim.action('Do "Remove')
+    screen.see("┃ Deletes a.py")
+    neovim.action("Show the diff")
+    screen.see("^-gone = 1")
+    neovim.command("reject")
+    screen.see("hunk 1 of 1 · rejected")
+    screen.type("gbu")
+    screen.lose("1 · rejected")
+    screen.type("q")
+    screen.see("┃ Deletes a.py")
+    screen.type("gby")
+    screen.see("shell changed a.py")
+    assert not (project.root / "a.py").exists() and "[No Name]" in screen.text(), "Its window stays"
+
+
 def test_bytes_survive_in_open_and_closed_files_which_are_saved(neovim, project, settings, tmp_path):
     names = {f"{state}_{name}.py": sides for name, sides in TEXTS.items() for state in ("open", "shut")}
     before, after = ({name: sides[side] for name, sides in names.items()} for side in (0, 1))

@@ -109,7 +109,7 @@ def test_words_stream_with_a_to_do_list_and_stay_text(neovim, settings, tmp_path
 
 
 def test_earlier_conversations_and_runs_are_picked(neovim, project, model):
-    model.replies = [Reply(text="By the moon."), change(5), Reply(ending="hang"), Reply(text="Mostly its tides.")]
+    model.replies = [Reply(text="By the moon."), change(5), Reply(ending="hang")]
     screen = neovim.start("a.py")
     neovim.ask("Why?")
     screen.see("By the moon.")
@@ -119,19 +119,25 @@ def test_earlier_conversations_and_runs_are_picked(neovim, project, model):
     screen.wait(model.hanging.is_set)
     screen.type("gbc")
     screen.see("is cancelled")
-    screen.enter(":qa")
+    model.replies = lambda request: Reply(ending="hang") if "Try again" in request.body else Reply(text="Its tides.")
+    screen.type("gbv")
+    screen.enter("Try again")
+    screen.see("Steer the agent")
+    screen.press("C-c")
+    screen.see(r"Try again[\s\S]*is cancelled")
+    screen.enter(f"{NORMAL_MODE}:qa")
 
     screen = neovim.start_again_without_file()
     screen.type("gbl")
-    screen.see(r"1: cancelled .*Take your time\n2: proposed +\$0\.00\d+ +claude +Raise five\n3: answered")
+    screen.see(r"2: cancelled .*Take your time\n3: proposed +\$0\.00\d+ +claude +Raise five\n4: answered")
     neovim.pick("proposed")
     screen.see("┃ hunk 1 of 1")
     neovim.command("conversations")
     neovim.pick(r".*1 turn +\$0.* Why")
     screen.see("By the moon.")
     screen.enter("How so?")
-    screen.see(r"By the moon[\s\S]*Mostly its tides")
-    assert "By the moon." in model.requests[3].body
+    screen.see(r"By the moon[\s\S]*Its tides")
+    assert "By the moon." in model.requests[-1].body
 
 
 def test_a_race_a_team_and_a_backend_for_the_next_prompt(neovim, project, model):
@@ -158,6 +164,7 @@ def test_a_race_a_team_and_a_backend_for_the_next_prompt(neovim, project, model)
     screen.see(r"^\+Rate=19")
     neovim.command("backend", "gemini")
     neovim.command("model", "gemini-of-mine")
+    neovim.command("attach", "docs/read me.md")
     neovim.edit("Raise ten")
     screen.see("gemini proposes")
-    assert "gemini-of-mine" in model.requests[-1].path
+    assert "gemini-of-mine" in model.requests[-1].path and "The fifth is too small." in model.requests[-1].body

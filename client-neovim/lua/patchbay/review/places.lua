@@ -44,11 +44,10 @@ end
 ---@param buffer integer
 ---@param places patchbay.Place[]
 function M.set(buffer, places)
-  local is_new = not shown[buffer]
   shown[buffer] = #places > 0 and places or nil
   if not server.holds_file(buffer) then return end
   drawing.draw(buffer, places, visited_among(places) or places[1])
-  if is_new and places[1] and places[1].is_above then drawing.scroll_to_top(buffer, places[1]) end
+  if places[1] and places[1].is_above then drawing.scroll_to_top(buffer, places[1]) end
 end
 
 ---@param run patchbay.Run

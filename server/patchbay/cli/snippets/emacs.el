@@ -228,7 +228,7 @@
 (defun patchbay--execute (command arguments &optional on-reply)
   (when (equal command "patchbay.answer") (patchbay--put-question-away))
   ;; What was written on a conversation's page has been sent.
-  (when (and patchbay-conversation-mode (member command '("patchbay.edit" "patchbay.ask" "patchbay.steer")))
+  (when (and patchbay-conversation-mode (member command '("patchbay.edit" "patchbay.ask" "patchbay.steer" "patchbay.answer")))
     (set-buffer-modified-p nil))
   (jsonrpc-async-request patchbay--server :workspace/executeCommand `(:command ,command :arguments ,arguments)
                          :timeout nil :success-fn (or on-reply #'ignore)
@@ -353,7 +353,8 @@
   (patchbay--do "edit" :action "resolve" :range (patchbay--range (pos-bol) (pos-bol 2))))
 
 (defun patchbay-commit-message ()
-  "Have the message for what is staged written.  In a commit's buffer, it goes there."
+  "Have the message for what is staged written.
+In a commit's buffer, it goes there."
   (interactive)
   (let ((buffer (and buffer-file-name (string-suffix-p "/COMMIT_EDITMSG" buffer-file-name) (current-buffer))))
     (patchbay--execute "patchbay.ask" `[(:uri ,(patchbay--prepare) :action "commit_message" :wait t)]
@@ -371,13 +372,15 @@
              (if (eq available t) (format "%s is ready." backend) reason) (or cost_today 0) unfinished)))
 
 (defun patchbay-doctor (live)
-  "Show what is ready, and who would pay.  With a prefix argument, LIVE, also make one tiny real request."
+  "Show what is ready, and who would pay.
+With a prefix argument, LIVE, also make one tiny real request."
   (interactive "P")
   (patchbay--execute "patchbay.doctor" `[(:uri ,(patchbay--prepare) :live ,(if live t :json-false))]
                      (lambda (reply) (with-output-to-temp-buffer "*Patchbay doctor*" (princ (plist-get reply :text))))))
 
 (defun patchbay-trust (revoke)
-  "Let this project's own settings take effect.  With a prefix argument, REVOKE that."
+  "Let this project's own settings take effect.
+With a prefix argument, REVOKE that."
   (interactive "P")
   (patchbay--do "trust" :revoke (if revoke t :json-false)))
 
@@ -406,7 +409,8 @@
             (jsonrpc-request patchbay--server :textDocument/codeAction params))))
 
 (defun patchbay--send (command)
-  "Send the turn at the end of a conversation's page by COMMAND, or to its agent if that is running."
+  "Send the turn at the end of a conversation's page by COMMAND.
+While its agent is running, the words steer it or answer it."
   (let* ((has-words (lambda (offered)
                       (let ((argument (seq-first (plist-get offered :arguments))))
                         (or (plist-get argument :text)
