@@ -19,6 +19,7 @@ lint: $(READY)
 
 lint-client:
 	cd client-vscode && npm ci --no-audit --no-fund && npm run lint
+	client-neovim/lint
 
 test-agents: $(READY)
 	tests/agents/run

@@ -89,3 +89,13 @@ def test_links_lead_somewhere(page):
         if anchor:
             titles = re.findall(r"(?m)^#+ (.*)", target.read_text())
             assert anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
+
+
+def test_the_extension_has_its_own_words_for_each_command_that_a_message_names():
+    package = ROOT / "server/patchbay"
+    files = (
+        path for path in package.rglob("*.py") if path.relative_to(package).parts[0] not in ("cli", "suites", "lsp")
+    )
+    named = {name for path in files for name in re.findall(r"`patchbay (\w+)", path.read_text())}
+    known = re.findall(r'^  (\w+): "', (ROOT / "client-vscode/src/ui/wording.ts").read_text(), re.MULTILINE)
+    assert named - set(known) == {"edit", "setup"}  # The doctor names those only in a terminal.

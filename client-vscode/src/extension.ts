@@ -1,16 +1,26 @@
 /** The entry point: it builds the parts and hands them to VS Code. The logic is the server's. */
 
-import { commands, languages, window, workspace, type ExtensionContext } from "vscode";
+import { commands, languages, window, type ExtensionContext } from "vscode";
+import { choiceCommands, flagLeftModel } from "./commands/choices";
 import { decideCommands } from "./commands/decide";
+import { jobCommands } from "./commands/jobs";
 import { setupCommands } from "./commands/setup";
+import { showCommands } from "./commands/show";
 import { startCommands } from "./commands/start";
 import { talkCommands } from "./commands/talk";
 import { teamCommands } from "./commands/team";
+import type { Parts } from "./commands/types";
+import { ConversationView } from "./conversation/view";
+import { finishCommands } from "./finish/page";
 import type { Target } from "./protocol";
+import { LineComments } from "./review/comments";
+import { ProposalFiles } from "./review/files";
+import { InFileReview } from "./review/inFile";
 import { reviewLenses } from "./review/lenses";
 import { Review } from "./review/review";
-import { SCHEME, sidesProvider } from "./review/sides";
+import { SCHEME } from "./review/sides";
 import { announceRuns } from "./runs/announce";
+import { offerCutOffRuns } from "./runs/cutOff";
 import { announceQuestions } from "./runs/questions";
 import { RunStore } from "./runs/store";
 import { streamOutput } from "./runs/stream";
@@ -19,29 +29,41 @@ import { OFFER, Server } from "./server/server";
 import { notify, report } from "./ui/notify";
 import { Prompts } from "./ui/prompt";
 import { statusBar } from "./ui/statusBar";
+import { Subjects } from "./ui/subject";
+
+const COMMANDS = [
+  startCommands,
+  talkCommands,
+  jobCommands,
+  teamCommands,
+  showCommands,
+  decideCommands,
+  finishCommands,
+  choiceCommands,
+  setupCommands,
+];
 
 let active: Server | undefined;
 
 export function activate(context: ExtensionContext): void {
-  const server = (active = new Server(context));
-  const runs = new RunStore(server);
-  const review = new Review(runs);
-  const output = streamOutput(server, runs);
-  const parts = { context, server, runs, review, output, prompts: new Prompts(context.workspaceState) };
-  const handlers = [startCommands, talkCommands, teamCommands, decideCommands, setupCommands].flatMap((make) =>
-    Object.entries(make(parts)),
-  );
-
+  const parts = buildParts(context);
+  const { server, runs } = parts;
+  active = server;
   context.subscriptions.push(
-    output,
-    review.watch(),
-    announceRuns(runs),
-    announceQuestions(runs),
+    parts.output,
+    parts.files.register(),
+    parts.conversation.register(),
+    parts.review.watch(),
+    parts.inFile.watch(),
+    parts.comments.watch(),
+    announceRuns(parts),
+    announceQuestions(parts),
+    offerCutOffRuns(parts),
+    flagLeftModel(),
     statusBar(server, runs),
     window.registerTreeDataProvider("patchbay.runs", runsTree(runs)),
-    workspace.registerTextDocumentContentProvider(SCHEME, sidesProvider(server)),
-    languages.registerCodeLensProvider({ scheme: SCHEME }, reviewLenses(runs)),
-    ...handlers.map(([name, handler]) =>
+    languages.registerCodeLensProvider([{ scheme: SCHEME }, { scheme: "file" }], reviewLenses(parts)),
+    ...COMMANDS.flatMap((make) => Object.entries(make(parts))).map(([name, handler]) =>
       commands.registerCommand(`patchbay.ui.${name}`, async (argument?: Partial<Target>) => {
         try {
           // An editor's menu passes its file, which is no Target.
@@ -58,6 +80,25 @@ export function activate(context: ExtensionContext): void {
 
 export async function deactivate(): Promise<void> {
   await active?.stop();
+}
+
+function buildParts(context: ExtensionContext): Parts {
+  const server = new Server(context);
+  const runs = new RunStore(server);
+  const [files, subjects] = [new ProposalFiles(server, runs), new Subjects(server, context.globalStorageUri)];
+  return {
+    context,
+    server,
+    runs,
+    files,
+    subjects,
+    review: new Review(runs, files, context.workspaceState),
+    inFile: new InFileReview(server, runs),
+    comments: new LineComments(runs),
+    conversation: new ConversationView(context, server, runs, files, subjects),
+    prompts: new Prompts(context.workspaceState),
+    output: streamOutput(server, runs),
+  };
 }
 
 /** Once for each version. After that, the status bar and every command offer it. */

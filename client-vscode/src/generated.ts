@@ -15,6 +15,7 @@ export interface Replies {
   show: Run;
   accept: Run;
   reject: Run;
+  reopen: Run;
   choose: Run;
   cancel: Run;
   undo: Run;
@@ -73,6 +74,7 @@ export interface Run {
   error: string | null;
   problems: Array<ServerProblem>;
   commit: string | null;
+  reopenable: Array<number>;
 }
 
 export interface Hunk {
@@ -189,6 +191,7 @@ export interface BackendListing {
   reason: string | null;
   auth: "api_key" | "bedrock" | "oauth" | "inherit" | null;
   note: string | null;
+  installable: boolean;
 }
 
 export interface TrustReply {
@@ -204,6 +207,13 @@ export interface ProjectStatus {
   auth: "api_key" | "bedrock" | "oauth" | "inherit" | null;
   available: boolean;
   reason: string | null;
+  in_force: Record<string, SettingInForce>;
+}
+
+export interface SettingInForce {
+  value: string;
+  key: string;
+  source: string | null;
 }
 
 export interface DoctorReply {
@@ -216,7 +226,20 @@ export interface OutputEvent {
   text: string;
 }
 
+export interface StageEvent {
+  id: string;
+  text: string;
+}
+
 export interface FileSides {
   before: string | null;
   after: string | null;
+  earlier: string | null;
+}
+
+export interface HunkPlace {
+  id: string;
+  hunk: number;
+  start: number;
+  end: number;
 }

@@ -1,5 +1,6 @@
 /** What the server sends: docs/commands.md describes each field. */
 
+import type { Uri } from "vscode";
 import type { Hunk, Run } from "./generated";
 
 export type * from "./generated";
@@ -18,6 +19,8 @@ export interface Target {
   id: string;
   path?: string;
   hunk?: number;
+  /** Source Control passes itself, which has an `id` too. */
+  rootUri?: Uri;
 }
 
 export function isUndecided(hunk: Hunk): boolean {
@@ -27,6 +30,15 @@ export function isUndecided(hunk: Hunk): boolean {
 /** Only a race's candidates can be chosen, and a finished one that made a change is `superseded`. */
 export function canChoose(whole: Run | undefined, candidate: Run): boolean {
   return whole?.kind === "edit" && awaitsReview(whole) && candidate.status === "superseded";
+}
+
+/** Those that were undone count as rejected too, but come back by a redo. */
+export function canReopen(run: Run, hunk?: Hunk): boolean {
+  return (hunk ? [hunk] : run.hunks).some(({ id }) => run.reopenable.includes(id));
+}
+
+export function canUndo(run: Run): boolean {
+  return run.hunks.some(({ state }) => state === "applied");
 }
 
 export function awaitsReview(run: Run): boolean {

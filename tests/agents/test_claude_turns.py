@@ -134,13 +134,17 @@ def test_no_permission_lets_it_edit_the_real_project(talk, project, model):
     assert not (project.root / "new.py").exists() and "the copy" in claude.of(Warned)[0].text
 
 
-def test_a_question_is_no_planning_task_and_edits_nothing_even_by_a_rule(talk, project, model):
+def test_a_question_is_no_planning_task_and_runs_commands_but_no_edit_even_by_a_rule(talk, project, model):
     claude = talk({"allowed_tools": ["Edit"]})
     for read_only in (True, False, True):
         model.requests.clear()
         model.replies = [commands("grep -c 1 other.py", "touch made"), tool("Write", file_path="b.py", content="1")]
         outcome = claude.say(read_only=read_only)
-        assert (outcome.error, outcome.plan, claude.changed) == (None, None, [] if read_only else ["b.py", "made"])
+        assert (outcome.error, outcome.plan, claude.changed) == (
+            None,
+            None,
+            ["made"] if read_only else ["b.py", "made"],
+        )
         assert "Plan mode is active" not in model.requests[-1].body
         for path in claude.changed:
             claude.files.write(path, None)

@@ -104,7 +104,7 @@ def test_an_acp_agent_gets_no_shell_as_no_sandbox_confines_it(project, model, sa
 @pytest.mark.parametrize(("command", "line", "refusal"), [
     ("edit", "touch made", None),
     ("edit", "touch made && mkdir other", "tools.allowed_commands"),
-    ("ask", "touch made", "a question"),
+    ("ask", "touch made", None),  # What a question writes is thrown away.
 ])  # fmt: skip
 def test_an_acp_agents_commands_follow_the_policy(project, model, command, line, refusal):
     agent, asking = AGENTS["acp_opencode"], {"env": {"OPENCODE_PERMISSION": '{"bash": "ask"}'}}
@@ -112,5 +112,5 @@ def test_an_acp_agents_commands_follow_the_policy(project, model, command, line,
     tools = {"shell": True, "allowed_commands": ["touch"]}
     with editor_for(project, agent, model, asking, tools=tools) as editor:
         run = editor.command(command, uri=editor.open("a.py"), prompt="Go.")
-    assert run["files_changed"] == ([] if refusal else ["made"])
+    assert run["files_changed"] == ([] if refusal or command == "ask" else ["made"])
     assert refusal in run["warnings"][0] if refusal else run["warnings"] == []

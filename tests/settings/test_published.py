@@ -10,6 +10,7 @@ from patchbay.settings.resolve import resolve_settings
 from patchbay.settings.schema import describe
 
 ROOT = Path(__file__).parents[2]
+OWN_KEYS = ["patchbay.serverPath", "patchbay.reviewInFile"]
 PAGE = (ROOT / "docs/settings.md").read_text()
 
 
@@ -35,7 +36,7 @@ def test_the_settings_page_of_vs_code():
     manifest = json.loads((ROOT / "client-vscode/package.json").read_text())
     page = manifest["contributes"]["configuration"]["properties"]
     restricted = manifest["capabilities"]["untrustedWorkspaces"]["restrictedConfigurations"]
-    assert list(page) == [f"patchbay.{setting.key}" for setting in describe()] + ["patchbay.serverPath"]
+    assert list(page) == [f"patchbay.{setting.key}" for setting in describe()] + OWN_KEYS
     assert "patchbay.serverPath" in restricted
     for setting in describe():
         shown, schema = page[f"patchbay.{setting.key}"], setting.json_schema

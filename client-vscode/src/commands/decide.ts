@@ -1,31 +1,52 @@
-/** The commands that show a run and decide what becomes of it. */
+/** The commands that decide what becomes of a proposal. */
 
-import { commands, ProgressLocation, Uri, window } from "vscode";
-import { awaitsReview, type Target } from "../protocol";
-import { fitsALens } from "../review/lenses";
-import { candidateFacts, candidateName, fullReport, plannedCommits } from "../runs/describe";
+import { commands, ProgressLocation, window } from "vscode";
+import { awaitsReview, type Run, type Target } from "../protocol";
+import { Aim } from "../review/aim";
+import { candidateFacts, candidateName } from "../runs/describe";
 import { notify, Problem } from "../ui/notify";
-import { showPage } from "../ui/page";
-import { here } from "../ui/place";
-import { label } from "../ui/text";
-import type { Commands, Parts } from "./types";
+import { meantRun, type Commands, type Parts } from "./types";
 
-export function decideCommands({ server, runs, review, output, prompts }: Parts): Commands {
-  /** Undefined leaves it to the server: its newest run that fits the command. */
-  const idOf = (target?: Target) => target?.id ?? review.activeRun();
+export function decideCommands(parts: Parts): Commands {
+  const { server, runs, files, review, inFile, comments, prompts } = parts;
+  const aim = new Aim(review, inFile);
+  let isDeciding = false;
 
-  async function decidePart(verb: "accept" | "reject", scope: "file" | "hunk", target?: Target): Promise<void> {
-    const id = review.activeRun();
-    const part = target ?? (id === undefined ? undefined : review.hunkAtCursor(await runs.fetch(id)));
-    if (!part) throw new Problem("Open a proposal's review first.", { Review: ["patchbay.ui.show"] });
-    const which = scope === "file" ? { path: part.path } : { hunks: [part.hunk] };
-    const run = await server.call(verb, { id: part.id, ...which, wait: true });
-    if (!target) review.revealNext(run);
+  /** Once the proposal has what was typed in it. */
+  async function amendedRun(target?: Target): Promise<string | undefined> {
+    const id = meantRun(parts, target);
+    await files.flush(id);
+    return id;
   }
 
-  async function showReport(target?: Target): Promise<void> {
-    const run = await runs.fetch(idOf(target));
-    showPage(label(run.prompt, 32), fullReport(run));
+  async function reviewed(): Promise<Run> {
+    const id = await amendedRun();
+    if (!id) throw new Problem("Open a proposal's review first.", { Review: ["patchbay.ui.show"] });
+    return runs.fetch(id);
+  }
+
+  function decide(verb: "accept" | "reject", scope: "file" | "hunk", { id, path, hunk }: Target): Promise<Run> {
+    return server.call(verb, { id, ...(scope === "file" ? { path } : { hunks: [hunk] }), wait: true });
+  }
+
+  async function decidePart(verb: "accept" | "reject", scope: "file" | "hunk", target?: Target): Promise<unknown> {
+    if (target) return amendedRun(target).then(() => decide(verb, scope, target));
+    if (isDeciding) return; // The key came before the next hunk was shown.
+    isDeciding = true;
+    try {
+      let run = await reviewed();
+      const hunk = aim.seenHunk(run);
+      if (hunk) run = await decide(verb, scope, { id: run.id, path: hunk.path, hunk: hunk.id });
+      if (awaitsReview(run)) await aim.move(run, 0);
+    } finally {
+      isDeciding = false;
+    }
+  }
+
+  async function refine(id: string | undefined, feedback?: string): Promise<void> {
+    await files.flush(id);
+    const run = await server.call("refine", { id, feedback, comments: id ? comments.of(id) : [] });
+    if (id && run.id !== id) comments.forget(id);
   }
 
   async function pickCandidate(title: string): Promise<string | undefined> {
@@ -39,95 +60,65 @@ export function decideCommands({ server, runs, review, output, prompts }: Parts)
     return (await window.showQuickPick(items, { title }))?.id;
   }
 
-  async function show(target?: Target): Promise<void> {
-    const run = await runs.fetch(target?.id);
-    if (run.question) return commands.executeCommand("patchbay.ui.answer", { id: run.id });
-    if (run.status === "running") return output.show(true);
-    if (run.hunks.length) await review.open(run);
-    if (!run.hunks.length || !fitsALens(run)) await showReport({ id: run.id });
-  }
-
-  async function preview(): Promise<void> {
-    const done = await server.call("finishSession", { uri: here()?.toString(), preview: true, wait: true });
-    showPage("Finish Session", plannedCommits(done));
-  }
-
   return {
-    show,
-    preview,
-    showReport,
-    accept: (target) => server.call("accept", { id: idOf(target) }),
-    reject: (target) => server.call("reject", { id: idOf(target) }),
+    accept: async (target) => server.call("accept", { id: await amendedRun(target) }),
+    reject: (target) => server.call("reject", { id: meantRun(parts, target) }),
     acceptFile: (target) => decidePart("accept", "file", target),
     rejectFile: (target) => decidePart("reject", "file", target),
     acceptHunk: (target) => decidePart("accept", "hunk", target),
     rejectHunk: (target) => decidePart("reject", "hunk", target),
+    nextHunk: async () => aim.move(await reviewed(), 1),
+    previousHunk: async () => aim.move(await reviewed(), -1),
     undo: (target) => server.call("undo", { id: target?.id }),
     redo: (target) => server.call("redo", { id: target?.id }),
     cancel: (target) => server.call("cancel", { id: target?.id }),
-    refresh: () => runs.reload(),
-    showOutput: () => output.show(true),
 
-    /** The server opens the proposed file, and takes each saved version of it. */
-    amend: (target) =>
-      server.call("show", { id: idOf(target), what: "proposed", path: target?.path ?? review.proposedLine()?.path }),
+    async reopen(target) {
+      const which = target?.hunk === undefined ? { path: target?.path } : { hunks: [target.hunk] };
+      const run = await server.call("reopen", { id: meantRun(parts, target), ...which, wait: true });
+      if (awaitsReview(run) && meantRun(parts) !== run.id) await review.open(run);
+    },
 
     async check(target) {
-      const checking = server.call("check", { id: idOf(target), wait: true });
+      const checking = server.call("check", { id: await amendedRun(target), wait: true });
       const { id, error, verification } = await window.withProgress(
         { location: ProgressLocation.Window, title: "Patchbay: checking" },
         () => checking,
       );
-      if (error) return;
-      if (verification?.passed) notify("info", "The check passed.", { Review: ["patchbay.ui.show", { id }] });
-      else notify("warning", "The check failed.", { "Show Its Output": ["patchbay.ui.showReport", { id }] });
+      if (error || verification?.passed) return;
+      notify("warning", "The check failed.", { "Show Its Output": ["patchbay.ui.showReport", { id }] });
     },
 
-    async comment() {
-      const place = review.proposedLine();
-      if (!place) throw new Problem("Put the cursor on a line of the proposed side of a review first.");
-      const { id, path, line } = place;
-      const text = await prompts.ask(`Comment: ${label(path)}:${line}`, "What should be different here?");
-      if (text) await server.call("refine", { id, comments: [{ path, line, text }] });
+    comment: () => commands.executeCommand("workbench.action.addComment"),
+
+    async sendComments(target) {
+      const id = meantRun(parts, target);
+      if (!id || !comments.of(id).length) throw new Problem("Comment on a line of the proposed side first.");
+      await refine(id);
     },
 
-    async showLog(target) {
-      const run = await runs.fetch(idOf(target));
-      if (run.log) await window.showTextDocument(Uri.file(run.log));
-      else output.show(true);
+    async refine(target) {
+      const id = meantRun(parts, target);
+      await server.ready();
+      const feedback = await prompts.ask("Refine", "What should be different? Leave it empty to try again.", true);
+      if (feedback !== undefined) await refine(id, feedback || undefined);
+    },
+
+    async again(target) {
+      const id = target?.id ?? runs.latest((run) => run.status === "conflict")?.id;
+      if (id) await refine(id);
     },
 
     async showCandidate() {
       const id = await pickCandidate("Open which candidate?");
-      if (id) await show({ id });
+      if (id) await commands.executeCommand("patchbay.ui.show", { id });
     },
 
     async choose(target) {
       const id = target?.id ?? (await pickCandidate("Make which candidate the proposal?"));
       if (!id) return;
       const run = await server.call("choose", { id, wait: true });
-      await review.close(run);
-      if (awaitsReview(run)) await review.open(run);
-    },
-
-    async finishSession() {
-      await server.ready();
-      const ways = [
-        { label: "One commit for each run", squash: false },
-        { label: "One commit for all", squash: true },
-        { label: "Preview the commits first", squash: undefined },
-      ];
-      const way = await window.showQuickPick(ways, {
-        title: "Finish Session: commit the runs on your branch",
-      });
-      if (!way) return;
-      if (way.squash === undefined) return preview();
-      const box = { title: "Finish Session", placeHolder: "The commit's message; empty makes one from the runs" };
-      const message = way.squash ? await window.showInputBox(box) : "";
-      if (message === undefined) return;
-      const argument = { uri: here()?.toString(), squash: way.squash, message: message || undefined, wait: true };
-      await server.call("finishSession", argument);
-      await runs.reload();
+      await (awaitsReview(run) ? review.open(run) : review.close(run));
     },
   };
 }

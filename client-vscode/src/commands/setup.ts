@@ -1,40 +1,30 @@
 /** The commands that set Patchbay up and look after it. */
 
 import { setTimeout } from "node:timers/promises";
-import { commands, window, workspace } from "vscode";
-import { setSetting } from "../server/configuration";
-import { KEYS, storedKeys } from "../server/keys";
+import { commands, ProcessExecution, Task, tasks, TaskScope, window } from "vscode";
+import { KEYS } from "../server/keys";
 import { notify } from "../ui/notify";
 import { showPage } from "../ui/page";
 import { here } from "../ui/place";
-import { inert } from "../ui/text";
+import { inEditorWords } from "../ui/wording";
 import type { Commands, Parts } from "./types";
 
-interface Manifest {
-  contributes: { configuration: { properties: Record<string, { enum: string[]; enumDescriptions: string[] }> } };
-}
-
-export function setupCommands({ context, server, runs }: Parts): Commands {
-  const current = (key: string) => workspace.getConfiguration("patchbay", here()).get(key, "");
-
-  /** The choices are the Settings page's own. */
-  async function selectValue(key: string, title: string): Promise<void> {
-    const setting = (context.extension.packageJSON as Manifest).contributes.configuration.properties[`patchbay.${key}`];
-    const items = (setting?.enum ?? []).map((value, index) => ({
-      label: value,
-      description: value === current(key) ? "current" : undefined,
-      detail: setting?.enumDescriptions[index],
-    }));
-    const picked = await window.showQuickPick(items, { title });
-    if (picked) await setSetting(key, picked.label, here());
+export function setupCommands({ context, server }: Parts): Commands {
+  async function doctor(live: boolean): Promise<void> {
+    const reply = server.call("doctor", { uri: here()?.toString(), live });
+    window.setStatusBarMessage(
+      "$(loading~spin) Patchbay: checking",
+      reply.catch(() => undefined),
+    );
+    showPage("Patchbay Doctor", inEditorWords((await reply).text));
   }
 
   return {
-    selectAuthMode: () => selectValue("auth_mode", "Who pays?"),
-    selectGitMode: () => selectValue("git.mode", "Where are accepted changes committed?"),
     restart: () => server.restart(),
     showServerLog: () => server.log.show(true),
     menu: () => commands.executeCommand("workbench.action.quickOpen", ">Patchbay: "),
+    doctor: () => doctor(false),
+    tryBackend: () => doctor(true),
 
     /** VS Code reads extensions' walkthroughs on first use, and opens its own until it has: so touch a step first. */
     async walkthrough() {
@@ -55,34 +45,19 @@ export function setupCommands({ context, server, runs }: Parts): Commands {
         notify("info", "Patchbay is installed.", { "Choose a Backend": ["patchbay.ui.walkthrough"] });
     },
 
-    async selectBackend() {
-      await server.ready();
-      const items = server.call("listBackends", { uri: here()?.toString() }).then((all) => [
-        { name: "auto", label: "$(sparkle) auto", description: "The first that is installed and has credentials" },
-        ...all
-          .sort((a, b) => Number(b.available) - Number(a.available))
-          .map(({ name, description, available, reason }) => ({
-            name,
-            label: `$(${available ? "check" : "circle-slash"}) ${name}`,
-            description: inert(description),
-            detail: available ? undefined : inert(reason ?? ""),
-          })),
-      ]);
-      const picked = await window.showQuickPick(items, { title: "Which backend?" });
-      if (!picked || picked.name === current("backend")) return;
-      // A model means nothing to another backend.
-      for (const key of ["model", "debug_model"].filter(current)) await setSetting(key, undefined, here());
-      await setSetting("backend", picked.name, here());
-    },
-
-    async selectModel() {
-      const box = { title: "Which model?", value: current("model"), placeHolder: "Empty for the backend's default" };
-      const model = await window.showInputBox(box);
-      if (model !== undefined) await setSetting("model", model.trim() || undefined, here());
+    async installAgent() {
+      const all = await server.call("listBackends", { uri: here()?.toString() });
+      const items = all
+        .filter((each) => each.installable)
+        .map(({ name, description }) => ({ label: name, description }));
+      const name = (await window.showQuickPick(items, { title: "Install which agent?" }))?.label;
+      if (!name) return;
+      const installation = new ProcessExecution(server.program, ["install", name]);
+      await tasks.executeTask(new Task({ type: "process" }, TaskScope.Workspace, name, "Patchbay", installation, []));
     },
 
     async setKey() {
-      const stored = await storedKeys(context.secrets);
+      const stored = await server.keys.read();
       const items = Object.entries(KEYS).map(([name, label]) => ({
         name,
         label,
@@ -91,18 +66,8 @@ export function setupCommands({ context, server, runs }: Parts): Commands {
       const picked = await window.showQuickPick(items, { title: "Which key?", matchOnDescription: true });
       if (!picked) return;
       const placeHolder = "Kept in the editor's secret storage. Empty removes it.";
-      const key = (
-        await window.showInputBox({ title: picked.label, placeHolder, password: true, ignoreFocusOut: true })
-      )?.trim();
-      if (key === undefined) return;
-      await (key ? context.secrets.store(picked.name, key) : context.secrets.delete(picked.name));
-      if (runs.list().some((run) => run.status === "running")) {
-        notify("info", "The key applies after a restart, which would end the runs in progress.", {
-          Restart: ["patchbay.ui.restart"],
-        });
-      } else {
-        await server.restart();
-      }
+      const key = await window.showInputBox({ title: picked.label, placeHolder, password: true, ignoreFocusOut: true });
+      if (key !== undefined) await server.keys.write(picked.name, key.trim());
     },
 
     async trust() {
@@ -117,15 +82,6 @@ export function setupCommands({ context, server, runs }: Parts): Commands {
         "Do Not Trust",
       );
       if (answer) await server.call("trust", { uri: uri?.toString(), revoke: answer !== "Trust" });
-    },
-
-    async doctor() {
-      const reply = server.call("doctor", { uri: here()?.toString() });
-      window.setStatusBarMessage(
-        "$(loading~spin) Patchbay: checking",
-        reply.catch(() => undefined),
-      );
-      showPage("Patchbay Doctor", (await reply).text);
     },
   };
 }

@@ -1,56 +1,36 @@
 /** The commands for talking with an agent: answering it, steering it, and moving about in its conversations. */
 
-import { commands, Uri, window } from "vscode";
-import type { Question, Run, Target } from "../protocol";
-import { openingWords } from "../runs/describe";
-import { questionPage, transcript } from "../runs/dialogue";
+import { window } from "vscode";
+import type { Target } from "../protocol";
+import { conversationFacts, openingWords } from "../runs/describe";
 import { notify, Problem } from "../ui/notify";
-import { showPage } from "../ui/page";
 import { here } from "../ui/place";
-import { count, dollars, inert, label } from "../ui/text";
-import type { Commands, Parts } from "./types";
+import { count, label } from "../ui/text";
+import { pickBackend } from "./choices";
+import { meantRun, type Commands, type Parts } from "./types";
 
-export function talkCommands({ server, runs, prompts, review }: Parts): Commands {
-  const runOf = (target?: Target) => runs.fetch(target?.id ?? review.activeRun());
+export function talkCommands(parts: Parts): Commands {
+  const { server, runs, prompts, conversation } = parts;
+  const runOf = (target?: Target) => runs.fetch(meantRun(parts, target) ?? conversation.lastRun()?.id);
 
-  async function turnsOf({ conversation, project }: Run): Promise<Run[]> {
-    const all = await server.call("conversations", { uri: Uri.file(project).toString(), limit: 1000 });
-    const turns = await Promise.all(all.find(({ id }) => id === conversation)?.runs.map((id) => runs.fetch(id)) ?? []);
-    return turns.filter((turn) => !turn.rewound);
-  }
-
-  async function showConversation(target?: Target): Promise<void> {
-    const turns = await turnsOf(await runOf(target));
-    showPage(label(turns[0]?.prompt ?? "Conversation", 32), transcript(turns));
-  }
-
-  /** Undefined if the user left it. The question then stays open. */
-  async function chooseAnswer(run: Run, question: Question): Promise<object | undefined> {
-    const isPlan = question.kind === "plan";
-    const items = [
-      ...question.options.map(({ id, label }) => ({ label: inert(label), option: id })),
-      { label: isPlan ? "$(comment) Ask for another plan…" : "$(comment) Say something else…", option: undefined },
-    ];
-    const title = `${run.backend} asks: ${isPlan ? "carry out this plan?" : label(question.text, 80)}`;
-    const picked = question.options.length ? await window.showQuickPick(items, { title }) : items[0];
-    if (picked?.option !== undefined || !picked) return picked && { option: picked.option };
-    const text = await prompts.ask(title, "Your answer");
-    return text ? { text, option: isPlan ? "reject" : undefined } : undefined;
+  async function rewindTo(target?: Target): Promise<void> {
+    const run = await server.call("rewind", { id: target?.id, wait: true });
+    if (!run.error) notify("info", `The conversation is back at “${label(openingWords(run))}”.`);
   }
 
   return {
-    showConversation,
+    talk: () => conversation.focus(),
+    newConversation: () => conversation.startAnew(),
+
+    async showConversation(target) {
+      await conversation.show(await runOf(target));
+    },
 
     async answer(target) {
       const run = target ? runs.get(target.id) : runs.asking()[0];
       if (!run?.question) throw new Problem("No agent is waiting for an answer.");
-      const { id, question } = run;
-      if (question.kind === "plan") await server.call("show", { id, what: "question" });
-      else showPage(`${run.backend} asks`, questionPage(run, question));
-      const answer = await chooseAnswer(run, question);
-      if (!answer) return;
-      await server.call("answer", { id, question: question.id, ...answer });
-      if (question.kind !== "plan") await showConversation({ id });
+      await conversation.show(run);
+      await conversation.focus();
     },
 
     async steer(target) {
@@ -63,41 +43,32 @@ export function talkCommands({ server, runs, prompts, review }: Parts): Commands
 
     async handOver(target) {
       const run = await runOf(target);
-      const items = server
-        .call("listBackends", { uri: here()?.toString() })
-        .then((all) =>
-          all
-            .filter(({ name, available }) => available && name !== run.backend)
-            .map(({ name, description }) => ({ label: name, description: inert(description) })),
-        );
-      const picked = await window.showQuickPick(items, { title: `Hand “${label(run.prompt, 32)}” over to` });
-      if (picked) await server.call("refine", { id: run.id, backend: picked.label });
+      const backend = await pickBackend(server, `Hand “${label(run.prompt, 32)}” over to`, run.backend);
+      if (backend) await server.call("refine", { id: run.id, backend });
     },
 
     async conversations() {
-      const items = (await server.call("conversations", { uri: here()?.toString() })).map((each) => ({
+      const items = (await server.call("conversations", { uri: here()?.toString(), limit: 200 })).map((each) => ({
         label: label(each.title),
-        description: [each.backend, count(each.runs.length, "turn"), each.cost && dollars(each.cost)]
-          .filter(Boolean)
-          .join(" · "),
+        description: conversationFacts(each),
         id: each.runs.at(-1) ?? each.id,
       }));
       if (!items.length) throw new Problem("There is no conversation yet.", { Ask: ["patchbay.ui.ask"] });
       const picked = await window.showQuickPick(items, { title: "Which conversation?" });
       if (!picked) return;
-      await showConversation({ id: picked.id });
-      const steps = [
-        { label: "Follow Up with an Edit…", command: "continue" },
-        { label: "Follow Up with a Question…", command: "discuss" },
-        { label: "Hand Over…", command: "handOver" },
-        { label: "Rewind…", command: "rewind" },
-      ];
-      const step = await window.showQuickPick(steps, { title: picked.label, placeHolder: "Escape to just read it" });
-      if (step) await commands.executeCommand(`patchbay.ui.${step.command}`, { id: picked.id });
+      await conversation.show(await runs.fetch(picked.id));
+      await conversation.focus();
+    },
+
+    async rewindTo(target) {
+      const later = (await runs.turnsOf(await runOf(target))).reverse().findIndex(({ id }) => id === target?.id);
+      const question = `Take back the ${count(later, "later turn")}?`;
+      const detail = "Their changes are undone, and the agent forgets them. Your own edits stay.";
+      if (await window.showWarningMessage(question, { modal: true, detail }, "Rewind")) await rewindTo(target);
     },
 
     async rewind(target) {
-      const turns = await turnsOf(await runOf(target));
+      const turns = await runs.turnsOf(await runOf(target));
       const items = turns.slice(0, -1).map((turn, index) => ({
         label: label(openingWords(turn)),
         description: `takes back ${count(turns.length - 1 - index, "later turn")}`,
@@ -105,8 +76,7 @@ export function talkCommands({ server, runs, prompts, review }: Parts): Commands
       }));
       if (!items.length) throw new Problem("This conversation has only one turn. Undo or reject that instead.");
       const picked = await window.showQuickPick(items.reverse(), { title: "Rewind to which turn?" });
-      const run = picked && (await server.call("rewind", { id: picked.id, wait: true }));
-      if (run && !run.error) notify("info", `The conversation is back at “${picked.label}”.`);
+      if (picked) await rewindTo(picked);
     },
   };
 }

@@ -10,7 +10,7 @@ export function teamCommands({ server }: Parts): Commands {
     async team() {
       await server.ready();
       const file = await pickFile();
-      const inputs = file && (await askInputs());
+      const inputs = file && (await askInputs(await server.request("teamInputs", { uri: file.toString() })));
       if (file && inputs) await server.call("team", { file: file.fsPath, inputs });
     },
   };
@@ -27,18 +27,22 @@ async function pickFile(): Promise<Uri | undefined> {
   return (await window.showOpenDialog({ defaultUri: here(), filters: { "Team file": ["yaml", "yml", "toml"] } }))?.[0];
 }
 
-/** One box for each input, so that a value needs no quoting. */
-async function askInputs(): Promise<Record<string, string> | undefined> {
-  const inputs: Record<string, string> = {};
-  for (;;) {
-    const given = Object.keys(inputs).join(", ");
-    const text = await window.showInputBox({
-      title: `Run Team: inputs${given && ` (given: ${label(given)})`}`,
-      placeHolder: "name=value, or nothing to start with the file's own values",
-      ignoreFocusOut: true,
-      validateInput: (value) => (!value.trim() || /^\s*[\w-]+\s*=/.test(value) ? undefined : "Write name=value."),
-    });
-    if (!text?.trim()) return text === undefined ? undefined : inputs;
-    inputs[text.slice(0, text.indexOf("=")).trim()] = text.slice(text.indexOf("=") + 1).trim();
+/** All are listed, each with its value. Undefined if the user left. */
+async function askInputs(own: Record<string, string | null>): Promise<Record<string, string | null> | undefined> {
+  const inputs = new Map(Object.entries(own));
+  while (inputs.size) {
+    const items = [...inputs].map(([name, value]) => ({
+      name,
+      label: label(name),
+      description: value === null ? "needs a value" : label(value),
+    }));
+    const start = [...inputs.values()].includes(null) ? [] : [{ name: undefined, label: "$(play) Run the team" }];
+    const placeHolder = "Pick an input to change it";
+    const picked = await window.showQuickPick([...start, ...items], { title: "Run Team: inputs", placeHolder });
+    if (!picked) return undefined;
+    if (picked.name === undefined) break;
+    const box = { title: `Run Team: ${picked.label}`, value: inputs.get(picked.name) ?? "", ignoreFocusOut: true };
+    inputs.set(picked.name, (await window.showInputBox(box)) ?? inputs.get(picked.name) ?? null);
   }
+  return Object.fromEntries(inputs);
 }

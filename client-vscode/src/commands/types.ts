@@ -1,20 +1,35 @@
 /** What the commands have to work with. */
 
 import type { ExtensionContext, OutputChannel } from "vscode";
+import type { ConversationView } from "../conversation/view";
 import type { Target } from "../protocol";
+import type { LineComments } from "../review/comments";
+import type { ProposalFiles } from "../review/files";
+import type { InFileReview } from "../review/inFile";
 import type { Review } from "../review/review";
 import type { RunStore } from "../runs/store";
 import type { Server } from "../server/server";
 import type { Prompts } from "../ui/prompt";
+import type { Subjects } from "../ui/subject";
 
 export interface Parts {
   context: ExtensionContext;
   server: Server;
   runs: RunStore;
+  files: ProposalFiles;
   review: Review;
+  inFile: InFileReview;
+  comments: LineComments;
+  conversation: ConversationView;
+  subjects: Subjects;
   prompts: Prompts;
   output: OutputChannel;
 }
 
 /** By name, without `patchbay.ui.`: the language client registers the server's own `patchbay.` names. */
 export type Commands = Record<string, (target?: Target) => unknown>;
+
+/** The run that a command means. Undefined leaves it to the server: its newest run that fits the command. */
+export function meantRun({ review, inFile }: Parts, target?: Target): string | undefined {
+  return target?.id ?? review.activeRun() ?? inFile.activeRun();
+}

@@ -1,100 +1,117 @@
 /** The buttons in a review: the verdict, and Accept and Reject for each file and hunk. */
 
-import { CodeLens, Range, type CodeLensProvider } from "vscode";
-import { awaitsReview, canChoose, isUndecided, type Hunk, type Remedy, type Run, type Target } from "../protocol";
-import { notes, type Note } from "../runs/describe";
-import type { RunStore } from "../runs/store";
-import { label } from "../ui/text";
-import { hunkSize, sideOf, spans } from "./sides";
+import { CodeLens, EventEmitter, Range, type CodeLensProvider, type TextDocument } from "vscode";
+import type { Parts } from "../commands/types";
+import { awaitsReview, canChoose, canReopen, isUndecided, type Hunk, type Run } from "../protocol";
+import { notes } from "../runs/describe";
+import { count, label } from "../ui/text";
+import { isSmall } from "./inFile";
+import { hunkSize, pathsOf, sideOf, spans, type Span } from "./sides";
 
 const LENS_WIDTH = 64;
-const LENS_ROWS = 3;
+const LENS_ROWS = 2;
 
 interface Button {
   title: string;
-  command: string;
-  target?: Target;
+  command?: string;
+  argument?: object;
   tooltip?: string;
-  remedy?: Remedy;
 }
 
-export function reviewLenses(runs: RunStore): CodeLensProvider {
-  return {
-    onDidChangeCodeLenses: runs.onDidChange,
-    async provideCodeLenses(document) {
-      const place = sideOf(document.uri);
-      if (!place) return [];
-      const run = await runs.fetch(place.id);
-      const whole = run.parent ? await runs.fetch(run.parent) : undefined;
-      const hunks = spans(run, place);
-      const deleted = hunks.some(({ hunk }) => hunk.kind === "delete");
-      const first = hunks[0]?.start;
-      if (first === undefined || (place.side === "before") !== deleted) return [];
+export function reviewLenses({ runs, review, inFile, comments }: Parts): CodeLensProvider {
+  const changes = new EventEmitter<void>();
+  for (const source of [inFile, comments]) source.onDidChange(() => changes.fire());
+  runs.onDidUpdate(({ run }) => run.status !== "running" && changes.fire());
+  runs.onDidLoad(() => changes.fire());
 
-      const row = (line: number, buttons: Button[]) =>
-        buttons.map(({ command, target, remedy, ...words }) => {
-          const range = document.validateRange(new Range(Math.max(line, 0), 0, Math.max(line, 0), 0));
-          if (remedy) return new CodeLens(range, { ...words, command: remedy.command, arguments: [remedy.argument] });
-          return new CodeLens(range, { ...words, command: command && `patchbay.ui.${command}`, arguments: [target] });
-        });
-      const open = hunks.filter(({ hunk }) => isUndecided(hunk));
-      const wholeFile = awaitsReview(run) && open.length > 1 ? decisions("File", { id: run.id, path: place.path }) : [];
-      // The review folds unchanged lines away, so whatever is about the whole stands by a first hunk.
-      return [
-        ...hunks.flatMap(({ hunk, start }) => row(start, hunkButtons(run, hunk, whole))),
-        ...row(open[0]?.start ?? 0, wholeFile),
-        ...(place.path === run.files_changed[0] ? verdict(run) : []).flatMap((buttons, index, rows) =>
-          row(first - rows.length + index, buttons),
-        ),
-      ];
+  /** The other ways to look at it, and the comments that wait. */
+  function ways(run: Run): Button[] {
+    const [target, waiting] = [{ id: run.id }, comments.of(run.id).length];
+    const hasEarlier = runs.get(run.refines ?? "")?.status === "superseded";
+    return [
+      ...(waiting ? [button("send", `Send ${count(waiting, "Comment")}`, "sendComments", target)] : []),
+      ...(review.showsOnlyNew(run) ? [button("diff", "Show the Whole Change", "showWhole", target)] : []),
+      ...(hasEarlier && !review.showsOnlyNew(run) ? [button("diff", "Show Only What Is New", "showNew", target)] : []),
+      ...(isSmall(run) ? [button("go-to-file", "Review in the File", "reviewInFile", target)] : []),
+    ];
+  }
+
+  async function lensesOf(document: TextDocument, run: Run, hunks: Span[], others: Button[]): Promise<CodeLens[]> {
+    const whole = run.parent ? await runs.fetch(run.parent) : undefined;
+    const [first, open] = [hunks[0], hunks.filter(({ hunk }) => isUndecided(hunk))];
+    if (!first) return [];
+    const file = { id: run.id, path: first.hunk.path };
+    const isOpen = awaitsReview(run) && !whole;
+    const head = file.path === pathsOf(run)[0] || review.showsOnlyNew(run) ? verdict(run) : [];
+    const top = [...head, ...(isOpen && others.length ? [others] : [])];
+    const row = (line: number, buttons: Button[]) =>
+      buttons.map(({ command = "", argument, ...words }) => {
+        const range = document.validateRange(new Range(Math.max(line, 0), 0, Math.max(line, 0), 0));
+        return new CodeLens(range, { ...words, command, arguments: [argument] });
+      });
+    // The review folds unchanged lines away, so whatever is about the whole stands by a first hunk.
+    return [
+      ...hunks.flatMap(({ hunk, start }) => row(start, hunkButtons(run, hunk, whole))),
+      ...row(open[0]?.start ?? 0, isOpen && open.length > 1 ? decisions("File", file) : []),
+      ...top.flatMap((buttons, index) => row(first.start - top.length + index, buttons)),
+    ];
+  }
+
+  return {
+    onDidChangeCodeLenses: changes.event,
+    async provideCodeLenses(document) {
+      const [drawn, place] = [inFile.runIn(document), sideOf(document.uri)];
+      if (drawn) {
+        await inFile.follow();
+        const diff = button("edit", "Amend or Comment in the Diff", "amend", { id: drawn.id });
+        return lensesOf(document, drawn, inFile.spans(drawn), [diff]);
+      }
+      if (place?.side !== "after") return [];
+      const run = await runs.fetch(place.id);
+      return lensesOf(document, run, spans(run, place.path), ways(run));
     },
   };
 }
 
-/** Whether a lens can hold all that the agent has said. If not, a page beside the review does. */
-export function fitsALens(run: Run): boolean {
-  const words = run.output.trim();
-  return !run.todo.length && (!words || (words.length <= LENS_WIDTH && notes(run).length < LENS_ROWS));
-}
-
-/** A lens does not wrap, so the notes take up to three rows: as many as there are lines shown above a hunk. */
+/** A lens does not wrap, and only three lines are shown above a hunk. The conversation has the notes in full. */
 function verdict(run: Run): Button[][] {
-  const words = run.output.trim() && fitsALens(run) ? [{ icon: "comment", text: run.output }] : [];
-  const buttons = [...notes(run), ...words].map(({ icon, text, command }: Note) => ({
-    title: `$(${icon})\u00a0${label(text, LENS_WIDTH)}`,
+  const target = { id: run.id };
+  const buttons = notes(run).map(({ icon, text, command = "showReport" }) => ({
+    ...button(icon, label(text, LENS_WIDTH), command, target),
     tooltip: text,
-    command: command ?? "showReport",
-    target: { id: run.id },
   }));
   const first = buttons.slice(0, LENS_ROWS - 1);
-  const more = { title: `${buttons.length - first.length} more notes`, command: "showReport", target: { id: run.id } };
-  return (buttons.length > LENS_ROWS ? [...first, more] : buttons).map((button) => [button]);
+  const more = button("warning", `${buttons.length - first.length} more notes`, "showReport", target);
+  return (buttons.length > LENS_ROWS ? [...first, more] : buttons).map((each) => [each]);
 }
 
 function hunkButtons(run: Run, hunk: Hunk, whole: Run | undefined): Button[] {
   const target = { id: run.id, hunk: hunk.id };
-  if (canChoose(whole, run)) return [{ title: "$(check)\u00a0Choose This Candidate", command: "choose", target }];
+  if (canChoose(whole, run)) return [button("check", "Choose This Candidate", "choose", target)];
   if (whole) return [];
-  if (!isUndecided(hunk)) return [{ title: hunk.state === "applied" ? "Accepted" : "Rejected", command: "" }];
-  const remedies = run.problems.flatMap((problem) => problem.remedies);
-  if (!awaitsReview(run)) return remedies.filter(({ argument }) => argument.force).map(remedyButton);
+  if (hunk.state === "applied") return [{ title: "Accepted" }, button("discard", "Undo Accepted", "undo", target)];
+  if (canReopen(run, hunk)) return [{ title: "Rejected" }, button("discard", "Reopen", "reopen", target)];
+  if (hunk.state === "rejected") return [{ title: "Undone" }, button("redo", "Redo", "redo", target)];
+  const remedies = (option: string) =>
+    run.problems.flatMap((problem) => problem.remedies).filter(({ argument }) => argument[option]);
+  if (!awaitsReview(run)) return remedies("force");
   // VS Code finds its own differences, and may draw two hunks as one.
-  const size = { title: `${run.hunks.indexOf(hunk) + 1} of ${run.hunks.length}: ${hunkSize(hunk)}`, command: "" };
+  const size = { title: `${run.hunks.indexOf(hunk) + 1} of ${run.hunks.length}: ${label(hunkSize(hunk))}` };
   if (hunk.state === "pending") return [...decisions("Hunk", target), size];
   return [
-    ...remedies.filter(({ argument }) => argument.keep_both).map(remedyButton),
-    { title: "$(git-merge)\u00a0Conflict: Do It Again on the Present Text", command: "again", target },
-    { title: "$(close)\u00a0Reject Hunk", command: "rejectHunk", target },
+    ...remedies("keep_both"),
+    button("git-merge", "Conflict: Do It Again on the Present Text", "again", target),
+    button("close", "Reject Hunk", "rejectHunk", target),
   ];
 }
 
-function remedyButton(remedy: Remedy): Button {
-  return { title: `$(check)\u00a0${remedy.title}`, command: "", remedy };
-}
-
-function decisions(scope: "File" | "Hunk", target: Target): Button[] {
+function decisions(scope: "File" | "Hunk", target: object): Button[] {
   return [
-    { title: `$(check)\u00a0Accept ${scope}`, command: `accept${scope}`, target },
-    { title: `$(close)\u00a0Reject ${scope}`, command: `reject${scope}`, target },
+    button("check", `Accept ${scope}`, `accept${scope}`, target),
+    button("close", `Reject ${scope}`, `reject${scope}`, target),
   ];
+}
+
+function button(icon: string, title: string, command: string, argument: object): Button {
+  return { title: `$(${icon})\u00a0${title}`, command: `patchbay.ui.${command}`, argument };
 }

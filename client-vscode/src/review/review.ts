@@ -1,11 +1,25 @@
-/** Open a proposal in the multi-file diff editor, know which one has the keyboard, and close it once it is decided. */
+/** A proposal's tabs: open them, know which one has the keyboard, and close them once it is decided. */
 
-import { createHash } from "node:crypto";
-import { commands, Disposable, Range, Selection, window, type Tab, type Uri } from "vscode";
-import { awaitsReview, isUndecided, type Run, type Target } from "../protocol";
+import {
+  commands,
+  Disposable,
+  Range,
+  TabInputText,
+  TabInputTextDiff,
+  window,
+  type Memento,
+  type Tab,
+  type Uri,
+} from "vscode";
+import { awaitsReview, type Run } from "../protocol";
+import { openingWords } from "../runs/describe";
 import type { RunStore } from "../runs/store";
+import { report } from "../ui/notify";
 import { label } from "../ui/text";
-import { sideOf, sideUri, spans } from "./sides";
+import type { ProposalFiles } from "./files";
+import { formerPath, pathsOf, sideOf, sideUri } from "./sides";
+
+const TITLES_KEPT = 20;
 
 /** The input of a multi-file diff's tab, whose class VS Code has not yet made public. */
 interface MultiDiff {
@@ -13,10 +27,14 @@ interface MultiDiff {
 }
 
 export class Review {
-  /** Tabs by their title: one that holds only new or deleted files has no `textDiffs` to know it by. */
-  private readonly titles = new Map<string, string>();
+  /** The runs that are compared with the turn before them, so that only what is new stands out. */
+  private readonly onlyNew = new Set<string>();
 
-  constructor(private readonly runs: RunStore) {}
+  constructor(
+    private readonly runs: RunStore,
+    private readonly files: ProposalFiles,
+    private readonly state: Memento,
+  ) {}
 
   watch(): Disposable {
     const mark = () => {
@@ -25,45 +43,54 @@ export class Review {
       void commands.executeCommand("setContext", "patchbay.reviewing", reviewing);
     };
     mark();
+    const loaded = this.runs.onDidLoad(() => {
+      loaded.dispose();
+      this.restore().catch(report);
+    });
     return Disposable.from(
+      loaded,
       window.tabGroups.onDidChangeTabs(mark),
       window.tabGroups.onDidChangeTabGroups(mark),
       this.runs.onDidChange(mark),
-      this.runs.onDidUpdate(({ run, before }) => this.renew(run, before)),
       this.runs.onDidUpdate(
-        ({ run, before }) => run.status !== before?.status && !awaitsReview(run) && this.close(run),
+        ({ run, before }) => run.status !== before?.status && !awaitsReview(run) && this.close(run).catch(report),
       ),
     );
   }
 
-  async open(run: Run): Promise<void> {
-    const texts = run.hunks.map((hunk) => [hunk.path, hunk.line, hunk.new_text]);
-    const fingerprint = createHash("sha256").update(JSON.stringify(texts)).digest("hex").slice(0, 8);
-    const files = run.files_changed.map((path) => {
-      const has = (kind: string) => run.hunks.some((hunk) => hunk.path === path && hunk.kind === kind);
-      const [before, after] = [sideUri(run, path, "before", fingerprint), sideUri(run, path, "after", fingerprint)];
-      return [after, has("create") ? undefined : before, has("delete") ? undefined : after];
+  /** All its files, one below the other. */
+  async open(run: Run, onlyNew = this.onlyNew.has(run.id)): Promise<void> {
+    const paths = onlyNew ? await this.pathsWithNews(run) : pathsOf(run);
+    this.onlyNew[onlyNew && paths.length ? "add" : "delete"](run.id);
+    const name = run.parent ? run.backend : openingWords(run);
+    const title = `${this.showsOnlyNew(run) ? "New in: " : ""}${label(name, 32)} #${run.id.slice(-4)}`;
+    const files = (paths.length ? paths : pathsOf(run)).map((path) => {
+      const [before, after] = this.sidesOf(run, path);
+      const isNew = run.hunks.some((hunk) => hunk.path === path && hunk.kind === "create");
+      return [after, isNew && !this.showsOnlyNew(run) ? undefined : before, after];
     });
-    const verdict = run.verification?.stale ? null : run.verification;
-    const check = verdict ? `${verdict.passed ? "✓" : "✗ Check failed:"} ` : "";
-    const title = `${check}${label(run.parent ? run.backend : run.prompt, 32)} #${run.id.slice(-4)}`;
-    const stale = this.tabsOf(run.id);
-    if (stale.length) await window.tabGroups.close(stale, true);
-    this.titles.set(title, run.id);
+    await this.close(run);
+    await this.state.update("reviews", [[title, run.id], ...this.titles()].slice(0, TITLES_KEPT));
     await commands.executeCommand("vscode.changes", title, files);
   }
 
-  /** Close a run's review, and its candidates'. */
+  /** One of its files, at that line of the proposed side. */
+  async openFile(run: Run, path: string, line: number): Promise<void> {
+    const title = `${label(path.replace(/.*\//, ""))} (proposed)`;
+    const selection = new Range(line, 0, line, 0);
+    await commands.executeCommand("vscode.diff", ...this.sidesOf(run, path), title, { selection, preview: true });
+  }
+
+  /** Close a run's tabs, and its candidates'. */
   async close(run: Run): Promise<void> {
-    const tabs = [run, ...run.candidates].flatMap(({ id }) => this.tabsOf(id));
+    const ids = [run, ...run.candidates].map(({ id }) => id);
+    await this.files.settle(run.id);
+    const tabs = allTabs().filter((tab) => ids.includes(this.runOf(tab) ?? ""));
     if (tabs.length) await window.tabGroups.close(tabs);
   }
 
-  /** The line of the proposed text, from one, that the cursor is on. */
-  proposedLine(): { id: string; path: string; line: number } | undefined {
-    const editor = window.activeTextEditor;
-    const place = editor && sideOf(editor.document.uri);
-    return place?.side === "after" && editor ? { ...place, line: editor.selection.active.line + 1 } : undefined;
+  showsOnlyNew(run: Run): boolean {
+    return this.onlyNew.has(run.id);
   }
 
   activeRun(): string | undefined {
@@ -71,42 +98,45 @@ export class Review {
     return tab && this.runOf(tab);
   }
 
-  /** The hunk that a key acts on: the undecided one at the cursor or after it, else the first that is left. */
-  hunkAtCursor(run: Run): Target | undefined {
-    const editor = window.activeTextEditor;
-    const place = editor && sideOf(editor.document.uri);
-    const near = place?.id === run.id ? spans(run, place).filter(({ hunk }) => isUndecided(hunk)) : [];
-    const line = editor?.selection.active.line ?? 0;
-    const span = near.find(({ start, end }) => line < Math.max(end, start + 1)) ?? near.at(-1);
-    const hunk = span?.hunk ?? run.hunks.find(isUndecided);
-    return hunk && { id: run.id, path: hunk.path, hunk: hunk.id };
+  /** A deleted file has an empty proposed side: a narrow window shows buttons on no other. */
+  private sidesOf(run: Run, path: string): [Uri, Uri] {
+    const side = this.showsOnlyNew(run) ? "earlier" : "before";
+    return [sideUri({ id: run.id, path: formerPath(run, path), side }), sideUri({ id: run.id, path, side: "after" })];
   }
 
-  /** Put the cursor where the next key will act. */
-  revealNext(run: Run): void {
-    const editor = window.activeTextEditor;
-    const place = editor && sideOf(editor.document.uri);
-    const next = this.hunkAtCursor(run);
-    const span = place && spans(run, place).find(({ hunk }) => hunk.id === next?.hunk);
-    if (!span || place.id !== run.id) return;
-    editor.selection = new Selection(span.start, 0, span.start, 0);
-    editor.revealRange(new Range(span.start, 0, span.end, 0));
+  private async pathsWithNews(run: Run): Promise<string[]> {
+    await this.files.settle(run.id);
+    const sides = await Promise.all(pathsOf(run).map((path) => this.files.sides({ id: run.id, path })));
+    return pathsOf(run).filter((_, index) => sides[index]?.earlier !== sides[index]?.after);
   }
 
-  /** A review holds one revision, and its title a verdict. One that is out of sight is closed rather than redrawn. */
-  private async renew(run: Run, before: Run | undefined): Promise<void> {
-    const wasAmended = run.revision !== before?.revision && before?.status !== "running";
-    const wasChecked = before?.verification?.stale && !run.verification?.stale;
-    if (!awaitsReview(run) || run.candidates.length || !(wasAmended || wasChecked)) return;
-    await (this.activeRun() === run.id ? this.open(run) : this.close(run));
+  /** VS Code brings the tab of a multi-file diff back after a reload, but not its files. */
+  private async restore(): Promise<void> {
+    const active = this.activeRun();
+    const emptied = allTabs().filter(
+      ({ input }) => !(input instanceof TabInputTextDiff || input instanceof TabInputText),
+    );
+    const ids = new Set(emptied.flatMap((tab) => this.runOf(tab) ?? []));
+    for (const id of [...ids].sort((a, b) => Number(a === active) - Number(b === active))) {
+      const run = await this.runs.fetch(id);
+      await (awaitsReview(run) ? this.open(run) : this.close(run));
+    }
   }
 
-  private tabsOf(id: string): Tab[] {
-    return window.tabGroups.all.flatMap((group) => group.tabs).filter((tab) => this.runOf(tab) === id);
+  /** A tab that holds only new files, or that was brought back, can be known by nothing but its title. */
+  private runOf({ input, label }: Tab): string | undefined {
+    // VS Code gives a file a tab of its own when it is typed in inside a multi-file diff.
+    if (input instanceof TabInputText) return sideOf(input.uri)?.id;
+    const side = input instanceof TabInputTextDiff ? input : (input as MultiDiff | undefined)?.textDiffs?.[0];
+    const title = label.replace(/ \([^(]*\)$/, "");
+    return side ? sideOf(side.modified)?.id : this.titles().find(([known]) => known === title)?.[1];
   }
 
-  private runOf(tab: Tab): string | undefined {
-    const side = (tab.input as MultiDiff | undefined)?.textDiffs?.[0]?.modified;
-    return (side && sideOf(side)?.id) ?? this.titles.get(tab.label.replace(/ \([^(]*\)$/, ""));
+  private titles(): [title: string, run: string][] {
+    return this.state.get("reviews", []);
   }
+}
+
+function allTabs(): Tab[] {
+  return window.tabGroups.all.flatMap((group) => group.tabs);
 }

@@ -1,8 +1,9 @@
 /** A run in words. */
 
-import type { Candidate, Feedback, FinishReport, Run, CheckVerdict } from "../protocol";
+import type { Candidate, CheckVerdict, ConversationSummary, Feedback, Run } from "../protocol";
 import { codeBlock, literal } from "../ui/page";
 import { count, dollars, label } from "../ui/text";
+import { inEditorWords } from "../ui/wording";
 
 /** Something that the user should know before accepting. */
 export interface Note {
@@ -36,9 +37,13 @@ function statusOf(run: Run): string {
 }
 
 /** Markdown, in which all is quoted. */
-export function todoList({ todo }: Run): string {
+function todoList({ todo }: Run): string {
   const marks = { pending: "☐", in_progress: "▶", completed: "☑" };
   return todo.map(({ text, status }) => `${marks[status]} ${literal(label(text, 200))}`).join("  \n");
+}
+
+export function conversationFacts({ backend, runs, cost }: ConversationSummary): string {
+  return [backend, count(runs.length, "turn"), cost && dollars(cost)].filter(Boolean).join(" · ");
 }
 
 export function candidateName(run: Run): string {
@@ -52,13 +57,13 @@ export function candidateFacts(run: Candidate): string {
 
 export function notes(run: Run): Note[] {
   return [
-    ...(run.error ? [{ icon: "error", text: run.error }] : []),
+    ...(run.error ? [{ icon: "error", text: inEditorWords(run.error) }] : []),
     ...(run.verification ? [verdict(run.verification)] : []),
     ...(run.feedback ? [judgement(run.feedback)] : []),
     // The verdict says that one itself.
     ...run.warnings
       .filter((text) => !run.problems.some(({ code, message }) => code === "check_failed_before" && message === text))
-      .map((text) => ({ icon: "warning", text })),
+      .map((text) => ({ icon: "warning", text: inEditorWords(text) })),
   ];
 }
 
@@ -78,21 +83,12 @@ export function fullReport(run: Run): string {
   return blocks.filter(Boolean).join("\n\n");
 }
 
-/** Markdown, in which all is quoted. */
-export function plannedCommits({ planned, error }: FinishReport): string {
-  const commits = planned.map(({ message, patch }) => {
-    const [subject = "", ...body] = message.split("\n");
-    return `## ${literal(subject)}\n\n${codeBlock(`${body.join("\n").trim()}\n\n${patch}`.trim())}`;
-  });
-  return [`# Finishing would make ${count(planned.length, "commit")}`, literal(error ?? ""), ...commits].join("\n\n");
-}
-
-function verdict({ passed, attempts, failed_before, stale }: CheckVerdict): Note {
+function verdict({ passed, attempts, failed_before, stale, tests_fail_without }: CheckVerdict): Note {
   if (stale) return { icon: "history", text: "The verdict is stale: Check Again", command: "check" };
   const result = passed ? "Check passed" : "Check failed";
   const tries = attempts > 1 ? ` after ${count(attempts, "attempt")}` : "";
   const before = failed_before === null ? "" : `; ${failed_before ? "failed" : "passed"} before this change`;
-  const text = result + tries + before;
+  const text = result + tries + before + (tests_fail_without ? "; the new tests fail without it" : "");
   return { icon: passed ? "pass" : "error", text };
 }
 

@@ -1,10 +1,10 @@
-/** Tell the user of an agent's question. Closing the message leaves it open, in the status bar and the Runs view. */
+/** Tell the user of an agent's question. Closing the message leaves it open, in the status bar and the views. */
 
 import type { Disposable } from "vscode";
+import type { Parts } from "../commands/types";
 import type { Question, Run } from "../protocol";
 import { notify, type Buttons } from "../ui/notify";
 import { inert, spelledOut } from "../ui/text";
-import type { RunStore } from "./store";
 
 const FITS_A_MESSAGE = 200;
 const FITS_A_BUTTON = 20;
@@ -16,9 +16,10 @@ const WANTS = {
   plan: "has a plan",
 };
 
-export function announceQuestions(runs: RunStore): Disposable {
+export function announceQuestions({ runs, conversation }: Parts): Disposable {
   return runs.onDidUpdate(({ run, before }) => {
-    if (run.question && run.question.id !== before?.question?.id) announce(run, run.question);
+    const isNew = run.question?.id !== before?.question?.id;
+    if (run.question && isNew && !conversation.isShowing(run)) announce(run, run.question);
   });
 }
 

@@ -1,6 +1,6 @@
 /** The newest record of each run that this window has heard of. */
 
-import { EventEmitter } from "vscode";
+import { EventEmitter, Uri } from "vscode";
 import type { Candidate, Run } from "../protocol";
 import type { Server } from "../server/server";
 
@@ -14,9 +14,12 @@ export interface Update {
 export class RunStore {
   private readonly updates = new EventEmitter<Update>();
   private readonly changes = new EventEmitter<void>();
+  private readonly loads = new EventEmitter<void>();
   /** News from the server, as opposed to history that was loaded. */
   readonly onDidUpdate = this.updates.event;
   readonly onDidChange = this.changes.event;
+  /** A server has started, and has told what became of the earlier runs. */
+  readonly onDidLoad = this.loads.event;
   private readonly runs = new Map<string, Run>();
 
   constructor(private readonly server: Server) {
@@ -30,7 +33,10 @@ export class RunStore {
     let state = server.state;
     server.onDidChange(() => {
       if (server.state === "running" && state !== "running") {
-        this.reload().catch((error: unknown) => server.log.warn(String(error)));
+        this.reload().then(
+          () => this.loads.fire(),
+          (error: unknown) => server.log.warn(String(error)),
+        );
       }
       state = server.state;
     });
@@ -53,6 +59,19 @@ export class RunStore {
       ...whole.candidates,
       ...[...this.runs.values()].filter((run) => run.parent === whole.id && !listed.has(run.id)),
     ];
+  }
+
+  /** The turns that this window knows of, oldest first, without those that were rewound. */
+  knownTurns(conversation: string): Run[] {
+    return this.list()
+      .filter((run) => run.conversation === conversation && !run.rewound)
+      .reverse();
+  }
+
+  async turnsOf({ conversation, project }: Run): Promise<Run[]> {
+    const all = await this.server.call("conversations", { uri: Uri.file(project).toString(), limit: 1000 });
+    await Promise.all(all.find(({ id }) => id === conversation)?.runs.map((id) => this.fetch(id)) ?? []);
+    return this.knownTurns(conversation);
   }
 
   /** Of the runs that fit, the one that the server last spoke of: the subject of its message. */

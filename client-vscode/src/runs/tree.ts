@@ -4,6 +4,8 @@ import { ThemeColor, ThemeIcon, TreeItem, TreeItemCollapsibleState, Uri, type Tr
 import {
   awaitsReview,
   canChoose,
+  canReopen,
+  canUndo,
   isUndecided,
   type Candidate,
   type Hunk,
@@ -11,6 +13,7 @@ import {
   type Status,
   type Target,
 } from "../protocol";
+import { hunkSize, pathsOf } from "../review/sides";
 import { count, label } from "../ui/text";
 import { candidateFacts, candidateName, facts, notes, openingWords, type Note } from "./describe";
 import type { RunStore } from "./store";
@@ -50,7 +53,11 @@ export function runsTree(store: RunStore): TreeDataProvider<Row> {
 function runRow(run: Run, store: RunStore): Row {
   const open = awaitsReview(run) || run.status === "running";
   const iconPath = run.question ? WAITING : statusIcon(run.status);
-  const parts = { iconPath, description: facts(run), contextValue: `run ${run.status}` };
+  const parts = {
+    iconPath,
+    description: facts(run),
+    contextValue: contextOf("run", run.status, { undoable: canUndo(run), reopenable: canReopen(run) }),
+  };
   const row = makeRow({ id: run.id }, label(openingWords(run), 24), parts, "show");
   const remarks: Note[] = [
     ...(run.question ? [{ icon: "question", text: run.question.text, command: "answer" }] : []),
@@ -62,7 +69,7 @@ function runRow(run: Run, store: RunStore): Row {
       makeRow({ id: run.id }, label(text, 200), { iconPath: new ThemeIcon(icon), tooltip: text }, command),
     ),
     ...store.partsOf(run).map((part) => candidateRow(run, part)),
-    ...run.files_changed.map((path) => fileRow(run, path)),
+    ...pathsOf(run).map((path) => fileRow(run, path)),
   ];
   if (remarks.length + store.partsOf(run).length + run.files_changed.length) {
     row.item.collapsibleState = open ? TreeItemCollapsibleState.Expanded : TreeItemCollapsibleState.Collapsed;
@@ -95,8 +102,8 @@ function fileRow(run: Run, path: string): Row {
     resourceUri: Uri.from({ scheme: "patchbay-file", path: `/${path}` }),
     iconPath: ThemeIcon.File,
     tooltip: path,
-    description: count(hunks.length, "hunk"),
-    contextValue: awaitsReview(run) && hunks.some(isUndecided) ? "file undecided" : "file",
+    description: hunks[0] && hunks[0].kind !== "text" ? label(hunkSize(hunks[0])) : count(hunks.length, "hunk"),
+    contextValue: contextOf("file", "", decisionsOn(run, hunks)),
     collapsibleState: hunks.length > 1 ? TreeItemCollapsibleState.Collapsed : TreeItemCollapsibleState.None,
   };
   return {
@@ -109,9 +116,21 @@ function hunkRow(run: Run, hunk: Hunk): Row {
   const parts = {
     iconPath: new ThemeIcon(HUNK_ICONS[hunk.state]),
     description: label(hunk.new_text || hunk.old_text),
-    contextValue: awaitsReview(run) && isUndecided(hunk) ? "hunk undecided" : "hunk",
+    contextValue: contextOf("hunk", "", decisionsOn(run, [hunk])),
   };
   return makeRow({ id: run.id, path: hunk.path, hunk: hunk.id }, `Line ${hunk.line}`, parts, "show");
+}
+
+function decisionsOn(run: Run, hunks: Hunk[]): Record<string, boolean> {
+  return {
+    undecided: awaitsReview(run) && hunks.some(isUndecided),
+    reopenable: hunks.some((hunk) => canReopen(run, hunk)),
+  };
+}
+
+/** The words by which package.json chooses a row's buttons. */
+function contextOf(kind: string, status: string, traits: Record<string, boolean>): string {
+  return [kind, status, ...Object.keys(traits).filter((name) => traits[name])].filter(Boolean).join(" ");
 }
 
 function makeRow(target: Target, title: string, parts: Partial<TreeItem>, command: string): Row {

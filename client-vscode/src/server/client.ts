@@ -4,6 +4,8 @@ import { homedir } from "node:os";
 import { CodeAction, CodeActionKind, CodeActionTriggerKind, commands, Uri, type LogOutputChannel } from "vscode";
 import {
   CancellationToken,
+  CloseAction,
+  ErrorAction,
   ExecuteCommandRequest,
   LanguageClient,
   MessageType,
@@ -13,9 +15,10 @@ import {
   type Middleware,
   type StaticFeature,
 } from "vscode-languageclient/node";
-import type { ServerProblem } from "../protocol";
+import { awaitsReview, type Run, type ServerProblem } from "../protocol";
 import { notify, remedyButtons, report } from "../ui/notify";
 import { inert } from "../ui/text";
+import { inEditorWords } from "../ui/wording";
 import { chosenSettings } from "./configuration";
 import type { Saving } from "./saving";
 
@@ -37,6 +40,14 @@ const EDIT_ACTION = Object.assign(new CodeAction("Patchbay: Edit with Prompt…"
 /** The extension's command for each of the server's pages that is not the run itself. */
 const PAGES: Record<string, string> = { proposed: "amend", conversation: "showConversation", backends: "handOver" };
 
+interface Argument {
+  what?: string;
+  use?: string;
+  action?: string;
+  squash?: boolean;
+  once?: boolean;
+}
+
 export function createClient(
   program: string,
   keys: Record<string, string>,
@@ -51,6 +62,11 @@ export function createClient(
       documentSelector: [{ scheme: "file" }],
       outputChannel: log,
       revealOutputChannelOn: RevealOutputChannelOn.Never,
+      // `Server` tells the user, and starts another.
+      errorHandler: {
+        error: () => ({ action: ErrorAction.Continue, handled: true }),
+        closed: () => ({ action: CloseAction.DoNotRestart, handled: true }),
+      },
       middleware: middleware(() => client, saving),
     },
   );
@@ -59,7 +75,7 @@ export function createClient(
   client.onNotification(ShowMessageNotification.type, (params) => {
     const { type, message, problems = [] } = params as typeof params & { problems?: ServerProblem[] };
     const level = type === MessageType.Error ? "error" : type === MessageType.Warning ? "warning" : "info";
-    notify(level, message, remedyButtons(problems));
+    notify(level, inEditorWords(message), remedyButtons(problems));
   });
   return client;
 }
@@ -88,13 +104,24 @@ function middleware(client: () => LanguageClient, saving: Saving): Middleware {
       const wanted = !range.isEmpty || context.triggerKind === CodeActionTriggerKind.Invoke;
       return wanted ? [...actions, EDIT_ACTION] : actions;
     },
-    // The server's commands, as its code actions and lenses carry them. It leaves it to us to show a run.
+    // The server's commands, as its code actions and lenses carry them.
     async executeCommand(command, args) {
-      const { what = "", preview, use } = (args[0] ?? {}) as { what?: string; preview?: boolean; use?: string };
-      if (command === "patchbay.show") return commands.executeCommand(`patchbay.ui.${PAGES[what] ?? "show"}`, args[0]);
-      if (command === "patchbay.check" && !use) return commands.executeCommand("patchbay.ui.check", args[0]);
-      if (preview) return commands.executeCommand("patchbay.ui.preview");
-      await client().sendRequest(ExecuteCommandRequest.type, { command, arguments: args }).catch(report);
+      const argument = (args[0] ?? {}) as Argument;
+      const own = ownCommand(command, argument);
+      if (own) return commands.executeCommand(`patchbay.ui.${own}`, argument);
+      const reply: unknown = await client()
+        .sendRequest(ExecuteCommandRequest.type, { command, arguments: args })
+        .catch(report);
+      const run = reply as Run | undefined;
+      if (argument.once && run && awaitsReview(run)) await commands.executeCommand("patchbay.ui.show", { id: run.id });
     },
   };
+}
+
+/** For those that show something, which the server leaves to us. */
+function ownCommand(command: string, { what = "", use, action, squash }: Argument): string | undefined {
+  if (command === "patchbay.show") return PAGES[what] ?? "show";
+  if (command === "patchbay.check" && !use) return "check";
+  if (command === "patchbay.finishSession" && squash === undefined) return "finishSession";
+  return action === "commit_message" ? "commitMessage" : undefined;
 }

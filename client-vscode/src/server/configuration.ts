@@ -4,7 +4,7 @@ import { ConfigurationTarget, workspace, type Uri } from "vscode";
 
 type Table = Record<string, unknown>;
 
-const CLIENT_KEYS = ["serverPath", "trace"]; // The language client reads `trace`.
+const CLIENT_KEYS = ["serverPath", "reviewInFile", "trace"]; // The language client reads `trace`.
 const ADDITIVE_KEYS = ["exclude", "actions"];
 
 export function chosenSettings(scope?: Uri): Table {
@@ -13,6 +13,12 @@ export function chosenSettings(scope?: Uri): Table {
     .filter(isTable)
     .reduce(layOver, {});
   return Object.fromEntries(Object.entries(all).filter(([key]) => !CLIENT_KEYS.includes(key)));
+}
+
+/** As it is set in VS Code, in the scope that `setSetting` writes to. */
+export function ownSetting<Value>(key: string, scope?: Uri): Value | undefined {
+  const found = workspace.getConfiguration("patchbay", scope).inspect<Value>(key);
+  return found?.workspaceFolderValue ?? found?.workspaceValue ?? found?.globalValue;
 }
 
 /** Change a setting where it is now decided, so that the change takes effect. */

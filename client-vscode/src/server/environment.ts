@@ -6,11 +6,12 @@ import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { mkdir, mkdtemp, rm, writeFile } from "node:fs/promises";
 import * as path from "node:path";
 import { ProgressLocation, window, type ExtensionContext, type LogOutputChannel } from "vscode";
-import { Problem } from "../ui/notify";
+import { Problem, type Buttons } from "../ui/notify";
 import { isProgram, onPath, programName } from "./locate";
 
 const PYTHONS = ["python3", "python3.14", "python3.13", "python3.12", "python3.11", "python", "py"];
 const COMPLETE = "complete";
+const RETRY: Buttons = { Retry: ["patchbay.ui.install"] };
 
 /** Each installation has a folder of its own, named after its wheel, so that two windows never write in one. */
 export class Environment {
@@ -98,7 +99,7 @@ export class Environment {
     throw new Problem(
       "Patchbay needs Python 3.11 or later on PATH, with its venv module (python3-venv on Debian and Ubuntu). " +
         "Install it, then try again.",
-      { "Try Again": ["patchbay.ui.install"] },
+      RETRY,
     );
   }
 
@@ -109,8 +110,11 @@ export class Environment {
       execFile(program, ["-I", ...args], { cwd: this.home, signal, maxBuffer: 2 ** 26 }, (error, stdout, stderr) => {
         this.log.info(stdout + stderr);
         if (!error) return resolve();
-        const cause = stderr.trim().split("\n").at(-1) || error.message;
-        const buttons = { "Show Log": ["patchbay.ui.showServerLog"] as [string] };
+        // When pip cannot reach its index, its last line says only that there is no such library.
+        const lines = stderr.trim().split("\n");
+        const cause =
+          [lines.filter((line) => line.includes("Retrying")).at(-1), lines.at(-1)].join(" ").trim() || error.message;
+        const buttons: Buttons = { ...RETRY, "Show Log": ["patchbay.ui.showServerLog"] };
         reject(new Problem(`Patchbay could not be installed: ${cause}`, buttons));
       });
     });

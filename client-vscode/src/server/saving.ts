@@ -1,7 +1,7 @@
 /** Save the files that were clean before a landing, so that the user's tests see it. Unsaved work is never saved. */
 
 import { Uri, workspace, type NotebookDocument, type TextDocument } from "vscode";
-import { TextDocumentEdit, type ApplyWorkspaceEditResult, type WorkspaceEdit } from "vscode-languageclient";
+import { RenameFile, TextDocumentEdit, type ApplyWorkspaceEditResult, type WorkspaceEdit } from "vscode-languageclient";
 import type { Run } from "../protocol";
 import { notebookOf } from "../ui/place";
 
@@ -25,7 +25,12 @@ export class Saving {
     const theirs = open.filter((each) => each.isDirty && this.ours.get(each) !== versionOf(each));
     const result = await apply();
     const edits = edit.documentChanges?.filter((change) => TextDocumentEdit.is(change)) ?? [];
-    const uris = [...Object.keys(edit.changes ?? {}), ...edits.map((change) => change.textDocument.uri)];
+    const renames = edit.documentChanges?.filter((change) => RenameFile.is(change)) ?? [];
+    const uris = [
+      ...Object.keys(edit.changes ?? {}),
+      ...edits.map((change) => change.textDocument.uri),
+      ...renames.map(({ newUri }) => newUri),
+    ];
     const edited = new Set(uris.map((uri) => Uri.parse(uri).toString()));
     // A renamed file's unsaved work moves to a new document.
     const carriesTheirs = theirs.some((each) => each.isClosed);

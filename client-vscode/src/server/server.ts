@@ -8,16 +8,25 @@ import {
   State,
   type LanguageClient,
 } from "vscode-languageclient/node";
-import type { FileSides, OutputEvent, Replies, Run } from "../protocol";
-import { Problem, report } from "../ui/notify";
+import type { FileSides, HunkPlace, OutputEvent, Replies, Run, StageEvent } from "../protocol";
+import { notify, Problem, report } from "../ui/notify";
 import { createClient } from "./client";
 import { chosenSettings } from "./configuration";
 import { Environment } from "./environment";
-import { storedKeys } from "./keys";
+import { Keys } from "./keys";
 import { locate } from "./locate";
 import { Saving } from "./saving";
 
 export type ServerState = "untrusted" | "missing" | "starting" | "running" | "stopped";
+
+/** The replies to the server's requests of its own. */
+interface Answers {
+  contents: FileSides;
+  places: HunkPlace[];
+  teamInputs: Record<string, string | null>;
+}
+
+const CALM = 60_000; // Milliseconds. A server that dies twice within them is not started a third time.
 
 export const OFFER = new Problem(
   "Patchbay needs its server. Install it into the extension's own Python environment? Its libraries come from PyPI.",
@@ -35,23 +44,33 @@ export class Server {
   private readonly changes = new EventEmitter<void>();
   private readonly runs = new EventEmitter<Run>();
   private readonly outputs = new EventEmitter<OutputEvent>();
+  private readonly stages = new EventEmitter<StageEvent>();
   /** Its state, or something else that `patchbay.status` reports. */
   readonly onDidChange = this.changes.event;
   readonly onRun = this.runs.event;
   readonly onOutput = this.outputs.event;
+  readonly onStage = this.stages.event;
   readonly log = window.createOutputChannel("Patchbay Server", { log: true });
+  readonly keys: Keys;
   state: ServerState = "starting";
+  program = "";
 
   private readonly environment: Environment;
   private readonly saving = new Saving();
   private client: LanguageClient | undefined;
   private transition: Promise<void> = Promise.resolve();
+  private keyChange: Promise<void> = Promise.resolve();
+  private keysInUse: Record<string, string> = {};
+  private readonly running = new Set<string>();
+  private lastDeath = 0;
   private installation: Promise<boolean> | undefined;
 
   constructor(private readonly context: ExtensionContext) {
     this.environment = new Environment(context, this.log);
+    this.keys = new Keys(context);
     context.subscriptions.push(
       this.log,
+      this.keys.onDidChange(() => (this.keyChange = this.keyChange.then(() => this.followKeys()).catch(report))),
       workspace.onDidGrantWorkspaceTrust(() => this.restart()),
       workspace.onDidChangeConfiguration((event) => {
         if (event.affectsConfiguration("patchbay.serverPath")) void this.restart();
@@ -102,8 +121,8 @@ export class Server {
     return reply;
   }
 
-  async contents(id: string, file: string): Promise<FileSides> {
-    return (await this.ready()).sendRequest("patchbay/contents", { id, path: file });
+  async request<Name extends keyof Answers>(name: Name, params: object): Promise<Answers[Name]> {
+    return (await this.ready()).sendRequest(`patchbay/${name}`, params);
   }
 
   private async start(): Promise<void> {
@@ -112,20 +131,48 @@ export class Server {
     if (!found) return this.enter("missing");
     this.log.info(`Starting ${found.program}, from ${found.source}.`);
     this.enter("starting");
-    // Messages name commands such as `patchbay install`, so the editor's terminals must find the program too.
     this.context.environmentVariableCollection.append("PATH", path.delimiter + path.dirname(found.program));
-    const client = createClient(found.program, await storedKeys(this.context.secrets), this.log, this.saving);
+    [this.program, this.keysInUse] = [found.program, await this.keys.read()];
+    const client = createClient(found.program, this.keysInUse, this.log, this.saving);
     this.client = client;
+    this.running.clear();
     client.onNotification("patchbay/output", (output: OutputEvent) => this.outputs.fire(output));
+    client.onNotification("patchbay/stage", (stage: StageEvent) => this.stages.fire(stage));
     client.onNotification("patchbay/run", (run: Run) => {
+      if (client !== this.client) return; // It is being stopped. The next server will tell what became of the run.
+      this.running[run.status === "running" ? "add" : "delete"](run.id);
       void this.saving.settle(run).catch(report);
       this.runs.fire(run);
     });
     client.onDidChangeState(({ newState }) => {
       if (client !== this.client) return;
+      const hasDied = this.state === "running" && newState === State.Stopped;
       this.enter(newState === State.Running ? "running" : newState === State.Starting ? "starting" : "stopped");
+      if (hasDied) this.afterDeath();
     });
     await client.start();
+  }
+
+  private afterDeath(): void {
+    const isAgain = Date.now() - this.lastDeath < CALM;
+    this.lastDeath = Date.now();
+    if (isAgain) return notify("error", "Patchbay's server has ended unexpectedly again.", STOPPED.buttons);
+    notify("warning", "Patchbay's server ended unexpectedly, and is being started again.", {
+      "Show Log": ["patchbay.ui.showServerLog"],
+    });
+    void this.restart();
+  }
+
+  /** A key that is gone is not used for another moment. A new one can wait for the runs in progress. */
+  private async followKeys(): Promise<void> {
+    await this.transition;
+    const [now, used] = [await this.keys.read(), Object.entries(this.keysInUse)];
+    const isWithdrawn = used.some(([name, key]) => now[name] !== key);
+    if (!isWithdrawn && used.length === Object.keys(now).length) return;
+    if (isWithdrawn || !this.running.size) return this.restart();
+    notify("info", "The key applies after a restart, which would end the runs in progress.", {
+      Restart: ["patchbay.ui.restart"],
+    });
   }
 
   private async sendSettings(): Promise<void> {

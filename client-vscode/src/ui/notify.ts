@@ -3,6 +3,7 @@
 import { commands, window } from "vscode";
 import type { ServerProblem } from "../protocol";
 import { inert } from "./text";
+import { inEditorWords } from "./wording";
 
 /** Each button's title, with a command and its arguments. */
 export type Buttons = Record<string, [command: string, ...args: unknown[]]>;
@@ -13,7 +14,7 @@ const SET_KEY: Buttons = { "Set Key": ["patchbay.ui.setKey"] };
 
 /** The next steps that only the extension can take. The server sends its own as remedies. */
 const OWN_REMEDIES: Partial<Record<ServerProblem["code"], Buttons>> = {
-  not_ready: { ...SET_KEY, ...DOCTOR },
+  not_ready: { ...SET_KEY, "Select Backend": ["patchbay.ui.selectBackend"], ...DOCTOR },
   bad_credentials: SET_KEY,
   untrusted: { "Trust Project": ["patchbay.ui.trust"] },
 };
@@ -49,7 +50,7 @@ export function remedyButtons(problems: ServerProblem[]): Buttons {
 }
 
 export function report(error: unknown): void {
-  notify("error", messageOf(error), error instanceof Problem ? error.buttons : {});
+  notify("error", inEditorWords(messageOf(error)), error instanceof Problem ? error.buttons : {});
 }
 
 export function messageOf(error: unknown): string {

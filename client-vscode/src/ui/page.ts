@@ -1,7 +1,7 @@
-/** Show Markdown that a model may have written: no scripts, no HTML, no images, and only web links. */
+/** A page of Markdown to read, with no scripts. */
 
-import MarkdownIt from "markdown-it";
 import { TabInputWebview, ViewColumn, window, type WebviewPanel } from "vscode";
+import { markdownToHtml } from "./markdown";
 
 const STYLE = `
   body { max-width: 60em; padding: 0 2em 2em; font-size: 14px; line-height: 1.6; overflow-wrap: anywhere; }
@@ -9,12 +9,12 @@ const STYLE = `
   hr { border: 0; border-top: 1px solid var(--vscode-panel-border); }
   pre { padding: 1em; white-space: pre-wrap; background: var(--vscode-textCodeBlock-background); }
   pre code { padding: 0; background: none; color: var(--vscode-editor-foreground); }
-  th, td { padding: 0.2em 1em 0.2em 0; text-align: left; vertical-align: top; }`;
+  th, td { padding: 0.2em 1em 0.2em 0; text-align: left; vertical-align: top; overflow-wrap: break-word; }`;
 
 let panel: WebviewPanel | undefined;
 
-/** One page at a time, beside the code, which keeps the keyboard. A fence that one piece leaves open ends with it. */
-export function showPage(title: string, markdown: string | string[]): void {
+/** One page at a time, beside the code, which keeps the keyboard. */
+export function showPage(title: string, markdown: string): void {
   if (!panel) {
     panel = window.createWebviewPanel(
       "patchbay.page",
@@ -24,13 +24,10 @@ export function showPage(title: string, markdown: string | string[]): void {
     );
     panel.onDidDispose(() => (panel = undefined));
   }
-  const renderer = new MarkdownIt({ html: false }).disable("image");
-  renderer.validateLink = (url) => /^https?:\/\//i.test(url);
-  const pieces = [markdown].flat().map((piece) => renderer.render(piece));
   panel.title = title;
   panel.webview.html = `<!DOCTYPE html><html><head><meta charset="utf-8">
     <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-    <style>${STYLE}</style></head><body>${pieces.join("")}</body></html>`;
+    <style>${STYLE}</style></head><body>${markdownToHtml(markdown)}</body></html>`;
   const { viewColumn, activeTab } = window.tabGroups.activeTabGroup;
   const wouldCover = panel.viewColumn === viewColumn && activeTab && !(activeTab.input instanceof TabInputWebview);
   panel.reveal(wouldCover ? ViewColumn.Beside : undefined, true);

@@ -1,14 +1,14 @@
 /** The status bar item: the backend, who pays, today's cost and the session's unfinished changes. */
 
-import { Disposable, StatusBarAlignment, ThemeColor, window } from "vscode";
+import { Disposable, StatusBarAlignment, ThemeColor, window, workspace } from "vscode";
 import type { ProjectStatus } from "../protocol";
 import type { RunStore } from "../runs/store";
 import type { Server } from "../server/server";
 import { messageOf } from "./notify";
 import { here } from "./place";
 import { count, dollars, label } from "./text";
+import { inEditorWords, PAYERS } from "./wording";
 
-const PAYERS = { api_key: "API key", bedrock: "AWS", oauth: "subscription", inherit: "gateway" };
 const IDLE = {
   untrusted: ["$(shield) Patchbay: restricted", "workbench.trust.manage"],
   missing: ["$(cloud-download) Patchbay: install", "patchbay.ui.install"],
@@ -61,6 +61,7 @@ export function statusBar(server: Server, runs: RunStore): Disposable {
     server.onDidChange(refresh),
     runs.onDidUpdate(({ run, before }) => (run.status !== "running" || run.question || before?.question) && refresh()),
     window.onDidChangeActiveTextEditor((editor) => editor?.document.uri.scheme === "file" && refresh()),
+    workspace.onDidSaveTextDocument(({ uri }) => uri.scheme === "file" && refresh()),
     window.onDidChangeWindowState(({ focused }) => focused && refresh()),
   );
 }
@@ -78,7 +79,7 @@ function summary(status: ProjectStatus): string {
 function details(status: ProjectStatus): string {
   const lines = [
     `Patchbay: ${status.model || "the backend's default model"}`,
-    status.reason,
+    inEditorWords(status.reason ?? ""),
     status.unfinished ? `${count(status.unfinished, "change")} not yet committed on your branch` : null,
   ];
   return lines.filter(Boolean).join("\n");

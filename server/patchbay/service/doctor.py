@@ -55,7 +55,7 @@ class Report:
         command = self.verify_command
         check = command if isinstance(command, str) else " ".join(command or ())
         facts = {
-            "Project": f"{_plain(self.project)} ({'trusted' if self.trusted else 'not trusted'})",
+            "Project": f"{_plain(self.project)} (its own settings are {'trusted' if self.trusted else 'not trusted'})",
             "Backend": _plain(f"{self.backend or 'none'}{f' with {self.model}' if self.model else ''}")
             + (", ready" if self.ready else ", not ready"),
             "Who pays": PAYERS[self.auth] if self.ready else "nobody yet",

@@ -16,7 +16,8 @@ from support.project import clean_environment
 ROOT = Path(__file__).resolve().parents[3]
 CACHE = ROOT / ".cache/vscode"
 BIN = ROOT / ".cache/code-server/bin"
-TOOLS = "sh bash env git grep cat sed dirname readlink uname ps true bwrap".split()  # noqa: SIM905
+PATIENCE = int(os.environ.get("PYTEST_PATIENCE", 60_000))  # Milliseconds.
+TOOLS = "sh bash env git grep cat sed dirname readlink uname ps true sleep bwrap".split()  # noqa: SIM905
 QUIET = {
     "files.autoSave": "off",
     "telemetry.telemetryLevel": "off",
@@ -38,7 +39,7 @@ QUIET = {
 }
 
 
-def until(condition, what, seconds=60):
+def until(condition, what, seconds=PATIENCE / 1000):
     """Wait for something outside the page, such as a file or a commit."""
     deadline = time.monotonic() + seconds
     while not (result := condition()):
@@ -79,7 +80,7 @@ class CodeServer:
 
     @property
     def url(self):
-        return until(lambda: re.search(r"http://127\.0\.0\.1:\d+", self.log.read_text()), "code-server")[0]
+        return until(lambda: re.search(r"http://127\.0\.0\.1:\d+", self.log.read_text()), "code-server", 120)[0]
 
     def server_log(self):
         return "".join(path.read_text() for path in sorted(self.home.glob("user/logs/**/Patchbay Server*.log")))

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from contextlib import ExitStack
 
 import pytest
 from code_server import CACHE, ROOT, CodeServer
@@ -12,11 +13,16 @@ from workbench import Workbench
 from support.model import ModelServer
 from support.project import Project, clean_environment
 
-README_SCREENSHOTS = ("vscode-review.png",)
+README_SCREENSHOTS = ("vscode-conversation.png",)
 
 
 def pytest_addoption(parser):
     parser.addoption("--refresh-screenshots", action="store_true", help="copy the README's into docs/images")
+    parser.addoption("--all-looks", action="store_true", help="take each screenshot in other themes and widths too")
+
+
+def pytest_configure(config):
+    Workbench.shows_all_looks = config.getoption("--all-looks")
 
 
 def pytest_sessionfinish(session, exitstatus):
@@ -27,9 +33,9 @@ def pytest_sessionfinish(session, exitstatus):
 
 def pytest_exception_interact(node):
     for value in getattr(node, "funcargs", {}).values():
-        if isinstance(value, Workbench):
-            value.screenshot(f"failed-{node.name}")
-            print(value.server.server_log()[-3000:])
+        if isinstance(window := getattr(value, "last", value), Workbench):
+            window.screenshot(f"failed-{node.name}")
+            print(window.server.server_log()[-3000:])
             break
 
 
@@ -55,7 +61,7 @@ def model():
 @pytest.fixture(scope="session")
 def shared_window(browser, model, tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("work").resolve() / "shop")
-    project.commit({"README.md": "# Shop\n"})
+    project.commit({"README.md": "# Shop\n", ".gitignore": ".vscode/\n"})
     env = model.env | {"AWS_BEARER_TOKEN_BEDROCK": "dummy-aws-token", "AWS_REGION": "us-east-1"}
     settings = {"patchbay.backend": "claude", "patchbay.auth_mode": "api_key"}
     home, patchbay = tmp_path_factory.mktemp("editor"), ROOT / ".venv/bin/patchbay"
@@ -71,12 +77,37 @@ def window(shared_window, model):
     """The shared window, with no editor open and no run in progress."""
     model.replies, model.requests = [], []
     yield shared_window
+    shared_window.leave_webview()
     shared_window.keys.press("Escape")
     shared_window.command("File: Save All Files")
     shared_window.command("View: Close All Editors")
     expect(shared_window.page.locator(".tab")).to_have_count(0)
     shared_window.command("Notifications: Clear All Notifications")
     shared_window.hide_notifications()
+
+
+@pytest.fixture
+def own_window(browser, model, tmp_path_factory):
+    """Opens a window with a server of its own, for a test that needs other settings or ends processes."""
+    model.replies, model.requests = [], []
+    with ExitStack() as stack:
+
+        def own_window(project, settings, env=model.env, workspace=None, **options):
+            home, options = tmp_path_factory.mktemp("editor"), {"patchbay": ROOT / ".venv/bin/patchbay"} | options
+            settings = {"patchbay.backend": "claude"} | settings
+            server = stack.enter_context(CodeServer(home, env, settings, "--disable-workspace-trust", **options))
+            window = Workbench(browser, server, project, workspace)
+            stack.callback(window.context.close)
+            own_window.last = window
+            expect(window.status).to_contain_text("claude" if options["patchbay"] else "install", timeout=120_000)
+            return window
+
+        yield own_window
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path.resolve() / "work")
 
 
 @pytest.fixture

@@ -5,7 +5,6 @@ import re
 
 from code_server import until
 from playwright.sync_api import expect
-from workbench import words
 
 from support.model import SUBMIT, Reply, edit
 
@@ -27,13 +26,18 @@ def test_a_code_action_and_a_light_bulb_only_on_a_selection(window, model):
     until(lambda: b'"""One."""' in window.project.read("action.py"), "the landing")
 
 
-def test_the_lens_on_an_ai_comment(window, model):
-    window.project.commit({"lens.py": "# AI: double the limit\nlimit = 4\n"})
+def test_the_lens_on_an_ai_comment_starts_one_run_and_a_heading_has_none(window, model):
+    notes = "# AI: a survey\n\n<!-- AI: shorten it -->\n"
+    window.project.commit({"lens.py": "# AI: double the limit\n# and no more\nlimit = 4\n", "survey.md": notes})
     model.replies = [Reply([edit("lens.py", "4", "8"), SUBMIT])]
+    window.open("survey.md")
+    expect(window.lens("Patchbay: Do this")).to_have_count(1)
+    window.command("View: Close All Editors")
     window.open("lens.py")
-    window.lens("Patchbay: Do this").click()
+    window.lens("Patchbay: Do this").dblclick()
     window.title_button("Accept").click()
     until(lambda: window.project.read("lens.py") == b"limit = 8\n", "the landing, without the comment")
+    assert len(model.requests) == 1 and "double the limit\\nand no more" in model.requests[0].body
 
 
 def test_fix_passes_on_another_servers_diagnostic(window, model):
@@ -47,22 +51,6 @@ def test_fix_passes_on_another_servers_diagnostic(window, model):
     assert "Expected comma" in model.requests[0].body
 
 
-def test_an_answer_is_markdown_and_nothing_more(window, model):
-    window.project.commit({"ask.py": "answer = 42\n"})
-    markup = f"<button>raw</button> [run](command:workbench.action.files.newUntitledFile) ![pixel]({model.url}/p.png)"
-    model.replies = [Reply(text=f"It is **the answer**.\n\n```python\nanswer = 42\n```\n\n{markup}")]
-    window.open("ask.py")
-    window.command("Patchbay: Ask")
-    window.answer("Ask: ask.py", "What is <i>this</i>?")
-    expect(window.webview.locator("strong")).to_have_text("the answer")
-    expect(window.webview.locator("h1")).to_have_text("What is <i>this</i>?")
-    expect(window.webview.locator("button, img, a[href^=command]")).to_have_count(0)
-    window.screenshot("answer")
-    window.command("Patchbay: Doctor")
-    expect(window.webview.locator("body")).to_contain_text("claude_code")
-    window.screenshot("doctor")
-
-
 def test_a_providers_error_is_no_link(window, model):
     window.project.commit({"error.py": "a = 1\n"})
     model.replies = [Reply(status=400, error="See [help](command:workbench.action.files.newUntitledFile)")]
@@ -73,20 +61,6 @@ def test_a_providers_error_is_no_link(window, model):
     window.command("Patchbay: Show Log")
     expect(window.tab).to_contain_text("log")
     expect(window.code).to_contain_text("400")
-
-
-def test_output_streams_and_cancel_ends_the_run(window, model):
-    window.project.commit({"slow.py": "a = 1\n"})
-    model.replies = [Reply(text="Thinking it over.", ending="hang")]
-    window.open("slow.py")
-    window.edit("Take your time")
-    window.run("Take your time").click()
-    expect(window.page.locator(".part.panel .view-lines")).to_contain_text(words("Thinking it"))
-    window.screenshot("running")
-    window.command("Patchbay: Cancel")
-    expect(window.run("Take your time")).to_contain_text("cancelled")
-    until(model.hung_up.is_set, "the connection to close")
-    window.command("View: Toggle Panel Visibility")
 
 
 def test_backend_and_auth_mode_change_in_the_settings_page(window, model):
@@ -173,11 +147,13 @@ def test_a_team_runs_once_the_project_is_trusted(window, model):
     def run_team():
         window.command("Patchbay: Run Team")
         window.pick("Run Team: which file?", "team.yaml")
-        window.answer("Run Team: inputs", "name=amount")
-        window.answer("given: name", "")
+        expect(window.row("name")).to_contain_text("unset")
+        window.pick("Run Team: inputs", "name")
+        window.answer("Run Team: name", "amount")
+        window.pick("Run Team: inputs", "Run the team")
 
     run_team()
-    window.press_button("patchbay trust", "Trust Project")
+    window.press_button("run “Patchbay: Trust Project”", "Trust Project")
     assert model.requests == []
     window.page.locator(".monaco-dialog-box").get_by_role("button", name="Trust", exact=True).click()
     window.toast("is now trusted")

@@ -67,11 +67,18 @@ def test_from_nothing_to_a_first_commit(fresh, model):
         window.pick(question, choice)
         until(lambda choice=choice: f'"{choice}"' in window.server.settings_file.read_text(), f"{choice} to be set")
     expect(window.status).to_contain_text("claude · not ready")
-    window.screenshot("walkthrough")
+    for mode in ("bedrock", "api_key"):
+        page.locator(".getting-started-step.expanded .monaco-button").filter(has_text="Select Auth Mode").click()
+        window.pick("Who pays?", mode)
+        if mode == "bedrock":
+            window.answer("Which AWS region", "eu-west-3")
+            until(lambda: "eu-west-3" in window.project.read(".vscode/settings.json").decode(), "the region")
 
-    window.open("a.py")
-    window.edit("Make it two")
-    window.press_button("ANTHROPIC_API_KEY", "Set Key")
+    page.locator(".getting-started-step .step-title").filter(has_text="Make your first edit").click()
+    window.screenshot("walkthrough")
+    page.locator(".getting-started-step.expanded .monaco-button").filter(has_text="Edit with Prompt").click()
+    window.answer("Edit: the project", "Make it two")
+    window.press_button("tore your Anthropic API key", "Set Key")
     window.pick("Which key?", "Anthropic API key")
     window.answer("Anthropic API key", KEY)
     expect(window.status).to_contain_text("claude · API key")

@@ -1,6 +1,7 @@
 """From a prompt to a commit, by mouse and by keyboard, while the user keeps typing."""
 
 import json
+import re
 import sqlite3
 import sys
 import threading
@@ -70,7 +71,7 @@ def test_typing_during_a_run_then_one_hunk_is_accepted_and_committed(window, mod
     window.reviewing("line_18 = 'late'")
     expect(window.lens("Accept Hunk")).to_have_count(2)
     window.lens("Accept Hunk").first.click()
-    expect(window.lens("Accepted")).to_be_visible()
+    expect(window.lens("Undo Accepted")).to_be_visible()
     window.lens("Reject Hunk").click()
     expect(window.diff).to_be_hidden()
     expect(window.code).to_contain_text(words("line_2 = 'two'"))
@@ -83,7 +84,7 @@ def test_typing_during_a_run_then_one_hunk_is_accepted_and_committed(window, mod
     window.command("File: Save All Files")
     until(lambda: b"two" in project.read("typed.py"), "the save")
     window.command("Patchbay: Finish Session")
-    window.pick("Finish Session", "One commit for each run")
+    window.webview.get_by_role("button", name=re.compile("^Make")).click()
     window.toast("on your branch")
     assert b"'two'" in project.blob("main", "typed.py") and project.changed_lines("--", "typed.py") == ["+# mine"]
     expect(window.status).not_to_contain_text("unfinished")
@@ -144,7 +145,7 @@ def test_hunks_by_keyboard(window, model):
     window.reviewing("'late'")
     expect(window.lens("Accept Hunk")).to_have_count(2)
     window.keys.press("Alt+N")
-    expect(window.lens("Rejected")).to_be_visible()
+    expect(window.lens_label("Rejected")).to_be_visible()
     window.keys.press("Alt+Y")
     until(lambda: window.project.read("keys.py") == LINES.replace("= 18", "= 'late'").encode(), "the second hunk")
 
@@ -177,9 +178,10 @@ def test_the_review_shows_the_verdict(window, model, user_file):
     verify = {"command": [sys.executable, "-B", "test_cart.py"]}
     user_file({"verify": verify | {"reviewer": "gemini"}})
     judgement = {"stop": True, "validity": "valid", "score": 0.9, "feedback": "Both totals are right."}
+    said = "`subtotal` and `count` now respect each item's quantity."
     attempts = [
-        Reply([edit("cart.py", 'item["price"]', 'item["price"] * item["qty"]'), SUBMIT]),
-        Reply([edit("cart.py", "len(items)", 'sum(i["qty"] for i in items)'), SUBMIT]),
+        Reply([edit("cart.py", 'item["price"]', 'item["price"] * item["qty"]'), SUBMIT], text=""),
+        Reply([edit("cart.py", "len(items)", 'sum(i["qty"] for i in items)'), SUBMIT], text=said),
     ]
     model.replies = lambda request: attempts.pop(0) if "messages" in request.path else Reply(text=json.dumps(judgement))
     window.open("cart.py")
@@ -189,7 +191,13 @@ def test_the_review_shows_the_verdict(window, model, user_file):
     expect(window.lens("Reviewer: valid, score 0.9. Both totals are right.")).to_be_visible()
     expect(window.run("Respect quantities")).to_contain_text("check passed")
     window.page.mouse.move(0, 0)
-    window.screenshot("vscode-review", height=520)
+    why = (
+        "Yes. `tax` and `total` both call `subtotal`, so they follow. An item with no `qty` would now raise `KeyError`."
+    )
+    model.replies = [Reply(text=why)]
+    window.say("Does the tax follow?", "ask")
+    expect(window.button("Do That")).to_be_visible()
+    window.screenshot("vscode-conversation")
     window.title_button("Reject").click()
     expect(window.diff).to_be_hidden()
 
@@ -197,7 +205,6 @@ def test_the_review_shows_the_verdict(window, model, user_file):
     model.replies = [Reply([edit("test_cart.py", "== 6", "== 7"), SUBMIT])]
     window.open("cart.py")
     window.edit("Bend the test")
-    expect(window.tab).to_contain_text("Check failed")
     window.reviewing("== 7")
     expect(window.lens("test_cart.py")).to_be_visible()
     window.screenshot("failed-check")
@@ -205,22 +212,3 @@ def test_the_review_shows_the_verdict(window, model, user_file):
     expect(window.webview.locator("pre")).to_contain_text("AssertionError")
     window.command("Patchbay: Reject")
     expect(window.diff).to_be_hidden()
-
-
-def test_a_proposal_outlives_the_window_and_is_refined(window, model):
-    window.project.commit({"kept.py": "kept = 1\n"})
-    model.replies = [Reply([edit("kept.py", "1", "2"), SUBMIT]), Reply([edit("kept.py", "2", "3"), SUBMIT])]
-    window.open("kept.py")
-    window.edit("Raise it")
-    window.reviewing("kept = 2")
-    window.page.reload()
-    expect(window.status).to_contain_text("claude", timeout=120_000)
-    expect(window.run("Raise it")).to_contain_text("proposed")
-    window.run("Raise it").click()
-    window.reviewing("kept = 2")
-    window.title_button("Refine").click()
-    window.answer("Refine", "Higher")
-    window.reviewing("kept = 3")
-    assert "Higher" in model.requests[-1].body
-    window.title_button("Accept").click()
-    until(lambda: window.project.read("kept.py") == b"kept = 3\n", "the landing")

@@ -1,35 +1,19 @@
 """With ruff formatting on save: edit, accept, correct, undo another run, finish. And the ways out of trouble."""
 
 import pytest
-from code_server import ROOT, CodeServer, until
+from code_server import until
 from playwright.sync_api import expect
-from workbench import Workbench, words
+from workbench import words
 
 from support.model import SUBMIT, Reply, edit
-from support.project import LINES, Project
+from support.project import LINES
 from support.working_day import REPLIES, assert_the_branch_has_what_is_saved, commit_real_code
 
 
-@pytest.fixture(params=["session", "current"])
-def mode(request):
-    return request.param
-
-
-@pytest.fixture
-def formatting_window(browser, model, tmp_path_factory, mode):
-    project = Project(tmp_path_factory.mktemp("work").resolve() / "json")
+@pytest.mark.parametrize("mode", ["session", "current"])
+def test_the_branch_gets_what_the_user_has(own_window, project, model, mode):
     commit_real_code(project)
-    settings = {"patchbay.backend": "claude", "patchbay.git.mode": mode, "editor.formatOnSave": True}
-    home, patchbay = tmp_path_factory.mktemp("editor"), ROOT / ".venv/bin/patchbay"
-    with CodeServer(home, model.env, settings, "--disable-workspace-trust", patchbay=patchbay, formats=True) as server:
-        window = Workbench(browser, server, project)
-        expect(window.status).to_contain_text("claude", timeout=120_000)
-        yield window
-        window.context.close()
-
-
-def test_the_branch_gets_what_the_user_has(formatting_window, model, mode):
-    window, project = formatting_window, formatting_window.project
+    window = own_window(project, {"patchbay.git.mode": mode, "editor.formatOnSave": True}, formats=True)
 
     def land(prompt, text):
         window.edit(prompt)
@@ -64,12 +48,8 @@ def test_the_branch_gets_what_the_user_has(formatting_window, model, mode):
     saved("LIMITS", present=False)
     if mode == "session":
         window.command("Patchbay: Finish Session")
-        window.pick("Finish Session", "Preview the commits first")
-        expect(window.webview.locator("h1")).to_have_text("Finishing would make 1 commit")
-        window.screenshot("preview")
-        window.command("Patchbay: Finish Session")
-        window.pick("Finish Session", "One commit for each run")
-    until(lambda: project.git("status", "--porcelain", "-uno") == "", "the commits")
+        window.webview.get_by_role("button", name="Make 1 commit").click()
+    until(lambda: project.git("--no-optional-locks", "status", "--porcelain", "-uno") == "", "the commits")
     assert_the_branch_has_what_is_saved(project)
 
 
@@ -81,7 +61,7 @@ def test_two_insertions_are_both_kept_and_a_changed_indentation_is_shown(window,
     window.open("news.py")
     window.edit("Add the news")
     window.reviewing("line_15 = 15")
-    expect(window.lens("2 of 2")).to_be_visible()
+    expect(window.lens_label("2 of 2")).to_be_visible()
     window.screenshot("hunks")
     window.project.write({"news.py": "mine = 1\n" + LINES})
     window.open("news.py")

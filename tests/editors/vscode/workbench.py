@@ -1,12 +1,16 @@
 """What a user does in the VS Code window. Every step waits for what it needs to see."""
 
+import json
 import re
+from contextlib import contextmanager, nullcontext
 
-from code_server import CACHE, until
+from code_server import CACHE, PATIENCE, until
 from playwright.sync_api import expect
 
 SIZE = {"width": 1280, "height": 720}
-PATIENCE = 60_000  # Milliseconds.
+SHOWN = ":visible:not(.multiDiffEntry[style*='-100000px'] *)"  # A multi-file diff parks its spare editors up there.
+LOOKS = (("Default Light Modern", False), ("Default High Contrast", True))
+
 # The notification centre closes by itself whenever it is empty, so each script looks and acts in one step.
 FIND_NOTIFICATION = """text => {
     const centre = document.querySelector(".notifications-center.visible");
@@ -26,9 +30,13 @@ def words(text):
 
 
 class Workbench:
-    def __init__(self, browser, server, project):
+    """`context` is that of another window, whose storage this one then shares."""
+
+    shows_all_looks = False
+
+    def __init__(self, browser, server, project, workspace=None, context=None):
         self.server, self.project = server, project
-        self.context = browser.new_context(viewport=SIZE, locale="en-US")
+        self.context = context or browser.new_context(viewport=SIZE, locale="en-US")
         self.context.set_default_timeout(PATIENCE)
         self.page = page = self.context.new_page()
         self.keys = page.keyboard
@@ -38,13 +46,27 @@ class Workbench:
         self.tab = page.locator(".editor-group-container.active .tab.active")
         self.code = page.locator(".editor-group-container.active .editor-instance .view-lines").first
         self.diff = page.locator(".multiDiffEditor")
-        self.webview = page.frame_locator("iframe.webview").frame_locator("#active-frame")
-        page.goto(f"{server.url}/?folder={project.root}")
+        self.file_diff = page.locator(".editor-instance > .monaco-diff-editor")
+        self.webview = page.frame_locator("iframe.webview:not([src*=webviewView])").frame_locator("#active-frame")
+        self.chat = page.frame_locator("iframe.webview[src*=webviewView]").frame_locator("#active-frame")
+        self.composer = self.chat.get_by_label("Message to the agent")
+        self.turn = self.chat.locator("article").last
+        page.goto(
+            f"{server.url}/?{f'workspace={workspace}' if workspace else f'folder={project.root}'}", timeout=120_000
+        )
         expect(self.status).to_be_visible(timeout=120_000)
 
-    def command(self, title):
+    def leave_webview(self):
+        """A key that is pressed in one reaches the window late."""
+        self.page.evaluate("document.activeElement?.tagName == 'IFRAME' && document.activeElement.blur()")
+
+    def _palette(self):
+        self.leave_webview()
         self.keys.press("F1")
         expect(self.box).to_have_value(">")
+
+    def command(self, title):
+        self._palette()
         self.box.fill(f">{title}")
         self.row(title).click()
 
@@ -67,8 +89,7 @@ class Workbench:
         self.box.press("Enter")
 
     def open(self, name):
-        self.keys.press("F1")
-        expect(self.box).to_have_value(">")
+        self._palette()
         self.box.fill(str(self.project.root / name))
         self.row(name).click()
         expect(self.tab).to_contain_text(name)
@@ -77,6 +98,46 @@ class Workbench:
     def edit(self, prompt):
         self.command("Patchbay: Edit with Prompt")
         self.answer("Edit:", prompt)
+
+    def new_conversation(self):
+        self.command("Patchbay: New Conversation")
+        expect(self.chat.locator(".welcome")).to_be_visible()
+        expect(self.composer).to_be_focused()
+
+    def say(self, text, kind=None):
+        if kind:
+            self.chat.get_by_label("Edit or ask").select_option(kind)
+        self.composer.fill(text)
+        self.composer.press("Enter")
+
+    def button(self, title):
+        """One of the newest turn's."""
+        return self.turn.get_by_role("button", name=title, exact=True)
+
+    def line(self, text):
+        return self.page.locator(f".editor-instance .view-line{SHOWN}").filter(has_text=words(text)).first
+
+    @contextmanager
+    def settings(self, values):
+        """Settings of the workspace, for a while. The editor has read them once its title is the new one."""
+
+        def write(settings, title):
+            self.project.write({".vscode/settings.json": json.dumps(settings | {"window.title": title})})
+            expect(self.page).to_have_title(title)
+
+        write(values, "with other settings")
+        try:
+            yield
+        finally:
+            write({}, "as before")
+
+    @contextmanager
+    def narrow(self):
+        self.page.set_viewport_size(SIZE | {"width": 760})
+        try:
+            yield
+        finally:
+            self.page.set_viewport_size(SIZE)
 
     def toast(self, text):
         """Toasts fade, but the notification centre keeps them."""
@@ -92,10 +153,14 @@ class Workbench:
 
     def reviewing(self, text):
         """Until it has drawn a new review, the diff editor holds the last one's lenses."""
-        expect(self.diff.locator(".view-line:visible").filter(has_text=words(text)).first).to_be_visible()
+        expect(self.diff.locator(f".view-line{SHOWN}").filter(has_text=words(text)).first).to_be_visible()
 
     def lens(self, title):
-        return self.page.locator(".codelens-decoration:visible > :is(a, span)").filter(has_text=words(title))
+        """One that can be clicked. Until VS Code has asked for them again, it shows a file's last lenses as labels."""
+        return self.page.locator(f".codelens-decoration{SHOWN} > a").filter(has_text=words(title))
+
+    def lens_label(self, title):
+        return self.page.locator(f".codelens-decoration{SHOWN} > span").filter(has_text=words(title))
 
     def title_button(self, title):
         return self.page.locator(".editor-group-container.active .editor-actions").locator(
@@ -109,11 +174,10 @@ class Workbench:
             icon.click()
         return self.page.locator(".sidebar .monaco-list-row").filter(has_text=text).first
 
-    def screenshot(self, name, height=None):
-        if height:
-            self.page.set_viewport_size(SIZE | {"height": height})
-            self.page.wait_for_function(
-                f"document.querySelector('.statusbar').getBoundingClientRect().bottom <= {height}"
-            )
+    def screenshot(self, name):
+        """With --all-looks, also in a narrow window and in the other themes."""
         self.page.screenshot(path=CACHE / f"screenshots/{name}.png")
-        self.page.set_viewport_size(SIZE)
+        for theme, is_narrow in LOOKS if self.shows_all_looks and not name.startswith("failed-test") else ():
+            with self.settings({"workbench.colorTheme": theme}), self.narrow() if is_narrow else nullcontext():
+                self.page.wait_for_timeout(1500)  # Nothing says when every frame has been drawn again.
+                self.page.screenshot(path=CACHE / f"screenshots/{name}, {theme}.png")

@@ -111,7 +111,11 @@ class UserDialogue(User):
                 self._on_steering.remove(callback)
 
     def note(self, speaker: Literal["user", "agent"], text: str) -> None:
-        self._run.record.dialogue.append({"speaker": speaker, "text": text[:_REMARK_KEPT]})
+        run = self._run
+        run.record.dialogue.append({"speaker": speaker, "text": text[:_REMARK_KEPT]})
+        if speaker == "user" and len(run.record.dialogue) > 1:  # A client shows it between the agent's steps.
+            run.flush()
+            run.host.publish(run.record)
 
     def answer(self, answer: Answer, question: str | None = None) -> None:
         """Raises UsageError for an answer that does not fit, and PatchbayError for one that comes too late."""

@@ -162,7 +162,6 @@ class Talk:
         run.record.kind, run.record.plan = "edit", plan
         author.next_turn = replace(author.next_turn, read_only=False)
         run.dialogue.note("user", "I approve the plan. Carry it out.")
-        run.host.publish(run.record)
         run.stage(f"{self.name} is carrying out the plan")
         return "The planning is over. The user approved the plan as it stands under Context: carry it out now."
 

@@ -1,0 +1,46 @@
+/** The daily jobs: a review of what is uncommitted, a commit message, and a merge conflict. */
+
+import { commands, env, extensions, ProgressLocation, Range, Uri, window } from "vscode";
+import { notify, Problem } from "../ui/notify";
+import { fileOf, here } from "../ui/place";
+import type { Commands, Parts } from "./types";
+
+/** What is needed of the built-in Git extension. */
+interface Git {
+  enabled: boolean;
+  getAPI(version: 1): { getRepository(uri: Uri): { inputBox: { value: string } } | null };
+}
+
+export function jobCommands({ server }: Parts): Commands {
+  return {
+    reviewChanges: () => server.call("ask", { uri: here()?.toString(), action: "review" }),
+
+    /** The button in Source Control names its repository by the folder. */
+    async commitMessage(target) {
+      const uri = target?.rootUri ?? here();
+      const git = extensions.getExtension<Git>("vscode.git");
+      const box = uri && git?.isActive && git.exports.enabled && git.exports.getAPI(1).getRepository(uri)?.inputBox;
+      const typed = box ? box.value : "";
+      const prompt = typed.trim() ? `My draft of it:\n${typed}` : undefined;
+      const { error, output, status } = await window.withProgress({ location: ProgressLocation.SourceControl }, () =>
+        server.call("ask", { uri: uri?.toString(), action: "commit_message", prompt, wait: true }),
+      );
+      if (error || status !== "answered") return;
+      if (box && box.value === typed) {
+        box.value = output.trim();
+        await commands.executeCommand("workbench.view.scm");
+      } else {
+        await env.clipboard.writeText(output.trim());
+        notify("info", `The commit message is on the clipboard${box ? ", as you have typed one meanwhile" : ""}.`);
+      }
+    },
+
+    async resolveConflict() {
+      const editor = window.activeTextEditor;
+      if (!editor || !fileOf(editor.document)) throw new Problem("Put the cursor in a merge conflict first.");
+      const { line } = editor.selection.active;
+      const range = (await server.ready()).code2ProtocolConverter.asRange(new Range(line, 0, line + 1, 0));
+      await server.call("edit", { uri: editor.document.uri.toString(), range, action: "resolve" });
+    },
+  };
+}

@@ -1,0 +1,250 @@
+/** The conversation in the side bar. This side knows the runs; the script in src/webview only draws. */
+
+import { commands, Disposable, EventEmitter, Uri, window, type ExtensionContext, type WebviewView } from "vscode";
+import { askModel, pickBackend } from "../commands/choices";
+import type { Run } from "../protocol";
+import type { ProposalFiles } from "../review/files";
+import { conversationFacts } from "../runs/describe";
+import type { RunStore } from "../runs/store";
+import type { Server } from "../server/server";
+import { Problem, report } from "../ui/notify";
+import { folderHere, here } from "../ui/place";
+import { describeSubject, subjectEditor, type Subjects } from "../ui/subject";
+import { dollars, label } from "../ui/text";
+import { loadWebview } from "../ui/webview";
+import { cardOf } from "./cards";
+import type { Button, FromScript, Prompt, ToScript } from "./messages";
+import { findPaths } from "./paths";
+import { Steps } from "./steps";
+
+const VIEW = "patchbay.conversation";
+const EARLIER_SHOWN = 5;
+
+export class ConversationView {
+  private readonly typing = new EventEmitter<void>();
+  readonly onDidType = this.typing.event;
+  private readonly steps: Steps;
+  private view: WebviewView | undefined;
+  private wantsFocus = false;
+  /** Undefined until the first prompt of a new one. */
+  private id: string | undefined;
+  /** For its next turns, where that is not what it has had so far. */
+  private chosen: { backend?: string; model?: string } = {};
+  /** What a new conversation would get, and those that could be continued instead. */
+  private fresh = { backend: "", model: "", earlier: [] as Button[] };
+
+  constructor(
+    private readonly context: ExtensionContext,
+    private readonly server: Server,
+    private readonly runs: RunStore,
+    private readonly files: ProposalFiles,
+    private readonly subjects: Subjects,
+  ) {
+    this.steps = new Steps(server, runs);
+  }
+
+  register(): Disposable {
+    const options = { webviewOptions: { retainContextWhenHidden: true } };
+    return Disposable.from(
+      window.registerWebviewViewProvider(VIEW, { resolveWebviewView: (view) => this.attach(view) }, options),
+      window.onDidChangeActiveTextEditor(() => this.drawSubject()),
+      window.onDidChangeTextEditorSelection(() => this.drawSubject()),
+      this.steps.onBatch(({ run, steps }) => this.isInIt(run) && this.post({ type: "steps", run, steps })),
+      this.server.onStage(({ id, text }) => this.isInIt(id) && this.post({ type: "stage", run: id, text })),
+      this.server.onDidChange(() => this.loadFresh()),
+      this.runs.onDidLoad(() => {
+        const last = this.runs
+          .list()
+          .find((run) => run.conversation === this.context.workspaceState.get("conversation"));
+        if (last) this.select(last).catch(report);
+      }),
+      this.runs.onDidUpdate(({ run, before }) => {
+        const isNew = !before && run.status === "running" && !run.parent && run.job !== "commit_message";
+        if (isNew) (run.kind === "ask" ? this.show(run) : this.select(run)).catch(report);
+        else if (this.isInIt(run.parent ?? run.id)) this.draw();
+      }),
+    );
+  }
+
+  /** Bring that run's conversation into sight. The keyboard stays where it is. */
+  async show(run: Run): Promise<void> {
+    await this.select(run.parent ? await this.runs.fetch(run.parent) : run);
+    if (!this.view?.visible) await commands.executeCommand(`${VIEW}.focus`, { preserveFocus: true });
+  }
+
+  async focus(): Promise<void> {
+    this.wantsFocus = !this.view;
+    await commands.executeCommand(`${VIEW}.focus`);
+    this.post({ type: "focus" });
+  }
+
+  async startAnew(): Promise<void> {
+    this.enter(undefined);
+    await Promise.all([this.loadFresh(), this.focus()]);
+  }
+
+  isShowing(run: Run): boolean {
+    return this.view?.visible === true && this.isInIt(run.parent ?? run.id);
+  }
+
+  lastRun(): Run | undefined {
+    return this.turns().at(-1);
+  }
+
+  private async select(run: Run): Promise<void> {
+    if (run.conversation === this.id) return this.draw();
+    this.enter(run.conversation);
+    if (run.id === run.conversation && run.status === "running") return;
+    await this.runs.turnsOf(run);
+    this.draw();
+  }
+
+  private enter(id: string | undefined): void {
+    [this.id, this.chosen] = [id, {}];
+    void this.context.workspaceState.update("conversation", id);
+    this.drawAll();
+  }
+
+  private attach(view: WebviewView): void {
+    this.view = view;
+    view.onDidDispose(() => (this.view = undefined));
+    view.webview.onDidReceiveMessage((message: FromScript) => this.receive(message).catch(report));
+    loadWebview(view.webview, this.context.extensionUri, "conversation");
+  }
+
+  private async receive(message: FromScript): Promise<unknown> {
+    switch (message.type) {
+      case "ready":
+        this.drawAll();
+        if (this.wantsFocus) this.post({ type: "focus" });
+        return this.loadFresh();
+      case "typed":
+        return this.typing.fire();
+      case "press":
+        return message.command.startsWith("patchbay.") && commands.executeCommand(message.command, message.argument);
+      case "choose":
+        return this.choose(message.what);
+      case "findPaths": {
+        const project = this.lastRun()?.project;
+        const root = project ? Uri.file(project) : folderHere();
+        return this.post({
+          type: "paths",
+          query: message.query,
+          paths: root ? await findPaths(root, message.query) : [],
+        });
+      }
+      case "send":
+        return this.post({
+          type: "sent",
+          isTaken: await this.send(message.prompt).catch((error) => (report(error), false)),
+        });
+    }
+  }
+
+  /** The words answer an open question, else steer a running agent, else are the next turn. */
+  private async send({ kind, text, images, withSubject }: Prompt): Promise<boolean> {
+    const running = this.turns().find(({ status }) => status === "running");
+    if (running) {
+      if (images.length) throw new Problem("A running agent cannot be given an image. Send it when the turn is over.");
+      const { id, question } = this.asking(running) ?? running;
+      if (!question) return !(await this.server.call("steer", { id, text })).error;
+      const option = question.kind === "plan" ? "reject" : undefined; // Words alone would become the plan.
+      return !(await this.server.call("answer", { id, question: question.id, option, text })).error;
+    }
+    const editor = withSubject ? subjectEditor() : undefined;
+    this.subjects.check(kind, editor);
+    const attached = await Promise.all(
+      images.map(({ name, base64 }) => this.subjects.keep(name, Buffer.from(base64, "base64"))),
+    );
+    const where = {
+      ...(await this.subjects.argument(editor, attached)),
+      ...(this.id && !editor && { uri: undefined }),
+    };
+    await Promise.all(this.turns().map(({ id }) => this.files.flush(id)));
+    await this.server.call(kind, { ...where, ...this.chosen, prompt: text, conversation: this.id });
+    return true;
+  }
+
+  private async choose(what: "backend" | "model"): Promise<void> {
+    const { backend, model } = this.agent();
+    const value = await (what === "model"
+      ? askModel(model)
+      : pickBackend(this.server, "Which backend, for this conversation?", backend));
+    if (value === undefined) return;
+    this.chosen = what === "backend" ? { backend: value } : { backend, model: value || undefined };
+    this.draw();
+    await this.focus();
+  }
+
+  private agent(): { backend: string; model: string } {
+    const { backend = "", model } = this.chosen.backend ? this.chosen : (this.lastRun() ?? this.fresh);
+    return { backend, model: model ?? "" };
+  }
+
+  private async loadFresh(): Promise<void> {
+    if (!this.view || this.server.state !== "running") return;
+    const uri = here()?.toString();
+    const replies = Promise.all([
+      this.server.call("status", { uri }),
+      this.server.call("conversations", { uri, limit: EARLIER_SHOWN }),
+    ]);
+    const [status, earlier = []] = await replies.catch(() => []); // The status bar says what is wrong.
+    this.fresh = {
+      backend: status?.backend ?? "",
+      model: status?.model ?? "",
+      earlier: earlier.map((each) => ({
+        title: label(each.title),
+        detail: conversationFacts(each),
+        command: "patchbay.ui.showConversation",
+        argument: { id: each.runs.at(-1) },
+      })),
+    };
+    this.draw();
+  }
+
+  private drawAll(): void {
+    this.draw();
+    this.drawSubject();
+    for (const { id } of this.turns()) this.post({ type: "steps", run: id, steps: this.steps.of(id) });
+  }
+
+  private draw(): void {
+    if (!this.view) return;
+    const [turns, agent] = [this.turns(), this.agent()];
+    const cost = Math.max(0, ...turns.map((run) => run.conversation_cost ?? 0));
+    const knowing = [...[...turns].reverse(), ...this.runs.list()].find(
+      (run) => run.backend === agent.backend && run.slash_commands.length,
+    );
+    const state = {
+      ...agent,
+      id: this.id,
+      turns: turns.map((run) => cardOf(run, this.asking(run), run === turns.at(-1))),
+      earlier: this.fresh.earlier,
+      slashCommands: knowing?.slash_commands ?? [],
+      cost: cost ? dollars(cost) : "",
+    };
+    this.post({ type: "state", state });
+  }
+
+  private drawSubject(): void {
+    if (!this.view) return;
+    const editor = subjectEditor();
+    this.post({ type: "subject", name: editor && describeSubject(editor) });
+  }
+
+  private asking(run: Run): Run | undefined {
+    return this.runs.asking().find(({ id, parent }) => (parent ?? id) === run.id);
+  }
+
+  private turns(): Run[] {
+    return this.id ? this.runs.knownTurns(this.id) : [];
+  }
+
+  private isInIt(run: string): boolean {
+    return this.id !== undefined && this.runs.get(run)?.conversation === this.id;
+  }
+
+  private post(message: ToScript): void {
+    void this.view?.webview.postMessage(message);
+  }
+}

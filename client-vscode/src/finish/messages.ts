@@ -1,0 +1,24 @@
+/** What the Finish Session page and its script say to each other. */
+
+import type { PlannedCommit } from "../generated";
+
+export interface FinishChoices {
+  squash: boolean;
+  include_mine: boolean;
+  leave_out: string[];
+  /** The messages that the user has edited: by run, and that of one commit for all. */
+  messages: Record<string, string>;
+  message?: string;
+}
+
+export interface FinishPreview {
+  project: string;
+  runs: { id: string; title: string; note: string }[];
+  planned: PlannedCommit[];
+  problems: string[];
+  needsMine: boolean;
+  needsSaving: boolean;
+}
+
+export type FromScript = { type: "preview" | "finish" | "save"; choices: FinishChoices };
+export type ToScript = { type: "preview"; preview: FinishPreview } | { type: "stale" };

@@ -1,0 +1,169 @@
+/** A proposal's files as documents. Typing on the proposed side amends the proposal; saving is not needed. */
+
+import {
+  Disposable,
+  EventEmitter,
+  FileChangeType,
+  FilePermission,
+  FileSystemError,
+  FileType,
+  workspace,
+  type FileChangeEvent,
+  type FileStat,
+  type FileSystemProvider,
+  type TextDocument,
+  type Uri,
+} from "vscode";
+import { awaitsReview, type FileSides, type Run } from "../protocol";
+import type { RunStore } from "../runs/store";
+import type { Server } from "../server/server";
+import { Problem, report } from "../ui/notify";
+import { SCHEME, sideOf, type Side } from "./sides";
+
+const AFTER_TYPING = 600; // Milliseconds.
+
+export class ProposalFiles implements FileSystemProvider {
+  private readonly changes = new EventEmitter<FileChangeEvent[]>();
+  readonly onDidChangeFile = this.changes.event;
+  /** Each file as it was opened or last saved, so that closing without saving takes the typing back. */
+  private readonly saved = new Map<string, Promise<FileSides>>();
+  /** By run. VS Code reads a file again only if its time has changed. */
+  private readonly times = new Map<string, number>();
+  private readonly typed = new Set<TextDocument>();
+  private readonly settling = new Set<string>();
+  private amending: string | undefined;
+  private queue: Promise<unknown> = Promise.resolve();
+  private timer: NodeJS.Timeout | undefined;
+
+  constructor(
+    private readonly server: Server,
+    private readonly runs: RunStore,
+  ) {}
+
+  register(): Disposable {
+    return Disposable.from(
+      workspace.registerFileSystemProvider(SCHEME, this, { isCaseSensitive: true }),
+      workspace.onDidChangeTextDocument(({ document, contentChanges }) => {
+        const place = sideOf(document.uri);
+        if (place?.side !== "after" || !contentChanges.length || this.settling.has(place.id)) return;
+        this.typed.add(document);
+        clearTimeout(this.timer);
+        this.timer = setTimeout(() => void this.send(false).catch(report), AFTER_TYPING);
+      }),
+      this.runs.onDidUpdate(({ run, before }) => {
+        const isOthers = run.revision !== before?.revision && this.amending !== run.id;
+        if (isOthers || (before && awaitsReview(before) !== awaitsReview(run))) this.readAgain(run.id);
+      }),
+    );
+  }
+
+  /** What is shown must be what lands, so this throws unless the proposal has all that was typed in it. */
+  async flush(id: string | undefined): Promise<void> {
+    await this.send(true);
+    if ([...this.typed].some(({ uri }) => sideOf(uri)?.id === id)) {
+      throw new Problem("The proposal could not take what you typed in it. Undo that typing, then try again.");
+    }
+  }
+
+  /** Lets a run's tabs close without a question. What a formatter does on this save is thrown away. */
+  async settle(id: string): Promise<void> {
+    await this.send(true);
+    const dirty = this.documentsOf(id).filter(({ isDirty }) => isDirty);
+    this.settling.add(id);
+    await Promise.all(dirty.map((document) => document.save()));
+    this.settling.delete(id);
+    dirty.forEach((document) => this.typed.delete(document));
+    if (dirty.length) this.readAgain(id);
+  }
+
+  async stat(uri: Uri): Promise<FileStat> {
+    const place = placeOf(uri);
+    // VS Code would refuse to save it if the run had been decided or revised meanwhile.
+    if (this.documentsOf(place.id).some((each) => each.isDirty && each.uri.toString() === uri.toString())) {
+      return { type: FileType.File, ctime: 0, mtime: 1, size: 0 };
+    }
+    const isEditable = place.side === "after" && canAmend(await this.runs.fetch(place.id), place.path);
+    const permissions = isEditable ? undefined : FilePermission.Readonly;
+    return { type: FileType.File, ctime: 0, mtime: this.times.get(place.id) ?? 1, size: 0, permissions };
+  }
+
+  /** The mark keeps `files.encoding` from applying. */
+  async readFile(uri: Uri): Promise<Uint8Array> {
+    const place = placeOf(uri);
+    return new TextEncoder().encode(`\ufeff${(await this.sides(place))[place.side] ?? ""}`);
+  }
+
+  async writeFile(uri: Uri, content: Uint8Array): Promise<void> {
+    const place = placeOf(uri);
+    if (this.settling.has(place.id)) return;
+    await this.flush(place.id);
+    const after = new TextDecoder().decode(content);
+    this.saved.set(keyOf(place), Promise.resolve({ ...(await this.sides(place)), after }));
+  }
+
+  sides(place: Omit<Side, "side">): Promise<FileSides> {
+    const sides =
+      this.saved.get(keyOf(place)) ??
+      this.server
+        .request("contents", { id: place.id, path: place.path })
+        .then((sides) => ({ ...sides, earlier: sides.earlier ?? sides.before }));
+    this.saved.set(keyOf(place), sides);
+    sides.catch(() => this.saved.delete(keyOf(place)));
+    return sides;
+  }
+
+  watch = () => new Disposable(() => undefined);
+  readDirectory = () => [];
+  createDirectory = refuse;
+  delete = refuse;
+  rename = refuse;
+
+  /** One amendment at a time. A document that the server refuses stays in `typed`. */
+  private send(isFinal: boolean): Promise<void> {
+    clearTimeout(this.timer);
+    const sending = this.queue.then(async () => {
+      for (const document of [...this.typed]) await this.amend(document, isFinal);
+    });
+    this.queue = sending.catch(() => undefined);
+    return sending;
+  }
+
+  private async amend(document: TextDocument, isFinal: boolean): Promise<void> {
+    const { id, path } = placeOf(document.uri);
+    if (!canAmend(await this.runs.fetch(id), path)) return void this.typed.delete(document);
+    const [text, version] = [document.getText(), document.version];
+    // On the way to another word, the text may pass through the original. That would drop the file from the proposal.
+    if (!isFinal && text === (await this.sides({ id, path })).before) return;
+    this.amending = id;
+    const reply = await this.server.call("amend", { id, path, text }).finally(() => (this.amending = undefined));
+    if (!reply.error && document.version === version) this.typed.delete(document);
+  }
+
+  private readAgain(id: string): void {
+    this.times.set(id, Date.now());
+    for (const key of this.saved.keys()) if (key.startsWith(`${id}/`)) this.saved.delete(key);
+    this.changes.fire(this.documentsOf(id).map(({ uri }) => ({ type: FileChangeType.Changed, uri })));
+  }
+
+  private documentsOf(id: string): TextDocument[] {
+    return workspace.textDocuments.filter(({ uri }) => sideOf(uri)?.id === id);
+  }
+}
+
+function canAmend(run: Run, path: string): boolean {
+  return awaitsReview(run) && !run.parent && run.hunks.some((hunk) => hunk.path === path && hunk.kind !== "delete");
+}
+
+function keyOf({ id, path }: Omit<Side, "side">): string {
+  return `${id}/${path}`;
+}
+
+function placeOf(uri: Uri): Side {
+  const place = sideOf(uri);
+  if (!place) throw FileSystemError.FileNotFound(uri);
+  return place;
+}
+
+function refuse(uri: Uri): never {
+  throw FileSystemError.NoPermissions(uri);
+}
