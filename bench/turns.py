@@ -12,7 +12,7 @@ from rig import NEIGHBOUR, SIZES, TARGET, Rig, Rows, by_size, steps, timed
 from support.model import ModelServer
 from wire import Wire
 
-_LATER_TURNS, _FIRST_TURNS, _CONVERSATIONS = 15, 3, 10
+_LATER_TURNS, _FIRST_TURNS, _CONVERSATIONS = 15, 7, 10
 # With one conversation kept, a large project is copied three times and not five.
 _FEW_FOLDERS = {"count": 1}
 

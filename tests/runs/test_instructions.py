@@ -61,3 +61,8 @@ def test_what_an_agent_reads_by_itself_is_left_out(talker):
     files = {"CLAUDE.md": "OWN @a.md @b.md", "a.md": "IMPORTED", "b.md": "IGNORED", ".gitignore": "b.md"}
     prompt, _ = heard(talker, reader, files | {"AGENTS.md": "SECOND"})
     assert [word in prompt for word in ("OWN", "IMPORTED", "IGNORED", "SECOND")] == [False, False, True, True]
+
+
+def test_instructions_that_are_not_text_are_not_dropped_in_silence(talker, partner):
+    said, warnings = heard(talker, partner, {"AGENTS.md": b"Be\0 brief.\n"})
+    assert "brief" not in said and "AGENTS.md is not text" in warnings

@@ -197,3 +197,9 @@ def test_the_mcp_servers_of_all_sources_are_combined_and_each_is_replaced_whole(
     weaker = {"mcp_servers": {"a": {"url": "http://a", "headers": {"Key": "1"}}, "b": {"command": "b"}}}
     servers = resolve_settings(None, [weaker, {"mcp_servers.a.url": "http://other"}]).settings.mcp_servers
     assert (servers["a"].url, servers["a"].headers, servers["b"].command) == ("http://other", {}, "b")
+
+
+@pytest.mark.parametrize("command", ["pytest\xa0-q", ["pytest", "\u200b-q"]])
+def test_an_odd_space_in_a_command_is_named(command):
+    (warning,) = resolve_settings(None, [{"verify": {"command": command}}]).warnings
+    assert "`verify.command` has a no-break" in warning

@@ -16,7 +16,7 @@ from patchbay.errors import PatchbayError
 from patchbay.settings.model import Settings
 from patchbay.workspace import mirror, pool, stamps
 from patchbay.workspace.copy import warm
-from patchbay.workspace.pool import copies_folder, histories_folder, used_folders
+from patchbay.workspace.pool import copies_folder, histories_folder, take_slot, used_folders
 from support.copies import agent, changed, contents, copy_of
 from support.project import Project
 
@@ -211,6 +211,15 @@ def test_a_project_of_many_files_is_copied_ahead_of_its_first_run(project, monke
     warm(project.root, Settings(), [".mcp.json"])
     copied = {file.name for folder in used_folders(project.root) for file in folder.glob("warm/files/*/*")}
     assert ("a" in copied, ".mcp.json" in copied) == (is_copied, False)
+
+
+def test_no_second_copy_is_made_ahead_while_a_run_makes_the_first(project, monkeypatch):
+    project.commit(START)
+    monkeypatch.setattr("patchbay.workspace.held._FEWEST_TO_COPY_EARLY", 2)
+    being_filled = take_slot(project.root)
+    warm(project.root, Settings())
+    assert list(copies_folder().glob("*-*/")) == [being_filled.path]
+    being_filled.release()
 
 
 def test_warming_refreshes_a_small_project_only_if_it_has_a_folder(project):

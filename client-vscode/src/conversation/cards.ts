@@ -57,9 +57,9 @@ function buttonsOf(run: Run, isLast: boolean): Button[] {
   const hasBrokenOff = ["failed", "cancelled", "interrupted"].includes(run.status);
   const offered: [title: string, command: string, applies: boolean][] = [
     ["Review", "show", isOpen],
-    ["In the File", "reviewInFile", isOpen && isSmall(run)],
     ["Accept", "accept", run.status === "proposed"],
     ["Reject", "reject", isOpen],
+    ["Review in the File", "reviewInFile", isOpen && isSmall(run)],
     ["Do That", "doThat", isLast && run.status === "answered" && !run.job],
     ["Dismiss the Findings", "reject", run.findings.length > 0],
     ["Continue", "again", isLast && hasBrokenOff],

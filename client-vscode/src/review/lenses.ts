@@ -5,7 +5,6 @@ import type { Parts } from "../commands/types";
 import { awaitsReview, canChoose, canReopen, isUndecided, type Hunk, type Run } from "../protocol";
 import { notes } from "../runs/describe";
 import { count, label } from "../ui/text";
-import { isSmall } from "./inFile";
 import { hunkSize, pathsOf, sideOf, spans, type Span } from "./sides";
 
 const LENS_WIDTH = 64;
@@ -32,7 +31,6 @@ export function reviewLenses({ runs, review, inFile, comments }: Parts): CodeLen
       ...(waiting ? [button("send", `Send ${count(waiting, "Comment")}`, "sendComments", target)] : []),
       ...(review.showsOnlyNew(run) ? [button("diff", "Show the Whole Change", "showWhole", target)] : []),
       ...(hasEarlier && !review.showsOnlyNew(run) ? [button("diff", "Show Only What Is New", "showNew", target)] : []),
-      ...(isSmall(run) ? [button("go-to-file", "Review in the File", "reviewInFile", target)] : []),
     ];
   }
 

@@ -17,6 +17,7 @@ import type { RunStore } from "../runs/store";
 import { report } from "../ui/notify";
 import { label } from "../ui/text";
 import type { ProposalFiles } from "./files";
+import { isSmall } from "./inFile";
 import { formerPath, pathsOf, sideOf, sideUri } from "./sides";
 
 const TITLES_KEPT = 20;
@@ -41,6 +42,7 @@ export class Review {
       const run = this.runs.get(this.activeRun() ?? "");
       const reviewing = run !== undefined && !run.parent && awaitsReview(run);
       void commands.executeCommand("setContext", "patchbay.reviewing", reviewing);
+      void commands.executeCommand("setContext", "patchbay.isSmall", reviewing && isSmall(run));
     };
     mark();
     const loaded = this.runs.onDidLoad(() => {

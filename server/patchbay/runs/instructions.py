@@ -40,9 +40,8 @@ def instructions_for(path: str | None, copy: Copy, own: OwnInstructions, warn: C
         known = {f.text for f in files if not f.is_ignored and len(f.text.encode()) <= _READ_WHOLE_BY_PROGRAMS}
     quoted, room = dict[str, str](), _ROOM
     for folder in [*disk.parents_of(path or ""), ""]:  # The nearest first, so that it is the last to be cut.
-        found = filter(None, (_read(disk.join(folder, name), copy) for name in _NAMES))
         here = {}
-        for file in (file for start in found for file in _with_imports(start, copy, warn)):
+        for file in (file for start in _files_in(folder, copy, warn) for file in _with_imports(start, copy, warn)):
             if file.text in known or not file.text.strip():
                 continue
             known.add(file.text)
@@ -53,6 +52,14 @@ def instructions_for(path: str | None, copy: Copy, own: OwnInstructions, warn: C
             room = max(0, room - len(file.text))
         quoted = here | quoted
     return quoted
+
+
+def _files_in(folder: str, copy: Copy, warn: Callable[[str], None]) -> Iterator[_InstructionFile]:
+    for path in (disk.join(folder, name) for name in _NAMES):
+        if file := _read(path, copy):
+            yield file
+        elif _is_in_copy(path, copy):
+            warn(f"{path} is not text, or is a link to a file that is out of reach. The agent is not given it.")
 
 
 def _with_imports(start: _InstructionFile, copy: Copy, warn: Callable[[str], None]) -> list[_InstructionFile]:

@@ -23,9 +23,10 @@ _TOML_TEXTS = re.compile(
     r'"""(?:\\.|"(?!"")|[^"\\])*+"{0,5}|"(?:\\.|[^"\\\n])*+"?' r"|'''.*?(?:'{3,5}|\Z)|'[^'\n]*+'?|#[^\n]*", re.DOTALL
 )
 _DEEP_KEY = re.compile(r"(?:\.[\w \t-]*+){32}")
+ODD_SPACE = r"[\xa0\u200b\u202f\ufeff]"
 _LIKELY_CAUSES = {
     r"[\u201c\u201d\u2018\u2019]": 'There are curly quotes: type straight ones (").',
-    r"[\xa0\u200b\u202f\ufeff]": "There is a no-break or invisible space: type a plain one.",
+    ODD_SPACE: "There is a no-break or invisible space: type a plain one.",
     r'"[A-Za-z]:\\': "Put a Windows path in single quotes, where a backslash is no escape.",
     r"(?m)^\s*(//|;)": "A comment starts with #.",
     r"(?m)^```": "Remove the Markdown fence (```) around the text.",

@@ -1,5 +1,6 @@
 """One source of settings, in any of its spellings, as a flat table of checked values."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -9,6 +10,7 @@ from typing import Any
 
 from patchbay.errors import PatchbayError
 from patchbay.settings.check import as_table, check_value, members
+from patchbay.settings.files import ODD_SPACE
 from patchbay.settings.model import McpServer, PromptAction
 from patchbay.settings.schema import OPEN_KEYS, setting_types
 from patchbay.settings.spelling import backend_key, snake_case
@@ -57,6 +59,9 @@ def read_layer(raw: Any, source: str, *, trusted: bool = True) -> Layer:
         raise PatchbayError(f"In {source}: a table contains itself.") from None
     except PatchbayError as error:
         raise PatchbayError(f"In {source}: {error}") from None
+    for name in ("command", "setup", "format"):  # A shell takes it for part of a word.
+        if re.search(ODD_SPACE, "".join(layer.values.get(("verify", name)) or ())):
+            layer.warnings.append(f"In {source}: `verify.{name}` has a no-break or invisible space. Type a plain one.")
     return layer
 
 

@@ -19,7 +19,7 @@ from patchbay.workspace.ignored.borrowing import Borrowed
 from patchbay.workspace.listing import candidates
 from patchbay.workspace.mirror import Mirror
 from patchbay.workspace.patterns import lines_of, literal
-from patchbay.workspace.pool import take_slot, take_used_slot, used_folders
+from patchbay.workspace.pool import has_any_folder, take_slot, take_used_slot
 from patchbay.workspace.repository import git_folders, is_repository
 from patchbay.workspace.stamps import SETTLED_SECONDS
 
@@ -120,7 +120,7 @@ def make_first_folder(exclusions: Exclusions, hold_back: Sequence[str], history:
     if sum(status.st_size for path in listed if (status := disk.status_of(f"{root}/{path}"))) > limits.EARLY_COPY_BYTES:
         return
     with _warming[root]:
-        if used_folders(root):  # A run has come first.
+        if has_any_folder(root):  # A run has come first.
             return
         held = HeldFolder(root)
         try:

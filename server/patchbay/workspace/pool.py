@@ -112,6 +112,11 @@ def has_idle_folder(root: Path) -> bool:
     return any(Slot(folder).is_idle() for folder in used_folders(Path(root).resolve()))
 
 
+def has_any_folder(root: Path) -> bool:
+    """Also one that is still being filled."""
+    return any(copies_folder().glob(f"{project_key(root)}-*/"))
+
+
 def used_folders(root: Path | None = None) -> list[Path]:
     """Those that have held a copy, the one used last first."""
     notes = copies_folder().glob(f"{project_key(root) if root else ''}*/note.json")

@@ -7,7 +7,8 @@ from playwright.sync_api import expect
 from support.model import SUBMIT, Reply, edit
 from support.project import LINES
 
-STREAMING = "i=0; while [ $((i += 1)) -le 8000 ]; do printf 'Line %s has **bold** words and `code`.\\n\\n' $i; sleep 0.005; done"
+LINE = "Line %s has **bold** words and `code`.\\n\\n"
+STREAMING = f"i=0; while [ $((i += 1)) -le 8000 ]; do printf '{LINE}' $i; sleep 0.005; done"
 # From the key's arrival to the first frame after the editor has changed.
 WATCH = """() => {
     window.delays = [];
@@ -29,9 +30,8 @@ def measure(window, situation):
     window.keys.press("End")
     window.keys.type(" # " + "typing on and on " * 6, delay=100)
     delays = sorted(window.page.evaluate("window.delays"))
-    print(
-        f"\n| {situation} | {statistics.median(delays):.0f} ms | {delays[int(len(delays) * 0.95)]:.0f} ms | {len(delays)} |"
-    )
+    slow = delays[int(len(delays) * 0.95)]
+    print(f"\n| {situation} | {statistics.median(delays):.0f} ms | {slow:.0f} ms | {len(delays)} keys |")
 
 
 def test_typing(window, model, user_file):

@@ -194,7 +194,7 @@ def test_a_rename_is_one_and_a_deletion_has_buttons_in_a_narrow_window(window, m
 
 def test_a_small_change_is_reviewed_in_the_file_while_the_user_types(window, model):
     two_hunks(window, model, "inline.py")
-    window.lens("Review in the File").click()
+    window.title_button("Review in the File").click()
     expect(window.diff).to_be_hidden()
     expect(window.page.locator(".review-comment").first).to_contain_text(words("line_2 = 'two'"))
     window.keys.press("Control+Home")
