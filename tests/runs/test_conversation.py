@@ -7,6 +7,7 @@ import pytest
 
 from patchbay import TurnOutcome
 from patchbay.errors import UsageError
+from patchbay.records import FileState
 from patchbay.runs.request import LineComment
 from support.model import ModelServer, Reply, edit
 from support.partner import Partner, Talker, until
@@ -264,3 +265,17 @@ def test_an_image_that_may_have_been_refused_is_not_sent_again(talker, tmp_path)
     seeing.acts = [breaking_off({})]
     talker.service.refine(talker.say(attachments=(str(tmp_path / "shot"),)), None).result()
     assert [[image.media_type for image in turn.images] for turn in seeing.turns] == [["image/png"], []]
+
+
+def test_a_follow_up_that_only_agrees_is_no_commit_subject_and_a_repair_keeps_the_first_words(talker, partner):
+    def double(_, files):
+        files.write("b.py", FileState(b"b = 2\n"))
+        return "Done! The rate is now doubled. Nothing else changed."
+
+    partner.acts = ["It could be doubled.", double, "It could be tripled.", double, {"b.py": "b = 3\n"}]
+    talker.say("Is the rate right?", "ask")
+    assert talker.say("Yes, do that.").message == "The rate is now doubled"
+    talker.say("And now?", "ask", conversation=None)
+    talker.settings["verify"] = {"command": "grep -q 3 b.py"}
+    repaired = talker.say("Triple it")
+    assert repaired.message == "Triple it" and "doubled" in repaired.dialogue[-1]["text"]

@@ -170,3 +170,9 @@ def test_dockers_command_line(project, home, monkeypatch):
         assert "--network=none" not in copy.launch_confined(["true"], network=True).argv
         assert agent(copy, f"echo in | sh {shlex.join(command[1:])}; echo $?") == "in\n3\n"
         assert "agent ran outside" in copy.warnings[0]
+
+
+def test_a_name_in_the_temporary_folder_is_free_though_the_project_lies_under_it(project, bubblewrap):
+    project.commit({"a": "1"})
+    with copy_of(project, sandbox=bubblewrap) as copy:
+        assert confined(copy, f'mkdir "$TMPDIR/{project.root.parts[2]}" && echo made') == "made\n"

@@ -10,7 +10,7 @@ from patchbay.landing.intent import damage_in, intended
 from patchbay.landing.present import Present
 from patchbay.landing.proposal import Part, Proposal
 from patchbay.records import FileChange, Hunk, Record, Status
-from patchbay.runs.deciding.commit_message import subject_from
+from patchbay.runs.deciding.commit_message import subject_from, subject_of_follow_up
 from patchbay.runs.host import Host
 from patchbay.runs.run import Run
 from patchbay.store.store import Store
@@ -51,7 +51,9 @@ def propose(run: Run, raw: Sequence[FileChange]) -> None:
     for problem in _hidden_harm(changes):
         run.warn(problem)
     # Unlike the rest of the record, the message leaves this machine.
-    message = record.message or subject_from(run.redact(record.prompt)) or f"Update {changes[0].path}"
+    prompt = run.redact(record.prompt)
+    subject = subject_of_follow_up(prompt, run.redact(record.output)) if run.earlier_turns else subject_from(prompt)
+    message = record.message or subject or f"Update {changes[0].path}"
     record.message = run.redact(printable(message))
     if secrets := ", ".join(dict.fromkeys(_files_with_new_secrets(run, record.hunks))):
         message = f"The change adds what looks like a key or a password to {secrets}. Look at it before you commit."

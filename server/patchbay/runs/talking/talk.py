@@ -76,6 +76,8 @@ class Talk:
         return changes
 
     def mend(self, objection: str, so_far: Sequence[FileChange]) -> list[FileChange]:
+        if words := self._run.record.output:  # They explain the change, and the next will only explain its repair.
+            self._run.dialogue.note("agent", words)
         return self._turn(objection, so_far, debug=True, is_repair=True)
 
     def _turn(

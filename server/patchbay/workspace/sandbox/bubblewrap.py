@@ -23,6 +23,7 @@ _CONFINED = (
 )  # fmt: skip
 # These hold the sockets of other programs, which a read-only mount would leave open.
 _EMPTIED = ("/tmp", "/var/tmp", "/run")
+_TEMPORARY_NAMES, _OWN_TEMPORARY = ("TMPDIR", "TMP", "TEMP"), "/tmp/in-sandbox"
 _KEPT_IN_RUN = ("/run/current-system", "/run/opengl-driver", "/run/booted-system")
 _IN_TEMPORARY = re.compile(r"""(?<![\w/.])(?:/var)?/tmp/[^/\s'";:&|<>()]+""")
 
@@ -60,11 +61,13 @@ class Bubblewrap:
 
     def confined(self, argv: Sequence[str], env: Mapping[str, str], view: SandboxView, network: bool) -> Launch:
         caches, empty_caches = self._overlays.for_caches(env, view)
-        env = {**env, **dict.fromkeys(("TMPDIR", "TMP", "TEMP"), "/tmp")}
+        env = {**env, **dict.fromkeys(_TEMPORARY_NAMES, "/tmp")}
         options = [*_CONFINED, *([] if network else ["--unshare-net"])]
         for folder in _EMPTIED:
             options += ["--tmpfs", folder] if os.path.isdir(folder) and not os.path.islink(folder) else []
-        options += _each("--ro-bind-try", _needed_in_temporary(env, view))
+        if needed := _needed_in_temporary(env, view):  # A tool may want one of those names, such as pytest-of-USER.
+            options += ["--dir", _OWN_TEMPORARY, *_each("--ro-bind-try", needed)]
+            env |= dict.fromkeys(_TEMPORARY_NAMES, _OWN_TEMPORARY)
         options += caches
         options += _hide([*secret_places(), *git_folders(view.root)], view)
         options += _each("--ro-bind-try", _needed_in_run(env))
