@@ -175,4 +175,4 @@ def test_dockers_command_line(project, home, monkeypatch):
 def test_a_name_in_the_temporary_folder_is_free_though_the_project_lies_under_it(project, bubblewrap):
     project.commit({"a": "1"})
     with copy_of(project, sandbox=bubblewrap) as copy:
-        assert confined(copy, f'mkdir "$TMPDIR/{project.root.parts[2]}" && echo made') == "made\n"
+        assert confined(copy, f'mkdir "$TMPDIR/{project.root.parts[2]}" && echo made').stdout == "made\n"

@@ -13,7 +13,7 @@ interface Git {
 
 export function jobCommands({ server }: Parts): Commands {
   return {
-    reviewChanges: () => server.call("ask", { uri: here()?.toString(), action: "review" }),
+    reviewChanges: (target) => server.call("ask", { uri: (target?.rootUri ?? here())?.toString(), action: "review" }),
 
     /** The button in Source Control names its repository by the folder. */
     async commitMessage(target) {

@@ -25,6 +25,7 @@ export class ConversationView {
   readonly onDidType = this.typing.event;
   private readonly steps: Steps;
   private view: WebviewView | undefined;
+  private isScriptReady = false;
   private wantsFocus = false;
   /** Undefined until the first prompt of a new one. */
   private id: string | undefined;
@@ -73,7 +74,7 @@ export class ConversationView {
   }
 
   async focus(): Promise<void> {
-    this.wantsFocus = !this.view;
+    this.wantsFocus = !this.isScriptReady;
     await commands.executeCommand(`${VIEW}.focus`);
     this.post({ type: "focus" });
   }
@@ -107,7 +108,7 @@ export class ConversationView {
 
   private attach(view: WebviewView): void {
     this.view = view;
-    view.onDidDispose(() => (this.view = undefined));
+    view.onDidDispose(() => ([this.view, this.isScriptReady] = [undefined, false]));
     view.webview.onDidReceiveMessage((message: FromScript) => this.receive(message).catch(report));
     loadWebview(view.webview, this.context.extensionUri, "conversation");
   }
@@ -115,6 +116,7 @@ export class ConversationView {
   private async receive(message: FromScript): Promise<unknown> {
     switch (message.type) {
       case "ready":
+        this.isScriptReady = true;
         this.drawAll();
         if (this.wantsFocus) this.post({ type: "focus" });
         return this.loadFresh();
@@ -245,6 +247,6 @@ export class ConversationView {
   }
 
   private post(message: ToScript): void {
-    void this.view?.webview.postMessage(message);
+    if (this.isScriptReady) void this.view?.webview.postMessage(message);
   }
 }

@@ -48,7 +48,7 @@ export class ProposalFiles implements FileSystemProvider {
         if (place?.side !== "after" || !contentChanges.length || this.settling.has(place.id)) return;
         this.typed.add(document);
         clearTimeout(this.timer);
-        this.timer = setTimeout(() => void this.send(false).catch(report), AFTER_TYPING);
+        this.timer = setTimeout(() => void this.send().catch(report), AFTER_TYPING);
       }),
       this.runs.onDidUpdate(({ run, before }) => {
         const isOthers = run.revision !== before?.revision && this.amending !== run.id;
@@ -59,7 +59,9 @@ export class ProposalFiles implements FileSystemProvider {
 
   /** What is shown must be what lands, so this throws unless the proposal has all that was typed in it. */
   async flush(id: string | undefined): Promise<void> {
-    await this.send(true);
+    // Typing that a reload has brought back came with no event.
+    for (const document of this.documentsOf(id)) if (document.isDirty) this.typed.add(document);
+    await this.send(id);
     if ([...this.typed].some(({ uri }) => sideOf(uri)?.id === id)) {
       throw new Problem("The proposal could not take what you typed in it. Undo that typing, then try again.");
     }
@@ -67,7 +69,7 @@ export class ProposalFiles implements FileSystemProvider {
 
   /** Lets a run's tabs close without a question. What a formatter does on this save is thrown away. */
   async settle(id: string): Promise<void> {
-    await this.send(true);
+    await this.send(id);
     const dirty = this.documentsOf(id).filter(({ isDirty }) => isDirty);
     this.settling.add(id);
     await Promise.all(dirty.map((document) => document.save()));
@@ -118,22 +120,22 @@ export class ProposalFiles implements FileSystemProvider {
   delete = refuse;
   rename = refuse;
 
-  /** One amendment at a time. A document that the server refuses stays in `typed`. */
-  private send(isFinal: boolean): Promise<void> {
+  /** One amendment at a time. What the server refuses stays in `typed`. The typing is over in the run `finalFor`. */
+  private send(finalFor?: string): Promise<void> {
     clearTimeout(this.timer);
     const sending = this.queue.then(async () => {
-      for (const document of [...this.typed]) await this.amend(document, isFinal);
+      for (const document of [...this.typed]) await this.amend(document, finalFor);
     });
     this.queue = sending.catch(() => undefined);
     return sending;
   }
 
-  private async amend(document: TextDocument, isFinal: boolean): Promise<void> {
+  private async amend(document: TextDocument, finalFor: string | undefined): Promise<void> {
     const { id, path } = placeOf(document.uri);
     if (!canAmend(await this.runs.fetch(id), path)) return void this.typed.delete(document);
     const [text, version] = [document.getText(), document.version];
     // On the way to another word, the text may pass through the original. That would drop the file from the proposal.
-    if (!isFinal && text === (await this.sides({ id, path })).before) return;
+    if (id !== finalFor && text === (await this.sides({ id, path })).before) return;
     this.amending = id;
     const reply = await this.server.call("amend", { id, path, text }).finally(() => (this.amending = undefined));
     if (!reply.error && document.version === version) this.typed.delete(document);
@@ -145,8 +147,8 @@ export class ProposalFiles implements FileSystemProvider {
     this.changes.fire(this.documentsOf(id).map(({ uri }) => ({ type: FileChangeType.Changed, uri })));
   }
 
-  private documentsOf(id: string): TextDocument[] {
-    return workspace.textDocuments.filter(({ uri }) => sideOf(uri)?.id === id);
+  private documentsOf(id: string | undefined): TextDocument[] {
+    return workspace.textDocuments.filter(({ uri }) => id && sideOf(uri)?.id === id);
   }
 }
 

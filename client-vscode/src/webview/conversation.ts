@@ -47,7 +47,8 @@ function receive(message: ToScript): void {
       return draw(message.state);
     case "steps":
       message.steps.forEach((step) => turns.get(message.run)?.stream.add(step));
-      return void (shown && draw(shown));
+      // The last ones may come after the run's end, by when they are folded away.
+      return shown?.turns.filter(({ id }) => id === message.run).forEach((card) => turns.get(card.id)?.draw(card));
     case "stage":
       return turns.get(message.run)?.stage.replaceChildren(message.text);
     case "subject":

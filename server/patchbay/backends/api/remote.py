@@ -97,11 +97,14 @@ class RemoteBackend(LoopBackend):
         return has_price(f"{self.provider}/{model}", prices, self.address)
 
     def warm_up(self) -> None:
+        from patchbay.backends.api.transport import prepare_routes
+
         if self.readiness().available:
             cost_of(f"{self.provider}/{self.model_for(False)}", Usage(1, 1), {})
             with suppress(Exception), borrowed_connection() as connection:  # The first request will say what is wrong.
                 self.client(connection)
                 self.rehearse()
+                prepare_routes(self.env)
 
     def rehearse(self) -> None:
         """Go through a request that is never sent: SDKs build much of what they need on first use."""

@@ -48,6 +48,11 @@ class RoutingTransport(httpx2.BaseTransport):
         return self._routes[proxy, tls]
 
 
+def prepare_routes(env: Mapping[str, str]) -> None:
+    """Load the connection library and the certificates, which a first request would wait for. It connects nowhere."""
+    httpx2.HTTPTransport(verify=tls_context(env)).close()
+
+
 def async_client(url: str, headers: Mapping[str, str], env: Mapping[str, str]) -> httpx2.AsyncClient:
     """For that one server."""
     tls = tls_context(env)
