@@ -64,3 +64,4 @@ def test_typing(window, model, user_file):
     window.open("mine.py")
     measure(window, "in another file, with that review open")
     window.command("Patchbay: Reject")
+    expect(window.page.locator(".tab")).to_have_count(1)

@@ -42,6 +42,27 @@ def test_typing_on_the_proposed_side_amends_it_and_the_verdict_goes_stale(window
     until(lambda: window.project.read("amend.py") == "\ufeffa = 1234\r\nb = 'é😀'\r\n".encode(), "the amendment")
 
 
+def test_closing_without_saving_takes_the_typing_back_and_a_decision_elsewhere_asks_nothing(window, model, user_file):
+    def type_in_it():
+        window.line("a = 12").click()
+        window.keys.press("End")
+        window.keys.type("3")
+        expect(window.turn).to_contain_text("The verdict is stale")
+
+    user_file({"verify": {"command": "true"}})
+    propose(window, model, {"taken_back.py": "a = 1\n"}, edit("taken_back.py", "1", "12"))
+    type_in_it()
+    window.command("View: Close All Editors")
+    window.page.locator(".monaco-dialog-box").get_by_role("button", name="Don't Save").click()
+    expect(window.turn).to_contain_text("Check passed")
+    window.button("Review").click()
+    type_in_it()
+    window.open("taken_back.py")
+    window.button("Accept").click()
+    until(lambda: window.project.read("taken_back.py") == b"a = 123\n", "the second amendment alone")
+    expect(window.page.locator(".tab")).to_have_count(1)
+
+
 def test_typing_in_a_decided_hunk_is_refused_and_nothing_else_lands_in_its_name(window, model):
     two_hunks(window, model, "decided.py")
     window.lens("Accept Hunk").first.click()
