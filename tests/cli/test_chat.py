@@ -75,6 +75,8 @@ def test_each_hunk_is_decided_on_its_own(project, model, configure, monkeypatch)
         terminal.see("the check is stale")
         terminal.enter("/check")
         terminal.see("The check passed.")
+        terminal.enter("/reopen 2")
+        terminal.see("3 more hunks")
     assert project.changed_lines("--", "b.py") == ["-line_2 = 2", "+line_2 = 0", "-line_10 = 10", "+line_10 = 7"]
     assert "Why this one?" in model.requests[1].body
 

@@ -38,6 +38,7 @@ def test_hunks_are_listed_and_decided_one_by_one(project, call):
     assert "1 more hunk" in call("accept", "--hunk", "1")[2]
     call("reject")
     assert project.git("status", "--short") == " M a.py" and call("reject")[0] == 2
+    assert call("reopen", "--hunk", "2")[0] == 0 and call("accept")[0] == 0 and project.read("b.py") == b"new\n"
 
 
 def test_in_one_pipe_the_summary_follows_the_diff(call):

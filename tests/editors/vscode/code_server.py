@@ -36,6 +36,7 @@ QUIET = {
     "editor.minimap.enabled": False,
     "editor.quickSuggestions": {"other": "off"},
     "git.enabled": False,
+    "terminal.integrated.gpuAcceleration": "off",  # So that a terminal's text can be read.
 }
 
 

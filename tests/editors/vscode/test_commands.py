@@ -163,3 +163,23 @@ def test_a_team_runs_once_the_project_is_trusted(window, model):
     window.title_button("Accept").click()
     until(lambda: window.project.read("crew.py") == b"amount = 1\n", "the team's change")
     assert "Rename it to amount" in model.requests[0].body
+
+
+def test_a_merge_conflict_is_resolved(window, model):
+    conflict = "<<<<<<< HEAD\nsize = 1\n=======\nsize = 2\n>>>>>>> other\n"
+    window.project.commit({"merged.py": conflict})
+    model.replies = [Reply([edit("merged.py", conflict, "size = 3\n"), SUBMIT])]
+    window.open("merged.py")
+    window.command("Patchbay: Resolve This Conflict")
+    window.title_button("Accept").click()
+    until(lambda: window.project.read("merged.py") == b"size = 3\n", "the resolution")
+
+
+def test_the_doctors_steps_are_commands_of_the_editor(window, model):
+    model.replies = [Reply(text="OK")]
+    window.command("Patchbay: Doctor, with a Paid Test Request")
+    expect(window.webview.locator("li").filter(has_text="Live request")).to_contain_text("answered in")
+    window.command("Patchbay: Install Agent")
+    window.pick("Install which agent?", "codex")
+    expect(window.page.locator(".part.panel .xterm-rows")).to_contain_text("npm")  # This editor has none.
+    window.command("View: Toggle Panel Visibility")

@@ -115,6 +115,13 @@ class SlashCommands:
         rejected = unless_refused(record, self._service.reject(record, hunks)).hunk_ids("rejected")
         print_note(f"Rejected {count(len(rejected - record.hunk_ids('rejected')), 'hunk')}.")
 
+    def reopen(self, text: str) -> None:
+        options = _Options("reopen")
+        options.add_argument("hunks", nargs="*", type=int, metavar="HUNK")
+        hunks = options.read(text).hunks or None
+        record = self._newest(lambda turn: turn.reopenable, "No hunk of this conversation can be reopened.")
+        _tell(record, self._service.reopen(record, hunks))
+
     def check(self, _: str) -> None:
         self._session.refresh()
         record = self._session.proposal or self._newest(lambda turn: turn.hunks, "There is no change to check.")
@@ -214,6 +221,7 @@ COMMANDS = {
     "diff": SlashCommand("", "show the whole change", SlashCommands.diff, during_turn=True),
     "accept": SlashCommand("[HUNK ...]", "land the proposal; also --force, --keep-both", SlashCommands.accept),
     "reject": SlashCommand("[HUNK ...]", "turn the proposal down", SlashCommands.reject),
+    "reopen": SlashCommand("[HUNK ...]", "make rejected hunks pending again", SlashCommands.reopen),
     "check": SlashCommand("", "run the check on what would land now", SlashCommands.check),
     "undo": SlashCommand("", "take back the last turn that landed", SlashCommands.undo),
     "redo": SlashCommand("", "land it again", SlashCommands.redo),
