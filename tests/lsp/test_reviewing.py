@@ -37,6 +37,13 @@ def test_a_prompt_on_the_changed_line_is_no_work_of_the_users(project, start, ty
     assert project.blob("main", "b.py") == b"b = 2\n"
 
 
+def test_two_comments_that_say_the_same_start_a_run_each(project, start):
+    project.commit({"b.py": "# AI: raise it\nb = 1\n\n# AI: raise it\nc = 1\n"})
+    editor = start("sed -i s/1/2/ b.py", review="preview")
+    editor.open("b.py")
+    assert len({editor.choose(lens)["id"] for lens in lenses(editor, "b.py")}) == 2
+
+
 def test_a_heading_is_no_prompt(project, start):
     project.commit({"notes.md": "# AI: a survey\n\n* AI: the second\n\n<!-- AI: shorten this -->\n"})
     editor = start()

@@ -57,7 +57,7 @@ class Service:
     def __init__(self, host: Host | None = None, on_run_end: Callable[[Record], None] | None = None) -> None:
         self.host, self._on_run_end = host or Host(), on_run_end
         self._runner, self._closing = Runner(self.host), Cancel()
-        self._starting_once, self._started_once = threading.Lock(), dict[tuple[Path, str | None, str], str]()
+        self._starting_once, self._started_once = threading.Lock(), dict[object, str]()
 
     def start(self, request: Request, buffers: Buffers | None = None) -> Run:
         if request.conversation:
@@ -71,9 +71,9 @@ class Service:
         return self._start(request, solve, buffers)
 
     def start_once(self, request: Request, buffers: Buffers | None = None) -> Run | Record:
-        """For a button that may be pressed twice. The same prompt's run serves while it is running or open."""
+        """For a button that may be pressed twice. Its first run serves while it is running or open."""
         with self._starting_once:
-            key = (request.root, request.path, request.prompt)
+            key = (request.root, request.path, request.prompt, request.comments)
             if (twin := self._started_once.get(key)) and (run := self.live_run(twin)):
                 return run
             if twin and (record := self.host.store.get(twin)) and record.status in OPEN:
