@@ -8,14 +8,14 @@ import threading
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import unquote
+from urllib.request import url2pathname
 
 import pytest_lsp
 from lsprotocol import types
 from pygls.exceptions import JsonRpcException
 
 from support.buffer import range_at, spans_of
-from support.project import PATCHBAY
+from support.project import PATCHBAY_ARGV
 
 
 def until(condition, seconds=30):
@@ -62,7 +62,9 @@ class Editor:
             workspace_folders=[types.WorkspaceFolder(uri=f.as_uri(), name=f.name) for f in folders or [self.root]],
         )
         self.client.set_configuration(settings, section="patchbay")
-        self._call(self.client.start_io(*(server or [PATCHBAY, "serve"]), cwd=root, env={**os.environ, **(env or {})}))
+        self._call(
+            self.client.start_io(*(server or [*PATCHBAY_ARGV, "serve"]), cwd=root, env={**os.environ, **(env or {})})
+        )
         self.capabilities = self._call(self.client.initialize_session(params)).capabilities
         self.encoding = getattr(self.capabilities.position_encoding, "value", self.capabilities.position_encoding)
         self.process = self.client._server
@@ -251,7 +253,7 @@ def _named(path):
 
 
 def _path(uri):
-    return Path(unquote(uri.removeprefix("file://")))
+    return Path(url2pathname(uri.removeprefix("file://")))
 
 
 def _plain(value):

@@ -1,10 +1,14 @@
 """A real, throwaway git project."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
 
 PATCHBAY = str(Path(sys.executable).with_name("patchbay"))
+# Under Wine the package is on Python's path, but has no program.
+PATCHBAY_ARGV = [sys.executable, "-P", "-m", "patchbay"] if os.name == "nt" else [PATCHBAY]
+_OF_WINDOWS = {name: os.getenv(name) for name in ("SYSTEMROOT", "COMSPEC", "PATHEXT", "TEMP", "TMP", "PATH")}
 LINES = "".join(f"line_{number} = {number}\n" for number in range(1, 21))
 
 
@@ -13,7 +17,7 @@ def clean_environment(home):
     # A newer git leaves its maintenance running in the background, where tests would see its lock.
     config = "[user]\nname = Test\nemail = test@example.invalid\n[maintenance]\nauto = false\n"
     (home / ".gitconfig").write_text(config)
-    return {
+    env = {
         "PATH": "/usr/bin:/bin",
         "HOME": str(home),
         "LANG": "C.UTF-8",
@@ -21,6 +25,10 @@ def clean_environment(home):
         "AWS_EC2_METADATA_DISABLED": "true",
         "DO_NOT_TRACK": "1",
     }
+    if os.name == "nt":
+        env |= {name: value for name, value in _OF_WINDOWS.items() if value}
+        env |= dict.fromkeys(("USERPROFILE", "APPDATA", "LOCALAPPDATA", "WIN_PD_OVERRIDE_LOCAL_APPDATA"), str(home))
+    return env
 
 
 class Project:
@@ -62,4 +70,4 @@ class Project:
     def patchbay(self, *args, **options):
         """Run the program here."""
         options.setdefault("input", "")
-        return subprocess.run([PATCHBAY, *args], cwd=self.root, text=True, capture_output=True, **options)
+        return subprocess.run([*PATCHBAY_ARGV, *args], cwd=self.root, text=True, capture_output=True, **options)

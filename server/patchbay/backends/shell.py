@@ -12,6 +12,7 @@ from patchbay.backends.programs.call import Call
 from patchbay.backends.programs.program import PROCESS_OPTIONS, Program
 from patchbay.errors import PatchbayError
 from patchbay.process.child import Finished, shell_argv
+from patchbay.process.platform.programs import is_for_cmd, plain_words
 from patchbay.settings.model import CommandLine
 
 PLACEHOLDER = "{prompt}"
@@ -46,6 +47,8 @@ class ShellBackend(Program):
                 f"This prompt does not fit in {PLACEHOLDER}. Have the command read stdin or $PATCHBAY_PROMPT_FILE."
             )
         extra = self.option("extra_args", ())
+        if isinstance(command, str) and is_for_cmd(command) and (extra or PLACEHOLDER in command):
+            command = plain_words(command)  # cmd has no way to keep a prompt from being read as commands.
         if isinstance(command, str):
             return shell_argv(" ".join([_refer_to_prompt(command), *map(shlex.quote, extra)]))
         return [*(part.replace(PLACEHOLDER, call.env.get("PATCHBAY_PROBLEM", "")) for part in command), *extra]

@@ -10,6 +10,7 @@ from importlib import import_module
 
 from patchbay import __version__
 from patchbay.errors import PatchbayError, UsageError, unknown
+from patchbay.process.platform import make_pipes_exact
 
 COMMANDS = (
     "demo", "doctor", "setup", "serve", "chat", "edit", "ask", "steer", "answer", "conversations", "log", "show",
@@ -20,6 +21,7 @@ _INTERRUPTED = 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    make_pipes_exact()
     words = list(sys.argv[1:] if argv is None else argv)
     if words[:1] == ["--list-agents"]:
         words[0] = "backends"

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from patchbay.cli.text_editor import edit_and_send
 from patchbay.errors import PatchbayError, UsageError
+from patchbay.process.platform.names import true_path
 from patchbay.records import Record
 from patchbay.runs.deciding.proposals import BROKEN_OFF
 from patchbay.service.service import Service
@@ -20,7 +21,7 @@ def unless_refused(before: Record, after: Record) -> Record:
 
 def path_in(record: Record, given: str) -> str:
     """A file may be named from the present folder, or as the diff names it."""
-    file = Path(given).resolve()
+    file = true_path(given)
     from_here = file.relative_to(record.project).as_posix() if file.is_relative_to(record.project) else None
     return from_here if from_here is not None and from_here in record.files_changed else given
 

@@ -13,6 +13,7 @@ from patchbay.cli.runs import is_attended
 from patchbay.errors import UsageError
 from patchbay.landing.combine import lines_of
 from patchbay.landing.disk import read_file
+from patchbay.process.platform.names import true_path
 from patchbay.records import RunKind, Selection
 from patchbay.runs.host import project_of
 from patchbay.runs.request import Request
@@ -52,7 +53,7 @@ def required_message(given: str) -> str:
 def task_request(service: Service, args: argparse.Namespace, kind: RunKind) -> Request:
     prompt = read_message(args.message) if args.action else required_message(args.message)
     numbered = None if Path(args.file).exists() else re.fullmatch(r"(.+):(\d+)(?:-(\d+))?", args.file, re.DOTALL)
-    file = Path(numbered[1] if numbered else args.file).resolve()
+    file = true_path(numbered[1] if numbered else args.file)
     if not file.exists():
         raise UsageError(f"There is no file {args.file}. Name one as FILE or FILE:FIRST-LAST, or a folder.")
     root = project_of(file, [Path.cwd()])

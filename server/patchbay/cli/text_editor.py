@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shlex
 import shutil
 import subprocess
 import tempfile
@@ -11,6 +10,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from patchbay.errors import PatchbayError
+from patchbay.process.platform import USUAL_TEXT_EDITOR
+from patchbay.process.platform.programs import find_program, split_command
 from patchbay.records import Record
 
 _TAKE_A_LINE = ("vi", "vim", "nvim", "nano", "emacs", "emacsclient", "hx", "kak", "micro")
@@ -36,12 +37,12 @@ def edit_and_send(text: str, name: str, send: Callable[[str], Record], line: int
 
 
 def _run_editor(file: Path, line: int) -> None:
-    editor = os.environ.get("VISUAL", "").strip() or os.environ.get("EDITOR", "").strip() or "vi"
+    editor = os.environ.get("VISUAL", "").strip() or os.environ.get("EDITOR", "").strip() or USUAL_TEXT_EDITOR
     try:
-        words = shlex.split(editor)
-        at_line = [f"+{line}"] if Path(words[0]).name in _TAKE_A_LINE else []
+        words = split_command(editor)
+        at_line = [f"+{line}"] if Path(words[0]).stem in _TAKE_A_LINE else []
         # Not under the supervisor, whose children have no terminal.
-        status = subprocess.call([*words, *at_line, str(file)])
+        status = subprocess.call([find_program(words[0]) or words[0], *words[1:], *at_line, str(file)])
     except (OSError, ValueError) as error:
         raise PatchbayError(f"Cannot start the editor {editor}: {error}. Set EDITOR to one that you have.") from None
     if status:

@@ -1,23 +1,18 @@
-"""Running git, through GitPython's command wrapper: its object layer cannot read every repository."""
+"""Running git."""
 
 from __future__ import annotations
 
 import os
 import re
-import shutil
 import subprocess
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
 
 from patchbay.errors import PatchbayError
-from patchbay.process.platform import without_variables
+from patchbay.process.platform.programs import find_program
 from patchbay.settings.folders import disk_full, is_disk_full
 from patchbay.text.printable import printable
-
-if TYPE_CHECKING:
-    import git
 
 # Set by git for its hooks and editors. An editor started from there would point us at the wrong repository.
 REPOSITORY_VARIABLES = (
@@ -29,6 +24,7 @@ UTF8_MESSAGE = ("-c", "i18n.commitEncoding=UTF-8")
 NO_HOOKS = ("-c", "core.hooksPath=/dev/null")
 # Paths are names, never patterns; reading must not take the user's index.lock; nothing may wait for a terminal.
 _ALWAYS = {"GIT_LITERAL_PATHSPECS": "1", "GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0"}
+_IN_ENGLISH = {"LANGUAGE": "C", "LC_ALL": "C"}  # Some of its messages are read.
 
 
 class GitError(PatchbayError):
@@ -59,20 +55,16 @@ class Git:
         """The command's output. Raises GitError unless its exit status is in `ok`."""
         if (program := git_program()) is None:
             raise GitError(args[0], 127, "git is not on the PATH. Install it.", self.folder)
-        # GitPython can add variables but not remove them.
-        unset = [name for name, value in self.env.items() if value is None]
-        child = _wrapper()(self.folder).execute(
-            without_variables(unset, [program, *args]),
-            istream=subprocess.PIPE,
-            as_process=True,
-            env={name: value for name, value in self.env.items() if value is not None},
-        )
-        process = cast("subprocess.Popen[bytes]", child.proc)
-        output, errors = process.communicate(stdin)
-        if process.returncode not in ok:
-            name = next(arg for arg in args if not arg.startswith("-") and "=" not in arg)
-            raise GitError(name, process.returncode, (errors or output).decode(errors="replace").strip(), self.folder)
-        return output
+        env = {name: value for name, value in {**os.environ, **_IN_ENGLISH, **self.env}.items() if value is not None}
+        name = next((arg for arg in args if not arg.startswith("-") and "=" not in arg), args[0])
+        try:
+            done = subprocess.run([program, *args], cwd=self.folder, env=env, input=stdin, capture_output=True)
+        except OSError as error:
+            raise GitError(name, 127, f"it cannot start in {self.folder}: {error.strerror}.", self.folder) from error
+        if done.returncode not in ok:
+            output = (done.stderr or done.stdout).decode(errors="replace").strip()
+            raise GitError(name, done.returncode, output, self.folder)
+        return done.stdout
 
     def text(self, *args: str, stdin: bytes = b"", ok: tuple[int, ...] = (0,)) -> str:
         return os.fsdecode(self.run(*args, stdin=stdin, ok=ok)).removesuffix("\n")
@@ -84,12 +76,4 @@ class Git:
 
 @cache
 def git_program() -> str | None:
-    return shutil.which("git")
-
-
-@cache
-def _wrapper() -> type[git.Git]:
-    # Imported late: it takes 0.1 s, and fails on a machine without git.
-    import git
-
-    return git.Git
+    return find_program("git")

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from patchbay.git.command import NO_HOOKS, GitError
 from patchbay.git.repository import BranchRename, Repository, TreeEntry
+from patchbay.git.spelling import in_gits_spelling
 from patchbay.git.trees import TreeEditor
 from patchbay.records import LINK, FileChange
 from patchbay.text.printable import printable
@@ -62,7 +63,7 @@ def commit_landing(
     repository: Repository, branch: str, changes: Sequence[FileChange], message: str, trailers: Sequence[str]
 ) -> str:
     """Commit exactly `changes`, after a checkpoint of the user's own edits to those files if there are any."""
-    ref = f"refs/{session_ref(branch)}"
+    ref, changes = f"refs/{session_ref(branch)}", in_gits_spelling(repository, changes)
     with ThreadPoolExecutor(2) as threads:  # Each of these steps is a process.
         blobs = {
             change.path: threads.submit(repository.store, change.after, change.path)

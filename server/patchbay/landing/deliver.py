@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,8 +20,12 @@ _TRIES = 4
 
 def deliver(root: Path, editor: Editor, steps: Sequence[Step], label: str) -> list[FileChange]:
     """Return what landed. After an error part of it may have: `find_landed` tells."""
-    with staged(root, [step.write for step in steps if step.write]):
-        landed = _edit_buffers(root, editor, [step for step in steps if step.edit], label)
+    with ExitStack() as way_back:
+        with staged(root, [step.write for step in steps if step.write]):
+            landed, taken = _edit_buffers(root, editor, [step for step in steps if step.edit], label)
+            for file, texts in taken.items():
+                way_back.callback(_take_back, editor, file, texts, label)
+        way_back.pop_all()
     if moves := [step.move for step in steps if step.move]:
         editor.move(label, moves)
         for old, _ in moves:
@@ -31,16 +36,22 @@ def deliver(root: Path, editor: Editor, steps: Sequence[Step], label: str) -> li
     return [landed.get(step.wanted.path, step.change) for step in steps]
 
 
-def _edit_buffers(root: Path, editor: Editor, steps: Sequence[Step], label: str) -> dict[str, FileChange]:
-    """Send until every buffer has its edit, merging again with whatever was typed meanwhile."""
+def _edit_buffers(
+    root: Path, editor: Editor, steps: Sequence[Step], label: str
+) -> tuple[dict[str, FileChange], dict[Path, tuple[str, str]]]:
+    """Send until every buffer has its edit, merging again with whatever was typed meanwhile.
+
+    Returns the changes as they landed, and each edited buffer's text before and after.
+    """
     first = {step.wanted.path: step.change for step in steps}
-    landed: dict[str, FileChange] = {}
+    landed, taken = dict[str, FileChange](), dict[Path, tuple[str, str]]()
     for _ in range(_TRIES):
         sent = [(step, step.edit) for step in steps if step.edit]
         receipts = editor.edit(label, [edit for _, edit in sent]) if sent else []
         missed, refusals = [], []
         for (step, edit), receipt in zip(sent, receipts, strict=True):
-            if _is_well_placed(edit, receipt):
+            if receipt.taken and _is_well_placed(edit, receipt):
+                taken[edit.path] = receipt.taken
                 landed[step.wanted.path] = _own_part(first[step.wanted.path], step, receipt)
                 continue
             if receipt.taken:
@@ -55,7 +66,7 @@ def _edit_buffers(root: Path, editor: Editor, steps: Sequence[Step], label: str)
         steps = plan(root, editor, missed)
         landed |= {step.wanted.path: _own_part(first[step.wanted.path], step) for step in steps if not step.edit}
         if not any(step.edit for step in steps):
-            return landed
+            return landed, taken
     paths = ", ".join(step.change.source for step in steps if step.edit)
     raise PatchbayError(
         f"The editor never confirmed the edit to {paths}. Stop typing there for a moment and try again."

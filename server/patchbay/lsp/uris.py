@@ -1,11 +1,11 @@
 """File URIs. Each editor escapes them in its own way, so they are compared as paths."""
 
-import os
 import re
 from pathlib import Path
 from urllib.parse import unquote
 
 from patchbay.process.platform import path_of_uri
+from patchbay.process.platform.names import true_path
 
 _FILE_URI = re.compile(r"file:(?://(?P<host>[^/]*))?(?P<path>/.*)", re.DOTALL | re.IGNORECASE)
 
@@ -30,4 +30,4 @@ def looks_like_a_cell(uri: str) -> bool:
 
 def real_path(uri: str) -> Path | None:
     path = spelled_path(uri)
-    return Path(os.path.realpath(path)) if path else None
+    return true_path(path) if path else None

@@ -16,7 +16,7 @@ from patchbay import limits
 from patchbay.errors import Stopped
 from patchbay.process.background import in_background
 from patchbay.process.cancel import Cancel
-from patchbay.process.platform import POSIX_SHELL
+from patchbay.process.platform.programs import shell_argv
 from patchbay.process.supervised import Child, ProgramNotFound
 from patchbay.process.tail import TextTail
 
@@ -36,13 +36,6 @@ class Finished:
     stdout: str
     stderr: str
     timed_out: bool = False
-
-
-def shell_argv(command: str | Sequence[str]) -> list[str]:
-    """A list as it is; a string as a command for the POSIX shell."""
-    if isinstance(command, str):
-        return [POSIX_SHELL, "-c", command]
-    return list(command)
 
 
 @contextmanager

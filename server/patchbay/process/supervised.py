@@ -5,7 +5,6 @@ from __future__ import annotations
 import errno
 import marshal
 import os
-import shutil
 import socket
 import subprocess
 import sys
@@ -13,10 +12,13 @@ import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, TYPE_CHECKING, Any, cast
 
 from patchbay.errors import PatchbayError
 from patchbay.process.platform import ADOPTS_ORPHANS, CAN_SUPERVISE
+
+if TYPE_CHECKING:
+    from patchbay.process.platform.windows_job import Job
 
 _SUPERVISOR = str(Path(__file__).with_name("supervisor.py"))
 
@@ -35,11 +37,12 @@ class Child:
         _check(argv, cwd, env)
         self._mark = f"PATCHBAY_CHILD_{os.urandom(8).hex().upper()}"
         self._lifeline: socket.socket | None = None
+        self._job: Job | None = None
         self._status: int | None = None
         self._waiting = threading.Lock()
         errors = subprocess.STDOUT if merge_stderr else subprocess.PIPE
         options = {"cwd": cwd, "stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": errors}
-        start = self._start_supervised if CAN_SUPERVISE else self._start_directly
+        start = self._start_supervised if CAN_SUPERVISE else self._start_in_job
         try:
             start(argv, {**env, self._mark: "1"}, options)
         except OSError as error:
@@ -62,8 +65,8 @@ class Child:
         with suppress(OSError):
             if self._lifeline:
                 self._lifeline.shutdown(socket.SHUT_WR)
-            else:
-                self._process.kill()
+            elif self._job:
+                self._job.kill()
 
     def wait(self, timeout: float | None = None) -> int:
         """The exit status, once no descendant is left; -N for signal N. Raises subprocess.TimeoutExpired."""
@@ -71,7 +74,9 @@ class Child:
         with self._waiting:
             if self._status is None:
                 reported = self._report()
-                if reported is None:  # There was no supervisor, or something killed it.
+                if self._job:
+                    self._job.end()
+                elif reported is None:  # Something killed the supervisor.
                     from patchbay.process.sweep import kill_marked
 
                     kill_marked(self._mark)
@@ -80,9 +85,11 @@ class Child:
                 self._status = own_status if reported is None else reported
             return self._status
 
-    def _start_directly(self, argv: list[str], env: dict[str, str], options: dict[str, Any]) -> None:
-        program = shutil.which(argv[0], path=env.get("PATH")) or argv[0]
-        self._process: subprocess.Popen[bytes] = subprocess.Popen([program, *argv[1:]], env=env, **options)
+    def _start_in_job(self, argv: list[str], env: dict[str, str], options: dict[str, Any]) -> None:
+        from patchbay.process.platform.windows_job import Job
+
+        self._job = Job(argv, env, options)
+        self._process: subprocess.Popen[bytes] = self._job.process
 
     def _start_supervised(self, argv: list[str], env: dict[str, str], options: dict[str, Any]) -> None:
         self._lifeline, theirs = socket.socketpair()

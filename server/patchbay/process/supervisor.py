@@ -13,6 +13,8 @@ import select
 import sys
 import time
 
+assert sys.platform != "win32"
+
 GRACE_SECONDS = 1.0
 _PR_SET_CHILD_SUBREAPER = 36
 
@@ -32,7 +34,7 @@ def main(lifeline: int) -> None:
     status = _wait(child, signals, lifeline)
     _kill(-child, signal.SIGKILL)
     if sweep:
-        _sweep(*sweep)
+        _sweep(child, *sweep)
     else:
         _end_children()
     _report(lifeline, status)
@@ -126,11 +128,11 @@ def _children() -> list[int]:
     return children
 
 
-def _sweep(mark: str, import_path: list[str]) -> None:
+def _sweep(session: int, mark: str, import_path: list[str]) -> None:
     sys.path[:] = import_path
     from patchbay.process.sweep import kill_marked
 
-    kill_marked(mark)
+    kill_marked(mark, session)
 
 
 def _kill(pid: int, number: int) -> bool:

@@ -1,24 +1,31 @@
 """Finding a child's descendants by a variable that they inherit, where the system does not hand them over."""
 
+import os
+import sys
 from contextlib import suppress
 
 import psutil
 
+assert sys.platform != "win32"
 
-def kill_marked(mark: str) -> None:
-    """Kill every process that has the variable `mark`, and their descendants, which may have dropped it."""
+
+def kill_marked(mark: str, session: int | None = None) -> None:
+    """Kill every process that has the variable `mark` or is in that session, and their descendants.
+
+    macOS hides the variables of its own programs, such as `sleep`, so those are found by their session alone.
+    """
     killed: set[psutil.Process] = set()
-    while found := _marked(mark) - killed:
+    while found := _marked(mark, session) - killed:
         for process in found:
             with suppress(psutil.Error):
                 process.kill()
         killed |= found
 
 
-def _marked(mark: str) -> set[psutil.Process]:
+def _marked(mark: str, session: int | None) -> set[psutil.Process]:
     found = set()
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError):
-            if mark in process.environ():
+            if os.getsid(process.pid) == session or mark in process.environ():
                 found |= {process, *process.children(recursive=True)}
     return found

@@ -26,7 +26,7 @@ from patchbay.service.trial import LiveTrial
 from patchbay.settings.folders import config_folder
 from patchbay.settings.model import CommandLine, Settings
 from patchbay.settings.resolve import Resolved
-from patchbay.workspace.sandbox import Bubblewrap, choose_sandbox
+from patchbay.workspace.sandbox import choose_sandbox, why_there_is_none
 
 
 @dataclass
@@ -128,7 +128,9 @@ def _examine_sandbox(report: Report, settings: Settings) -> None:
         return
     report.sandbox = sandbox.name if sandbox else None
     if sandbox is None and settings.sandbox == "auto":
-        report.warnings.append(f"There is no sandbox, so models must ask to run commands: {Bubblewrap().obstacle()}.")
+        report.warnings.append(
+            f"There is no sandbox, so models must ask to run commands: {why_there_is_none(settings)}."
+        )
 
 
 def _plain(text: str) -> str:

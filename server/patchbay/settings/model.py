@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 AuthMode = Literal["auto", "bedrock", "api_key", "oauth", "inherit"]
 Review = Literal["preview", "apply"]
 PermissionMode = Literal["ask", "allow", "deny"]
-SandboxName = Literal["auto", "bubblewrap", "docker", "none"]
+SandboxName = Literal["auto", "bubblewrap", "seatbelt", "docker", "none"]
 # A list runs as it is; a string runs in the shell.
 CommandLine = str | tuple[str, ...]
 

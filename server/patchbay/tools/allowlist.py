@@ -13,6 +13,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from patchbay.errors import PatchbayError
+from patchbay.process.platform import HAS_DRIVE_LETTERS
 from patchbay.workspace.base import Workspace
 from patchbay.workspace.paths import OutsideError
 
@@ -28,6 +29,7 @@ _TOKEN = re.compile(
     r"""|(?P<word>(?:'[^']*'|"(?:\\.|[^"\\`$]|\$(?=["\s|)]))*"|\\.|[^\s'"\\`$|&;<>()])+)"""
 )
 _QUOTED = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.""")
+_NOWHERE = "/dev/null"
 _FIND_RUNS = {"-exec", "-execdir", "-ok", "-okdir"}
 _TAKE_NO_PATHS = {"echo", "printf", "tr"}
 _TAKE_ONLY_PATHS = {"cp", "mkdir", "mv", "rm", "touch"}
@@ -89,7 +91,7 @@ def _target(token: tuple[str, str], files: Workspace) -> str:
     if token[0] != "word":
         raise PatchbayError("A redirection needs a file's name.")
     path = _expanded(token[1], files)[0]
-    if path != os.devnull:
+    if path != _NOWHERE:
         _resolve(path, files)
     return path
 
@@ -105,7 +107,7 @@ def _check(words: Sequence[str], allowed: Sequence[str], files: Workspace) -> No
     if words[0] == "find" and _FIND_RUNS.intersection(words):
         raise PatchbayError("find is not allowed to run other commands.")
     for word in () if words[0] in _TAKE_NO_PATHS else words[1:]:
-        if words[0] in _TAKE_ONLY_PATHS and word != os.devnull:
+        if words[0] in _TAKE_ONLY_PATHS and word != _NOWHERE:
             _resolve(word, files)
         for path in {word, word.partition("=")[2], re.sub(r"^-\w", "", word)}:
             _check_path(path, files)
@@ -114,7 +116,9 @@ def _check(words: Sequence[str], allowed: Sequence[str], files: Workspace) -> No
 def _check_path(word: str, files: Workspace) -> None:
     """Any word may be a path. It is taken for one if it starts with something that exists."""
     first = re.match(r"/*[^/]*", word)
-    if word not in ("", os.devnull) and first and (os.path.lexists(files.folder() / first[0]) or "/../" in word):
+    if HAS_DRIVE_LETTERS and re.match(r"/[a-zA-Z](/|$)", word):  # A drive, to the shell of Git for Windows.
+        raise OutsideError(word)
+    if word not in ("", _NOWHERE) and first and (os.path.lexists(files.folder() / first[0]) or "/../" in word):
         _resolve(word, files)
 
 

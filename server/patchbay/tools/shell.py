@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from patchbay.errors import PatchbayError
 from patchbay.process.cancel import Cancel
-from patchbay.process.child import run_child, shell_argv
+from patchbay.process.child import run_child
+from patchbay.process.platform.programs import posix_argv
 from patchbay.text.printable import printable
 from patchbay.tools.allowlist import vetted
 from patchbay.tools.output import OutputLimits
@@ -33,7 +34,7 @@ class Shell:
         if timeout is not None and not 0 < timeout <= _LONGEST_WAIT:
             raise PatchbayError(f"timeout must be more than 0 seconds, and at most {_LONGEST_WAIT}.")
         script = command if self.allowed is None else vetted(command, self.allowed, self.files)
-        launch = self.files.launch_confined(shell_argv(script), network)
+        launch = self.files.launch_confined(posix_argv(script), network)
         seconds = timeout or self.timeout
         done = run_child(
             launch.argv, cwd=launch.cwd, env=launch.env, timeout=seconds, cancel=self.cancel, merge_stderr=True

@@ -249,7 +249,7 @@ class Copy:
         return (held if held and not self._is_folder_due else self._real().held).scratch
 
     def launch_agent(self, argv: Sequence[str], env: Mapping[str, str], mounts: Mapping[Path, Path] = {}) -> Launch:
-        if self._sandbox and not self._sandbox.covers_project:
+        if self._sandbox and not self._sandbox.covers_project and self._settings.sandbox != "auto":
             self._note(
                 "The {} sandbox holds checks and a model's commands. The agent ran outside it.", [self._sandbox.name]
             )
@@ -270,6 +270,8 @@ class Copy:
             real = self._real()
             yield real.launcher
             self._note("Left out of the copy (too large, so a build starts afresh): {}.", real.held.borrowed.too_large)
+            refused = "Missing from the copy, as the system refused to link them: {}. Turn on Windows' Developer Mode."
+            self._note(refused, real.held.borrowed.refused_links)
 
     @cached_property
     def _sandbox(self) -> Sandbox | None:

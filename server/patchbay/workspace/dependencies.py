@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 import re
-import shutil
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
+from patchbay.process.platform.programs import find_program, script_in
 from patchbay.workspace import disk
 from patchbay.workspace.exclusions import Exclusions
 from patchbay.workspace.ignored.kinds import may_lend
@@ -17,8 +17,8 @@ _SHELL_WORD = re.compile(r"""'([^']*)'|"([^"]*)"|([^\s;&|()<>'"]+)""")
 
 def shell_words(argv: Sequence[str]) -> list[str]:
     """The words of a command, with those of a shell's script in place of the shell."""
-    if len(argv) >= 3 and argv[1] == "-c" and argv[0].endswith("sh"):
-        return ["".join(word) for word in _SHELL_WORD.findall(argv[2])]
+    if (script := script_in(argv)) is not None:
+        return ["".join(word) for word in _SHELL_WORD.findall(script)]
     return list(argv)
 
 
@@ -28,7 +28,7 @@ def homes_of_programs(
     """For each program that the project ignores, the outermost folder around it that is not among the copy's."""
     root = exclusions.root
     for program in programs:
-        found = shutil.which(root / program if os.sep in program else program, path=search_path)
+        found = find_program(root / program if os.path.dirname(program) else program, search_path)
         for file in {os.path.normpath(found), os.path.realpath(found)} if found else ():
             if not Path(file).is_relative_to(root):
                 continue

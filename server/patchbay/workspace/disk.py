@@ -12,6 +12,15 @@ from typing import IO
 from patchbay import limits
 from patchbay.errors import PatchbayError
 from patchbay.process.platform import CAN_DELETE_READ_ONLY_FILES
+from patchbay.process.platform.files import (
+    cause_of,
+    is_executable,
+    is_link,
+    is_real_folder,
+    of_any_length,
+    patiently,
+    read_link,
+)
 from patchbay.records import EXECUTABLE, LINK, REGULAR, FileState
 
 
@@ -25,12 +34,12 @@ def status_of(path: Path | str) -> os.stat_result | None:
 def mode_of(status: os.stat_result | None) -> int | None:
     """Git's mode for it; None for a folder, a pipe, a socket or nothing."""
     if status is not None and stat.S_ISREG(status.st_mode):
-        return EXECUTABLE if status.st_mode & stat.S_IXUSR else REGULAR
-    return LINK if status is not None and stat.S_ISLNK(status.st_mode) else None
+        return EXECUTABLE if is_executable(status) else REGULAR
+    return LINK if status is not None and is_link(status) else None
 
 
 def is_folder(status: os.stat_result | None) -> bool:
-    return status is not None and stat.S_ISDIR(status.st_mode)
+    return status is not None and stat.S_ISDIR(status.st_mode) and not is_link(status)
 
 
 def identity_of(path: Path) -> tuple[int, int] | None:
@@ -61,9 +70,17 @@ def is_reachable(root: Path, path: str) -> bool:
     return all(is_folder(status_of(root / parent)) for parent in parents_of(path))
 
 
+def files_below(folder: Path) -> Iterator[Path]:
+    """All but the folders. A link is not followed."""
+    with os.scandir(folder) as listing:
+        entries = list(listing)
+    for entry in entries:
+        yield from files_below(Path(entry)) if is_real_folder(entry) else [Path(entry)]
+
+
 def link_target(root: Path, path: str) -> str | None:
     try:
-        return os.readlink(root / path)
+        return read_link(root / path)
     except OSError:
         return None
 
@@ -77,7 +94,7 @@ def read_state(root: Path, path: str, any_size: bool = False) -> FileState | Non
         check_size(path, status.st_size)
     with explained("read", path):
         if mode == LINK:
-            return FileState(os.fsencode(os.readlink(file)), mode)
+            return FileState(os.fsencode(read_link(file)), mode)
         with open(file, "rb", buffering=0) as stream:
             return FileState(stream.read(), mode)
 
@@ -96,7 +113,7 @@ def write_state(root: Path, path: str, state: FileState | None) -> None:
     with explained("write", path):
         if state is None:
             if mode_of(status_of(target)):
-                target.unlink()
+                patiently(os.unlink, target)
             return
         target.parent.mkdir(parents=True, exist_ok=True)
         old = status_of(target)
@@ -107,7 +124,7 @@ def write_state(root: Path, path: str, state: FileState | None) -> None:
             create(draft, state)
             if old and mode_of(old) == state.mode != LINK:
                 draft.chmod(stat.S_IMODE(old.st_mode))
-            draft.replace(target)
+            patiently(os.replace, draft, target)
         finally:
             draft.unlink(missing_ok=True)
 
@@ -127,27 +144,27 @@ def open_new(file: Path | str, mode: int) -> IO[bytes]:
 
 def remove(path: Path) -> None:
     """Remove whatever is there, whatever its permissions."""
-    status = status_of(path)
+    status = status_of(path := Path(of_any_length(str(path))))
     if is_folder(status):
         path.chmod(0o700)
         with os.scandir(path) as listing:
             entries = list(listing)
         for entry in entries:
-            if not CAN_DELETE_READ_ONLY_FILES or entry.is_dir(follow_symlinks=False):
+            if not CAN_DELETE_READ_ONLY_FILES or is_real_folder(entry):
                 remove(Path(entry))
             else:
                 os.unlink(entry)
-        path.rmdir()
+        patiently(os.rmdir, path)
     elif status is not None:
-        if not (CAN_DELETE_READ_ONLY_FILES or path.is_symlink()):
+        if not (CAN_DELETE_READ_ONLY_FILES or is_link(status)):
             path.chmod(0o600)
-        path.unlink()
+        patiently(os.unlink, path)
 
 
 def unlock(path: Path, status: os.stat_result | None) -> None:
     """Give back the permissions that it takes to read a file, or to work in a folder."""
     needed = stat.S_IRWXU if is_folder(status) else stat.S_IRUSR
-    if status is not None and not stat.S_ISLNK(status.st_mode) and status.st_mode & needed != needed:
+    if status is not None and not is_link(status) and status.st_mode & needed != needed:
         with suppress(OSError):
             path.chmod(stat.S_IMODE(status.st_mode) | needed)
 
@@ -157,12 +174,11 @@ def explained(verb: str, what: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise PatchbayError(f"Cannot {verb} {what}: {error.strerror or error}.") from error
+        raise PatchbayError(f"Cannot {verb} {what}: {cause_of(error)}.") from error
 
 
 def _remove_empty(folder: Path) -> None:
     """Make way for a file where only folders are left."""
-    if any(files for _, _, files in os.walk(folder)):
+    if any(files_below(folder)):
         raise IsADirectoryError("it is a folder")
-    for inner, _, _ in os.walk(folder, topdown=False):
-        os.rmdir(inner)
+    remove(folder)

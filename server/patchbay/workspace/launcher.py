@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shutil
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -14,6 +13,7 @@ from pathlib import Path
 from patchbay.errors import PatchbayError
 from patchbay.process.child import ProgramNotFound, shell_argv
 from patchbay.process.platform import PROGRAM_FOLDER, PYTHON_PROGRAM
+from patchbay.process.platform.programs import find_program
 from patchbay.settings.folders import project_key
 from patchbay.settings.model import Settings
 from patchbay.workspace import disk
@@ -64,8 +64,8 @@ class Launcher:
         self._borrow_programs([*argv[:1], *shell_words(argv)[:1], sys.executable], env)
         variables = self._variables(env)
         # The project's packages must not take the place of the program that the user has named.
-        program = shutil.which(argv[0], path=env.get("PATH")) if argv and os.sep not in argv[0] else None
-        if program and shutil.which(argv[0], path=variables.get("PATH")) != program:
+        program = find_program(argv[0], env.get("PATH")) if argv and not os.path.dirname(argv[0]) else None
+        if program and find_program(argv[0], variables.get("PATH")) != program:
             argv = [program, *argv[1:]]
         view, scratch = self._view("agent"), self._held.scratch
         if self._mounter:
@@ -92,7 +92,7 @@ class Launcher:
         commands = filter(None, (self._settings.verify.setup, self._settings.verify.command))
         own_words = [word for command in commands for word in shell_words(shell_argv(command))]
         self._borrow_programs(own_words, env)
-        self._borrow_programs([name for name in shell_words(argv)[:1] if os.sep not in name], env)
+        self._borrow_programs([name for name in shell_words(argv)[:1] if not os.path.dirname(name)], env)
         variables = self._variables(env)
         if not self._sandbox:
             return Launch(list(argv), self._folder, variables)
@@ -100,7 +100,7 @@ class Launcher:
             variables.setdefault("UV_NO_SYNC", "1")  # To sync, `uv run` would fetch what builds the project.
         if self._mounter:
             self._require(argv, variables)
-        programs = (shutil.which(word, path=variables.get("PATH")) for word in (*argv[:1], *shell_words(argv)))
+        programs = (find_program(word, variables.get("PATH")) for word in (*argv[:1], *shell_words(argv)))
         # An environment is of no use without the Python that it links to.
         pythons = (str(self._on_disk(path) / PYTHON_PROGRAM) for path in self._environments())
         view = replace(self._view("patchbay"), named=[*own_words, *filter(None, programs), *pythons], passed_on=[*lent])
@@ -155,7 +155,7 @@ class Launcher:
             prepend(variables, "PATH", self.visible_folder / own / PROGRAM_FOLDER)
             if (self._on_disk(own) / "pyvenv.cfg").exists():
                 variables["VIRTUAL_ENV"] = str(self.visible_folder / own)
-        elif not (self._sandbox or "VIRTUAL_ENV" in env) and (outside := poetry_environment(self._root, env)):
+        elif not (self._mounter or "VIRTUAL_ENV" in env) and (outside := poetry_environment(self._root, env)):
             variables["VIRTUAL_ENV"] = str(outside)
         return variables
 
@@ -209,6 +209,6 @@ class Launcher:
         places = [(self._root, self._folder), *((self._root / path, layer) for path, layer in layers)]
         for file in (self._root / folder / program for folder in folders):
             twins = [twin / file.relative_to(seen) for seen, twin in places if file.is_relative_to(seen)]
-            if shutil.which(file) or any(map(os.path.lexists, twins)):
+            if find_program(file) or any(map(os.path.lexists, twins)):
                 return
         raise ProgramNotFound(program)

@@ -8,6 +8,8 @@ from contextlib import suppress
 from functools import cache
 
 from patchbay.git.command import GitError
+from patchbay.process.platform.files import is_real_folder
+from patchbay.process.platform.names import stored_name, stored_path
 from patchbay.workspace import disk
 from patchbay.workspace.exclusions import EXCLUDE_FILE, LITTER, Exclusions
 from patchbay.workspace.repository import is_repository, reader
@@ -34,15 +36,20 @@ def candidates(exclusions: Exclusions, owner: str = "", under: str = "") -> list
 
 
 def files_among(exclusions: Exclusions, listed: Iterable[str], known: Container[str] = ()) -> set[str]:
-    """The files that `listed` stands for. Those in `known` are taken without a look."""
-    root = exclusions.root
+    """The files that `listed` stands for. Those in `known` are taken without a look.
+
+    They are named as the disk has them. Where that ignores case or Unicode form, git may have other names.
+    """
+    root, names_in = exclusions.root, cache(lambda folder: set(os.listdir(folder)))
+    stored_folder = cache(lambda folder: folder and stored_path(root, folder, names_in))
     reachable = cache(lambda folder: disk.is_reachable(root, disk.join(folder, "file")))
     files = set()
     for name in listed:
         if name in known:
             files.add(name)
             continue
-        path = name.rstrip("/")
+        folder, _, last = name.rstrip("/").rpartition("/")
+        path = disk.join(stored_folder(folder), stored_name(f"{root}/{folder}", last, names_in))
         status = disk.status_of(f"{root}/{path}")
         nested = disk.is_folder(status)
         if status is None or exclusions.forbids(path, nested) or not reachable(path.rpartition("/")[0]):
@@ -61,7 +68,7 @@ def walk(exclusions: Exclusions, under: str) -> Iterator[str]:
         return
     with suppress(OSError), os.scandir(exclusions.root / under) as entries:
         for entry in entries:
-            path, is_folder = disk.join(under, entry.name), entry.is_dir(follow_symlinks=False)
+            path, is_folder = disk.join(under, entry.name), is_real_folder(entry)
             if entry.name != EXCLUDE_FILE and exclusions.ignores(path, is_folder):
                 continue
             if not is_folder:

@@ -26,6 +26,7 @@ from typing import Any
 from patchbay import limits
 from patchbay.errors import PatchbayError
 from patchbay.git.command import GitError, git_program
+from patchbay.process.platform.names import stored_path
 from patchbay.records import FileState
 from patchbay.workspace import disk
 from patchbay.workspace.exclusions import SECRETS, Exclusions
@@ -283,6 +284,9 @@ class Mirror:
                     self._written += _BLOCK_BYTES + size
                     written.append(path)
             except (OSError, PatchbayError):
+                if (twin := stored_path(self.tree.root, path)) != path:
+                    self.left_out[path] = f"the disk that holds the copy takes it for {twin}"
+                    continue
                 is_still_there = disk.mode_of(status) and stamp_of(status) == self.source.stamp(path)
                 if replacement or is_still_there:
                     raise

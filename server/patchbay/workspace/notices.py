@@ -16,7 +16,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from patchbay.process.platform import gives_change_notices
+from patchbay.process.platform.files import gives_change_notices
 from patchbay.workspace import disk
 
 if TYPE_CHECKING:

@@ -8,6 +8,7 @@ from pathlib import Path, PurePath
 from unicodedata import normalize
 
 from patchbay.errors import PatchbayError
+from patchbay.process.platform.names import is_reserved, stored_name, true_path
 from patchbay.workspace import disk
 
 _MOST_LINKS = 40
@@ -50,22 +51,22 @@ def leads_outside(root: Path, link: str) -> bool:
 
 
 def _as_stored(name: str, folder: Sequence[str], roots: Sequence[Path]) -> str:
-    """The name that the folder has for it, if that differs only in its Unicode form. The two look exactly alike."""
-    for root in () if normalize("NFC", name) == normalize("NFD", name) else roots:
-        for spelling in (name, normalize("NFC", name), normalize("NFD", name)):
-            if os.path.lexists(root.joinpath(*folder, spelling)):
-                return spelling
+    """The name that the folder has for it. Another Unicode form counts on any disk, as the two look exactly alike."""
+    for above in (os.path.join(root, *folder) for root in dict.fromkeys(roots)):
+        for spelling in dict.fromkeys((name, normalize("NFC", name), normalize("NFD", name))):
+            if os.path.lexists(os.path.join(above, spelling)):
+                return stored_name(above, spelling)
     return name
 
 
 def _parts(spelling: str, path: str, roots: Sequence[Path]) -> list[str]:
     pure = PurePath(spelling)
-    if not all(map(_is_name, pure.parts)):
+    if not all(map(_is_name, pure.parts[bool(pure.anchor) :])):
         raise PatchbayError(f"{path[:300]!r} cannot be the name of a file. Use another path.")
     if not pure.anchor:
         return list(pure.parts)
     # The root may be reached through a link, as /tmp is on macOS.
-    for spell in (Path, os.path.realpath):
+    for spell in (Path, true_path):
         for above in (*reversed(pure.parents), pure):
             if Path(spell(above)) in roots:
                 return list(pure.relative_to(above).parts)
@@ -74,6 +75,6 @@ def _parts(spelling: str, path: str, roots: Sequence[Path]) -> list[str]:
 
 def _is_name(name: str) -> bool:
     try:
-        return "\0" not in name and len(os.fsencode(name)) <= _LONGEST_NAME
+        return "\0" not in name and not is_reserved(name) and len(os.fsencode(name)) <= _LONGEST_NAME
     except UnicodeError:
         return False

@@ -12,6 +12,7 @@ from typing import Any
 
 from patchbay import limits
 from patchbay.git.command import GitError
+from patchbay.process.platform.files import is_real_folder
 from patchbay.records import LINK, FileState
 from patchbay.workspace import disk
 from patchbay.workspace.exclusions import EXCLUDE_FILE, Exclusions
@@ -159,7 +160,7 @@ class Source:
         self._notices.watch(folder)
         inner = []
         with suppress(OSError), os.scandir(f"{self.root}/{folder}") as entries:
-            inner = [disk.join(folder, entry.name) for entry in entries if entry.is_dir(follow_symlinks=False)]
+            inner = [disk.join(folder, entry.name) for entry in entries if is_real_folder(entry)]
         for path in inner:
             if path in copied_folders or (self._is_listed(path) and os.access(f"{self.root}/{path}", os.R_OK)):
                 self._watch_below(path, copied_folders)

@@ -10,6 +10,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from patchbay.process.platform.files import is_real_folder
+from patchbay.process.platform.names import folded, has_other_spellings, stored_path
 from patchbay.records import LINK, FileState
 from patchbay.workspace import disk
 from patchbay.workspace.stamps import Stamps, stamp_of
@@ -30,6 +32,8 @@ class Tree:
         self._notices = files.notices
         self._altered_folders: set[str] = set()
         self._unstamped: set[str] = set()
+        # Entries that a program has renamed, to a name that this disk takes for the old one. They count as the old.
+        self.respelled: set[str] = set()
 
     def survey(self) -> Survey:
         return self._survey(self._notices.paths())
@@ -65,6 +69,7 @@ class Tree:
                 (self.root / folder).chmod(_FOLDER_MODE)
             self._unstamped.add(folder)
         self._altered_folders.clear()
+        self.respelled.clear()
         self._remove(survey.touched)
         return survey.touched
 
@@ -153,6 +158,8 @@ class Tree:
             self.give_up(reserved)
         parent = path.rpartition("/")[0]
         if parent and parent not in self.folders:
+            if stored_path(self.root, parent) != parent:
+                raise FileExistsError(parent)
             os.makedirs(self.root / parent, _FOLDER_MODE, exist_ok=True)
             self.folders.update(dict.fromkeys(disk.parents_of(path), 0))
             self._unstamped.update(disk.parents_of(path))
@@ -185,13 +192,22 @@ class Tree:
                 strays.update(self._unknown(folder))
                 self._altered_folders.add(folder)
         self._altered_folders |= lost
-        return strays, lost
+        respelled = self._respelled_among(strays)
+        self.respelled |= respelled
+        return strays - respelled, lost
+
+    def _respelled_among(self, strays: set[str]) -> set[str]:
+        new = strays.difference(self.folders, self.files.known)
+        if not (doubtful := {folded(path): path for path in new if has_other_spellings(self.root, path)}):
+            return set()
+        twins = ((old, doubtful.get(folded(old))) for old in (*self.folders, *self.files.known))
+        return {path for old, path in twins if path and stored_path(self.root, old) == stored_path(self.root, path)}
 
     def _unknown(self, folder: str) -> Iterable[str]:
         with os.scandir(self.root / folder) as entries:
             for entry in entries:
                 path = disk.join(folder, entry.name)
-                if path not in self.folders and (path not in self.files.known or entry.is_dir(follow_symlinks=False)):
+                if path not in self.folders and (path not in self.files.known or is_real_folder(entry)):
                     yield path
 
 

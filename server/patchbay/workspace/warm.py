@@ -80,6 +80,8 @@ class WarmFolder:
                 yield FileChange(path, before, self.read(path))
             elif not self._holds(path, before):
                 self._too_large(path)
+        for path in self._tree.respelled:
+            self._left_out(path, "a new name that this disk takes for the old one; rename it with `git mv`")
         for path in new:
             if above := next((name for name in (path, *disk.parents_of(path)) if name in self._mirror.left_out), None):
                 self._left_out(path, f"the project's own {above} is {self._mirror.left_out[above]}")

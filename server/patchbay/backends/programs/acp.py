@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import secrets
-import shlex
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
@@ -17,6 +16,7 @@ from patchbay.backends.programs.packages import PACKAGES, installed_program
 from patchbay.backends.programs.program import Program
 from patchbay.backends.programs.wire import Wire
 from patchbay.errors import PatchbayError
+from patchbay.process.platform.programs import split_command
 from patchbay.settings.model import CommandLine
 
 
@@ -64,6 +64,6 @@ class AcpBackend(LiveProgram):
         """A string is split as a shell would, but no shell runs."""
         command = self.option("command", ())
         try:
-            return shlex.split(command) if isinstance(command, str) else list(command)
+            return split_command(command) if isinstance(command, str) else list(command)
         except ValueError as error:
             raise PatchbayError(f"backends.acp.command cannot be read: {error}.") from None

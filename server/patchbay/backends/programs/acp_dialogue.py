@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import re
-import shutil
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -27,6 +26,7 @@ from patchbay.backends.programs.todo import todo_item
 from patchbay.backends.programs.wire import Wire
 from patchbay.errors import PatchbayError, Stopped
 from patchbay.process.cancel import Cancel
+from patchbay.process.platform.programs import find_program
 from patchbay.process.tail import TextTail
 
 _PROTOCOL_VERSION = 1
@@ -177,7 +177,7 @@ class AcpDialogue(JsonRpcDialogue):
         listed: list[dict[str, Any]] = []
         for name, server in call.workplace.mcp_servers.items():
             if server.command:  # The protocol wants a full path.
-                command = shutil.which(server.command, path=call.env.get("PATH")) or server.command
+                command = find_program(server.command, call.env.get("PATH")) or server.command
                 listed.append({"name": name, "command": command, "args": server.args, "env": _pairs(server.env)})
             elif (self._able.get("mcpCapabilities") or {}).get("http"):
                 listed.append({"name": name, "type": "http", "url": server.url, "headers": _pairs(server.headers)})

@@ -87,7 +87,12 @@ class CodexDialogue(JsonRpcDialogue):
 
     def on_request(self, call: Call, method: str, params: dict[str, Any]) -> Answering | None:
         item = self._turn.open_items.get(params.get("itemId", ""), {})
-        return codex_requests.answering(call, method, params, item, self._opened["sandbox"]["type"] != "readOnly")
+        if self._opened["sandbox"]["type"] == "readOnly":
+            # Where Codex has no sandbox, as on Windows, it takes this mode by itself and asks about each edit.
+            edits_need_no_answer = self.program.option("sandbox_mode") != "read-only"
+        else:
+            edits_need_no_answer = codex_requests.asks_about_everything(call.workplace.tools)
+        return codex_requests.answering(call, method, params, item, edits_need_no_answer)
 
     def on_notification(self, call: Call, method: str, params: dict[str, Any]) -> None:
         turn, thread = self._turn, params.get("threadId", self._thread)

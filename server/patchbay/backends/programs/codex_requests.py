@@ -30,7 +30,7 @@ def mcp_settings(servers: Mapping[str, McpServer], config: Mapping[str, Any]) ->
 
 
 def answering(
-    call: Call, method: str, params: Mapping[str, Any], item: Mapping[str, Any], may_edit: bool
+    call: Call, method: str, params: Mapping[str, Any], item: Mapping[str, Any], edits_need_no_answer: bool
 ) -> Answering | None:
     """No answer is one of those that Codex would remember, as it keeps some of them in the user's files."""
 
@@ -42,7 +42,7 @@ def answering(
             case "item/fileChange/requestApproval", _:
                 changes = item["changes"]
                 paths = [path for each in changes for path in (each["path"], each["kind"].get("move_path")) if path]
-                return _decision(gate.for_change(paths, may_edit and asks_about_everything(call.workplace.tools)))
+                return _decision(gate.for_change(paths, edits_need_no_answer))
             case "item/permissions/requestApproval", {"permissions": wanted}:
                 ruling = gate.for_action(f"widen its sandbox for this turn by {json.dumps(wanted, ensure_ascii=False)}")
                 return {"permissions": wanted if ruling.kind == "allow" else {}, "scope": "turn"}

@@ -18,6 +18,7 @@ from patchbay.backends.programs.packages import CURRENT, PACKAGES, Package, home
 from patchbay.errors import PatchbayError, UsageError, unknown
 from patchbay.process.child import run_child
 from patchbay.process.platform import PYTHON_PROGRAM
+from patchbay.process.platform.programs import find_program
 from patchbay.process.secrets import without_secrets
 
 Progress = Callable[[str], None]
@@ -95,7 +96,7 @@ def _build(package: Package, environment: Path, python: str | None, progress: Pr
 
 
 def _npm_steps(package: Package, environment: Path) -> list[list[str]]:
-    if (npm := shutil.which("npm")) is None:
+    if (npm := find_program("npm")) is None:
         raise PatchbayError(
             f"{package.names[0]} comes from npm, which is not on the PATH. Install Node.js 20 or later."
         )
@@ -103,7 +104,7 @@ def _npm_steps(package: Package, environment: Path) -> list[list[str]]:
 
 
 def _pip_steps(package: Package, environment: Path, python: str | None) -> list[list[str]]:
-    uv = shutil.which("uv")  # Many times quicker than pip, and it can fetch a Python.
+    uv = find_program("uv")  # Many times quicker than pip, and it can fetch a Python.
     found = next(
         (each for each in ([python] if python else _pythons(package)) if _version(each) in package.pythons), None
     )
@@ -125,7 +126,7 @@ def _pythons(package: Package) -> Iterator[str]:
     yield sys.executable
     pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
     for version in package.pythons:
-        if found := shutil.which(f"python{version}"):
+        if found := find_program(f"python{version}"):
             yield found
         # pyenv's shim on the PATH fails unless that version is the selected one.
         yield from map(str, sorted(pyenv.glob(f"versions/{version}.*/bin/python")))

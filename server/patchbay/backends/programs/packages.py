@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
 from patchbay.process.platform import PROGRAM_FOLDER
+from patchbay.process.platform.programs import find_program
 from patchbay.settings.folders import data_folder
 
 CURRENT = "current"  # A file that names the environment in use. It is written last, so a broken install is never found.
@@ -49,7 +49,7 @@ def home_of(name: str) -> Path:
 
 def program_in(environment: Path, package: Package) -> str | None:
     folder = PROGRAM_FOLDER if package.pythons else "node_modules/.bin"
-    return shutil.which(package.program, path=environment / folder)
+    return find_program(package.program, environment / folder)
 
 
 def installed_program(name: str) -> str | None:

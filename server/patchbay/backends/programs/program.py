@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shutil
 import tempfile
 import time
 from abc import abstractmethod
@@ -21,6 +20,7 @@ from patchbay.backends.programs.packages import PACKAGES, installed_program
 from patchbay.backends.programs.providers import provider_of
 from patchbay.errors import PatchbayError, Stopped
 from patchbay.process.child import Finished, run_child
+from patchbay.process.platform.programs import find_program
 from patchbay.settings.folders import state_folder
 from patchbay.settings.model import Seconds
 from patchbay.workspace.base import Launch
@@ -84,8 +84,7 @@ class Program(Backend):
         return Path(self.environment().get("HOME") or Path.home())
 
     def which(self, program: str) -> str | None:
-        found = shutil.which(os.path.expanduser(program), path=self.environment().get("PATH"))
-        return found and os.path.abspath(found)
+        return find_program(os.path.expanduser(program), self.environment().get("PATH"))
 
     def program(self) -> str:
         named = self.option("cli_path")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import re
-import shlex
 from collections.abc import Callable
 from difflib import get_close_matches
 from typing import TYPE_CHECKING, NamedTuple, NoReturn
@@ -19,6 +18,7 @@ from patchbay.cli.commands.conversations import print_conversations
 from patchbay.cli.output import errors, print_table
 from patchbay.cli.proposals import unless_refused
 from patchbay.errors import PatchbayError, UsageError
+from patchbay.process.platform.programs import split_command
 from patchbay.records import Record
 from patchbay.runs.deciding.commit_message import subject_from
 from patchbay.service.report import count, opening_words
@@ -46,7 +46,7 @@ class _Options(argparse.ArgumentParser):
 
     def read(self, text: str) -> argparse.Namespace:
         try:
-            return self.parse_args(shlex.split(text))
+            return self.parse_args(split_command(text))
         except ValueError as error:
             self.error(str(error))
 

@@ -3,7 +3,6 @@
 import argparse
 import json
 import os
-import shutil
 import sys
 import tomllib
 from collections.abc import Callable
@@ -13,6 +12,7 @@ from typing import Any
 
 from patchbay.errors import PatchbayError, UsageError, unknown
 from patchbay.process.platform import CONFIG_FOLDER_VARIABLE
+from patchbay.process.platform.programs import find_program
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,7 +30,7 @@ def run(args: argparse.Namespace) -> int:
 def _serve_command() -> list[str]:
     """This very installation, by its full path: an editor started from a desktop has another PATH."""
     called = Path(sys.argv[0])
-    if called.stem == "patchbay" and (script := shutil.which(os.path.abspath(called))):
+    if called.stem == "patchbay" and (script := find_program(os.path.abspath(called))):
         return [script, "serve"]
     return [sys.executable, "-P", "-m", "patchbay", "serve"]  # -P: import nothing from the user's project.
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from patchbay.cli.output import add_json_option, console, print_json
 from patchbay.errors import UsageError
+from patchbay.process.platform.names import true_path
 from patchbay.runs.host import project_of
 from patchbay.service.service import Service
 from patchbay.text.printable import with_controls_shown
@@ -21,7 +22,7 @@ def run(args: argparse.Namespace) -> int:
     if not args.folder.exists():
         raise UsageError(f"There is no folder {args.folder}.")
     with closing(Service()) as service:
-        said = service.trust(project_of(args.folder.resolve()), args.revoke)
+        said = service.trust(project_of(true_path(args.folder)), args.revoke)
     if args.json:
         print_json({"trusted": not args.revoke})
     else:

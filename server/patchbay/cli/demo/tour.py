@@ -11,11 +11,12 @@ from patchbay.cli.demo import sample
 from patchbay.cli.output import console, print_diff, print_warning
 from patchbay.errors import PatchbayError
 from patchbay.lsp.small_client import SmallEditor, small_editor
+from patchbay.process.platform import HOME_VARIABLES
 from patchbay.records import Record
 from patchbay.service.report import findings, headline
 from patchbay.text.printable import with_controls_shown
 
-_INHERITED = ("PATH", "LANG", "PYTHONPATH", "SYSTEMROOT", "TMPDIR")
+_INHERITED = ("PATH", "LANG", "PYTHONPATH", "SYSTEMROOT", "TMPDIR", "TEMP")
 
 
 async def tour(folder: Path, backend: str | None) -> None:
@@ -29,7 +30,8 @@ async def tour(folder: Path, backend: str | None) -> None:
         console.print("The model's replies are scripted: this needs no key and spends nothing. The rest is real.")
         sample.write_script(folder / "replies.json")
         settings |= {"backend": "scripted", "backends": {"scripted": {"script": str(folder / "replies.json")}}}
-        env = {name: os.environ[name] for name in _INHERITED if name in os.environ} | {"HOME": str(folder / "home")}
+        env = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+        env |= dict.fromkeys(HOME_VARIABLES, str(folder / "home"))
         (folder / "home").mkdir()
 
     _step("1. A new repository has a failing test.")

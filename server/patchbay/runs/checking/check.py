@@ -59,7 +59,7 @@ def run_confined(copy: Copy, command: CommandLine, verify: CheckSettings, cancel
     # The output goes to the model, which `verify.env` does not let in on the secrets.
     output = Redactor(lent)(finished.stdout[-_OUTPUT_KEPT:]) if lent else finished.stdout[-_OUTPUT_KEPT:]
     output = printable(output)
-    if finished.status and output.startswith("bwrap: "):  # No change to the code can mend that.
+    if finished.status and output.startswith(("bwrap: ", "sandbox-exec: ")):  # No change to the code can mend that.
         raise PatchbayError(f"It could not start ({output.strip()}). Correct verify.command or verify.setup.")
     if finished.timed_out:
         return CheckResult(None, f"{output}\nThe check timed out after {verify.timeout:g} s (verify.timeout).")

@@ -18,7 +18,8 @@ from patchbay.workspace.copy import Copy
 _SHELL_CANNOT_RUN = (126, 127)
 _NOTHING_TO_RUN = re.compile(
     r"^\S*python[\d.]*: No module named .*|Missing script: .*|No rule to make target .(?:test|check)\b.*"
-    r"|^make.*\] Error 12[67]$|^error: no such (?:sub)?command.*",
+    r"|^make.*\] Error 12[67]$|^error: no such (?:sub)?command.*"
+    r"|^.* is not recognized as an internal or external command",
     re.MULTILINE,
 )
 _MISSING = re.compile(
@@ -28,12 +29,14 @@ _MISSING = re.compile(
 )
 _MODULE = re.compile(r"No module named '([\w.]+)'")
 _NO_NETWORK = re.compile(
-    r"Temporary failure in name resolution|Name or service not known|Could(?: not|n't) resolve host"
+    r"Temporary failure in name resolution|Name or service not known|nodename nor servname"
+    r"|Could(?: not|n't) resolve host"
     r"|Network is unreachable|Connection refused|failed to lookup address|dial (?:tcp|udp)|UnknownHostException"
     r"|Failed to connect to|Could not connect to|\b(?:ENOTFOUND|EAI_AGAIN|ENETUNREACH|ECONNREFUSED)\b",
     re.IGNORECASE,
 )
 _READ_ONLY = re.compile(r"Read-only file system|\bEROFS\b", re.IGNORECASE)
+_NOT_PERMITTED = re.compile(r"Operation not permitted|\bEPERM\b", re.IGNORECASE)
 _VARIABLE_SET = re.compile(rb"(?m)^\s*(?:export\s+)?([A-Z][A-Z0-9_]{3,})\s*=")
 _MOST_NAMED = 3
 _MOST_LOOKED_FOR = 200
@@ -51,6 +54,11 @@ def obstacles(result: CheckResult, verify: CheckSettings, copy: Copy) -> list[Pr
         )
     if copy.sandbox and _READ_ONLY.search(result.output):
         withheld.append('The check writes outside the project, which the sandbox forbids. Set `sandbox` to "none".')
+    if copy.sandbox == "seatbelt" and _NOT_PERMITTED.search(result.output):
+        withheld.append(
+            "The sandbox refused the check something. For a connection, even to a server that the tests start, "
+            'set verify.network to true. For a write outside the project, set `sandbox` to "none".'
+        )
     problems = [Problem("withheld", message) for message in withheld]
     nothing_to_run = _NOTHING_TO_RUN.search(result.output)
     if result.status in _SHELL_CANNOT_RUN or nothing_to_run:

@@ -11,6 +11,7 @@ from typing import Any
 from patchbay.errors import PatchbayError, Problem, Remedy, UsageError, unknown
 from patchbay.git.repository import Repository
 from patchbay.git.session import bases_of
+from patchbay.git.spelling import gits_names, in_gits_spelling
 from patchbay.landing.editor import Editor
 from patchbay.landing.evidence import find_landed
 from patchbay.landing.finish import FinishOptions, FinishOutcome, SessionRun, finish
@@ -100,8 +101,9 @@ def unfinished(host: Host, root: Path) -> int:
     if repository is None or not (landings := session_landings(host, repository)):
         return 0
     paths = sorted({path for landing in landings for path in landing.paths})
-    present = Present(root, host.editor)
-    waiting = repository.uncommitted(paths) | {path for path in paths if present.file(path).unsaved}
+    present, names = Present(root, host.editor), gits_names(repository, paths)
+    uncommitted = repository.uncommitted(names.values())
+    waiting = {path for path in paths if names[path] in uncommitted or present.file(path).unsaved}
     runs = {landing.run for landing in landings if not waiting.isdisjoint(landing.paths)}
     since = landings[0].time
     # A rehearsal is slower, and only an undo or a commit of the user's leaves a doubt.
@@ -185,10 +187,11 @@ def _session_runs(
             run.changes = [
                 LandedChange(record.id, change, landing.id, landing.kind == "undo", base)
                 for landing in landings
-                for change in host.store.landings.changes(landing)
+                for change in in_gits_spelling(repository, host.store.landings.changes(landing))
             ]
             elsewhere = unsaved_elsewhere(host, present.root, landings)
-            if unsaved := ", ".join(sorted({path for path in run.paths if present.file(path).unsaved} | elsewhere)):
+            paths = {path for landing in landings for path in landing.paths}
+            if unsaved := ", ".join(sorted({path for path in paths if present.file(path).unsaved} | elsewhere)):
                 run.problem = Problem("unsaved", f"There are unsaved changes in {unsaved}. Save, then finish again.")
         except PatchbayError as error:
             run.problem = error.problem

@@ -25,6 +25,7 @@ _SETTINGS = {
     "core.splitindex": "false",
     "core.sparsecheckout": "false",
     "core.ignorestat": "false",
+    "core.longpaths": "true",
     "core.protectntfs": str(HAS_RESERVED_FILE_NAMES).lower(),
     "index.version": "2",
     "user.name": "Patchbay",

@@ -56,6 +56,10 @@ class Borrowed:
         return [path for path, loan in self._loans.by_path.items() if loan.way == "too large"]
 
     @property
+    def refused_links(self) -> list[str]:
+        return [path for loan in self._loans.by_path.values() for path in loan.refused_links]
+
+    @property
     def has_installed(self) -> bool:
         """Whether the conversation would lose something with this folder."""
         return self._loans.is_loaded and self._installed.is_altered

@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from patchbay import limits
-from patchbay.process.platform import clone_file
+from patchbay.process.platform.files import clone_file, is_link, make_link, of_any_length, read_link
 from patchbay.workspace import disk
 
 SHARED_FROM_BYTES = limits.MIB
@@ -39,9 +39,18 @@ class Cloner:
         self.are_dependencies = False
         self.shares_large_files = False  # By hard links. Installers replace such a file, and never write into it.
         self.written = 0  # The number of entries that were made or removed.
+        self.refused_links: list[str] = []
+        self._links: list[tuple[str, str, str, os.stat_result]] = []
 
     def clone(self, source: str, target: str, path: str) -> None:
         """`path` is its name in the project. What vanishes meanwhile, or cannot be read, is left out."""
+        self._clone(source, target, path)
+        while self._links:  # They come last, because a junction needs what it leads to.
+            with suppress(FileNotFoundError, PermissionError):
+                self._clone_link(*self._links.pop())
+
+    def _clone(self, source: str, target: str, path: str) -> None:
+        source, target = of_any_length(source), of_any_length(target)
         status, present = disk.status_of(source), disk.status_of(target)
         is_wanted = status is not None and not self._leaves_out(path, disk.is_folder(status))
         if present and not (is_wanted and status and _may_stay(present, status)):
@@ -61,16 +70,14 @@ class Cloner:
         else:
             os.mkdir(target)
         for name in {*os.listdir(source), *os.listdir(target)}:
-            self.clone(f"{source}/{name}", f"{target}/{name}", f"{path}/{name}")
+            self._clone(f"{source}/{name}", f"{target}/{name}", f"{path}/{name}")
 
     def _clone_file(self, source: str, target: str, path: str, status: os.stat_result) -> None:
         self.written += 1
         if self.written % _FILES_IN_A_STEP == 0:
             self._report(f"Copying dependencies and build products: {self.written:,} files")
-        if stat.S_ISLNK(status.st_mode):
-            os.symlink(self._link_target(source, path), target)
-            if os.utime in os.supports_follow_symlinks:
-                os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns), follow_symlinks=False)
+        if is_link(status):
+            self._links.append((source, target, path, status))
             return
         if self.shares_large_files and status.st_size >= SHARED_FROM_BYTES:
             with suppress(OSError):  # It is on another disk.
@@ -88,8 +95,14 @@ class Cloner:
         os.chmod(target, stat.S_IMODE(status.st_mode))
         os.utime(target, ns=(status.st_atime_ns, modified))
 
+    def _clone_link(self, source: str, target: str, path: str, status: os.stat_result) -> None:
+        if not make_link(target, self._link_target(source, path), original=source):
+            self.refused_links.append(path)
+        elif os.utime in os.supports_follow_symlinks:
+            os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns), follow_symlinks=False)
+
     def _link_target(self, link: str, path: str) -> str:
-        target = os.readlink(link)
+        target = read_link(link)
         leaves_the_project = os.path.normpath(os.path.join(os.path.dirname(path), target)).startswith(os.pardir)
         return os.fsdecode(self._relocated(os.fsencode(os.path.realpath(link) if leaves_the_project else target)))
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import marshal
 import os
-import stat
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from patchbay.process.platform.files import make_link, mark_as_deleted
 from patchbay.records import FileState
 from patchbay.settings.folders import project_key
 from patchbay.workspace import disk
@@ -33,6 +33,7 @@ class Loan:
     layer: str = ""
     entries_in_layer: int = 0  # Before anything was written there.
     size: int = 0
+    refused_links: list[str] = field(default_factory=list)  # The system would not make them.
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,7 @@ class Loans:
         """A link to a folder outside the project stands for that folder, which a write must not reach."""
         root = self._mirror.source.root
         entry = root / path
-        return entry.resolve() if entry.is_symlink() and not entry.resolve().is_relative_to(root) else entry
+        return entry.resolve() if disk.link_target(root, path) and not entry.resolve().is_relative_to(root) else entry
 
     def layer_of(self, loan: Loan) -> Path:
         return self.home / "layers" / loan.layer
@@ -116,7 +117,7 @@ class Loans:
         cloner.are_dependencies, cloner.shares_large_files = loan.kind == "dependencies", shares_large_files
         origin, loan.origin = loan.origin, {}  # A clone that is broken off must not count as up to date.
         cloner.clone(str(original), str(place), path)
-        loan.origin = origin
+        loan.origin, loan.refused_links = origin, cloner.refused_links
         return cloner.written > 0
 
     def layer(self, path: str, loan: Loan, writers: Iterable[str], hidden: Iterable[str] = ()) -> None:
@@ -131,17 +132,16 @@ class Loans:
             (self.layer_of(loan) / upper).mkdir(parents=True)
         for mark in (self.layer_of(loan) / upper / inner for inner in hidden for upper in uppers):
             mark.parent.mkdir(parents=True, exist_ok=True)
-            os.mknod(mark, stat.S_IFCHR)  # An overlay's way to say that a file is deleted.
+            mark_as_deleted(mark)
         loan.entries_in_layer = len(entries_of(self.layer_of(loan), LOOK))
 
     def show(self, path: str, terms: Terms) -> None:
-        if self._take_place(path, Loan("program", "shown")):
+        if self._take_place(path, loan := Loan("program", "shown")):
             original, place = terms.exclusions.root / path, self.place_of(path)
-            with suppress(OSError):  # Windows may refuse links; the command then says what it misses.
-                if terms.is_mounted:  # Made now, and not by the sandbox, so that we know which one it mounts on.
-                    place.mkdir() if original.is_dir() else place.touch()
-                else:
-                    place.symlink_to(original, target_is_directory=original.is_dir())
+            if terms.is_mounted:  # Made now, and not by the sandbox, so that we know which one it mounts on.
+                place.mkdir() if original.is_dir() else place.touch()
+            elif not make_link(str(place), str(original), str(original)):
+                loan.refused_links = [path]
 
     def adopt(self, path: str, kind: Kind) -> None:
         """Keep what a command has made."""

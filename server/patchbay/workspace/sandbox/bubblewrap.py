@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 import re
-import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
+from patchbay.process.platform.programs import find_program
 from patchbay.workspace.base import CommandStarter, Launch
 from patchbay.workspace.pool import copies_folder
 from patchbay.workspace.repository import git_folders
@@ -35,7 +35,7 @@ class Bubblewrap:
     confines = frozenset[CommandStarter]({"patchbay"})
 
     def __init__(self) -> None:
-        self._program = shutil.which("bwrap") or ""
+        self._program = find_program("bwrap") or ""
         self._overlays = Overlays(self._program, lambda options: _failure_with(self._program, options) is None)
 
     def obstacle(self) -> str | None:

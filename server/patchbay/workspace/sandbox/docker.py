@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
-import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from patchbay.process.platform import user_and_group
+from patchbay.process.platform import HAS_DRIVE_LETTERS, user_and_group
+from patchbay.process.platform.programs import find_program
 from patchbay.workspace.base import CommandStarter, Launch
 from patchbay.workspace.sandbox.base import SandboxView, failure_of
 
@@ -26,9 +26,11 @@ class Docker:
 
     def __init__(self, image: str) -> None:
         self._image = image
-        self._program = shutil.which("docker") or ""
+        self._program = find_program("docker") or ""
 
     def obstacle(self) -> str | None:
+        if HAS_DRIVE_LETTERS:
+            return "a container cannot have the copy at its Windows path. Run Patchbay in WSL"
         if not self._program:
             return "the program docker is not installed. Install Docker"
         if self._program not in _answered and (failure := failure_of([self._program, "info", "--format", "{{.ID}}"])):

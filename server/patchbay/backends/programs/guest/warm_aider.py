@@ -13,6 +13,8 @@ import sys
 from contextlib import suppress
 from importlib import import_module
 
+assert sys.platform != "win32"
+
 
 def main() -> None:
     with suppress(Exception):  # With another version of aider, each turn loads what is missing.

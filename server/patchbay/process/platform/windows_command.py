@@ -1,0 +1,62 @@
+"""From a program and its arguments to the one line that Windows starts it with, in which text stays text."""
+
+from __future__ import annotations
+
+import errno
+import os
+import re
+import subprocess
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from patchbay.errors import PatchbayError
+from patchbay.process.platform.programs import CMD_OPTIONS, cmd_program, find_program, script_in
+
+_CARRIER = "PATCHBAY_COMMAND_LINE"
+# The last line of the batch file that npm writes for a package's program: `_prog` runs it, or it is a program itself.
+_NPM_SHIM = re.compile(r'(?:"%_prog%" (?P<options>[^"%]*))?"%dp0%\\(?P<file>[^"%]+)" +%\*\s*\Z')
+
+
+def windows_command(argv: Sequence[str], cwd: Path | str, env: Mapping[str, str]) -> tuple[str, dict[str, str]]:
+    """The line, and the variables that it needs. Raises FileNotFoundError if there is no such program."""
+    program = find_program(os.path.join(cwd, argv[0]) if os.path.dirname(argv[0]) else argv[0], env.get("PATH", ""))
+    if program is None:
+        raise FileNotFoundError(errno.ENOENT, argv[0])
+    argv = [*_behind_shim(program, env), *argv[1:]]
+    if argv[0].lower().endswith((".bat", ".cmd")):
+        # cmd expands a variable once, so a `%` in its value stays. And a batch file's `node` is not the project's.
+        variables = {_CARRIER: " ".join(map(_quoted_for_batch, argv)), "NoDefaultCurrentDirectoryInExePath": "1"}
+        return _for_cmd(f"%{_CARRIER}%"), variables
+    if (script := script_in(argv)) is not None and argv[1:4] == CMD_OPTIONS:
+        return _for_cmd(script), {}
+    if script is not None:  # Git's shell takes quotes and backslashes out of its arguments by rules of its own.
+        return subprocess.list2cmdline([*argv[:2], f'eval "${_CARRIER}"', *argv[3:]]), {_CARRIER: script}
+    return subprocess.list2cmdline(argv), {}
+
+
+def _behind_shim(program: str, env: Mapping[str, str]) -> list[str]:
+    """What npm's batch file would start. Going round cmd lets an argument be long, and hold line ends."""
+    text = Path(program).read_text("utf-8", "replace") if program.lower().endswith(".cmd") else ""
+    if not (shim := _NPM_SHIM.search(text)) or "@SET " in text:
+        return [program]
+    folder = os.path.dirname(program)
+    file = os.path.normpath(os.path.join(folder, shim["file"]))
+    if shim["options"] is None:
+        return [file] if file.lower().endswith(".exe") else [program]
+    node = find_program("node", os.pathsep.join([folder, env.get("PATH", "")])) if '"_prog=node"' in text else None
+    return [node, *shim["options"].split(), file] if node else [program]
+
+
+def _for_cmd(script: str) -> str:
+    if re.search("[\r\n]", script := script.strip()):
+        raise PatchbayError("cmd would run only the first line of this command. Join its lines with &&.")
+    return f'"{cmd_program()}" {" ".join(CMD_OPTIONS)} "{script}"'
+
+
+def _quoted_for_batch(word: str) -> str:
+    """A doubled quote keeps cmd within quotes, where `&` and `|` are text, and programs read it as one."""
+    if re.search("[\r\n]", word):
+        raise PatchbayError("A batch file cannot take an argument with a line end. Name the program that it starts.")
+    if re.fullmatch(r"[\w./\\:@+-]+", word):
+        return word
+    return '"' + re.sub(r'(\\+)("|\Z)', r"\1\1\2", word).replace('"', '""') + '"'
