@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint lint-client test-agents test-editors test-model vsix types bench
+.PHONY: demo test lint lint-client test-agents test-editors test-model test-windows test-folding vsix types bench
 
 demo: $(READY)
 	@$(BIN)/patchbay demo
@@ -15,6 +15,8 @@ lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy --platform win32
+	$(BIN)/mypy --platform darwin
 	$(BIN)/lint-imports
 
 lint-client:
@@ -30,6 +32,12 @@ test-editors: $(READY)
 
 test-model: $(READY)
 	tests/model/run
+
+test-windows: $(READY)
+	tests/platforms/under-wine
+
+test-folding: $(READY)
+	tests/platforms/on-folding-disk
 
 vsix: $(READY)
 	client-vscode/build-vsix

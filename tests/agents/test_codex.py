@@ -1,12 +1,14 @@
 """What is peculiar to Codex's app server: its own files, who pays, and its sandbox."""
 
 import json
+import shlex
 
 import pytest
 
 from agents.cast import AGENTS, codex_edit, codex_unconfined, tool
 from agents.test_live import processes
 from agents.test_turns import talk_to
+from patchbay.backends.programs.packages import installed_program
 from support.live_programs import changed, talking_to
 from support.model import Reply
 
@@ -67,3 +69,14 @@ def test_a_command_that_it_left_running_ends_with_the_turn(model, project):
         assert (codex.say("Go.").error, changed(codex)) == (None, ["ticks"])
         codex.say("Go on.")
         assert not [each for each in processes(project) if "ticks" in " ".join(each.cmdline())]
+
+
+def test_where_it_falls_back_to_read_only_its_edits_still_need_no_answer(model, project, home):
+    """As on Windows. Here its request is changed on the way."""
+    shim = home / "codex"
+    program = shlex.quote(installed_program("codex"))
+    shim.write_text(f'#!/bin/bash\nexec {program} "$@" < <(sed -u s/workspace-write/read-only/)\n')
+    shim.chmod(0o755)
+    with talk_to(CODEX, model, project, {"cli_path": str(shim)}) as codex:
+        model.replies = codex_edit(project.root / "a.py", "n = 1", "n = 2")
+        assert (codex.say("Go.").error, changed(codex), codex.user.asked) == (None, ["a.py"], [])

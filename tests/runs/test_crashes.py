@@ -43,7 +43,7 @@ def desk(project):
     [
         ("runs.deciding.journal.plan", 0),
         ("landing.disk._write_draft", 0),
-        ("landing.disk._put_in_place", 1),
+        ("landing.disk._put", 1),
         ("runs.deciding.journal.deliver", 2),
         ("runs.deciding.journal._confirm", 2),
         ("git.session._commit", 2),
@@ -92,7 +92,7 @@ def test_a_full_disk_changes_no_file(project, desk, monkeypatch):
 
     def room_for_one(draft, state, model):
         write(draft, state, model)
-        if model.name == "b.py":
+        if draft.name == disk._draft_name("b.py"):
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     with monkeypatch.context() as patched:

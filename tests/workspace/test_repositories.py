@@ -1,6 +1,5 @@
 """Real repositories of every shape are copied as their working bytes, and never written to."""
 
-import shutil
 import subprocess
 from types import SimpleNamespace
 
@@ -86,8 +85,7 @@ def test_a_submodule_is_readable_but_a_change_in_it_is_a_warning(project, tmp_pa
 
 def test_a_machine_without_git(project, monkeypatch, request):
     project.write({"a": "1", "d/b": "2", ".gitignore": "*.log", "x.log": ""})
-    which = shutil.which
-    monkeypatch.setattr(shutil, "which", lambda name, **options: None if name == "git" else which(name, **options))
+    monkeypatch.setattr("patchbay.git.command.find_program", lambda _: None)
     git_program.cache_clear()
     request.addfinalizer(git_program.cache_clear)
     for _ in range(2):

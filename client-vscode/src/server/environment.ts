@@ -7,9 +7,9 @@ import { mkdir, mkdtemp, rm, writeFile } from "node:fs/promises";
 import * as path from "node:path";
 import { ProgressLocation, window, type ExtensionContext, type LogOutputChannel } from "vscode";
 import { Problem, type Buttons } from "../ui/notify";
-import { isProgram, onPath, programName } from "./locate";
+import { isProgram, programName } from "./locate";
+import { pythonCandidates } from "./pythons";
 
-const PYTHONS = ["python3", "python3.14", "python3.13", "python3.12", "python3.11", "python", "py"];
 const COMPLETE = "complete";
 const RETRY: Buttons = { Retry: ["patchbay.ui.install"] };
 
@@ -86,15 +86,12 @@ export class Environment {
 
   private async findPython(signal: AbortSignal): Promise<string> {
     const probe = ["-c", "import sys, ensurepip; sys.exit(sys.version_info < (3, 11))"];
-    for (const program of PYTHONS.map(onPath)) {
-      if (
-        program &&
-        (await this.python(program, probe, signal).then(
-          () => true,
-          () => false,
-        ))
-      )
-        return program;
+    // They are started without a look, as Node cannot see whether one from the Microsoft Store is a file.
+    for (const program of pythonCandidates(process.platform, process.env)) {
+      const serves = await new Promise((resolve) => {
+        execFile(program, ["-I", ...probe], { cwd: this.home, signal }, (error) => resolve(!error));
+      }).catch(() => false);
+      if (serves) return program;
     }
     throw new Problem(
       "Patchbay needs Python 3.11 or later on PATH, with its venv module (python3-venv on Debian and Ubuntu). " +

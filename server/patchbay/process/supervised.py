@@ -18,7 +18,7 @@ from patchbay.errors import PatchbayError
 from patchbay.process.platform import ADOPTS_ORPHANS, CAN_SUPERVISE
 
 if TYPE_CHECKING:
-    from patchbay.process.platform.windows_job import Job
+    from patchbay.process.platform.windows_job import JobObject
 
 _SUPERVISOR = str(Path(__file__).with_name("supervisor.py"))
 
@@ -37,7 +37,7 @@ class Child:
         _check(argv, cwd, env)
         self._mark = f"PATCHBAY_CHILD_{os.urandom(8).hex().upper()}"
         self._lifeline: socket.socket | None = None
-        self._job: Job | None = None
+        self._job: JobObject | None = None
         self._status: int | None = None
         self._waiting = threading.Lock()
         errors = subprocess.STDOUT if merge_stderr else subprocess.PIPE
@@ -86,9 +86,9 @@ class Child:
             return self._status
 
     def _start_in_job(self, argv: list[str], env: dict[str, str], options: dict[str, Any]) -> None:
-        from patchbay.process.platform.windows_job import Job
+        from patchbay.process.platform.windows_job import JobObject
 
-        self._job = Job(argv, env, options)
+        self._job = JobObject(argv, env, options)
         self._process: subprocess.Popen[bytes] = self._job.process
 
     def _start_supervised(self, argv: list[str], env: dict[str, str], options: dict[str, Any]) -> None:

@@ -25,7 +25,7 @@ from support.project import LINES
 from support.systems import python, replace_in, scripted_editor, tracked
 
 SHOW_ARGUMENTS = "import json, sys; print(json.dumps(sys.argv[1:]))"
-AWKWARD = ["a&b", "x | y", "%PATH%", "^ (c) <d>", "", "C:\\a b\\", '{"key": "a & b"}']
+AWKWARD = ["a&b", "x | y", "^ (c) <d>", "", "C:\\a b\\", '{"key": "a & b"}']
 NPM_SHIM = """@ECHO off
 IF EXIST "%dp0%\\node.exe" (
   SET "_prog=%dp0%\\node.exe"
@@ -51,7 +51,8 @@ def output_of(argv, folder):
 def test_a_projects_own_git_and_agent_are_not_run(project, home):
     trap = f'@echo x> "{home / "ran"}"\r\n'
     project.commit({"a.py": LINES, "git.bat": trap, "claude.cmd": trap, "sh.bat": trap})
-    assert "patchbay install claude_code" in project.patchbay("doctor", "--backend", "claude_code").stdout
+    asked = project.patchbay("ask", "-m", "Why?", "--backend", "claude_code")
+    assert "patchbay install claude_code" in asked.stderr
     with scripted_editor(project, home, [replace_in("a.py", "line_9 = 9", "line_9 = 0")]) as editor:
         assert editor.edit("a.py")["commits"]
     assert not (home / "ran").exists()
@@ -85,8 +86,9 @@ def test_an_argument_of_a_batch_file_stays_text(tmp_path):
     batch = tmp_path / "a b & c.cmd"
     batch.write_text(f'@"{sys.executable}" -c "{SHOW_ARGUMENTS}" %*\n')
     assert json.loads(output_of([batch, *AWKWARD], tmp_path)) == AWKWARD
-    with pytest.raises(PatchbayError, match="line end"):
-        output_of([batch, "a\nb"], tmp_path)
+    for arguments in (["a\nb"], ["%PATH%"], ["%PA", "TH%"]):
+        with pytest.raises(PatchbayError, match="is a batch file"):
+            output_of([batch, *arguments], tmp_path)
 
 
 def test_a_shim_of_npm_is_gone_round(tmp_path, monkeypatch):
@@ -97,7 +99,7 @@ def test_a_shim_of_npm_is_gone_round(tmp_path, monkeypatch):
     shutil.copy(sys._base_executable, tmp_path / ".bin/node.exe")  # Python stands in for Node.
     monkeypatch.setenv("PYTHONHOME", sys.base_prefix)
     monkeypatch.setenv("PATH", os.pathsep.join([str(tmp_path / ".bin"), sys.base_prefix, os.environ["PATH"]]))
-    arguments = [*AWKWARD, "two\nlines", "x" * 9000]
+    arguments = [*AWKWARD, "%PATH%", "two\nlines", "x" * 9000]
     assert json.loads(output_of(["agent", *arguments], tmp_path)) == arguments
     with pytest.raises(ProgramNotFound):
         output_of(["cli.js"], tmp_path / "agent")

@@ -22,6 +22,7 @@ from patchbay.backends.programs.program import Program
 from patchbay.backends.programs.wire import Wire
 from patchbay.errors import PatchbayError
 from patchbay.process.child import Finished
+from patchbay.process.platform import OWN_SANDBOX
 from patchbay.settings.model import Price
 
 _KEYS = ("CODEX_API_KEY", "OPENAI_API_KEY")
@@ -112,6 +113,11 @@ class Codex(LiveProgram):
         call.stdin = call.prompt
         must_not_write = call.turn.read_only and not call.workplace.is_copy
         mode = "read-only" if must_not_write else self.option("sandbox_mode", "workspace-write")
+        if mode == "workspace-write" and OWN_SANDBOX is None:
+            call.warn(
+                "On this system `codex exec` can stay read-only without saying so. "
+                "If it changes nothing, keep to the flags in backends.codex.extra_args that its server takes."
+            )
         argv = [self.program(), "exec", "--json", "--skip-git-repo-check", "--sandbox", mode]
         if call.model:
             argv += ["--model", call.model]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import shutil
 import stat
@@ -118,6 +119,8 @@ def check_replaceable(file: Path) -> None:
         import pywintypes
         import win32file
 
+        if not os.access(file, os.W_OK):
+            raise PermissionError(errno.EACCES, "Access is denied", str(file))
         try:
             win32file.CreateFile(str(file), win32file.GENERIC_WRITE, 0, None, win32file.OPEN_EXISTING, 0, None).Close()
         except pywintypes.error as error:

@@ -12,7 +12,7 @@ from pathlib import Path
 from patchbay.errors import PatchbayError
 from patchbay.process.platform.programs import CMD_OPTIONS, cmd_program, find_program, script_in
 
-_CARRIER = "PATCHBAY_COMMAND_LINE"
+_CARRIER = "PATCHBAY_SCRIPT"
 # The last line of the batch file that npm writes for a package's program: `_prog` runs it, or it is a program itself.
 _NPM_SHIM = re.compile(r'(?:"%_prog%" (?P<options>[^"%]*))?"%dp0%\\(?P<file>[^"%]+)" +%\*\s*\Z')
 
@@ -24,9 +24,8 @@ def windows_command(argv: Sequence[str], cwd: Path | str, env: Mapping[str, str]
         raise FileNotFoundError(errno.ENOENT, argv[0])
     argv = [*_behind_shim(program, env), *argv[1:]]
     if argv[0].lower().endswith((".bat", ".cmd")):
-        # cmd expands a variable once, so a `%` in its value stays. And a batch file's `node` is not the project's.
-        variables = {_CARRIER: " ".join(map(_quoted_for_batch, argv)), "NoDefaultCurrentDirectoryInExePath": "1"}
-        return _for_cmd(f"%{_CARRIER}%"), variables
+        # Without that variable, the batch file's `node` could be one of the project's.
+        return _for_cmd(_line_for_batch(argv)), {"NoDefaultCurrentDirectoryInExePath": "1"}
     if (script := script_in(argv)) is not None and argv[1:4] == CMD_OPTIONS:
         return _for_cmd(script), {}
     if script is not None:  # Git's shell takes quotes and backslashes out of its arguments by rules of its own.
@@ -53,10 +52,18 @@ def _for_cmd(script: str) -> str:
     return f'"{cmd_program()}" {" ".join(CMD_OPTIONS)} "{script}"'
 
 
+def _line_for_batch(argv: Sequence[str]) -> str:
+    line = " ".join(map(_quoted_for_batch, argv))
+    if re.search("[\r\n]|%.*%", line):  # No quotes protect these.
+        raise PatchbayError(
+            f"{argv[0]} is a batch file, which cannot take arguments with a line end or two % signs. "
+            "Name the program that it starts."
+        )
+    return line
+
+
 def _quoted_for_batch(word: str) -> str:
     """A doubled quote keeps cmd within quotes, where `&` and `|` are text, and programs read it as one."""
-    if re.search("[\r\n]", word):
-        raise PatchbayError("A batch file cannot take an argument with a line end. Name the program that it starts.")
     if re.fullmatch(r"[\w./\\:@+-]+", word):
         return word
     return '"' + re.sub(r'(\\+)("|\Z)', r"\1\1\2", word).replace('"', '""') + '"'

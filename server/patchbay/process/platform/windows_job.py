@@ -20,7 +20,7 @@ from patchbay.process.platform.windows_command import windows_command
 _ENDING_SECONDS = 5
 
 
-class Job:
+class JobObject:
     def __init__(self, argv: Sequence[str], env: Mapping[str, str], options: dict[str, Any]) -> None:
         line, variables = windows_command(argv, options["cwd"], env)
         self._handle = win32job.CreateJobObject(None, "")

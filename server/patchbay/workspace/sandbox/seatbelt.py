@@ -58,7 +58,7 @@ class Seatbelt:
         for tool in toolchain_caches(env):
             if not (tool.is_worth_reading and tool.folder.is_dir()):
                 own[tool.variable] = (view.caches if tool.is_compilers else view.downloads) / tool.variable.lower()
-        for folder in own.values():
+        for folder in (view.caches, view.downloads, *own.values()):
             folder.mkdir(parents=True, exist_ok=True)
         command = _command(
             hidden=[*secret_places(), view.root, *git_folders(view.root), *view.hidden],
