@@ -148,7 +148,7 @@ def test_a_question_is_no_planning_task_and_runs_commands_but_no_edit_even_by_a_
         assert "Plan mode is active" not in model.requests[-1].body
         for path in claude.changed:
             claude.files.write(path, None)
-    assert claude.user.asked == []
+    assert claude.user.asked == ["Run this command outside a sandbox?\ntouch made"] * 2  # Once in each question.
 
 
 @pytest.mark.parametrize("planning", [claude_plan(PLAN), [tool("ExitPlanMode", plan=PLAN)]], ids=["filed", "inline"])

@@ -111,9 +111,11 @@ def test_an_interrupted_request_keeps_the_process_and_a_kill_in_a_command_costs_
         model.replies = cancel
         with pytest.raises(Cancelled):
             talk.say("Take your time.")
-        program = min(processes(project), key=psutil.Process.create_time)
+        program = min(processes(project), key=psutil.Process.create_time, default=None)
+        assert (program is None) == (agent.backend == "codex")  # It may have begun a command without saying so.
         model.replies = []
-        assert talk.say("Be quick.", retold="Take your time. Be quick.").error is None and program.is_running()
+        assert talk.say("Be quick.", retold="Take your time. Be quick.").error is None
+        assert program is None or program.is_running()
         assert "Take your time." in model.requests[-1].body
         model.replies = [(codex_unconfined if agent.backend == "codex" else agent.shell)("touch made")]
         talk.user.answers = [kill]

@@ -82,6 +82,7 @@ class CodexDialogue(JsonRpcDialogue):
 
     def interrupt(self, call: Call) -> None:
         self._turn.is_interrupted = True
+        call.has_used_tools = True  # It may have: Codex tells of a command only once that has run for a while.
         if self._turn.id:
             self.request_later("turn/interrupt", {"threadId": self._thread, "turnId": self._turn.id})
 
