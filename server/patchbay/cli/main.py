@@ -13,9 +13,9 @@ from patchbay.errors import PatchbayError, UsageError, unknown
 from patchbay.process.platform import make_pipes_exact
 
 COMMANDS = (
-    "demo", "doctor", "setup", "serve", "chat", "edit", "ask", "steer", "answer", "conversations", "log", "show",
-    "accept", "reject", "reopen", "amend", "check", "refine", "undo", "rewind", "finish", "cost", "backends", "install",
-    "trust", "team", "suite",
+    "demo", "doctor", "setup", "serve", "acp", "run", "chat", "edit", "ask", "steer", "answer", "conversations", "log",
+    "show", "accept", "reject", "reopen", "amend", "check", "refine", "undo", "rewind", "finish", "cost", "backends",
+    "install", "trust", "team", "suite",
 )  # fmt: skip
 _INTERRUPTED = 130
 
@@ -30,7 +30,10 @@ def main(argv: Sequence[str] | None = None) -> int:
             raise UsageError(unknown("command", words[0], COMMANDS))
         names = [] if words == ["--version"] else words[:1] if words and words[0] in COMMANDS else COMMANDS
         parser = build_parser(names)
-        args = parser.parse_args(words)
+        # argparse cannot tell `run BACKEND -- ARGUMENT` from `run -- COMMAND`.
+        end = words.index("--") if words[:1] == ["run"] and "--" in words else len(words)
+        args = parser.parse_args(words[:end])
+        args.passed_on = words[end + 1 :]
         if args.command is None:
             parser.print_help()
             return 2

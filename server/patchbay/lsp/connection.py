@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import time
 from concurrent.futures import Future
+from contextlib import suppress
 from pathlib import Path
 from typing import cast
 
 from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 
+from patchbay.errors import PatchbayError
 from patchbay.lsp.buffers.documents import Document, Documents
 from patchbay.lsp.buffers.editor import LspEditor
 from patchbay.lsp.client import Client
@@ -27,6 +29,7 @@ from patchbay.process import memory
 from patchbay.process.background import in_background
 from patchbay.records import Record
 from patchbay.runs.host import Host, project_of
+from patchbay.service.doors.door import Door
 from patchbay.service.service import Service
 from patchbay.service.warm_up import warm_up
 from patchbay.store.store import Store
@@ -51,6 +54,7 @@ class Connection:
         self.questions: QuestionAsker = QuestionAsker(self.client, self.service, self.pages, self.attention)
         self.edits = UserEdits(self.client, self.service, self.board, self.announcer)
         self._loading: dict[Path, Future[None]] = {}
+        self._door = in_background(self._open_door)
 
     def project(self, path: Path) -> Path:
         if (page := self.page_at(path)) and (record := self.service.host.store.get(page.run)):
@@ -88,7 +92,14 @@ class Connection:
     def close(self) -> None:
         """The editor has left, so no landing is to wait for its answer."""
         self._protocol.fail_open_requests()
+        if door := self._door.result():
+            door.close()
         self.service.close()
+
+    def _open_door(self) -> Door | None:
+        with suppress(OSError, PatchbayError):  # On a full disk, the editor still works by itself.
+            return Door(self.service.host, self.projects, self.announcer.run_ended)
+        return None
 
     def _run_ended(self, record: Record) -> None:
         self.announcer.run_ended(record)

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import logging
-import os
 import sys
 import threading
-from typing import TYPE_CHECKING, Any, BinaryIO, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from lsprotocol import types
 from pygls import io_
@@ -15,6 +14,7 @@ from pygls.lsp.server import LanguageServer
 from patchbay import __version__
 from patchbay.lsp.protocol import Protocol
 from patchbay.process.memory import loading
+from patchbay.process.streams import take_standard_streams
 
 if TYPE_CHECKING:
     from patchbay.lsp.connection import Connection
@@ -42,7 +42,7 @@ class Server(LanguageServer):
 
 def serve() -> int:
     """Serve one editor on standard input and output, until it leaves."""
-    reader, writer = _take_standard_streams()
+    reader, writer = take_standard_streams()
     # With the default, a request waits 5 ms for the interpreter whenever a run is busy.
     sys.setswitchinterval(0.0005)
     logging.basicConfig(level=logging.WARNING, format="%(name)s: %(message)s")
@@ -55,12 +55,3 @@ def serve() -> int:
     finally:
         server.close()
     return 1
-
-
-def _take_standard_streams() -> tuple[BinaryIO, BinaryIO]:
-    """For the protocol alone: whatever a library prints or reads goes elsewhere."""
-    reader, writer = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)
-    with open(os.devnull, "rb") as nothing:
-        os.dup2(nothing.fileno(), 0)
-    return reader, writer

@@ -9,8 +9,8 @@ import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, cast
 
@@ -30,9 +30,20 @@ class ProgramNotFound(PatchbayError):
 
 
 class Child:
-    """`stdin`, `stdout` and `stderr` are binary pipes. With `merge_stderr`, `stderr` is `stdout`."""
+    """`stdin`, `stdout` and `stderr` are binary pipes. With `merge_stderr`, `stderr` is `stdout`.
 
-    def __init__(self, argv: Sequence[str], cwd: Path | str, env: Mapping[str, str], merge_stderr: bool) -> None:
+    One that is `in_terminal` has no pipes. It shares Patchbay's streams, and is part of the same job of the shell.
+    """
+
+    def __init__(
+        self,
+        argv: Sequence[str],
+        cwd: Path | str,
+        env: Mapping[str, str],
+        merge_stderr: bool,
+        in_terminal: bool = False,
+    ) -> None:
+        self._in_terminal = in_terminal
         argv = [os.fspath(argument) for argument in argv]
         _check(argv, cwd, env)
         self._mark = f"PATCHBAY_CHILD_{os.urandom(8).hex().upper()}"
@@ -41,7 +52,8 @@ class Child:
         self._status: int | None = None
         self._waiting = threading.Lock()
         errors = subprocess.STDOUT if merge_stderr else subprocess.PIPE
-        options = {"cwd": cwd, "stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": errors}
+        pipes = {} if in_terminal else {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": errors}
+        options = {"cwd": cwd, **pipes}
         start = self._start_supervised if CAN_SUPERVISE else self._start_in_job
         try:
             start(argv, {**env, self._mark: "1"}, options)
@@ -85,10 +97,28 @@ class Child:
                 self._status = own_status if reported is None else reported
             return self._status
 
+    @contextmanager
+    def frozen(self) -> Iterator[None]:
+        """Neither the child nor a descendant runs during the block."""
+        import psutil
+
+        def thaw(process: psutil.Process) -> None:
+            with suppress(psutil.Error):
+                process.resume()
+
+        with ExitStack() as thawing:
+            with suppress(psutil.Error):
+                own = psutil.Process(self._process.pid)
+                for process in [*([own] if self._job else []), *own.children(recursive=True)]:
+                    with suppress(psutil.Error):
+                        process.suspend()
+                        thawing.callback(thaw, process)
+            yield
+
     def _start_in_job(self, argv: list[str], env: dict[str, str], options: dict[str, Any]) -> None:
         from patchbay.process.platform.windows_job import JobObject
 
-        self._job = JobObject(argv, env, options)
+        self._job = JobObject(argv, env, options, self._in_terminal)
         self._process: subprocess.Popen[bytes] = self._job.process
 
     def _start_supervised(self, argv: list[str], env: dict[str, str], options: dict[str, Any]) -> None:
@@ -98,11 +128,11 @@ class Child:
             self._process = subprocess.Popen(
                 [sys.executable, "-I", "-S", "-X", f"utf8={sys.flags.utf8_mode}", _SUPERVISOR, str(theirs.fileno())],
                 pass_fds=[theirs.fileno()],
-                start_new_session=True,
+                start_new_session=not self._in_terminal,
                 **options,
             )
         import_path = [str(Path(__file__).parents[2]), *filter(os.path.isabs, sys.path)]
-        order = marshal.dumps((argv, env, None if ADOPTS_ORPHANS else (self._mark, import_path)))
+        order = marshal.dumps((argv, env, None if ADOPTS_ORPHANS else (self._mark, import_path), self._in_terminal))
         self._lifeline.sendall(b"%d\n%b" % (len(order), order))
         if failure := self._report():
             self._process.communicate()

@@ -22,16 +22,20 @@ _PR_SET_CHILD_SUBREAPER = 36
 def main(lifeline: int) -> None:
     os.set_inheritable(lifeline, False)
     with open(lifeline, "rb", closefd=False) as orders:
-        argv, env, sweep = marshal.loads(orders.read(int(orders.readline())))
+        argv, env, sweep, in_terminal = marshal.loads(orders.read(int(orders.readline())))
     if not sweep:
         _adopt_orphans()
     signals = _signal_pipe()
-    child, errno = _start(argv, env)
+    child, errno = _start(argv, env, in_terminal)
+    if in_terminal:  # Ctrl+C and Ctrl+\ reach all of the user's job, and are meant for the child.
+        for number in (signal.SIGINT, signal.SIGQUIT):
+            signal.signal(number, signal.SIG_IGN)
+    reach = child if in_terminal else -child
     # The streams are the child's alone, so that each side sees the other close them.
     for stream in (0, 1, 2):
         os.dup2(os.open(os.devnull, os.O_RDWR), stream)
     _report(lifeline, errno)
-    status = _wait(child, signals, lifeline)
+    status = _wait(child, reach, signals, lifeline)
     _kill(-child, signal.SIGKILL)
     if sweep:
         _sweep(child, *sweep)
@@ -56,14 +60,15 @@ def _signal_pipe() -> int:
     return reader
 
 
-def _start(argv: list[str], env: dict[str, str]) -> tuple[int, int]:
+def _start(argv: list[str], env: dict[str, str], in_terminal: bool) -> tuple[int, int]:
     """The child's id, and the errno if it could not start."""
     reader, writer = os.pipe()
     if child := os.fork():
         os.close(writer)
         return child, int(os.read(reader, 16) or 0)
     try:
-        os.setsid()
+        if not in_terminal:
+            os.setsid()
         for number in (signal.SIGPIPE, signal.SIGXFSZ):
             signal.signal(number, signal.SIG_DFL)
         os.execvpe(argv[0], argv, env)
@@ -73,8 +78,11 @@ def _start(argv: list[str], env: dict[str, str]) -> tuple[int, int]:
         os._exit(127)
 
 
-def _wait(child: int, signals: int, lifeline: int) -> int:
-    """The child's exit status. Once we are told to stop, it has a moment to end by itself."""
+def _wait(child: int, reach: int, signals: int, lifeline: int) -> int:
+    """The child's exit status. Once we are told to stop, it has a moment to end by itself.
+
+    `reach` is what gets our signals: its process group, if it has one of its own.
+    """
     deadline = None
     while True:
         pid, status = os.waitpid(-1, os.WNOHANG)
@@ -85,10 +93,10 @@ def _wait(child: int, signals: int, lifeline: int) -> int:
         if deadline is None:
             ready = _readable([signals, lifeline], None)
             if lifeline in ready or set(os.read(signals, 512)) - {signal.SIGCHLD}:
-                _kill(-child, signal.SIGTERM)
+                _kill(reach, signal.SIGTERM)
                 deadline = time.monotonic() + GRACE_SECONDS
         elif time.monotonic() > deadline:
-            _kill(-child, signal.SIGKILL)
+            _kill(reach, signal.SIGKILL)
             return int(-signal.SIGKILL)
         elif _readable([signals], 50):
             os.read(signals, 512)

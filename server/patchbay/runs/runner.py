@@ -59,8 +59,12 @@ class Runner:
         buffers: Mapping[Path, Buffer] | None = None,
         whole: Run | None = None,
         on_end: OnEnd = None,
+        is_under_way: bool = False,
     ) -> Run:
-        """Returns at once. A wrong backend name raises UsageError; any other trouble ends up in the record."""
+        """Returns at once. A wrong backend name raises UsageError; any other trouble ends up in the record.
+
+        Work that `is_under_way` in a terminal is not held to the daily budget: it would be lost, and not be stopped.
+        """
         if request.backend:
             check_backend_name(request.backend)
         try:
@@ -81,7 +85,7 @@ class Runner:
                 work = _failing(PatchbayError(f"The limit of {limits.RUNS_AT_ONCE} runs at once is reached. {advice}"))
             self._live[run.record.id] = run
         self.host.listener.changed(run.record)
-        in_background(lambda: self._carry_out(run, work, on_end))
+        in_background(lambda: self._carry_out(run, work if is_under_way else _within_budget(work), on_end))
         in_background(lambda: self._take_messages(run, on_end))
         return run
 
@@ -159,6 +163,14 @@ class Runner:
                             run.dialogue.make_way()
 
 
+def _within_budget(work: Work) -> Work:
+    def checked(run: Run) -> Sequence[FileChange]:
+        check_daily_budget(run.host.store.costs, run.settings)
+        return work(run)
+
+    return checked
+
+
 def _failing(error: PatchbayError) -> Work:
     def work(_: Run) -> Sequence[FileChange]:
         raise error
@@ -173,7 +185,6 @@ def _attempt(run: Run, work: Work, live_run: Callable[[str], Run | None]) -> Non
     try:
         join_conversation(run, live_run)
         with run.cancel.after(settings.timeout, too_long), whole.on_stop(lambda: run.cancel.stop(whole.reason)):
-            check_daily_budget(run.host.store.costs, settings)
             if repository := Repository.at(run.request.root):
                 record.branch = repository.branch()
                 record.ref = session_ref(record.branch) if settings.git.mode != "off" else None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import secrets
 import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
@@ -33,6 +34,8 @@ from patchbay.runs.solve import solve
 from patchbay.runs.talking import mailbox
 from patchbay.runs.talking.dialogue import Answer, checked_answer
 from patchbay.runs.talking.turns import ConversationSummary, summaries, summary_named, turn_in_conversation, turns_of
+from patchbay.runs.terminal.rescue import rescue
+from patchbay.runs.terminal.session import TerminalSession
 from patchbay.service import trial
 from patchbay.service.sides import FileSides, sides_of
 from patchbay.service.status import ProjectStatus, status_of
@@ -58,9 +61,10 @@ class Service:
         self.host, self._on_run_end = host or Host(), on_run_end
         self._runner, self._closing = Runner(self.host), Cancel()
         self._starting_once, self._started_once = threading.Lock(), dict[object, str]()
+        self._named: set[str] = set()
 
     def start(self, request: Request, buffers: Buffers | None = None) -> Run:
-        if request.conversation:
+        if request.conversation and request.conversation not in self._named:
             turn = self.turn_in_conversation(request.conversation, [request.root])
             if Path(turn.project) != request.root:
                 raise UsageError(
@@ -69,6 +73,15 @@ class Service:
                 )
             request = replace(request, conversation=turn.conversation)
         return self._start(request, solve, buffers)
+
+    def name_conversation(self) -> str:
+        """The id of a new conversation, for a front end that needs it before the first prompt."""
+        self._named.add(name := secrets.token_hex(4))
+        return name
+
+    def in_terminal(self, request: Request, words: Sequence[str]) -> TerminalSession:
+        """With a `backend`, the words are arguments for that agent's own interface. Without, they are a command."""
+        return TerminalSession(self._runner, request, words, self._on_run_end)
 
     def start_once(self, request: Request, buffers: Buffers | None = None) -> Run | Record:
         """For a button that may be pressed twice. Its first run serves while it is running or open."""
@@ -293,5 +306,6 @@ class Service:
         return self._runner.start(request, work, buffers, on_end=self._on_run_end)
 
     def _recover(self, roots: Collection[Path]) -> None:
+        rescue(self.host)
         for root in roots:
             recover(self.host, root)

@@ -10,6 +10,7 @@ from patchbay.runs.assignment import check_can_be_copied, workplace_for
 from patchbay.runs.deciding.journal import recover
 from patchbay.runs.host import Host
 from patchbay.runs.talking.live import Conversation
+from patchbay.runs.terminal.rescue import rescue
 from patchbay.text.diff import diff_lines
 from patchbay.workspace.copy import Copy, warm
 from patchbay.workspace.pool import has_idle_folder
@@ -18,6 +19,7 @@ from patchbay.workspace.pool import has_idle_folder
 def warm_up(host: Host, root: Path) -> None:
     """Spends nothing and says nothing: whatever is wrong, the first run will report it."""
     with contextlib.suppress(PatchbayError, OSError):
+        rescue(host)
         recover(host, root)
         resolved = host.settings(root)
         settings = resolved.settings

@@ -23,6 +23,11 @@ def state_folder() -> Path:
     return private_folder(platformdirs.user_state_path("patchbay", appauthor=False))
 
 
+def doors_folder() -> Path:
+    """The address and the key of each open editor. No sandbox shows it."""
+    return private_folder(state_folder() / "doors")
+
+
 def cache_folder() -> Path:
     """Copies of projects: safe to delete while nothing runs."""
     return private_folder(platformdirs.user_cache_path("patchbay", appauthor=False))

@@ -27,6 +27,7 @@ class Store:
         self.database = Database(self._folder / "runs.sqlite")
         self.landings, self.costs = Landings(self.database), Costs(self.database)
         self.locks = Locks(self._folder / "locks")
+        self.unfinished_folder = self._folder / "unfinished"  # For the work of turns in a terminal.
 
     def folder_of(self, run: str) -> Path:
         """For the run's log and the files that show it."""

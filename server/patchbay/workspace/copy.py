@@ -31,6 +31,7 @@ from patchbay.workspace.overlay import Overlay
 from patchbay.workspace.paths import resolve_path
 from patchbay.workspace.pool import used_folders
 from patchbay.workspace.sandbox import Sandbox, choose_sandbox
+from patchbay.workspace.sandbox.bubblewrap import surviving_interrupts
 from patchbay.workspace.warm import WarmFolder
 
 _NAMES_IN_A_WARNING = 20
@@ -98,6 +99,16 @@ class Copy:
                 self._overlay.pin_buffer(self.resolve(path), data)
         self._buffer_paths = list(self._overlay.pinned)
         self._is_folder_due = self.has_folder
+
+    def catch_up(self, buffers: Mapping[str, bytes]) -> None:
+        """Within the block: make a kept folder the project as it is now, with nothing changed."""
+        self.__exit__()
+        self.start_again(self._settings, buffers, hold_back=self.hold_back)
+        self._real()
+
+    def project_changes(self) -> set[str]:
+        """The files of the real project that were written, made or removed since the folder was filled."""
+        return self._real().held.mirror.source.changed()
 
     def forget_files(self) -> None:
         """Free the memory of a copy that waits for its next run."""
@@ -204,7 +215,7 @@ class Copy:
             warning = (
                 "The real project changed during the run: {}. Unless that was you, the agent wrote outside its copy."
             )
-            self._note(warning, real.held.mirror.source.changed())
+            self._note(warning, self.project_changes())
         return sorted(changes, key=lambda change: change.path)
 
     def commit_message(self) -> str | None:
@@ -255,6 +266,10 @@ class Copy:
             )
         with self._launching() as launcher:
             return launcher.agent(argv, env, mounts)
+
+    def launch_in_terminal(self, argv: Sequence[str], env: Mapping[str, str]) -> Launch:
+        launch = self.launch_agent(argv, env)
+        return launch if self._real().launcher.exposes_project else surviving_interrupts(launch)
 
     def still_serves(self, launch: Launch) -> bool:
         return self.has_folder and self._real().launcher.still_serves(launch)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+import shlex
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -42,6 +43,7 @@ class Aider(MeteredProgram, LiveProgram):
     held_back = (".aider.*", ".env")
     own_litter = (".aider.tags.cache.v*",)
     asks_permission = False
+    signals = "end"
     options: ClassVar[Mapping[str, Any]] = {
         **MeteredProgram.options,
         "edit_format": str,
@@ -68,6 +70,12 @@ class Aider(MeteredProgram, LiveProgram):
         if self.stays_alive:
             return [start[0], self.guest(call, "warm_aider.py", "warm_aider.py")]
         return [*start, *self.arguments(call)]
+
+    def terminal_command(self, call: Call, signal: list[str]) -> list[str]:
+        self.set_variables(call)
+        notifying = ["--notifications", f"--notifications-command={shlex.join([*signal, 'end'])}"]
+        options = self.flags(edit_format="--edit-format", weak_model="--weak-model")
+        return [self.program(), "--no-gitignore", *notifying, *self._model_arguments(call), *options]
 
     def dialogue(self, wire: Wire) -> Dialogue:
         return _WarmAider(self, wire)

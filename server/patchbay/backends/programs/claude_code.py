@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import shlex
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -40,6 +41,7 @@ from patchbay.errors import PatchbayError
 from patchbay.records import Auth
 from patchbay.settings.model import Count, Dollars, McpServer
 
+_HOOK_SECONDS = 86_400  # It waits for the check, which has a time limit of its own.
 _NO_WORK_BETWEEN_TURNS = {"CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1", "CLAUDE_CODE_DISABLE_CRON": "1"}
 
 
@@ -51,6 +53,7 @@ class ClaudeCode(LiveProgram):
     own_litter = (".claude/settings.local.json",)
     takes_images = True
     takes_mcp_servers = True
+    signals = "start and end"
     provider = "anthropic"
     unlogged = ('{"type":"stream_event"', '{"type":"control_response"')
     options: ClassVar[Mapping[str, Any]] = {
@@ -120,6 +123,16 @@ class ClaudeCode(LiveProgram):
             max_turns="--max-turns", effort="--effort", tools="--tools", disallowed_tools="--disallowedTools"
         )
         return [*argv, *self._tools(call), *self._instructions(call), *self.option("extra_args", ())]
+
+    def terminal_command(self, call: Call, signal: list[str]) -> list[str]:
+        hooks = {
+            event: [{"hooks": [{"type": "command", "command": shlex.join([*signal, kind]), "timeout": _HOOK_SECONDS}]}]
+            for event, kind in (("UserPromptSubmit", "start"), ("Stop", "end"))
+        }
+        settings = (self._one_route(call) if call.auth else {}) | {"hooks": hooks}
+        argv = [self.program(), "--settings", call.file("settings.json", json.dumps(settings))]
+        argv += [] if call.workplace.trusted else ["--setting-sources", "user"]
+        return [*argv, *([f"--model={call.model}"] if call.model else [])]
 
     def session_arguments(self, call: Call) -> list[str]:
         if call.resumed is None:

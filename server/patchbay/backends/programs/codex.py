@@ -36,6 +36,7 @@ class Codex(LiveProgram):
     held_back = (".codex/",)
     takes_images = True
     takes_mcp_servers = True
+    signals = "end"
     provider = "openai"
     unlogged = ('{"method":"item/agentMessage/delta"', '{"id":')  # A reply may quote all of the user's settings.
     options: ClassVar[Mapping[str, Any]] = {
@@ -98,6 +99,11 @@ class Codex(LiveProgram):
             call.state[KEY_FOR_LOGIN] = call.env["CODEX_API_KEY"]
             arguments += ["-c", 'cli_auth_credentials_store="ephemeral"']  # The stored login stays as it is.
         return [self.program(), "app-server", *arguments]
+
+    def terminal_command(self, call: Call, signal: list[str]) -> list[str]:
+        argv = [self.program(), *self._provider(call), "-c", f"notify={json.dumps([*signal, 'ended'])}"]
+        argv += [f"--model={call.model}"] if call.model else []
+        return [*argv, *self.flags(profile="--profile", sandbox_mode="--sandbox")]
 
     def dialogue(self, wire: Wire) -> Dialogue:
         return CodexDialogue(self, wire)

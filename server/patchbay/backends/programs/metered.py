@@ -58,12 +58,15 @@ class MeteredProgram(Program):
         named = {key: self.option(key) for key in ("temperature", "max_tokens") if self.option(key) is not None}
         return named | dict(self.option("model_options", {}))
 
-    def guest(self, call: Call, script: str, name: str) -> str:
-        """Prepare the call for a guest script, and give the script's path."""
+    def set_variables(self, call: Call) -> None:
         call.env = _QUIET | call.env
         if url := self.option("base_url"):
             call.env |= dict.fromkeys(_address_variables(paying_provider(call.model, call.env)), url)
             call.env.setdefault("OPENAI_API_KEY", "none")  # A local server needs no key, but the client wants one.
+
+    def guest(self, call: Call, script: str, name: str) -> str:
+        """Prepare the call for a guest script, and give the script's path."""
+        self.set_variables(call)
         return call.file(name, files(f"{__package__}.guest").joinpath(script).read_text(encoding="utf-8"))
 
     def order(self, call: Call) -> dict[str, Any]:

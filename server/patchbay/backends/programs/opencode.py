@@ -19,6 +19,7 @@ from patchbay.backends.programs.opencode_permissions import make_it_ask
 from patchbay.backends.programs.output import json_object, read_text
 from patchbay.backends.programs.program import Program, as_task
 from patchbay.backends.programs.providers import key_readiness, provider_of
+from patchbay.backends.programs.turn_signals import GUESTS
 from patchbay.backends.programs.wire import Wire
 from patchbay.errors import PatchbayError
 
@@ -35,6 +36,7 @@ class OpenCode(LiveProgram):
     own_litter = tuple(f".opencode/{name}" for name in (".gitignore", "node_modules", "package*.json", "bun.lock"))
     takes_images = True
     takes_mcp_servers = True
+    signals = "start and end"
     options: ClassVar[Mapping[str, Any]] = {
         **Program.options,
         "agent": str,
@@ -78,6 +80,14 @@ class OpenCode(LiveProgram):
             argv = self._run_arguments(call)
         call.env["OPENCODE_CONFIG_CONTENT"] = json.dumps(config)
         return [self.program(), *argv, *self.option("extra_args", ())]
+
+    def terminal_command(self, call: Call, signal: list[str]) -> list[str]:
+        if not call.workplace.trusted:
+            call.env["OPENCODE_DISABLE_PROJECT_CONFIG"] = "1"
+        config = self._config(call)
+        config["plugin"] = [*config.get("plugin", ()), (GUESTS / "opencode_turns.js").as_uri()]
+        call.env |= {"OPENCODE_CONFIG_CONTENT": json.dumps(config), "PATCHBAY_SIGNAL": json.dumps(signal)}
+        return [self.program(), *([f"--model={call.model}"] if call.model else [])]
 
     def session_arguments(self, call: Call) -> list[str]:
         """Left to itself it takes port 4096, where the user's own OpenCode is looked for."""

@@ -9,7 +9,7 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 from patchbay.backends.addresses import backend_environment, explaining_withheld
 from patchbay.backends.interface import Backend, Emit, LiveAgent, Readiness, Turn, TurnOutcome, Workplace
@@ -42,10 +42,16 @@ class Program(Backend):
     unlogged: ClassVar[tuple[str, ...]] = ()  # The starts of lines that would only swell the log.
     # Globs for the files that the program makes for itself in a project. New ones are removed after each call.
     own_litter: ClassVar[tuple[str, ...]] = ()
+    # What its own terminal interface can signal of a turn. None if Patchbay does not start that interface.
+    signals: ClassVar[Literal["start and end", "end"] | None] = None
 
     @abstractmethod
     def command(self, call: Call) -> list[str]:
         """The command line. It may also set the call's `stdin`, `env` and `mounts`."""
+
+    def terminal_command(self, call: Call, signal: list[str]) -> list[str]:
+        """That of its own interface, which is to run `signal` with a `SignalKind`. It may set the call's `env`."""
+        raise NotImplementedError
 
     def on_event(self, call: Call, event: dict[str, Any]) -> None:
         """A JSON object that the program printed. Raising PatchbayError ends the program and fails the call."""

@@ -1,4 +1,4 @@
-"""Print the configuration for Neovim, Helix or Emacs. Its first lines say where it goes."""
+"""Print the configuration for Neovim, Helix, Emacs, Zed or the JetBrains editors, and say where it goes."""
 
 import argparse
 import json
@@ -22,17 +22,21 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if args.editor not in _EDITORS:
         raise UsageError(unknown("editor", args.editor, _EDITORS))
-    text = _EDITORS[args.editor]([_quoted(word) for word in _serve_command()])
+    text = _EDITORS[args.editor](_own_command())
     sys.stdout.buffer.write(text.encode())  # Editors read these files as UTF-8, whatever the terminal's encoding.
     return 0
 
 
-def _serve_command() -> list[str]:
+def _own_command() -> list[str]:
     """This very installation, by its full path: an editor started from a desktop has another PATH."""
     called = Path(sys.argv[0])
     if called.stem == "patchbay" and (script := find_program(os.path.abspath(called))):
-        return [script, "serve"]
-    return [sys.executable, "-P", "-m", "patchbay", "serve"]  # -P: import nothing from the user's project.
+        return [script]
+    return [sys.executable, "-P", "-m", "patchbay"]  # -P: import nothing from the user's project.
+
+
+def _serving(program: list[str]) -> list[str]:
+    return [_quoted(word) for word in (*program, "serve")]
 
 
 def _quoted(word: str) -> str:
@@ -46,17 +50,33 @@ def _snippet(name: str) -> str:
     return (resources.files("patchbay.cli") / "snippets" / name).read_text(encoding="utf-8")
 
 
+def _zed(program: list[str]) -> str:
+    where = "// Add this to Zed's settings.json, then start a Patchbay thread in its agent panel.\n"
+    return where + _agent_servers(program, type="custom")
+
+
+def _jetbrains(program: list[str]) -> str:
+    """That file is plain JSON, so the advice cannot be a comment in it."""
+    print("Put this in ~/.jetbrains/acp.json, then choose Patchbay in the AI chat.", file=sys.stderr)
+    return _agent_servers(program)
+
+
+def _agent_servers(program: list[str], **more: str) -> str:
+    entry = {**more, "command": program[0], "args": [*program[1:], "acp"]}
+    return json.dumps({"agent_servers": {"Patchbay": entry}}, indent=2) + "\n"
+
+
 def _neovim(command: list[str]) -> str:
-    return _snippet("neovim.lua").replace('"@COMMAND@"', ", ".join(command))
+    return _snippet("neovim.lua").replace('"@COMMAND@"', ", ".join(_serving(command)))
 
 
 def _emacs(command: list[str]) -> str:
-    return _snippet("emacs.el").replace('"@COMMAND@"', " ".join(command))
+    return _snippet("emacs.el").replace('"@COMMAND@"', " ".join(_serving(command)))
 
 
-def _helix(command: list[str]) -> str:
+def _helix(program: list[str]) -> str:
     """What the user's file lacks, so that adding it a second time does no harm."""
-    present, chosen = _helix_servers()
+    command, (present, chosen) = _serving(program), _helix_servers()
     parts = [_snippet("helix.toml")]
     server = f"[language-server.patchbay]\ncommand = {command[0]}\nargs = [{', '.join(command[1:])}]\n"
     if "patchbay" in present:
@@ -97,4 +117,10 @@ def _toml(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, default=str)
 
 
-_EDITORS: dict[str, Callable[[list[str]], str]] = {"neovim": _neovim, "helix": _helix, "emacs": _emacs}
+_EDITORS: dict[str, Callable[[list[str]], str]] = {
+    "neovim": _neovim,
+    "helix": _helix,
+    "emacs": _emacs,
+    "zed": _zed,
+    "jetbrains": _jetbrains,
+}

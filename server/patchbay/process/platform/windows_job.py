@@ -21,14 +21,14 @@ _ENDING_SECONDS = 5
 
 
 class JobObject:
-    def __init__(self, argv: Sequence[str], env: Mapping[str, str], options: dict[str, Any]) -> None:
+    def __init__(self, argv: Sequence[str], env: Mapping[str, str], options: dict[str, Any], in_terminal: bool) -> None:
         line, variables = windows_command(argv, options["cwd"], env)
         self._handle = win32job.CreateJobObject(None, "")
         limits = win32job.QueryInformationJobObject(self._handle, win32job.JobObjectExtendedLimitInformation)
         limits["BasicLimitInformation"]["LimitFlags"] |= win32job.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE
         win32job.SetInformationJobObject(self._handle, win32job.JobObjectExtendedLimitInformation, limits)
         # It starts nothing before it is in the job. Without the user's console, their Ctrl+C does not reach it.
-        flags = win32con.CREATE_SUSPENDED | win32con.CREATE_NO_WINDOW
+        flags = win32con.CREATE_SUSPENDED | (0 if in_terminal else win32con.CREATE_NO_WINDOW)
         self.process = subprocess.Popen(line, env={**env, **variables}, creationflags=flags, **options)
         try:
             rights = win32con.PROCESS_SET_QUOTA | win32con.PROCESS_TERMINATE

@@ -119,7 +119,8 @@ def unsaved_elsewhere(host: Host, root: Path, landings: Sequence[Landing]) -> se
     others = (one for one in landings if one.unsaved and one.owner != locks.name and locks.is_alive(one.owner))
     changes = (change for one in others for change in host.store.landings.changes(one) if change.path in one.unsaved)
     # The disk has a save before that editor's server has heard of it.
-    return {change.path for change in changes if not find_landed(disk, [change])}
+    here = Present(root, host.editor)  # A terminal lands through this editor.
+    return {change.path for change in changes if not (find_landed(disk, [change]) or find_landed(here, [change]))}
 
 
 def _finish(

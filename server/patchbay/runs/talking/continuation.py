@@ -43,7 +43,7 @@ class Continuation:
         self._typing = [*news.edits_since(proposal, earlier, copy), *news.amendments(store, earlier)]
         # After a conflict, a refinement does the task again from the start.
         if earlier.status != "conflict" or not request.is_refinement:
-            self._take_over(proposal, earlier)
+            self._take_over(earlier, proposal)
         if self.changes or earlier.hunk_ids("applied"):
             self.notes.insert(0, "Your earlier change is already in the files. Go on from there.")
         elif earlier.hunks:
@@ -82,37 +82,45 @@ class Continuation:
                 touched = True
         return touched
 
-    def _take_over(self, proposal: Proposal, earlier: Record) -> None:
-        if not (undecided := earlier.hunk_ids("pending", "conflict")):
+    def _take_over(self, earlier: Record, proposal: Proposal) -> None:
+        if not earlier.hunk_ids("pending", "conflict"):
             return
-        left_out: set[int] = set()
-        for ids in proposal.ids_by_file(undecided):
-            with suppress(PatchbayError):  # The file is excluded by now.
-                left_out |= self._write_where_clean(proposal, set(ids), earlier.hunk_ids("applied"))
-        for change in _rejected_since(self._run.host.store, earlier):
-            with suppress(PatchbayError):
-                self._write(change.reversed())
-        if left_out:
+        if left_out := write_pending(self._run.host.store, earlier, proposal, self._copy):
             self.notes.append(news.about_conflicts(proposal.select(left_out)))
         self.changes = self._copy.changes()
 
-    def _write_where_clean(self, proposal: Proposal, ids: set[int], landed: set[int]) -> set[int]:
-        """One file's hunks. Returns those that conflict with the present text."""
-        (change,) = proposal.select(ids, landed)
-        with suppress(Conflict):
-            self._write(change)
-            return set()
-        conflicting = proposal.conflicting(ids, change.path, self._copy.read(change.source))
-        with suppress(Conflict):
-            for clean in proposal.select(ids - conflicting, landed):
-                self._write(clean)
-            return conflicting
-        return ids
 
-    def _write(self, change: FileChange) -> None:
-        merged: FileState | None = merge_change(change, self._copy.read(change.source))
-        self._copy.write(change.source, None)
-        self._copy.write(change.path, merged)
+def write_pending(store: Store, record: Record, proposal: Proposal, copy: Copy) -> set[int]:
+    """Put the run's undecided hunks into the copy. Returns those that conflict with the present text."""
+    left_out: set[int] = set()
+    for ids in proposal.ids_by_file(record.hunk_ids("pending", "conflict")):
+        with suppress(PatchbayError):  # The file is excluded by now.
+            left_out |= _write_where_clean(copy, proposal, set(ids), record.hunk_ids("applied"))
+    for change in _rejected_since(store, record):
+        with suppress(PatchbayError):
+            write_merged(copy, change.reversed())
+    return left_out
+
+
+def write_merged(copy: Copy, change: FileChange) -> None:
+    """Raises Conflict."""
+    merged: FileState | None = merge_change(change, copy.read(change.source))
+    copy.write(change.source, None)
+    copy.write(change.path, merged)
+
+
+def _write_where_clean(copy: Copy, proposal: Proposal, ids: set[int], landed: set[int]) -> set[int]:
+    """One file's hunks. Returns those that conflict."""
+    (change,) = proposal.select(ids, landed)
+    with suppress(Conflict):
+        write_merged(copy, change)
+        return set()
+    conflicting = proposal.conflicting(ids, change.path, copy.read(change.source))
+    with suppress(Conflict):
+        for clean in proposal.select(ids - conflicting, landed):
+            write_merged(copy, clean)
+        return conflicting
+    return ids
 
 
 def proposals_within(store: Store, record: Record) -> Iterator[Record]:

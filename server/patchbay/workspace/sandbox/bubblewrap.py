@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import os
 import re
+import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 from patchbay.process.platform.programs import find_program
+from patchbay.settings.folders import doors_folder
 from patchbay.workspace.base import CommandStarter, Launch
 from patchbay.workspace.pool import copies_folder
 from patchbay.workspace.repository import git_folders
@@ -26,6 +29,12 @@ _EMPTIED = ("/tmp", "/var/tmp", "/run")
 _TEMPORARY_NAMES, _OWN_TEMPORARY = ("TMPDIR", "TMP", "TEMP"), "/tmp/in-sandbox"
 _KEPT_IN_RUN = ("/run/current-system", "/run/opengl-driver", "/run/booted-system")
 _IN_TEMPORARY = re.compile(r"""(?<![\w/.])(?:/var)?/tmp/[^/\s'";:&|<>()]+""")
+_WITH_SIGNALS = """
+import os, sys, _signal as signal
+for number in (signal.SIGINT, signal.SIGQUIT): signal.signal(number, signal.{})
+for number in (signal.SIGPIPE, signal.SIGXFSZ): signal.signal(number, signal.SIG_DFL)
+os.execvp(sys.argv[1], sys.argv[1:])
+"""
 
 
 class Bubblewrap:
@@ -50,13 +59,13 @@ class Bubblewrap:
     def agent(
         self, argv: Sequence[str], env: Mapping[str, str], view: SandboxView, mounts: Mapping[Path, Path]
     ) -> Launch:
-        """The machine as usual, but for the project and other runs' copies. `mounts` (seen at: real) are writable."""
+        """The machine as usual, but for the project, other copies and doors. `mounts` (seen at: real) are writable."""
         copies, around, within = copies_folder(), list[str](), list[str]()
         for seen, real in mounts.items():  # One around the project must not uncover it.
             is_within = seen.is_relative_to(view.root) or seen.is_relative_to(copies)
             (within if is_within else around).extend(["--bind", str(real), str(seen)])
         options = ["--die-with-parent", *_machine(mounts), *around, *_each("--ro-bind", git_folders(view.root))]
-        options += ["--tmpfs", str(copies), *self._project(view), *within]
+        options += ["--tmpfs", str(doors_folder()), "--tmpfs", str(copies), *self._project(view), *within]
         return self._launch(options, argv, env, view)
 
     def confined(self, argv: Sequence[str], env: Mapping[str, str], view: SandboxView, network: bool) -> Launch:
@@ -87,6 +96,17 @@ class Bubblewrap:
         emptied = [word for folder in view.hidden for word in ("--tmpfs", str(folder))]
         command = [self._program, *options, *emptied, "--chdir", str(view.root), "--", *argv]
         return Launch(command, view.folder, dict(env))
+
+
+def surviving_interrupts(launch: Launch) -> Launch:
+    """In a terminal, Ctrl+C would end bwrap and so the program. bwrap is made to ignore it, and the program is not."""
+
+    def with_signals(disposition: str) -> list[str]:
+        return [sys.executable, "-I", "-S", "-c", _WITH_SIGNALS.format(disposition)]
+
+    inner = launch.argv.index("--") + 1
+    argv = [*with_signals("SIG_IGN"), *launch.argv[:inner], *with_signals("SIG_DFL"), *launch.argv[inner:]]
+    return replace(launch, argv=argv)
 
 
 @cache

@@ -1,0 +1,235 @@
+"""The protocol's methods, each turned into calls of the service."""
+
+from __future__ import annotations
+
+import asyncio
+import functools
+import io
+import sys
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import redirect_stdout
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar, cast
+
+import acp
+from acp import schema
+
+from patchbay import __version__
+from patchbay.acp.files import ClientFiles
+from patchbay.acp.prompts import read_prompt
+from patchbay.acp.session import AcpSession
+from patchbay.acp.slash_commands import COMMANDS, offer_commands
+from patchbay.acp.turns import FollowedRun, RunOutputs
+from patchbay.errors import PatchbayError, UsageError, unknown
+from patchbay.process.platform.names import true_path
+from patchbay.process.streams import take_standard_streams
+from patchbay.runs.host import Host, project_of
+from patchbay.runs.request import Request
+from patchbay.service.report import headline
+from patchbay.service.service import Service
+from patchbay.settings.resolve import Resolved, resolve_settings
+
+_Parameters = ParamSpec("_Parameters")
+_Reply = TypeVar("_Reply")
+_INVALID_PARAMS, _INTERNAL_ERROR = -32602, -32603
+_MOST_LISTED = 100
+
+
+def _explaining(method: Callable[_Parameters, Awaitable[_Reply]]) -> Callable[_Parameters, Awaitable[_Reply]]:
+    """The library would hide an error's words behind "Internal error"."""
+
+    @functools.wraps(method)
+    async def explained(*args: _Parameters.args, **kwargs: _Parameters.kwargs) -> _Reply:
+        try:
+            return await method(*args, **kwargs)
+        except PatchbayError as error:
+            code = _INVALID_PARAMS if isinstance(error, UsageError) else _INTERNAL_ERROR
+            raise acp.RequestError(code, str(error)) from None
+
+    return explained
+
+
+class AcpAgent:
+    def on_connect(self, client: acp.Client) -> None:
+        self._client, self._files, self._outputs = client, ClientFiles(client), RunOutputs()
+        self.service = Service(Host(self._files, self._outputs, self._settings))
+        self._takes_forms = False
+        self._sessions: dict[str, AcpSession] = {}
+        self._under_way: dict[str, FollowedRun] = {}  # By session.
+        self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._mcp_servers: dict[Path, dict[str, Any]] = {}
+        self._chores: set[asyncio.Task[None]] = set()
+
+    async def initialize(self, client_capabilities: schema.ClientCapabilities | None = None, **_: Any) -> Any:
+        offered = client_capabilities or schema.ClientCapabilities()
+        self._files.use(offered.fs)
+        self._takes_forms = bool(offered.elicitation and offered.elicitation.form)
+        capabilities = {
+            "loadSession": True,
+            "promptCapabilities": {"image": True, "embeddedContext": True},
+            "mcpCapabilities": {"http": True},
+            "sessionCapabilities": {"list": {}},
+        }
+        return schema.InitializeResponse(
+            protocol_version=1,
+            agent_capabilities=schema.AgentCapabilities.model_validate(capabilities),
+            agent_info=schema.Implementation(name="patchbay", title="Patchbay", version=__version__),
+        )
+
+    @_explaining
+    async def new_session(self, cwd: str, mcp_servers: Sequence[Any] | None = None, **_: Any) -> Any:
+        session = await self._open(self.service.name_conversation(), _project(cwd), mcp_servers)
+        options = await asyncio.to_thread(session.options)
+        self._after_the_reply(session)
+        return schema.NewSessionResponse(session_id=session.id, config_options=options)
+
+    @_explaining
+    async def load_session(self, cwd: str, session_id: str, mcp_servers: Sequence[Any] | None = None, **_: Any) -> Any:
+        found = await asyncio.to_thread(self.service.conversation_named, session_id, [_project(cwd)])
+        session = await self._open(session_id, Path(found["project"]), mcp_servers)
+        for turn in await session.turns():
+            for remark in turn.dialogue or [{"speaker": "user", "text": turn.prompt}]:
+                chunk = schema.UserMessageChunk if remark["speaker"] == "user" else schema.AgentMessageChunk
+                await session.send(chunk(content=schema.TextContentBlock(text=remark["text"])))
+            await session.tell(turn.output, turn.error or (headline(turn) if turn.hunks else None))
+        self._after_the_reply(session)
+        return schema.LoadSessionResponse(config_options=await asyncio.to_thread(session.options))
+
+    @_explaining
+    async def list_sessions(self, cwd: str | None = None, **_: Any) -> Any:
+        roots = [_project(cwd)] if cwd else [_project(str(Path.cwd())), *(one.root for one in self._sessions.values())]
+        sessions = [
+            schema.SessionInfo(
+                session_id=found["id"],
+                cwd=cwd or found["project"],
+                title=found["title"],
+                updated_at=datetime.fromtimestamp(found["updated"], UTC).isoformat(),
+            )
+            for found in await asyncio.to_thread(self.service.conversations, set(roots), _MOST_LISTED)
+        ]
+        return schema.ListSessionsResponse(sessions=sessions)
+
+    @_explaining
+    async def set_config_option(self, config_id: str, session_id: str, value: str | bool, **_: Any) -> Any:
+        (session := self._session(session_id)).choose(config_id, str(value))
+        return schema.SetSessionConfigOptionResponse(config_options=await asyncio.to_thread(session.options))
+
+    @_explaining
+    async def prompt(self, session_id: str, prompt: Sequence[Any], **_: Any) -> Any:
+        session = self._session(session_id)
+        words, files = read_prompt(prompt, self.service.host.store.folder_of(session.id))
+        if not words:
+            raise UsageError("The prompt has no words. Say what you want.")
+        name, *rest = words.split(maxsplit=1)
+        command = COMMANDS.get(name[1:]) if name.startswith("/") else None
+        is_steering = not command and await self._steers(session, words)
+        async with self._turns[session.id]:
+            session.is_cancelled.clear()
+            if command:
+                await command(session, "".join(rest))
+            elif not is_steering:
+                await self._start(session, words, files)
+            if not command:
+                await self._follow(session)
+            return schema.PromptResponse(stop_reason="cancelled" if session.is_cancelled.is_set() else "end_turn")
+
+    async def cancel(self, session_id: str, **_: Any) -> None:
+        if session := self._sessions.get(session_id):
+            session.is_cancelled.set()
+        if followed := self._under_way.get(session_id):
+            await asyncio.to_thread(self.service.cancel, followed.run.record)
+
+    async def _steers(self, session: AcpSession, words: str) -> bool:
+        """Words for a run that is under way answer its question, or else reach it before its next step."""
+        followed = self._under_way.get(session.id)
+        return followed is not None and await asyncio.to_thread(followed.run.dialogue.steer, words)
+
+    async def _start(self, session: AcpSession, words: str, files: Sequence[Path]) -> None:
+        session.named_files.update(file for file in files if file.is_relative_to(session.root))
+        session.follow_files_of(*await session.turns())
+        request = Request(
+            session.root,
+            words,
+            session.kind,
+            backend=session.backend,
+            model=session.model,
+            review="preview",  # The client has to be asked for the files before anything lands.
+            attachments=tuple(map(str, files)),
+            is_attended=True,
+            conversation=session.id,
+        )
+        run = await asyncio.to_thread(self.service.start, request)
+        self._under_way[session.id] = FollowedRun(session, run, self._outputs)
+        if session.is_cancelled.is_set():
+            await self.cancel(session.id)
+
+    async def _follow(self, session: AcpSession) -> None:
+        while (followed := self._under_way.get(session.id)) and await followed.follow():
+            del self._under_way[session.id]
+            if follow_up := followed.run.follow_up:
+                self._under_way[session.id] = FollowedRun(session, follow_up, self._outputs)
+            await followed.conclude()
+
+    async def _open(self, name: str, root: Path, mcp_servers: Sequence[Any] | None) -> AcpSession:
+        self._mcp_servers[root] = {server.name: _mcp_settings(server) for server in mcp_servers or ()}
+        ready = [each["name"] for each in await asyncio.to_thread(self.service.backends, root) if each["available"]]
+        models = defaultdict[str, list[str]](list)
+        for record in await asyncio.to_thread(self.service.recent, [root], _MOST_LISTED):
+            models[record.backend] += filter(None, [record.model])
+        session = AcpSession(name, root, self._client, self.service, self._files, self._takes_forms, ready, models)
+        self._sessions[name] = session
+        session.follow_files_of()
+        return session
+
+    def _after_the_reply(self, session: AcpSession) -> None:
+        """A client drops updates for a session that it does not know yet."""
+
+        async def chores() -> None:
+            await asyncio.sleep(0.1)
+            await offer_commands(session)
+            await asyncio.to_thread(self.service.prepare, session.root)
+
+        self._chores.add(task := asyncio.create_task(chores()))
+        task.add_done_callback(self._chores.discard)
+
+    def _session(self, name: str) -> AcpSession:
+        if name not in self._sessions:
+            raise UsageError(unknown("session", name, self._sessions))
+        return self._sessions[name]
+
+    def _settings(self, root: Path) -> Resolved:
+        return resolve_settings(root, [{"mcp_servers": self._mcp_servers.get(root, {})}])
+
+
+def serve() -> int:
+    """Serve one client on standard input and output, until it leaves."""
+    asyncio.run(_serve())
+    return 0
+
+
+async def _serve() -> None:
+    requests, replies = map(io.TextIOWrapper, take_standard_streams())
+    sys.stdin = requests
+    with redirect_stdout(replies):
+        reader, writer = await acp.stdio_streams()
+    agent = AcpAgent()
+    try:
+        await acp.run_agent(cast(acp.Agent, agent), writer, reader)
+    finally:
+        await asyncio.to_thread(agent.service.close)
+
+
+def _project(cwd: str) -> Path:
+    if not (Path(cwd).is_absolute() and Path(cwd).is_dir()):
+        raise UsageError(f"`cwd` must be the full path of a folder, and {cwd!r} is not.")
+    return project_of(true_path(cwd))
+
+
+def _mcp_settings(server: Any) -> dict[str, Any]:
+    if isinstance(server, schema.McpServerStdio):
+        return {"command": server.command, "args": server.args, "env": {each.name: each.value for each in server.env}}
+    if not isinstance(server, schema.HttpMcpServer):
+        raise UsageError(f"The MCP server {server.name} has neither a command nor an HTTP address. Leave it out.")
+    return {"url": server.url, "headers": {each.name: each.value for each in server.headers}}

@@ -1,0 +1,95 @@
+"""One session: its conversation, its options, and what it sends to the client."""
+
+from __future__ import annotations
+
+import asyncio
+import secrets
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from acp import Client, schema
+
+from patchbay.acp.files import ClientFiles
+from patchbay.errors import UsageError, unknown
+from patchbay.records import Record, RunKind
+from patchbay.service.service import Service
+
+DEFAULT = "default"
+_KINDS: Mapping[RunKind, str] = {"edit": "Edit", "ask": "Ask"}
+
+
+@dataclass
+class AcpSession:
+    id: str
+    root: Path
+    client: Client
+    service: Service
+    files: ClientFiles
+    takes_forms: bool
+    backends: Sequence[str]  # Those that are ready.
+    models: Mapping[str, Sequence[str]]  # That each backend has had in this project.
+    kind: RunKind = "edit"
+    backend: str | None = None
+    model: str | None = None
+    named_files: set[Path] = field(default_factory=set)
+    said_once: set[str] = field(default_factory=set)
+    is_cancelled: asyncio.Event = field(default_factory=asyncio.Event)
+
+    def options(self) -> list[Any]:
+        backend = self.backend or self.service.host.settings(self.root).settings.backend.partition(":")[0]
+        backends = dict.fromkeys([backend, *self.backends])
+        models = dict.fromkeys([DEFAULT, *filter(None, [self.model]), *self.models.get(backend, ())])
+        return [
+            _select("mode", self.kind, {str(kind): name for kind, name in _KINDS.items()}, "mode"),
+            _select("backend", backend, {name: name for name in backends}, None),
+            _select("model", self.model or DEFAULT, {name: name for name in models}, "model"),
+        ]
+
+    def choose(self, option: str, value: str) -> None:
+        if option == "mode":
+            if (kind := next((kind for kind in _KINDS if kind == value), None)) is None:
+                raise UsageError(unknown("mode", value, _KINDS))
+            self.kind = kind
+        elif option == "backend":
+            self.backend, self.model = value, None
+        elif option == "model":
+            self.model = None if value in ("", DEFAULT) else value
+        else:
+            raise UsageError(unknown("option", option, ("mode", "backend", "model")))
+
+    async def turns(self) -> list[Record]:
+        return [turn for turn in await asyncio.to_thread(self.service.turns, self.id) if not turn.rewound]
+
+    def follow_files_of(self, *records: Record) -> None:
+        changed = {self.root / path for record in records for path in record.files_changed}
+        self.files.follow(self.id, self.named_files | changed)
+
+    async def send(self, update: Any) -> None:
+        await self.client.session_update(session_id=self.id, update=update)
+
+    async def say(self, text: str) -> None:
+        if text:
+            await self.send(schema.AgentMessageChunk(content=schema.TextContentBlock(text=text)))
+
+    async def tell(self, *sentences: str | None) -> None:
+        """Patchbay's own words, each in a paragraph."""
+        await self.say("".join(f"\n\n{sentence}" for sentence in sentences if sentence))
+
+    async def pick(self, call: schema.ToolCallUpdate, options: Sequence[schema.PermissionOption]) -> str | None:
+        """The id of the user's choice. None if they made none."""
+        reply = await self.client.request_permission(session_id=self.id, tool_call=call, options=list(options))
+        chosen = getattr(reply.outcome, "option_id", None)
+        return next((option.option_id for option in options if option.option_id == chosen), None)
+
+
+def new_id() -> str:
+    return secrets.token_hex(8)
+
+
+def _select(name: str, current: str, choices: Mapping[str, str], category: str | None) -> Any:
+    options = [schema.SessionConfigSelectOption(value=value, name=label) for value, label in choices.items()]
+    return schema.SessionConfigOptionSelect(
+        type="select", id=name, name=name.capitalize(), current_value=current, options=options, category=category
+    )

@@ -1,0 +1,67 @@
+"""Start an agent's own terminal interface, or any command, in a copy. What it changes becomes a proposal.
+
+After `--` come more arguments for BACKEND's program or, without a BACKEND, the whole command.
+"""
+
+import argparse
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+
+from patchbay.cli.context import root_here
+from patchbay.cli.output import errors
+from patchbay.cli.runs import Spinner, add_yes_option, is_attended, print_result, print_summary
+from patchbay.records import Record
+from patchbay.runs.host import Host
+from patchbay.runs.request import Request
+from patchbay.service.doors.open_editors import OpenEditors
+from patchbay.service.service import Service
+
+_FOR_THE_PROGRAM = ("SIGINT", "SIGQUIT", "SIGBREAK")  # The terminal sends these to all of us.
+_ENDING = ("SIGHUP", "SIGTERM")
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    about = "claude_code, codex, opencode or aider; by default the `backend` setting"
+    parser.add_argument("backend", nargs="?", help=about)
+    add_yes_option(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    root, spinner = root_here(), Spinner()
+    editors = OpenEditors(root, spinner)
+    with closing(Service(Host(editors, editors), on_run_end=editors.run_ended)) as service:
+        session = service.in_terminal(Request(root, "", backend=args.backend, review=args.review), args.passed_on)
+        session.start()
+        with _handling(_ENDING, session.stop):
+            with _handling(_FOR_THE_PROGRAM, lambda: None):
+                status = session.attend()
+            with spinner.status:
+                session.conclude(status)
+        with suppress(OSError):  # The terminal may be gone.
+            for record in [record for record in session.records if record.hunks or record.error][-1:]:
+                _review(service, service.find("show", record.id, [root]))
+    return status if status >= 0 else 128 - status
+
+
+@contextmanager
+def _handling(names: tuple[str, ...], handler: Callable[[], None]) -> Iterator[None]:
+    with ExitStack() as restoring:
+        for number in (number for number in signal.Signals if number.name in names):
+            restoring.callback(signal.signal, number, signal.signal(number, lambda *_: handler()))
+        yield
+
+
+def _review(service: Service, record: Record) -> None:
+    if record.status == "proposed":
+        print_result(service.host, record)
+    print_summary(record)
+    if record.status != "proposed":
+        return
+    answer = ""
+    with suppress(EOFError, KeyboardInterrupt):
+        answer = errors.input("Apply this change? [y, n, or Enter for later] ", markup=False) if is_attended() else ""
+    if decide := {"y": service.accept, "n": service.reject}.get(answer.strip().lower()[:1]):
+        print_summary(decide(record), brief=True)
+    else:
+        errors.print(f"It waits in your editor, or for: patchbay accept {record.id}")

@@ -1,0 +1,213 @@
+"""A program's time in the terminal: its turns become runs, and between them its copy follows the user."""
+
+from __future__ import annotations
+
+import subprocess
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+
+from patchbay import limits
+from patchbay.backends.programs.turn_signals import TurnSignal, TurnSignals
+from patchbay.errors import PatchbayError, Problem
+from patchbay.landing.present import Present
+from patchbay.process.child import Child
+from patchbay.records import FileChange, HunkState, Record
+from patchbay.runs.assignment import check_can_be_copied
+from patchbay.runs.deciding.commit_message import refined_message, subject_from
+from patchbay.runs.deciding.proposals import BROKEN_OFF, OPEN, load_proposal
+from patchbay.runs.meter import check_daily_budget
+from patchbay.runs.prompt import fenced
+from patchbay.runs.request import Request
+from patchbay.runs.runner import OnEnd, Runner
+from patchbay.runs.talking import news
+from patchbay.runs.talking.continuation import write_pending
+from patchbay.runs.talking.turns import standing_run, turns_of
+from patchbay.runs.terminal.program import TerminalProgram
+from patchbay.runs.terminal.rescue import keep_for_rescue
+from patchbay.runs.terminal.turn import TerminalTurn
+from patchbay.text.buffers import UnsavedFiles
+from patchbay.workspace.copy import Copy
+
+# Seconds.
+_LOOK_FOR_SIGNALS = 0.03
+_LOOK_AT_FILES = 1.0
+_OUTPUT_TOLD = 4000  # Characters of a failed check.
+
+
+class TerminalSession:
+    """`start` it, and then `attend` to it."""
+
+    def __init__(self, runner: Runner, request: Request, words: Sequence[str], on_end: OnEnd) -> None:
+        self._runner, self._host, self._on_end = runner, runner.host, on_end
+        self._resolved = self._host.settings(request.root)
+        self._program = TerminalProgram(self._resolved, request.backend, words)
+        self._request = replace(request, prompt=f"Work with {self._program.name} in a terminal")
+        self._turn: TerminalTurn | None = None
+        self._proposed: list[FileChange] = []  # The copy's changes, as far as a run has them.
+        self._kept: list[FileChange] = []  # For a rescue.
+        self._followed: object = None  # What the copy was made from, apart from the saved files.
+        self._earlier: Record | None = None  # The proposal that the copy holds, as it was then.
+        self._told: set[str] = set()
+        self._closing = ExitStack()
+        self.records: list[Record] = []  # Of the turns that have ended.
+
+    def start(self) -> None:
+        root, settings, listener = self._request.root, self._resolved.settings, self._host.listener
+        check_can_be_copied(root, self._program.name)
+        if self._program.agent:
+            check_daily_budget(self._host.store.costs, settings)
+        for note in self._program.notes:
+            listener.notice("", note)
+        with ExitStack() as stack:
+            self._followed = (unsaved := self._unsaved()), None
+            self._copy = copy = Copy(root, settings, unsaved, hold_back=self._program.held_back)
+            copy.keeps_folder = True
+            stack.callback(copy.release_folder)
+            stack.enter_context(copy)
+            self._signals = TurnSignals(copy.scratch() / "signals")
+            self._launch = launch = self._program.launch(copy, self._signals)
+            self._child = Child(launch.argv, launch.cwd, launch.env, merge_stderr=False, in_terminal=True)
+            stack.callback(self._child.wait)
+            stack.callback(self._child.kill)
+            self._open_turn()
+            self._closing = stack.pop_all()
+
+    def attend(self) -> int:
+        """Until the program has ended. Returns its exit status."""
+        next_look = time.monotonic() + _LOOK_AT_FILES
+        while True:
+            with suppress(subprocess.TimeoutExpired):
+                return self._child.wait(_LOOK_FOR_SIGNALS)
+            for signal in self._signals.take():
+                self._answer(signal)
+            if (began := time.monotonic()) > next_look:
+                with suppress(PatchbayError, OSError):  # What lasts comes up again at the turn's end.
+                    self._look()
+                next_look = time.monotonic() + max(_LOOK_AT_FILES, 10 * (time.monotonic() - began))
+
+    def stop(self) -> None:
+        """From any thread, or a signal's handler."""
+        self._child.kill()
+
+    def conclude(self, status: int) -> None:
+        """Make a proposal of what no turn has yet, and give the copy back."""
+        with self._closing:
+            last = list(self._signals.take())[-1:]
+            if self._turn or self._program.changes(self._copy) != self._proposed:
+                if status:
+                    warning = f"{self._program.name} ended with status {status}, so its change may be incomplete."
+                    self._open_turn().run.warn(Problem("needs_review", warning))
+                self._end_turn(next(iter(last), None), is_agent_waiting=True)
+
+    def _answer(self, signal: TurnSignal) -> None:
+        """Nothing may be printed while the program has the terminal, so trouble is told through the program."""
+        try:
+            if signal.kind != "start":
+                reply = _verdict_on(self._end_turn(signal, is_agent_waiting=signal.kind == "end"))
+            else:
+                reply = self._catch_up() if self._program.changes(self._copy) == self._proposed else ""
+                self._open_turn().note_prompt(signal.prompt)
+        except PatchbayError as error:
+            reply = f"Patchbay: {error}"
+        signal.reply(reply)
+
+    def _look(self) -> None:
+        if (changes := self._program.changes(self._copy)) != self._proposed:
+            if changes != self._kept:
+                keep_for_rescue(self._host, self._open_turn().run.record.id, changes)
+                self._kept = changes
+        elif (agent := self._program.agent) and agent.signals == "end" and self._is_behind():
+            # Its next turn may have begun. As long as it has written nothing, nothing can be lost.
+            with self._child.frozen():
+                if self._program.changes(self._copy) == self._proposed:
+                    self._catch_up()
+
+    def _open_turn(self) -> TerminalTurn:
+        if self._turn is None:
+            self._turn = TerminalTurn(self._runner, self._request, self._program.name, self._on_end)
+            self._request = replace(self._request, conversation=self._turn.run.record.conversation)
+        return self._turn
+
+    def _end_turn(self, signal: TurnSignal | None, is_agent_waiting: bool) -> Record:
+        changes, turn = self._program.changes(self._copy), self._open_turn()
+        run, is_new = turn.run, changes != self._proposed
+        if signal:
+            turn.note_prompt("" if turn.has_prompt else signal.prompt)
+            run.record.output = signal.output[-limits.OUTPUT_BYTES :]
+        if self._program.agent and (signal or is_new):
+            run.meter.charge(run.record.id, self._program.name, None, None)  # Its interface tells no cost.
+        run.withdraws_earlier = is_new and not changes
+        for warning in self._copy.warnings:
+            run.warn(warning)
+        if is_new and changes:
+            self._describe(turn, changes)
+        self._turn, self._kept = None, []
+        record = turn.end(changes if is_new else [], self._copy if is_agent_waiting else None)
+        keep_for_rescue(self._host, record.id, ())
+        self._proposed = self._program.changes(self._copy) if is_agent_waiting else changes
+        self._earlier = self._pending()
+        self.records.append(record)
+        return record
+
+    def _describe(self, turn: TerminalTurn, changes: Sequence[FileChange]) -> None:
+        record, earlier = turn.run.record, self._earlier
+        record.message = self._copy.commit_message()
+        if not (record.message or turn.has_prompt):
+            record.message = subject_from(f"Update {', '.join(change.path for change in changes)}")
+        if self._copy.has_lost_most:
+            turn.run.warn(Problem("needs_review", "The change deletes most of the project, so it waits for review."))
+        if earlier and self._proposed:
+            record.message = refined_message(earlier.message or "", record.message or subject_from(record.prompt))
+            if _decisions(self._host.store.get(earlier.id), "rejected") != _decisions(earlier, "rejected"):
+                message = f"It goes on from run {earlier.id}, which you have rejected or amended since."
+                turn.run.warn(Problem("needs_review", f"{message} Review it first."))
+
+    def _is_behind(self) -> bool:
+        now = self._unsaved(), _decisions(self._pending(), "pending", "conflict")
+        return now != self._followed or bool(self._copy.project_changes())
+
+    def _catch_up(self) -> str:
+        """Make the copy the user's present text with the undecided hunks. Returns what the agent should hear."""
+        store, copy, unsaved, pending = self._host.store, self._copy, self._unsaved(), self._pending()
+        copy.catch_up(unsaved)
+        turns = [turn for turn in self._turns() if turn.hunks and not turn.rewound]
+        told = [text for _, text in news.of_turns(store, turns, copy, refined=None)]
+        if pending:
+            write_pending(store, pending, load_proposal(store, pending.id), copy)
+            if pending.verification and not pending.verification.passed:
+                output = fenced(pending.verification.output[-_OUTPUT_TOLD:])
+                told.append(f"The project's check fails with your change:\n{output}")
+        self._proposed, self._earlier = self._program.changes(copy), pending
+        self._followed = unsaved, _decisions(pending, "pending", "conflict")
+        if not copy.still_serves(self._launch):
+            self._open_turn().run.warn(f"The copy's dependencies have changed. Start {self._program.name} again.")
+        unheard, self._told = [text for text in told if text not in self._told], set(told)
+        return "\n\n".join(unheard)
+
+    def _turns(self) -> list[Record]:
+        turns = turns_of(self._host.store, self._request.conversation or "")
+        return [turn for turn in turns if turn.status != "running"]
+
+    def _pending(self) -> Record | None:
+        """The conversation's open proposal, which an editor may have refined."""
+        last = next((turn for turn in reversed(self._turns()) if not turn.rewound), None)
+        standing = last and standing_run(self._host.store, last)
+        return standing if standing and standing.hunks and standing.status in (*OPEN, *BROKEN_OFF) else None
+
+    def _unsaved(self) -> UnsavedFiles:
+        return Present(self._request.root, self._host.editor).unsaved(None, lambda _: None)
+
+
+def _decisions(record: Record | None, *states: HunkState) -> object:
+    return record and (record.id, record.revision, record.hunk_ids(*states))
+
+
+def _verdict_on(record: Record) -> str:
+    if record.error or not record.hunks:
+        return f"Patchbay: {record.error}" if record.error else ""
+    check = record.verification
+    checked = f" The check {'passed' if check.passed else 'FAILED'}." if check else ""
+    where = "has landed" if record.status == "applied" else "waits for your review, in your editor or when you exit"
+    return f"Patchbay: the change {where}.{checked}"
