@@ -4,6 +4,7 @@ import { commands, languages, window, type ExtensionContext } from "vscode";
 import { choiceCommands, flagLeftModel } from "./commands/choices";
 import { decideCommands } from "./commands/decide";
 import { jobCommands } from "./commands/jobs";
+import { terminalCommands } from "./commands/terminal";
 import { setupCommands } from "./commands/setup";
 import { showCommands } from "./commands/show";
 import { startCommands } from "./commands/start";
@@ -35,6 +36,7 @@ const COMMANDS = [
   startCommands,
   talkCommands,
   jobCommands,
+  terminalCommands,
   teamCommands,
   showCommands,
   decideCommands,

@@ -192,6 +192,7 @@ export interface BackendListing {
   auth: "api_key" | "bedrock" | "oauth" | "inherit" | null;
   note: string | null;
   installable: boolean;
+  has_terminal: boolean;
 }
 
 export interface TrustReply {

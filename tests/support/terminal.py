@@ -14,12 +14,12 @@ _RAW_MODE_ON = b"\x1b[?2004h"  # Each prompt asks for bracketed paste once it re
 
 
 class Terminal:
-    def __init__(self, folder, *words):
+    def __init__(self, folder, *words, program=(PATCHBAY,)):
         self._ours, theirs = pty.openpty()
         termios.tcsetwinsize(theirs, (40, 120))
         env = os.environ | {"TERM": "xterm", "PROMPT_TOOLKIT_NO_CPR": "1"}
         self.program = subprocess.Popen(
-            [PATCHBAY, *words], cwd=folder, env=env, stdin=theirs, preexec_fn=lambda: os.login_tty(0)
+            [*program, *words], cwd=folder, env=env, stdin=theirs, preexec_fn=lambda: os.login_tty(0)
         )
         os.close(theirs)
         self.written, self._seen = b"", 0
@@ -30,7 +30,15 @@ class Terminal:
     def __exit__(self, *_):
         self.program.kill()
         self.program.wait()
-        os.close(self._ours)
+        self.hang_up()
+
+    def hang_up(self):
+        if self._ours:
+            os.close(self._ours)
+        self._ours = None
+
+    def resize(self, lines, columns):
+        termios.tcsetwinsize(self._ours, (lines, columns))
 
     @property
     def text(self):

@@ -102,6 +102,16 @@ function with_words.race(said)
   talk.start('race', { backends = vim.split(backends, ','), prompt = prompt })
 end
 
+function with_words.terminal(backend)
+  local client = server.connect()
+  if not client then return end
+  local serve, folder = client.config.cmd --[[@as string[] ]], vim.fs.root(0, '.git') or vim.fn.getcwd()
+  local command = vim.list_extend(vim.list_slice(serve, 1, #serve - 1), { 'run', backend ~= '' and backend or nil })
+  vim.cmd('botright new')
+  vim.fn.jobstart(command, { term = true, cwd = folder })
+  vim.cmd('startinsert')
+end
+
 function with_words.team(file)
   if file == '' then return notices.fail('Name the team file: :Patchbay team FILE') end
   local argument = here({ file = vim.uri_from_fname(vim.fs.abspath(file)), inputs = vim.empty_dict() })

@@ -113,6 +113,7 @@ class BackendListing(TypedDict):
     auth: Auth | None
     note: str | None
     installable: bool  # By `patchbay install`.
+    has_terminal: bool  # For `patchbay run`.
 
 
 def describe_backends(settings: Settings) -> list[BackendListing]:
@@ -148,6 +149,7 @@ def _describe(name: str, settings: Settings) -> BackendListing:
         auth=ready.auth,
         note=ready.note,
         installable=name in PACKAGES,
+        has_terminal=bool(getattr(backend, "signals", None)),
     )
 
 

@@ -81,3 +81,19 @@ def test_the_work_of_a_failed_run_can_be_taken(window, model):
     window.edit("Get halfway")
     window.press_button("out of credit", "Accept Anyway")
     until(lambda: b"'kept'" in window.project.read("half.py"), "the landing")
+
+
+def test_an_agents_own_interface_opens_in_the_terminal_and_its_change_comes_back(own_window, project):
+    project.commit({"a.py": LINES})
+    window = own_window(project, {})
+    (program := window.server.home / "aider").write_text("#!/bin/sh\nsed -i 's/= 15/= 99/' a.py\n")
+    program.chmod(0o755)
+    (config := window.server.home / ".config/patchbay/config.toml").parent.mkdir(parents=True, exist_ok=True)
+    config.write_text(f'backends.aider.cli_path = "{program}"\n')
+    window.open("a.py")
+    window.command("Patchbay: Open Agent in Terminal")
+    window.pick("Open Agent in Terminal", "aider")
+    window.reviewing("line_15 = 99")
+    window.title_button("Accept").click()
+    until(lambda: "patchbay/main" in project.git("for-each-ref"), "the commit")
+    assert project.changed_lines("patchbay/main") == ["-line_15 = 15", "+line_15 = 99"]

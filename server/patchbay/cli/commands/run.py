@@ -11,14 +11,28 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from patchbay.cli.context import root_here
 from patchbay.cli.output import errors
 from patchbay.cli.runs import Spinner, add_yes_option, is_attended, print_result, print_summary
+from patchbay.process.background import in_background
 from patchbay.records import Record
 from patchbay.runs.host import Host
 from patchbay.runs.request import Request
 from patchbay.service.doors.open_editors import OpenEditors
 from patchbay.service.service import Service
+from patchbay.text.printable import with_controls_shown
 
 _FOR_THE_PROGRAM = ("SIGINT", "SIGQUIT", "SIGBREAK")  # The terminal sends these to all of us.
 _ENDING = ("SIGHUP", "SIGTERM")
+
+
+class _Stages(Spinner):
+    """After the program, it prints lines: a spinner would fail in a terminal that has been closed."""
+
+    is_after_program = False
+
+    def stage(self, run: str, text: str) -> None:
+        super().stage(run, text)
+        if self.is_after_program:
+            with suppress(OSError):
+                errors.print(with_controls_shown(text), style="dim")
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,15 +42,17 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    root, spinner = root_here(), Spinner()
+    root, spinner = root_here(), _Stages()
     editors = OpenEditors(root, spinner)
     with closing(Service(Host(editors, editors), on_run_end=editors.run_ended)) as service:
         session = service.in_terminal(Request(root, "", backend=args.backend, review=args.review), args.passed_on)
-        session.start()
-        with _handling(_ENDING, session.stop):
-            with _handling(_FOR_THE_PROGRAM, lambda: None):
-                status = session.attend()
+        with closing(session):
             with spinner.status:
+                session.prepare()
+            with _handling(_ENDING, lambda: in_background(session.stop)):
+                with _handling(_FOR_THE_PROGRAM, lambda: None):
+                    status = session.attend()
+                spinner.is_after_program = True
                 session.conclude(status)
         with suppress(OSError):  # The terminal may be gone.
             for record in [record for record in session.records if record.hunks or record.error][-1:]:
@@ -45,7 +61,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 @contextmanager
-def _handling(names: tuple[str, ...], handler: Callable[[], None]) -> Iterator[None]:
+def _handling(names: tuple[str, ...], handler: Callable[[], object]) -> Iterator[None]:
     with ExitStack() as restoring:
         for number in (number for number in signal.Signals if number.name in names):
             restoring.callback(signal.signal, number, signal.signal(number, lambda *_: handler()))

@@ -7,11 +7,13 @@ import time
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from functools import partial
 
 from patchbay import limits
 from patchbay.backends.programs.turn_signals import TurnSignal, TurnSignals
 from patchbay.errors import PatchbayError, Problem
 from patchbay.landing.present import Present
+from patchbay.process.cancel import Cancel
 from patchbay.process.child import Child
 from patchbay.records import FileChange, HunkState, Record
 from patchbay.runs.assignment import check_can_be_copied
@@ -37,7 +39,7 @@ _OUTPUT_TOLD = 4000  # Characters of a failed check.
 
 
 class TerminalSession:
-    """`start` it, and then `attend` to it."""
+    """`prepare` it, `attend` to it, `conclude` it, and `close` it in any case."""
 
     def __init__(self, runner: Runner, request: Request, words: Sequence[str], on_end: OnEnd) -> None:
         self._runner, self._host, self._on_end = runner, runner.host, on_end
@@ -50,32 +52,32 @@ class TerminalSession:
         self._followed: object = None  # What the copy was made from, apart from the saved files.
         self._earlier: Record | None = None  # The proposal that the copy holds, as it was then.
         self._told: set[str] = set()
-        self._closing = ExitStack()
+        self._closing, self._stopping = ExitStack(), Cancel()
         self.records: list[Record] = []  # Of the turns that have ended.
 
-    def start(self) -> None:
+    def prepare(self) -> None:
         root, settings, listener = self._request.root, self._resolved.settings, self._host.listener
         check_can_be_copied(root, self._program.name)
         if self._program.agent:
             check_daily_budget(self._host.store.costs, settings)
         for note in self._program.notes:
             listener.notice("", note)
-        with ExitStack() as stack:
-            self._followed = (unsaved := self._unsaved()), None
-            self._copy = copy = Copy(root, settings, unsaved, hold_back=self._program.held_back)
-            copy.keeps_folder = True
-            stack.callback(copy.release_folder)
-            stack.enter_context(copy)
-            self._signals = TurnSignals(copy.scratch() / "signals")
-            self._launch = launch = self._program.launch(copy, self._signals)
-            self._child = Child(launch.argv, launch.cwd, launch.env, merge_stderr=False, in_terminal=True)
-            stack.callback(self._child.wait)
-            stack.callback(self._child.kill)
-            self._open_turn()
-            self._closing = stack.pop_all()
+        self._followed = (unsaved := self._unsaved()), None
+        self._copy = copy = Copy(root, settings, unsaved, None, partial(listener.stage, ""), self._program.held_back)
+        copy.keeps_folder = True
+        self._closing.callback(copy.release_folder)
+        self._closing.enter_context(copy)
+        self._signals = TurnSignals(copy.scratch() / "signals")
+        self._launch = self._program.launch(copy, self._signals)
 
     def attend(self) -> int:
-        """Until the program has ended. Returns its exit status."""
+        """Start the program, and return its exit status."""
+        launch = self._launch
+        self._child = Child(launch.argv, launch.cwd, launch.env, merge_stderr=False, in_terminal=True)
+        self._closing.callback(self._child.wait)
+        self._closing.enter_context(self._stopping.on_stop(self._child.kill))
+        self._closing.callback(self._child.kill)
+        self._open_turn()
         next_look = time.monotonic() + _LOOK_AT_FILES
         while True:
             with suppress(subprocess.TimeoutExpired):
@@ -88,18 +90,20 @@ class TerminalSession:
                 next_look = time.monotonic() + max(_LOOK_AT_FILES, 10 * (time.monotonic() - began))
 
     def stop(self) -> None:
-        """From any thread, or a signal's handler."""
-        self._child.kill()
+        """End the program, from any thread."""
+        self._stopping.stop()
 
     def conclude(self, status: int) -> None:
-        """Make a proposal of what no turn has yet, and give the copy back."""
-        with self._closing:
-            last = list(self._signals.take())[-1:]
-            if self._turn or self._program.changes(self._copy) != self._proposed:
-                if status:
-                    warning = f"{self._program.name} ended with status {status}, so its change may be incomplete."
-                    self._open_turn().run.warn(Problem("needs_review", warning))
-                self._end_turn(next(iter(last), None), is_agent_waiting=True)
+        """Make a proposal of what no turn has yet."""
+        last = list(self._signals.take())[-1:]
+        if self._turn or self._program.changes(self._copy) != self._proposed:
+            if status:
+                warning = f"{self._program.name} ended with status {status}, so its change may be incomplete."
+                self._open_turn().run.warn(Problem("needs_review", warning))
+            self._end_turn(next(iter(last), None), is_agent_waiting=True)
+
+    def close(self) -> None:
+        self._closing.close()
 
     def _answer(self, signal: TurnSignal) -> None:
         """Nothing may be printed while the program has the terminal, so trouble is told through the program."""

@@ -1,0 +1,211 @@
+"""`patchbay acp`, from a client that has buffers, against a scripted model."""
+
+import base64
+import json
+import os
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from support.model import Call, ModelServer, Reply
+from support.project import LINES, PATCHBAY
+
+FILES = {"fs": {"readTextFile": True, "writeTextFile": True}}
+
+
+class AcpClient:
+    """`choices` are the names of the options that its user picks, in order. A function is called first."""
+
+    def __init__(self, root, env, capabilities):
+        self.root, self.buffers, self.choices, self.heard = root, {}, [], []
+        self.agent = subprocess.Popen(
+            [PATCHBAY, "acp"], env=os.environ | env, text=True, stdin=subprocess.PIPE, stdout=subprocess.PIPE
+        )
+        self.call("initialize", protocolVersion=1, clientCapabilities=capabilities)
+        self.opened = self.call("session/new", cwd=str(root), mcpServers=[])
+        self.session = self.opened["sessionId"]
+
+    def send(self, **message):
+        print(json.dumps({"jsonrpc": "2.0", **message}), file=self.agent.stdin, flush=True)
+
+    def call(self, method, **params):
+        self.send(id=method, method=method, params=params)
+        return self.reply()
+
+    def reply(self):
+        while "method" in (message := json.loads(self.agent.stdout.readline())):
+            self.heard.append(message["params"].get("update", message["params"]))
+            if "id" in message:
+                self.send(id=message["id"], result=self._answer(message["method"], message["params"]))
+        return message.get("result") or message["error"]
+
+    def prompt(self, text, *blocks):
+        self.heard = []
+        return self.call("session/prompt", sessionId=self.session, prompt=[{"type": "text", "text": text}, *blocks])
+
+    def updates(self, kind):
+        return [update for update in self.heard if update.get("sessionUpdate") == kind]
+
+    @property
+    def words(self):
+        return "".join(update["content"]["text"] for update in self.updates("agent_message_chunk"))
+
+    def _answer(self, method, params):
+        if method == "fs/read_text_file":
+            return {"content": self.buffers.get(params["path"]) or Path(params["path"]).read_text()}
+        if method == "fs/write_text_file":
+            self.buffers[params["path"]] = params["content"]
+            return {}
+        choice = self.choices.pop(0)
+        choice = choice() if callable(choice) else choice
+        if method == "elicitation/create":
+            return {"action": "accept", "content": {"answer": choice}}
+        chosen = [option["optionId"] for option in params["options"] if option["name"] == choice]
+        return {"outcome": {"outcome": "selected", "optionId": chosen[0]} if choice else {"outcome": "cancelled"}}
+
+    def save_all(self):
+        for path, text in self.buffers.items():
+            Path(path).write_text(text)
+
+
+@pytest.fixture
+def model():
+    with ModelServer() as server:
+        yield server
+
+
+@pytest.fixture
+def connect(project, home, model):
+    project.commit({"a.py": LINES})
+    (home / ".config/patchbay").mkdir(parents=True)
+    clients = []
+
+    def connected(capabilities=FILES, **settings):
+        (home / ".config/patchbay/config.yaml").write_text(json.dumps({"backend": "claude", **settings}))
+        clients.append(AcpClient(project.root, model.env, capabilities))
+        return clients[-1]
+
+    yield connected
+    for client in clients:
+        with suppress(OSError):
+            client.agent.stdin.close()
+        assert client.agent.wait(20) == 0
+
+
+def calling(name, **arguments):
+    return Reply(calls=[Call(name, arguments)], text="")
+
+
+def setting(number, value):
+    return calling(
+        "edit_file", file_path="a.py", old_text=f"line_{number} = {number}\n", new_text=f"line_{number} = {value}\n"
+    )
+
+
+def test_a_change_merges_with_typing_lands_in_the_buffer_and_is_undone_and_finished(project, model, connect):
+    client, file = connect(verify={"command": "grep -q 99 a.py"}), str(project.root / "a.py")
+    model.replies = [setting(15, 99), calling("write_file", file_path="b.py", contents="b\n"), Reply(text="Raised.")]
+    typed = LINES.replace("line_3 = 3", "line_3 = 0")
+    client.choices = [lambda: client.buffers.update({file: typed}) or "Accept"]
+    assert client.prompt("Raise it") == {"stopReason": "end_turn"}
+    assert "Raised." in client.words and "The check passed." in client.words and "on patchbay/main" in client.words
+    assert client.updates("usage_update")[0]["cost"]["amount"] > 0 and "edit_file a.py" in str(
+        client.updates("tool_call")
+    )
+    assert client.buffers == {file: typed.replace("= 15", "= 99"), str(project.root / "b.py"): "b\n"}
+    client.prompt("/finish")
+    assert "unsaved changes in a.py" in client.words
+    client.save_all()
+    client.prompt("/undo")
+    assert client.buffers[file] == typed
+    client.prompt("/redo")
+    client.save_all()
+    client.prompt("/finish Raise the line")
+    assert project.git("log", "-1", "--format=%s") == "Raise the line"
+    assert project.changed_lines("HEAD") == ["-line_15 = 15", "+line_15 = 99", "+b"]
+
+
+def test_hunks_are_decided_one_by_one_and_the_rest_waits(project, model, connect):
+    client = connect({})
+    model.replies = [setting(2, 0), setting(10, 0), setting(19, 0), Reply(text="Done.")]
+    client.choices = ["Hunk by Hunk", "Accept", "Reject", "Later"]
+    client.prompt("Zero them")
+    assert project.changed_lines("--no-renames") == ["-line_2 = 2", "+line_2 = 0"] and "/review" in client.words
+    client.choices = ["Accept"]
+    client.prompt("/review")
+    assert [diff["newText"] for diff in client.updates("tool_call")[0]["content"]] == ["line_19 = 0\n"]
+    assert "line_19 = 0" in project.read("a.py").decode()
+    assert "no proposal" in client.prompt("/accept")["message"]
+
+
+@pytest.mark.parametrize("takes_forms", [False, True])
+def test_a_permission_and_a_question_reach_the_user(project, model, connect, takes_forms):
+    client = connect({"elicitation": {"form": {}}} if takes_forms else {}, sandbox="none", review="apply")
+    model.replies = [
+        calling("run_shell", command="touch made"),
+        calling("ask_user", question="Which?"),
+        Reply(text="So."),
+    ]
+    client.choices = ["Allow once", "The blue one"]
+    client.prompt("Make it")
+    assert "touch made" in str(client.heard) and "Which?" in str(client.heard)
+    if not takes_forms:
+        client.prompt("The blue one")
+    assert "The blue one" in model.requests[-1].body and (project.root / "made").exists()
+
+
+def test_a_cancel_ends_the_turn_and_the_conversation_goes_on(model, connect):
+    client = connect(sandbox="none")
+    model.replies = [calling("run_shell", command="touch made")]
+    client.choices = [lambda: client.send(method="session/cancel", params={"sessionId": client.session})]
+    assert client.prompt("Make it") == {"stopReason": "cancelled"}
+    model.replies = [Reply(text="Here again.")]
+    assert client.prompt("Go on") == {"stopReason": "end_turn"} and "Here again." in client.words
+
+
+def test_options_and_attachments_count_and_another_process_loads_the_session(project, model, connect):
+    client, image = connect(), base64.b64encode(b"\x89PNG\r\n\x1a\n" + bytes(20)).decode()
+    client.buffers[str(project.root / "a.py")] = "unsaved = 1\n"
+    assert [option["currentValue"] for option in client.opened["configOptions"]] == ["edit", "claude", "default"]
+    for name, value in (("mode", "ask"), ("model", "claude-haiku-4-5")):
+        client.call("session/set_config_option", sessionId=client.session, configId=name, value=value)
+    model.replies = [Reply(text="It is one.")]
+    link = {"type": "resource_link", "name": "a.py", "uri": (project.root / "a.py").as_uri()}
+    client.prompt("What is in ", link, {"type": "image", "mimeType": "image/png", "data": image})
+    assert all(part in model.requests[-1].body for part in ("claude-haiku-4-5", "unsaved = 1", image))
+    assert "edit_file" not in model.requests[-1].body
+
+    later = connect()
+    (listed,) = later.call("session/list", cwd=str(project.root))["sessions"]
+    assert (listed["sessionId"], listed["title"]) == (client.session, "What is in a.py")
+    later.call("session/load", sessionId=client.session, cwd=str(project.root), mcpServers=[])
+    assert (
+        later.updates("user_message_chunk")[0]["content"]["text"] == "What is in a.py" and "It is one." in later.words
+    )
+    later.session, model.replies = client.session, [Reply(text="Yes.")]
+    later.prompt("Sure?")
+    assert "It is one." in model.requests[-1].body
+
+
+def test_what_is_malformed_gets_an_error_and_the_agent_goes_on(project, connect):
+    client = connect()
+    for line, code in (("{not json", -32700), ("7", -32600), ('{"jsonrpc": "2.0", "id": 1, "method": "no"}', -32601)):
+        print(line, file=client.agent.stdin, flush=True)
+        assert client.reply()["code"] == code
+    assert client.call("session/prompt", sessionId=7)["code"] == -32602
+    assert "Unknown session" in client.call("session/prompt", sessionId="none", prompt=[])["message"]
+    assert "full path" in client.call("session/new", cwd="relative", mcpServers=[])["message"]
+    assert (
+        "Unknown `conversation`"
+        in client.call("session/load", sessionId="x", cwd=str(project.root), mcpServers=[])["message"]
+    )
+    assert "no words" in client.prompt(" ")["message"]
+
+
+@pytest.mark.parametrize("editor", ["zed", "jetbrains"])
+def test_setup_prints_an_entry_that_starts_the_agent(project, editor):
+    printed = project.patchbay("setup", editor).stdout
+    entry = json.loads(printed[printed.index("{") :])["agent_servers"]["Patchbay"]
+    assert [entry["command"], *entry["args"]] == [PATCHBAY, "acp"]

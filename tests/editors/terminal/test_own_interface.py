@@ -1,0 +1,87 @@
+"""Each real agent's own interface under `patchbay run`, while real Neovim has unsaved edits in the same file."""
+
+import os
+import shlex
+import time
+from pathlib import Path
+
+import pytest
+
+from agents.cast import AGENTS, prepare_home
+from agents.own_interfaces import INTERFACES, skip_first_questions
+from editors.terminal.screen import Screen
+from support.model import Reply
+from support.project import LINES, PATCHBAY
+
+
+def for_the_turn(replies):
+    """An interface also asks its model for titles and hints."""
+
+    def reply(request):
+        is_the_turn = "Raise line 15" in request.body and (
+            '"tools"' in request.body or "SEARCH/REPLACE" in request.body
+        )
+        is_a_title = "title" in request.body[:3000].lower() and len(request.body) < 12_000
+        return replies.pop(0) if replies and is_the_turn and not is_a_title else Reply(text="Raise it")
+
+    return reply
+
+
+def send(screen, text):
+    screen.type(text)
+    screen.see(text)
+    time.sleep(0.5)  # An Enter that follows at once is taken for part of a paste.
+    screen.press("Enter")
+
+
+@pytest.mark.parametrize("name", INTERFACES)
+def test_both_changes_survive_and_the_commit_holds_the_agents(name, project, home, model, settings, neovim):
+    agent, (prompt, arguments, leave) = AGENTS[name], INTERFACES[name]
+    project.commit({"a.py": LINES})
+    prepare_home(home)
+    skip_first_questions(home, project.root)
+    settings(**agent.settings(model), verify={"command": "grep -qx 'line_3 = 33' a.py && grep -q 99 a.py"})
+    model.replies = for_the_turn(agent.script(project.root / "a.py", "line_15 = 15", "line_15 = 99"))
+    editor = neovim.start("a.py")
+    (home / "second").mkdir()
+    terminal = Screen(home / "second", ["bash", "--norc"], project.root, os.environ)
+    try:
+        terminal.enter(shlex.join([PATCHBAY, "run", name, "--", *arguments]) + "; echo status $?")
+        if name == "codex":  # It advertises a newer model.
+            terminal.see("2. Use existing model")
+            terminal.type("2")
+            terminal.lose("Use existing model")
+        terminal.see(prompt)
+        editor.type("3GA3\x1b")
+        editor.see("line_3 = 33")
+        time.sleep(2.5)  # An agent that signals no start is caught up with every second.
+        send(terminal, "Raise line 15")
+        editor.see("line_15 = 99")
+        editor.see("check passed")
+        neovim.command("accept")
+        editor.lose("line_15 = 15")
+        if name in ("claude_code", "codex"):  # They stop themselves.
+            terminal.press("C-z")
+            terminal.see("Stopped")
+            terminal.enter("clear; fg; echo status $?")
+            terminal.see(prompt)
+        send(terminal, leave)
+        terminal.see("^status 0")
+    finally:
+        print(terminal.text())
+        terminal.close()
+    neovim.saved({"a.py": LINES.replace("_3 = 3", "_3 = 33").replace("= 15", "= 99")})
+    assert project.changed_lines("patchbay/main") == ["-line_15 = 15", "+line_15 = 99"]
+
+
+def test_neovim_opens_it_in_a_terminal_of_its_own(project, home, settings, neovim):
+    project.commit({"a.py": LINES})
+    (program := Path(home, "aider")).write_text("#!/bin/sh\nsed -i 's/= 15/= 99/' a.py\n")
+    program.chmod(0o755)
+    settings(backends={"aider": {"cli_path": str(program)}})
+    screen = neovim.start("a.py")
+    neovim.command("terminal", "aider")
+    screen.see("Enter for later")
+    screen.enter("y")
+    screen.see("aider changed a.py")
+    assert project.changed_lines("patchbay/main") == ["-line_15 = 15", "+line_15 = 99"]
