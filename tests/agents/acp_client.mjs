@@ -8,27 +8,31 @@ const [modules, program, ...prompts] = process.argv.slice(2);
 const acp = await import(createRequire(`${modules}/`).resolve("@agentclientprotocol/sdk"));
 const agent = spawn(program, ["acp"], { stdio: ["pipe", "pipe", "inherit"] });
 const seen = { asked: [], written: [], words: "", endings: [] };
-const client = {
-  async requestPermission({ toolCall, options }) {
+const { agent: toAgent, client: fromAgent } = acp.methods;
+const stream = acp.ndJsonStream(Writable.toWeb(agent.stdin), Readable.toWeb(agent.stdout));
+await acp
+  .client({ name: "test" })
+  .onRequest(fromAgent.session.requestPermission, ({ params: { toolCall, options } }) => {
     seen.asked.push(toolCall);
     return { outcome: { outcome: "selected", optionId: options.find(({ kind }) => kind === "allow_once").optionId } };
-  },
-  async sessionUpdate({ update }) {
+  })
+  .onNotification(fromAgent.session.update, ({ params: { update } }) => {
     if (update.sessionUpdate === "agent_message_chunk") seen.words += update.content.text;
-  },
-  readTextFile: async ({ path }) => ({ content: await readFile(path, "utf8") }),
-  async writeTextFile({ path, content }) {
+  })
+  .onRequest(fromAgent.fs.readTextFile, async ({ params }) => ({ content: await readFile(params.path, "utf8") }))
+  .onRequest(fromAgent.fs.writeTextFile, async ({ params: { path, content } }) => {
     seen.written.push(path);
     await writeFile(path, content);
     return {};
-  },
-};
-const stream = acp.ndJsonStream(Writable.toWeb(agent.stdin), Readable.toWeb(agent.stdout));
-const connection = new acp.ClientSideConnection(() => client, stream);
-await connection.initialize({ protocolVersion: 1, clientCapabilities: { fs: { readTextFile: true, writeTextFile: true } } });
-const { sessionId } = await connection.newSession({ cwd: process.cwd(), mcpServers: [] });
-for (const text of prompts) {
-  seen.endings.push((await connection.prompt({ sessionId, prompt: [{ type: "text", text }] })).stopReason);
-}
+  })
+  .connectWith(stream, async (peer) => {
+    const clientCapabilities = { fs: { readTextFile: true, writeTextFile: true } };
+    await peer.request(toAgent.initialize, { protocolVersion: 1, clientCapabilities });
+    const { sessionId } = await peer.request(toAgent.session.new, { cwd: process.cwd(), mcpServers: [] });
+    for (const text of prompts) {
+      const reply = await peer.request(toAgent.session.prompt, { sessionId, prompt: [{ type: "text", text }] });
+      seen.endings.push(reply.stopReason);
+    }
+  });
 console.log(JSON.stringify(seen));
 agent.stdin.end();
