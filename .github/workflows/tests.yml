@@ -18,11 +18,11 @@ jobs:
             tests: ""
           - os: macos-latest
             tests: >-
-              tests/text tests/landing tests/platforms/test_layer.py tests/platforms/test_every_system.py
+              tests/platforms/test_layer.py tests/platforms/test_every_system.py
               tests/platforms/folding tests/platforms/macos
           - os: windows-latest
             tests: >-
-              tests/text tests/landing tests/platforms/test_layer.py tests/platforms/test_every_system.py
+              tests/platforms/test_layer.py tests/platforms/test_every_system.py
               tests/platforms/folding tests/platforms/windows
     runs-on: ${{ matrix.os }}
     timeout-minutes: 30

@@ -1,12 +1,10 @@
 """Finding a child's descendants by a variable that they inherit, where the system does not hand them over."""
 
-import os
-import sys
 from contextlib import suppress
 
 import psutil
 
-assert sys.platform != "win32"
+from patchbay.process.platform import session_of
 
 
 def kill_marked(mark: str, session: int | None = None) -> None:
@@ -26,6 +24,6 @@ def _marked(mark: str, session: int | None) -> set[psutil.Process]:
     found = set()
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError):
-            if os.getsid(process.pid) == session or mark in process.environ():
+            if session_of(process.pid) == session or mark in process.environ():
                 found |= {process, *process.children(recursive=True)}
     return found

@@ -42,6 +42,12 @@ def user_and_group() -> str | None:
     return None
 
 
+def session_of(process: int) -> int:
+    if sys.platform != "win32":
+        return os.getsid(process)
+    return process
+
+
 def path_of_uri(host: str | None, path: str) -> Path | None:
     """From the unescaped parts of a file URI. Only Windows has drive letters, and paths to other hosts."""
     if host:
