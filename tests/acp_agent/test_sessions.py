@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from patchbay.acp.session import plain
 from support.model import Call, ModelServer, Reply
 from support.project import LINES, PATCHBAY
 
@@ -209,3 +210,10 @@ def test_setup_prints_an_entry_that_starts_the_agent(project, editor):
     printed = project.patchbay("setup", editor).stdout
     entry = json.loads(printed[printed.index("{") :])["agent_servers"]["Patchbay"]
     assert [entry["command"], *entry["args"]] == [PATCHBAY, "acp"]
+
+
+def test_a_command_or_a_name_is_not_read_as_markdown():
+    assert (
+        plain("git log --all a/__init__.py my_file *.py `--x`")
+        == r"git log -\-all a/\_\_init\_\_.py my_file \*.py `--x`"
+    )

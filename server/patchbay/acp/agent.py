@@ -6,6 +6,7 @@ import asyncio
 import functools
 import io
 import sys
+import tempfile
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import redirect_stdout
@@ -55,7 +56,7 @@ class AcpAgent:
     def on_connect(self, client: acp.Client) -> None:
         self._client, self._files, self._outputs = client, ClientFiles(client), RunOutputs()
         self.service = Service(Host(self._files, self._outputs, self._settings))
-        self._takes_forms = False
+        self._takes_forms, self._images = False, tempfile.TemporaryDirectory(prefix="patchbay-")
         self._sessions: dict[str, AcpSession] = {}
         self._under_way: dict[str, FollowedRun] = {}  # By session.
         self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -119,7 +120,7 @@ class AcpAgent:
     @_explaining
     async def prompt(self, session_id: str, prompt: Sequence[Any], **_: Any) -> Any:
         session = self._session(session_id)
-        words, files = read_prompt(prompt, self.service.host.store.folder_of(session.id))
+        words, files = read_prompt(prompt, Path(self._images.name))
         if not words:
             raise UsageError("The prompt has no words. Say what you want.")
         name, *rest = words.split(maxsplit=1)

@@ -7,7 +7,7 @@ from typing import Any
 
 from acp import schema
 
-from patchbay.acp.session import AcpSession, new_id
+from patchbay.acp.session import AcpSession, new_id, plain
 from patchbay.records import Hunk, Record
 from patchbay.runs.checking.verdict import is_approved
 from patchbay.runs.deciding.proposals import BROKEN_OFF, OPEN
@@ -25,9 +25,9 @@ async def report(session: AcpSession, record: Record) -> None:
     """Its verdict, and those of its warnings that are new."""
     check = record.verification
     failure = fenced(check.output[-_OUTPUT_SHOWN:]) if check and not check.passed else None
-    warnings = [warning for warning in record.warnings if warning not in session.said_once]
-    session.said_once.update(warnings)
-    await session.tell(" ".join(findings(record)), failure, *(f"Warning: {text}" for text in warnings), record.error)
+    await session.tell(
+        plain(" ".join(findings(record))), failure, *_new_warnings(session, record), plain(record.error or "")
+    )
     if record.status in BROKEN_OFF and record.hunks:
         await session.tell("To take its unfinished work, send `/accept`.")
 
@@ -49,10 +49,14 @@ async def review(session: AcpSession, record: Record, may_land_unseen: bool = Fa
 async def outcome(session: AcpSession, record: Record) -> None:
     where = f" It is commit {record.commit[:10]} on {record.ref}." if record.commit else ""
     waits = " It waits for `/review`, or for your next prompt." if record.status in OPEN else ""
-    await session.tell(record.error or f"{headline(record)}{where if record.status == 'applied' else waits}")
-    if news := [text for text in record.warnings if text not in session.said_once]:
-        session.said_once.update(news)
-        await session.tell(*(f"Warning: {text}" for text in news))
+    said = record.error or f"{headline(record)}{where if record.status == 'applied' else waits}"
+    await session.tell(plain(said), *_new_warnings(session, record))
+
+
+def _new_warnings(session: AcpSession, record: Record) -> list[str]:
+    warnings = [warning for warning in record.warnings if warning not in session.said_once]
+    session.said_once.update(warnings)
+    return [f"Warning: {plain(warning)}" for warning in warnings]
 
 
 async def _hunk_by_hunk(session: AcpSession, record: Record) -> Record:
@@ -96,7 +100,7 @@ def _diff(session: AcpSession, path: str, old: str | None, new: str) -> Any:
 
 
 async def _shown(session: AcpSession, title: str, content: list[Any]) -> schema.ToolCallUpdate:
-    parts: dict[str, Any] = {"tool_call_id": new_id(), "title": title, "kind": "edit", "content": content}
+    parts: dict[str, Any] = {"tool_call_id": new_id(), "title": plain(title), "kind": "edit", "content": content}
     await session.send(schema.ToolCallStart(status="pending", **parts))
     return schema.ToolCallUpdate(**parts)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import re
 import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -82,6 +83,15 @@ class AcpSession:
         reply = await self.client.request_permission(session_id=self.id, tool_call=call, options=list(options))
         chosen = getattr(reply.outcome, "option_id", None)
         return next((option.option_id for option in options if option.option_id == chosen), None)
+
+
+def plain(text: str) -> str:
+    """Clients read titles and words as Markdown. Outside `code`, none of this text is."""
+    parts = re.split(r"(`[^`]+`)", text)
+    return "".join(
+        part if at % 2 else re.sub(r"[\\`<\[*]|\b_|_\b|(?<=_)_|_(?=_)|(?<=-)-", r"\\\g<0>", part)
+        for at, part in enumerate(parts)
+    )
 
 
 def new_id() -> str:

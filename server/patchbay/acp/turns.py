@@ -10,7 +10,7 @@ from acp import schema
 
 from patchbay.acp.questions import ask
 from patchbay.acp.review import report, review
-from patchbay.acp.session import AcpSession, new_id
+from patchbay.acp.session import AcpSession, new_id, plain
 from patchbay.acp.slash_commands import offer_commands
 from patchbay.records import OutputKind, TodoItem
 from patchbay.runs.host import Listener
@@ -89,7 +89,7 @@ class FollowedRun:
                 self._said += text
                 await self.session.say(text)
             else:
-                title = text.strip().partition("\n")[0][:200]
+                title = plain(text.strip().partition("\n")[0][:200])
                 await self.session.send(schema.ToolCallStart(tool_call_id=new_id(), title=title, status="completed"))
         if (todo := self.run.record.todo) != self._todo:
             self._todo = todo

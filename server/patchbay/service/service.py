@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from patchbay.backends.factory import BackendListing, describe_backends
 from patchbay.errors import PatchbayError, UsageError, unknown
@@ -35,7 +35,6 @@ from patchbay.runs.talking import mailbox
 from patchbay.runs.talking.dialogue import Answer, checked_answer
 from patchbay.runs.talking.turns import ConversationSummary, summaries, summary_named, turn_in_conversation, turns_of
 from patchbay.runs.terminal.rescue import rescue
-from patchbay.runs.terminal.session import TerminalSession
 from patchbay.service import trial
 from patchbay.service.sides import FileSides, sides_of
 from patchbay.service.status import ProjectStatus, status_of
@@ -46,6 +45,9 @@ from patchbay.settings.model import Review
 from patchbay.settings.trust import set_trusted
 from patchbay.teams import race
 from patchbay.teams.again import work_to_refine
+
+if TYPE_CHECKING:
+    from patchbay.runs.terminal.session import TerminalSession
 
 Buffers = Mapping[Path, Buffer]
 _FOR_LANDINGS_AT_EXIT = 10  # Seconds. The journal settles one that takes longer at the next start.
@@ -81,6 +83,8 @@ class Service:
 
     def in_terminal(self, request: Request, words: Sequence[str]) -> TerminalSession:
         """With a `backend`, the words are arguments for that agent's own interface. Without, they are a command."""
+        from patchbay.runs.terminal.session import TerminalSession
+
         return TerminalSession(self._runner, request, words, self._on_run_end)
 
     def start_once(self, request: Request, buffers: Buffers | None = None) -> Run | Record:
