@@ -6,6 +6,7 @@ import shlex
 import signal
 import subprocess
 import sys
+from contextlib import ExitStack
 from multiprocessing import AuthenticationError
 from multiprocessing.connection import Client
 
@@ -121,7 +122,9 @@ def test_ctrl_z_gives_the_shell_back_and_fg_goes_on(project, any_sandbox):
 
 @pytest.mark.parametrize("how", ["closed", "killed"])
 def test_work_outlives_its_terminal_and_no_process_does(project, home, any_sandbox, how):
-    with Editor(project.root, ours=True) as editor, shell(project, f"{RAISE}; echo ready; sleep 170") as terminal:
+    with Editor(project.root, ours=True) as editor, ExitStack() as stack:
+        editor.command("runs")  # By its reply, the door is open.
+        terminal = stack.enter_context(shell(project, f"{RAISE}; echo ready; sleep 170"))
         terminal.see("ready")
         until(lambda: [record["status"] for record in editor.records][-1:] == ["running"])
         processes = psutil.Process(terminal.program.pid).children(recursive=True)
@@ -201,3 +204,14 @@ def test_a_door_opens_only_to_its_key_which_no_sandbox_shows(project, monkeypatc
 def test_what_cannot_start_is_named_and_leaves_no_run(project, words, cause):
     done = subprocess.run([PATCHBAY, "run", *words], cwd=project.root, capture_output=True, text=True)
     assert done.returncode and cause in done.stderr and runs(project) == []
+
+
+def test_what_a_background_task_writes_during_the_check_is_kept(project, home, settings):
+    check = f"touch {home}/checking; until test -e {home}/written; do sleep 0.01; done"
+    settings(sandbox="none", verify={"command": check})
+    late = f"(until test -e {home}/checking; do sleep 0.01; done; touch late {home}/written) &"
+    with Terminal(project.root, "run", "--yes", "claude_code") as terminal:
+        turn(terminal, f"{RAISE}; {late}")
+        terminal.press(CTRL_D)
+        assert terminal.exit_status() == 0
+    assert (project.root / "late").exists() and project.read("a.py").decode() == RAISED

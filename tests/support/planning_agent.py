@@ -4,6 +4,7 @@ import asyncio
 
 import acp
 from acp import schema
+
 from acp_agent import SampleAgent
 
 

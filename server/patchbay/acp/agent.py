@@ -90,6 +90,7 @@ class AcpAgent:
     async def load_session(self, cwd: str, session_id: str, mcp_servers: Sequence[Any] | None = None, **_: Any) -> Any:
         found = await asyncio.to_thread(self.service.conversation_named, session_id, [_project(cwd)])
         session = await self._open(session_id, Path(found["project"]), mcp_servers)
+        session.backend = found["backend"] if found["backend"] in session.backends else None
         for turn in await session.turns():
             for remark in turn.dialogue or [{"speaker": "user", "text": turn.prompt}]:
                 chunk = schema.UserMessageChunk if remark["speaker"] == "user" else schema.AgentMessageChunk

@@ -113,7 +113,7 @@ class BackendListing(TypedDict):
     auth: Auth | None
     note: str | None
     installable: bool  # By `patchbay install`.
-    has_terminal: bool  # For `patchbay run`.
+    has_terminal: bool  # An interface of its own, which Patchbay can start.
 
 
 def describe_backends(settings: Settings) -> list[BackendListing]:

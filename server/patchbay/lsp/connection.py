@@ -54,7 +54,7 @@ class Connection:
         self.questions: QuestionAsker = QuestionAsker(self.client, self.service, self.pages, self.attention)
         self.edits = UserEdits(self.client, self.service, self.board, self.announcer)
         self._loading: dict[Path, Future[None]] = {}
-        self._door = in_background(self._open_door)
+        self._door = self._open_door()
 
     def project(self, path: Path) -> Path:
         if (page := self.page_at(path)) and (record := self.service.host.store.get(page.run)):
@@ -92,8 +92,8 @@ class Connection:
     def close(self) -> None:
         """The editor has left, so no landing is to wait for its answer."""
         self._protocol.fail_open_requests()
-        if door := self._door.result():
-            door.close()
+        if self._door:
+            self._door.close()
         self.service.close()
 
     def _open_door(self) -> Door | None:

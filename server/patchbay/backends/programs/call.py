@@ -161,11 +161,6 @@ class Call:
             self.resume = str(session)
             self.emit(Remembered(self.resume))
 
-    def own_share(self, total: float) -> float:
-        """What this call added to a conversation's cost."""
-        earlier = self.resumed.cost if self.resumed else 0.0
-        return total - earlier if total >= earlier else total
-
     def explain(self, program: str, model: str, message: str, status: object = None) -> str:
         """A model service's error, with the next step where there is a plain one."""
         text = f"{program} failed{f' ({status})' if status else ''}: {message.strip()[:1500].removesuffix('.')}."

@@ -100,7 +100,7 @@ class TerminalSession:
             if status:
                 warning = f"{self._program.name} ended with status {status}, so its change may be incomplete."
                 self._open_turn().run.warn(Problem("needs_review", warning))
-            self._end_turn(next(iter(last), None), is_agent_waiting=True)
+            self._end_turn(next(iter(last), None), checks_in_place=True)
 
     def close(self) -> None:
         self._closing.close()
@@ -109,9 +109,11 @@ class TerminalSession:
         """Nothing may be printed while the program has the terminal, so trouble is told through the program."""
         try:
             if signal.kind != "start":
-                reply = _verdict_on(self._end_turn(signal, is_agent_waiting=signal.kind == "end"))
+                # A check takes back all that is written meanwhile, also by an agent's tasks in the background.
+                needs_this_copy = signal.kind == "end" and self._copy.has_installed
+                reply = _verdict_on(self._end_turn(signal, checks_in_place=needs_this_copy))
             else:
-                reply = self._catch_up() if self._program.changes(self._copy) == self._proposed else ""
+                reply = self._catch_up_unless_written()
                 self._open_turn().note_prompt(signal.prompt)
         except PatchbayError as error:
             reply = f"Patchbay: {error}"
@@ -123,10 +125,12 @@ class TerminalSession:
                 keep_for_rescue(self._host, self._open_turn().run.record.id, changes)
                 self._kept = changes
         elif (agent := self._program.agent) and agent.signals == "end" and self._is_behind():
-            # Its next turn may have begun. As long as it has written nothing, nothing can be lost.
-            with self._child.frozen():
-                if self._program.changes(self._copy) == self._proposed:
-                    self._catch_up()
+            self._catch_up_unless_written()
+
+    def _catch_up_unless_written(self) -> str:
+        """The agent may be at work. As long as it has written nothing, nothing can be lost."""
+        with self._child.frozen():
+            return self._catch_up() if self._program.changes(self._copy) == self._proposed else ""
 
     def _open_turn(self) -> TerminalTurn:
         if self._turn is None:
@@ -134,7 +138,7 @@ class TerminalSession:
             self._request = replace(self._request, conversation=self._turn.run.record.conversation)
         return self._turn
 
-    def _end_turn(self, signal: TurnSignal | None, is_agent_waiting: bool) -> Record:
+    def _end_turn(self, signal: TurnSignal | None, checks_in_place: bool) -> Record:
         changes, turn = self._program.changes(self._copy), self._open_turn()
         run, is_new = turn.run, changes != self._proposed
         if signal:
@@ -148,9 +152,9 @@ class TerminalSession:
         if is_new and changes:
             self._describe(turn, changes)
         self._turn, self._kept = None, []
-        record = turn.end(changes if is_new else [], self._copy if is_agent_waiting else None)
+        record = turn.end(changes if is_new else [], self._copy if checks_in_place else None)
         keep_for_rescue(self._host, record.id, ())
-        self._proposed = self._program.changes(self._copy) if is_agent_waiting else changes
+        self._proposed = self._program.changes(self._copy) if checks_in_place else changes
         self._earlier = self._pending()
         self.records.append(record)
         return record

@@ -36,7 +36,7 @@ class TerminalTurn:
             self.run.host.publish(self.run.record)
 
     def end(self, changes: list[FileChange], own_copy: Copy | None) -> Record:
-        """Without `own_copy`, the agent may be at work again there, so the check gets a copy of its own."""
+        """Without `own_copy`, in which the agent may be at work again, the check gets a second copy."""
         self._conclusion = lambda: self._judged(changes, own_copy)
         self.run.unfinished_work = changes
         self._is_over.set()
