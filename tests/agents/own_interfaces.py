@@ -5,7 +5,7 @@ import json
 # What is on its screen once it takes a prompt, its arguments, and what ends it.
 INTERFACES = {
     "claude_code": ("accept edits on", ["--permission-mode=acceptEdits"], "/exit"),
-    "codex": ("gpt-5.5", [], "/quit"),
+    "codex": ("(?i)gpt-5.5", [], "/quit"),
     "opencode": ("Ask anything", [], "/exit"),
     "aider": (
         r"^\w*> *$",
@@ -22,3 +22,4 @@ def skip_first_questions(home, root):
     (home / ".claude.json").write_text(json.dumps(state))
     with (home / ".codex/config.toml").open("a") as config:
         config.write(f'[projects.{json.dumps(str(root))}]\ntrust_level = "trusted"\n')
+        config.write('[notice.model_migrations]\n"gpt-5.5" = "gpt-6-sol"\n')  # It would advertise that model.

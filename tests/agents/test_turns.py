@@ -149,8 +149,9 @@ def test_steering_that_a_failure_cuts_off_is_given_back_and_arrives_once(agent, 
         return Reply(status=400)
 
     with talk_to(agent, model, project) as talk:
-        model.replies = lambda request: steer_and_fail(request) if request.number == 1 else Reply()
-        assert talk.say("Go.").error
+        model.replies = lambda request: steer_and_fail(request) if request.number == 1 else Reply(status=400)
+        assert talk.say("Go.").error  # Codex may first try again with the steering.
+        model.replies = []
         given_back = talk.user.take_steering()
         assert talk.say(" ".join(["Again.", *given_back])).error is None
     assert model.requests[-1].body.count("Leave m alone.") == 1

@@ -26,6 +26,8 @@ def test_a_reviews_finding_is_shown_at_its_line_and_fixed(user, project, model, 
     screen.see("One fault.")
     user.open("a.py")
     user.go(5)
+    if "neovim" in user.name:  # Opening the file again takes its diagnostics away for a moment.
+        screen.see(r"^a\.py .* 5,1")
     screen.see(
         r"line_5 = 500[\s\S]{0,200}Too large|Too large[\s\S]*line_5 = 500"
         if user.name == "helix"

@@ -47,10 +47,6 @@ def test_both_changes_survive_and_the_commit_holds_the_agents(name, project, hom
     terminal = Screen(home / "second", ["bash", "--norc"], project.root, os.environ)
     try:
         terminal.enter(shlex.join([PATCHBAY, "run", name, "--", *arguments]) + "; echo status $?")
-        if name == "codex":  # It advertises a newer model.
-            terminal.see("2. Use existing model")
-            terminal.type("2")
-            terminal.lose("Use existing model")
         terminal.see(prompt)
         editor.type("3GA3\x1b")
         editor.see("line_3 = 33")
