@@ -105,7 +105,8 @@ end
 function with_words.terminal(backend)
   local client = server.connect()
   if not client then return end
-  local serve, folder = client.config.cmd --[[@as string[] ]], vim.fs.root(0, '.git') or vim.fn.getcwd()
+  local serve = client.config.cmd --[=[@as string[]]=]
+  local folder = vim.fs.root(0, '.git') or vim.fn.getcwd()
   local command = vim.list_extend(vim.list_slice(serve, 1, #serve - 1), { 'run', backend ~= '' and backend or nil })
   vim.cmd('botright new')
   vim.fn.jobstart(command, { term = true, cwd = folder })
