@@ -254,6 +254,10 @@ class Record:
     def hunk_ids(self, *states: HunkState) -> set[int]:
         return {hunk.id for hunk in self.hunks if hunk.state in states}
 
+    def undecided_ids(self) -> set[int]:
+        """The hunks that can still be accepted or rejected."""
+        return set() if self.superseded else self.hunk_ids("pending", "conflict")
+
     def decide(self, hunks: Collection[int], state: HunkState) -> None:
         for hunk in self.hunks:
             if hunk.id in hunks:

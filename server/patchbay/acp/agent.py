@@ -131,9 +131,9 @@ class AcpAgent:
             session.is_cancelled.clear()
             if command:
                 await command(session, "".join(rest))
-            elif not is_steering:
-                await self._start(session, words, files)
-            if not command:
+            else:
+                if not is_steering:
+                    await self._start(session, words, files)
                 await self._follow(session)
             return schema.PromptResponse(stop_reason="cancelled" if session.is_cancelled.is_set() else "end_turn")
 

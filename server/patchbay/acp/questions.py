@@ -8,7 +8,7 @@ from typing import Any
 
 from acp import schema
 
-from patchbay.acp.session import AcpSession, plain
+from patchbay.acp.session import AcpSession
 from patchbay.records import Question, Record
 from patchbay.runs.prompt import fenced
 
@@ -40,13 +40,9 @@ async def _option(session: AcpSession, question: Question) -> str | None:
         title, rest = "Approve the plan?", question.text
     text = schema.TextContentBlock(text=fenced(rest) if question.kind == "permission" else rest)
     content: list[Any] = [schema.ContentToolCallContent(type="content", content=text)] if rest else []
-    parts: dict[str, Any] = {"tool_call_id": question.id, "title": plain(title), "kind": "other", "content": content}
-    await session.send(schema.ToolCallStart(status="pending", **parts))
-    chosen = await session.pick(schema.ToolCallUpdate(**parts), options)
-    is_refused = chosen is None or _KINDS.get(chosen) == "reject_once"
-    await session.send(
-        schema.ToolCallProgress(tool_call_id=question.id, status="failed" if is_refused else "completed")
-    )
+    call = await session.show_call(question.id, title, "other", content)
+    chosen = await session.pick(call, options)
+    await session.close_call(call, is_accepted=chosen is not None and _KINDS.get(chosen) != "reject_once")
     return None if chosen == _IN_WORDS else chosen
 
 

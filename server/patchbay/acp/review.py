@@ -36,13 +36,13 @@ async def review(session: AcpSession, record: Record, may_land_unseen: bool = Fa
     session.follow_files_of(record)
     service, diffs = session.service, await asyncio.to_thread(_diffs, session, record)
     options = [_ACCEPT, *[_EACH] * (len(record.hunk_ids("pending")) > 1), _REJECT, _LATER]
-    call = await _shown(session, headline(record), diffs)
+    call = await session.show_call(new_id(), headline(record), "edit", diffs)
     chosen = "accept" if may_land_unseen and is_approved(record) else await session.pick(call, options)
     if chosen == "each":
         record = await _hunk_by_hunk(session, record)
     elif chosen in ("accept", "reject"):
         record = await asyncio.to_thread(service.accept if chosen == "accept" else service.reject, record)
-    await _closed(session, call, has_landed=bool(record.hunk_ids("applied")))
+    await session.close_call(call, is_accepted=bool(record.hunk_ids("applied")))
     await outcome(session, record)
 
 
@@ -64,9 +64,9 @@ async def _hunk_by_hunk(session: AcpSession, record: Record) -> Record:
     chosen: dict[str, list[int]] = {"accept": [], "reject": []}
     for hunk in (hunk for hunk in record.hunks if hunk.state == "pending"):
         title = f"Hunk {ranks_of(record)[hunk.id]}: {hunk.path}, line {hunk.line}"
-        call = await _shown(session, title, [_hunk_diff(session, hunk)])
+        call = await session.show_call(new_id(), title, "edit", [_hunk_diff(session, hunk)])
         choice = await session.pick(call, [_ACCEPT, _REJECT, _LATER])
-        await _closed(session, call, has_landed=choice == "accept")
+        await session.close_call(call, is_accepted=choice == "accept")
         if choice not in chosen:
             break
         chosen[choice].append(hunk.id)
@@ -97,15 +97,3 @@ def _hunk_diff(session: AcpSession, hunk: Hunk) -> Any:
 
 def _diff(session: AcpSession, path: str, old: str | None, new: str) -> Any:
     return schema.FileEditToolCallContent(type="diff", path=str(session.root / path), old_text=old, new_text=new)
-
-
-async def _shown(session: AcpSession, title: str, content: list[Any]) -> schema.ToolCallUpdate:
-    parts: dict[str, Any] = {"tool_call_id": new_id(), "title": plain(title), "kind": "edit", "content": content}
-    await session.send(schema.ToolCallStart(status="pending", **parts))
-    return schema.ToolCallUpdate(**parts)
-
-
-async def _closed(session: AcpSession, call: schema.ToolCallUpdate, has_landed: bool) -> None:
-    await session.send(
-        schema.ToolCallProgress(tool_call_id=call.tool_call_id, status="completed" if has_landed else "failed")
-    )

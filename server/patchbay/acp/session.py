@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import re
 import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -16,6 +15,7 @@ from patchbay.acp.files import ClientFiles
 from patchbay.errors import UsageError, unknown
 from patchbay.records import Record, RunKind
 from patchbay.service.service import Service
+from patchbay.text.markdown import escaped_outside_code
 
 DEFAULT = "default"
 _KINDS: Mapping[RunKind, str] = {"edit": "Edit", "ask": "Ask"}
@@ -78,6 +78,17 @@ class AcpSession:
         """Patchbay's own words, each in a paragraph."""
         await self.say("".join(f"\n\n{sentence}" for sentence in sentences if sentence))
 
+    async def show_call(self, call: str, title: str, kind: str, content: list[Any]) -> schema.ToolCallUpdate:
+        """Something to decide, which clients know only as a tool call that waits."""
+        parts: dict[str, Any] = {"tool_call_id": call, "title": plain(title), "kind": kind, "content": content}
+        await self.send(schema.ToolCallStart(status="pending", **parts))
+        return schema.ToolCallUpdate(**parts)
+
+    async def close_call(self, call: schema.ToolCallUpdate, is_accepted: bool) -> None:
+        await self.send(
+            schema.ToolCallProgress(tool_call_id=call.tool_call_id, status="completed" if is_accepted else "failed")
+        )
+
     async def pick(self, call: schema.ToolCallUpdate, options: Sequence[schema.PermissionOption]) -> str | None:
         """The id of the user's choice. None if they made none."""
         reply = await self.client.request_permission(session_id=self.id, tool_call=call, options=list(options))
@@ -87,11 +98,7 @@ class AcpSession:
 
 def plain(text: str) -> str:
     """Clients read titles and words as Markdown. Outside `code`, none of this text is."""
-    parts = re.split(r"(`[^`]+`)", text)
-    return "".join(
-        part if at % 2 else re.sub(r"[\\`<\[*]|\b_|_\b|(?<=_)_|_(?=_)|(?<=-)-", r"\\\g<0>", part)
-        for at, part in enumerate(parts)
-    )
+    return escaped_outside_code(text, r"[\\`<\[*]|\b_|_\b|(?<=_)_|_(?=_)|(?<=-)-")
 
 
 def new_id() -> str:

@@ -81,10 +81,7 @@ async def offer_commands(session: AcpSession, agents_own: Sequence[str] = ()) ->
 
 
 async def _proposal(session: AcpSession) -> Record:
-    def is_open(turn: Record) -> object:
-        return turn.hunk_ids("pending", "conflict") and not turn.superseded
-
-    return await _newest(session, is_open, "There is no proposal. Say what you want changed.")
+    return await _newest(session, Record.undecided_ids, "There is no proposal. Say what you want changed.")
 
 
 async def _newest(session: AcpSession, fits: Callable[[Record], object], otherwise: str) -> Record:

@@ -120,10 +120,18 @@ class Run:
                     self.warn(warning)
                 if copy.note_on_git and is_news(root, copy.note_on_git):
                     self.warn(copy.note_on_git)
-                if copy.has_lost_most:
-                    self.warn(
-                        Problem("needs_review", "The change deletes most of the project, so it waits for review.")
-                    )
+                self.warn_if_most_is_deleted(copy)
+
+    def warn_if_most_is_deleted(self, copy: Copy) -> None:
+        if copy.has_lost_most:
+            self.warn(Problem("needs_review", "The change deletes most of the project, so it waits for review."))
+
+    def warn_if_decided_since(self, earlier: Record) -> None:
+        """`earlier` is the proposal that this run's change builds on, as it was when the run took it over."""
+        now = self.host.store.get(earlier.id) or earlier
+        if now.hunk_ids("rejected") != earlier.hunk_ids("rejected") or now.revision != earlier.revision:
+            message = f"It goes on from run {earlier.id}, which you have rejected or amended since. Review it first."
+            self.warn(Problem("needs_review", message))
 
     def emit(self, kind: OutputKind, text: str) -> None:
         if kind == "text":

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -26,6 +25,7 @@ from patchbay.service.trial import LiveTrial
 from patchbay.settings.folders import config_folder
 from patchbay.settings.model import CommandLine, Settings
 from patchbay.settings.resolve import Resolved
+from patchbay.text.markdown import escaped_outside_code
 from patchbay.workspace.sandbox import choose_sandbox, why_there_is_none
 
 
@@ -135,6 +135,4 @@ def _examine_sandbox(report: Report, settings: Settings) -> None:
 
 def _plain(text: str) -> str:
     """One line that is safe in a table: outside `code`, nothing in it is a link, a picture or HTML."""
-    parts = re.split(r"(`[^`]+`)", " ".join(text.split()))
-    escaped = (part if index % 2 else re.sub(r"[\\`<\[*]", r"\\\g<0>", part) for index, part in enumerate(parts))
-    return "".join(escaped).replace("|", r"\|")
+    return escaped_outside_code(" ".join(text.split()), r"[\\`<\[*]").replace("|", r"\|")

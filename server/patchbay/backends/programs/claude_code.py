@@ -110,9 +110,7 @@ class ClaudeCode(LiveProgram):
         argv += ["--include-partial-messages", "--permission-prompt-tool", "stdio"]
         argv += ["--permission-mode", self.option("permission_mode", DEFAULT_MODE)]
         argv += ["--settings", call.file("settings.json", json.dumps(settings))]
-        if not call.workplace.trusted:
-            # The only switch that also stops the project from sending the key to another server.
-            argv += ["--setting-sources", "user"]
+        argv += _setting_sources(call)
         if call.model:
             argv += ["--model", call.model]
         if self.option("bare"):
@@ -131,7 +129,7 @@ class ClaudeCode(LiveProgram):
         }
         settings = (self._one_route(call) if call.auth else {}) | {"hooks": hooks}
         argv = [self.program(), "--settings", call.file("settings.json", json.dumps(settings))]
-        argv += [] if call.workplace.trusted else ["--setting-sources", "user"]
+        argv += _setting_sources(call)
         return [*argv, *([f"--model={call.model}"] if call.model else [])]
 
     def session_arguments(self, call: Call) -> list[str]:
@@ -263,6 +261,11 @@ class ClaudeCode(LiveProgram):
             and method not in ("api_key", "api_key_helper", "third_party")
             and not status.get("apiKeySource")
         )
+
+
+def _setting_sources(call: Call) -> list[str]:
+    """The only switch that also stops an untrusted project from sending the key to another server."""
+    return [] if call.workplace.trusted else ["--setting-sources", "user"]
 
 
 def _server_entry(server: McpServer) -> dict[str, Any]:

@@ -69,8 +69,7 @@ class OpenCode(LiveProgram):
 
     def command(self, call: Call) -> list[str]:
         call.env.setdefault("OPENCODE_DISABLE_AUTOUPDATE", "1")
-        if not call.workplace.trusted:
-            call.env["OPENCODE_DISABLE_PROJECT_CONFIG"] = "1"
+        _hold_back_project_config(call)
         config = self._config(call)
         if self.stays_alive:
             make_it_ask(call, config, self.option("agent"))
@@ -82,8 +81,7 @@ class OpenCode(LiveProgram):
         return [self.program(), *argv, *self.option("extra_args", ())]
 
     def terminal_command(self, call: Call, signal: list[str]) -> list[str]:
-        if not call.workplace.trusted:
-            call.env["OPENCODE_DISABLE_PROJECT_CONFIG"] = "1"
+        _hold_back_project_config(call)
         config = self._config(call)
         config["plugin"] = [*config.get("plugin", ()), (GUESTS / "opencode_turns.js").as_uri()]
         call.env |= {"OPENCODE_CONFIG_CONTENT": json.dumps(config), "PATCHBAY_SIGNAL": json.dumps(signal)}
@@ -131,3 +129,8 @@ class OpenCode(LiveProgram):
             own = providers.get(provider := provider_of(call.model), {})
             config["provider"] = providers | {provider: own | {"options": own.get("options", {}) | {"baseURL": url}}}
         return config
+
+
+def _hold_back_project_config(call: Call) -> None:
+    if not call.workplace.trusted:
+        call.env["OPENCODE_DISABLE_PROJECT_CONFIG"] = "1"

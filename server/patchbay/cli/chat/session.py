@@ -64,8 +64,7 @@ class ChatSession:
     @property
     def proposal(self) -> Record | None:
         """The newest turn that has undecided hunks."""
-        undecided = (turn for turn in reversed(self.turns) if turn.hunk_ids("pending", "conflict"))
-        return next((turn for turn in undecided if not turn.superseded), None)
+        return next((turn for turn in reversed(self.turns) if turn.undecided_ids()), None)
 
     @property
     def agents_commands(self) -> list[str]:

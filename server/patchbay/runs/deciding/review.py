@@ -136,7 +136,7 @@ def redo(host: Host, run: str) -> Record:
 
 def supersede(host: Host, run: str) -> None:
     def is_open(record: Record | None) -> bool:
-        return record is not None and not record.superseded and bool(record.hunk_ids("pending", "conflict"))
+        return record is not None and bool(record.undecided_ids())
 
     if (record := host.store.get(run)) is None or not is_open(record):
         return
@@ -184,7 +184,7 @@ def change_run(host: Host, run: str, act: Callable[[Record], None]) -> Record:
 
 def _open_hunks(record: Record, hunks: Collection[int] | None, verb: str) -> set[int]:
     check_hunks(record, hunks)
-    undecided = record.hunk_ids("pending", "conflict") if not record.superseded else set()
+    undecided = record.undecided_ids()
     if not (chosen := undecided if hunks is None else undecided.intersection(hunks)):
         which = "none of those hunks is" if undecided else "no hunk is"
         raise NotNow(f"Run {record.id} is {record.status}, and {which} left to {verb}.")

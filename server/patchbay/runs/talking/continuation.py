@@ -60,10 +60,8 @@ class Continuation:
         run.withdraws_earlier = not self._copy.changes()
         if changes and earlier.message:
             run.record.message = refined_message(earlier.message, run.record.message)
-        now = run.host.store.get(earlier.id) or earlier
-        if changes and (now.hunk_ids("rejected") != earlier.hunk_ids("rejected") or now.revision != earlier.revision):
-            message = f"It goes on from run {earlier.id}, which you have rejected or amended since. Review it first."
-            run.warn(Problem("needs_review", message))
+        if changes:
+            run.warn_if_decided_since(earlier)
 
     def keep_typing(self) -> bool:
         """An agent that writes from memory puts back lines that the user has since changed. Undo that."""

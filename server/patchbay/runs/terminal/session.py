@@ -15,7 +15,7 @@ from patchbay.errors import PatchbayError, Problem
 from patchbay.landing.present import Present
 from patchbay.process.cancel import Cancel
 from patchbay.process.child import Child
-from patchbay.records import FileChange, HunkState, Record
+from patchbay.records import FileChange, Record
 from patchbay.runs.assignment import check_can_be_copied
 from patchbay.runs.deciding.commit_message import refined_message, subject_from
 from patchbay.runs.deciding.proposals import BROKEN_OFF, OPEN, load_proposal
@@ -164,16 +164,13 @@ class TerminalSession:
         record.message = self._copy.commit_message()
         if not (record.message or turn.has_prompt):
             record.message = subject_from(f"Update {', '.join(change.path for change in changes)}")
-        if self._copy.has_lost_most:
-            turn.run.warn(Problem("needs_review", "The change deletes most of the project, so it waits for review."))
+        turn.run.warn_if_most_is_deleted(self._copy)
         if earlier and self._proposed:
             record.message = refined_message(earlier.message or "", record.message or subject_from(record.prompt))
-            if _decisions(self._host.store.get(earlier.id), "rejected") != _decisions(earlier, "rejected"):
-                message = f"It goes on from run {earlier.id}, which you have rejected or amended since."
-                turn.run.warn(Problem("needs_review", f"{message} Review it first."))
+            turn.run.warn_if_decided_since(earlier)
 
     def _is_behind(self) -> bool:
-        now = self._unsaved(), _decisions(self._pending(), "pending", "conflict")
+        now = self._unsaved(), _decisions(self._pending())
         return now != self._followed or bool(self._copy.project_changes())
 
     def _catch_up(self) -> str:
@@ -188,7 +185,7 @@ class TerminalSession:
                 output = fenced(pending.verification.output[-_OUTPUT_TOLD:])
                 told.append(f"The project's check fails with your change:\n{output}")
         self._proposed, self._earlier = self._program.changes(copy), pending
-        self._followed = unsaved, _decisions(pending, "pending", "conflict")
+        self._followed = unsaved, _decisions(pending)
         if not copy.still_serves(self._launch):
             self._open_turn().run.warn(f"The copy's dependencies have changed. Start {self._program.name} again.")
         unheard, self._told = [text for text in told if text not in self._told], set(told)
@@ -208,8 +205,8 @@ class TerminalSession:
         return Present(self._request.root, self._host.editor).unsaved(None, lambda _: None)
 
 
-def _decisions(record: Record | None, *states: HunkState) -> object:
-    return record and (record.id, record.revision, record.hunk_ids(*states))
+def _decisions(record: Record | None) -> object:
+    return record and (record.id, record.revision, record.hunk_ids("pending", "conflict"))
 
 
 def _verdict_on(record: Record) -> str:

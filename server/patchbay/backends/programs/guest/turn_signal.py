@@ -15,14 +15,15 @@ def main(folder: str, kind: str, *said: str) -> None:
     with open(f"{file}.draft", "w", encoding="utf-8", errors="replace") as draft:
         draft.write(about)
     os.replace(draft.name, file)
-    while kind != "ended" and os.path.isdir(folder) and not os.path.exists(f"{file}.reply"):
+    if kind == "ended":
+        return
+    while os.path.isdir(folder) and not os.path.exists(f"{file}.reply"):
         time.sleep(0.01)
-    if kind != "ended":
-        with open(f"{file}.reply", encoding="utf-8") as reply:
-            text = reply.read()
-        os.unlink(reply.name)
-        # Claude Code gives the model what a start prints, and shows the user only that field of an end.
-        sys.stdout.buffer.write((json.dumps({"systemMessage": text}) if kind == "end" and text else text).encode())
+    with open(f"{file}.reply", encoding="utf-8") as reply:
+        text = reply.read()
+    os.unlink(reply.name)
+    # Claude Code gives the model what a start prints, and shows the user only that field of an end.
+    sys.stdout.buffer.write((json.dumps({"systemMessage": text}) if kind == "end" and text else text).encode())
 
 
 if __name__ == "__main__":
