@@ -13,6 +13,7 @@ from patchbay.runs.checking.verdict import is_approved
 from patchbay.runs.deciding.proposals import BROKEN_OFF, OPEN
 from patchbay.runs.prompt import fenced
 from patchbay.service.report import findings, headline, ranks_of
+from patchbay.service.sides import texts_by_path
 
 _ACCEPT = schema.PermissionOption(option_id="accept", name="Accept", kind="allow_once")
 _EACH = schema.PermissionOption(option_id="each", name="Hunk by Hunk", kind="allow_once")
@@ -62,8 +63,9 @@ def _new_warnings(session: AcpSession, record: Record) -> list[str]:
 async def _hunk_by_hunk(session: AcpSession, record: Record) -> Record:
     """The accepted ones land together, as one step of undo."""
     chosen: dict[str, list[int]] = {"accept": [], "reject": []}
+    ranks = ranks_of(record)
     for hunk in (hunk for hunk in record.hunks if hunk.state == "pending"):
-        title = f"Hunk {ranks_of(record)[hunk.id]}: {hunk.path}, line {hunk.line}"
+        title = f"Hunk {ranks[hunk.id]}: {hunk.path}, line {hunk.line}"
         call = await session.show_call(new_id(), title, "edit", [_hunk_diff(session, hunk)])
         choice = await session.pick(call, [_ACCEPT, _REJECT, _LATER])
         await session.close_call(call, is_accepted=choice == "accept")
@@ -82,9 +84,10 @@ def _diffs(session: AcpSession, record: Record) -> list[Any]:
     if len(undecided) < len(record.hunks):
         return [_hunk_diff(session, hunk) for hunk in undecided]
     diffs = [_hunk_diff(session, hunk) for hunk in undecided if hunk.kind in ("rename", "mode")]
+    texts = texts_by_path(session.service.host, record)
     for path in dict.fromkeys(hunk.path for hunk in undecided if hunk.kind not in ("rename", "mode")):
-        sides = session.service.sides(record.id, path)
-        diffs.append(_diff(session, path, sides.before, sides.after or ""))
+        before, after = texts[path]
+        diffs.append(_diff(session, path, before, after or ""))
     return diffs
 
 

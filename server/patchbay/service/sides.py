@@ -35,6 +35,12 @@ def sides_of(host: Host, record: Record, path: str) -> FileSides:
     return FileSides(*map(_as_text, (shown.before, shown.after, earlier)))
 
 
+def texts_by_path(host: Host, record: Record) -> dict[str, tuple[str | None, str | None]]:
+    """`before` and `after` of every file, from one reading of the proposal."""
+    shown = map(in_cells, proposal_to_show(host, record).changes)
+    return {change.path: (_as_text(change.before), _as_text(change.after)) for change in shown}
+
+
 def _taken_over(host: Host, record: Record, change: FileChange) -> FileState | None:
     earlier = host.store.get(record.refines) if record.refines else None
     if earlier and (undecided := {h.id for h in earlier.hunks if h.state == "pending" and h.path == change.path}):
