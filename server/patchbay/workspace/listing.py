@@ -9,7 +9,7 @@ from functools import cache
 
 from patchbay.git.command import GitError
 from patchbay.process.platform.files import is_real_folder
-from patchbay.process.platform.names import stored_name, stored_path
+from patchbay.process.platform.names import StoredNames, stored_path
 from patchbay.workspace import disk
 from patchbay.workspace.exclusions import EXCLUDE_FILE, LITTER, Exclusions
 from patchbay.workspace.repository import is_repository, reader
@@ -43,13 +43,13 @@ def files_among(exclusions: Exclusions, listed: Iterable[str], known: Container[
     root, names_in = exclusions.root, cache(lambda folder: set(os.listdir(folder)))
     stored_folder = cache(lambda folder: folder and stored_path(root, folder, names_in))
     reachable = cache(lambda folder: disk.is_reachable(root, disk.join(folder, "file")))
-    files = set()
+    stored_names, files = StoredNames(names_in), set()
     for name in listed:
         if name in known:
             files.add(name)
             continue
         folder, _, last = name.rstrip("/").rpartition("/")
-        path = disk.join(stored_folder(folder), stored_name(f"{root}/{folder}", last, names_in))
+        path = disk.join(stored_folder(folder), stored_names.of(f"{root}/{folder}", last))
         status = disk.status_of(f"{root}/{path}")
         nested = disk.is_folder(status)
         if status is None or exclusions.forbids(path, nested) or not reachable(path.rpartition("/")[0]):

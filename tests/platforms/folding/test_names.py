@@ -10,6 +10,8 @@ from patchbay.landing.deliver import deliver
 from patchbay.landing.editor import Editor
 from patchbay.landing.plan import plan
 from patchbay.records import FileChange, FileState
+from patchbay.workspace.exclusions import Exclusions
+from patchbay.workspace.listing import files_among
 from support.copies import changed, copy_of
 from support.project import LINES
 from support.systems import call, program_editor, replace_in, scripted_editor, tracked
@@ -127,3 +129,11 @@ def test_no_landing_takes_one_file_for_two(project, changes):
     with pytest.raises(PatchbayError, match="his disk takes"):
         deliver(project.root, Editor(), plan(project.root, Editor(), changes), "Do it")
     assert (sorted(os.listdir(project.root)), project.read("readme.md")) == ([".git", "readme.md"], b"mine")
+
+
+@pytest.mark.parametrize("first", ["A-gone.py", "1"])
+def test_a_name_that_says_nothing_about_case_does_not_decide_for_its_folder(project, first):
+    project.commit({first: "", "Main.py": ""})
+    (project.root / "A-gone.py").unlink(missing_ok=True)
+    respell(project, "Main.py", "main.py")
+    assert files_among(Exclusions(project.root, ()), [first, "Main.py"]) - {"1"} == {"main.py"}

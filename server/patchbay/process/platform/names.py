@@ -35,8 +35,27 @@ def has_other_spellings(folder: Path | str, name: str) -> bool:
 
 def stored_name(folder: Path | str, name: str, list_folder: Callable[[str], Collection[str]] = os.listdir) -> str:
     """What the folder calls the entry that `name` leads to. Without one, it is `name`."""
-    if not has_other_spellings(folder, name):
+    return _name_in_listing(folder, name, list_folder) if has_other_spellings(folder, name) else name
+
+
+class StoredNames:
+    """`stored_name` for many entries. A folder that tells case apart for one name does so for all."""
+
+    def __init__(self, list_folder: Callable[[str], Collection[str]]) -> None:
+        self._list_folder = list_folder
+        self._telling_case_apart: set[str] = set()
+
+    def of(self, folder: str, name: str) -> str:
+        if name.isascii() and folder in self._telling_case_apart:
+            return name
+        if has_other_spellings(folder, name):
+            return _name_in_listing(folder, name, self._list_folder)
+        if name.isascii() and name != name.swapcase() and os.path.lexists(f"{folder}/{name}"):
+            self._telling_case_apart.add(folder)
         return name
+
+
+def _name_in_listing(folder: Path | str, name: str, list_folder: Callable[[str], Collection[str]]) -> str:
     try:
         status, names = os.lstat(os.path.join(folder, name)), list_folder(str(folder))
         if name in names:
