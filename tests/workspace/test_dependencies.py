@@ -161,6 +161,22 @@ def test_a_program_in_an_ignored_folder_starts(project, sandbox):
             assert (copy.changes(), agent(copy, "git status -s")) == ([], "")
 
 
+def test_a_program_that_the_disk_cannot_link_does_not_stop_other_commands(project, monkeypatch):
+    project.commit({".gitignore": ".checks/\n"})
+    project.write({".checks/check": "#!/bin/sh\n"})
+    (project.root / ".checks/check").chmod(0o755)
+
+    def refuse(*_):
+        raise PermissionError
+
+    monkeypatch.setattr(os, "symlink", refuse)
+    verify = CheckSettings(command="echo started; true && .checks/check")
+    with copy_of(project, sandbox="off", verify=verify) as copy:
+        result = confined(copy, verify.command)
+        assert result.stdout.startswith("started\n")
+        assert ".checks/check" in result.stdout + result.stderr
+
+
 def test_an_environment_whose_python_is_in_a_temporary_folder(project, sandbox):
     with tempfile.TemporaryDirectory() as elsewhere:
         python = Path(shutil.copy("/bin/sh", f"{elsewhere}/python"))

@@ -138,10 +138,11 @@ class Loans:
     def show(self, path: str, terms: Terms) -> None:
         if self._take_place(path, loan := Loan("program", "shown")):
             original, place = terms.exclusions.root / path, self.place_of(path)
-            if terms.is_mounted:  # Made now, and not by the sandbox, so that we know which one it mounts on.
-                place.mkdir() if original.is_dir() else place.touch()
-            elif not make_link(str(place), str(original), str(original)):
-                loan.refused_links = [path]
+            with suppress(OSError):  # Some disks have no links; the command then says what it misses.
+                if terms.is_mounted:  # Made now, and not by the sandbox, so that we know which one it mounts on.
+                    place.mkdir() if original.is_dir() else place.touch()
+                elif not make_link(str(place), str(original), str(original)):
+                    loan.refused_links = [path]
 
     def adopt(self, path: str, kind: Kind) -> None:
         """Keep what a command has made."""
