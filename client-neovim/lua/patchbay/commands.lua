@@ -107,7 +107,9 @@ function with_words.terminal(backend)
   if not client then return end
   local serve = client.config.cmd --[=[@as string[]]=]
   local folder = vim.fs.root(0, '.git') or vim.fn.getcwd()
-  local command = vim.list_extend(vim.list_slice(serve, 1, #serve - 1), { 'run', backend ~= '' and backend or nil })
+  local before_serve = vim.fn.index(serve, 'serve') -- Flags such as --stdio may follow it.
+  local program = vim.list_slice(serve, 1, before_serve >= 0 and before_serve or #serve)
+  local command = vim.list_extend(program, { 'run', backend ~= '' and backend or nil })
   vim.cmd('botright new')
   vim.fn.jobstart(command, { term = true, cwd = folder })
   vim.cmd('startinsert')

@@ -70,7 +70,9 @@ def test_both_changes_survive_and_the_commit_holds_the_agents(name, project, hom
     assert project.changed_lines("patchbay/main") == ["-line_15 = 15", "+line_15 = 99"]
 
 
-def test_neovim_opens_it_in_a_terminal_of_its_own(project, home, settings, neovim):
+@pytest.mark.parametrize("serve", ["'serve'", "'serve', '--stdio'"])
+def test_neovim_opens_it_in_a_terminal_of_its_own(project, home, settings, neovim, serve):
+    neovim.serve = serve
     project.commit({"a.py": LINES})
     (program := Path(home, "aider")).write_text("#!/bin/sh\nsed -i 's/= 15/= 99/' a.py\n")
     program.chmod(0o755)

@@ -175,10 +175,11 @@ class PluginNeovim(Neovim):
 
     name = "plugin_neovim"
     STATUS_LINE = "vim.o.statusline = [[%f %m %l,%c %=%{%v:lua.require'patchbay'.statusline()%}]]"
+    serve = "'serve'"
 
     def install(self):
         self._write(".config/nvim/init.lua", f"{self.STATUS_LINE}\n{self.RUFF}\n")
-        options = f"{{ cmd = {{ {json.dumps(PATCHBAY)}, 'serve' }} }}"
+        options = f"{{ cmd = {{ {json.dumps(PATCHBAY)}, {self.serve} }} }}"
         loading = f"vim.opt.runtimepath:append({json.dumps(str(ROOT / 'client-neovim'))})"
         self._write(".config/nvim/init.lua", f"{loading}\nrequire('patchbay').setup({options})\n")
         return self.COMMAND
