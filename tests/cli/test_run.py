@@ -13,6 +13,7 @@ from multiprocessing.connection import Client
 import psutil
 import pytest
 
+from patchbay.process.child import Child
 from patchbay.settings.folders import doors_folder
 from support.copies import need
 from support.editor import Editor, until
@@ -106,6 +107,13 @@ def test_ctrl_c_and_resizing_reach_the_program_and_end_nothing_else(project, any
         terminal.enter("")
         assert terminal.exit_status() == 0
     assert project.read("a.py").decode() == RAISED
+
+
+@pytest.mark.parametrize("name", ["INT", "QUIT"])
+def test_a_key_pressed_in_the_programs_first_instant_does_not_end_it(tmp_path, name):
+    argv = ["sh", "-c", f"kill -{name} $PPID; sleep 0.02"]
+    children = [Child(argv, tmp_path, os.environ, merge_stderr=False, in_terminal=True) for _ in range(20)]
+    assert [child.wait() for child in children] == [0] * 20
 
 
 def test_ctrl_z_gives_the_shell_back_and_fg_goes_on(project, any_sandbox):

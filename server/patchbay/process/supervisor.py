@@ -25,17 +25,16 @@ def main(lifeline: int) -> None:
         argv, env, sweep, in_terminal = marshal.loads(orders.read(int(orders.readline())))
     if not sweep:
         _adopt_orphans()
-    signals = _signal_pipe()
+    # Ctrl+C and Ctrl+\ reach all of the user's job, and are meant for the child, from its first instant.
+    harmless = {signal.SIGCHLD, *((signal.SIGINT, signal.SIGQUIT) if in_terminal else ())}
+    signals = _signal_pipe({signal.SIGTERM, signal.SIGINT, signal.SIGHUP, *harmless})
     child, errno = _start(argv, env, in_terminal)
-    if in_terminal:  # Ctrl+C and Ctrl+\ reach all of the user's job, and are meant for the child.
-        for number in (signal.SIGINT, signal.SIGQUIT):
-            signal.signal(number, signal.SIG_IGN)
     reach = child if in_terminal else -child
     # The streams are the child's alone, so that each side sees the other close them.
     for stream in (0, 1, 2):
         os.dup2(os.open(os.devnull, os.O_RDWR), stream)
     _report(lifeline, errno)
-    status = _wait(child, reach, signals, lifeline)
+    status = _wait(child, reach, signals, harmless, lifeline)
     _kill(-child, signal.SIGKILL)
     if sweep:
         _sweep(child, *sweep)
@@ -51,11 +50,11 @@ def _adopt_orphans() -> None:
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
-def _signal_pipe() -> int:
+def _signal_pipe(numbers: set[int]) -> int:
     reader, writer = os.pipe()
     os.set_blocking(writer, False)
     signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
-    for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+    for number in numbers:
         signal.signal(number, lambda *_: None)
     return reader
 
@@ -78,7 +77,7 @@ def _start(argv: list[str], env: dict[str, str], in_terminal: bool) -> tuple[int
         os._exit(127)
 
 
-def _wait(child: int, reach: int, signals: int, lifeline: int) -> int:
+def _wait(child: int, reach: int, signals: int, harmless: set[int], lifeline: int) -> int:
     """The child's exit status. Once we are told to stop, it has a moment to end by itself.
 
     `reach` is what gets our signals: its process group, if it has one of its own.
@@ -92,7 +91,7 @@ def _wait(child: int, reach: int, signals: int, lifeline: int) -> int:
             continue
         if deadline is None:
             ready = _readable([signals, lifeline], None)
-            if lifeline in ready or set(os.read(signals, 512)) - {signal.SIGCHLD}:
+            if lifeline in ready or set(os.read(signals, 512)) - harmless:
                 _kill(reach, signal.SIGTERM)
                 deadline = time.monotonic() + GRACE_SECONDS
         elif time.monotonic() > deadline:
