@@ -18,7 +18,7 @@ from patchbay.settings.folders import doors_folder
 from support.copies import need
 from support.editor import Editor, until
 from support.project import LINES, PATCHBAY
-from support.terminal import CTRL_C, CTRL_D, Terminal
+from support.terminal import CTRL_C, CTRL_D, CTRL_Z, Terminal
 
 RAISE = "sed -i 's/^line_15 = 15/line_15 = 99/' a.py"
 RAISED = LINES.replace("line_15 = 15", "line_15 = 99")
@@ -116,16 +116,40 @@ def test_a_key_pressed_in_the_programs_first_instant_does_not_end_it(tmp_path, n
     assert [child.wait() for child in children] == [0] * 20
 
 
-def test_ctrl_z_gives_the_shell_back_and_fg_goes_on(project, any_sandbox):
-    with Terminal(project.root, program=["bash", "--norc", "-i"]) as terminal:
-        terminal.enter(shlex.join([PATCHBAY, "run", "--yes", "--", "sh", "-c", f"echo rea''dy; read x; {RAISE}"]))
+def job(project, script):
+    """Under a shell with job control. The script's output differs from its echo, by quotes within words."""
+    terminal = Terminal(project.root, program=["bash", "--norc", "-i"])
+    terminal.enter(shlex.join([PATCHBAY, "run", "--yes", "--", "sh", "-c", f"{script}; {RAISE}"]))
+    return terminal
+
+
+@pytest.mark.parametrize("trap", ["-", "'sleep 0.2; echo tidy; kill -STOP $$'"], ids=["at once", "tidies first"])
+def test_ctrl_z_gives_the_shell_back_once_the_program_has_stopped(project, any_sandbox, trap):
+    with job(project, f"trap {trap} TSTP; echo rea''dy; until read x; do :; done") as terminal:
         terminal.see("ready")
-        terminal.press("\x1a")
+        terminal.press(CTRL_Z)
         terminal.see("Stopped")
-        terminal.enter("fg")
-        terminal.press("go on\n")
+        assert ("tidy\n" in terminal.text) == (trap != "-")
+        terminal.press("fg\ngo on\n")
         terminal.see("changed a.py")
     assert project.read("a.py").decode() == RAISED
+
+
+def test_a_program_that_stops_only_itself_gives_the_shell_back(project, any_sandbox):
+    with job(project, "kill -TSTP $$") as terminal:
+        terminal.see("Stopped")
+        terminal.enter("fg")
+        terminal.see("changed a.py")
+
+
+def test_a_program_that_declines_ctrl_z_keeps_the_terminal(project, any_sandbox):
+    with job(project, "trap 'echo decli''ned' TSTP; echo rea''dy; until read x; do :; done") as terminal:
+        terminal.see("ready")
+        terminal.press(CTRL_Z)
+        terminal.see("declined")
+        terminal.enter("go on")
+        terminal.see("changed a.py")
+        assert "Stopped" not in terminal.text
 
 
 @pytest.mark.parametrize("how", ["closed", "killed"])

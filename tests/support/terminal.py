@@ -9,7 +9,7 @@ import termios
 from patchbay.text.printable import printable
 from support.project import PATCHBAY
 
-CTRL_C, CTRL_D, UP, ALT_ENTER = "\x03", "\x04", "\x1b[A", "\x1b\r"
+CTRL_C, CTRL_D, CTRL_Z, UP, ALT_ENTER = "\x03", "\x04", "\x1a", "\x1b[A", "\x1b\r"
 _RAW_MODE_ON = b"\x1b[?2004h"  # Each prompt asks for bracketed paste once it reads single keys.
 
 

@@ -18,6 +18,8 @@ from patchbay.errors import PatchbayError
 from patchbay.process.platform import ADOPTS_ORPHANS, CAN_SUPERVISE
 
 if TYPE_CHECKING:
+    import psutil
+
     from patchbay.process.platform.windows_job import JobObject
 
 _SUPERVISOR = str(Path(__file__).with_name("supervisor.py"))
@@ -50,7 +52,8 @@ class Child:
         self._lifeline: socket.socket | None = None
         self._job: JobObject | None = None
         self._status: int | None = None
-        self._waiting = threading.Lock()
+        self._line: list[psutil.Process] = []  # From the supervisor's child down to the program, as far as seen.
+        self._waiting, self._freezing = threading.Lock(), threading.Lock()
         errors = subprocess.STDOUT if merge_stderr else subprocess.PIPE
         pipes = {} if in_terminal else {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": errors}
         options = {"cwd": cwd, **pipes}
@@ -106,7 +109,7 @@ class Child:
             with suppress(psutil.Error):
                 process.resume()
 
-        with ExitStack() as thawing:
+        with self._freezing, ExitStack() as thawing:
             with suppress(psutil.Error):
                 own = psutil.Process(self._process.pid)
                 for process in [*([own] if self._job else []), *own.children(recursive=True)]:
@@ -114,6 +117,16 @@ class Child:
                         process.suspend()
                         thawing.callback(thaw, process)
             yield
+
+    def is_stopped(self, wrappers: int) -> bool:
+        """Whether the program, or one of so many wrappers above it, is suspended, other than by `frozen`."""
+        import psutil
+
+        with self._freezing, suppress(psutil.Error):
+            if len(self._line) <= wrappers:
+                self._line += (self._line[-1] if self._line else psutil.Process(self._process.pid)).children()[:1]
+            return any(process.status() == psutil.STATUS_STOPPED for process in self._line)
+        return False
 
     def _start_in_job(self, argv: list[str], env: dict[str, str], options: dict[str, Any]) -> None:
         from patchbay.process.platform.windows_job import JobObject

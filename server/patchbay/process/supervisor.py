@@ -25,8 +25,8 @@ def main(lifeline: int) -> None:
         argv, env, sweep, in_terminal = marshal.loads(orders.read(int(orders.readline())))
     if not sweep:
         _adopt_orphans()
-    # Ctrl+C and Ctrl+\ reach all of the user's job, and are meant for the child, from its first instant.
-    harmless = {signal.SIGCHLD, *((signal.SIGINT, signal.SIGQUIT) if in_terminal else ())}
+    # Ctrl+C, Ctrl+\ and Ctrl+Z reach all of the user's job, and are meant for the child, from its first instant.
+    harmless = {signal.SIGCHLD, *((signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP) if in_terminal else ())}
     signals = _signal_pipe({signal.SIGTERM, signal.SIGINT, signal.SIGHUP, *harmless})
     child, errno = _start(argv, env, in_terminal)
     reach = child if in_terminal else -child
@@ -68,7 +68,7 @@ def _start(argv: list[str], env: dict[str, str], in_terminal: bool) -> tuple[int
     try:
         if not in_terminal:
             os.setsid()
-        for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        for number in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGTSTP):
             signal.signal(number, signal.SIG_DFL)
         os.execvpe(argv[0], argv, env)
     except OSError as error:

@@ -32,6 +32,7 @@ class Launch:
     cwd: Path
     env: dict[str, str]
     basis: LaunchBasis | None = None
+    wrappers: int = 0  # In a terminal: the processes that stay above the program.
 
 
 class Workspace(Protocol):

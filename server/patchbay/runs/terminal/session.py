@@ -15,6 +15,7 @@ from patchbay.errors import PatchbayError, Problem
 from patchbay.landing.present import Present
 from patchbay.process.cancel import Cancel
 from patchbay.process.child import Child
+from patchbay.process.platform.job_control import stopping_with_program
 from patchbay.records import FileChange, Record
 from patchbay.runs.assignment import check_can_be_copied
 from patchbay.runs.deciding.commit_message import refined_message, subject_from
@@ -73,21 +74,14 @@ class TerminalSession:
     def attend(self) -> int:
         """Start the program, and return its exit status."""
         launch = self._launch
-        self._child = Child(launch.argv, launch.cwd, launch.env, merge_stderr=False, in_terminal=True)
-        self._closing.callback(self._child.wait)
-        self._closing.enter_context(self._stopping.on_stop(self._child.kill))
-        self._closing.callback(self._child.kill)
-        self._open_turn()
-        next_look = time.monotonic() + _LOOK_AT_FILES
-        while True:
-            with suppress(subprocess.TimeoutExpired):
-                return self._child.wait(_LOOK_FOR_SIGNALS)
-            for signal in self._signals.take():
-                self._answer(signal)
-            if (began := time.monotonic()) > next_look:
-                with suppress(PatchbayError, OSError):  # What lasts comes up again at the turn's end.
-                    self._look()
-                next_look = time.monotonic() + max(_LOOK_AT_FILES, 10 * (time.monotonic() - began))
+        with stopping_with_program() as follow:
+            self._child = Child(launch.argv, launch.cwd, launch.env, merge_stderr=False, in_terminal=True)
+            self._closing.callback(self._child.wait)
+            self._closing.enter_context(self._stopping.on_stop(self._child.kill))
+            self._closing.callback(self._child.kill)
+            follow(partial(self._child.is_stopped, launch.wrappers))
+            self._open_turn()
+            return self._serve_until_exit()
 
     def stop(self) -> None:
         """End the program, from any thread."""
@@ -104,6 +98,18 @@ class TerminalSession:
 
     def close(self) -> None:
         self._closing.close()
+
+    def _serve_until_exit(self) -> int:
+        next_look = time.monotonic() + _LOOK_AT_FILES
+        while True:
+            with suppress(subprocess.TimeoutExpired):
+                return self._child.wait(_LOOK_FOR_SIGNALS)
+            for signal in self._signals.take():
+                self._answer(signal)
+            if (began := time.monotonic()) > next_look:
+                with suppress(PatchbayError, OSError):  # What lasts comes up again at the turn's end.
+                    self._look()
+                next_look = time.monotonic() + max(_LOOK_AT_FILES, 10 * (time.monotonic() - began))
 
     def _answer(self, signal: TurnSignal) -> None:
         """Nothing may be printed while the program has the terminal, so trouble is told through the program."""

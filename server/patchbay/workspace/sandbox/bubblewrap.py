@@ -31,7 +31,7 @@ _KEPT_IN_RUN = ("/run/current-system", "/run/opengl-driver", "/run/booted-system
 _IN_TEMPORARY = re.compile(r"""(?<![\w/.])(?:/var)?/tmp/[^/\s'";:&|<>()]+""")
 _WITH_SIGNALS = """
 import os, sys, _signal as signal
-for number in (signal.SIGINT, signal.SIGQUIT): signal.signal(number, signal.{})
+for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP): signal.signal(number, signal.{})
 for number in (signal.SIGPIPE, signal.SIGXFSZ): signal.signal(number, signal.SIG_DFL)
 os.execvp(sys.argv[1], sys.argv[1:])
 """
@@ -106,7 +106,7 @@ def surviving_interrupts(launch: Launch) -> Launch:
 
     inner = launch.argv.index("--") + 1
     argv = [*with_signals("SIG_IGN"), *launch.argv[:inner], *with_signals("SIG_DFL"), *launch.argv[inner:]]
-    return replace(launch, argv=argv)
+    return replace(launch, argv=argv, wrappers=1)
 
 
 @cache
