@@ -217,3 +217,15 @@ def test_a_command_or_a_name_is_not_read_as_markdown():
         plain("git log --all a/__init__.py my_file *.py `--x`")
         == r"git log -\-all a/\_\_init\_\_.py my_file \*.py `--x`"
     )
+
+
+def test_what_a_hook_prints_stays_text(project, model, connect):
+    client = connect()
+    model.replies, client.choices = [setting(15, 99), Reply(text="**Raised.**")], ["Accept"]
+    client.prompt("Raise it")
+    assert "**Raised.**" in client.words
+    client.save_all()
+    (hook := project.root / ".git/hooks/pre-commit").write_text("#!/bin/sh\necho '__init__.py: <b>'; exit 1\n")
+    hook.chmod(0o755)
+    client.prompt("/finish")
+    assert r"\_\_init\_\_.py: \<b>" in client.words

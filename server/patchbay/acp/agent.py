@@ -95,7 +95,8 @@ class AcpAgent:
             for remark in turn.dialogue or [{"speaker": "user", "text": turn.prompt}]:
                 chunk = schema.UserMessageChunk if remark["speaker"] == "user" else schema.AgentMessageChunk
                 await session.send(chunk(content=schema.TextContentBlock(text=remark["text"])))
-            await session.tell(turn.output, turn.error or (headline(turn) if turn.hunks else None))
+            await session.say_apart(turn.output)
+            await session.tell(turn.error or (headline(turn) if turn.hunks else None))
         self._after_the_reply(session)
         return schema.LoadSessionResponse(config_options=await asyncio.to_thread(session.options))
 

@@ -22,7 +22,8 @@ async def ask(session: AcpSession, record: Record, question: Question) -> bool:
     text = await _words(session, question) if question.kind in ("choice", "text") and option is None else None
     if option is None and not text:
         if not session.is_cancelled.is_set():
-            await session.tell(question.text if question.kind != "permission" else None, "Answer in your next message.")
+            await session.say_apart(question.text if question.kind != "permission" else None)
+            await session.tell("Answer in your next message.")
         return False
     await asyncio.to_thread(session.service.answer, record, option, text, question.id)
     return True

@@ -7,7 +7,7 @@ from typing import Any
 
 from acp import schema
 
-from patchbay.acp.session import AcpSession, new_id, plain
+from patchbay.acp.session import AcpSession, new_id
 from patchbay.records import Hunk, Record
 from patchbay.runs.checking.verdict import is_approved
 from patchbay.runs.deciding.proposals import BROKEN_OFF, OPEN
@@ -25,10 +25,10 @@ _OUTPUT_SHOWN = 2000  # Characters of a failed check.
 async def report(session: AcpSession, record: Record) -> None:
     """Its verdict, and those of its warnings that are new."""
     check = record.verification
-    failure = fenced(check.output[-_OUTPUT_SHOWN:]) if check and not check.passed else None
-    await session.tell(
-        plain(" ".join(findings(record))), failure, *_new_warnings(session, record), plain(record.error or "")
-    )
+    await session.tell(" ".join(findings(record)))
+    if check and not check.passed:
+        await session.say_apart(fenced(check.output[-_OUTPUT_SHOWN:]))
+    await session.tell(*_new_warnings(session, record), record.error)
     if record.status in BROKEN_OFF and record.hunks:
         await session.tell("To take its unfinished work, send `/accept`.")
 
@@ -51,13 +51,13 @@ async def outcome(session: AcpSession, record: Record) -> None:
     where = f" It is commit {record.commit[:10]} on {record.ref}." if record.commit else ""
     waits = " It waits for `/review`, or for your next prompt." if record.status in OPEN else ""
     said = record.error or f"{headline(record)}{where if record.status == 'applied' else waits}"
-    await session.tell(plain(said), *_new_warnings(session, record))
+    await session.tell(said, *_new_warnings(session, record))
 
 
 def _new_warnings(session: AcpSession, record: Record) -> list[str]:
     warnings = [warning for warning in record.warnings if warning not in session.said_once]
     session.said_once.update(warnings)
-    return [f"Warning: {plain(warning)}" for warning in warnings]
+    return [f"Warning: {warning}" for warning in warnings]
 
 
 async def _hunk_by_hunk(session: AcpSession, record: Record) -> Record:

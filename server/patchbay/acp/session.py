@@ -76,7 +76,11 @@ class AcpSession:
 
     async def tell(self, *sentences: str | None) -> None:
         """Patchbay's own words, each in a paragraph."""
-        await self.say("".join(f"\n\n{sentence}" for sentence in sentences if sentence))
+        await self.say_apart(*(plain(sentence) for sentence in sentences if sentence))
+
+    async def say_apart(self, *paragraphs: str | None) -> None:
+        """What is Markdown already, such as an agent's words."""
+        await self.say("".join(f"\n\n{paragraph}" for paragraph in paragraphs if paragraph))
 
     async def show_call(self, call: str, title: str, kind: str, content: list[Any]) -> schema.ToolCallUpdate:
         """Something to decide, which clients know only as a tool call that waits."""

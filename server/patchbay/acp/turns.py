@@ -34,7 +34,7 @@ class RunOutputs(Listener):
             self.by_run[run].append(("tool", text))
 
     def notice(self, run: str, text: str) -> None:
-        self.by_run[run].append(("text", f"{text}\n\n"))
+        self.by_run[run].append(("text", f"{plain(text)}\n\n"))
 
 
 @dataclass
@@ -68,8 +68,8 @@ class FollowedRun:
         session, record = self.session, self.run.record
         self.outputs.by_run.pop(record.id, None)
         if record.outcome == "completed" and (words := self.run.redact(record.output).strip()) not in self._said:
-            await session.tell(words)
-        session.said_once.update(warning for warning in record.warnings if warning in self._said)
+            await session.say_apart(words)
+        session.said_once.update(warning for warning in record.warnings if plain(warning) in self._said)
         if record.conversation_cost is not None:
             cost = schema.Cost(amount=record.conversation_cost, currency="USD")
             await session.send(schema.UsageUpdate(used=0, size=0, cost=cost))  # Few backends tell of their window.
