@@ -32,7 +32,7 @@ class Cluster:
         try:
             from distributed import Client
         except ImportError:
-            raise PatchbayError("A cluster needs Dask: pip install 'patchbay-lsp[cluster]'") from None
+            raise PatchbayError("A cluster needs Dask. In a clone of Patchbay, run: pip install '.[cluster]'") from None
         self._settings, self._store, self._cancel, self._suite = settings, store, cancel, secrets.token_hex(8)
         connect: Any = Client
         try:
