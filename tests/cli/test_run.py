@@ -247,3 +247,23 @@ def test_what_a_background_task_writes_during_the_check_is_kept(project, home, s
         terminal.press(CTRL_D)
         assert terminal.exit_status() == 0
     assert (project.root / "late").exists() and project.read("a.py").decode() == RAISED
+
+
+@pytest.mark.parametrize("users_own", [None, "{}\n"], ids=["new", "included"])
+def test_what_the_agent_saves_for_itself_lasts_and_is_not_proposed(project, settings, users_own):
+    saved = ".claude/settings.local.json"
+    if users_own:
+        project.write({".git/info/exclude": saved, saved: users_own})
+        settings(include=[saved])
+        project.patchbay("trust")
+    with Terminal(project.root, "run", "claude_code") as terminal:
+        turn(terminal, f"mkdir -p .claude; echo allow''ed >> {saved}")
+        turn(terminal, f"cp {saved} seen")
+    assert [hunk["new_text"] for hunk in runs(project)[0]["hunks"]] == [f"{users_own or ''}allowed\n"]
+
+
+def test_a_turns_warnings_are_shown_and_a_check_is_offered(project, settings):
+    project.commit({"Makefile": "test:\n\ttrue\n"})
+    with Terminal(project.root, "run", "claude_code") as terminal:
+        turn(terminal, RAISE)
+        assert "patchbay check --use 'make test'" in terminal.text

@@ -18,7 +18,7 @@ def test_a_bare_machine_is_told_the_next_step(project):
     found = report(project, sandbox="none")
     assert (found.ready, found.backend, found.sandbox) == (False, None, None)
     assert "ANTHROPIC_API_KEY" in found.next_steps[0] and 'verify.command = "pytest -q"' in found.next_steps[1]
-    assert "| mock | yes |" in found.to_markdown() and json.dumps(found.to_json())
+    assert "| mock | yes | nobody" in found.to_markdown() and json.dumps(found.to_json())
 
 
 def test_it_says_who_pays_and_shows_no_key(project, monkeypatch):

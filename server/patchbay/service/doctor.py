@@ -28,6 +28,8 @@ from patchbay.settings.resolve import Resolved
 from patchbay.text.markdown import escaped_outside_code
 from patchbay.workspace.sandbox import choose_sandbox, why_there_is_none
 
+_WITHOUT_A_MODEL = ("mock", "noop", "scripted")
+
 
 @dataclass
 class Report:
@@ -58,14 +60,14 @@ class Report:
             "Project": f"{_plain(self.project)} (its own settings are {'trusted' if self.trusted else 'not trusted'})",
             "Backend": _plain(f"{self.backend or 'none'}{f' with {self.model}' if self.model else ''}")
             + (", ready" if self.ready else ", not ready"),
-            "Who pays": PAYERS[self.auth] if self.ready else "nobody yet",
+            "Who pays": _payer(self.backend, self.auth) if self.ready else "nobody yet",
             **({"Live request": _plain(self.live["text"])} if self.live else {}),
             "Sandbox": self.sandbox or "none",
             "Check": _plain(check) or "none",
         }
         rows = [
             f"| {_plain(row['name'])} | {'yes' if row['available'] else 'no'} | "
-            f"{_plain(row['reason'] or PAYERS[row['auth']])} |"
+            f"{_plain(row['reason'] or _payer(row['name'], row['auth']))} |"
             for row in self.backends
         ]
         sections = {
@@ -105,6 +107,10 @@ def diagnose(root: Path, resolved: Resolved, in_editor: bool = False) -> Report:
         in_terminal = 'Try `patchbay edit FILE -m "what to change"`, or `patchbay setup EDITOR`.'
         report.next_steps.append("Select some code, and say what should change." if in_editor else in_terminal)
     return report
+
+
+def _payer(backend: str | None, auth: Auth | None) -> str:
+    return "nobody, as it calls no model" if backend in _WITHOUT_A_MODEL else PAYERS[auth]
 
 
 def _examine_backend(report: Report, settings: Settings) -> None:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from patchbay.backends.factory import backend_for_runs, choose_backend, notes_on_paying
@@ -14,16 +15,17 @@ from patchbay.errors import UsageError
 from patchbay.records import FileChange
 from patchbay.runs.assignment import workplace_for
 from patchbay.settings.resolve import Resolved
+from patchbay.workspace import disk
 from patchbay.workspace.base import Launch
 from patchbay.workspace.copy import Copy
-from patchbay.workspace.disk import is_below
 
 
 class TerminalProgram:
     """With a `backend`, the `words` are more arguments for its program. Without, they are a whole command."""
 
     def __init__(self, resolved: Resolved, backend: str | None, words: Sequence[str]) -> None:
-        self._resolved, self._words, self._litter = resolved, words, set[Path]()
+        self._resolved, self._words = resolved, words
+        self._of_the_project: set[str] = set()  # Files with the names of the agent's own, which can be proposed.
         self.agent = None if words and not backend else _agent(resolved, backend)
         self.name = self.agent.name if self.agent else Path(words[0]).name
         self.held_back = sorted(self.agent.held_back) if self.agent and not resolved.trusted else []
@@ -34,16 +36,33 @@ class TerminalProgram:
     def launch(self, copy: Copy, signals: TurnSignals) -> Launch:
         if self.agent is None:
             return copy.launch_in_terminal(self._words, os.environ)
-        self._litter = self.agent.litter_in(copy.folder())
+        rules = copy.exclusions
+        self._of_the_project = {
+            path for path in self._litter_in(copy) if rules.is_tracked(path) or not rules.ignores(path)
+        }
         call = self.agent.new_call(Turn(""), workplace_for(copy, self._resolved), lambda _: None, copy.scratch(), None)
         argv = self.agent.terminal_command(call, signals.command)
         return copy.launch_in_terminal([*argv, *self._words], call.env)
 
     def changes(self, copy: Copy) -> list[FileChange]:
         """Without the files that the agent has made for itself."""
-        made = self.agent.litter_in(copy.folder()) - self._litter if self.agent else set()
-        own = [path.relative_to(copy.folder()).as_posix() for path in made]
-        return [change for change in copy.changes() if not any(is_below(change.path, path) for path in own)]
+        own = self._own_paths(copy)
+        return [change for change in copy.changes() if not any(disk.is_below(change.path, path) for path in own)]
+
+    @contextmanager
+    def keeping_own_files(self, copy: Copy) -> Iterator[None]:
+        """For a block that renews the copy. They hold what the user has told the agent, such as not to ask again."""
+        kept = {path: state for path in self._own_paths(copy) if (state := disk.read_state(copy.folder(), path))}
+        yield
+        for path, state in kept.items():
+            disk.write_state(copy.folder(), path, state)
+
+    def _own_paths(self, copy: Copy) -> set[str]:
+        return self._litter_in(copy) - self._of_the_project
+
+    def _litter_in(self, copy: Copy) -> set[str]:
+        found = self.agent.litter_in(copy.folder()) if self.agent else ()
+        return {path.relative_to(copy.folder()).as_posix() for path in found}
 
 
 def _agent(resolved: Resolved, backend: str | None) -> Program:

@@ -136,7 +136,10 @@ class TerminalSession:
     def _catch_up_unless_written(self) -> str:
         """The agent may be at work. As long as it has written nothing, nothing can be lost."""
         with self._child.frozen():
-            return self._catch_up() if self._program.changes(self._copy) == self._proposed else ""
+            if self._program.changes(self._copy) != self._proposed:
+                return ""
+            with self._program.keeping_own_files(self._copy):
+                return self._catch_up()
 
     def _open_turn(self) -> TerminalTurn:
         if self._turn is None:
@@ -216,9 +219,10 @@ def _decisions(record: Record | None) -> object:
 
 
 def _verdict_on(record: Record) -> str:
-    if record.error or not record.hunks:
-        return f"Patchbay: {record.error}" if record.error else ""
-    check = record.verification
-    checked = f" The check {'passed' if check.passed else 'FAILED'}." if check else ""
-    where = "has landed" if record.status == "applied" else "waits for your review, in your editor or when you exit"
-    return f"Patchbay: the change {where}.{checked}"
+    said = [record.error] if record.error else []
+    if record.hunks and not record.error:
+        check = record.verification
+        checked = f" The check {'passed' if check.passed else 'FAILED'}." if check else ""
+        where = "has landed" if record.status == "applied" else "waits for your review, in your editor or when you exit"
+        said = [f"The change {where}.{checked}"]
+    return "\n".join(f"Patchbay: {sentence}" for sentence in (*said, *record.warnings))

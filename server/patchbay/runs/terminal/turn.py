@@ -12,6 +12,7 @@ from patchbay.errors import Problem
 from patchbay.landing.combine import Conflict
 from patchbay.records import FileChange, Record
 from patchbay.runs.checking.formatting import formatted
+from patchbay.runs.checking.offer import offer_a_check
 from patchbay.runs.checking.verdict import Judge
 from patchbay.runs.request import Request
 from patchbay.runs.run import Run
@@ -54,7 +55,10 @@ class TerminalTurn:
 
     def _judged(self, changes: list[FileChange], own_copy: Copy | None) -> list[FileChange]:
         run, verify = self.run, self.run.settings.verify
-        if not (changes and (verify.command or verify.format or verify.reviewer)):
+        if not changes:
+            return changes
+        if not (verify.command or verify.format or verify.reviewer):
+            offer_a_check(run)
             return changes
         judge = Judge(run)
 
