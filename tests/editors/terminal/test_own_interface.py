@@ -1,13 +1,16 @@
 """Each real agent's own interface under `patchbay run`, while real Neovim has unsaved edits in the same file."""
 
+import json
 import os
 import shlex
+import threading
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
-from agents.cast import AGENTS, prepare_home
+from agents.cast import AGENTS, prepare_home, tool
 from agents.own_interfaces import INTERFACES, skip_first_questions
 from editors.terminal.screen import Screen
 from support.model import Reply
@@ -21,7 +24,9 @@ def for_the_turn(replies):
         is_the_turn = "Raise line 15" in request.body and (
             '"tools"' in request.body or "SEARCH/REPLACE" in request.body
         )
-        is_a_title = "title" in request.body[:3000].lower() and len(request.body) < 12_000
+        is_a_title = "single-line task title" in request.body or (
+            "title" in request.body[:3000].lower() and len(request.body) < 12_000
+        )
         return replies.pop(0) if replies and is_the_turn and not is_a_title else Reply(text="Raise it")
 
     return reply
@@ -34,20 +39,37 @@ def send(screen, text):
     screen.press("Enter")
 
 
-@pytest.mark.parametrize("name", INTERFACES)
-def test_both_changes_survive_and_the_commit_holds_the_agents(name, project, home, model, settings, neovim):
-    agent, (prompt, arguments, leave) = AGENTS[name], INTERFACES[name]
-    project.commit({"a.py": LINES})
+@contextmanager
+def own_interface(name, project, home, *options):
+    """At its prompt. The user leaves it when the block ends."""
+    prompt, arguments, leave = INTERFACES[name]
     prepare_home(home)
     skip_first_questions(home, project.root)
-    settings(**agent.settings(model), verify={"command": "grep -qx 'line_3 = 33' a.py && grep -q 99 a.py"})
-    model.replies = for_the_turn(agent.script(project.root / "a.py", "line_15 = 15", "line_15 = 99"))
-    editor = neovim.start("a.py")
     (home / "second").mkdir()
     terminal = Screen(home / "second", ["bash", "--norc"], project.root, os.environ)
     try:
-        terminal.enter(shlex.join([PATCHBAY, "run", name, "--", *arguments]) + "; echo status $?")
+        terminal.enter(shlex.join([PATCHBAY, "run", *options, name, "--", *arguments]) + "; echo status $?")
         terminal.see(prompt)
+        yield terminal
+        send(terminal, leave)
+        terminal.see("^status 0")
+    finally:
+        print(terminal.text())
+        terminal.close()
+
+
+def prompts(project):
+    return [run["prompt"] for run in json.loads(project.patchbay("log", "--json").stdout)]
+
+
+@pytest.mark.parametrize("name", INTERFACES)
+def test_both_changes_survive_and_the_commit_holds_the_agents(name, project, home, model, settings, neovim):
+    agent = AGENTS[name]
+    project.commit({"a.py": LINES})
+    settings(**agent.settings(model), verify={"command": "grep -qx 'line_3 = 33' a.py && grep -q 99 a.py"})
+    model.replies = for_the_turn(agent.script(project.root / "a.py", "line_15 = 15", "line_15 = 99"))
+    editor = neovim.start("a.py")
+    with own_interface(name, project, home) as terminal:
         editor.type("3GA3\x1b")
         editor.see("line_3 = 33")
         time.sleep(2.5)  # An agent that signals no start is caught up with every second.
@@ -60,14 +82,43 @@ def test_both_changes_survive_and_the_commit_holds_the_agents(name, project, hom
             terminal.press("C-z")
             terminal.see("Stopped")
             terminal.enter("clear; fg; echo status $?")
-            terminal.see(prompt)
-        send(terminal, leave)
-        terminal.see("^status 0")
-    finally:
-        print(terminal.text())
-        terminal.close()
+            terminal.see(INTERFACES[name][0])
+    assert prompts(project) == ["Raise line 15"]
     neovim.saved({"a.py": LINES.replace("_3 = 3", "_3 = 33").replace("= 15", "= 99")})
     assert project.changed_lines("patchbay/main") == ["-line_15 = 15", "+line_15 = 99"]
+
+
+def test_a_subagent_of_codex_ends_no_turn(project, home, model, settings):
+    project.commit({"a.py": LINES})
+    settings(**AGENTS["codex"].settings(model))
+    spawn = tool("multi_agent_v1/spawn_agent", message="Look around")
+    for_the_user = for_the_turn([spawn, *AGENTS["codex"].script(project.root / "a.py", "line_15 = 15", "line_15 = 99")])
+    has_looked = threading.Event()
+
+    def reply(request):
+        if "Raise line 15" not in request.body:
+            has_looked.set()
+        elif "Look around" in request.body:
+            has_looked.wait(30)
+        return for_the_user(request)
+
+    model.replies = reply
+    with own_interface("codex", project, home, "--yes") as terminal:
+        send(terminal, "Raise line 15")
+        terminal.wait(lambda: b"= 99" in project.read("a.py"))
+    assert has_looked.is_set() and prompts(project) == ["Raise line 15"]
+
+
+def test_a_turn_of_aider_ends_after_its_questions(project, home, model, settings):
+    project.commit({"a.py": LINES})
+    settings(**AGENTS["aider"].settings(model))
+    model.replies = for_the_turn([Reply(text="b.py\n```\n<<<<<<< SEARCH\n=======\nb = 99\n>>>>>>> REPLACE\n```\n")])
+    with own_interface("aider", project, home, "--yes") as terminal:
+        send(terminal, "Raise line 15")
+        terminal.see("Create new file")
+        terminal.enter("y")
+        terminal.see("The change has landed")
+        assert project.read("b.py") == b"b = 99\n"
 
 
 @pytest.mark.parametrize("serve", ["'serve'", "'serve', '--stdio'"])

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import re
-import shlex
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -18,6 +17,7 @@ from patchbay.backends.programs.live import LiveProgram
 from patchbay.backends.programs.metered import MeteredProgram, python_of
 from patchbay.backends.programs.output import json_object, read_text, tail
 from patchbay.backends.programs.program import as_task
+from patchbay.backends.programs.turn_signals import GUESTS
 from patchbay.backends.programs.wire import Wire
 from patchbay.process.child import Finished
 from patchbay.process.platform import FORKS_SAFELY
@@ -73,9 +73,10 @@ class Aider(MeteredProgram, LiveProgram):
 
     def terminal_command(self, call: Call, signal: list[str]) -> list[str]:
         self.set_variables(call)
-        notifying = ["--notifications", f"--notifications-command={shlex.join([*signal, 'end'])}"]
+        python = python_of(self.program())
+        start = [python, str(GUESTS / "aider_turns.py"), json.dumps(signal)] if python else [self.program()]
         options = self.flags(edit_format="--edit-format", weak_model="--weak-model")
-        return [self.program(), "--no-gitignore", *notifying, *self._model_arguments(call), *options]
+        return [*start, "--no-gitignore", *self._model_arguments(call), *options]
 
     def dialogue(self, wire: Wire) -> Dialogue:
         return _WarmAider(self, wire)

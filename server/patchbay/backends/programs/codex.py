@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import json
 import re
 import tomllib
@@ -104,6 +105,15 @@ class Codex(LiveProgram):
         argv = [self.program(), *self._provider(call), "-c", f"notify={json.dumps([*signal, 'ended'])}"]
         argv += [f"--model={call.model}"] if call.model else []
         return [*argv, *self.flags(profile="--profile", sandbox_mode="--sandbox")]
+
+    def is_users_turn(self, about: Mapping[str, Any]) -> bool:
+        """It notifies for every thread. One that writes a title is not stored, and a subagent's names its parent."""
+        thread = glob.escape(str(about.get("thread-id")))
+        for rollout in self._own_path("sessions").glob(f"*/*/*/rollout-*-{thread}.jsonl"):
+            with rollout.open(encoding="utf-8", errors="replace") as lines:
+                heading = json_object(lines.readline()) or {}
+            return not isinstance(heading.get("payload", {}).get("source"), dict)
+        return False
 
     def dialogue(self, wire: Wire) -> Dialogue:
         return CodexDialogue(self, wire)

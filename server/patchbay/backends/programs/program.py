@@ -53,6 +53,10 @@ class Program(Backend):
         """That of its own interface, which is to run `signal` with a `SignalKind`. It may set the call's `env`."""
         raise NotImplementedError
 
+    def is_users_turn(self, about: Mapping[str, Any]) -> bool:
+        """Whether a signal that says this is about the user's own exchange with it."""
+        return True
+
     def on_event(self, call: Call, event: dict[str, Any]) -> None:
         """A JSON object that the program printed. Raising PatchbayError ends the program and fails the call."""
 

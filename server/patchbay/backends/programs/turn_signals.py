@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, cast, get_args
+from typing import Any, Literal, cast, get_args
 
 from patchbay.backends.programs.output import json_object
 from patchbay.records import FileState
@@ -30,8 +30,8 @@ class TurnSignal:
 
 
 class TurnSignals:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, counts: Callable[[Mapping[str, Any]], bool]) -> None:
+        self._folder, self._counts = folder, counts
         folder.mkdir(exist_ok=True)
         self.command = [sys.executable, "-I", "-S", str(GUESTS / "turn_signal.py"), str(folder)]  # The kind follows.
 
@@ -42,4 +42,5 @@ class TurnSignals:
                 about = json_object(state.data.decode(errors="replace")) or {}
                 prompt = about.get("prompt") or next(reversed(about.get("input-messages") or [""]))
                 output = about.get("last_assistant_message") or about.get("last-assistant-message") or ""
-                yield TurnSignal(file, cast(SignalKind, kind), str(prompt), str(output))
+                if kind != "ended" or self._counts(about):
+                    yield TurnSignal(file, cast(SignalKind, kind), str(prompt), str(output))

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from patchbay.backends.factory import backend_for_runs, choose_backend, notes_on_paying
 from patchbay.backends.interface import Turn
@@ -43,6 +44,9 @@ class TerminalProgram:
         call = self.agent.new_call(Turn(""), workplace_for(copy, self._resolved), lambda _: None, copy.scratch(), None)
         argv = self.agent.terminal_command(call, signals.command)
         return copy.launch_in_terminal([*argv, *self._words], call.env)
+
+    def is_users_turn(self, about: Mapping[str, Any]) -> bool:
+        return self.agent is not None and self.agent.is_users_turn(about)
 
     def changes(self, copy: Copy) -> list[FileChange]:
         """Without the files that the agent has made for itself."""

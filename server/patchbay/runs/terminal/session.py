@@ -68,7 +68,7 @@ class TerminalSession:
         copy.keeps_folder = True
         self._closing.callback(copy.release_folder)
         self._closing.enter_context(copy)
-        self._signals = TurnSignals(copy.scratch() / "signals")
+        self._signals = TurnSignals(copy.scratch() / "signals", self._program.is_users_turn)
         self._launch = self._program.launch(copy, self._signals)
 
     def attend(self) -> int:
