@@ -58,8 +58,12 @@ def own_interface(name, project, home, *options):
         terminal.close()
 
 
+def runs(project):
+    return json.loads(project.patchbay("log", "--json").stdout)
+
+
 def prompts(project):
-    return [run["prompt"] for run in json.loads(project.patchbay("log", "--json").stdout)]
+    return [run["prompt"] for run in runs(project)]
 
 
 @pytest.mark.parametrize("name", INTERFACES)
@@ -119,6 +123,26 @@ def test_a_turn_of_aider_ends_after_its_questions(project, home, model, settings
         terminal.enter("y")
         terminal.see("The change has landed")
         assert project.read("b.py") == b"b = 99\n"
+
+
+def test_an_interrupted_turn_of_opencode_is_one_run_and_does_not_land_unseen(project, home, model, settings):
+    project.commit({"a.py": LINES})
+    agent = AGENTS["opencode"]
+    settings(**agent.settings(model))
+    edits = agent.edit(project.root / "a.py", "line_15 = 15", "line_15 = 99")
+    model.replies = for_the_turn([Reply(text="Shall I?"), *edits, Reply(ending="silent")])
+    with own_interface("opencode", project, home, "--yes") as terminal:
+        send(terminal, "Raise line 15")
+        terminal.see("Shall I")
+        terminal.wait(lambda: runs(project)[0]["output"] == "Shall I?")
+        send(terminal, "Do so")
+        terminal.wait(model.hanging.is_set)
+        terminal.press("Escape")
+        terminal.see("again to interrupt")
+        terminal.press("Escape")
+        terminal.wait(lambda: runs(project)[0]["status"] == "proposed")
+        assert project.patchbay("reject").returncode == 0
+    assert prompts(project) == ["Do so", "Raise line 15"] and project.read("a.py").decode() == LINES
 
 
 @pytest.mark.parametrize("serve", ["'serve'", "'serve', '--stdio'"])

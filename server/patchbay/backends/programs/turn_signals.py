@@ -23,6 +23,7 @@ class TurnSignal:
     kind: SignalKind
     prompt: str
     output: str
+    broke_off: bool  # The user interrupted the turn, or it failed.
 
     def reply(self, text: str) -> None:
         if self.kind != "ended":
@@ -43,4 +44,4 @@ class TurnSignals:
                 prompt = about.get("prompt") or next(reversed(about.get("input-messages") or [""]))
                 output = about.get("last_assistant_message") or about.get("last-assistant-message") or ""
                 if kind != "ended" or self._counts(about):
-                    yield TurnSignal(file, cast(SignalKind, kind), str(prompt), str(output))
+                    yield TurnSignal(file, cast(SignalKind, kind), str(prompt), str(output), "broke_off" in about)

@@ -153,6 +153,8 @@ class TerminalSession:
         if signal:
             turn.note_prompt("" if turn.has_prompt else signal.prompt)
             run.record.output = signal.output[-limits.OUTPUT_BYTES :]
+            if signal.broke_off and is_new:
+                run.warn(Problem("needs_review", "The turn broke off, so its change may be incomplete."))
         if self._program.agent and (signal or is_new):
             run.meter.charge(run.record.id, self._program.name, None, None)  # Its interface tells no cost.
         run.withdraws_earlier = is_new and not changes
