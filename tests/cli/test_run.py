@@ -238,13 +238,16 @@ def test_what_cannot_start_is_named_and_leaves_no_run(project, words, cause):
     assert done.returncode and cause in done.stderr and runs(project) == []
 
 
-def test_what_a_background_task_writes_during_the_check_is_kept(project, home, settings):
+def test_what_a_background_task_writes_during_the_check_is_kept_for_review(project, home, settings):
     check = f"touch {home}/checking; until test -e {home}/written; do sleep 0.01; done"
     settings(sandbox="none", verify={"command": check})
     late = f"(until test -e {home}/checking; do sleep 0.01; done; touch late {home}/written) &"
     with Terminal(project.root, "run", "--yes", "claude_code") as terminal:
         turn(terminal, f"{RAISE}; {late}")
         terminal.press(CTRL_D)
+        terminal.see("ended without finishing a turn")
+        terminal.see("Apply this change?")
+        terminal.enter("y")
         assert terminal.exit_status() == 0
     assert (project.root / "late").exists() and project.read("a.py").decode() == RAISED
 

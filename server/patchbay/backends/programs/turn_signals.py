@@ -33,6 +33,7 @@ class TurnSignal:
 class TurnSignals:
     def __init__(self, folder: Path, counts: Callable[[Mapping[str, Any]], bool]) -> None:
         self._folder, self._counts = folder, counts
+        self.has_heard = False
         folder.mkdir(exist_ok=True)
         self.command = [sys.executable, "-I", "-S", str(GUESTS / "turn_signal.py"), str(folder)]  # The kind follows.
 
@@ -40,6 +41,7 @@ class TurnSignals:
         for file in sorted(self._folder.glob("*")):
             if (kind := file.suffix[1:]) in get_args(SignalKind) and (state := disk.read_state(file.parent, file.name)):
                 file.unlink()
+                self.has_heard = True
                 about = json_object(state.data.decode(errors="replace")) or {}
                 prompt = about.get("prompt") or next(reversed(about.get("input-messages") or [""]))
                 output = about.get("last_assistant_message") or about.get("last-assistant-message") or ""

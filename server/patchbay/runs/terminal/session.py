@@ -89,12 +89,14 @@ class TerminalSession:
 
     def conclude(self, status: int) -> None:
         """Make a proposal of what no turn has yet."""
-        last = list(self._signals.take())[-1:]
-        if self._turn or self._program.changes(self._copy) != self._proposed:
-            if status:
-                warning = f"{self._program.name} ended with status {status}, so its change may be incomplete."
-                self._open_turn().run.warn(Problem("needs_review", warning))
-            self._end_turn(next(iter(last), None), checks_in_place=True)
+        last = next(reversed(list(self._signals.take())), None)
+        is_new = self._program.changes(self._copy) != self._proposed
+        if status and is_new:
+            self._doubt(f"{self._program.name} ended with status {status}")
+        elif is_new and self._signals.has_heard and (last is None or last.kind == "start"):
+            self._doubt(f"{self._program.name} ended without finishing a turn")
+        if self._turn or is_new:
+            self._end_turn(last, checks_in_place=True)
 
     def close(self) -> None:
         self._closing.close()
@@ -147,6 +149,9 @@ class TerminalSession:
             self._request = replace(self._request, conversation=self._turn.run.record.conversation)
         return self._turn
 
+    def _doubt(self, cause: str) -> None:
+        self._open_turn().run.warn(Problem("needs_review", f"{cause}, so its change may be incomplete."))
+
     def _end_turn(self, signal: TurnSignal | None, checks_in_place: bool) -> Record:
         changes, turn = self._program.changes(self._copy), self._open_turn()
         run, is_new = turn.run, changes != self._proposed
@@ -154,7 +159,7 @@ class TerminalSession:
             turn.note_prompt("" if turn.has_prompt else signal.prompt)
             run.record.output = signal.output[-limits.OUTPUT_BYTES :]
             if signal.broke_off and is_new:
-                run.warn(Problem("needs_review", "The turn broke off, so its change may be incomplete."))
+                self._doubt("The turn broke off")
         if self._program.agent and (signal or is_new):
             run.meter.charge(run.record.id, self._program.name, None, None)  # Its interface tells no cost.
         run.withdraws_earlier = is_new and not changes
