@@ -166,3 +166,12 @@ def test_a_usual_check_is_offered_once_and_runs_only_when_it_is_taken(talker, pa
     checked = talker.service.check(second, first.problems[0].remedies[0].argument["use"])
     assert checked.verification.passed and talker.say().verification.passed
     assert project.git("status", "--porcelain") == ""
+
+
+@pytest.mark.parametrize(("cache", "passes"), [(".cache", False), ("cache", True)])
+def test_a_check_that_minds_hidden_folders_gets_the_remedy(talker, partner, home, monkeypatch, cache, passes):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(home / cache))
+    talker.settings |= {"sandbox": "none", "verify": {"command": "! pwd | grep -F /.", "attempts": 1}}
+    partner.acts = [{"b.py": "b = 2\n"}]
+    run = talker.say()
+    assert (run.verification.passed, "XDG_CACHE_HOME" in "".join(run.warnings)) == (passes, not passes)

@@ -68,6 +68,17 @@ def obstacles(result: CheckResult, verify: CheckSettings, copy: Copy) -> list[Pr
     return problems
 
 
+def failure_before(copy: Copy) -> Problem:
+    """Some tools, such as Express, refuse a file if any folder above it is hidden. No output would show that cause."""
+    message = "The check already failed before this change."
+    if hidden := [name for name in copy.visible_folder().parts if name.startswith(".") and name not in copy.root.parts]:
+        message += (
+            f" If it passes in your terminal, it may mind that the copy lies in the hidden folder {hidden[0]}. "
+            "Use the bubblewrap sandbox, or set XDG_CACHE_HOME to a path without a dot."
+        )
+    return Problem("check_failed_before", message)
+
+
 def _unbuilt(copy: Copy) -> list[Problem]:
     if not (sources := copy.unbuilt()):
         return []

@@ -12,7 +12,7 @@ from patchbay.records import CheckVerdict, Feedback, FileChange, Record
 from patchbay.runs.assignment import Assignment
 from patchbay.runs.checking.check import CheckResult, check_result
 from patchbay.runs.checking.feedback import read_feedback, review_prompt
-from patchbay.runs.checking.obstacles import obstacles
+from patchbay.runs.checking.obstacles import failure_before, obstacles
 from patchbay.runs.checking.offer import offer_a_check
 from patchbay.runs.checking.tests import adds_tests, is_test_file, weakened_tests
 from patchbay.runs.prompt import fenced
@@ -67,7 +67,7 @@ class Judge:
         for obstacle in self._obstacles:
             run.warn(obstacle)
         if record.verification and record.verification.failed_before and not record.verification.passed:
-            run.warn(Problem("check_failed_before", "The check already failed before this change."))
+            run.warn(failure_before(copy))
         if record.feedback and record.feedback.validity == "unknown":
             run.warn(f"The reviewer's verdict is unknown. {record.feedback.feedback}")
 
