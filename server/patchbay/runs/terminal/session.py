@@ -31,6 +31,7 @@ from patchbay.runs.terminal.program import TerminalProgram
 from patchbay.runs.terminal.rescue import keep_for_rescue
 from patchbay.runs.terminal.turn import TerminalTurn
 from patchbay.text.buffers import UnsavedFiles
+from patchbay.text.printable import with_controls_shown
 from patchbay.workspace.copy import Copy
 
 # Seconds.
@@ -232,4 +233,4 @@ def _verdict_on(record: Record) -> str:
         checked = f" The check {'passed' if check.passed else 'FAILED'}." if check else ""
         where = "has landed" if record.status == "applied" else "waits for your review, in your editor or when you exit"
         said = [f"The change {where}.{checked}"]
-    return "\n".join(f"Patchbay: {sentence}" for sentence in (*said, *record.warnings))
+    return "\n".join(f"Patchbay: {with_controls_shown(sentence)}" for sentence in (*said, *record.warnings))

@@ -22,7 +22,7 @@ def signal_turns(terminal: Any, signal: list[str]) -> None:
         reply = content
         ai_output(self, content)
 
-    def end_turn_and_get_input(self: Any, *arguments: Any, **options: Any) -> str:
+    def end_turn_and_get_input(self: Any, *arguments: Any, **options: Any) -> Any:
         nonlocal prompt, reply
         if reply is not None:
             about, reply = json.dumps({"prompt": prompt, "last_assistant_message": reply}), None
