@@ -42,6 +42,7 @@ export interface Run {
   output: string;
   structured: unknown;
   files_changed: Array<string>;
+  ignored: Array<string>;
   patch: string;
   hunks: Array<Hunk>;
   revision: number;
@@ -102,6 +103,9 @@ export interface CheckVerdict {
   revision: number;
   stale: boolean;
   tests_fail_without: boolean | null;
+  state: "running" | "passed" | "failed" | "not_checked";
+  changed_since: Array<string>;
+  flaky: boolean;
 }
 
 export interface Feedback {
@@ -142,7 +146,7 @@ export interface Finding {
 }
 
 export interface ServerProblem {
-  code: "failed" | "needs_force" | "conflict" | "other_branch" | "unsaved" | "needs_your_lines" | "follows_another_run" | "commit_refused" | "needs_review" | "possible_secret" | "damaged_record" | "disk_full" | "not_ready" | "bad_credentials" | "untrusted" | "check_failed_before" | "usage_limit" | "outage" | "handed_over" | "typing_kept" | "not_delivered" | "question_withdrawn" | "no_check" | "check_cannot_run" | "withheld" | "tests_weakened" | "tests_prove_nothing" | "install_needed" | "who_pays";
+  code: "failed" | "needs_force" | "conflict" | "other_branch" | "unsaved" | "needs_your_lines" | "follows_another_run" | "commit_refused" | "needs_review" | "possible_secret" | "damaged_record" | "disk_full" | "not_ready" | "bad_credentials" | "untrusted" | "check_failed_before" | "usage_limit" | "outage" | "handed_over" | "typing_kept" | "not_delivered" | "question_withdrawn" | "no_check" | "check_cannot_run" | "withheld" | "tests_weakened" | "tests_prove_nothing" | "install_needed" | "who_pays" | "history_changed" | "add_or_omit" | "check_fails" | "slow_check" | "flaky" | "revision_replaced";
   message: string;
   remedies: Array<Remedy>;
 }
@@ -223,7 +227,7 @@ export interface DoctorReply {
 
 export interface OutputEvent {
   id: string;
-  kind: "text" | "tool";
+  kind: "text" | "tool" | "check";
   text: string;
 }
 

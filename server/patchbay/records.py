@@ -12,11 +12,12 @@ from patchbay.errors import Problem, ProblemCode
 REGULAR, EXECUTABLE, LINK = 0o100644, 0o100755, 0o120000
 
 Auth = Literal["api_key", "bedrock", "oauth", "inherit"]
+CheckState = Literal["running", "passed", "failed", "not_checked"]
 DailyJob = Literal["review", "commit_message", "resolve"]
 HunkKind = Literal["text", "create", "delete", "rename", "replace", "mode"]
 HunkState = Literal["pending", "applied", "rejected", "conflict"]
 Outcome = Literal["running", "completed", "failed", "cancelled", "interrupted"]
-OutputKind = Literal["text", "tool"]
+OutputKind = Literal["text", "tool", "check"]
 QuestionKind = Literal["permission", "choice", "text", "plan"]
 RunKind = Literal["edit", "ask", "team"]
 Status = Literal[
@@ -110,6 +111,9 @@ class CheckVerdict:
     revision: int = 1  # Of the proposal that was checked.
     stale: bool = False  # What would land is no longer what was checked.
     tests_fail_without: bool | None = None  # Whether its new tests fail without the rest. None if that was not tried.
+    state: CheckState = "not_checked"
+    changed_since: list[str] = field(default_factory=list)  # The files that make it stale.
+    flaky: bool = False  # It has both failed and passed on this tree.
 
 
 Verification = CheckVerdict  # Its name in release 0.1.
@@ -179,6 +183,7 @@ class Record:
     output: str = ""
     structured: Any = None
     files_changed: list[str] = field(default_factory=list)
+    ignored: list[str] = field(default_factory=list)  # Its new files that git ignores.
     patch: str = ""
     hunks: list[Hunk] = field(default_factory=list)
     revision: int = 0  # Of its proposal, from one. `patch` and `hunks` show that revision.

@@ -21,6 +21,8 @@ _DOUBTS: Mapping[Doubt, str] = {
     "rests_on_yours": "The change rests on your uncommitted lines in {}.",
     "crossed": "You have rewritten or removed part of the change together with the code around it, in {}.",
     "torn": "Without your other edits, {} would be broken.",
+    "only_yours": "Only your own text stands where the change was, in {}.",
+    "secret": "You have added what looks like a key or a password to the change, in {}.",
     "moved": "You have moved lines of the change from {}.",
 }
 
@@ -34,6 +36,10 @@ class FinishOptions:
     preview: bool = False
     messages: Mapping[str, str] = field(default_factory=dict)  # By run.
     leave_out: Collection[str] = ()
+    add: Collection[str] = ()  # Files whose doubtful part is committed with its run.
+    omit: Collection[str] = ()  # Files whose doubtful part stays uncommitted.
+    amend: bool = False
+    fixup: str | None = None
 
 
 @dataclass(eq=False)

@@ -151,6 +151,10 @@ class FinishArgument(Argument):
     preview: bool = False
     messages: Mapping[str, str] = field(default_factory=dict)
     leave_out: tuple[str, ...] = ()
+    add: tuple[str, ...] = ()
+    omit: tuple[str, ...] = ()
+    amend: bool = False
+    fixup: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -45,6 +45,8 @@ class CheckSettings:
     format: CommandLine | None = None
     env: tuple[str, ...] = ()
     evidence: bool = True
+    files: tuple[str, ...] = ()
+    recheck: bool | None = None
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,9 @@ _DESCRIPTIONS = {
     "verify.format": "A formatter that runs in the copy before the check. It shapes only the lines of the change.",
     "verify.env": "The names of variables that the check gets although they look like credentials.",
     "verify.evidence": "Whether a change that adds tests is also checked with only its tests, to see that they fail.",
+    "verify.files": "Untracked files that only the check gets although they are excluded, such as `.env`.",
+    "verify.recheck": "Whether open proposals are checked again after a pull or a landing. "
+    "Unset: if the check is confined and quick.",
     "sandbox": "What confines checks and a model's commands. `auto` takes the system's own where it works.",
     "sandbox_image": "The image of the `docker` sandbox.",
     "tools.shell": "Whether an agent may run commands. Unset: freely if a sandbox confines them, else by permission.",

@@ -9,7 +9,7 @@ A run takes each of its places from the last version before another run landed t
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -19,7 +19,7 @@ from patchbay.text.places import History, Place
 from patchbay.text.syntax import is_torn
 
 # Why a change cannot be told from the user's own work.
-Doubt = Literal["rests_on_yours", "crossed", "torn", "moved"]
+Doubt = Literal["rests_on_yours", "crossed", "torn", "moved", "only_yours", "secret"]
 
 
 class LandedText(NamedTuple):
@@ -36,6 +36,8 @@ class Batch:
     runs: Collection[str]
     waiting: Collection[str] = ()
     later: Collection[str] = ()
+    omitted: Collection[str] = ()  # Files in which the user's text that is `only_yours` or `secret` stays out.
+    has_secret: Callable[[str], bool] = lambda _: False
 
 
 @dataclass

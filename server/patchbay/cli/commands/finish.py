@@ -20,6 +20,10 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     several: dict[str, Any] = {"action": "append", "default": []}
     parser.add_argument("--reword", nargs=2, metavar=("ID", "MESSAGE"), help="one run's commit message", **several)
     parser.add_argument("--leave-out", metavar="ID", help="leave that run's lines uncommitted, as your own", **several)
+    parser.add_argument("--add", metavar="FILE", help="commit the part of that file that a run waits for", **several)
+    parser.add_argument("--omit", metavar="FILE", help="commit the run without that part", **several)
+    parser.add_argument("--amend", action="store_true", help="add the runs to the last commit")
+    parser.add_argument("--fixup", metavar="COMMIT", help="make one fixup! commit for that commit")
     add_json_option(parser)
 
 
@@ -36,6 +40,10 @@ def finish(service: Service, root: Path, args: argparse.Namespace) -> int:
         preview=args.preview,
         messages=dict(args.reword),
         leave_out=args.leave_out,
+        add=args.add,
+        omit=args.omit,
+        amend=args.amend,
+        fixup=args.fixup,
     )
     done = service.finish(root, options)
     if args.json:
