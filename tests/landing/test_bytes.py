@@ -58,11 +58,24 @@ def test_a_change_of_line_ends_alone_is_no_change(project):
     assert record.status == "no_change" and "line ends" in record.warnings[0]
 
 
-def test_a_letter_that_the_encoding_lacks_is_refused_by_name(project):
-    project.commit({"old.txt": FILES["latin-1"]})
-    record = Desk(project.root).change({"old.txt": TEXT + "中\n"})
-    assert record.status == "failed" and "old.txt" in record.error and "中" in record.error
-    assert project.read("old.txt") == FILES["latin-1"]
+def test_a_letter_that_the_encoding_lacks_is_named_and_costs_nothing_else(project):
+    project.commit({"old.txt": FILES["latin-1"], "other": "1\n"})
+    desk = Desk(project.root)
+    record = desk.change({"old.txt": TEXT + "é 中\n", "other": "2\n"})
+    assert record.status == "proposed" and "old.txt" in record.warnings[0] and "中" in record.warnings[0]
+    assert project.read("old.txt") == FILES["latin-1"] and desk.accept(record).status == "applied"
+    assert (project.read("old.txt"), project.read("other")) == (FILES["latin-1"] + b"\xe9 \\u4e2d\n", b"2\n")
+
+
+@pytest.mark.parametrize("is_open", [False, True])
+def test_the_first_letter_beyond_ascii_lands_as_the_file_declares(project, is_open):
+    project.commit({"f": "# coding: cp1251\nn = 1\n"})
+    desk = Desk(project.root)
+    if is_open:
+        desk.open("f", "cp1251")
+    record = desk.change({"f": ("n = 1", "n = 'да'")})
+    assert project.blob(record.commit, "f") == "# coding: cp1251\nn = 'да'\n".encode("cp1251")
+    assert not is_open or "'да'" in desk.text("f")
 
 
 def test_a_buffer_that_the_editor_decoded_wrongly_is_refused_by_name(project):

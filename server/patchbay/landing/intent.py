@@ -5,12 +5,15 @@ from __future__ import annotations
 import json
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
+from patchbay.errors import PatchbayError, Problem
 from patchbay.landing.combine import lines_of, text_of
-from patchbay.records import LINK, FileChange
+from patchbay.records import LINK, FileChange, FileState
 from patchbay.text.cells import is_notebook
 from patchbay.text.conform import conform
+from patchbay.text.encoding import Encoding
 from patchbay.text.lines import to_lf
 from patchbay.text.notebook_changes import conformed_notebook, damage_by, notebook_in
 from patchbay.text.quoting import in_cells
@@ -20,13 +23,24 @@ from patchbay.text.shortening import embedded_data, expanded, stray_mark
 _MOST_PAIRS = 2500
 
 
-def intended(changes: Sequence[FileChange], warn: Callable[[str], None]) -> list[FileChange]:
-    """The changes with renames found, and with each file's encoding and line ends as they were."""
+def intended(
+    changes: Sequence[FileChange],
+    warn: Callable[[str | Problem], None],
+    encoding_of: Callable[[str], Encoding | None] = lambda _: None,
+) -> list[FileChange]:
+    """The changes with renames found, and with each file's encoding and line ends as they were.
+
+    `encoding_of` gives what the editor or the project says of a path's encoding.
+    """
     meant = []
     for raw in _with_renames(restored(changes)):
-        change = raw
-        if raw.before and raw.after and LINK not in (raw.before.mode, raw.after.mode):
-            change = replace(raw, after=replace(raw.after, data=conform(raw.before.data, raw.after.data, raw.path)))
+        change, before = raw, raw.before or FileState(b"")
+        if raw.after and LINK not in (before.mode, raw.after.mode):
+            named = None if raw.after.data.isascii() else encoding_of(raw.source)
+            data, doubt = conform(before.data, raw.after.data, named)
+            change = replace(raw, after=replace(raw.after, data=data))
+            if doubt:
+                warn(Problem("needs_review", doubt.replace("{}", raw.path)))
         if change.before != change.after or change.renamed_from:
             meant.append(change)
         elif raw.before != raw.after:
@@ -36,7 +50,7 @@ def intended(changes: Sequence[FileChange], warn: Callable[[str], None]) -> list
 
 def restored(changes: Sequence[FileChange]) -> list[FileChange]:
     """The changes with what the agent could not see: the data behind marks, and the rest of each notebook."""
-    return [_with_rest_of_notebook(_with_data(change, changes)) for change in changes]
+    return [_restored(change, changes) for change in changes]
 
 
 def damage_in(changes: Sequence[FileChange]) -> str:
@@ -48,6 +62,14 @@ def damage_in(changes: Sequence[FileChange]) -> str:
         elif change.after and b"omitted" in change.after.data and (mark := stray_mark(*_texts(change))):
             found.append(f"{change.path} has the mark {mark} where the data that it stands for belongs.")
     return " ".join(found)
+
+
+def _restored(change: FileChange, changes: Sequence[FileChange]) -> FileChange:
+    with suppress(PatchbayError):  # Its encoding cannot hold the data. `damage_in` names the mark that is left.
+        change = _with_data(change, changes)
+    with suppress(PatchbayError):  # A notebook that is not UTF-8 stays as the agent wrote it.
+        change = _with_rest_of_notebook(change)
+    return change
 
 
 def _with_data(change: FileChange, changes: Sequence[FileChange]) -> FileChange:

@@ -6,15 +6,9 @@ from dataclasses import dataclass, field
 
 from patchbay.errors import PatchbayError
 from patchbay.text.cells import text_of_cells
-from patchbay.text.encoding import Decoded, Encoding, decode
+from patchbay.text.encoding import Encoding, declared_in, decode, encoding_shown
 from patchbay.text.lines import has_mixed_ends, to_lf, usual_line_end, with_line_end
 from patchbay.text.notebooks import Notebook
-
-_LEGACY = (
-    "cp1252", "latin-1", "iso8859-15", "cp1250", "iso8859-2", "cp1251", "koi8-r", "koi8-u", "cp866", "iso8859-5",
-    "cp1253", "iso8859-7", "cp1254", "cp1255", "cp1256", "cp1257", "cp1258", "cp874", "mac-roman", "cp437", "cp850",
-    "shift_jis", "cp932", "euc_jp", "gb18030", "big5", "cp950", "cp949",
-)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -64,26 +58,17 @@ def find_view(
     path: str, text: str, saved: bytes | None, may_hide_ends: bool, last_found: Encoding | None = None
 ) -> BufferView | None:
     """The view that explains a buffer's text, given its file. None if saving the buffer would damage the file."""
-    stored = decode(saved or b"", last_found)
-    if stored is None or (encoding := _encoding_shown(text, stored, saved or b"")) is None:
+    saved = saved or b""
+    stored = decode(saved, last_found)
+    if stored is None or ("\ufffd" in text and not stored.encoding.is_unicode):
         return None
+    encoding = stored.encoding
+    if not encoding.is_unicode:
+        encoding = encoding_shown(text, encoding, saved)
+    elif saved.isascii() and (stated := declared_in(saved) or last_found) and not stated.is_unicode:
+        encoding = stated
     if text.startswith("\ufeff") and not stored.text.startswith("\ufeff"):
         encoding = Encoding(encoding.name)
     end = usual_line_end(stored.text)
     hidden = may_hide_ends and end != "\n" and "\r" not in text and not has_mixed_ends(stored.text)
     return BufferView(path, encoding, end if hidden else None)
-
-
-def _encoding_shown(text: str, stored: Decoded, saved: bytes) -> Encoding | None:
-    """LSP does not say how a file was decoded, so look for the encoding that gives the buffer's letters."""
-    if stored.encoding.is_unicode:
-        return stored.encoding
-    if "\ufffd" in text:
-        return None
-    shown = set(text)
-
-    def share_shown(encoding: Encoding) -> float:
-        letters = {letter for letter in encoding.decode(saved) or "" if not letter.isascii()}
-        return len(letters & shown) / len(letters) if letters else -1
-
-    return max((stored.encoding, *map(Encoding, _LEGACY)), key=share_shown)

@@ -1,5 +1,7 @@
 """Bytes to text and back, so that what was not changed comes back byte for byte."""
 
+from __future__ import annotations
+
 import codecs
 import re
 from contextlib import suppress
@@ -15,7 +17,18 @@ _BOMS = (
     (codecs.BOM_UTF16_LE, "utf-16-le"),
     (codecs.BOM_UTF16_BE, "utf-16-be"),
 )
-_DECLARED = re.compile(rb"(?:coding|charset)[:=]\s*[\"']?([-\w.]+)")
+# A coding comment in the first two lines, or the declaration of XML, HTML or CSS.
+_DECLARED = re.compile(
+    rb"""(?xi) (?: (?:.*\n)? [ \t]* (?:\#|//|;|--|%|/\*) .*? coding[:=] [ \t]*
+    | <\?xml [^>]* encoding= | \s* <(?s:.*?) <meta [^>]* charset= | @charset[ ] ) ["']? ([-\w.]+)"""
+)
+# In a file that is not Unicode, even a mention is a better guess than none.
+_MENTIONED = re.compile(rb"(?:coding|charset)[:=]\s*[\"']?([-\w.]+)")
+_LEGACY = (
+    "cp1252", "latin-1", "iso8859-15", "cp1250", "iso8859-2", "cp1251", "koi8-r", "koi8-u", "cp866", "iso8859-5",
+    "cp1253", "iso8859-7", "cp1254", "cp1255", "cp1256", "cp1257", "cp1258", "cp874", "mac-roman", "cp437", "cp850",
+    "shift_jis", "cp932", "euc_jp", "gb18030", "big5", "cp950", "cp949",
+)  # fmt: skip
 # cp1252 with its five gaps filled from Latin-1, so that it reads any bytes, and all versions of a file alike.
 _WESTERN = "".join(bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in range(256))
 _WESTERN_BYTES = codecs.charmap_build(_WESTERN)
@@ -25,6 +38,15 @@ _WESTERN_BYTES = codecs.charmap_build(_WESTERN)
 class Encoding:
     name: str = "utf-8"
     bom: bytes = b""
+
+    @classmethod
+    def named(cls, name: str) -> Encoding | None:
+        """None if Python has no text encoding of that name."""
+        try:
+            " ".encode(name)
+            return cls(codecs.lookup(name).name)
+        except (LookupError, ValueError):
+            return None
 
     @property
     def is_unicode(self) -> bool:
@@ -58,10 +80,14 @@ class Encoding:
         return codecs.charmap_encode(text, "strict", _WESTERN_BYTES)[0]
 
 
+WESTERN, LATIN_1 = Encoding("cp1252"), Encoding("latin-1")
+
+
 @dataclass(frozen=True, slots=True)
 class Decoded:
     text: str
     encoding: Encoding
+    is_guess: bool = False  # Nothing says what its encoding is, so it is read as Western text.
 
 
 def decode(data: bytes, likely: Encoding | None = None) -> Decoded | None:
@@ -74,9 +100,26 @@ def decode(data: bytes, likely: Encoding | None = None) -> Decoded | None:
     candidates.append(Encoding())
     if likely:
         candidates.append(likely)
-    if declared := _DECLARED.search(data, 0, 300):
-        candidates.append(Encoding(declared[1].decode()))
-    for encoding in (*candidates, Encoding("cp1252")):
+    if mentioned := _MENTIONED.search(data, 0, 300):
+        candidates.append(Encoding(mentioned[1].decode()))
+    for encoding in candidates:
         if (text := encoding.decode(data)) is not None:
             return Decoded(text, encoding)
-    return None
+    return None if (text := WESTERN.decode(data)) is None else Decoded(text, WESTERN, is_guess=True)
+
+
+def declared_in(data: bytes) -> Encoding | None:
+    """The encoding that a file states for itself."""
+    found = _DECLARED.match(data, 0, 1024)
+    return Encoding.named(found[1].decode()) if found else None
+
+
+def encoding_shown(text: str, likely: Encoding, data: bytes) -> Encoding:
+    """The legacy encoding that gives the letters of `text`, which an editor or an agent has made from `data`."""
+    shown = set(text)
+
+    def share_shown(encoding: Encoding) -> float:
+        letters = {letter for letter in encoding.decode(data) or "" if not letter.isascii()}
+        return len(letters & shown) / len(letters) if letters else -1
+
+    return max((likely, *map(Encoding, _LEGACY)), key=share_shown)
