@@ -5,8 +5,14 @@ import subprocess
 
 import pytest
 
-from patchbay.errors import UsageError
+from patchbay.errors import Problem, UsageError
+from patchbay.git.repository import Repository
+from patchbay.landing.branch_files import committed_versions
+from patchbay.landing.finish import FinishOptions
+from patchbay.records import FileState
 from patchbay.runs.deciding import review
+from patchbay.runs.deciding.commit_lookup import run_of_commit
+from patchbay.runs.deciding.session import RehearsalOutdated, finish_session, rehearse
 from support.copies import need
 from support.desk import Desk
 from support.project import LINES
@@ -292,3 +298,51 @@ def test_a_hand_made_commit_of_the_formatted_change_ends_the_run(project, desk):
     project.git("commit", "-qam", "Mine")
     edit(project, "f(1, 2)", "f(1, 3)")
     assert outcomes(desk.finish()) == ["already_committed"] and not is_clean(project)
+
+
+@pytest.mark.parametrize("meanwhile", ["a touch-up", "a commit", "another run"])
+def test_a_finish_commits_only_what_was_rehearsed(project, desk, meanwhile):
+    five, options = desk.change(FIVE), FinishOptions()
+    rehearsed = rehearse(desk.host, project.root, options)
+    (planned,) = rehearsed.commits
+    assert (rehearsed.head, planned.runs) == (project.git("rev-parse", "HEAD"), [five.id])
+    assert [(change.path, change.after.data) for change in planned.changes] == [("a.py", project.read("a.py"))]
+    {
+        "a touch-up": lambda: edit(project, "= 50", "= 50 + 1"),
+        "a commit": lambda: project.git("commit", "-q", "--allow-empty", "-m", "Mine"),
+        "another run": lambda: desk.change(NINE),
+    }[meanwhile]()
+    with pytest.raises(RehearsalOutdated):
+        finish_session(desk.host, project.root, options, rehearsed=rehearsed)
+    assert project.blob("HEAD", "a.py").decode() == LINES
+    rehearsed = rehearse(desk.host, project.root, options)
+    project.write({"b.py": "mine = 1\n"})
+    assert finish_session(desk.host, project.root, options, rehearsed=rehearsed).commits
+
+
+def test_a_run_that_is_held_back_waits_with_that_problem(project, desk):
+    five, _ = desk.change(FIVE), desk.change(NINE)
+    done = finish_session(desk.host, project.root, FinishOptions(), {five.id: Problem("check_fails", "It fails.")})
+    assert (outcomes(done), desk.get(five).failure.code) == (["waiting", "committed"], "check_fails")
+    assert (outcomes(desk.finish()), desk.get(five).error) == (["committed"], None)
+
+
+def test_heads_version_of_each_file_that_differs(project, desk):
+    project.commit({".gitattributes": "b.py eol=crlf\n", ".gitignore": "*.log\n", "c": "c", "d": "d", "e": "e"})
+    project.git("update-index", "--skip-worktree", "c")
+    project.write({"d": "staged"})
+    project.git("add", "d")
+    project.write({"b.py": "b = 2\r\n", "c": "hidden", "d": "d", "new/n.py": "", "a.log": ""})
+    (project.root / "e").unlink()
+    expected = {"b.py": FileState(b"b = 1\r\n"), "c": FileState(b"c"), "e": FileState(b"e"), "new/n.py": None}
+    assert committed_versions(Repository(project.root)) == expected
+
+
+@pytest.mark.parametrize("settings", [{}, {"trailers": []}])
+def test_a_commit_leads_back_to_its_run(project, desk, settings):
+    desk.settings["git"] = settings
+    runs = [desk.change(FIVE), desk.change(NINE)]
+    commits = [*(run.commit for run in runs), *desk.finish().commits, project.git("rev-parse", "HEAD~2"), "f" * 40]
+    for length in (6, 40):
+        found = [run_of_commit(desk.host.store, [project.root], commit[:length]) for commit in commits]
+        assert found == [run.id for run in runs] * 2 + [None, None]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 import tempfile
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 from patchbay.errors import PatchbayError
@@ -22,21 +22,24 @@ def commit_on_branch(repository: Repository, files: Entries, staged: Entries, me
     editor = TreeEditor(repository, head, files)
     editor.add_version(files)
     (tree,) = editor.write()
-    was_staged = repository.staged(staged) if staged else {}
+    was_staged = repository.staged(staged)
     # The index goes first: after a crash in between, the change is staged, and not seemingly reverted.
-    _stage(repository.git, staged, len(tree))
+    _stage(repository, staged, len(tree))
     try:
         commit = (_commit_with_hooks if hooks else _commit_plainly)(repository, head, tree, message)
     except PatchbayError:
-        _stage(repository.git, {path: was_staged.get(path) for path in staged}, len(tree))
+        _stage(repository, {path: was_staged.get(path) for path in staged}, len(tree))
         raise
     # Without the files' times in the index, plumbing and shell prompts would call them modified.
     repository.git.run("update-index", "-q", "--refresh", ok=(0, 1, 128))
     return commit
 
 
-def _stage(git: Git, entries: Entries, oid_length: int) -> None:
-    hidden = {path: flags for path, flags in _hiding_flags(git, entries).items() if entries.get(path)}
+def _stage(repository: Repository, entries: Entries, oid_length: int) -> None:
+    git, hidden = (
+        repository.git,
+        {path: flags for path, flags in repository.hidden(entries).items() if entries.get(path)},
+    )
     gone = TreeEntry(0, "0" * oid_length)
     # Removals come first, as a file may take the place of a folder.
     ordered = sorted(((entry or gone, path) for path, entry in entries.items()), key=lambda pair: pair[0].mode)
@@ -46,13 +49,6 @@ def _stage(git: Git, entries: Entries, oid_length: int) -> None:
         # A new entry has no flags. They are set in the same call, so that the file is never seen without them.
         marks = (word for flag in hidden[path] for word in (flag, f"./{path}"))
         git.run("update-index", "--cacheinfo", f"{entry.mode:o},{entry.oid},{path}", *marks)
-
-
-def _hiding_flags(git: Git, paths: Collection[str]) -> dict[str, list[str]]:
-    """The options of `update-index` by which the user keeps local changes, such as a password, out of commits."""
-    flags = {"S": ["--skip-worktree"], "s": ["--skip-worktree", "--assume-unchanged"], "h": ["--assume-unchanged"]}
-    listed = git.fields("ls-files", "-z", "-v", "--", *paths) if paths else []
-    return {line[2:]: flags[line[0]] for line in listed if line[0] in flags}
 
 
 def _commit_plainly(repository: Repository, head: str | None, tree: str, message: str) -> str:
@@ -91,7 +87,7 @@ def _commit_with_hooks(repository: Repository, head: str | None, tree: str, mess
         )
     if added:  # A formatter's work, say. The user's index must follow it.
         committed = repository.committed(commit, added)
-        _stage(repository.git, {path: committed.get(path) for path in added}, len(tree))
+        _stage(repository, {path: committed.get(path) for path in added}, len(tree))
     return commit
 
 

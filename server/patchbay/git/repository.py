@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
@@ -19,6 +19,8 @@ DETACHED = "HEAD"  # No branch can have this name.
 # What an operation leaves while it is under way. Git is asked for the refs, as with reftable they are no files.
 _MARKER_FILES = {"MERGE_HEAD": "merge", "rebase-merge": "rebase", "rebase-apply": "rebase", "BISECT_LOG": "bisect"}
 _MARKER_REFS = {"CHERRY_PICK_HEAD": "cherry-pick", "REVERT_HEAD": "revert"}
+_HIDING_FLAGS = {"S": ["--skip-worktree"], "s": ["--skip-worktree", "--assume-unchanged"], "h": ["--assume-unchanged"]}
+_LONGEST_PATHSPECS = 8000  # Characters.
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +44,14 @@ def object_id(kind: str, data: bytes, like: str) -> str:
     """The id that git gives an object, in the repository that the id `like` is from."""
     algorithm = hashlib.sha1 if len(like) == 40 else hashlib.sha256
     return algorithm(b"%s %d\0%s" % (kind.encode(), len(data), data), usedforsecurity=False).hexdigest()
+
+
+def pathspecs(paths: Collection[str]) -> list[str]:
+    """Arguments that limit a command to those paths, or none if they are many: the caller then filters its output.
+
+    Git compares every file with every argument, and a command line has a limit.
+    """
+    return ["--", *paths] if sum(map(len, paths)) <= _LONGEST_PATHSPECS else []
 
 
 def find_root(path: Path) -> Path | None:
@@ -96,11 +106,16 @@ class Repository:
         # `stash pop` and `merge --squash` leave their conflicts without a marker.
         return "merge" if self.git.run("ls-files", "--unmerged") else None
 
-    def uncommitted(self, paths: Iterable[str]) -> set[str]:
-        """Those of the paths at which the work tree or the index differs from HEAD."""
-        return {
-            line[3:] for line in self.git.fields("status", "--porcelain", "-z", "--no-renames", "-uall", "--", *paths)
-        }
+    def uncommitted(self, paths: Iterable[str] = ()) -> set[str]:
+        """The paths at which the work tree or the index differs from HEAD: of those that are given, if any are."""
+        wanted = set(paths)
+        listed = self.git.fields("status", "--porcelain", "-z", "--no-renames", "-uall", *pathspecs(wanted))
+        return {line[3:] for line in listed if not wanted or line[3:] in wanted}
+
+    def hidden(self, paths: Collection[str] = ()) -> dict[str, list[str]]:
+        """The files whose local changes, such as a password, git overlooks, with the options of `update-index`."""
+        listed = self.git.fields("ls-files", "-z", "-v", *pathspecs(paths))
+        return {line[2:]: _HIDING_FLAGS[line[0]] for line in listed if line[0] in _HIDING_FLAGS}
 
     def last_commit_time(self, path: str, since: float) -> int:
         """When that file was last committed; 0 if not since then."""
@@ -132,14 +147,17 @@ class Repository:
         return FileState(self.git.run("cat-file", *how, entry.oid), entry.mode)
 
     def committed(self, commit: str | None, paths: Iterable[str]) -> dict[str, TreeEntry]:
-        if commit is None:
+        if commit is None or not (wanted := set(paths)):
             return {}
-        listed = (line.split("\t", 1) for line in self.git.fields("ls-tree", "-z", commit, "--", *paths))
-        return {path: TreeEntry(int(info[:6], 8), info.split()[2]) for info, path in listed if " blob " in info}
+        listed = (line.split("\t", 1) for line in self.git.fields("ls-tree", "-z", "-r", commit, *pathspecs(wanted)))
+        blobs = ((info, path) for info, path in listed if path in wanted and " blob " in info)
+        return {path: TreeEntry(int(info[:6], 8), info.split()[2]) for info, path in blobs}
 
     def staged(self, paths: Iterable[str]) -> dict[str, TreeEntry]:
-        listed = (line.split("\t", 1) for line in self.git.fields("ls-files", "-z", "--stage", "--", *paths))
-        return {path: TreeEntry(int(info[:6], 8), info.split()[1]) for info, path in listed}
+        if not (wanted := set(paths)):
+            return {}
+        listed = (line.split("\t", 1) for line in self.git.fields("ls-files", "-z", "--stage", *pathspecs(wanted)))
+        return {path: TreeEntry(int(info[:6], 8), info.split()[1]) for info, path in listed if path in wanted}
 
     def store(self, state: FileState, path: str | None = None) -> TreeEntry:
         """Add a blob. With `path` it is that file's working content, and passes through git's filters first."""

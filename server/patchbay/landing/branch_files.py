@@ -6,6 +6,7 @@ Git may store a file as an LFS pointer or as ciphertext. Merging those would dam
 from __future__ import annotations
 
 import contextlib
+import os
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
@@ -14,6 +15,7 @@ from patchbay.errors import PatchbayError
 from patchbay.git.branch import commit_on_branch
 from patchbay.git.repository import Repository, TreeEntry
 from patchbay.landing.combine import Conflict, lines_of, merge_change, with_lines
+from patchbay.landing.disk import read_file
 from patchbay.records import FileChange, FileState
 from patchbay.text.layout import words
 from patchbay.text.merge import merge_lines, pieces
@@ -34,7 +36,7 @@ class BranchFiles:
         return {path: state for path in paths if (state := files.get(path))}
 
     def at(self, commit: str | None, paths: Collection[str]) -> dict[str, FileState]:
-        return self._as_seen(self._repository.committed(commit, paths) if paths else {})
+        return self._as_seen(self._repository.committed(commit, paths))
 
     def commit(self, changes: Sequence[FileChange], message: str) -> str | None:
         """None in a rehearsal, and if git's filters leave nothing of the changes."""
@@ -93,6 +95,20 @@ class BranchFiles:
         if known and self._repository.store(known[0], path).oid == entry.oid:
             return known[0].data
         return self._repository.checked_out(entry, path).data
+
+
+def committed_versions(repository: Repository) -> dict[str, FileState | None]:
+    """HEAD's file, or None, for each path at which the saved files differ from it. Ignored files do not count."""
+    hidden = (path for path in repository.hidden() if os.path.lexists(repository.root / path))
+    paths = sorted(repository.uncommitted().union(hidden))
+    committed = BranchFiles(repository, {}, hooks=False, is_rehearsal=True).committed(paths)
+
+    def differs(path: str) -> bool:
+        with contextlib.suppress(PatchbayError):  # Too large, or not readable.
+            return read_file(repository.root, path) != committed.get(path)
+        return True
+
+    return {path: committed.get(path) for path in filter(differs, paths)}
 
 
 def _files_after(changes: Sequence[FileChange]) -> dict[str, FileState | None]:

@@ -48,7 +48,7 @@ class UncommittedFiles:
     @cached_property
     def _keys(self) -> dict[str, set[str]]:
         found = {}
-        for path in sorted(self._repository.uncommitted(()) | self.unsaved.keys()):
+        for path in sorted(self._repository.uncommitted() | self.unsaved.keys()):
             with contextlib.suppress(PatchbayError):  # Too large, or not readable.
                 found[path] = keys_in(self.read(path))
         return found

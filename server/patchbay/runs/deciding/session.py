@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from patchbay.git.session import bases_of
 from patchbay.git.spelling import gits_names, in_gits_spelling
 from patchbay.landing.editor import Editor
 from patchbay.landing.evidence import find_landed
-from patchbay.landing.finish import FinishOptions, FinishOutcome, SessionRun, finish
+from patchbay.landing.finish import BranchCommit, FinishOptions, FinishOutcome, SessionRun, finish
 from patchbay.landing.lineage import LandedChange
 from patchbay.landing.present import Present
 from patchbay.process.secrets import Redactor
@@ -58,17 +59,40 @@ class FinishReport:
         return asdict(self) | {"error": self.error}
 
 
-def finish_session(host: Host, root: Path, options: FinishOptions) -> FinishReport:
-    """Raises UsageError for a run that the options name and the session does not hold."""
+@dataclass(frozen=True)
+class Rehearsal:
+    """The commits that finishing would make, oldest first, and the commit that they rest on."""
+
+    head: str | None
+    commits: Sequence[BranchCommit]
+
+
+class RehearsalOutdated(Exception):
+    """Nothing was committed, as HEAD or the planned commits are no longer those that were rehearsed."""
+
+
+def rehearse(host: Host, root: Path, options: FinishOptions, held: Mapping[str, Problem] | None = None) -> Rehearsal:
+    """It changes nothing, and raises PatchbayError where `finish_session` would report that there is no session."""
+    with _open_session(host, root) as session:
+        return session.rehearse(options, held or {})
+
+
+def finish_session(
+    host: Host,
+    root: Path,
+    options: FinishOptions,
+    held: Mapping[str, Problem] | None = None,
+    rehearsed: Rehearsal | None = None,
+) -> FinishReport:
+    """The runs in `held` wait, each with its problem. `rehearsed` must have had the same `options` and `held`.
+
+    Raises RehearsalOutdated, and UsageError for a run that the options name and the session does not hold.
+    """
     try:
-        git = host.settings(root).settings.git
-        if (repository := Repository.at(root)) is None:
-            raise PatchbayError(f"{root} is not a git repository, so there is no session. Run `git init` to have one.")
-        if git.mode == "off":
-            raise PatchbayError("git.mode is off, so Patchbay makes no commits. Set it to session to have them.")
-        follow_renamed_folder(host, root)
-        with exclusive(host, root):
-            return _finish(host, repository, git, options)[0]
+        with _open_session(host, root) as session:
+            if rehearsed and session.rehearse(options, held or {}) != rehearsed:
+                raise RehearsalOutdated
+            return session.finish(options, held or {})
     except UsageError:
         raise
     except PatchbayError as error:
@@ -77,7 +101,9 @@ def finish_session(host: Host, root: Path, options: FinishOptions) -> FinishRepo
 
 def finish_saved(host: Host, repository: Repository, git: GitSettings, current: Record | None = None) -> list[Record]:
     """Finish the runs whose files are saved, with the project held. Returns those that newly failed to."""
-    return _finish(host, repository, git, FinishOptions(), is_automatic=True, current=current)[1]
+    session = _Session(host, repository, git, current)
+    session.finish(FinishOptions(), {}, is_automatic=True)
+    return session.newly_failed
 
 
 def file_saved(host: Host, root: Path, path: str) -> list[Record]:
@@ -108,7 +134,7 @@ def unfinished(host: Host, root: Path) -> int:
     since = landings[0].time
     # A rehearsal is slower, and only an undo or a commit of the user's leaves a doubt.
     if any(one.kind == "undo" for one in landings) or any(repository.last_commit_time(p, since) for p in waiting):
-        rehearsed = _finish(host, repository, host.settings(root).settings.git, FinishOptions(preview=True))[0]
+        rehearsed = _Session(host, repository, host.settings(root).settings.git).finish(FinishOptions(preview=True), {})
         runs &= {run.id for run in rehearsed.runs if run.outcome == "waiting"}
     return len(runs)
 
@@ -123,48 +149,73 @@ def unsaved_elsewhere(host: Host, root: Path, landings: Sequence[Landing]) -> se
     return {change.path for change in changes if not (find_landed(disk, [change]) or find_landed(here, [change]))}
 
 
-def _finish(
-    host: Host,
-    repository: Repository,
-    git: GitSettings,
-    options: FinishOptions,
-    is_automatic: bool = False,
-    current: Record | None = None,
-) -> tuple[FinishReport, list[Record]]:
-    """If it `is_automatic`, unsaved files are something to wait for, and no error. `current` is changed in place."""
-    by_run: dict[str, list[Landing]] = {}
-    for landing in session_landings(host, repository):
-        by_run.setdefault(landing.run, []).append(landing)
-    if strangers := [run for run in (*options.leave_out, *options.messages) if run not in by_run]:
-        raise UsageError(unknown("run of this session:", strangers[0], by_run))
-    records = {run: current if current and current.id == run else find_run(host, run) for run in by_run}
-    runs = _session_runs(host, repository, git, [(records[run], by_run[run]) for run in by_run], options.leave_out)
-    commits = []
-    if any(run.problem is None and run.outcome == "waiting" for run in runs):
-        unsaved = Present(repository.root, host.editor).unsaved(None, lambda _: None)
+@contextmanager
+def _open_session(host: Host, root: Path) -> Iterator[_Session]:
+    git = host.settings(root).settings.git
+    if (repository := Repository.at(root)) is None:
+        raise PatchbayError(f"{root} is not a git repository, so there is no session. Run `git init` to have one.")
+    if git.mode == "off":
+        raise PatchbayError("git.mode is off, so Patchbay makes no commits. Set it to session to have them.")
+    follow_renamed_folder(host, root)
+    with exclusive(host, root):
+        yield _Session(host, repository, git)
+
+
+class _Session:
+    """The unfinished runs, while the project is held. `current` is changed in place, and its caller saves it."""
+
+    def __init__(self, host: Host, repository: Repository, git: GitSettings, current: Record | None = None) -> None:
+        self.newly_failed: list[Record] = []
+        self._host, self._repository, self._git, self._current = host, repository, git, current
+        self._landings: dict[str, list[Landing]] = {}
+        for landing in session_landings(host, repository):
+            self._landings.setdefault(landing.run, []).append(landing)
+        self._records = {
+            run: current if current and current.id == run else find_run(host, run) for run in self._landings
+        }
+
+    def rehearse(self, options: FinishOptions, held: Mapping[str, Problem]) -> Rehearsal:
+        return Rehearsal(self._repository.head(), self._commit(replace(options, preview=True), held)[1])
+
+    def finish(self, options: FinishOptions, held: Mapping[str, Problem], is_automatic: bool = False) -> FinishReport:
+        """If it `is_automatic`, unsaved files are something to wait for, and no error."""
+        (runs, commits), root = self._commit(options, held), self._repository.root
+        problems = {run.id: _with_remedies(run.id, run.problem, root, options) for run in runs if run.problem}
+        done = FinishReport(problems=list(problems.values()))
+        if options.preview:
+            done.planned = [PlannedCommit(commit.runs, commit.message, git_patch(commit.changes)) for commit in commits]
+            done.runs = [RunOutcome(r.id, "waiting" if r.outcome == "committed" else r.outcome, None) for r in runs]
+            return done
+        done.commits = [commit.id for commit in commits if commit.id]
+        done.runs = [RunOutcome(run.id, run.outcome, run.commit) for run in runs]
+        for run in runs:
+            record, problem = self._records[run.id], problems.get(run.id)
+            if problem is None:
+                _leave_session(self._host, record, run, self._landings[run.id], is_automatic)
+            elif record.failure != problem and problem.code != "unsaved":
+                record.failure = problem
+                self.newly_failed.append(record)
+            else:
+                continue
+            if record is not self._current:
+                self._host.publish(record)
+        return done
+
+    def _commit(
+        self, options: FinishOptions, held: Mapping[str, Problem]
+    ) -> tuple[list[SessionRun], list[BranchCommit]]:
+        host, repository = self._host, self._repository
+        if strangers := [run for run in (*options.leave_out, *options.messages) if run not in self._landings]:
+            raise UsageError(unknown("run of this session:", strangers[0], self._landings))
+        landed = [(self._records[run], landings) for run, landings in self._landings.items()]
+        runs = _session_runs(host, repository, self._git, landed, options.leave_out)
         to_finish = [run for run in runs if run.outcome == "waiting"]
-        commits = finish(repository, to_finish, replace(options, hooks=git.hooks), unsaved)
-    problems = {run.id: _with_remedies(run.id, run.problem, repository.root, options) for run in runs if run.problem}
-    done = FinishReport(problems=list(problems.values()))
-    if options.preview:
-        done.planned = [PlannedCommit(commit.runs, commit.message, git_patch(commit.changes)) for commit in commits]
-        done.runs = [RunOutcome(run.id, "waiting" if run.outcome == "committed" else run.outcome, None) for run in runs]
-        return done, []
-    done.commits = [commit.id for commit in commits if commit.id]
-    done.runs = [RunOutcome(run.id, run.outcome, run.commit) for run in runs]
-    failed = []
-    for run in runs:
-        record, problem = records[run.id], problems.get(run.id)
-        if problem is None:
-            _leave_session(host, record, run, by_run[run.id], is_automatic)
-        elif record.failure != problem and problem.code != "unsaved":
-            record.failure = problem
-            failed.append(record)
-        else:
-            continue
-        if record is not current:
-            host.publish(record)
-    return done, failed
+        for run in to_finish:
+            run.problem = run.problem or held.get(run.id)
+        if all(run.problem for run in to_finish):
+            return runs, []
+        unsaved = Present(repository.root, host.editor).unsaved(None, lambda _: None)
+        return runs, finish(repository, to_finish, replace(options, hooks=self._git.hooks), unsaved)
 
 
 def _session_runs(
@@ -213,7 +264,8 @@ def _leave_session(
 def _with_remedies(run: str, problem: Problem, root: Path, options: FinishOptions) -> Problem:
     again: dict[str, Any] = {"uri": root.as_uri(), "squash": options.squash, "include_mine": options.include_mine}
     again |= {"message": options.message} if options.message else {}
-    message, remedies = f"Run {run}: {Redactor(os.environ)(problem.message)}", []  # It may quote a hook.
+    message = f"Run {run}: {Redactor(os.environ)(problem.message)}"  # It may quote a hook.
+    remedies = list(problem.remedies)
     if problem.code == "needs_your_lines":
         remedies.append(Remedy("Include My Lines", "patchbay.finishSession", again | {"include_mine": True}))
     if problem.code == "commit_refused":
