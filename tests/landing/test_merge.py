@@ -6,7 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from patchbay.landing.combine import merge_text
+from patchbay.landing.combine import Conflict, merge_change, merge_text
+from patchbay.landing.fitting import keeping_both
+from patchbay.records import FileChange, FileState
 from patchbay.text.lines import split_lines
 from patchbay.text.merge import merge_lines, pieces
 
@@ -70,3 +72,19 @@ def test_whatever_git_merges_comes_out_the_same(tmp_path, texts):
         (tmp_path / name).write_text(text)
     git = subprocess.run(["git", "merge-file", "-p", "ours", "base", "theirs"], cwd=tmp_path, capture_output=True)
     assert git.returncode > 0 or merge_text(*texts) == git.stdout.decode()
+
+
+@pytest.mark.parametrize(("path", "base", "ours", "theirs"), [
+    ("a.py", "if x:|  y = 2|z|", "if x:|  y = 2|  w = 4|z|", "z|"),
+    ("a.py", "def f():|  y = 2|  z = 3|", "def f():|  z = 3|", "def f():|  y = 2|"),
+    ("a.rs", "fn f() {|if x { y() }|}|", "fn f() {|if x { y() }|else { w() }|}|", "fn f() {|}|"),
+    ("a.json", "[|1|]|", "[|1|,2|]|", "[|]|"),
+    ("a.yml", "a: 1|b:|  c: 2|", "a: 1|b:|  c: 2|  d: 3|", "a: 1|"),
+])  # fmt: skip
+def test_what_git_refuses_is_a_conflict_if_our_own_merge_would_not_parse(path, base, ours, theirs):
+    base, ours, theirs = (text.replace("|", "\n") for text in (base, ours, theirs))
+    assert merge_text(base, ours, theirs, "a.txt") is not None
+    change = FileChange(path, FileState(base.encode()), FileState(theirs.encode()))
+    for merge in (merge_change, keeping_both):
+        with pytest.raises(Conflict):
+            merge(change, FileState(ours.encode()))

@@ -11,6 +11,9 @@ from patchbay.text.encoding import Decoded, Encoding, decode
 from patchbay.text.lines import split_lines, to_lf
 from patchbay.text.merge import apply_in_style, merge_lines, pieces
 from patchbay.text.notebook_changes import merged_notebook, notebook_in
+from patchbay.text.syntax import is_torn
+
+_CELLS = "cells.py"  # The text of a notebook is not its JSON. Most are Python, and in others brackets are counted.
 
 
 class Conflict(PatchbayError):
@@ -49,8 +52,8 @@ def with_reviewed_lines(state: FileState, lines: Sequence[str], path: str, spare
     return with_lines(state, lines, path)
 
 
-def merge_text(base: str, ours: str, theirs: str) -> str | None:
-    """None on a conflict. Lines that only we have or changed keep their bytes."""
+def merge_text(base: str, ours: str, theirs: str, path: str = "") -> str | None:
+    """None on a conflict. Lines that only we have or changed keep their bytes. `path` tells the language."""
     if ours == base or theirs == base:
         return theirs if ours == base else ours
     base_lines, our_lines, their_lines = map(split_lines, (base, ours, theirs))
@@ -58,7 +61,9 @@ def merge_text(base: str, ours: str, theirs: str) -> str | None:
     if (by_git := merge_file(base_lines, our_lines, their_lines)) is not None:
         return "".join(apply_in_style(our_lines, pieces(our_lines, by_git)))
     merged = merge_lines(base_lines, our_lines, pieces(base_lines, their_lines))
-    return None if merged.conflicts else "".join(merged.lines)
+    if merged.conflicts or (path and is_torn(path, merged.lines, our_lines, their_lines)):
+        return None
+    return "".join(merged.lines)
 
 
 def merge_change(change: FileChange, ours: FileState | None) -> FileState | None:
@@ -94,12 +99,12 @@ def compose(landings: Iterable[Sequence[FileChange]]) -> list[FileChange]:
 def _merge_data(change: FileChange, ours: FileState) -> bytes:
     old, own, other = (notebook_in(change.path, state) for state in (change.before, ours, change.after))
     if old or own or other:  # Merged line by line, JSON may come out torn.
-        if not (old and own and other) or (cells := merge_text(old.text, own.text, other.text)) is None:
+        if not (old and own and other) or (cells := merge_text(old.text, own.text, other.text, _CELLS)) is None:
             raise Conflict(change.path)
         return merged_notebook(old, own, other, cells, change.path)
     mine = text_of(ours)
     base, theirs = (text_of(state, mine.encoding if mine else None) for state in (change.before, change.after))
-    if not (base and mine and theirs) or (text := merge_text(base.text, mine.text, theirs.text)) is None:
+    if not (base and mine and theirs) or (text := merge_text(base.text, mine.text, theirs.text, change.path)) is None:
         raise Conflict(change.path)
     return (theirs if mine.encoding == base.encoding else mine).encoding.encode(text, change.path)
 

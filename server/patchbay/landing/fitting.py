@@ -10,6 +10,7 @@ from patchbay.records import FileChange, FileState
 from patchbay.text.merge import merge_lines, pieces
 from patchbay.text.notebook_changes import notebook_in
 from patchbay.text.reformatted import as_landed
+from patchbay.text.syntax import is_torn
 
 
 def reversed_despite_formatting(change: FileChange, present: FileState | None) -> FileChange:
@@ -34,7 +35,7 @@ def keeping_both(change: FileChange, present: FileState | None) -> FileChange:
         if present is None or base is None or ours is None or theirs is None:
             raise
         merged = merge_lines(base, ours, pieces(base, theirs), keep_both=True)
-        if merged.conflicts:
+        if merged.conflicts or is_torn(change.path, merged.lines, ours, theirs):
             raise
         mode = change.after.mode if change.before and change.after and change.before.mode != change.after.mode else None
         after = with_reviewed_lines(present, merged.lines, change.path, change.after)
