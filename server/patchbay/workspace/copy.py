@@ -12,6 +12,7 @@ from typing import NamedTuple, Self
 
 from patchbay import limits
 from patchbay.errors import PatchbayError
+from patchbay.git.command import GitError
 from patchbay.git.repository import Repository
 from patchbay.process.cancel import Cancel
 from patchbay.records import FileChange, FileState
@@ -23,7 +24,10 @@ from patchbay.workspace import disk
 from patchbay.workspace.base import CommandStarter, Launch
 from patchbay.workspace.exclusions import Exclusions, excluded_error
 from patchbay.workspace.held import HeldFolder, make_first_folder, update_idle_folder
+from patchbay.workspace.history.own import GitUse
 from patchbay.workspace.history.reading import GitReader
+from patchbay.workspace.history.set_aside import SetAside, separate
+from patchbay.workspace.history.trace import trace_variables
 from patchbay.workspace.ignored.kinds import kind_of
 from patchbay.workspace.launcher import Launcher
 from patchbay.workspace.mirror import HELD_BACK
@@ -34,7 +38,13 @@ from patchbay.workspace.sandbox import Sandbox, choose_sandbox
 from patchbay.workspace.sandbox.bubblewrap import surviving_interrupts
 from patchbay.workspace.warm import WarmFolder
 
+ABOUT_THE_COPY = (
+    "You work in a private copy of the project. Your edits reach the user as a proposal, and the messages of your "
+    "commits become its message. Nothing else that you do with git here, such as a rebase or a push, reaches them."
+)
+
 _NAMES_IN_A_WARNING = 20
+_MANY_FILES = 10
 
 
 def _ignore(_: str) -> None:
@@ -88,9 +98,11 @@ class Copy:
         self._cancel, self._progress = cancel or Cancel(), progress
         vars(self).pop("_sandbox", None)
         self._encodings = buffers.encodings if isinstance(buffers, UnsavedFiles) else {}
-        self._overlay = Overlay(self.exclusions)
+        self._start_empty()
         self._real_files: _RealFiles | None = None
-        self._is_folder_due = False
+        self._is_folder_due = self._is_for_a_team = False
+        # Whether the last `changes` deletes most of the project, as a clean-up that is part-way would also do.
+        self.has_lost_most = False
         self._notes: dict[str, set[str]] = {}  # A warning, with {} for the files that it names.
         if settings.sandbox != "auto":
             _ = self._sandbox  # One that was asked for and is missing is an error before anything is spent.
@@ -112,8 +124,14 @@ class Copy:
 
     def forget_files(self) -> None:
         """Free the memory of a copy that waits for its next run."""
-        self._overlay = Overlay(self.exclusions)
+        self._start_empty()
         self._cancel, self._progress = Cancel(), _ignore
+
+    def _start_empty(self) -> None:
+        self._overlay = Overlay(self.exclusions)
+        self._written: dict[str, FileState | None] = {}
+        self._inherited: dict[str, FileState | None] = {}
+        self._set_aside: SetAside | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -153,11 +171,6 @@ class Copy:
         """Complete after `changes`."""
         return [text.replace("{}", _named(paths)) for text, paths in self._notes.items()]
 
-    @property
-    def has_lost_most(self) -> bool:
-        """Whether the last `changes` deletes most of the project, as a clean-up that is part-way would also do."""
-        return self._real_files is not None and self._real_files.files.has_lost_most
-
     def confines(self, starter: CommandStarter) -> bool:
         return self._sandbox is not None and starter in self._sandbox.confines
 
@@ -181,6 +194,7 @@ class Copy:
             raise PatchbayError(f"{path!r} is the project's root. Name a file.")
         disk.check_size(plain, len(state.data) if state else 0)
         self._files.write(plain, state)
+        self._written[plain] = state
 
     def paths(self, under: str = "") -> list[str]:
         return sorted(self._files.paths(self.resolve(under)))
@@ -195,12 +209,18 @@ class Copy:
         for path, state in _deletions_first(states):
             self.write(path, state)
 
+    def mark_inherited(self) -> None:
+        """What has been written so far is not the work of the agent that comes next, so its git may not wipe it out."""
+        self._inherited = dict(self._written)
+
     def changes(self) -> list[FileChange]:
-        """How the files differ from the project at the start, buffers included."""
+        """The edits to the project as it was at the start, buffers included. See `set_aside` for what is not."""
+        found: Iterable[FileChange] = (change for change in self._files.changes() if change.before != change.after)
+        real, self._set_aside = self._real_files, None
+        if real and not self._is_for_a_team and (use := self._git_use()):
+            found, self._set_aside = separate(use, list(found), self._inherited, real.files.unchanged)
         changes, size = [], 0
-        for change in self._files.changes():
-            if change.before == change.after:
-                continue
+        for change in found:
             if self.exclusions.is_in_submodule(change.path):
                 self._drop(change.path, "inside a submodule or nested repository, which is a project of its own")
                 continue
@@ -211,16 +231,21 @@ class Copy:
                     f"The change is larger than {limits.PROPOSAL_FILES:,} files or "
                     f"{limits.PROPOSAL_BYTES // limits.MIB} MiB. Ask for less, or put generated files in .gitignore."
                 )
-        if (real := self._real_files) and real.launcher.exposes_project:
+        self.has_lost_most = real is not None and _deletes_most(changes, len(real.held.mirror.tree.files.known))
+        if real and real.launcher.exposes_project:
             warning = (
                 "The real project changed during the run: {}. Unless that was you, the agent wrote outside its copy."
             )
             self._note(warning, self.project_changes())
         return sorted(changes, key=lambda change: change.path)
 
+    def set_aside(self) -> SetAside | None:
+        """What the last `changes` left out, because git brought it from other history or wiped out uncommitted work."""
+        return self._set_aside
+
     def commit_message(self) -> str | None:
-        """Of the commits that an agent made in the folder."""
-        return self._real_files.held.mirror.start.commit_message() if self._real_files else None
+        """Of the commits that the agent itself has added in the folder."""
+        return use.reflog.message() if (use := self._git_use()) else None
 
     @property
     def note_on_git(self) -> str:
@@ -235,7 +260,11 @@ class Copy:
         return GitReader(self.exclusions, self._settings.history, unsaved, self._report) if has_git else None
 
     def commit_the_start(self) -> None:
-        """Give the folder a repository whose only commit, on `main`, is the start of this run."""
+        """Give the folder a repository whose only commit, on `main`, is the start of this run.
+
+        All other history there is then a team's, so nothing is set aside.
+        """
+        self._is_for_a_team = True
         self._real().held.make_repository(self.root, like=None)
 
     @contextmanager
@@ -265,7 +294,7 @@ class Copy:
                 "The {} sandbox holds checks and a model's commands. The agent ran outside it.", [self._sandbox.name]
             )
         with self._launching() as launcher:
-            return launcher.agent(argv, env, mounts)
+            return launcher.agent(argv, {**env, **trace_variables(launcher.visible_folder)}, mounts)
 
     def launch_in_terminal(self, argv: Sequence[str], env: Mapping[str, str]) -> Launch:
         launch = self.launch_agent(argv, env)
@@ -277,7 +306,7 @@ class Copy:
     def launch_confined(self, argv: Sequence[str], network: bool = False, lent: Mapping[str, str] = {}) -> Launch:
         """The `lent` variables reach the command even if they are credentials."""
         with self._launching() as launcher:
-            return launcher.confined(argv, network, lent)
+            return launcher.confined(argv, network, {**lent, **trace_variables(launcher.visible_folder)})
 
     @contextmanager
     def _launching(self) -> Iterator[Launcher]:
@@ -323,6 +352,12 @@ class Copy:
         parts = (self._settings, self._sandbox, self.exclusions, held, files)
         return _RealFiles(held, files, Launcher(*parts, self.conversation, self._report, self._hidden))
 
+    def _git_use(self) -> GitUse | None:
+        real = self._real_files
+        with suppress(GitError):  # Its repository is the agent's to damage.
+            return real and real.held.mirror.start.git_use({real.files.root, real.launcher.visible_folder})
+        return None
+
     def _report(self, text: str) -> None:
         self._cancel.check()
         self._progress(text)
@@ -361,6 +396,11 @@ def warm(root: Path, settings: Settings, hold_back: Sequence[str] = ()) -> None:
 def _deletions_first(states: Mapping[str, FileState | None]) -> list[tuple[str, FileState | None]]:
     """A file may take the place of a folder, and a folder that of a file."""
     return sorted(states.items(), key=lambda item: item[1] is not None)
+
+
+def _deletes_most(changes: Sequence[FileChange], files: int) -> bool:
+    gone, new = sum(not change.after for change in changes), sum(not change.before for change in changes)
+    return gone - new > max(1, files // 2) and gone >= min(files, _MANY_FILES)
 
 
 def _named(paths: Collection[str]) -> str:

@@ -19,7 +19,7 @@ from patchbay.git.trees import TreeEditor
 from patchbay.records import FileState
 from patchbay.workspace import disk
 from patchbay.workspace.history.layout import MAIN, initialize, isolated_git, joined
-from patchbay.workspace.history.own import OwnRepository
+from patchbay.workspace.history.own import GitUse, OwnRepository
 from patchbay.workspace.history.template import CopiedProject
 
 _MESSAGE = "The project as it stood when this run began"
@@ -51,7 +51,7 @@ class Start(Protocol):
 
     def ignore(self, pattern: str) -> None: ...
 
-    def commit_message(self) -> str | None: ...
+    def git_use(self, roots: Collection[Path]) -> GitUse | None: ...
 
 
 def open_start(store: Path, tree: Path) -> Start:
@@ -150,8 +150,8 @@ class _GitStart:
     def ignore(self, pattern: str) -> None:
         self._own.ignore(pattern)
 
-    def commit_message(self) -> str | None:
-        return self._own.commit_message()
+    def git_use(self, roots: Collection[Path]) -> GitUse | None:
+        return self._own.use(roots)
 
 
 class _PlainStart:
@@ -185,7 +185,7 @@ class _PlainStart:
     def ignore(self, pattern: str) -> None:
         pass
 
-    def commit_message(self) -> str | None:
+    def git_use(self, roots: Collection[Path]) -> GitUse | None:
         return None
 
 

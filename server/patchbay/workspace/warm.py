@@ -16,8 +16,6 @@ from patchbay.workspace.exclusions import Exclusions, excluded_error
 from patchbay.workspace.mirror import Mirror
 from patchbay.workspace.patterns import Rules
 
-_MANY_FILES = 10
-
 
 class Differences(NamedTuple):
     touched: set[str]  # Files of the start.
@@ -37,7 +35,6 @@ class WarmFolder:
         self._borrowed = borrowed  # The project's ignored files, which are no part of a change.
         self.last_differences: Differences | None = None
         self.before_next_write: Callable[[], None] | None = None
-        self.has_lost_most = False  # Of its files, as of the last `changes`.
 
     def read(self, path: str) -> FileState | None:
         if not disk.is_reachable(self.root, path):
@@ -70,11 +67,8 @@ class WarmFolder:
     def changes(self) -> Iterator[FileChange]:
         """Also of files that were only touched."""
         touched, new, _ = self.differences()
-        gone = [path for path in touched if not self._is_file(path)]
-        if gone and not self._mirror.start.is_whole():
+        if not (all(map(self._is_file, touched)) or self._mirror.start.is_whole()):
             raise self._vanished()
-        known = len(self._tree.files.known)
-        self.has_lost_most = len(gone) - len(new) > max(1, known // 2) and len(gone) >= min(known, _MANY_FILES)
         for path, before in self._originals(touched):
             if max(len(before.data), self._size(path)) <= limits.FILE_BYTES:
                 yield FileChange(path, before, self.read(path))
@@ -89,6 +83,14 @@ class WarmFolder:
                 self._too_large(path)
             else:
                 yield FileChange(path, None, self.read(path))
+
+    def unchanged(self, paths: Collection[str]) -> dict[str, FileState | None]:
+        """Of those that `changes` did not name, the ones that it could have."""
+        may_change = (path for path in paths if not (path in self._mirror.left_out or self._exclusions.forbids(path)))
+        originals = dict(
+            self._originals(small := {path for path in may_change if self._size(path) <= limits.FILE_BYTES})
+        )
+        return {path: originals.get(path) for path in small if path in originals or not self._is_file(path)}
 
     @contextmanager
     def scratch_writes(self) -> Iterator[None]:

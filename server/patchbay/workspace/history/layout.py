@@ -17,6 +17,7 @@ RAW_BYTES = "* -text -eol -crlf -filter -ident -working-tree-encoding\n"
 _SETTINGS = {
     "core.repositoryformatversion": "0",
     "core.bare": "false",
+    "core.logallrefupdates": "true",
     "core.filemode": str(HAS_EXECUTABLE_BIT).lower(),
     "core.autocrlf": "false",
     "core.safecrlf": "false",

@@ -5,19 +5,31 @@ from __future__ import annotations
 import os
 import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
-from patchbay.git.command import GitError
+from patchbay.git.command import Git, GitError
 from patchbay.records import FileState
 from patchbay.workspace import disk
 from patchbay.workspace.history import layout
+from patchbay.workspace.history.reflog import Reflog
 from patchbay.workspace.history.template import CopiedProject, RepositoryTemplate
+from patchbay.workspace.history.trace import TRACE, GitCommand, commands_in
 from patchbay.workspace.repository import is_repository
 from patchbay.workspace.stamps import stamp_of
 
 _FILES_OF_THE_START = ("HEAD", "config", "info/attributes", layout.MAIN, "index")
 _WRITTEN_HERE = ("info/exclude", "objects/info/alternates")
+_TRACE_FOLDER = os.path.dirname(TRACE)
+
+
+class GitUse(NamedTuple):
+    """What an agent has done with git in this run."""
+
+    git: Git  # Its refs and index are as the run began. It reads the agent's objects too.
+    commands: Sequence[GitCommand]
+    reflog: Reflog
 
 
 class OwnRepository:
@@ -48,6 +60,8 @@ class OwnRepository:
             disk.remove(self._folder / "index")
             shutil.copy2(self._source / "index", self._folder / "index")
         self._index_as_made = self._stamp("index")
+        disk.remove(self._folder / _TRACE_FOLDER)
+        (self._folder / _TRACE_FOLDER).mkdir()
         return note
 
     def is_there(self) -> bool:
@@ -57,26 +71,26 @@ class OwnRepository:
         if listed := _text_in(self._folder, "info/exclude"):
             disk.write_state(self._folder, "info/exclude", FileState(os.fsencode(f"{listed}\n{pattern}\n")))
 
-    def commit_message(self) -> str | None:
-        """Of the commits that were made here."""
-        if (head := _head_of(self._folder)) is None or head == _head_of(self._source):
+    def use(self, roots: Collection[Path]) -> GitUse | None:
+        """None unless git has committed or written files here, which takes no git to tell. `roots` name the folder."""
+        commands, log = commands_in(_text_in(self._folder, TRACE), roots), _text_in(self._folder, "logs/HEAD")
+        if not (log or any(command.name in ("merge", "pull") or command.pathspecs_to_wipe() for command in commands)):
             return None
         # Only the objects are taken from the agent's repository: its configuration could name programs to run.
         git = layout.isolated_git(self._source, self._tree).with_env(
             {"GIT_ALTERNATE_OBJECT_DIRECTORIES": ".git/objects"}
         )
-
-        def messages(*revisions: str) -> list[str]:
-            listed = git.run("log", "-z", "--format=%B", *revisions, "--", ok=(0, 128))
-            return [message.strip() for message in listed.decode(errors="replace").split("\0")]
-
-        made = dict.fromkeys(messages("--reverse", "--no-merges", head, "--not", "--all"))
-        amended = messages("-1", "HEAD")
-        return "\n\n".join(text for text in made if text and text not in amended) or None
+        reflog = Reflog(log, commands, git, users_merge=_commit_at(self._source, "MERGE_HEAD"))
+        reflog.add_merge(_commit_at(self._folder, "MERGE_HEAD"))
+        reflog.add_pick(_commit_at(self._folder, "REBASE_HEAD"))
+        for command in commands:
+            if command.name == "merge" and command.has("--squash") and command.words:
+                reflog.add_squash(_commit_at(self._folder, f"refs/heads/{command.words[-1]}") or command.words[-1])
+        return GitUse(git, commands, reflog)
 
     def _copy(self, files: Sequence[str], ignored: Sequence[str]) -> None:
         disk.remove(self._folder)
-        for name in layout.FOLDERS:
+        for name in (*layout.FOLDERS, _TRACE_FOLDER):
             (self._folder / name).mkdir(parents=True)
         for name in files:  # The index keeps its time, by which git knows which entries to doubt.
             (self._folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -96,15 +110,12 @@ class OwnRepository:
         return stamp_of(disk.status_of(f"{self._folder}/{name}"))
 
 
-def _head_of(repository: Path) -> str | None:
-    head = _text_in(repository, "HEAD")
-    if (ref := head.removeprefix("ref: ")) != head:
-        packed = f"\n{_text_in(repository, 'packed-refs')}\n".partition(f" {ref}\n")[0].rpartition("\n")[2]
-        head = _text_in(repository, ref) or packed
-    return head if re.fullmatch("[0-9a-f]{40}|[0-9a-f]{64}", head) else None
+def _commit_at(repository: Path, ref: str) -> str:
+    found = re.match("[0-9a-f]{40,64}", _text_in(repository, ref))
+    return found[0] if found else ""
 
 
 def _text_in(repository: Path, name: str) -> str:
     above, path = repository.parent, f"{repository.name}/{name}"
-    state = disk.read_state(above, path) if disk.is_reachable(above, path) else None
+    state = disk.read_state(above, path, any_size=True) if disk.is_reachable(above, path) else None
     return os.fsdecode(state.data).strip() if state else ""
