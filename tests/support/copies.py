@@ -7,7 +7,9 @@ from pathlib import Path
 import pytest
 
 from patchbay.process.child import run_child, shell_argv
+from patchbay.records import FileState
 from patchbay.settings.model import Settings
+from patchbay.workspace.check_folder import CheckFolder
 from patchbay.workspace.copy import Copy
 
 # Read on import: each test then runs in a bare environment.
@@ -39,6 +41,13 @@ def agent(copy, command, **options):
 
 def confined(copy, command, **options):
     return start(copy.launch_confined(shell_argv(command), **options))
+
+
+def checked(project, command, files=(), sandbox="none", installed=None, **settings):
+    """The output of a check on the project with those texts laid over it."""
+    laid = {path: None if text is None else FileState(text.encode()) for path, text in dict(files).items()}
+    with CheckFolder(project.root, Settings(sandbox=sandbox, **settings), laid, installed) as folder:
+        return start(folder.launch(shell_argv(command))).stdout
 
 
 def changed(copy):

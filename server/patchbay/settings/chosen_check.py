@@ -1,10 +1,19 @@
-"""The check that the user took when Patchbay offered it. It is kept in their state, so the project gains no file."""
+"""What the user chose for the check when offered. It is kept in their state, so the project gains no file."""
 
+import json
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
-from patchbay.errors import PatchbayError
+from patchbay.errors import PatchbayError, UsageError, unknown
+from patchbay.settings.check import check_value
 from patchbay.settings.folders import private_folder, project_key, state_folder
+
+_ALLOWABLE: dict[str, Any] = {
+    "verify.network": bool,
+    **dict.fromkeys(("verify.files", "verify.env", "include"), tuple[str, ...]),
+}
 
 
 def chosen_check(root: Path) -> str | None:
@@ -15,13 +24,49 @@ def chosen_check(root: Path) -> str | None:
 
 
 def choose_check(root: Path, command: str) -> None:
-    path = _entry_path(root)
+    """An empty command also takes back what the check was allowed."""
+    _write(root, _entry_path(root), command.strip())
+    if not command.strip() and allowed_for_check(root):
+        _write(root, _allowed_path(root), "{}")
+
+
+def allowed_for_check(root: Path) -> dict[str, Any]:
+    """By the dotted names of the settings. A damaged entry allows nothing."""
+    with suppress(OSError, ValueError, UsageError):
+        return _checked(json.loads(_allowed_path(root).read_bytes()))
+    return {}
+
+
+def allow_for_check(root: Path, values: Mapping[str, Any]) -> None:
+    """A list adds to what was allowed before."""
+    allowed = allowed_for_check(root)
+    for key, value in _checked(values).items():
+        allowed[key] = value if isinstance(value, bool) else list(dict.fromkeys((*allowed.get(key, ()), *value)))
+    _write(root, _allowed_path(root), json.dumps(allowed))
+
+
+def _checked(values: object) -> dict[str, Any]:
+    if not isinstance(values, Mapping):
+        raise UsageError('`allow` must be a table of settings, such as {"verify.network": true}.')
+    for key in values.keys() - _ALLOWABLE.keys():
+        raise UsageError(unknown("setting in `allow`", key, _ALLOWABLE))
+    try:
+        return {key: check_value(key, value, _ALLOWABLE[key]) for key, value in values.items()}
+    except PatchbayError as error:
+        raise UsageError(str(error)) from None
+
+
+def _write(root: Path, path: Path, text: str) -> None:
     try:
         private_folder(path.parent)
-        path.write_text(command.strip(), encoding="utf-8", errors="replace")
+        path.write_text(text, encoding="utf-8", errors="replace")
     except OSError as error:
         raise PatchbayError(f"Cannot record the check of {root}: {error}. Make that folder writable.") from None
 
 
 def _entry_path(root: Path) -> Path:
     return state_folder() / "checks" / project_key(root.resolve())
+
+
+def _allowed_path(root: Path) -> Path:
+    return _entry_path(root).with_suffix(".json")

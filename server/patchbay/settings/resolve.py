@@ -8,7 +8,7 @@ from typing import Any
 
 from patchbay.errors import PatchbayError
 from patchbay.settings.check import check_value
-from patchbay.settings.chosen_check import chosen_check
+from patchbay.settings.chosen_check import allowed_for_check, chosen_check
 from patchbay.settings.files import SUFFIXES, read_document
 from patchbay.settings.folders import config_folder
 from patchbay.settings.layer import NAMED_BACKEND, Key, Layer, read_layer
@@ -52,6 +52,9 @@ def resolve_settings(root: Path | None, editor: Sequence[Mapping[str, Any]] = ()
     values: Values = {("verify", "command"): chosen} if chosen else {}
     for layer in layers:
         _lay_over(values, layer.values)
+    for name, value in allowed_for_check(root).items() if root else ():
+        key = tuple(name.split("."))
+        values[key] = values.get(key, value) if isinstance(value, bool) else (*values.get(key, ()), *value)
     warnings = [warning for layer in layers for warning in layer.warnings]
     sources = {key: layer.source for layer in layers for key in layer.values if key in values}
     return Resolved(_build(values), trusted, list(dict.fromkeys(warnings)), distrusted, sources)

@@ -15,9 +15,10 @@ from patchbay.workspace.patterns import Layers, Patterns, Rules, in_both_unicode
 from patchbay.workspace.repository import git_folders, global_ignore_file, is_repository, reader
 
 EXCLUDE_FILE = ".patchbayignore"
+CERTIFICATES = ("*.pem", "*.key", "*.p12", "*.pfx", "*.jks", "*.keystore")
 SECRETS = (
     ".env", ".env.*", "!.env.example", "!.env.sample", "!.env.template", "!.env.dist", ".envrc",
-    "*.pem", "*.key", "*.p12", "*.pfx", "*.jks", "*.keystore", "*.ppk", "*.kdbx", "*.tfstate", "*.tfstate.backup",
+    *CERTIFICATES, "*.ppk", "*.kdbx", "*.tfstate", "*.tfstate.backup",
     "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", ".ssh/", ".aws/", ".gnupg/",
     ".netrc", ".pgpass", ".pypirc", ".git-credentials",
 )  # fmt: skip
@@ -30,14 +31,16 @@ LITTER = (
 
 
 class Exclusions:
-    """Each ignore file is read once, so make a new one for each run."""
+    """For the settings `exclude` and `include`. Each ignore file is read once, so make a new one for each run."""
 
-    def __init__(self, root: Path | str, patterns: Sequence[str] = ()) -> None:
+    def __init__(self, root: Path | str, patterns: Sequence[str] = (), include: Sequence[str] = ()) -> None:
         self.root = Path(root)
         self.patterns = tuple(patterns)
-        self._forbidden = _forbidden(self.root, self.patterns)
+        self._forbidden = _forbidden(self.root, self.patterns, [*SECRETS, ".git"])
         self._ignored = _Ignored(self.root)
         self._entries: dict[str, bytes] = {}
+        self.lifted = tuple(filter(self.can_lift, sorted({path.removeprefix("./").lstrip("/") for path in include})))
+        self._around_lifted = {folder for path in self.lifted for folder in disk.parents_of(path)}
 
     def excludes(self, path: str, is_folder: bool = False) -> bool:
         """Whether it is no part of the project. What git tracks is part of it, even if .gitignore matches it."""
@@ -45,7 +48,19 @@ class Exclusions:
 
     def forbids(self, path: str, is_folder: bool = False) -> bool:
         """Whether `exclude`, its defaults or a .patchbayignore match it, or it belongs to git."""
-        return self._forbidden.hides(path, is_folder)
+        return self._forbidden.hides(path, is_folder) and path not in (
+            self._around_lifted if is_folder else self.lifted
+        )
+
+    def forbids_in_dependency(self, path: str, is_folder: bool) -> bool:
+        """The same, for what is installed or fetched. A package may be a repository, and need its `.git`."""
+        return self._forbidden_in_dependencies.hides(path, is_folder)
+
+    def can_lift(self, path: str) -> bool:
+        """Whether it is a tracked file that only the defaults exclude, which `include` may then name."""
+        if not self._forbidden.hides(path) or _forbidden(self.root, self.patterns, [".git"]).hides(path):
+            return False
+        return disk.mode_of(disk.status_of(self.root / path)) is not None and self.is_tracked(path)
 
     def ignores(self, path: str, is_folder: bool = False) -> bool:
         """Whether it would be ignored if it were untracked."""
@@ -64,6 +79,10 @@ class Exclusions:
             not any((self.root / folder).iterdir()) and self._index_entries(folder).startswith(b"160000 ")
             for folder in folders[:1]
         )
+
+    @cached_property
+    def _forbidden_in_dependencies(self) -> Rules:
+        return _forbidden(self.root, self.patterns, SECRETS)
 
     def _index_entries(self, path: str) -> bytes:
         if path not in self._entries:
@@ -85,14 +104,14 @@ def excluded_error(path: str) -> PatchbayError:
     )
 
 
-def _forbidden(root: Path, patterns: Sequence[str]) -> Rules:
+def _forbidden(root: Path, patterns: Sequence[str], defaults: Sequence[str]) -> Rules:
     # A project may hold Patchbay's own folders: a home folder under git does.
     ours = [folder.resolve() for folder in (cache_folder(), state_folder())]
     inside = [literal(folder.relative_to(root).as_posix()) for folder in ours if folder.is_relative_to(root)]
     # Apart, so that no source can negate another's pattern.
     return Rules(
         root,
-        [Patterns([*SECRETS, ".git", *inside], ignore_case=True), Patterns(in_both_unicode_forms(patterns))],
+        [Patterns([*defaults, *inside], ignore_case=True), Patterns(in_both_unicode_forms(patterns))],
         EXCLUDE_FILE,
     )
 

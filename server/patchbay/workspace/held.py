@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 
 from patchbay import limits
@@ -31,9 +31,9 @@ _FEWEST_TO_COPY_EARLY = 2000  # Files. Fewer are copied in about a second, when 
 
 
 class HeldFolder:
-    def __init__(self, root: Path) -> None:
-        with _warming[root]:
-            self.slot = take_slot(root)
+    def __init__(self, root: Path, is_check: bool = False) -> None:
+        with nullcontext() if is_check else _warming[root]:
+            self.slot = take_slot(root, is_check)
         self.mirror = Mirror(self.slot.warm, root)
         self.borrowed = Borrowed(self.mirror)
         self.scratch, self.shared = self.slot.run / "scratch", self.slot.run / "shared"
@@ -50,7 +50,7 @@ class HeldFolder:
         history: str,
     ) -> None:
         """Make it the project as it is now, with a repository of its own."""
-        self._call_off_audit()
+        self.wake()
         root = exclusions.root
         self.mirror.update(exclusions, replacements, hold_back, report)
         self.slot.note(root, self.mirror.size + self.borrowed.size)
@@ -77,11 +77,11 @@ class HeldFolder:
                     except (OSError, GitError):
                         self.mirror.invalidate()
 
-        self._call_off_audit()
+        self.wake()
         self._audit = call_off = after_delay(AUDIT_SECONDS, audit)
 
     def release(self) -> None:
-        self._call_off_audit()
+        self.wake()
         with suppress(OSError):  # The next run tidies whatever is left.
             try:
                 if self.slot.is_intact() and self.borrowed.put_away():
@@ -90,7 +90,8 @@ class HeldFolder:
                 self.mirror.close(tidy=self.slot.is_intact())
         self.slot.release()
 
-    def _call_off_audit(self) -> None:
+    def wake(self) -> None:
+        """End its rest."""
         if self._audit:
             self._audit()
         self._audit = None

@@ -22,6 +22,7 @@ from patchbay.workspace.dependencies import homes_of_programs, shell_words
 from patchbay.workspace.environment import agent_environment, confined_environment, led_to_copy, prepend
 from patchbay.workspace.exclusions import Exclusions
 from patchbay.workspace.held import HeldFolder
+from patchbay.workspace.ignored.borrowing import outlast
 from patchbay.workspace.ignored.kinds import is_environment
 from patchbay.workspace.ignored.loans import Terms
 from patchbay.workspace.poetry import poetry_environment
@@ -50,8 +51,8 @@ class Launcher:
         self._hidden = [path for path in hidden if path.is_dir() and not self._root.is_relative_to(path)]
         self._mounter = sandbox if isinstance(sandbox, Bubblewrap) else None
         self._files, self._conversation = files, conversation
-        self._terms = Terms(exclusions, bool(self._mounter), sandbox.can_layer if sandbox else lambda _: False, report)
-        self._checks_layers: Path | None = None
+        self.terms = Terms(exclusions, bool(self._mounter), sandbox.can_layer if sandbox else lambda _: False, report)
+        self._is_checking = False
         self.visible_folder = self._root if self._mounter else self._folder
 
     @property
@@ -60,7 +61,7 @@ class Launcher:
         return self._mounter is None
 
     def agent(self, argv: Sequence[str], env: Mapping[str, str], mounts: Mapping[Path, Path]) -> Launch:
-        self._furnish("agent")
+        self.furnish("agent")
         self._borrow_programs([*argv[:1], *shell_words(argv)[:1], sys.executable], env)
         variables = self._variables(env)
         # The project's packages must not take the place of the program that the user has named.
@@ -78,14 +79,14 @@ class Launcher:
         return replace(launch, basis=self._basis(dict(mounts), view.programs))
 
     def still_serves(self, launch: Launch) -> bool:
-        self._furnish("agent")
+        self.furnish("agent")
         basis = launch.basis
         if basis is None or not self._borrowed.paths >= set(basis.borrowed):
             return False
         return basis == self._basis(basis.mounts, basis.borrowed)
 
     def confined(self, argv: Sequence[str], network: bool, lent: Mapping[str, str]) -> Launch:
-        self._furnish("patchbay")
+        self.furnish("patchbay")
         self._held.has_downloads |= network and self._sandbox is not None
         env = {**lent, **confined_environment()}
         # From the user's own commands only: a model must not bring an ignored folder in by naming it.
@@ -113,19 +114,23 @@ class Launcher:
         files = self._files
         with disk.explained("prepare the check in", str(self._folder)):
             self._borrowed.before_check(files.last_differences or files.differences())
-        outer, self._checks_layers = self._checks_layers, self._held.slot.run / "layers"
+        is_nested, self._is_checking = self._is_checking, True
         try:
             yield
         finally:
-            self._checks_layers, ended = outer, int(time.time())
-            if outer is None:
+            self._is_checking, ended = is_nested, int(time.time())
+            if not is_nested:
                 disk.remove(self._held.slot.run / "layers")
 
             def outlast_build() -> None:
                 if int(time.time()) == ended:
-                    self._borrowed.outlast_build(files.last_differences or files.differences(), self._exclusions)
+                    outlast(self._borrowed.last_build(files.last_differences or files.differences(), self._exclusions))
 
             files.before_next_write = outlast_build
+
+    def passing_layer(self, path: str) -> Path:
+        """What lies above a mounted folder during `checking`."""
+        return self._held.slot.run / "layers" / project_key(Path(path))
 
     def unbuilt(self) -> list[str]:
         return self._borrowed.unbuilt(self._files.last_differences or self._files.differences(), self._exclusions)
@@ -135,11 +140,11 @@ class Launcher:
             self._borrowed.end_run(self._files, self._exclusions)
             disk.remove(self._held.slot.run / "work/patchbay")
 
-    def _furnish(self, starter: CommandStarter) -> None:
+    def furnish(self, starter: CommandStarter) -> None:
         with disk.explained("copy dependencies and build products to", str(self._folder)):
             disk.unlock(self._folder, disk.status_of(self._folder))
             include, is_in_a_hurry = self._settings.include, starter == "agent"
-            self._borrowed.furnish(self._terms, self._files, include, self._conversation, is_in_a_hurry)
+            self._borrowed.furnish(self.terms, self._files, include, self._conversation, is_in_a_hurry)
         self._files.last_differences = None
 
     def _variables(self, env: Mapping[str, str]) -> dict[str, str]:
@@ -163,11 +168,12 @@ class Launcher:
         return [path for path in self._borrowed.dependencies if is_environment(self._on_disk(path))]
 
     def _on_disk(self, dependencies: str) -> Path:
-        return (self._root if dependencies in self._borrowed.usual else self._folder) / dependencies
+        is_usual = dependencies in self._borrowed.usual
+        return self._borrowed.original_of(dependencies) if is_usual else self._folder / dependencies
 
     def _borrow_programs(self, programs: Sequence[str], env: Mapping[str, str]) -> None:
         homes = homes_of_programs(self._exclusions, self._mirror.tree.folders, programs, env.get("PATH"))
-        self._borrowed.add_programs(homes, self._terms)
+        self._borrowed.add_programs(homes, self.terms)
 
     def _basis(self, mounts: Mapping[Path, Path], borrowed: Sequence[str]) -> LaunchBasis:
         """A mount or a working folder stays with the folder that it was given, not with that folder's name."""
@@ -188,10 +194,10 @@ class Launcher:
 
     def _view(self, starter: CommandStarter) -> SandboxView:
         held, borrowed, dependencies = self._held, self._borrowed, self._borrowed.dependencies
-        layers = {path: [layer] for path, layer in borrowed.layers(starter).items() if self._can_mount(path)}
-        if self._checks_layers:
-            for path in layers.keys() & dependencies:
-                layers[path].append(self._checks_layers / project_key(Path(path)))
+        layers = {path: stack for path, stack in borrowed.layers(starter).items() if self._can_mount(path)}
+        for path, stack in layers.items():
+            if self._is_checking and (path in dependencies or self.passing_layer(path).exists()):
+                stack.append(self.passing_layer(path))
         programs, work = list(filter(self._can_mount, borrowed.programs)), held.slot.run / "work" / starter
         folders = (self._root, self._folder, self._mirror.store, held.shared)
         return SandboxView(*folders, programs, layers, work, borrowed.caches, borrowed.downloads, hidden=self._hidden)
@@ -199,14 +205,14 @@ class Launcher:
     def _can_mount(self, path: str) -> bool:
         """Whatever ran before may have put a link where a mount is to go."""
         is_link = self._mounter and disk.link_target(self._folder, path)
-        return (self._root / path).exists() and disk.is_reachable(self._folder, path) and not is_link
+        return self._borrowed.original_of(path).exists() and disk.is_reachable(self._folder, path) and not is_link
 
     def _require(self, argv: Sequence[str], env: Mapping[str, str]) -> None:
         """Say that a program is missing as if there were no sandbox, which would only exit with 1."""
         program = argv[0] if argv else ""
         folders = [""] if os.sep in program else os.get_exec_path(env)
         layers = self._borrowed.layers("patchbay").items()
-        places = [(self._root, self._folder), *((self._root / path, layer) for path, layer in layers)]
+        places = [(self._root, self._folder), *((self._root / path, one) for path, stack in layers for one in stack)]
         for file in (self._root / folder / program for folder in folders):
             twins = [twin / file.relative_to(seen) for seen, twin in places if file.is_relative_to(seen)]
             if find_program(file) or any(map(os.path.lexists, twins)):

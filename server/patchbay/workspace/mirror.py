@@ -70,6 +70,10 @@ class Mirror:
         """About the most that is on disk: each file that was ever written, in the folder and in its record."""
         return 2 * self._written
 
+    @property
+    def file_count(self) -> int:
+        return len(self.tree.files.known) if self._is_loaded else 0
+
     def update(
         self,
         exclusions: Exclusions,
@@ -165,7 +169,7 @@ class Mirror:
 
         self.source = Source(self._exclusions, stamps(self._root, "originals"), saved.get("last_listing", {}))
         self.tree = Tree(folder, stamps(folder, "copies"), saved.get("folders", {}), self._reserved)
-        self._rules: Sequence[object] = saved.get("rules", [])
+        self.rules: Sequence[object] = saved.get("rules", [])
         self.hold_back: list[str] = saved.get("hold_back", [])
         self._written: int = saved.get("written", 0)
         self._written_at_first: int | None = saved.get("written_at_first")
@@ -182,7 +186,7 @@ class Mirror:
             "last_listing": vars(self.source.last_listing),
             "copies": self.tree.files.saved(),
             "folders": self.tree.folders,
-            "rules": self._rules,
+            "rules": self.rules,
             "hold_back": self.hold_back,
             "written": self._written,
             "written_at_first": self._written_at_first,
@@ -233,15 +237,15 @@ class Mirror:
 
     def _selection(self) -> object:
         """All that decides which files belong in the folder."""
-        return self.source.last_listing.digest, self._rules, self.hold_back
+        return self.source.last_listing.digest, self.rules, self.hold_back
 
     def _check_exclusions(self) -> None:
         files = ((path, lines_of(self._root / path)) for path in self.source.last_listing.rule_files)
-        rules = [SECRETS, self._exclusions.patterns, *files]
+        rules = [SECRETS, self._exclusions.patterns, self._exclusions.lifted, *files]
         # The record would still hold a file that has become excluded.
-        if rules != self._rules and any(map(self._exclusions.forbids, self.tree.files.known)):
+        if rules != self.rules and any(map(self._exclusions.forbids, self.tree.files.known)):
             raise _Outdated
-        self._rules = rules
+        self.rules = rules
 
     def _forget_stamps(self, changed: set[str]) -> None:
         """Afterwards, a file that still has a stamp is known to equal its copy."""

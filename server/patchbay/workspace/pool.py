@@ -14,6 +14,8 @@ from patchbay.settings.folders import cache_folder, project_key
 from patchbay.workspace import disk
 
 _LOCK = ".lock"
+_FOR_CHECKS = "check-"
+_CHECKS_PER_PROJECT = 2  # Idle folders: an editor's and a terminal's.
 # After a server was killed, its agent's supervisor needs this long at most to end the agent.
 DYING_SECONDS = 1.5
 
@@ -25,6 +27,10 @@ def copies_folder() -> Path:
 def histories_folder() -> Path:
     """Among the copies, which sandboxes hide."""
     return copies_folder() / "histories"
+
+
+def installations_folder() -> Path:
+    return copies_folder() / "installations"
 
 
 class Slot:
@@ -85,12 +91,13 @@ class Slot:
                 self._lock.release()
 
 
-def take_slot(root: Path) -> Slot:
-    """The idle folder that this project used last, or else a new one."""
-    fresh = (copies_folder() / f"{project_key(root)}-{number}" for number in itertools.count())
+def take_slot(root: Path, is_check: bool = False) -> Slot:
+    """The idle folder that this project used last, or else a new one. Checks and agents never share one."""
+    name = _FOR_CHECKS * is_check + project_key(root)
+    fresh = (copies_folder() / f"{name}-{number}" for number in itertools.count())
     with disk.explained("make a copy in", str(copies_folder())):
         copies_folder().mkdir(exist_ok=True)
-        slot = next(slot for slot in map(Slot, itertools.chain(used_folders(root), fresh)) if slot.try_lock())
+        slot = next(slot for slot in map(Slot, itertools.chain(_used(name), fresh)) if slot.try_lock())
         try:
             slot.begin()
         except BaseException:
@@ -118,23 +125,29 @@ def has_any_folder(root: Path) -> bool:
 
 
 def used_folders(root: Path | None = None) -> list[Path]:
-    """Those that have held a copy, the one used last first."""
-    notes = copies_folder().glob(f"{project_key(root) if root else ''}*/note.json")
+    """Those that have held an agent's copy of that project, or any copy. The one used last is first."""
+    return _used(project_key(root) if root else "")
+
+
+def _used(name: str) -> list[Path]:
+    notes = copies_folder().glob(f"{name}*/note.json")
     times = {note.parent: status.st_mtime_ns for note in notes if (status := disk.status_of(note))}
     return sorted(times, key=times.__getitem__, reverse=True)
 
 
 def _prune() -> None:
-    """The folder that was used last stays whatever its size: its project would otherwise be copied for each run."""
-    kept, per_project, total = set[Path](), Counter[str](), 0
+    """The project that was used last keeps a folder of each use whatever its size, or it would be copied each time."""
+    kept, per_use, total, latest = set[Path](), Counter[tuple[str, bool]](), 0, None
     for folder in used_folders():
         with suppress(OSError, ValueError):
             root, size = json.loads((folder / "note.json").read_text())
-            has_room = per_project[root] < limits.COPIES_PER_PROJECT and total + size <= limits.COPIES_BYTES
-            if (has_room or not kept) and Path(root).is_dir():
+            use = (root, folder.name.startswith(_FOR_CHECKS))
+            most = _CHECKS_PER_PROJECT if use[1] else limits.COPIES_PER_PROJECT
+            has_room = per_use[use] < most and total + size <= limits.COPIES_BYTES
+            if (has_room or (latest in (None, root) and not per_use[use])) and Path(root).is_dir():
                 kept.add(folder)
-                per_project[root] += 1
-                total += size
+                per_use[use] += 1
+                total, latest = total + size, latest or root
     for folder in copies_folder().iterdir():
-        if folder.suffix != _LOCK and folder not in kept and folder != histories_folder():
+        if folder.suffix != _LOCK and folder not in (*kept, histories_folder(), installations_folder()):
             Slot(folder).discard_if_idle()

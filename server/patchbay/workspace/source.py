@@ -169,7 +169,7 @@ class Source:
         if not self._notices.are_wanted:
             return None
         files = [global_ignore_file(self.root), *(git / "info/exclude" for git in git_folders(self.root)[-1:])]
-        return self.exclusions.patterns, [lines_of(file) for file in files]
+        return self.exclusions.patterns, self.exclusions.lifted, [lines_of(file) for file in files]
 
     def _tracks_other_files(self) -> bool:
         """Than when this was last asked. Editors have git rewrite its index after each save, with the same names."""

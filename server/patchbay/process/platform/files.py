@@ -102,6 +102,14 @@ def mark_as_deleted(place: Path) -> None:
         os.mknod(place, stat.S_IFCHR)
 
 
+def hides_lower_layers(folder: str) -> bool:
+    """Whether a folder in the upper layer of an overlay was made in the place of one that was removed."""
+    if sys.platform == "linux":
+        with suppress(OSError):
+            return os.getxattr(folder, "user.overlay.opaque") == b"y"
+    return False
+
+
 def patiently(action: Callable[..., object], *paths: Path) -> None:
     """Windows replaces and deletes no file that is open, and scanners and indexers open every new one for a moment."""
     deadline = time.monotonic() + _PATIENCE_SECONDS

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
-from patchbay.errors import Problem
+from patchbay.errors import Problem, Remedy
 from patchbay.process.secrets import without_secrets
-from patchbay.runs.checking.check import CheckResult, check_line
 from patchbay.settings.model import CheckSettings
-from patchbay.workspace.copy import Copy
+from patchbay.workspace.check_folder import CheckFolder
+from patchbay.workspace.patterns import literal
+from patchbay.workspace.sandbox.sockets import is_database, is_socket
 
 _SHELL_CANNOT_RUN = (126, 127)
 _NOTHING_TO_RUN = re.compile(
@@ -38,49 +41,49 @@ _NO_NETWORK = re.compile(
 _READ_ONLY = re.compile(r"Read-only file system|\bEROFS\b", re.IGNORECASE)
 _NOT_PERMITTED = re.compile(r"Operation not permitted|\bEPERM\b", re.IGNORECASE)
 _VARIABLE_SET = re.compile(rb"(?m)^\s*(?:export\s+)?([A-Z][A-Z0-9_]{3,})\s*=")
+_DOTENV_FILES = (".env", ".env.local", ".env.test", ".env.test.local", ".env.development")
+_SOCKET = re.compile(r"(?:/var)?/(?:run|tmp)/[^\s'\"`:,()]+")
 _MOST_NAMED = 3
 _MOST_LOOKED_FOR = 200
 
 
-def obstacles(result: CheckResult, verify: CheckSettings, copy: Copy) -> list[Problem]:
-    """Each names its cause and the way on. Two runs that fail for the same cause give equal problems."""
-    if result.passed:
-        return _unbuilt(copy)
-    withheld = [*_variables(result.output, verify, copy), *islice(_files(result.output, copy), _MOST_NAMED)]
-    if copy.sandbox and not verify.network and _NO_NETWORK.search(result.output):
-        withheld.append(
-            "The check seems to need the network, or a server on this machine, and the sandbox withholds both. "
-            "Set verify.network to true."
-        )
-    if copy.sandbox and _READ_ONLY.search(result.output):
-        withheld.append('The check writes outside the project, which the sandbox forbids. Set `sandbox` to "none".')
-    if copy.sandbox == "seatbelt" and _NOT_PERMITTED.search(result.output):
-        withheld.append(
-            "The sandbox refused the check something. For a connection, even to a server that the tests start, "
-            'set verify.network to true. For a write outside the project, set `sandbox` to "none".'
-        )
-    problems = [Problem("withheld", message) for message in withheld]
-    nothing_to_run = _NOTHING_TO_RUN.search(result.output)
-    if result.status in _SHELL_CANNOT_RUN or nothing_to_run:
-        cause = nothing_to_run[0] if nothing_to_run else result.output.strip().rpartition("\n")[2]
+def obstacles(*arguments: Any) -> list[Problem]:
+    """Until its callers give it a check's folder."""
+    from patchbay.runs.checking import obstacles_in_copy
+
+    return obstacles_in_copy.obstacles(*arguments) if len(arguments) == 3 else _obstacles(*arguments)
+
+
+def failure_before(copy: Any) -> Problem:
+    from patchbay.runs.checking import obstacles_in_copy
+
+    return obstacles_in_copy.failure_before(copy)
+
+
+def _obstacles(status: int | None, output: str, verify: CheckSettings, folder: CheckFolder) -> list[Problem]:
+    """Each names its cause and the way on. Two checks that fail for the same cause give equal problems."""
+    if status == 0:
+        return _unbuilt(folder)
+    withheld = [*_variables(output, verify, folder), *islice(_files(output, folder), _MOST_NAMED)]
+    # Variables and a missing file may both point to one .env.
+    problems = list({ascii(problem.remedies): problem for problem in withheld}.values())
+    problems += _refusals(output, verify, folder.sandbox) if folder.sandbox else ()
+    nothing_to_run = _NOTHING_TO_RUN.search(output)
+    if status in _SHELL_CANNOT_RUN or nothing_to_run:
+        cause = nothing_to_run[0] if nothing_to_run else output.strip().rpartition("\n")[2]
         message = f"The check cannot run ({cause[:300]}). Install what it lacks, or correct verify.command."
         problems.append(Problem("check_cannot_run", message))
     return problems
 
 
-def failure_before(copy: Copy) -> Problem:
-    """Some tools, such as Express, refuse a file if any folder above it is hidden. No output would show that cause."""
-    message = "The check already failed before this change."
-    if hidden := [name for name in copy.visible_folder().parts if name.startswith(".") and name not in copy.root.parts]:
-        message += (
-            f" If it passes in your terminal, it may mind that the copy lies in the hidden folder {hidden[0]}. "
-            "Use the bubblewrap sandbox, or set XDG_CACHE_HOME to a path without a dot."
-        )
-    return Problem("check_failed_before", message)
+def _withheld(cause: str, title: str, setting: str, value: bool | list[str]) -> Problem:
+    listed = ", ".join(json.dumps(name, ensure_ascii=False) for name in value) if isinstance(value, list) else ""
+    step = f"Add {listed} to `{setting}`." if listed else f"Set `{setting} = true`."
+    return Problem("withheld", f"{cause} {step}", (Remedy(title, "patchbay.check", {"allow": {setting: value}}),))
 
 
-def _unbuilt(copy: Copy) -> list[Problem]:
-    if not (sources := copy.unbuilt()):
+def _unbuilt(folder: CheckFolder) -> list[Problem]:
+    if not (sources := folder.unbuilt()):
         return []
     message = (
         f"The check did not compile {', '.join(sources[:_MOST_NAMED])}, so it may have tested an earlier build. "
@@ -89,34 +92,52 @@ def _unbuilt(copy: Copy) -> list[Problem]:
     return [Problem("tests_prove_nothing", message)]
 
 
-def _variables(output: str, verify: CheckSettings, copy: Copy) -> Iterator[str]:
-    words = set(re.findall(r"\w+", f"{output} {check_line(verify)}"))
+def _refusals(output: str, verify: CheckSettings, sandbox: str) -> Iterator[Problem]:
+    sockets = [path for path in _SOCKET.findall(output)[:_MOST_LOOKED_FOR] if is_socket(path)]
+    is_refused = sandbox == "seatbelt" and _NOT_PERMITTED.search(output)
+    if not verify.network and (sockets or is_refused or _NO_NETWORK.search(output)):
+        cause = "The check seems to need the network, or a server on this machine, and the sandbox withholds both."
+        yield _withheld(cause, "Give the check the network", "verify.network", True)
+    elif hidden := [path for path in sockets if not is_database(path)]:
+        message = f'The sandbox hides {hidden[0]}. Name it in verify.command, or set `sandbox` to "none".'
+        yield Problem("withheld", message)
+    if is_refused or _READ_ONLY.search(output):
+        message = 'The check seems to write outside the project, which the sandbox forbids. Set `sandbox` to "none".'
+        yield Problem("withheld", message)
+
+
+def _variables(output: str, verify: CheckSettings, folder: CheckFolder) -> Iterator[Problem]:
+    words = set(re.findall(r"\w+", f"{output} {verify.command}"))
     if names := sorted(words & (os.environ.keys() - without_secrets(os.environ).keys() - {*verify.env})):
-        yield f"The check did not get {', '.join(names)}, as that looks like a credential. List it in verify.env."
-    for file in (name for name in (".env", ".env.local", ".env.test") if copy.exclusions.forbids(name)):
+        cause = f"The check did not get {', '.join(names)}, as that looks like a credential."
+        yield _withheld(cause, f"Give the check {', '.join(names)}", "verify.env", names)
+    for file in filter(folder.lacks, _DOTENV_FILES):
         with suppress(OSError):
-            defined = {name.decode() for name in _VARIABLE_SET.findall((copy.root / file).read_bytes())}
+            defined = {name.decode() for name in _VARIABLE_SET.findall((folder.root / file).read_bytes())}
             if names := sorted(words & (defined - os.environ.keys())):
-                yield (
-                    f"{', '.join(names)} is set in {file}, which is excluded from every copy. "
-                    "Export it where Patchbay starts, and list it in verify.env."
-                )
+                yield _missing(f"{', '.join(names)} is set in {file}", file, folder)
 
 
-def _files(output: str, copy: Copy) -> Iterator[str]:
-    """Those that the project has and the copy lacks."""
-    folder = copy.folder()
-    for path in islice(dict.fromkeys(_missed_paths(output, copy.root, folder)), _MOST_LOOKED_FOR):
-        if not os.path.lexists(copy.root / path) or os.path.lexists(folder / path) or ".git" in path.split("/"):
-            continue
-        is_folder = (copy.root / path).is_dir()
-        if copy.exclusions.forbids(path, is_folder):
-            yield (
-                f"The check misses {path}, which `exclude`, its defaults or .patchbayignore keep out of every copy. "
-                "Remove your pattern for it, or give the check a stand-in under another name in verify.setup."
-            )
-        elif copy.exclusions.ignores(path, is_folder):
-            yield f"The check misses {path}, which git ignores. List it in `include`, or in .worktreeinclude."
+def _files(output: str, folder: CheckFolder) -> Iterator[Problem]:
+    for path in islice(dict.fromkeys(_missed_paths(output, folder.root, folder.path)), _MOST_LOOKED_FOR):
+        if ".git" not in path.split("/") and folder.lacks(path):
+            yield _missing(f"The check misses {path}", path, folder)
+
+
+def _missing(cause: str, path: str, folder: CheckFolder) -> Problem:
+    """Only what is public or merely ignored is offered to agents too."""
+    exclusions, is_folder = folder.exclusions, (folder.root / path).is_dir()
+    if exclusions.can_lift(path):
+        cause += ", which git tracks, but which is excluded as its name is that of a secret."
+        return _withheld(cause, f"Let agents and the check read {path}", "include", [path])
+    if exclusions.forbids(path, is_folder):
+        cause += ", which `exclude`, its defaults or .patchbayignore keep from agents."
+    elif exclusions.ignores(path, is_folder):
+        pattern = literal(path).removeprefix("/" if "/" in path else "")
+        return _withheld(f"{cause}, which git ignores.", f"Let agents and the check read {path}", "include", [pattern])
+    else:
+        cause += ", which is left out of copies."
+    return _withheld(cause, f"Give the check {path}", "verify.files", [path])
 
 
 def _missed_paths(output: str, *roots: Path) -> Iterator[str]:

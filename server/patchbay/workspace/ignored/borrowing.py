@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterable, KeysView, Sequence
+from collections.abc import Iterable, KeysView, Mapping, Sequence
 from pathlib import Path
 
-from patchbay.records import LINK
+from patchbay.records import LINK, FileState
 from patchbay.workspace import disk
 from patchbay.workspace.base import CommandStarter
 from patchbay.workspace.exclusions import Exclusions
 from patchbay.workspace.ignored.installed import INSTALLED, Installed
+from patchbay.workspace.ignored.kept import copy_folder, keep, kept_downloads
 from patchbay.workspace.ignored.kinds import Finder, Kind, is_native_product, is_native_source, kind_of, may_lend
-from patchbay.workspace.ignored.loans import Loans, Terms
+from patchbay.workspace.ignored.loans import WITHHELD, Loans, Terms
 from patchbay.workspace.ignored.products import PRODUCTS, Products
 from patchbay.workspace.ignored.surveys import GLANCE, LOOK, entries_of, size_of
 from patchbay.workspace.mirror import Mirror
@@ -62,12 +63,16 @@ class Borrowed:
     @property
     def has_installed(self) -> bool:
         """Whether the conversation would lose something with this folder."""
-        return self._loans.is_loaded and self._installed.is_altered
+        return self._loans.is_loaded and bool(self._installed.altered())
 
-    def layers(self, starter: CommandStarter) -> dict[str, Path]:
-        """For each folder that is mounted, where the writes of that starter's commands go."""
+    def layers(self, starter: CommandStarter) -> dict[str, list[Path]]:
+        """For each folder that is mounted, its layers from the lowest. That starter's commands write to the last."""
         return {
-            path: self._loans.layer_of(loan) / (INSTALLED if loan.kind == "dependencies" else starter)
+            path: [
+                self.original_of(path).resolve(),
+                self._loans.layer_of(loan) / WITHHELD,
+                self._loans.layer_of(loan) / (INSTALLED if loan.kind == "dependencies" else starter),
+            ]
             for path, loan in sorted(self._loans.by_path.items())
             if loan.way == "layered"
         }
@@ -87,6 +92,7 @@ class Borrowed:
         if is_start_of_run:
             loans.load(terms)
             self._found = self._finder.find(terms.exclusions, include)
+            self._found.update(dict.fromkeys(terms.installed, "dependencies"))
             for path in self.programs:
                 original = terms.exclusions.root / path
                 if not (original.exists() and may_lend(terms.exclusions, path, original.is_dir())):
@@ -99,6 +105,45 @@ class Borrowed:
                 self._mirror.settle()
             self._depth = depth
         self._products.note_command()
+
+    def take_downloads(self, installed: str | None) -> None:
+        """Give a check what its proposal's agent downloaded, and no other proposal's."""
+        if self._loans.notes.get("downloads_of") != installed:
+            disk.remove(self.downloads)
+            if installed:
+                copy_folder(kept_downloads(installed), self.downloads)
+            self._loans.notes["downloads_of"] = installed
+
+    def keep_installed(self, files: WarmFolder | None, exclusions: Exclusions, has_downloads: bool) -> str | None:
+        if files and self._depth is not None:
+            self._adopt(files.last_differences or files.differences(), exclusions)
+        if not self._loans.is_loaded:
+            return None
+        return keep(self._loans, self._installed.altered(), self.downloads if has_downloads else None)
+
+    def original_of(self, path: str) -> Path:
+        return self._loans.original_of(path)
+
+    def lacks(self, path: str) -> bool:
+        """Whether the project has it, and a command in the folder does not see it."""
+        if not os.path.lexists(self._mirror.source.root / path) or os.path.lexists(self._loans.place_of(path)):
+            return False
+        lent = next((above for above in disk.parents_of(path) if above in self.paths), None)
+        if lent is None or (loan := self._loans.by_path[lent]).way not in ("layered", "shown"):
+            return True
+        return any(disk.is_below(path, f"{lent}/{inner}") for inner in loan.withheld)
+
+    def spoil(self, path: str) -> None:
+        """Have it taken anew for the next check, which must not find a file that was laid into it."""
+        if (loan := self._loans.by_path[path]).way == "cloned":
+            loan.origin = {}
+        elif loan.way != "layered":
+            self._loans.give_back(path)
+
+    def begin_check(self, terms: Terms, recipe: str, replacements: Mapping[str, FileState | None]) -> None:
+        """Before `furnish`. `recipe` stands for the commands that build."""
+        self._loans.load(terms)
+        self._products.expect_check(recipe, replacements)
 
     def add_programs(self, homes: Iterable[str], terms: Terms) -> None:
         for path in homes:
@@ -117,12 +162,10 @@ class Borrowed:
             if status and is_file and status.st_mtime_ns < status.st_ctime_ns - _ONE_WRITE:
                 self._mirror.set_time(path, status, time.time_ns())
 
-    def outlast_build(self, differences: Differences, exclusions: Exclusions) -> None:
-        """Before sources are rewritten: some versions of make and of setuptools compare whole seconds."""
+    def last_build(self, differences: Differences, exclusions: Exclusions) -> int:
+        """The time of the newest product."""
         built = self._places_built_in(differences, exclusions)
-        newest = max((status.st_mtime_ns for place in built for _, status in entries_of(place, LOOK)), default=0)
-        if (now := time.time_ns()) // _SECOND == newest // _SECOND:
-            time.sleep(1.01 - now % _SECOND / _SECOND)
+        return max((status.st_mtime_ns for place in built for _, status in entries_of(place, LOOK)), default=0)
 
     def unbuilt(self, differences: Differences, exclusions: Exclusions) -> list[str]:
         """The changed native sources, if there are native products and none is as new as they are."""
@@ -146,6 +189,13 @@ class Borrowed:
             self._adopt(differences, exclusions)
             has_products = self._loans.of_kind(*PRODUCTS)
             self._products.note_sources(differences.touched | differences.new if has_products else ())
+
+    def end_check(self, files: WarmFolder, exclusions: Exclusions, recipe: str, is_whole: bool) -> None:
+        """Unless the check `is_whole`, it may have left a product half written."""
+        differences = files.differences()
+        self._adopt(differences, exclusions)
+        if is_whole:
+            self._products.note_check(differences.new, recipe)
 
     def put_away(self) -> bool:
         """When the folder goes back to the pool. Returns whether `size` may have changed."""
@@ -171,7 +221,8 @@ class Borrowed:
         """By a check."""
         self._adopt(differences, exclusions)
         built = [self._loans.place_of(path) for path in self._loans.of_kind("tracked build", "build")]
-        return built + [layer for path, layer in self.layers("patchbay").items() if path not in self.dependencies]
+        layered = self.layers("patchbay")
+        return built + [layered[path][-1] for path in layered.keys() - self.dependencies]
 
     def _adopt(self, differences: Differences, exclusions: Exclusions) -> None:
         for path in differences.ignored - self._mirror.tree.reserved:
@@ -180,3 +231,9 @@ class Borrowed:
                 had = self._loans.by_path.get(path)
                 self._loans.adopt(path, kind)
                 self._loans.by_path[path].origin = had.origin if had else {}
+
+
+def outlast(build_ns: int) -> None:
+    """Before sources are rewritten: some versions of make and of setuptools compare whole seconds."""
+    if (now := time.time_ns()) // _SECOND == build_ns // _SECOND:
+        time.sleep(1.01 - now % _SECOND / _SECOND)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
 import stat
@@ -11,10 +12,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from patchbay import limits
-from patchbay.process.platform.files import clone_file, is_link, make_link, of_any_length, read_link
+from patchbay.process.platform.files import clone_file, hides_lower_layers, is_link, make_link, of_any_length, read_link
 from patchbay.workspace import disk
-
-SHARED_FROM_BYTES = limits.MIB
 
 _LONGEST_TEXT = 16 * limits.MIB
 _FILES_IN_A_STEP = 1000
@@ -37,7 +36,8 @@ class Cloner:
         self._old_place = re.compile(rb"(?:%s)(?![\w.-])" % longest_first)
         self._leaves_out, self._report = leaves_out, report
         self.are_dependencies = False
-        self.shares_large_files = False  # By hard links. Installers replace such a file, and never write into it.
+        self.shares_from: float = math.inf  # Bytes. By hard links: installers replace a file, and never write into it.
+        self.is_from_layer = False  # The source is the upper layer of an overlay, and the target what lies below it.
         self.written = 0  # The number of entries that were made or removed.
         self.refused_links: list[str] = []
         self._links: list[tuple[str, str, str, os.stat_result]] = []
@@ -69,7 +69,8 @@ class Cloner:
             disk.unlock(Path(target), present)
         else:
             os.mkdir(target)
-        for name in {*os.listdir(source), *os.listdir(target)}:
+        keeps_others = self.is_from_layer and not hides_lower_layers(source)
+        for name in {*os.listdir(source), *([] if keeps_others else os.listdir(target))}:
             self._clone(f"{source}/{name}", f"{target}/{name}", f"{path}/{name}")
 
     def _clone_file(self, source: str, target: str, path: str, status: os.stat_result) -> None:
@@ -79,7 +80,7 @@ class Cloner:
         if is_link(status):
             self._links.append((source, target, path, status))
             return
-        if self.shares_large_files and status.st_size >= SHARED_FROM_BYTES:
+        if status.st_size >= self.shares_from:
             with suppress(OSError):  # It is on another disk.
                 os.link(source, target)
                 return

@@ -61,7 +61,6 @@ class Finder:
     def __init__(self, mirror: Mirror) -> None:
         self._mirror = mirror
         self._others: dict[str, list[str]] = {}  # In each folder of the copy, what only the project has.
-        self._included: list[str] = []
 
     def note_update(self) -> None:
         noticed = self._mirror.source.noticed
@@ -73,24 +72,22 @@ class Finder:
 
     def find(self, exclusions: Exclusions, include: Sequence[str]) -> dict[str, Kind]:
         """The outermost entries only."""
-        root, folders = exclusions.root, {"", *self._mirror.tree.folders}
-        self._included = [*lines_of(root / INCLUDE_FILE), *include]
-        included = Rules(root, [Patterns(self._included)])
+        folders, included = {"", *self._mirror.tree.folders}, Included(exclusions.root, include)
         for folder in folders - self._others.keys():
             self._others[folder] = self._uncopied(folder)
         others = [path for folder, paths in self._others.items() if paths and folder in folders for path in paths]
         return dict(self._among(others, exclusions, included))
 
-    def _among(self, paths: Sequence[str], exclusions: Exclusions, included: Rules) -> Iterator[tuple[str, Kind]]:
+    def _among(self, paths: Sequence[str], exclusions: Exclusions, included: Included) -> Iterator[tuple[str, Kind]]:
         root, tree = exclusions.root, self._mirror.tree
         for path in paths:
             is_folder = os.path.isdir(f"{root}/{path}")
             if path in tree.folders or path in tree.files.known or exclusions.forbids(path, is_folder):
                 continue
             is_ignored = may_lend(exclusions, path, is_folder)
-            if is_ignored and (kind := kind_of(root, path) or ("given" if included.hides(path, is_folder) else None)):
+            if is_ignored and (kind := kind_of(root, path) or ("given" if included.has(path, is_folder) else None)):
                 yield path, kind
-            elif disk.is_folder(disk.status_of(root / path)) and (not is_ignored or self._may_include_below(path)):
+            elif disk.is_folder(disk.status_of(root / path)) and (not is_ignored or included.may_lie_below(path)):
                 yield from self._among(self._uncopied(path), exclusions, included)
 
     def _uncopied(self, folder: str) -> list[str]:
@@ -101,9 +98,20 @@ class Finder:
             return []
         return [path for path in paths if path not in tree.files.known and path not in tree.folders]
 
-    def _may_include_below(self, folder: str) -> bool:
+
+class Included:
+    """The ignored files that the setting `include` or .worktreeinclude asks for."""
+
+    def __init__(self, root: Path, include: Sequence[str]) -> None:
+        self.patterns = [*lines_of(root / INCLUDE_FILE), *include]
+        self._rules = Rules(root, [Patterns(self.patterns)])
+
+    def has(self, path: str, is_folder: bool) -> bool:
+        return bool(self.patterns) and self._rules.hides(path, is_folder)
+
+    def may_lie_below(self, folder: str) -> bool:
         """An ignored folder may be huge, so only a pattern that spells out the way leads into it."""
-        for pattern in self._included:
+        for pattern in self.patterns:
             way = pattern.strip("/ ").split("/")[:-1]
             fixed = way[: way.index("**")] if "**" in way else way
             is_near = "**" in way or folder.count("/") < len(way)
@@ -116,7 +124,7 @@ def kind_of(root: Path, path: str) -> Kind | None:
     """Of an ignored entry below `root`, which is the project or a copy."""
     entry = root / path
     is_folder = entry.is_dir()
-    if is_folder and (_DEPENDENCIES.verdict(path, True) or is_environment(entry)):
+    if is_dependencies(root, path):
         return "dependencies"
     if is_folder and any(os.access(f"{entry}/{mark}", os.F_OK) for mark in _TRACKED_BUILD_MARKS):
         return "tracked build"
@@ -127,6 +135,10 @@ def kind_of(root: Path, path: str) -> Kind | None:
     if _is_translated(entry) or _is_native_program(entry):
         return "build"
     return "given" if _GENERATED.verdict(path, False) else None
+
+
+def is_dependencies(root: Path, path: str) -> bool:
+    return (_DEPENDENCIES.verdict(path, True) or is_environment(root / path)) and (root / path).is_dir()
 
 
 def is_environment(folder: Path) -> bool:

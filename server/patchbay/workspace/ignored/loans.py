@@ -4,23 +4,28 @@ from __future__ import annotations
 
 import marshal
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from patchbay import limits
 from patchbay.process.platform.files import make_link, mark_as_deleted
 from patchbay.records import FileState
 from patchbay.settings.folders import project_key
 from patchbay.workspace import disk
-from patchbay.workspace.exclusions import Exclusions
+from patchbay.workspace.exclusions import CERTIFICATES, EXCLUDE_FILE, Exclusions
 from patchbay.workspace.ignored.cloning import Cloner
 from patchbay.workspace.ignored.kinds import Kind
-from patchbay.workspace.ignored.surveys import LOOK, entries_of
+from patchbay.workspace.ignored.surveys import search
 from patchbay.workspace.mirror import Mirror
+from patchbay.workspace.patterns import Patterns, lines_of
 
-_FORMAT = 1
+WITHHELD = "withheld"  # The layer that hides what is excluded.
+
+_FORMAT = 2
+_CERTIFICATES = Patterns(CERTIFICATES, ignore_case=True)
 
 
 @dataclass
@@ -31,7 +36,7 @@ class Loan:
     origin: dict[int, bytes] = field(default_factory=dict)  # Digests of the project's, by the depth of the look.
     as_given: bytes = b""  # A digest of the clone.
     layer: str = ""
-    entries_in_layer: int = 0  # Before anything was written there.
+    withheld: list[str] = field(default_factory=list)  # What is excluded within it.
     size: int = 0
     refused_links: list[str] = field(default_factory=list)  # The system would not make them.
 
@@ -44,6 +49,8 @@ class Terms:
     is_mounted: bool  # Whether commands find the copy at the project's own path.
     can_layer: Callable[[Path], bool]
     report: Callable[[str], None]
+    is_check: bool = False  # Whether the folder is the check's, which no agent works in.
+    installed: Mapping[str, Path] = field(default_factory=dict)  # A proposal's own dependencies.
 
 
 class Loans:
@@ -53,6 +60,7 @@ class Loans:
         self.by_path: dict[str, Loan] = {}
         self.notes: dict[str, Any] = {}  # Kept with the loans.
         self._edition: object = None
+        self._installed: Mapping[str, Path] = {}
 
     @property
     def is_loaded(self) -> bool:
@@ -66,11 +74,11 @@ class Loans:
         if not self.is_loaded:
             self._edition = self._mirror.edition
             self._bring_back()
-        style = [terms.is_mounted, *terms.exclusions.patterns]
+        self._installed = terms.installed
         for path, loan in list(self.by_path.items()):
-            if self.notes.get("style") != style or not (loan.way == "too large" or self._is_in_place(path, loan)):
+            if self.notes.get("is_mounted") != terms.is_mounted or not self._is_in_place(path, loan):
                 self.give_back(path)
-        self.notes["style"] = style
+        self.notes["is_mounted"] = terms.is_mounted
 
     def put_away(self) -> None:
         for path in [*self.of_kind("program"), *(path for path in self.by_path if not self._is_reachable(path))]:
@@ -92,16 +100,33 @@ class Loans:
     def original_of(self, path: str) -> Path:
         """A link to a folder outside the project stands for that folder, which a write must not reach."""
         root = self._mirror.source.root
-        entry = root / path
-        return entry.resolve() if disk.link_target(root, path) and not entry.resolve().is_relative_to(root) else entry
+        entry = self._installed.get(path, root / path)
+        return entry.resolve() if entry.is_symlink() and not entry.resolve().is_relative_to(root) else entry
 
     def layer_of(self, loan: Loan) -> Path:
         return self.home / "layers" / loan.layer
 
     def is_written(self, loan: Loan) -> bool:
-        return len(entries_of(self.layer_of(loan), loan.entries_in_layer + 1)) > loan.entries_in_layer
+        return any(upper.name != WITHHELD and os.listdir(upper) for upper in self.layer_of(loan).iterdir())
 
-    def clone(self, path: str, loan: Loan, terms: Terms, shares_large_files: bool = False) -> bool:
+    def withheld_in(self, path: str, kind: Kind, terms: Terms) -> list[str]:
+        """The outermost entries within one of the project's that must not be lent."""
+        if not (original := self.original_of(path)).is_dir():
+            return []
+
+        def judge(inner: str, is_folder: bool) -> bool | None:
+            return inner.endswith(EXCLUDE_FILE) or self._is_withheld(path, inner, is_folder, kind, terms) or None
+
+        rules_before, searched = self.notes.get(f"searched {path}", (None, {}))
+        found = search(original, judge, searched)
+        rules = [self._mirror.rules, [lines_of(original / inner) for inner in found if inner.endswith(EXCLUDE_FILE)]]
+        if rules_before not in (None, rules):
+            searched.clear()
+            found = search(original, judge, searched)
+        self.notes[f"searched {path}"] = rules, searched
+        return found
+
+    def clone(self, path: str, loan: Loan, terms: Terms) -> bool:
         """Returns whether anything had to be written."""
         if path in self.by_path and self.by_path[path].way not in ("cloned", "made here"):
             self.give_back(path)
@@ -109,31 +134,32 @@ class Loans:
             return False
 
         def leaves_out(inner: str, is_folder: bool) -> bool:
-            return loan.kind != "dependencies" and is_withheld(terms.exclusions, inner, is_folder)
+            return inner != path and self._is_withheld(path, inner[len(path) + 1 :], is_folder, loan.kind, terms)
 
         original, place = self.original_of(path), self.place_of(path)
         moved = {} if terms.is_mounted else {terms.exclusions.root: self._mirror.tree.root, original: place}
         cloner = Cloner(moved, leaves_out, terms.report)
-        cloner.are_dependencies, cloner.shares_large_files = loan.kind == "dependencies", shares_large_files
+        cloner.are_dependencies = loan.kind == "dependencies"
+        if loan.size > limits.CLONED_BYTES:
+            cloner.shares_from = limits.MIB
         origin, loan.origin = loan.origin, {}  # A clone that is broken off must not count as up to date.
         cloner.clone(str(original), str(place), path)
         loan.origin, loan.refused_links = origin, cloner.refused_links
         return cloner.written > 0
 
-    def layer(self, path: str, loan: Loan, writers: Iterable[str], hidden: Iterable[str] = ()) -> None:
+    def layer(self, path: str, loan: Loan, writers: Iterable[str]) -> None:
         """With a new layer for each writer. An old one stays until the end, as a living agent may have it mounted."""
         if path in self.by_path and self.by_path[path].way != "layered":
             self.give_back(path)
         if not self._take_place(path, loan):
             return
         self.place_of(path).mkdir(exist_ok=True)
-        loan.layer, uppers = os.urandom(8).hex(), list(writers)
-        for upper in uppers:
+        loan.layer = os.urandom(8).hex()
+        for upper in (WITHHELD, *writers):
             (self.layer_of(loan) / upper).mkdir(parents=True)
-        for mark in (self.layer_of(loan) / upper / inner for inner in hidden for upper in uppers):
+        for mark in (self.layer_of(loan) / WITHHELD / inner for inner in loan.withheld):
             mark.parent.mkdir(parents=True, exist_ok=True)
             mark_as_deleted(mark)
-        loan.entries_in_layer = len(entries_of(self.layer_of(loan), LOOK))
 
     def show(self, path: str, terms: Terms) -> None:
         if self._take_place(path, loan := Loan("program", "shown")):
@@ -151,6 +177,7 @@ class Loans:
 
     def give_back(self, path: str) -> None:
         self.by_path.pop(path, None)
+        self.notes.pop(f"searched {path}", None)
         self._mirror.tree.give_up(path)
 
     def _take_place(self, path: str, loan: Loan) -> bool:
@@ -196,9 +223,22 @@ class Loans:
     def _is_in_place(self, path: str, loan: Loan) -> bool:
         status = disk.status_of(self.place_of(path))
         is_there = disk.is_folder(status) if loan.way == "layered" else status is not None
-        return is_there and path in self._mirror.tree.reserved and self._is_reachable(path)
+        return loan.way == "too large" or (is_there and path in self._mirror.tree.reserved and self._is_reachable(path))
+
+    def _is_withheld(self, folder: str, inner: str, is_folder: bool, kind: Kind, terms: Terms) -> bool:
+        """A library's certificates are no secret. What CMake fetches into a build folder is a library too."""
+        path = f"{folder}/{inner}"
+        if kind != "dependencies" and "/_deps/" not in path:
+            return terms.exclusions.forbids(path, is_folder)
+        if not terms.exclusions.forbids_in_dependency(path, is_folder):
+            return False
+        is_in_package = "/" in inner and not is_folder and _CERTIFICATES.verdict(path, False)
+        return not is_in_package or _may_hold_private_key(self.original_of(folder) / inner)
 
 
-def is_withheld(exclusions: Exclusions, path: str, is_folder: bool) -> bool:
-    """Within a build folder. What CMake fetches there is a dependency, which needs its own .git and test keys."""
-    return "/_deps/" not in path and exclusions.forbids(path, is_folder)
+def _may_hold_private_key(file: Path) -> bool:
+    """A `.key` need not say what it is, unlike a `.pem`."""
+    with suppress(OSError), open(file, "rb") as stream:
+        text = stream.read(limits.MIB)
+        return b"PRIVATE KEY" in text or (file.suffix == ".key" and b"PUBLIC KEY" not in text)
+    return True

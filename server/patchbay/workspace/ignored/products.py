@@ -15,11 +15,11 @@ from contextlib import suppress
 
 from patchbay import limits
 from patchbay.errors import PatchbayError
-from patchbay.records import LINK
+from patchbay.records import LINK, FileState
 from patchbay.workspace import disk
 from patchbay.workspace.ignored.kinds import Kind
-from patchbay.workspace.ignored.loans import Loan, Loans, Terms, is_withheld
-from patchbay.workspace.ignored.surveys import GLANCE, LOOK, Entry, digest_of, entries_of, size_of
+from patchbay.workspace.ignored.loans import Loan, Loans, Terms
+from patchbay.workspace.ignored.surveys import GLANCE, LOOK, digest_of, entries_of, size_of
 from patchbay.workspace.mirror import Mirror
 from patchbay.workspace.stamps import stamp_of
 
@@ -39,7 +39,7 @@ class Products:
         """Take what the user has built since. Returns whether sources have to be given their times again."""
         loans, had = self._loans, self._loans.of_kind(*PRODUCTS)
         outdated = {path for path, loan in had.items() if path not in found and loan.way != "made here"}
-        outdated |= {path for path in found if path not in had or self._is_outdated(path, had[path], depth)}
+        outdated |= {path for path in found if path not in had or self._is_outdated(path, depth, terms)}
         if is_start_of_run and self._were_built_in_vain():
             outdated |= {path for path, loan in had.items() if self._may_mislead(loan)}
         has_changed = False
@@ -74,6 +74,16 @@ class Products:
     def note_sources(self, changed: Collection[str]) -> None:
         self._loans.notes["built_from"] = {path: self._digest_of_source(path) for path in changed}
 
+    def note_check(self, new_files: Collection[str], recipe: str) -> None:
+        self._loans.notes |= {"built_from": {}, "new_files": list(new_files), "recipe": recipe}
+
+    def expect_check(self, recipe: str, replacements: Mapping[str, FileState | None]) -> None:
+        """The same commands build again what has changed, but leave behind what came of a source that is gone."""
+        notes, known = self._loans.notes, self._mirror.tree.files.known
+        is_gone = any(path not in replacements and path not in known for path in notes.get("new_files", ()))
+        if is_gone or None in replacements.values() or notes.get("recipe", recipe) != recipe:
+            notes["built_from"] = None
+
     def _were_built_in_vain(self) -> bool:
         """Whether the last run's change is gone, as when it was rejected, or a given file was altered."""
         sources = self._loans.notes.get("built_from", {})
@@ -91,8 +101,11 @@ class Products:
             return self._loans.is_written(loan)
         return loan.way == "cloned" and loan.as_given != digest_of(entries_of(self._loans.place_of(path), GLANCE))
 
-    def _is_outdated(self, path: str, loan: Loan, depth: int) -> bool:
+    def _is_outdated(self, path: str, depth: int, terms: Terms) -> bool:
         """A large folder is not renewed at a glance: an editor's own builds would change it before every turn."""
+        loan = self._loans.by_path[path]
+        if loan.way in ("cloned", "layered") and loan.withheld != self._loans.withheld_in(path, loan.kind, terms):
+            return True
         if depth == GLANCE and loan.origin and GLANCE not in loan.origin:
             return False
         return loan.origin.get(depth) != digest_of(entries_of(self._loans.original_of(path), depth))
@@ -103,8 +116,9 @@ class Products:
         size = size_of(entries)
         is_large = len(entries) > LAYERED_FROM_FILES or size > LAYERED_FROM_BYTES
         origin = {depth: digest_of(entries[:depth]) for depth in ([LOOK] if is_large else [GLANCE, LOOK])}
+        withheld = loans.withheld_in(path, kind, terms)
         if is_large and terms.can_layer(original):
-            loans.layer(path, Loan(kind, "layered", origin), WRITERS, _withheld_among(entries, path, terms))
+            loans.layer(path, Loan(kind, "layered", origin, withheld=withheld), WRITERS)
             return True
         room = limits.CLONED_BYTES - sum(loan.size for at, loan in loans.of_kind(*PRODUCTS).items() if at != path)
         if size > room or len(entries) > limits.CLONED_FILES:
@@ -114,7 +128,7 @@ class Products:
                 loans.give_back(path)
                 loans.by_path[path] = Loan(kind, "too large", origin)
             return False
-        loan = Loan(kind, "cloned", origin, size=size)
+        loan = Loan(kind, "cloned", origin, withheld=withheld, size=size)
         has_changed = loans.clone(path, loan, terms)
         loan.as_given = digest_of(entries_of(loans.place_of(path), GLANCE))
         return has_changed
@@ -134,10 +148,3 @@ class Products:
             if state := disk.read_state(self._mirror.tree.root, path):
                 return hashlib.sha1(state.data).digest()
         return None
-
-
-def _withheld_among(entries: list[Entry], folder: str, terms: Terms) -> list[str]:
-    """The outermost ones."""
-    inner = entries[1:]
-    found = {at for at, status in inner if is_withheld(terms.exclusions, f"{folder}/{at}", disk.is_folder(status))}
-    return [path for path in found if found.isdisjoint(disk.parents_of(path))]

@@ -4,28 +4,35 @@ from __future__ import annotations
 
 import hashlib
 import os
+import re
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
+from patchbay.process.platform.files import is_real_folder
 from patchbay.workspace import disk
+from patchbay.workspace.stamps import is_fresh, stamp_of
 
 GLANCE = 50  # Entries: what a later turn of a conversation can afford.
 LOOK = 20_000  # What a check can.
 
 Entry = tuple[str, os.stat_result]
+# For each folder that was searched: its stamp, what was found in it, and the folders to enter.
+Searched = dict[str, tuple[int, list[str], list[str]]]
 
 # Where package managers list what is installed.
 _RECORDS = (".package-lock.json", ".modules.yaml", ".yarn-state.yml", ".yarn-integrity", "modules.txt", "autoload.php")
 _PACKAGE_FOLDERS = ("lib/*/site-packages", "Lib/site-packages", "conda-meta", "cache", "envs/*/conda-meta")
 _HOLDING_ENVIRONMENTS = (".tox", ".nox")
+# What tools leave among the packages when they only use them.
+_CACHE = re.compile(r"__pycache__|\.(cache|lock|tmp|vite.*)")
 
 
-def entries_of(top: Path, most: int) -> list[Entry]:
+def entries_of(top: Path, most: int | None, skips_caches: bool = False) -> list[Entry]:
     """It and what is in it, the outer entries first, by paths that start at `top`."""
-    return list(islice(_breadth_first(top), most))
+    return list(islice(_breadth_first(top, skips_caches), most))
 
 
 def size_of(entries: Iterable[Entry]) -> int:
@@ -40,16 +47,46 @@ def digest_of(entries: Iterable[Entry]) -> bytes:
 
 def digest_of_packages(folder: Path) -> bytes:
     """It changes when a package is added, removed or upgraded, but not when one is used."""
-    names: list[str] = []
+    facts: list[object] = [disk.identity_of(folder)]
     patterns = [f"*/{pattern}" if folder.name in _HOLDING_ENVIRONMENTS else pattern for pattern in _PACKAGE_FOLDERS]
+    records = [(name, status) for name in _RECORDS if (status := disk.status_of(f"{folder}/{name}"))]
     with suppress(OSError):
         for packages in (folder, *(found for pattern in patterns for found in sorted(folder.glob(pattern)))):
-            names += sorted(name for name in os.listdir(packages) if not name.startswith((".", "__pycache__")))
-    records = [(name, status) for name in _RECORDS if (status := disk.status_of(f"{folder}/{name}"))]
-    return hashlib.sha1(ascii((names, disk.identity_of(folder), digest_of(records))).encode()).digest()
+            for name in sorted(name for name in os.listdir(packages) if not name.startswith((".", "__pycache__"))):
+                # The time of any other folder changes when Python puts its bytecode there.
+                is_timed = name.endswith((".py", ".dist-info")) or (packages.name == "node_modules" and not records)
+                status = disk.status_of(f"{packages}/{name}") if is_timed else None
+                facts.append((name, status and (status.st_mtime_ns, status.st_size)))
+    return hashlib.sha1(ascii((facts, digest_of(records))).encode()).digest()
 
 
-def _breadth_first(top: Path) -> Iterator[Entry]:
+def search(top: Path, judge: Callable[[str, bool], bool | None], searched: Searched) -> list[str]:
+    """The entries below `top` that `judge` finds true. It enters a folder for None, and passes it by for False.
+
+    Only the folders that have changed since they were `searched` are listed again.
+    """
+    found, waiting, before = list[str](), [""], dict(searched)
+    searched.clear()
+    for folder in waiting:
+        if (status := disk.status_of(f"{top}/{folder}")) is None:
+            continue
+        result = before.get(folder)
+        if result is None or result[0] != stamp_of(status):
+            result = (0 if is_fresh(status) else stamp_of(status), [], [])
+            with suppress(OSError), os.scandir(f"{top}/{folder}") as entries:
+                for entry in entries:
+                    path, is_folder = disk.join(folder, entry.name), is_real_folder(entry)
+                    if verdict := judge(path, is_folder):
+                        result[1].append(path)
+                    elif is_folder and verdict is None:
+                        result[2].append(path)
+        searched[folder] = result
+        found += result[1]
+        waiting += result[2]
+    return sorted(found)
+
+
+def _breadth_first(top: Path, skips_caches: bool) -> Iterator[Entry]:
     waiting = deque([""])
     while waiting:
         path = waiting.popleft()
@@ -59,4 +96,5 @@ def _breadth_first(top: Path) -> Iterator[Entry]:
         yield path, status
         if disk.is_folder(status):
             with suppress(OSError):
-                waiting += [disk.join(path, name) for name in sorted(os.listdir(place))]
+                names = sorted(os.listdir(place))
+                waiting += [disk.join(path, name) for name in names if not (skips_caches and _CACHE.fullmatch(name))]

@@ -24,7 +24,7 @@ class SandboxView:
     store: Path  # The objects that the copy's repository reads.
     shared: Path  # Writable, and kept from one command of the run to the next.
     programs: Sequence[str]  # Paths in the real project, to be read.
-    layers: Mapping[str, Sequence[Path]]  # For some folders of the project, what lies above. The last takes the writes.
+    layers: Mapping[str, Sequence[Path]]  # What some folders of the project are made of. The last takes the writes.
     work: Path  # For the overlays' own use.
     caches: Path  # What compilers add to the user's caches.
     downloads: Path  # What package managers add to theirs.

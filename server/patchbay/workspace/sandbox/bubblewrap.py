@@ -18,6 +18,7 @@ from patchbay.workspace.repository import git_folders
 from patchbay.workspace.sandbox.base import SandboxView, failure_of
 from patchbay.workspace.sandbox.credentials import secret_places
 from patchbay.workspace.sandbox.overlays import Overlays, layered
+from patchbay.workspace.sandbox.sockets import reachable_sockets
 
 # Its own session, so that it cannot type into the user's terminal; no capabilities, so that root cannot remount.
 _CONFINED = (
@@ -80,6 +81,8 @@ class Bubblewrap:
         options += caches
         options += _hide([*secret_places(), *git_folders(view.root)], view)
         options += _each("--ro-bind-try", _needed_in_run(env))
+        if network:
+            options += _each("--ro-bind-try", reachable_sockets([*view.named, *(env[name] for name in view.passed_on)]))
         options += [*self._project(view), *_each("--bind", [view.shared, *empty_caches.values()])]
         return self._launch(options, argv, env | empty_caches, view)
 
@@ -89,7 +92,7 @@ class Bubblewrap:
         for path in view.programs:
             options += ["--ro-bind", str((view.root / path).resolve()), str(view.root / path)]
         for path, layers in view.layers.items():
-            options += layered([(view.root / path).resolve(), *layers], view.root / path, view.work)
+            options += layered(layers, view.root / path, view.work)
         return options
 
     def _launch(self, options: list[str], argv: Sequence[str], env: Mapping[str, str], view: SandboxView) -> Launch:

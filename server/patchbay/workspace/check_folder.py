@@ -1,0 +1,192 @@
+"""The folder in which the project's check runs: exactly one tree, and nothing that an agent or another check left.
+
+    the project on disk -> its ignored files -> the replacements -> `verify.files` -> the check
+    by difference          dependencies, products  buffers, proposal  such as .env
+
+Only build products and caches stay from one check to the next.
+"""
+
+from __future__ import annotations
+
+import atexit
+import os
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Self
+
+from patchbay.errors import PatchbayError
+from patchbay.process.background import after_delay
+from patchbay.process.cancel import Cancel
+from patchbay.process.platform.files import mark_as_deleted
+from patchbay.records import FileState
+from patchbay.settings.model import Settings
+from patchbay.workspace import disk
+from patchbay.workspace.base import Launch
+from patchbay.workspace.copy import Copy
+from patchbay.workspace.exclusions import Exclusions
+from patchbay.workspace.held import HeldFolder
+from patchbay.workspace.ignored.borrowing import outlast
+from patchbay.workspace.ignored.kept import kept_folders
+from patchbay.workspace.launcher import Launcher
+from patchbay.workspace.private_files import private_files, secrets_in
+from patchbay.workspace.sandbox import choose_sandbox
+from patchbay.workspace.stamps import FEW_FILES
+from patchbay.workspace.surroundings import surroundings
+from patchbay.workspace.warm import WarmFolder
+
+__all__ = ["CheckFolder", "keep_installed", "release_check_folders", "surroundings"]
+
+_IDLE_SECONDS = 1800
+
+_lock = threading.RLock()
+# A large project's folder stays with this process, so that change notices spare the next check a scan.
+_resting: dict[Path, tuple[HeldFolder, Callable[[], None]]] = {}
+_last_build: dict[Path, int] = {}
+
+
+class CheckFolder:
+    """A context manager. In `replacements`, None deletes a file. `installed` is a name from `keep_installed`."""
+
+    def __init__(
+        self,
+        root: Path,
+        settings: Settings,
+        replacements: Mapping[str, FileState | None] = {},
+        installed: str | None = None,
+        cancel: Cancel | None = None,
+        progress: Callable[[str], None] = lambda _: None,
+    ) -> None:
+        self.root, self._settings = Path(root).resolve(), settings
+        self._replacements, self._installed = replacements, installed
+        self._cancel, self._progress = cancel or Cancel(), progress
+        self._sandbox = choose_sandbox(settings)
+        self.sandbox = self._sandbox.name if self._sandbox else None
+        self.exclusions = Exclusions(self.root, settings.exclude, settings.include)
+        self._variables = {name: os.environ[name] for name in settings.verify.env if name in os.environ}
+        self._private = private_files(self.root, settings.verify.files)
+        self._recipe = ascii((settings.verify.setup, settings.verify.command))
+        self.secrets = secrets_in(self._variables, self._private.values())  # Longest first.
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            self._held = held = _take(self.root)
+            stack.callback(_rest, self.root, held)
+            with disk.explained("prepare the check in", str(held.slot.path)):
+                self._fill(held, stack)
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
+        with self._stack, suppress(OSError, PatchbayError):  # The products then count as built from nobody knows what.
+            borrowed, is_whole = self._held.borrowed, error is None and self._cancel.reason is None
+            borrowed.end_check(self._files, self.exclusions, self._recipe, is_whole)
+            _last_build[self.root] = borrowed.last_build(self._files.differences(), self.exclusions)
+
+    @property
+    def path(self) -> Path:
+        return self._held.mirror.tree.root
+
+    def launch(self, argv: Sequence[str]) -> Launch:
+        return self._launcher.confined(argv, self._settings.verify.network, self._variables)
+
+    def read(self, path: str) -> FileState | None:
+        return self._files.read(path)
+
+    def lacks(self, path: str) -> bool:
+        """Whether the project has it on disk, and the check has not."""
+        return self._held.borrowed.lacks(path) and path not in (*self._replacements, *self._private)
+
+    def unbuilt(self) -> list[str]:
+        """Right after the check: the changed sources of native code that it has not compiled."""
+        return self._launcher.unbuilt()
+
+    def _fill(self, held: HeldFolder, stack: ExitStack) -> None:
+        installed = kept_folders(self._installed) if self._installed else {}
+        outlast(_last_build.get(self.root, 0))
+        held.mirror.use_notices()
+        held.update(self.exclusions, {}, (), self._report, self._settings.history)
+        self._files = WarmFolder(held.mirror, self.exclusions, held.borrowed.paths, lambda _path, _reason: None)
+        parts = (self._settings, self._sandbox, self.exclusions, held, self._files)
+        self._launcher = launcher = Launcher(*parts, "check", self._report)
+        launcher.terms = replace(launcher.terms, is_check=True, installed=installed)
+        held.borrowed.begin_check(launcher.terms, self._recipe, self._replacements)
+        launcher.furnish("patchbay")
+        held.borrowed.take_downloads(self._installed)
+        stack.enter_context(launcher.checking())
+        files = {**self._private, **self._replacements}
+        stack.callback(self._take_out, [path for path in files if path not in held.mirror.tree.files.known])
+        for path, state in sorted(files.items(), key=lambda item: item[1] is not None):
+            self._lay(path, state)
+
+    def _lay(self, path: str, state: FileState | None) -> None:
+        borrowed, folder = self._held.borrowed, self.path
+        if lent := next((above for above in disk.parents_of(path) if above in borrowed.layers("patchbay")), None):
+            folder, path = self._launcher.passing_layer(lent), path[len(lent) + 1 :]
+            if state is None:
+                (folder / path).parent.mkdir(parents=True, exist_ok=True)
+                return mark_as_deleted(folder / path)
+        for above in reversed(list(disk.parents_of(path))):  # A link there could lead to the user's own files.
+            if state and not disk.is_folder(disk.status_of(folder / above)):
+                disk.remove(folder / above)
+        if state or disk.is_reachable(folder, path):
+            disk.remove(folder / path)
+            disk.write_state(folder, path, state)
+        return None
+
+    def _take_out(self, paths: Sequence[str]) -> None:
+        """Those that were laid into ignored folders would otherwise stay, like build products."""
+        held = self._held
+        with suppress(OSError):
+            for path in paths:
+                for lent in held.borrowed.paths & {path, *disk.parents_of(path)}:
+                    held.borrowed.spoil(lent)
+                if disk.is_reachable(self.path, path):
+                    disk.remove(self.path / path)
+            for folder in (held.shared, held.slot.run / "work"):
+                disk.remove(folder)
+
+    def _report(self, text: str) -> None:
+        self._cancel.check()
+        self._progress(text)
+
+
+def keep_installed(copy: Copy) -> str | None:
+    """Within the copy's block. A lasting name for what the conversation has installed there, or None for nothing."""
+    if (held := copy._held) is None:
+        return None
+    files = copy._real_files and copy._real_files.files
+    with disk.explained("keep the dependencies of", str(held.slot.path)):
+        return held.borrowed.keep_installed(files, copy.exclusions, held.has_downloads)
+
+
+@atexit.register
+def release_check_folders(root: Path | None = None) -> None:
+    """Give the resting folders back to the pool. One that is not given back loses its build products."""
+    with _lock:
+        for project in [project for project in _resting if root in (None, project)]:
+            held, call_off = _resting.pop(project)
+            call_off()
+            held.release()
+
+
+def _take(root: Path) -> HeldFolder:
+    with _lock:
+        if root in _resting and _resting[root][0].slot.is_intact():
+            held, call_off = _resting.pop(root)
+            call_off()
+            held.wake()
+            return held
+        release_check_folders(root)
+    return HeldFolder(root, is_check=True)
+
+
+def _rest(root: Path, held: HeldFolder) -> None:
+    with _lock:
+        if root in _resting or held.mirror.file_count <= FEW_FILES:
+            held.release()
+        else:
+            _resting[root] = held, after_delay(_IDLE_SECONDS, lambda: release_check_folders(root))
+            held.rest(_lock)
