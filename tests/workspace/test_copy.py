@@ -198,3 +198,14 @@ def test_a_first_copy_reports_progress_and_can_be_cancelled(project):
     with Copy(project.root, Settings(sandbox="none"), progress=reports.append) as copy:
         assert agent(copy, "git status -suall | wc -l").split() == ["600"]
     assert "Copying the project: 500 of 600 files" in reports
+
+
+def test_a_vouched_file_is_in_the_copy_without_its_ignored_neighbours(project):
+    project.commit({".gitignore": "mine/\n"})
+    project.write({"mine/a.py": "1", "mine/private.py": "canary", "mine/.env": "canary"})
+    with Copy(project.root, Settings(sandbox="none"), vouched=["mine/a.py", "mine/.env"]) as copy:
+        assert copy.paths("mine") == ["mine/a.py"]
+        assert agent(copy, "cat mine/* mine/.e* 2>&-; printf 2 > mine/a.py") == "1"
+        assert changed(copy) == {"mine/a.py": (b"1", b"2")}
+    with copy_of(project) as copy:
+        assert list(contents(copy.folder())) == [".gitignore"]

@@ -62,6 +62,7 @@ class Copy:
 
     `buffers` are unsaved files, by their paths from the root. `hold_back` are gitignore patterns for files that
     stay out of the folder without counting as deleted. Under bubblewrap, commands find the `hidden` folders empty.
+    `vouched` are ignored files that count as the project's, because this conversation made them.
     """
 
     # Whether the folder and `scratch` outlast the block, for an agent program that lives on in them.
@@ -78,11 +79,12 @@ class Copy:
         progress: Callable[[str], None] = _ignore,
         hold_back: Sequence[str] = (),
         hidden: Sequence[Path] = (),
+        vouched: Collection[str] = (),
     ) -> None:
         self.root, self._hidden, self._lock = Path(root).resolve(), hidden, threading.RLock()
         self._held: HeldFolder | None = None
         self.conversation = os.urandom(8).hex()  # What its commands install is for no other.
-        self.start_again(settings, buffers, cancel, progress, hold_back)
+        self.start_again(settings, buffers, cancel, progress, hold_back, vouched)
 
     def start_again(
         self,
@@ -91,9 +93,10 @@ class Copy:
         cancel: Cancel | None = None,
         progress: Callable[[str], None] = _ignore,
         hold_back: Sequence[str] = (),
+        vouched: Collection[str] = (),
     ) -> None:
         """From the project as it is now, once the last block has ended. An agent that holds this copy keeps it."""
-        self.exclusions = Exclusions(self.root, settings.exclude)
+        self.exclusions = Exclusions(self.root, settings.exclude, settings.include)
         self._settings, self.hold_back = settings, hold_back
         self._cancel, self._progress = cancel or Cancel(), progress
         vars(self).pop("_sandbox", None)
@@ -106,16 +109,20 @@ class Copy:
         self._notes: dict[str, set[str]] = {}  # A warning, with {} for the files that it names.
         if settings.sandbox != "auto":
             _ = self._sandbox  # One that was asked for and is missing is an error before anything is spent.
+        self._vouched = {place for path in vouched for place in (path, *disk.parents_of(path))}
+        for path in vouched:
+            with suppress(PatchbayError):
+                self.read(path)  # What the overlay has read goes into the folder.
         for path, data in buffers.items():
             with suppress(PatchbayError):
                 self._overlay.pin_buffer(self.resolve(path), data)
         self._buffer_paths = list(self._overlay.pinned)
         self._is_folder_due = self.has_folder
 
-    def catch_up(self, buffers: Mapping[str, bytes]) -> None:
+    def catch_up(self, buffers: Mapping[str, bytes], vouched: Collection[str] = ()) -> None:
         """Within the block: make a kept folder the project as it is now, with nothing changed."""
         self.__exit__()
-        self.start_again(self._settings, buffers, hold_back=self.hold_back)
+        self.start_again(self._settings, buffers, hold_back=self.hold_back, vouched=vouched)
         self._real()
 
     def project_changes(self) -> set[str]:
@@ -372,7 +379,8 @@ class Copy:
         return target
 
     def _allowed(self, path: str) -> str:
-        if self.exclusions.excludes(path, self._files.is_folder(path)):
+        keeps_out = self.exclusions.forbids if path in self._vouched else self.exclusions.excludes
+        if keeps_out(path, self._files.is_folder(path)):
             raise excluded_error(path)
         return path
 
@@ -386,7 +394,7 @@ class Copy:
 
 def warm(root: Path, settings: Settings, hold_back: Sequence[str] = ()) -> None:
     """Bring the project's folder up to date ahead of the next run, or make one if that run would wait long for it."""
-    exclusions = Exclusions(Path(root).resolve(), settings.exclude)
+    exclusions = Exclusions(Path(root).resolve(), settings.exclude, settings.include)
     if used_folders(exclusions.root):
         update_idle_folder(exclusions)
     elif settings.live_agents.spare:

@@ -61,7 +61,8 @@ class _Learned:
 
 
 def rules_digest(exclusions: Exclusions, rule_files: Sequence[str]) -> str:
-    rules = [SECRETS, exclusions.patterns, *((path, lines_of(exclusions.root / path)) for path in sorted(rule_files))]
+    files = ((path, lines_of(exclusions.root / path)) for path in sorted(rule_files))
+    rules = [SECRETS, exclusions.patterns, exclusions.lifted, *files]
     return hashlib.sha256(ascii(rules).encode()).hexdigest()
 
 
