@@ -7,6 +7,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
+import checks
 import edits
 import peers
 import responsiveness
@@ -22,6 +23,7 @@ PARTS = {
     "conversations": turns.conversations,
     "aider": peers.aider,
     "program": edits.program_edit,
+    "check": checks.checked_edit,
     "copy": edits.first_copy,
     "first": edits.first_edit,
     "start": responsiveness.start,

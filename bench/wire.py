@@ -28,6 +28,7 @@ class Wire:
         self, root: Path, env: Mapping[str, str] = {}, server: Sequence[str] = (PATCHBAY, "serve"), **settings: Any
     ) -> None:
         self.root, self._ids, self._version = root, itertools.count(), 1
+        self.first_shown: float | None = None  # When a hunk first came as a diagnostic.
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         self._process = subprocess.Popen(server, cwd=root, env={**os.environ, **env}, **pipes)
         options = {"review": "apply", **settings}
@@ -100,6 +101,8 @@ class Wire:
                 return message["result"]
             if "id" in message:
                 self._answer(message)
+            elif message["params"].get("diagnostics"):
+                self.first_shown = self.first_shown or time.time()
 
     def send(self, **message: Any) -> None:
         body = json.dumps({"jsonrpc": "2.0", **message}).encode()

@@ -9,7 +9,7 @@ from typing import Any, Literal, Union, get_args, get_origin, get_type_hints, is
 
 from patchbay.lsp.commands import COMMANDS
 from patchbay.lsp.showing.display import HunkPlace, StageEvent
-from patchbay.records import HIDDEN_FIELDS, OutputEvent, Record
+from patchbay.records import HIDDEN_FIELDS, CheckVerdict, OutputEvent, Record
 from patchbay.service.sides import FileSides
 
 TARGET = Path(__file__).with_name("src") / "generated.ts"
@@ -47,9 +47,10 @@ def _members_of(kind: Any) -> dict[str, Any]:
     """A client gets a type's fields and its properties."""
     derived = {name: member for name, member in vars(kind).items() if isinstance(member, property)}
     members = get_type_hints(kind) | {name: get_type_hints(member.fget)["return"] for name, member in derived.items()}
-    if kind is Record:  # Each candidate is a record too, with labels.
-        return {name: members[name] for name in members if name not in HIDDEN_FIELDS} | {"candidates": list[Record]}
-    return members
+    if kind in (Record, CheckVerdict):
+        members = {name: members[name] for name in members if name not in HIDDEN_FIELDS}
+    # Each candidate is a record too, with labels.
+    return members | {"candidates": list[Record]} if kind is Record else members
 
 
 def generate() -> str:

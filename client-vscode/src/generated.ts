@@ -34,6 +34,7 @@ export interface Run {
   prompt: string;
   backend: string;
   kind: "edit" | "ask" | "team";
+  review: "preview" | "apply";
   path: string | null;
   started: number;
   seconds: number | null;
@@ -96,16 +97,16 @@ export interface Usage {
 }
 
 export interface CheckVerdict {
-  passed: boolean;
+  state: "running" | "passed" | "failed" | "not_checked";
   attempts: number;
   output: string;
   failed_before: boolean | null;
   revision: number;
   stale: boolean;
   tests_fail_without: boolean | null;
-  state: "running" | "passed" | "failed" | "not_checked";
   changed_since: Array<string>;
   flaky: boolean;
+  passed: boolean;
 }
 
 export interface Feedback {

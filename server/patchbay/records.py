@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
-from typing import Any, Literal, TypedDict, get_args
+from typing import Any, Literal, NamedTuple, TypedDict
 
 from patchbay.errors import Problem, ProblemCode
 
@@ -100,23 +100,53 @@ class Hunk:
     kind: HunkKind = "text"
 
 
-@dataclass(slots=True)
-class CheckVerdict:
-    """The check's verdict. `failed_before` is whether it also fails without the change; None if that was not tried."""
+class CheckBasis(NamedTuple):
+    """What a verdict is about. It holds for as long as the first three are those of what would land."""
 
-    passed: bool
-    attempts: int
-    output: str
-    failed_before: bool | None = None
+    tree: str = ""
+    surroundings: str = ""  # The dependencies, and the other files that the check gets beside the tree.
+    settings: str = ""
+    time: float = 0.0  # Of the check.
+    moment: str = ""  # HEAD and the latest landing. Once that has changed, a stale verdict is due again.
+    owner: str = ""  # The process that is running the check.
+
+
+@dataclass(frozen=True, slots=True)
+class CheckVerdict:
+    """What the check says of a run's proposal. None stands for what was not tried."""
+
+    state: CheckState
+    attempts: int = 1
+    output: str = ""
+    failed_before: bool | None = None  # Whether it also fails without the change.
     revision: int = 1  # Of the proposal that was checked.
     stale: bool = False  # What would land is no longer what was checked.
-    tests_fail_without: bool | None = None  # Whether its new tests fail without the rest. None if that was not tried.
-    state: CheckState = "not_checked"
+    tests_fail_without: bool | None = None  # Whether its new tests fail without the rest.
     changed_since: list[str] = field(default_factory=list)  # The files that make it stale.
     flaky: bool = False  # It has both failed and passed on this tree.
+    basis: CheckBasis = CheckBasis()  # noqa: RUF009 - it is immutable
 
+    @property
+    def passed(self) -> bool:
+        return self.state == "passed"
 
-Verification = CheckVerdict  # Its name in release 0.1.
+    def in_words(self) -> str:
+        if self.state == "running":
+            return "The check is running."
+        if self.state == "not_checked":
+            return "The change was NOT CHECKED. " + self.output.strip().rpartition("\n")[2][:200]
+        tries = f" after {self.attempts} attempts" if self.attempts > 1 else ""
+        more = f" and {len(self.changed_since) - 3} more" if self.changed_since[3:] else ""
+        changed = f"{', '.join(self.changed_since[:3])}{more}" or "what would land"
+        stale = f", but that is stale: {changed} changed since" if self.stale else ""
+        return f"The check {'passed' if self.passed else 'FAILED'}{tries}{stale}."
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: value for name, value in _plain(self).items() if name != "basis"} | {"passed": self.passed}
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any], basis: Sequence[Any]) -> CheckVerdict:
+        return cls(**{name: data[name] for name in data if name != "passed"}, basis=CheckBasis(*basis))
 
 
 @dataclass(slots=True)
@@ -175,6 +205,7 @@ class Record:
     prompt: str
     backend: str
     kind: RunKind = "edit"
+    review: Literal["preview", "apply"] = "preview"
     path: str | None = None
     started: float = 0.0
     seconds: float | None = None
@@ -221,7 +252,14 @@ class Record:
     cautions: list[Problem] = field(default_factory=list)  # The warnings that have a code.
     always_allowed: list[str] = field(default_factory=list)  # For the rest of its conversation.
     amended_from: int | None = None  # The last revision that the backend made, if the user has made others.
-    checked_text: str | None = None  # A digest of the files that `verification` is about.
+    installed: str | None = None  # The name of the dependencies that its agent installed, for its checks.
+    vouched: list[str] = field(default_factory=list)  # Ignored files of earlier turns, which its copy had.
+    set_aside_at: int | None = None  # If changes of its agent's git were set aside: the `seen_landing` of those.
+    accepted_failing: bool = False  # The user accepted it while its verdict read failed.
+    carries: list[str] = field(default_factory=list)  # The runs whose undecided hunks its change holds too.
+    seen_landing: int = 0  # The latest landing of those that the text which it changes has.
+    handed_on: list[int] = field(default_factory=list)  # Hunks that a later turn holds, while others stay here.
+    as_stored: bytes = field(default=b"", compare=False, repr=False)  # By which the store tells who changed what.
 
     @property
     def status(self) -> Status:
@@ -253,15 +291,23 @@ class Record:
 
     @property
     def reopenable(self) -> list[int]:
-        """The rejected hunks that can be made pending again. Those that were undone come back by a redo instead."""
-        return [] if self.superseded else sorted(self.hunk_ids("rejected").difference(self.undone))
+        """The rejected or rewound hunks that can be made pending again. Undone ones come back by a redo instead."""
+        if self.superseded and not self.rewound:
+            return []
+        closed = self.hunk_ids("rejected", "pending", "conflict") if self.superseded else self.hunk_ids("rejected")
+        return sorted(closed.difference(self.undone))
 
     def hunk_ids(self, *states: HunkState) -> set[int]:
         return {hunk.id for hunk in self.hunks if hunk.state in states}
 
     def undecided_ids(self) -> set[int]:
         """The hunks that can still be accepted or rejected."""
-        return set() if self.superseded else self.hunk_ids("pending", "conflict")
+        is_part_at_work = self.parent and self.outcome == "running"  # Only its whole will be up for review.
+        return set() if self.superseded or is_part_at_work else self.hunk_ids("pending", "conflict")
+
+    def has_decision(self) -> bool:
+        """Whether the user has decided or amended any of its hunks."""
+        return bool(self.amended_from or self.hunk_ids("applied", "rejected", "conflict"))
 
     def decide(self, hunks: Collection[int], state: HunkState) -> None:
         for hunk in self.hunks:
@@ -274,7 +320,10 @@ class Record:
         self.warnings = list(dict.fromkeys([*self.warnings, *texts]))[:_MOST_WARNINGS]
 
     def drop_warnings(self, *codes: ProblemCode) -> None:
-        dropped = {caution.message for caution in self.cautions if caution.code in codes}
+        self.retract(*(caution for caution in self.cautions if caution.code in codes))
+
+    def retract(self, *warnings: str | Problem) -> None:
+        dropped = {one.message if isinstance(one, Problem) else one for one in warnings}
         self.cautions = [caution for caution in self.cautions if caution.message not in dropped]
         self.warnings = [warning for warning in self.warnings if warning not in dropped]
 
@@ -287,39 +336,34 @@ class Record:
         # Not `asdict`: its deep copy takes a tenth of a second for a few thousand hunks, on every change.
         data = {name: value for name, value in _plain(self).items() if name not in HIDDEN_FIELDS}
         data |= {name: data[name] and _plain(data[name]) for name in _PARTS}
+        data["verification"] = self.verification and self.verification.to_json()
         derived = {"status": self.status, "commit": self.commit, "error": self.error, "reopenable": self.reopenable}
         return data | derived | {"hunks": list(map(_plain, self.hunks)), "problems": list(map(asdict, self.problems))}
 
     def to_stored(self) -> dict[str, Any]:
-        return self.to_json() | {name: getattr(self, name) for name in _STORED_FIELDS}
+        basis = self.verification.basis if self.verification else ()
+        return self.to_json() | {name: getattr(self, name) for name in _STORED_FIELDS} | {"basis": basis}
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Record:
-        data = data if "outcome" in data else _facts_behind_status(data) | data
         values = {part.name: data[part.name] for part in fields(cls) if part.name in data}
         values["hunks"] = [Hunk(**hunk) for hunk in data["hunks"]]
         for name, kind in _PARTS.items():
             if values.get(name) is not None:
                 values[name] = kind(**values[name])
+        if verdict := values.get("verification"):
+            values["verification"] = CheckVerdict.from_json(verdict, data.get("basis", ()))
         problems = [Problem.from_json(problem) for problem in data["problems"]]
         return cls(**values, failure=problems.pop(0) if data["error"] is not None else None, cautions=problems)
 
 
-_PARTS = {"usage": Usage, "verification": CheckVerdict, "feedback": Feedback, "question": Question}
-_STORED_FIELDS = ("outcome", "superseded", "undone", "always_allowed", "amended_from", "checked_text")
-HIDDEN_FIELDS = (*_STORED_FIELDS, "failure", "cautions")
+_PARTS = {"usage": Usage, "feedback": Feedback, "question": Question}
+_STORED_FIELDS = (
+    "outcome", "superseded", "undone", "always_allowed", "amended_from", "installed", "carries", "seen_landing",
+    "handed_on", "accepted_failing", "vouched", "set_aside_at",
+)  # fmt: skip
+HIDDEN_FIELDS = (*_STORED_FIELDS, "failure", "cautions", "as_stored", "basis")
 _MOST_WARNINGS = 100  # An agent can bring one about in a loop.
-
-
-def _facts_behind_status(data: dict[str, Any]) -> dict[str, Any]:
-    """Release 0.1 stored the status itself, and its error as plain words."""
-    status, error = data["status"], data["error"]
-    return {
-        "outcome": status if status in get_args(Outcome) else "completed",
-        "superseded": status == "superseded",
-        "undone": [hunk["id"] for hunk in data["hunks"] if status == "undone" and hunk["state"] == "rejected"],
-        "problems": [] if error is None else [asdict(Problem("failed", error))],
-    }
 
 
 def _plain(value: Any) -> dict[str, Any]:

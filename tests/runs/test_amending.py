@@ -110,13 +110,11 @@ def test_a_verdict_goes_stale_until_it_is_checked_again(talker, checked, cause):
     assert talker.accept(checked).verification.stale is False
 
 
-def test_typing_in_a_changed_file_makes_it_stale_and_accepting_a_part_does_not(talker, checked):
+def test_typing_makes_it_stale_and_accepting_a_part_does_not(talker, checked):
     talker.accept(checked, 2)
-    talker.type("b.py", "1", "2")
     assert verdict(talker, checked) == (True, False)
     talker.type("a.py", "line_15 = 15", "line_15 = 0")
-    talker.service.file_edited(talker.root, "a.py")
-    assert talker.get(checked).verification.stale
+    assert verdict(talker, checked) == (True, True)
     talker.type("a.py", "line_15 = 0", "line_15 = 15")
     assert verdict(talker, checked) == (True, False)
     talker.type("a.py", "line_15 = 15", "line_15 = 1")

@@ -65,8 +65,8 @@ def test_its_proposals_land_and_its_landings_are_undone_and_redone(project, desk
 DIE_IN_THE_MIGRATION = """
 import os, signal
 from patchbay.store import database, store
-complete = database._complete_records_of_format_1
-database._complete_records_of_format_1 = lambda rows: (complete(rows), os.kill(os.getpid(), signal.SIGKILL))
+upgrade = database._upgrade_runs
+database._upgrade_runs = lambda *arguments: (upgrade(*arguments), os.kill(os.getpid(), signal.SIGKILL))
 store.Store().get("any")
 """
 

@@ -55,3 +55,27 @@ def test_pruning_drops_closed_runs_first_with_their_logs_and_keeps_costs(project
     assert [desk.get(record) is not None for record in records] == [True, False, False, True, True]
     assert [Path(record.log).exists() for record in records] == [True, False, False, True, True]
     assert desk.host.store.costs.by_day(1)[0].calls == 4
+
+
+def test_pruning_never_drops_what_the_user_can_still_act_on(project, monkeypatch):
+    project.commit({"a.py": "1\n", "b.py": "1\n"})
+    desk = Desk(project.root, backend="shell:echo 3 > a.py; false", review="preview")
+    kept = [desk.change({"a.py": "2\n"}), desk.accept(desk.change({"b.py": "2\n"})), desk.run()]
+    closed = [desk.run(backend="mock") for _ in range(3)]
+    monkeypatch.setattr(limits, "KEPT_BYTES", 0)
+    desk.host.store.prune()
+    assert [desk.get(run).status for run in kept] == ["proposed", "applied", "failed"] and not desk.get(closed[0])
+
+
+def test_two_writers_of_one_record_keep_each_others_fields(project):
+    project.commit({"a.py": "1\n"})
+    desk = Desk(project.root, review="preview")
+    one = desk.change({"a.py": "2\n"})
+    other = desk.get(one)
+    one.output = "Words"
+    one.warn("First")
+    other.decide([1], "rejected")
+    other.warn("Second")
+    for record in (other, one):
+        desk.host.store.save(record)
+    assert desk.get(one) == one and (one.output, one.status, one.warnings) == ("Words", "rejected", ["First", "Second"])

@@ -21,7 +21,7 @@ def start(desk, *backends):
 def entrant(name, status="superseded", passed=True, score=None, validity="valid", lines=1, cost=None):
     feedback = None if score is None else Feedback(True, validity, score, "")
     hunks = [Hunk(1, "a", 1, "", "x\n" * lines)]
-    check = CheckVerdict(passed, 1, "")
+    check = CheckVerdict("passed" if passed else "failed")
     facts = {"hunks": hunks * (status != "no_change"), "outcome": "failed" if status == "failed" else "completed"}
     return Record(name, "", "", "", superseded=True, verification=check, feedback=feedback, cost=cost, **facts)
 

@@ -9,7 +9,7 @@ from acp import schema
 
 from patchbay.acp.session import AcpSession, new_id
 from patchbay.records import Hunk, Record
-from patchbay.runs.checking.verdict import is_approved
+from patchbay.runs.checking.judge import is_approved
 from patchbay.runs.deciding.proposals import BROKEN_OFF, OPEN
 from patchbay.runs.prompt import fenced
 from patchbay.service.report import findings, headline, ranks_of

@@ -14,7 +14,7 @@ from patchbay.cli.output import console, errors, print_diff, print_error, print_
 from patchbay.cli.questions import answer_with, print_question
 from patchbay.errors import PatchbayError
 from patchbay.records import OutputKind, Question, Record
-from patchbay.runs.checking.verdict import is_approved
+from patchbay.runs.checking.judge import is_approved
 from patchbay.runs.deciding.proposals import load_proposal
 from patchbay.runs.host import Host, Listener
 from patchbay.runs.run import Run

@@ -1,4 +1,4 @@
-"""After a landing broke off: what the files say about how far it got."""
+"""What the files say about a landing: how far it got before it broke off, and whether it is still there."""
 
 from __future__ import annotations
 
@@ -36,3 +36,16 @@ def find_landed_hunks(present: Present, proposal: Proposal, hunks: Collection[in
         with contextlib.suppress(PatchbayError):
             found += proposal.found_in(ids, present.file(proposal.changes[proposal.numbered[ids[0]].file].path).state)
     return sorted(found)
+
+
+def find_missing_hunks(present: Present, proposal: Proposal, hunks: Collection[int]) -> set[int]:
+    """Those of the hunks at whose place the present files are as they were before them."""
+    missing: set[int] = set()
+    for ids in proposal.ids_by_file(hunks):
+        others = [number for number in ids if proposal.numbered[number].kind != "text"]
+        missing.update(
+            n for n in others if find_landed(present, [change.reversed() for change in proposal.select([n])])
+        )
+        with contextlib.suppress(PatchbayError):
+            missing |= proposal.missing_in(ids, present.file(proposal.select(ids)[0].path).state)
+    return missing

@@ -18,6 +18,7 @@ from patchbay.text.lines import to_lf
 from patchbay.text.notebook_changes import notebook_in
 from patchbay.text.notebooks import Notebook
 from patchbay.workspace.disk import status_of
+from patchbay.workspace.encodings import configured_encoding
 from patchbay.workspace.stamps import stamp_of
 
 # Once edits have replaced all of a buffer's own letters, nothing else tells which legacy encoding it is in.
@@ -47,7 +48,7 @@ class Present:
             return PresentFile(saved, saved)
         if buffer.has_cells:
             return self._notebook(path, buffer, saved)
-        last_found = self._encodings.get(self.root / path)
+        last_found = self.encoding_of(path)
         view = find_view(path, buffer.text, saved.data if saved else None, self._editor.may_hide_line_ends, last_found)
         if view is None:
             return PresentFile(saved, saved, buffer)
@@ -60,11 +61,15 @@ class Present:
         unsaved = state != saved and (buffer.edited or saved is None or self._came_with_work(path, buffer, view, saved))
         return PresentFile(state, saved, buffer, view, unsaved)
 
+    def encoding_of(self, path: str) -> Encoding | None:
+        """The legacy encoding that the editor has been found to use for it, or that the project's settings name."""
+        return self._encodings.get(self.root / path) or configured_encoding(self.root, path)
+
     def legible(self, changes: Iterable[FileChange]) -> list[FileChange]:
-        """For showing only: a change to an open file in a legacy encoding, in UTF-8 with the editor's letters."""
+        """For showing only: a change to a file in a known legacy encoding, in UTF-8."""
 
         def as_shown(path: str, state: FileState | None) -> FileState | None:
-            encoding = self._encodings.get(self.root / path)
+            encoding = self.encoding_of(path) if state and not state.data.isascii() else None
             decoded = text_of(state, encoding) if encoding else None
             return FileState(decoded.text.encode(), state.mode) if state and decoded else state
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import groupby
 from typing import NamedTuple
 
@@ -58,6 +58,19 @@ class Proposal:
             for file in self._by_file(ids)
         ]
 
+    def without(self, ids: Collection[int]) -> Proposal:
+        """The other hunks keep their numbers."""
+        if not ids:
+            return self
+        kept, parts = self.numbered.keys() - set(ids), []
+        for file, numbers in enumerate(self.ids_by_file(kept)):
+            growth = 0
+            for number, part in ((number, self.numbered[number]) for number in numbers):
+                start, length = (part.a1 + growth, part.b2 - part.b1) if part.kind == "text" else (0, 0)
+                parts.append(part._replace(file=file, b1=start, b2=start + length, number=number))
+                growth += length - (part.a2 - part.a1)
+        return Proposal(self.select(kept), parts)
+
     def conflicting(
         self, ids: Collection[int], path: str, present: FileState | None, keep_both: bool = False
     ) -> set[int]:
@@ -73,6 +86,11 @@ class Proposal:
         text, merged = self._merged(self._in_order(ids), present)
         return {text[index] for index in merged.made_already} if merged else set()
 
+    def missing_in(self, ids: Collection[int], present: FileState | None) -> set[int]:
+        """Those of one file's hunks of text at whose place the present file is as it was before them."""
+        text, merged = self._merged(self._in_order(ids), present)
+        return set(text) - {text[index] for index in (*merged.made_already, *merged.conflicts)} if merged else set()
+
     def ids_by_file(self, ids: Iterable[int]) -> list[list[int]]:
         return [list(group) for _, group in groupby(self._in_order(ids), lambda number: self.numbered[number].file)]
 
@@ -84,7 +102,7 @@ class Proposal:
             text = {number: Edit(*part[2:6]) for number in ids if (part := self.numbered[number]).kind == "text"}
             change = self.changes[first.file]
             change = change if first.kind == "replace" or changes_more_than_text(change) else in_cells(change)
-            drawings.append(drawn_patch(change, self._lines[first.file], text, ids[0]))
+            drawings.append(drawn_patch(change, self._lines(first.file), text, ids[0]))
         return "".join(drawings)
 
     def _merged(
@@ -94,11 +112,13 @@ class Proposal:
         parts = [self.numbered[number] for number in text]
         if not text or (ours := reviewed_lines(self.changes[parts[0].file].path, present)) is None:
             return text, None
-        return text, merge_lines(self._lines[parts[0].file][0], ours, list(map(self._piece, parts)), keep_both)
+        return text, merge_lines(self._lines(parts[0].file)[0], ours, list(map(self._piece, parts)), keep_both)
 
     @cached_property
-    def _lines(self) -> list[tuple[list[str], list[str]]]:
-        return list(map(lines_of_both, self.changes))
+    def _lines(self) -> Callable[[int], tuple[list[str], list[str]]]:
+        """Of a file, before and after. One decision must not cost the reading of all files."""
+        changes = self.changes
+        return cache(lambda file: lines_of_both(changes[file]))
 
     def _in_order(self, ids: Iterable[int]) -> list[int]:
         return sorted(ids, key=self._positions.__getitem__)
@@ -114,10 +134,10 @@ class Proposal:
         return found
 
     def _piece(self, part: Part) -> Piece:
-        return Piece(part.a1, part.a2, self._lines[part.file][1][part.b1 : part.b2])
+        return Piece(part.a1, part.a2, self._lines(part.file)[1][part.b1 : part.b2])
 
     def _texts(self, part: Part) -> tuple[str, str]:
-        change, (old, new) = self.changes[part.file], self._lines[part.file]
+        change, (old, new) = self.changes[part.file], self._lines(part.file)
         if part.kind == "text":
             return "".join(old[part.a1 : part.a2]), "".join(new[part.b1 : part.b2])
         if part.kind == "mode" and change.before and change.after:
@@ -132,7 +152,7 @@ class Proposal:
             return change
         data = change.before.data
         if (text := [self._piece(part) for part in parts if part.kind == "text"]) and (new := text_of(change.after)):
-            lines = apply_pieces(self._lines[file][0], text)
+            lines = apply_pieces(self._lines(file)[0], text)
             if notebook_in(change.path, change.before):
                 data = with_reviewed_lines(change.before, lines, change.path).data
             else:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from lsprotocol import types
 
@@ -108,11 +108,13 @@ class AnswerArgument(SpokenArgument):
 class AmendArgument(RunArgument):
     path: str
     text: str
+    revision: Index | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class CheckArgument(RunArgument):
     use: str | None = None
+    allow: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -133,7 +135,17 @@ class HunksArgument(RunArgument):
 
 
 @dataclass(frozen=True, kw_only=True)
-class AcceptArgument(HunksArgument):
+class ReopenArgument(HunksArgument):
+    set_aside: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class RejectArgument(HunksArgument):
+    revision: Index | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class AcceptArgument(RejectArgument):
     force: bool = False
     keep_both: bool = False
 
@@ -155,6 +167,8 @@ class FinishArgument(Argument):
     omit: tuple[str, ...] = ()
     amend: bool = False
     fixup: str | None = None
+    force: bool = False
+    check: Literal["first", "after"] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -52,7 +52,7 @@ class Connection:
         self.attention = Attention(self.client, self.documents)
         self.announcer = Announcer(self.client, self.service, self.pages, self.attention)
         self.questions: QuestionAsker = QuestionAsker(self.client, self.service, self.pages, self.attention)
-        self.edits = UserEdits(self.client, self.service, self.board, self.announcer)
+        self.edits = UserEdits(self.client, self.service, self.announcer)
         self._loading: dict[Path, Future[None]] = {}
         self._door = self._open_door()
 
@@ -106,6 +106,7 @@ class Connection:
         in_background(lambda: self.service.prepare(Path(record.project)))
 
     def _warm_up(self, root: Path) -> None:
+        self.service.watch(root)
         time.sleep(_BEFORE_WARM_UP)
         with memory.loading():
             self._protocol.warm_up()

@@ -60,7 +60,6 @@ def _add_documents(server: LanguageServer, connection: Connection) -> None:
         changes = [(getattr(change, "range", None), change.text) for change in params.content_changes]
         if document := connection.documents.change(item.uri, item.version, changes):
             connection.display.mark_soon(document.path)
-            connection.edits.changed(document)
 
     @server.feature(types.TEXT_DOCUMENT_DID_SAVE)
     def saved(params: types.DidSaveTextDocumentParams) -> None:
@@ -85,7 +84,6 @@ def _add_notebooks(server: LanguageServer, connection: Connection) -> None:
     def changed(params: types.DidChangeNotebookDocumentParams) -> None:
         if notebook := notebooks.change(params):
             connection.display.mark_soon(notebook.path)
-            connection.edits.changed(notebook)
 
     @server.feature(types.NOTEBOOK_DOCUMENT_DID_SAVE)
     def saved(params: types.DidSaveNotebookDocumentParams) -> None:

@@ -3,13 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from patchbay.git.repository import Repository
 from patchbay.landing.combine import lines_of
+from patchbay.records import FileChange
 from patchbay.runs.request import Comment
 from patchbay.text.comments import without_prompt
+from patchbay.text.lines import split_lines
+from patchbay.workspace.base import text_in
+from patchbay.workspace.copy import Copy
+
+
+def remove_comment(copy: Copy, comment: Comment, changes: Sequence[FileChange]) -> None:
+    state = copy.read(path := comment.path)
+    start = next((change.before for change in changes if change.path == path), state)
+    if state and (decoded := text_in(copy, path, state)):
+        original = start and text_in(copy, path, start)
+        lines, first_lines = split_lines(decoded.text), split_lines(original.text) if original else []
+        text = "".join(without_comment(copy.root, comment, lines, first_lines))
+        copy.write(path, replace(state, data=decoded.encoding.encode(text, path)))
 
 
 def without_comment(root: Path, comment: Comment, lines: Sequence[str], start: Sequence[str]) -> list[str]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from patchbay.git.repository import find_root
 from patchbay.landing.editor import Editor
 from patchbay.records import OutputKind, Record
+from patchbay.runs.checking.queue import Checks
 from patchbay.runs.talking.live import Conversations
 from patchbay.settings.resolve import Resolved, resolve_settings
 from patchbay.store.store import Store
@@ -21,7 +22,7 @@ class Listener:
         """A record was saved."""
 
     def output(self, run: str, kind: OutputKind, text: str) -> None:
-        """The backend said or did something."""
+        """The backend said or did something, or a check printed some lines."""
 
     def stage(self, run: str, text: str) -> None:
         """The run has gone on to another step."""
@@ -37,12 +38,15 @@ class Host:
     settings: Callable[[Path], Resolved] = resolve_settings
     store: Store = field(default_factory=Store)
     conversations: Conversations = field(default_factory=Conversations)
+    checks: Checks = field(default_factory=Checks)
     known_projects: set[Path] = field(default_factory=set)  # Those for which a former name has been looked for.
     plans_looked_for: dict[str, tuple[int, int]] = field(default_factory=dict)  # By run: the landing, its files' stamp.
 
     def publish(self, record: Record) -> Record:
         self.store.save(record)
         self.listener.changed(record)
+        while self.store.catch_up(record):  # Another thread's word may have overtaken ours, and the last must be true.
+            self.listener.changed(record)
         return record
 
 

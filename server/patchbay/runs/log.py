@@ -22,7 +22,7 @@ class RunLog:
         self.path, self._redact = path, redact
         self._file: BinaryIO | None = None
         self._lock = threading.Lock()
-        self._room = limits.LOG_BYTES
+        self._room = max(0, limits.LOG_BYTES - (path.stat().st_size if path.exists() else 0))
         self._held = ""
         self._mid_line = False
 

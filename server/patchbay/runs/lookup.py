@@ -8,32 +8,35 @@ from pathlib import Path
 
 from patchbay.errors import UsageError
 from patchbay.records import Record, Status
+from patchbay.runs.deciding.commit_lookup import run_of_commit
 from patchbay.runs.deciding.proposals import BROKEN_OFF, OPEN
 from patchbay.runs.host import Host
 from patchbay.runs.talking.turns import standing_run
 
 # For each command: the statuses worth looking at (any, if empty), and what else the run must be.
 _FITS: dict[str, tuple[tuple[Status, ...], Callable[[Record], object]]] = {
-    "accept": (OPEN, bool),
-    "accept with force": ((*OPEN, *BROKEN_OFF), lambda record: record.hunk_ids("pending", "conflict")),
-    "reject": (OPEN, bool),
-    "reopen": (("rejected", "applied", "undone", *OPEN), lambda record: record.reopenable),
+    "accept": ((*OPEN, "running"), Record.undecided_ids),
+    "accept with force": ((*OPEN, "running", *BROKEN_OFF), Record.undecided_ids),
+    "reject": ((*OPEN, "running"), Record.undecided_ids),
+    "reopen": (("rejected", "applied", "undone", "superseded", "running", *OPEN), lambda record: record.reopenable),
+    "take set-aside changes from": ((), lambda record: record.set_aside_at is not None),
     "cancel": (("running",), bool),
-    "undo": (("applied", "superseded", *OPEN), lambda record: record.hunk_ids("applied")),
-    "redo": (("undone", "applied", *OPEN), lambda record: record.undone),
-    "refine": ((), lambda record: record.status not in ("running", "superseded") and not record.rewound),
+    "undo": (("applied", "superseded", "running", *OPEN), lambda record: record.hunk_ids("applied")),
+    "redo": (("undone", "applied", "running", *OPEN), lambda record: record.undone),
+    "refine": ((), lambda record: _can_be_refined(record)),
     "steer": (("running",), bool),
     "say more to": ((), lambda record: not record.rewound),
     "answer": (("running",), lambda record: record.question),
-    "amend": (OPEN, bool),
-    "check": ((*OPEN, "applied"), bool),
+    "amend": ((*OPEN, "running"), Record.undecided_ids),
+    "check": ((*OPEN, "applied", "running"), lambda record: record.hunks),
     "show": ((), bool),
 }
 _RUNS_SEARCHED_FOR_A_FILE = 50
 
 
 def find_run(host: Host, run: str, roots: Collection[Path] = ()) -> Record:
-    if record := host.store.get(run):
+    """`run` is its id, or a commit that Patchbay made of it in one of those projects."""
+    if record := host.store.get(run) or host.store.get(run_of_commit(host.store, roots, run) or ""):
         return record
     latest = ", ".join(record.id for record in islice(host.store.newest(roots), 5))
     raise UsageError(
@@ -64,6 +67,10 @@ def default_run(
     searched = chain([newest], islice(fitting, _RUNS_SEARCHED_FOR_A_FILE if file else 0))
     record = next((record for record in searched if file in files_of(record)), newest)
     return _to_refine(host, record) if command == "refine" else record
+
+
+def _can_be_refined(record: Record) -> bool:
+    return not (record.rewound or record.status == "superseded" or (record.status == "running" and not record.hunks))
 
 
 def _to_refine(host: Host, latest: Record) -> Record:

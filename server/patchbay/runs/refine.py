@@ -26,7 +26,7 @@ def refinement(
     line_comments: Sequence[LineComment] = (),
     backend: str | None = None,
 ) -> Request:
-    if earlier.status == "running":
+    if earlier.status == "running" and not earlier.hunks:  # With hunks, only its check is, and that holds up nothing.
         raise PatchbayError(f"Run {earlier.id} is still running. Wait for it, steer it, or cancel it.")
     standing = standing_run(host.store, earlier)
     earlier = standing if line_comments and earlier.kind == "ask" else earlier
@@ -39,7 +39,7 @@ def refinement(
         request,
         refines=standing.id,
         conversation=earlier.conversation,
-        backend=backend or backend_that_held(earlier, request),
+        backend=backend or backend_that_held(host.store, earlier, request),
         model=None if backend else request.model,
         plan=None if backend and request.kind != "team" else request.plan,
         attachments=() if has_failed else request.attachments,

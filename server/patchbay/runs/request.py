@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -49,8 +49,6 @@ class Request:
     feedback: tuple[str, ...] = ()
     refining_words: str | None = None  # What a refinement says beyond the task that it repeats. Else None.
     overwrites_typing: bool = False  # Whether the agent may undo what the user typed.
-    session: str | None = None  # By which the backend can resume its own record of the conversation.
-    seen: dict[str, str] = field(default_factory=dict)  # What that record holds: a digest for each subject.
     plan: dict[str, Any] | None = None  # Of a race or team that has no result yet: what it takes to start it again.
 
     @property

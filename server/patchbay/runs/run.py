@@ -7,37 +7,56 @@ import secrets
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import replace
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from patchbay.errors import PatchbayError, Problem
+from patchbay import limits
+from patchbay.backends.interface import Event, ListedTodo, Logged, OfferedCommands, Said, TurnOutcome, UsedTool, Warned
+from patchbay.errors import PatchbayError, Problem, Remedy
 from patchbay.landing.editor import Buffer
 from patchbay.landing.present import Present
 from patchbay.process.cancel import Cancel
 from patchbay.process.secrets import Redactor
-from patchbay.records import FileChange, OutputKind, Record
+from patchbay.records import Auth, Feedback, FileChange, FileState, OutputKind, Record
+from patchbay.runs.deciding.commit_message import message_from_summary
 from patchbay.runs.host import Host
 from patchbay.runs.log import RunLog
 from patchbay.runs.meter import Meter
 from patchbay.runs.request import Request
 from patchbay.runs.talking.dialogue import UserDialogue
+from patchbay.runs.talking.inheritance import Inheritance, ignored_files_as_landed
 from patchbay.runs.talking.turns import has_reached_an_agent
 from patchbay.settings.model import Settings
 from patchbay.settings.resolve import Resolved
+from patchbay.store.packing import pack_changes
+from patchbay.text.buffers import UnsavedFiles
+from patchbay.text.encoding import Encoding
 from patchbay.text.printable import printable
+from patchbay.text.structured import closing_json, sendable_json
+from patchbay.workspace import disk
 from patchbay.workspace.copy import Copy
 from patchbay.workspace.history.archive import is_news
 
+SET_ASIDE_FILE = "set-aside"  # In the run's folder.
 _PROMPT_KEPT = 256 * 1024  # In the record, which is sent on every change. The request keeps it whole.
 
 
+@dataclass(frozen=True)
+class TurnResult:
+    outcome: TurnOutcome
+    changes: list[FileChange]  # The copy's, afterwards.
+    error: Problem | None = None
+    committed: str | None = None  # The message of the commits that the agent made in its copy.
+
+
 class Run:
+    """While it is under way, what its agents say and do reaches the record only through these methods."""
+
     def __init__(
         self, host: Host, request: Request, resolved: Resolved, buffers: Mapping[Path, Buffer], whole: Run | None = None
     ) -> None:
         """`buffers` are the editor's when the request was made. `whole` is the race or team that this is part of."""
-        request = replace(request, session=None, seen={})  # Those come of its own turns.
         self.host, self.request, self.resolved, self.buffers, self.whole = host, request, resolved, buffers, whole
         self.settings: Settings = resolved.settings
         self.cancel, self.done = Cancel(), threading.Event()
@@ -52,6 +71,7 @@ class Run:
             prompt=request.prompt[:_PROMPT_KEPT],
             backend=(request.backend or self.settings.backend).partition(":")[0],
             kind=request.kind,
+            review=request.review or self.settings.review,
             path=request.path,
             job=request.job,
             started=time.time(),
@@ -60,11 +80,15 @@ class Run:
             parent=whole.record.id if whole else None,
         )
         self.dialogue = UserDialogue(self)
-        self.earlier_turns: Sequence[Record] = ()  # Of its conversation, oldest first, with those that were rewound.
+        # Of its conversation, oldest first, with those that were rewound. A part is a turn beside its whole.
+        self.earlier_turns: Sequence[Record] = whole.earlier_turns if whole else ()
+        self.seen_landing: int = whole.seen_landing if whole else 0
+        self.inheritance = Inheritance()
         self.follow_up: Run | None = None  # The turn that was started for steering which came too late.
-        self.inherited_work: Sequence[FileChange] = ()  # What was in the copy before the agent began.
+        self.proposed: list[FileChange] | None = None  # The copy's changes from which its proposal was made.
         self.unfinished_work: Sequence[FileChange] = ()  # What was in the copy when the work broke off.
-        self.withdraws_earlier = False  # Its backend took back all of the proposal that it refines.
+        self.has_committed = self.is_repairing = False
+        self._of_the_proposal: Sequence[str | Problem] = ()  # The warnings that a repair takes with it.
         self._is_file_allowed = request.path is None
         self.folder = host.store.folder_of(self.record.id)
         self.log = RunLog(self.folder / "log.txt", self.redact)
@@ -75,6 +99,40 @@ class Run:
         """The latest of its conversation that an agent has heard, and that still counts."""
         turns = reversed(self.earlier_turns)
         return next((turn for turn in turns if has_reached_an_agent(turn) and not turn.rewound), None)
+
+    def is_heard_up_to(self, turn: Record | None) -> bool:
+        """An agent that has heard a later turn, which was then rewound, cannot forget it."""
+        return turn is next(filter(has_reached_an_agent, reversed(self.earlier_turns)), None)
+
+    def go_on_from(self, turns: Sequence[Record], buffers: Mapping[Path, Buffer], seen_landing: int) -> None:
+        self.earlier_turns, self.buffers, self.seen_landing = turns, buffers, seen_landing
+
+    def is_decided(self) -> bool:
+        """Whether the user has begun to decide or amend its proposal."""
+        self.host.store.catch_up(self.record)
+        return self.record.has_decision() or self.record.superseded
+
+    def lands_by_itself(self) -> bool:
+        return self.record.review == "apply" and self.whole is None and not self.is_decided()
+
+    def holds_up_next_turn(self) -> bool:
+        waiting = self.host.store.turns(self.record.conversation, ["running"]) if self.whole is None else []
+        return waiting[-1:] not in ([], [self.record.id]) or (self.whole is None and self.dialogue.has_steering)
+
+    @contextmanager
+    def time_standing_still(self) -> Iterator[None]:
+        """For a wait that is not the agent's: a question, or a check."""
+        with self.cancel.paused(), self.whole.cancel.paused() if self.whole else nullcontext():
+            yield
+
+    @contextmanager
+    def repairing(self) -> Iterator[None]:
+        """A decision of the user's stops the run during the block."""
+        self.is_repairing = True
+        try:
+            yield
+        finally:
+            self.is_repairing = False
 
     def wait_until_idle(self) -> Run:
         """Until its end or its next question. Returns the run that has come so far: itself, or its follow-up."""
@@ -97,13 +155,14 @@ class Run:
 
     @contextmanager
     def copy(self, hold_back: Sequence[str] = (), kept: Copy | None = None) -> Iterator[Copy]:
-        """A private copy of the project as it was when the request was made. `kept` is its conversation's."""
+        """A private copy of the project as it is when the turn starts. `kept` is its conversation's."""
         root, path = self.request.root, self.request.path
-        unsaved = Present(root, self.host.editor, self.buffers).unsaved(path, self.warn)
+        unsaved, present = self.unsaved(), Present(root, self.host.editor, self.buffers)
+        vouched = self.record.vouched = ignored_files_as_landed(self.host.store, self.earlier_turns, present)
         hold_back = () if self.resolved.trusted else hold_back
         if kept:
-            kept.start_again(self.settings, unsaved, self.cancel, self.stage, hold_back)
-        with kept or Copy(root, self.settings, unsaved, self.cancel, self.stage, hold_back) as copy:
+            kept.start_again(self.settings, unsaved, self.cancel, self.stage, hold_back, vouched=vouched)
+        with kept or Copy(root, self.settings, unsaved, self.cancel, self.stage, hold_back, vouched=vouched) as copy:
             if path and not self._is_file_allowed:
                 copy.read(path)  # An excluded file fails here, before anything of it is copied, stored or sent.
                 self._is_file_allowed = True
@@ -112,26 +171,87 @@ class Run:
                 yield copy
             except Exception:
                 with suppress(PatchbayError):
-                    changes = copy.changes()
-                    self.unfinished_work = () if changes == self.inherited_work else changes
+                    self.unfinished_work = copy.changes()
                 raise
             finally:
-                for warning in copy.warnings:
-                    self.warn(warning)
-                if copy.note_on_git and is_news(root, copy.note_on_git):
-                    self.warn(copy.note_on_git)
-                self.warn_if_most_is_deleted(copy)
+                self.note_warnings_of(copy)
 
-    def warn_if_most_is_deleted(self, copy: Copy) -> None:
+    def unsaved(self) -> UnsavedFiles:
+        return Present(self.request.root, self.host.editor, self.buffers).unsaved(self.request.path, self.warn)
+
+    def encoding_of(self, path: str) -> Encoding | None:
+        return Present(self.request.root, self.host.editor, self.buffers).encoding_of(path)
+
+    def credit(self, backend: str, auth: Auth | None, model: str | None) -> None:
+        """That backend is the run's author from now on."""
+        self.record.backend, self.record.auth, self.record.model = backend, auth, model
+
+    def take(self, result: TurnResult) -> None:
+        """Record a turn of its author's."""
+        record, outcome = self.record, result.outcome
+        record.model, record.auth, record.output = outcome.model, outcome.auth, outcome.output[-limits.OUTPUT_BYTES :]
+        record.structured = sendable_json(outcome.structured or closing_json(record.output))
+        if outcome.steps is not None:
+            record.steps = (record.steps or 0) + outcome.steps
+        if result.error:
+            self.cancel.check()
+        # A commit describes its whole change, and a repair's summary does not.
+        elif not (self.is_repairing or record.kind == "ask" or outcome.plan or record.message):
+            summary = record.structured.get("code_changes_summary") if isinstance(record.structured, dict) else None
+            given = (outcome.commit_message or result.committed or "").strip()
+            record.message = given or message_from_summary(str(summary or outcome.summary or "")) or None
+            self.has_committed = bool(result.committed)
+
+    def changes_of(self, result: TurnResult) -> list[FileChange]:
+        """For a turn outside a conversation, whose failure is the run's."""
+        self.take(result)
+        if result.error:
+            raise PatchbayError(result.error.message, result.error.code)
+        return result.changes
+
+    def follow(self, event: Event) -> None:
+        match event:
+            case Said(text):
+                self.emit("text", text)
+            case UsedTool(text):
+                self.emit("tool", text)
+            case Warned(text):
+                self.warn(text)
+            case Logged(text):
+                self.log.line(text)
+            case OfferedCommands(names):
+                self.record.slash_commands = [printable(name) for name in names]
+            case ListedTodo(items):
+                self.record.todo = [{**item, "text": printable(item["text"])} for item in items]
+                self.host.publish(self.record)
+
+    def note_proposed(self, changes: Sequence[FileChange], warnings: Sequence[str | Problem]) -> None:
+        self.record.retract(*self._of_the_proposal)
+        self.proposed, self._of_the_proposal = list(changes), list(map(self._shown, warnings))
+        self.record.warn(*self._of_the_proposal)
+
+    def note_installed(self, name: str | None) -> None:
+        """What an earlier turn installed stays with the hunks that this one carries."""
+        earlier = self.inheritance.earlier
+        self.record.installed = name or (earlier.installed if earlier and self.inheritance.changes else None)
+
+    def note_feedback(self, feedback: Feedback) -> None:
+        self.record.feedback = feedback
+        if feedback.validity == "unknown":
+            self.warn(f"The reviewer's verdict is unknown. {feedback.feedback}")
+
+    def note_warnings_of(self, copy: Copy) -> None:
+        for warning in copy.warnings:
+            self.warn(warning)
+        if copy.note_on_git and is_news(copy.root, copy.note_on_git):
+            self.warn(copy.note_on_git)
+        if (aside := copy.set_aside()) and self.record.kind != "ask":
+            disk.write_state(self.folder, SET_ASIDE_FILE, FileState(pack_changes(aside.changes)))
+            self.record.set_aside_at = self.inheritance.seen_landing
+            after_all = Remedy("Propose It After All", "patchbay.reopen", {"id": self.record.id, "set_aside": True})
+            self.warn(Problem("history_changed", aside.message, (after_all,)))
         if copy.has_lost_most:
             self.warn(Problem("needs_review", "The change deletes most of the project, so it waits for review."))
-
-    def warn_if_decided_since(self, earlier: Record) -> None:
-        """`earlier` is the proposal that this run's change builds on, as it was when the run took it over."""
-        now = self.host.store.get(earlier.id) or earlier
-        if now.hunk_ids("rejected") != earlier.hunk_ids("rejected") or now.revision != earlier.revision:
-            message = f"It goes on from run {earlier.id}, which you have rejected or amended since. Review it first."
-            self.warn(Problem("needs_review", message))
 
     def emit(self, kind: OutputKind, text: str) -> None:
         if kind == "text":
@@ -149,7 +269,7 @@ class Run:
         self.host.listener.stage(self.record.id, self.redact(text))
 
     def warn(self, warning: str | Problem) -> None:
-        self.record.warn(self.told(warning) if isinstance(warning, Problem) else self.redact(printable(warning)))
+        self.record.warn(self._shown(warning))
 
     def announce(self, problem: Problem) -> None:
         """A warning that cannot wait for the run's end, because money is about to be spent."""
@@ -170,6 +290,9 @@ class Run:
         return (
             self.request if self._is_file_allowed else replace(self.request, selection=None, diagnostics=())
         ).to_json()
+
+    def _shown(self, warning: str | Problem) -> str | Problem:
+        return self.told(warning) if isinstance(warning, Problem) else self.redact(printable(warning))
 
     def _show(self, kind: OutputKind, text: str) -> None:
         if text:

@@ -19,23 +19,24 @@ from patchbay.git.session import session_ref
 from patchbay.landing.editor import Buffer
 from patchbay.process.background import in_background
 from patchbay.records import FileChange, Record
-from patchbay.runs.checking.verdict import is_approved
+from patchbay.runs.checking.judge import is_approved
+from patchbay.runs.checking.staleness import renew_verdicts
 from patchbay.runs.deciding import review
-from patchbay.runs.deciding.proposals import needs_force, propose
-from patchbay.runs.deciding.staleness import renew_staleness
+from patchbay.runs.deciding.proposals import needs_force
 from patchbay.runs.host import Host
 from patchbay.runs.meter import check_daily_budget
+from patchbay.runs.proposing import keep_unfinished, propose
 from patchbay.runs.refine import next_turn
 from patchbay.runs.request import Request
 from patchbay.runs.run import Run
 from patchbay.runs.solve import solve
 from patchbay.runs.talking import mailbox
-from patchbay.runs.talking.continuation import proposals_within
 from patchbay.runs.talking.dialogue import Answer
 from patchbay.runs.talking.joining import join_conversation
 from patchbay.runs.talking.turns import cost_of_turns
 from patchbay.settings.model import Settings
 from patchbay.settings.resolve import Resolved
+from patchbay.text.printable import printable
 
 # Returns the changes against the project as it was at the start; a PatchbayError fails the run.
 Work = Callable[[Run], Sequence[FileChange]]
@@ -152,6 +153,9 @@ class Runner:
 
     def _take_messages(self, run: Run, on_end: OnEnd) -> None:
         while not run.done.wait(mailbox.LOOK_AGAIN):
+            with contextlib.suppress(PatchbayError):
+                if run.is_repairing and run.is_decided():
+                    run.cancel.stop(Stopped("You have decided on the change."))
             for message in mailbox.receive(run.folder):
                 with contextlib.suppress(PatchbayError):  # Somebody here has answered first.
                     match message:
@@ -189,19 +193,23 @@ def _attempt(run: Run, work: Work, live_run: Callable[[str], Run | None]) -> Non
                 record.branch = repository.branch()
                 record.ref = session_ref(record.branch) if settings.git.mode != "off" else None
             run.unfinished_work = changes = work(run)
-        if isinstance(run.cancel.reason, Cancelled):
+        if isinstance(run.cancel.reason, Cancelled) and not record.hunks:
             raise run.cancel.reason
-        if run.cancel.reason:  # The work was done, and paid for, before it could be stopped.
+        if run.cancel.reason and not record.hunks:  # The work was done, and paid for, before it could be stopped.
             run.warn(str(run.cancel.reason))
-        propose(run, changes)
-        record.superseded = run.whole is not None  # Only the whole is up for review.
+        if not record.hunks:
+            propose(run, changes)
+        record.superseded |= run.whole is not None  # Only the whole is up for review.
         record.outcome = "completed"
     except Exception as error:
         if not isinstance(error, PatchbayError):
             run.log.line(traceback.format_exc())
         with contextlib.suppress(PatchbayError):
-            propose(run, run.unfinished_work)
+            keep_unfinished(run, run.unfinished_work)
         record.failure = None if isinstance(error, Cancelled) else run.told(_problem_of(run, error))
+        if run.is_decided():  # It is too late for the proposal to count as unfinished.
+            record.outcome = "completed"
+            return
         if record.hunks and run.whole is None:
             run.warn(needs_force(record))
         record.outcome = "cancelled" if isinstance(error, Cancelled) else "failed"
@@ -225,13 +233,12 @@ def _conclude(run: Run) -> None:
         run.warn("Part of this run's cost is unknown, and is not in `cost`.")
     run.flush()
     run.log.line(f"== {record.status}{f': {record.error}' if record.error else ''}")
-    renew_staleness(host, record)
-    host.store.save(record)
-    takes_the_place = record.status == "proposed" or (record.status == "no_change" and run.withdraws_earlier)
-    if takes_the_place and record.refines and (earlier := host.store.get(record.refines)):
-        for replaced in [earlier, *proposals_within(host.store, earlier)]:
-            review.supersede(host, replaced.id)
-    if record.status == "proposed" and (run.request.review or settings.review) == "apply" and is_approved(record):
+    lands = run.lands_by_itself() and not isinstance(run.cancel.reason, Cancelled)
+    renew_verdicts(host, [record])
+    if lands and record.status == "proposed" and is_approved(record):
+        host.store.save(record)
         run.record = in_background(lambda: review.accept(host, record.id), finish_before_exit=True).result()
-    else:
-        host.listener.changed(record)
+        return
+    if run.has_committed and record.status == "no_change" and (earlier := run.inheritance.earlier):
+        review.reword(host, earlier.id, run.redact(printable(record.message or "")))  # "Now commit that."
+    host.publish(record)

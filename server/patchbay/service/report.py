@@ -41,9 +41,10 @@ def headline(record: Record) -> str:
         "answered": "answered",
         "failed": "failed",
     }
+    status = "proposed" if record.status == "running" and record.undecided_ids() and not record.question else None
     cost = f" ({spent})" if (spent := costs(record)) else ""
     if record.status in said:
-        return f"{record.backend} {said[record.status]}{cost}."
+        return f"{record.backend} {said[status or record.status]}{cost}."
     return f"Run {record.id} of {record.backend} {'has a' if record.status == 'conflict' else 'is'} {record.status}."
 
 
@@ -55,11 +56,11 @@ def ranks_of(record: Record) -> dict[int, str]:
 def findings(record: Record) -> Iterator[str]:
     """What a user should know before accepting, besides the warnings."""
     if check := record.verification:
-        tries = f" after {check.attempts} attempts" if check.attempts > 1 else ""
-        stale = ", but that is stale: what would land has changed since" if check.stale else ""
-        yield f"The check {'passed' if check.passed else 'FAILED'}{tries}{stale}."
+        yield check.in_words()
         if check.tests_fail_without and not check.stale:
             yield "Its new tests fail without the rest of the change."
+    if record.ignored:
+        yield f"Git ignores {', '.join(record.ignored[:20])}, so finishing will ask whether to add that."
     if (feedback := record.feedback) and feedback.validity != "unknown":
         score = "" if feedback.score is None else f" (score {feedback.score:g})"
         yield f"The reviewer {'accepts' if feedback.stop else 'does not accept'} it{score}. {feedback.feedback}".strip()

@@ -14,22 +14,26 @@ from patchbay.backends.factory import BackendListing, describe_backends
 from patchbay.errors import PatchbayError, UsageError, unknown
 from patchbay.landing.editor import Buffer
 from patchbay.landing.finish import FinishOptions
-from patchbay.process.background import wait_before_exit
+from patchbay.process.background import in_background, wait_before_exit
 from patchbay.process.cancel import Cancel
 from patchbay.records import Record
-from patchbay.runs.checking.again import check_again
+from patchbay.runs.checking.branch import FinishCheck, finish_checked, tell_if_commit_fails
+from patchbay.runs.checking.queue import Urgency
+from patchbay.runs.checking.staleness import PresentText, renew_verdicts
+from patchbay.runs.checking.verdict import check_proposal, start_checking
+from patchbay.runs.checking.watch import VerdictWatch
 from patchbay.runs.deciding import review
 from patchbay.runs.deciding.journal import recover
 from patchbay.runs.deciding.proposals import OPEN
 from patchbay.runs.deciding.rewind import rewind
-from patchbay.runs.deciding.session import FinishReport, file_saved, finish_session
-from patchbay.runs.deciding.staleness import renew_staleness
+from patchbay.runs.deciding.session import FinishReport, file_saved
 from patchbay.runs.host import Host
 from patchbay.runs.lookup import default_run, find_run, recent
 from patchbay.runs.refine import refinement
 from patchbay.runs.request import Comment, LineComment, Request
 from patchbay.runs.run import Run
 from patchbay.runs.runner import Runner, Work
+from patchbay.runs.set_aside import proposing_set_aside
 from patchbay.runs.solve import solve
 from patchbay.runs.talking import mailbox
 from patchbay.runs.talking.dialogue import Answer, checked_answer
@@ -40,7 +44,7 @@ from patchbay.service.sides import FileSides, sides_of
 from patchbay.service.status import ProjectStatus, status_of
 from patchbay.service.trial import LiveTrial, trial_of
 from patchbay.service.warm_up import prepare_spare
-from patchbay.settings.chosen_check import choose_check
+from patchbay.settings.chosen_check import allow_for_check, choose_check
 from patchbay.settings.model import Review
 from patchbay.settings.trust import set_trusted
 from patchbay.teams import race
@@ -50,6 +54,7 @@ if TYPE_CHECKING:
     from patchbay.runs.terminal.session import TerminalSession
 
 Buffers = Mapping[Path, Buffer]
+_LOOK_AGAIN = 0.1  # Seconds.
 _FOR_LANDINGS_AT_EXIT = 10  # Seconds. The journal settles one that takes longer at the next start.
 
 
@@ -61,9 +66,10 @@ class Service:
 
     def __init__(self, host: Host | None = None, on_run_end: Callable[[Record], None] | None = None) -> None:
         self.host, self._on_run_end = host or Host(), on_run_end
-        self._runner, self._closing = Runner(self.host), Cancel()
+        self._runner = Runner(self.host)
         self._starting_once, self._started_once = threading.Lock(), dict[object, str]()
         self._named: set[str] = set()
+        self._watches: dict[Path, VerdictWatch] = {}
 
     def start(self, request: Request, buffers: Buffers | None = None) -> Run:
         if request.conversation and request.conversation not in self._named:
@@ -183,14 +189,20 @@ class Service:
 
     def turns(self, conversation: str) -> list[Record]:
         """Oldest first, with those that were rewound."""
-        return [self._as_of_now(turn) for turn in turns_of(self.host.store, conversation)]
+        return self._as_of_now(*turns_of(self.host.store, conversation))
 
     def rewind(self, record: Record) -> Record:
         return rewind(self.host, record.id)
 
     def prepare(self, root: Path) -> None:
         """Start a spare agent in the background, for a front end that stays open."""
+        self.watch(root)
         prepare_spare(self.host, root)
+
+    def watch(self, root: Path) -> None:
+        """For a front end that stays open: its listener hears of stale verdicts, which are renewed after a pull."""
+        if self._watches.setdefault(root, watch := VerdictWatch(self.host, root)) is watch:
+            in_background(watch.follow)
 
     @property
     def is_busy(self) -> bool:
@@ -201,9 +213,9 @@ class Service:
         return self._runner.live(run)
 
     def cancel(self, record: Record, wait: bool = False) -> Record | None:
-        """None if the run is not under way in this process."""
+        """None if neither the run nor a check of it is under way in this process."""
         if (run := self.live_run(record.id)) is None:
-            return None
+            return self.verdict_of(record) if self.host.checks.cancel(record.id) else None
         run.cancel.stop()
         run.done.wait(None if wait else 0)
         return run.record
@@ -212,12 +224,18 @@ class Service:
         """The run that is named, or else the newest that the command fits."""
         self._recover(roots)
         if run is not None:
-            return self._as_of_now(find_run(self.host, run, roots))
-        return self._as_of_now(default_run(self.host, command, roots, anywhere=file is None, file=file))
+            return self._as_of_now(find_run(self.host, run, roots))[0]
+        try:
+            return self._as_of_now(default_run(self.host, command, roots, anywhere=file is None, file=file))[0]
+        except UsageError:
+            landed = islice(self.host.store.newest(roots, ["applied"]), 1 if command.startswith("accept") else 0)
+            if lost := next((record for record in landed if review.lost_hunks(self.host, record)), None):
+                return lost
+            raise
 
     def recent(self, roots: Collection[Path], limit: int) -> list[Record]:
         self._recover(roots)
-        return list(map(self._as_of_now, recent(self.host, roots, limit)))
+        return self._as_of_now(*recent(self.host, roots, limit))
 
     def sides(self, run: str, path: str) -> FileSides:
         return sides_of(self.host, find_run(self.host, run), path)
@@ -233,32 +251,61 @@ class Service:
         return [hunk for hunk in in_file if hunks is None or hunk in hunks]
 
     def accept(
-        self, record: Record, hunks: Collection[int] | None = None, force: bool = False, keep_both: bool = False
+        self,
+        record: Record,
+        hunks: Collection[int] | None = None,
+        force: bool = False,
+        keep_both: bool = False,
+        revision: int | None = None,
     ) -> Record:
-        """To accept a race's candidate is to choose it first."""
-        if race.is_candidate(self.host, record) and (record := race.choose(self.host, record.id, force)).error:
-            return record
-        return review.accept(self.host, record.id, hunks, force, keep_both)
+        """`revision` is the one that the user saw. To accept a race's candidate is to choose it first."""
+        if race.is_candidate(self.host, record):
+            record, revision = race.choose(self.host, record.id, force), None
+            if record.error:
+                return record
+        return review.accept(self.host, record.id, hunks, force, keep_both, revision)
 
-    def reject(self, record: Record, hunks: Collection[int] | None = None) -> Record:
-        return review.reject(self.host, record.id, hunks)
+    def reject(self, record: Record, hunks: Collection[int] | None = None, revision: int | None = None) -> Record:
+        return review.reject(self.host, record.id, hunks, revision)
 
     def reopen(self, record: Record, hunks: Collection[int] | None = None) -> Record:
         return review.reopen(self.host, record.id, hunks)
 
-    def amend(self, record: Record, path: str, text: str) -> Record:
-        return review.amend(self.host, record.id, path, text)
+    def propose_set_aside(self, record: Record) -> Run:
+        """A new run, whose proposal is all that changed in that one's copy."""
+        return self._start(*proposing_set_aside(record), None)
 
-    def check(self, record: Record, use: str | None = None) -> Record:
-        """`use` becomes the project's check from now on, unless a setting names one."""
+    def amend(self, record: Record, path: str, text: str, revision: int | None = None) -> Record:
+        return review.amend(self.host, record.id, path, text, revision)
+
+    def check(self, record: Record, use: str | None = None, allow: Mapping[str, Any] | None = None) -> Record:
+        """From now on, `use` is the project's check unless a setting names one, and it gets what `allow` names."""
+        root, record = Path(record.project), find_run(self.host, record.id)
         if use is not None:
-            choose_check(Path(record.project), use)
-        cancel = Cancel()
-        with self._closing.on_stop(cancel.stop):
-            return check_again(self.host, record.id, cancel)
+            choose_check(root, use)
+        if allow:
+            allow_for_check(root, allow)
+        try:
+            if not self.host.settings(root).settings.verify.command:
+                raise PatchbayError("There is no check to run. Set verify.command.")
+            if not record.hunk_ids("pending", "conflict", "applied") or record.superseded:
+                raise PatchbayError(f"Run {record.id} is {record.status}, so it has no change to check.")
+            PresentText(self.host, root).once_landed(record)  # A conflict leaves the last verdict as it is.
+        except PatchbayError as error:
+            return record.refusing(error.problem)
+        record.failure = record.failure if record.outcome != "completed" else None
+        start_checking(self.host, record)
+        check_proposal(self.host, record, Urgency.ASKED, Cancel())
+        return record
 
-    def undo(self, record: Record) -> Record:
-        return review.undo(self.host, record.id)
+    def verdict_of(self, record: Record) -> Record:
+        """The record once its check, in whichever process that runs, has come to an end."""
+        while (record := find_run(self.host, record.id)).verification and record.verification.state == "running":
+            self.host.checks.closing.sleep(_LOOK_AGAIN)
+        return self._as_of_now(record)[0]
+
+    def undo(self, record: Record, hunks: Collection[int] | None = None) -> Record:
+        return review.undo(self.host, record.id, hunks)
 
     def redo(self, record: Record) -> Record:
         return review.redo(self.host, record.id)
@@ -266,18 +313,16 @@ class Service:
     def choose(self, candidate: str) -> Record:
         return race.choose(self.host, candidate)
 
-    def finish(self, root: Path, options: FinishOptions) -> FinishReport:
-        return finish_session(self.host, root, options)
+    def finish(self, root: Path, options: FinishOptions, check: FinishCheck = "first") -> FinishReport:
+        return finish_checked(self.host, root, options, check)
+
+    def check_commit(self, run: str) -> bool:
+        """For a run that was committed unchecked. Returns whether the branch fails; the listener is then told."""
+        return tell_if_commit_fails(self.host, find_run(self.host, run))
 
     def file_saved(self, root: Path, path: str) -> list[Record]:
         """Returns the runs that `current` mode then failed to commit."""
         return file_saved(self.host, root, path)
-
-    def file_edited(self, root: Path, path: str) -> None:
-        """Tell the listener of each verdict that has thereby gone stale, or holds again."""
-        for record in self.host.store.newest([root], OPEN):
-            if path in record.files_changed and renew_staleness(self.host, record):
-                review.note_staleness(self.host, record)
 
     def backends(self, root: Path) -> list[BackendListing]:
         return describe_backends(self.host.settings(root).settings)
@@ -296,15 +341,14 @@ class Service:
 
     def close(self) -> None:
         """Cancel the runs, and let the landings and commits that are under way come to their end."""
-        self._closing.stop()
         self._runner.stop_all()
+        self.host.checks.close()
         self.host.conversations.close()
         wait_before_exit(_FOR_LANDINGS_AT_EXIT)
 
-    def _as_of_now(self, record: Record) -> Record:
-        if record.status in OPEN:
-            renew_staleness(self.host, record)
-        return record
+    def _as_of_now(self, *records: Record) -> list[Record]:
+        renew_verdicts(self.host, records)
+        return list(records)
 
     def _start(self, request: Request, work: Work, buffers: Buffers | None) -> Run:
         return self._runner.start(request, work, buffers, on_end=self._on_run_end)

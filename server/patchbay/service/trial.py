@@ -33,14 +33,13 @@ class LiveTrial(TypedDict):
 def try_the_backend(run: Run) -> Sequence[FileChange]:
     """A run's work, so that it is logged and counted. The agent is in an empty folder: none of the project is sent."""
     author = Assignment.of(run, None)
-    author.take_charge()
+    run.credit(author.name, *author.as_author())
     run.announce(Problem("who_pays", f"One small request goes to {author.name}, and {PAYERS[author.auth]} pays."))
     with (
         tempfile.TemporaryDirectory(prefix="patchbay-") as empty,
         Copy(Path(empty), run.settings, cancel=run.cancel) as copy,
-        author.with_new_agent(copy),
     ):
-        return author.work(PROMPT)
+        return run.changes_of(author.once(copy, author.turn(copy, PROMPT)))
 
 
 def trial_of(record: Record) -> LiveTrial:

@@ -50,7 +50,7 @@ def prepare_spare(host: Host, root: Path) -> None:
         check_can_be_copied(root, backend.config.agent_type)
         with Copy(root, settings, hold_back=() if resolved.trusted else sorted(backend.held_back)) as copy:
             conversation.work_in(copy)
-            conversation.agent_for(backend, workplace_for(copy, resolved), None).prepare()
+            conversation.agent_for(backend, workplace_for(copy, resolved), None, None).prepare()
 
     with contextlib.suppress(PatchbayError):
         resolved = host.settings(root)

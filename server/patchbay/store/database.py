@@ -8,10 +8,12 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import asdict
 from pathlib import Path
+from typing import Any, get_args
 
-from patchbay.errors import PatchbayError
-from patchbay.records import Record
+from patchbay.errors import PatchbayError, Problem
+from patchbay.records import Outcome, Record
 from patchbay.settings.folders import disk_full, is_disk_full
 from patchbay.store.packing import DAMAGE, pack_json, unpack_json
 
@@ -50,6 +52,12 @@ MIGRATIONS = (
     CREATE INDEX runs_by_project ON runs (project, started);
     CREATE INDEX runs_by_status ON runs (status);
     CREATE INDEX runs_by_conversation ON runs (conversation, started)
+    """,
+    # A verdict belongs to a tree, and what an agent remembers to its conversation.
+    """
+    CREATE TABLE verdicts (key TEXT PRIMARY KEY, project BLOB NOT NULL, verdict BLOB NOT NULL);
+    CREATE INDEX verdicts_by_project ON verdicts (project);
+    CREATE TABLE memories (conversation TEXT PRIMARY KEY, memory BLOB NOT NULL)
     """,
 )
 
@@ -104,23 +112,44 @@ class Database:
         for migration in MIGRATIONS[version:]:
             for statement in migration.split(";"):
                 connection.execute(statement)
-        if version == 1:
-            _complete_records_of_format_1(connection)
+        _upgrade_runs(connection, version)
         connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
 
 
-def _complete_records_of_format_1(connection: sqlite3.Connection) -> None:
-    """They held the status itself, where the facts behind it now stand. One that is damaged stays as it is."""
+def _upgrade_runs(connection: sqlite3.Connection, version: int) -> None:
+    """Bring each run's record and request from that format to the present one. One that is damaged stays as it is."""
     conversations: dict[str, str] = {}
     for (run,) in connection.execute("SELECT id FROM runs ORDER BY started").fetchall():
+        packed = connection.execute("SELECT record, request FROM runs WHERE id = ?", (run,)).fetchone()
         with suppress(*DAMAGE):
-            record = Record.from_json(
-                unpack_json(connection.execute("SELECT record FROM runs WHERE id = ?", (run,)).fetchone()[0])
-            )
-            record.conversation = conversations[run] = conversations.get(record.refines or "", run)
-            record.revision = int(bool(record.hunks))
+            data = unpack_json(packed[0])
+            if version == 1:
+                conversations[run] = conversations.get(data["refines"] or "", run)
+                data |= _facts_behind_status(data) | {"conversation": conversations[run]}
+            for verdict in filter(None, (one["verification"] for one in (data, *data["candidates"]))):
+                verdict["state"] = "passed" if verdict["passed"] else "failed"
+            record = Record.from_json(data)
             row = (record.status, record.conversation, pack_json(record.to_stored()), run)
             connection.execute("UPDATE runs SET status = ?, conversation = ?, record = ? WHERE id = ?", row)
+
+            request = unpack_json(packed[1])
+            memory = {"resume": request.pop("session", None), "seen": request.pop("seen", {})}
+            connection.execute("UPDATE runs SET request = ? WHERE id = ?", (pack_json(request), run))
+            if memory["resume"]:
+                memory |= {"run": run, "backend": record.backend}
+                connection.execute("REPLACE INTO memories VALUES (?,?)", (record.conversation, pack_json(memory)))
+
+
+def _facts_behind_status(data: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 held the status itself, and its error as plain words."""
+    status, error = data["status"], data["error"]
+    return {
+        "outcome": status if status in get_args(Outcome) else "completed",
+        "superseded": status == "superseded",
+        "undone": [hunk["id"] for hunk in data["hunks"] if status == "undone" and hunk["state"] == "rejected"],
+        "problems": [] if error is None else [asdict(Problem("failed", error))],
+        "revision": int(bool(data["hunks"])),
+    }
 
 
 def _version(connection: sqlite3.Connection) -> int:

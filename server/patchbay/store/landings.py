@@ -31,6 +31,7 @@ class Landing:
     time: float = field(default_factory=time.time)
     state: LandingState = "planned"
     id: int = 0
+    branch_commit: str | None = None  # The commit that holds it, once it is finished.
 
 
 class Landings:
@@ -61,6 +62,15 @@ class Landings:
     def of_run(self, run: str) -> list[Landing]:
         """Those that landed, oldest first."""
         return self._select("run = ? AND state != 'planned'", run)
+
+    def latest(self, root: Path, states: Sequence[LandingState] = ("landed", "session", "finished")) -> int:
+        """The id of the project's latest landing in one of those states, or 0."""
+        query = f"SELECT max(id) FROM landings WHERE state IN ({','.join('?' * len(states))}) AND project = ?"
+        with self._database.transaction(write=False) as sql:
+            return sql.execute(query, (*states, os.fsencode(root))).fetchone()[0] or 0
+
+    def get(self, landing: int) -> Landing | None:
+        return next(iter(self._select("id = ?", landing)), None)
 
     def in_state(self, root: Path, *states: LandingState) -> list[Landing]:
         return self._select(f"state IN ({','.join('?' * len(states))}) AND project = ?", *states, os.fsencode(root))

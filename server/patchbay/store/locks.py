@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import itertools
 import secrets
 import threading
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
 
 from patchbay.errors import PatchbayError
+from patchbay.process.cancel import Cancel
 from patchbay.settings.folders import private_folder, project_key
 
 _FOR_EVER = -1
+_LOOK_AGAIN = 0.05  # Seconds.
 
 
 class Busy(PatchbayError):
@@ -58,6 +61,22 @@ class Locks:
                 yield
             finally:
                 lock.release()
+
+    @contextmanager
+    def checking(self, root: Path, cancel: Cancel, on_wait: Callable[[], None]) -> Iterator[None]:
+        """One check at a time in a project, across processes."""
+        lock = FileLock(self._folder / f"check-{project_key(root)}", mode=0o600)
+        for tries in itertools.count():
+            with suppress(Busy):
+                _acquire(lock, 0)
+                break
+            if not tries:
+                on_wait()
+            cancel.sleep(_LOOK_AGAIN)
+        try:
+            yield
+        finally:
+            lock.release()
 
     @contextmanager
     def waiting_for_editor(self, root: Path, landing: int) -> Iterator[None]:

@@ -6,7 +6,8 @@ import json
 import os
 import shutil
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,9 @@ from patchbay.store.costs import Costs
 from patchbay.store.database import Database
 from patchbay.store.landings import Landings
 from patchbay.store.locks import Locks
+from patchbay.store.memories import Memories
 from patchbay.store.packing import DAMAGE, damaged, pack_changes, pack_json, reading, unpack_changes, unpack_json
+from patchbay.store.verdicts import Verdicts
 
 
 class Store:
@@ -26,6 +29,7 @@ class Store:
         self._folder = folder or state_folder()
         self.database = Database(self._folder / "runs.sqlite")
         self.landings, self.costs = Landings(self.database), Costs(self.database)
+        self.verdicts, self.memories = Verdicts(self.database), Memories(self.database)
         self.locks = Locks(self._folder / "locks")
         self.unfinished_folder = self._folder / "unfinished"  # For the work of turns in a terminal.
 
@@ -39,15 +43,31 @@ class Store:
 
     def add(self, record: Record, request: dict[str, Any]) -> None:
         row = (record.id, os.fsencode(record.project), record.started, record.status, self.locks.owner())
+        record.as_stored = pack_json(record.to_stored())
         with self.database.transaction() as sql:
             sql.execute(
                 "INSERT INTO runs (id, project, started, status, owner, conversation, record, request) "
                 "VALUES (?,?,?,?,?,?,?,?)",
-                (*row, record.conversation, pack_json(record.to_stored()), pack_json(request)),
+                (*row, record.conversation, record.as_stored, pack_json(request)),
             )
 
     def save(self, record: Record) -> None:
-        self._set(record.id, status=record.status, record=pack_json(record.to_stored()))
+        """Only what was changed in this object is written: a run, its check and the user each change other fields."""
+        with self.database.transaction():
+            self.catch_up(record)
+            packed = pack_json(record.to_stored())
+            self._set(record.id, status=record.status, record=packed)
+            record.as_stored = packed
+
+    def catch_up(self, record: Record) -> bool:
+        """Take in what others have saved since it was read or saved. Returns whether there was anything."""
+        with self.database.transaction(write=False):
+            if (row := self._row(record.id, "record")) is None or row[0] == record.as_stored:
+                return False
+            with suppress(*DAMAGE):
+                _take_changes(record, *(Record.from_json(unpack_json(one)) for one in (record.as_stored, row[0])))
+            record.as_stored = row[0]
+            return True
 
     def save_request(self, run: str, request: dict[str, Any]) -> None:
         self._set(run, request=pack_json(request))
@@ -65,7 +85,12 @@ class Store:
         if (row := self._row(run, "record, owner")) is None:
             return None
         record = self._unpacked(run, row[0])
-        return record if record.outcome != "running" or self.locks.is_alive(row[1]) else self._interrupted(run)
+        verdict = record.verification
+        if verdict and verdict.state == "running" and not self.locks.is_alive(verdict.basis.owner):
+            record.verification = replace(verdict, state="not_checked", output="Patchbay stopped during the check.")
+        if record.outcome == "running" and not self.locks.is_alive(row[1]):
+            self._interrupt(record)
+        return record
 
     def request(self, run: str) -> dict[str, Any]:
         with reading(run, "request"):
@@ -96,14 +121,16 @@ class Store:
 
     def newest(self, roots: Collection[Path], statuses: Collection[Status] = (), own: bool = False) -> Iterator[Record]:
         """The runs of those projects or, with `own`, of this process."""
+        return filter(None, map(self.get, self.ids(roots, statuses, own)))
+
+    def ids(self, roots: Collection[Path], statuses: Collection[Status] = (), own: bool = False) -> list[str]:
         values: list[object] = [self.locks.name] if own else [os.fsencode(root) for root in roots]
         condition = "owner = ?" if own else f"project IN ({','.join('?' * len(roots))})"
         if statuses:
             condition += f" AND status IN ({','.join('?' * len(statuses))})"
         with self.database.transaction(write=False) as sql:
             rows = sql.execute(f"SELECT id FROM runs WHERE {condition} ORDER BY started DESC", [*values, *statuses])
-            ids = [run for (run,) in rows]
-        return (record for run in ids if (record := self.get(run)))
+            return [run for (run,) in rows]
 
     def turns(self, conversation: str, statuses: Collection[Status] = ()) -> list[str]:
         """The ids of its runs, in the order in which they arrived."""
@@ -127,24 +154,27 @@ class Store:
         self._set(run, bytes=sum(path.stat().st_size for path in self.folder_of(run).rglob("*")))
 
     def prune(self) -> None:
-        """Drop the oldest runs that are past the limits. Proposals and unfinished landings go last."""
+        """Drop the oldest runs that are past the limits. One that the user can still act on is never dropped."""
         with self.database.transaction() as sql:
             rows = sql.execute(
                 """SELECT runs.id, bytes + length(record) + length(request) + total(length(landings.changes))
                           + (SELECT total(length(changes)) FROM revisions WHERE revisions.run = runs.id),
-                          status IN ('proposed', 'conflict') OR total(state != 'finished') > 0 AS open
-                   FROM runs LEFT JOIN landings ON landings.run = runs.id WHERE status != 'running'
-                   GROUP BY runs.id ORDER BY open, started"""
+                          conversation, status,
+                          status IN ('running', 'proposed', 'conflict') OR total(state != 'finished') > 0
+                   FROM runs LEFT JOIN landings ON landings.run = runs.id GROUP BY runs.id ORDER BY started"""
             ).fetchall()
             size, dropped = sum(row[1] for row in rows), list[str]()
-            newest = sql.execute("SELECT id FROM runs ORDER BY started DESC LIMIT ?", (limits.KEPT_RUNS // 20,))
-            spared = {run for (run,) in newest}
-            for run, room, _ in sorted(rows, key=lambda row: row[0] in spared)[:-1]:
+            going_on = {conversation for _, _, conversation, _, is_open in rows if is_open}
+            closed = [row for row in rows[:-1] if not row[4]]
+            for run, room, _, status, _ in sorted(closed, key=lambda row: row[2] in going_on):
                 if len(rows) - len(dropped) <= limits.KEPT_RUNS and size <= limits.KEPT_BYTES:
                     break
+                if status in ("failed", "cancelled") and (kept := self.get(run)) and _has_open_work(kept):
+                    continue
                 dropped.append(run)
                 size -= room
             sql.executemany("DELETE FROM runs WHERE id = ?", [(run,) for run in dropped])
+            sql.execute("DELETE FROM memories WHERE conversation NOT IN (SELECT conversation FROM runs)")
             sql.execute("PRAGMA incremental_vacuum").fetchall()
         for run in dropped:
             shutil.rmtree(self._folder / "runs" / run, ignore_errors=True)
@@ -153,21 +183,24 @@ class Store:
     def _unpacked(self, run: str, packed: bytes) -> Record:
         """A damaged record stands as a failed run that says so. It must not hide the others."""
         try:
-            return Record.from_json(unpack_json(packed))
+            return replace(Record.from_json(unpack_json(packed)), as_stored=packed)
         except DAMAGE:
             project, started = self._row(run, "project, started")
             failure = damaged(run, "record").problem
             return Record(run, os.fsdecode(project), "", "unknown", started=started, outcome="failed", failure=failure)
 
-    def _interrupted(self, run: str) -> Record:
+    def _interrupt(self, record: Record) -> None:
         with self.database.transaction():
-            record = self._unpacked(run, self._row(run, "record")[0])
-            if record.outcome == "running":  # It may have ended properly since the first look.
+            self.catch_up(record)
+            if record.outcome != "running":  # It has ended properly since the first look.
+                return
+            record.outcome, record.question = "completed", None
+            record.superseded |= record.parent is not None and bool(record.hunks)
+            if not record.hunks:  # Otherwise its agent had finished, and only the check was cut short.
                 message = "Patchbay stopped during this run, and nothing landed. Refine it to run it again."
-                record.outcome, record.question = "interrupted", None
-                record.failure = Problem("failed", message, (Remedy("Run It Again", "patchbay.refine", {"id": run}),))
-                self.save(record)
-        return record
+                again = Remedy("Run It Again", "patchbay.refine", {"id": record.id})
+                record.outcome, record.failure = "interrupted", Problem("failed", message, (again,))
+            self.save(record)
 
     def _row(self, run: str, columns: str) -> Any:
         with self.database.transaction(write=False) as sql:
@@ -177,3 +210,18 @@ class Store:
         with self.database.transaction() as sql:
             assignments = ", ".join(f"{name} = ?" for name in columns)
             sql.execute(f"UPDATE runs SET {assignments} WHERE id = ?", (*columns.values(), run))
+
+
+def _has_open_work(record: Record) -> bool:
+    return record.parent is None and bool(record.undecided_ids())
+
+
+def _take_changes(ours: Record, before: Record, theirs: Record) -> None:
+    """Where both sides changed a field, ours stands. Warnings are taken one by one."""
+    for name in (part.name for part in fields(Record)):
+        own, old, new = (getattr(record, name) for record in (ours, before, theirs))
+        if new != old and own == old:
+            setattr(ours, name, new)
+        elif new != old and name in ("warnings", "cautions"):
+            kept = [warning for warning in own if warning in new or warning not in old]
+            setattr(ours, name, [*kept, *(warning for warning in new if warning not in (*old, *own))])

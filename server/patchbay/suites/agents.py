@@ -117,8 +117,7 @@ class BackendAgent(Agent):
             author = self._author(run).check_ready()
             run.record.backend = author.name
             try:
-                with author.with_new_agent(copy, replace(author.first_turn(copy), run_id=env.task.id)):
-                    author.work(obs.text)
+                run.changes_of(author.once(copy, replace(author.turn(copy, obs.text), run_id=env.task.id)))
             finally:
                 self.usage += run.meter.usage or Usage()
 

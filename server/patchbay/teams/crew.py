@@ -38,8 +38,8 @@ class JobAttempt:
         prompt = compose(run.request, copy, author.instructions(copy), background=[self.job.persona, *background])
         before = copy.changes()
         try:
-            with author.with_new_agent(copy, teamwork=teamwork):
-                self.changes = difference(before, author.work(prompt, before))
+            result = author.once(copy, author.turn(copy, prompt), before, teamwork)
+            self.changes = difference(before, run.changes_of(result))
         except PatchbayError:
             with suppress(PatchbayError):
                 self.changes = run.unfinished_work = difference(before, copy.changes())

@@ -11,16 +11,18 @@ from patchbay import limits
 from patchbay.backends.factory import check_backend_name
 from patchbay.errors import Cancelled, PatchbayError, UsageError
 from patchbay.records import FileChange, Record
+from patchbay.runs.checking.staleness import renew_verdicts
 from patchbay.runs.deciding.journal import exclusive
-from patchbay.runs.deciding.proposals import BROKEN_OFF, needs_force
+from patchbay.runs.deciding.proposals import BROKEN_OFF, add_revision, load_proposal, needs_force
 from patchbay.runs.host import Host
 from patchbay.runs.lookup import find_run
+from patchbay.runs.proposing import propose
 from patchbay.runs.run import Run
 from patchbay.runs.runner import Runner, Work
 from patchbay.runs.solve import solve
 from patchbay.teams.parts import Parts, succeeded
 
-_WINNERS_OWN = ("backend", "model", "auth", "output", "structured", "steps", "verification", "feedback", "message")
+_WINNERS_OWN = ("backend", "model", "auth", "output", "structured", "steps", "feedback", "message", "installed")
 
 
 def race(runner: Runner, backends: Sequence[str]) -> Work:
@@ -46,9 +48,11 @@ def race(runner: Runner, backends: Sequence[str]) -> Work:
             run.cancel.check()
             reasons = "".join(f"\n- {e.record.backend}: {e.record.error or e.record.status}" for e in ranked)
             raise PatchbayError(f"Every backend in the race failed.{reasons}")
-        _adopt(run.record, winner)
         run.remember(ranked[0].request)
-        return run.host.store.proposal(winner.id)[0]
+        run.record.message = winner.message
+        propose(run, changes := run.host.store.proposal(winner.id)[0])
+        _adopt(run.host, run.record, winner)
+        return changes
 
     return work
 
@@ -68,19 +72,16 @@ def choose(host: Host, run: str, force: bool = False) -> Record:
             return whole.refusing(needs_force(candidate))
         if whole.hunk_ids("applied"):
             return whole.refusing(f"Part of race {whole.id} has landed. Undo it, then choose again.")
-        _adopt(whole, candidate)
-        whole.hunks, whole.patch, whole.files_changed = candidate.hunks, candidate.patch, candidate.files_changed
         whole.outcome, whole.superseded, whole.undone, whole.failure = "completed", False, [], None
-        whole.amended_from = whole.checked_text = None
+        whole.amended_from, whole.handed_on = None, []
         with host.store.database.transaction():
             host.store.landings.drop_plan(whole.id)
-            whole.revision = host.store.add_revision(whole.id, *host.store.proposal(candidate.id))
-            if whole.verification:  # It is the candidate's, of the same changes.
-                whole.verification = replace(whole.verification, revision=whole.revision)
+            add_revision(host, whole, load_proposal(host.store, candidate.id))
+            _adopt(host, whole, candidate)
             host.store.save_request(whole.id, host.store.request(candidate.id))
             host.store.save(whole)
-        host.listener.changed(whole)
-        return whole
+        renew_verdicts(host, [whole])
+        return host.publish(whole)
 
 
 def is_candidate(host: Host, record: Record) -> bool:
@@ -88,7 +89,11 @@ def is_candidate(host: Host, record: Record) -> bool:
     return whole is not None and whole.kind != "team" and any(row["id"] == record.id for row in whole.candidates)
 
 
-def _adopt(whole: Record, candidate: Record) -> None:
+def _adopt(host: Host, whole: Record, candidate: Record) -> None:
+    whole.verification = candidate.verification and replace(candidate.verification, revision=whole.revision)
+    if host.store.turns(whole.conversation)[-1] == whole.id:  # The conversation goes on with that candidate's agent.
+        memory = host.store.memories.get(candidate.conversation)
+        host.store.memories.set(whole.conversation, memory and replace(memory, run=whole.id))
     for name in _WINNERS_OWN:
         setattr(whole, name, getattr(candidate, name))
     earlier = {warning for row in whole.candidates if row["chosen"] for warning in row["warnings"]}

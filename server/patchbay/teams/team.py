@@ -11,14 +11,13 @@ from typing import Any
 from patchbay.errors import PatchbayError, Problem
 from patchbay.records import FileChange, Record
 from patchbay.runs.assignment import Assignment, check_can_be_copied
-from patchbay.runs.checking.verdict import Judge
+from patchbay.runs.checking.judge import Judge
 from patchbay.runs.deciding.commit_message import subject_from
 from patchbay.runs.host import Host, project_of
+from patchbay.runs.prompt import compose
 from patchbay.runs.request import Request
 from patchbay.runs.run import Run
 from patchbay.runs.runner import Runner, Work
-from patchbay.runs.solve import repair
-from patchbay.runs.talking.continuation import Continuation
 from patchbay.settings.model import Review
 from patchbay.teams.coop import in_cooperation
 from patchbay.teams.crew import Crew, JobAttempt
@@ -123,8 +122,12 @@ def _sum_up(crew: Crew, team: Team, merged: Sequence[JobAttempt]) -> None:
 def _checked(run: Run, author: Assignment, judge: Judge, copy: Copy) -> list[FileChange]:
     record = run.record
     result = record.output, record.structured
-    with author.with_new_agent(copy):
-        changes = repair(run, author, judge, copy, copy.changes(), Continuation(run, copy))
+
+    def mend(objection: str, so_far: Sequence[FileChange]) -> list[FileChange]:
+        prompt = compose(run.request, copy, author.instructions(copy), [objection])
+        return run.changes_of(author.once(copy, replace(author.turn(copy, prompt), debug=True), so_far))
+
+    changes = judge.judged(copy, copy.changes(), mend)
     # The record is the team's, not that of the one who repaired.
     (record.output, record.structured), record.model, record.auth = result, None, None
     return changes
@@ -142,4 +145,4 @@ def _hand_over(crew: Crew, lead: JobAttempt, changes: Sequence[FileChange]) -> N
     run.remember(replace(run.request, backend=job.backend, model=job.model, plan=None))
     if missing:
         run.record.failure = run.told(Problem("failed", f"{missing}\nAccept the rest, or refine it with {job.agent}."))
-        run.request = replace(run.request, review="preview")  # Half of the work never lands unseen.
+        run.record.review = "preview"  # Half of the work never lands unseen.

@@ -77,7 +77,8 @@ def _review(service: Service, record: Record) -> None:
     answer = ""
     with suppress(EOFError, KeyboardInterrupt):
         answer = errors.input("Apply this change? [y, n, or Enter for later] ", markup=False) if is_attended() else ""
-    if decide := {"y": service.accept, "n": service.reject}.get(answer.strip().lower()[:1]):
-        print_summary(decide(record), brief=True)
+    if (letter := answer.strip().lower()[:1]) in ("y", "n"):
+        decide = service.accept if letter == "y" else service.reject
+        print_summary(decide(record, revision=record.revision), brief=True)
     else:
         errors.print(f"It waits in your editor, or for: patchbay accept {record.id}")

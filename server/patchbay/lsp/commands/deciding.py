@@ -34,34 +34,39 @@ def show(call: CommandCall, given: arguments.ShowArgument) -> Record:
 def accept(call: CommandCall, given: arguments.AcceptArgument) -> Record:
     record = call.find("accept with force" if given.force else "accept", given)
     hunks = call.service.chosen_hunks(record, given.hunks, given.path)
-    decide = partial(call.service.accept, hunks=hunks, force=given.force, keep_both=given.keep_both)
-    return call.decide(record, given, decide)
+    act = partial(call.service.accept, hunks=hunks, force=given.force, keep_both=given.keep_both)
+    return call.decide(record, given, partial(act, revision=given.revision))
 
 
-def reject(call: CommandCall, given: arguments.HunksArgument) -> Record:
+def reject(call: CommandCall, given: arguments.RejectArgument) -> Record:
     record = call.find("reject", given)
     hunks = call.service.chosen_hunks(record, given.hunks, given.path)
-    return call.decide(record, given, partial(call.service.reject, hunks=hunks))
+    return call.decide(record, given, partial(call.service.reject, hunks=hunks, revision=given.revision))
 
 
-def reopen(call: CommandCall, given: arguments.HunksArgument) -> Record:
+def reopen(call: CommandCall, given: arguments.ReopenArgument) -> Record:
+    if given.set_aside:
+        return call.follow(call.service.propose_set_aside(call.find("take set-aside changes from", given)), given)
     record = call.find("reopen", given)
     hunks = call.service.chosen_hunks(record, given.hunks, given.path)
     return call.decide(record, given, partial(call.service.reopen, hunks=hunks))
 
 
 def amend(call: CommandCall, given: arguments.AmendArgument) -> Record:
-    return call.announcer.amended(call.service.amend(call.find("amend", given), given.path, given.text), given.path)
+    record = call.service.amend(call.find("amend", given), given.path, given.text, given.revision)
+    return call.announcer.amended(record, given.path)
 
 
 def check(call: CommandCall, run: arguments.CheckArgument) -> Record:
     record = call.find("check", run)
     call.announcer.checking()
-    return call.decide(record, run, partial(call.service.check, use=run.use), call.announcer.checked)
+    return call.decide(record, run, partial(call.service.check, use=run.use, allow=run.allow), call.announcer.checked)
 
 
-def undo(call: CommandCall, run: arguments.RunArgument) -> Record:
-    return call.decide(call.find("undo", run), run, call.service.undo)
+def undo(call: CommandCall, given: arguments.HunksArgument) -> Record:
+    record = call.find("undo", given)
+    hunks = call.service.chosen_hunks(record, given.hunks, given.path)
+    return call.decide(record, given, partial(call.service.undo, hunks=hunks))
 
 
 def redo(call: CommandCall, run: arguments.RunArgument) -> Record:

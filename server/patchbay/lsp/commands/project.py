@@ -10,6 +10,7 @@ from patchbay.landing.finish import FinishOptions
 from patchbay.lsp import arguments
 from patchbay.lsp.commands.call import CommandCall
 from patchbay.process.background import in_background
+from patchbay.runs.checking.branch import FinishCheck
 from patchbay.runs.deciding.session import FinishReport
 from patchbay.service.status import ProjectStatus
 
@@ -26,10 +27,18 @@ class DoctorReply(TypedDict):
 
 def finish(call: CommandCall, given: arguments.FinishArgument) -> FinishReport:
     root = call.project(given)
-    options = FinishOptions(**{name: value for name, value in vars(given).items() if name not in ("uri", "wait")})
-    finishing = in_background(
-        lambda: call.announcer.finished(call.service.finish(root, options), options, root), finish_before_exit=True
-    )
+    ours = ("uri", "wait", "force", "check")
+    options = FinishOptions(**{name: value for name, value in vars(given).items() if name not in ours})
+    can_ask = given.check is None and (call.connection.client.is_ours or not given.wait)
+    check: FinishCheck = "never" if given.force or given.check == "after" else "ask" if can_ask else "first"
+
+    def finish_and_tell() -> FinishReport:
+        done = call.announcer.finished(call.service.finish(root, options, check), options, root)
+        if given.check == "after" and (committed := [run.id for run in done.runs if run.commit]):
+            in_background(lambda: call.service.check_commit(committed[-1]))
+        return done
+
+    finishing = in_background(finish_and_tell, finish_before_exit=True)
     with contextlib.suppress(TimeoutError):
         return finishing.result(None if given.wait or given.preview else _QUICK_FINISH)
     return FinishReport()

@@ -1,19 +1,19 @@
-"""The project's own check, run in a copy."""
+"""Running the project's check: in the check's own folder for a verdict, or in a copy when its agent asks."""
 
 from __future__ import annotations
 
 import os
 import shlex
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from patchbay.errors import PatchbayError
 from patchbay.process.cancel import Cancel
 from patchbay.process.child import run_child, shell_argv
 from patchbay.process.secrets import Redactor
-from patchbay.records import FileChange
 from patchbay.settings.model import CheckSettings, CommandLine
 from patchbay.text.printable import printable
+from patchbay.workspace.base import Launch
 from patchbay.workspace.copy import Copy
 
 _OUTPUT_KEPT = 16_000  # Characters, from the end, where test runners sum up.
@@ -29,38 +29,54 @@ class CheckResult:
         return self.status == 0
 
 
+@dataclass(frozen=True)
+class CheckCommands:
+    """The commands of `verify` in one folder. Their output may go to a model, so it passes through `mask`."""
+
+    verify: CheckSettings
+    launch: Callable[[Sequence[str]], Launch]
+    mask: Callable[[str], str]
+    cancel: Cancel
+    on_line: Callable[[str], None] | None = None
+
+    @classmethod
+    def in_copy(cls, copy: Copy, verify: CheckSettings, cancel: Cancel) -> CheckCommands:
+        lent: Mapping[str, str] = {name: os.environ[name] for name in verify.env if name in os.environ}
+        return cls(verify, lambda argv: copy.launch_confined(argv, verify.network, lent), Redactor(lent), cancel)
+
+    def check(self) -> CheckResult:
+        if self.verify.setup and not (setup := self.run(self.verify.setup)).passed:
+            return replace(setup, output=f"verify.setup failed:\n{setup.output}")
+        return self.run(self.verify.command or ())
+
+    def run(self, command: CommandLine) -> CheckResult:
+        launch, timeout = self.launch(shell_argv(command)), self.verify.timeout
+        finished = run_child(
+            launch.argv,
+            cwd=launch.cwd,
+            env=launch.env,
+            timeout=timeout,
+            cancel=self.cancel,
+            on_stdout=self.on_line,
+            merge_stderr=True,
+        )
+        # Masked before the last cut, which could halve a secret.
+        output = printable(self.mask(finished.stdout[-2 * _OUTPUT_KEPT :]))[-_OUTPUT_KEPT:]
+        if finished.status and output.startswith(("bwrap: ", "sandbox-exec: ")):  # No change to the code can mend that.
+            raise PatchbayError(f"It could not start ({output.strip()}). Correct verify.command or verify.setup.")
+        if finished.timed_out:
+            return CheckResult(None, f"{output}\nThe check timed out after {timeout:g} s (verify.timeout).")
+        return CheckResult(finished.status, output or (f"Exit status {finished.status}." if finished.status else ""))
+
+
 def run_check(copy: Copy, verify: CheckSettings, cancel: Cancel) -> tuple[bool, str]:
-    """Whether the check passes, and its output."""
-    result = check_result(copy, verify, cancel)
+    """An agent's own try: whether it passes, and its output. It is no verdict, and leaves no trace in the changes."""
+    with cancel.paused(), copy.scratch_writes():
+        result = CheckCommands.in_copy(copy, verify, cancel).check()
     return result.passed, result.output
-
-
-def check_result(copy: Copy, verify: CheckSettings, cancel: Cancel, without: Sequence[FileChange] = ()) -> CheckResult:
-    """It leaves no trace in the copy's changes, and nor does undoing `without`."""
-    with copy.scratch_writes():
-        copy.apply([change.reversed() for change in without])
-        if verify.setup and not (setup := run_confined(copy, verify.setup, verify, cancel)).passed:
-            return CheckResult(setup.status, f"verify.setup failed:\n{setup.output}")
-        return run_confined(copy, verify.command or (), verify, cancel)
 
 
 def check_line(verify: CheckSettings) -> str | None:
     """The check as an agent would type it."""
     command = verify.command
     return (command.strip() if isinstance(command, str) else shlex.join(command or ())) or None
-
-
-def run_confined(copy: Copy, command: CommandLine, verify: CheckSettings, cancel: Cancel) -> CheckResult:
-    lent = {name: os.environ[name] for name in verify.env if name in os.environ}
-    launch = copy.launch_confined(shell_argv(command), verify.network, lent)
-    finished = run_child(
-        launch.argv, cwd=launch.cwd, env=launch.env, timeout=verify.timeout, cancel=cancel, merge_stderr=True
-    )
-    # The output goes to the model, which `verify.env` does not let in on the secrets.
-    output = Redactor(lent)(finished.stdout[-_OUTPUT_KEPT:]) if lent else finished.stdout[-_OUTPUT_KEPT:]
-    output = printable(output)
-    if finished.status and output.startswith(("bwrap: ", "sandbox-exec: ")):  # No change to the code can mend that.
-        raise PatchbayError(f"It could not start ({output.strip()}). Correct verify.command or verify.setup.")
-    if finished.timed_out:
-        return CheckResult(None, f"{output}\nThe check timed out after {verify.timeout:g} s (verify.timeout).")
-    return CheckResult(finished.status, output or (f"Exit status {finished.status}." if finished.status else ""))

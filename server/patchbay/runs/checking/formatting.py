@@ -6,7 +6,7 @@ from patchbay.errors import Cancelled, PatchbayError
 from patchbay.landing.combine import text_of, with_lines
 from patchbay.landing.lineage import comparable_lines
 from patchbay.records import FileChange, FileState
-from patchbay.runs.checking.check import run_confined
+from patchbay.runs.checking.check import CheckCommands
 from patchbay.runs.run import Run
 from patchbay.text.notebook_changes import notebook_in
 from patchbay.text.places import History
@@ -23,7 +23,7 @@ def formatted(run: Run, copy: Copy, changes: list[FileChange]) -> list[FileChang
     run.stage("Formatting the change")
     try:
         with copy.scratch_writes():
-            ran = run_confined(copy, verify.format, verify, run.cancel)
+            ran = CheckCommands.in_copy(copy, verify, run.cancel).run(verify.format)
             results = [copy.read(change.path) for change in changes]
     except Cancelled:
         raise

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 from patchbay.errors import Problem, Remedy
 from patchbay.process.secrets import without_secrets
@@ -47,20 +46,7 @@ _MOST_NAMED = 3
 _MOST_LOOKED_FOR = 200
 
 
-def obstacles(*arguments: Any) -> list[Problem]:
-    """Until its callers give it a check's folder."""
-    from patchbay.runs.checking import obstacles_in_copy
-
-    return obstacles_in_copy.obstacles(*arguments) if len(arguments) == 3 else _obstacles(*arguments)
-
-
-def failure_before(copy: Any) -> Problem:
-    from patchbay.runs.checking import obstacles_in_copy
-
-    return obstacles_in_copy.failure_before(copy)
-
-
-def _obstacles(status: int | None, output: str, verify: CheckSettings, folder: CheckFolder) -> list[Problem]:
+def obstacles(status: int | None, output: str, verify: CheckSettings, folder: CheckFolder) -> list[Problem]:
     """Each names its cause and the way on. Two checks that fail for the same cause give equal problems."""
     if status == 0:
         return _unbuilt(folder)

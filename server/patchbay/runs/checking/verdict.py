@@ -1,134 +1,180 @@
-"""Judging an attempt: by the project's check, then by the reviewer."""
+"""A run's verdict: the check on what would land, and what more it takes to know what that result means."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import replace
+import os
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
 
-from patchbay.backends.user import User
-from patchbay.errors import Cancelled, PatchbayError, Problem
-from patchbay.landing.intent import damage_in
-from patchbay.records import CheckVerdict, Feedback, FileChange, Record
-from patchbay.runs.assignment import Assignment
-from patchbay.runs.checking.check import CheckResult, check_result
-from patchbay.runs.checking.feedback import read_feedback, review_prompt
-from patchbay.runs.checking.obstacles import failure_before, obstacles
-from patchbay.runs.checking.offer import offer_a_check
+from patchbay.errors import PatchbayError, Problem, ProblemCode, Stopped
+from patchbay.git.repository import Repository
+from patchbay.process.cancel import Cancel
+from patchbay.process.secrets import Redactor
+from patchbay.records import CheckBasis, CheckVerdict, Record
+from patchbay.runs.checking.progress import CheckProgress
+from patchbay.runs.checking.queue import OutOfDate, Subject, Urgency
+from patchbay.runs.checking.staleness import PresentText, renew_verdicts, with_result
 from patchbay.runs.checking.tests import adds_tests, is_test_file, weakened_tests
-from patchbay.runs.prompt import fenced
-from patchbay.runs.run import Run
-from patchbay.text.printable import printable
-from patchbay.text.quoting import patch_for_models
-from patchbay.workspace.copy import Copy
+from patchbay.runs.deciding.proposals import load_proposal
+from patchbay.runs.host import Host
+from patchbay.runs.log import RunLog
+from patchbay.store.verdicts import TreeVerdict
+
+# The warnings that belong to a verdict, and go with it.
+_OF_A_VERDICT: tuple[ProblemCode, ...] = (
+    "no_check", "withheld", "check_cannot_run", "check_failed_before", "tests_weakened", "tests_prove_nothing", "flaky",
+    "check_fails",
+)  # fmt: skip
 
 
-class Judge:
-    def __init__(self, run: Run) -> None:
-        self._run, self._verify = run, run.settings.verify
-        reviewer = self._verify.reviewer if run.request.kind != "ask" else None
-        self._reviewer = Assignment.of(run, reviewer).check_ready() if reviewer else None
-        self._before: list[Problem] | None = None  # What was in the way of the check without the change, once tried.
-        self._obstacles: list[Problem] = []  # Of the last attempt.
-        self.held_back = self._reviewer.backend.held_back if self._reviewer else ()
+@dataclass(frozen=True)
+class CheckFailure:
+    """One that a change to the code could mend. `before` is the output without the change, if that failed too."""
 
-    def objection(self, copy: Copy, changes: Sequence[FileChange], attempt: int) -> str | None:
-        """What another attempt should be told, or None if there is no call for one. The verdicts go in the record."""
-        run, record = self._run, self._run.record
-        record.feedback, checking = None, bool(self._verify.command)
-        try:
-            if checking and not (result := self._check(copy, changes, attempt)).passed:
-                return self._about_failure(result, copy, changes)
-            checking = False
-            if damage := damage_in(changes):
-                return f"Your change is in the files, but it cannot be used. {damage}"
-            return self._review(self._reviewer, copy, changes) if self._reviewer else None
-        except Cancelled:
-            raise
-        except PatchbayError as error:  # The change is paid for, and can still be reviewed by hand.
-            reason = run.told(error.problem).message
-            if not checking:
-                record.feedback = Feedback(False, "unknown", None, reason)
-                return None
-            if record.verification is None or record.verification.attempts != attempt:
-                record.verification = CheckVerdict(False, attempt, reason)
-            run.warn(f"The check broke off. {reason}")
-            return None
+    output: str
+    before: str | None
 
-    def conclude(self, copy: Copy, changes: Sequence[FileChange]) -> None:
-        """Say what the user should know of the last attempt."""
-        run, record = self._run, self._run.record
-        if changes and not self._verify.command and run.whole is None:
-            offer_a_check(run)
-        if record.verification and (tests := ", ".join(weakened_tests(changes))):
+
+def start_checking(host: Host, record: Record, attempt: int | None = None) -> None:
+    """Tell everyone that its verdict is on the way."""
+    attempt = attempt or (record.verification.attempts if record.verification else 1)
+    basis = CheckBasis(moment=moment_of(host, Path(record.project)), owner=host.store.locks.owner())
+    record.verification = CheckVerdict("running", attempt, revision=record.revision, basis=basis)
+    record.drop_warnings(*_OF_A_VERDICT)
+    host.publish(record)
+
+
+def check_proposal(host: Host, record: Record, urgency: Urgency, cancel: Cancel) -> CheckFailure | None:
+    """After `start_checking`. The user may decide and amend meanwhile, and the check then starts over."""
+    while True:
+        with host.checks.wanted_for(record.id, cancel) as own, progress_of(host, record) as progress:
+            try:
+                return _Judging(host, record, urgency, own, progress).judge()
+            except OutOfDate:
+                host.store.catch_up(record)
+                if _has_nothing_to_land(record):
+                    reason = "Nothing of the change is left to land."
+                    break
+                start_checking(host, record)
+            except (PatchbayError, OSError) as error:  # The change is paid for, and can still be reviewed by hand.
+                reason = Redactor(os.environ)(str(error))
+                if not isinstance(error, Stopped):
+                    record.warn(Problem("check_cannot_run", f"The check broke off. {reason}"))
+                break
+    if record.verification and record.verification.state == "running":
+        record.verification = replace(record.verification, state="not_checked", output=reason)
+    host.publish(record)
+    return None
+
+
+@contextmanager
+def progress_of(host: Host, record: Record) -> Iterator[CheckProgress]:
+    redact, listener = Redactor(os.environ), host.listener
+    with closing(RunLog(host.store.folder_of(record.id) / "log.txt", redact)) as log:
+        yield CheckProgress(
+            log, redact, partial(listener.stage, record.id), partial(listener.output, record.id, "check")
+        )
+
+
+def moment_of(host: Host, root: Path) -> str:
+    """It changes with a pull, a commit, a switch and a landing, but not with typing."""
+    repository = Repository.at(root)
+    return f"{repository and repository.head()} {host.store.landings.latest(root)}"
+
+
+def _has_nothing_to_land(record: Record) -> bool:
+    return record.superseded or not record.hunk_ids("pending", "conflict", "applied")
+
+
+class _Judging:
+    def __init__(self, host: Host, record: Record, urgency: Urgency, cancel: Cancel, progress: CheckProgress) -> None:
+        self._host, self._record, self._urgency, self._cancel, self._progress = host, record, urgency, cancel, progress
+
+    def judge(self) -> CheckFailure | None:
+        record = self._record
+        subject, result = self._verdict(lambda text: text.once_landed(record), self._urgency)
+        verdict = with_result(record.verification or CheckVerdict("running"), subject, result)
+        proposal = load_proposal(self._host.store, record.id)
+        changes = proposal.select(record.hunk_ids("pending", "conflict", "applied"))
+        if tests := ", ".join(weakened_tests(changes)):
             message = f"The change alters existing tests: {tests}. Read them before you trust the check."
-            run.warn(Problem("tests_weakened", message))
-        if record.verification and record.verification.passed and self._verify.evidence:
-            self._try_only_the_tests(record.verification, copy, changes)
-        for obstacle in self._obstacles:
-            run.warn(obstacle)
-        if record.verification and record.verification.failed_before and not record.verification.passed:
-            run.warn(failure_before(copy))
-        if record.feedback and record.feedback.validity == "unknown":
-            run.warn(f"The reviewer's verdict is unknown. {record.feedback.feedback}")
+            record.warn(Problem("tests_weakened", message))
+        if result.flaky:
+            record.warn(Problem("flaky", "The check is flaky: it has both failed and passed on these very files."))
+        record.warn(*(self._for_this_run(found) for found in result.obstacles if found.code != "check_cannot_run"))
+        self._tell(verdict := replace(verdict, revision=record.revision))
+        if result.state == "failed":
+            return self._try_without_the_change(verdict, result)
+        tested = [change.path for change in changes if is_test_file(change)]
+        has_evidence = any(map(adds_tests, changes)) and len(tested) < len(changes)
+        if result.state == "passed" and subject.settings.verify.evidence and has_evidence:
+            self._try_only_the_tests(verdict, tested)
+        return None
 
-    def _check(self, copy: Copy, changes: Sequence[FileChange], attempt: int) -> CheckResult:
-        run, record = self._run, self._run.record
-        run.stage("Running the check")
-        result = check_result(copy, self._verify, run.cancel)
-        run.log.line(result.output)
-        failed_before = record.verification.failed_before if record.verification else None
-        record.verification = CheckVerdict(result.passed, attempt, result.output, failed_before)
-        self._obstacles = obstacles(result, self._verify, copy)
-        return result
-
-    def _about_failure(self, result: CheckResult, copy: Copy, changes: Sequence[FileChange]) -> str | None:
+    def _try_without_the_change(self, verdict: CheckVerdict, result: TreeVerdict) -> CheckFailure | None:
         """None if a repair could not help: a model that is told to get past an obstacle is paid to cheat."""
-        run, verdict = self._run, self._run.record.verification
-        if self._before is None and verdict:
-            run.stage("The check failed: trying it without the change")
-            before = check_result(copy, self._verify, run.cancel, without=changes)
-            verdict.failed_before, self._before = not before.passed, obstacles(before, self._verify, copy)
-        if any(obstacle in (self._before or ()) for obstacle in self._obstacles):
+        record = self._record
+        self._progress.doing = "The check failed: trying it without the change"
+        if (before := self._side_verdict(lambda text: text.without(record))) is None:
             return None
-        # The change itself is why the check cannot run.
-        self._obstacles = [obstacle for obstacle in self._obstacles if obstacle.code == "withheld"]
-        return f"Your change is in the files, but the project's check fails:\n{fenced(result.output)}"
+        failed_before = before.state == "failed"
+        # Otherwise the change itself is why the check cannot run.
+        cannot_run = [one for one in result.obstacles if one.code == "check_cannot_run" and one in before.obstacles]
+        record.warn(*cannot_run)
+        if failed_before and not cannot_run:
+            record.warn(Problem("check_failed_before", "The check already failed before this change."))
+        verdict = replace(verdict, failed_before=None if before.state == "not_checked" else failed_before)
+        self._tell(replace(verdict, state="not_checked") if cannot_run else verdict)
+        if cannot_run or any(obstacle.code == "withheld" for obstacle in result.obstacles):
+            return None
+        return CheckFailure(result.output, before.output if failed_before else None)
 
-    def _try_only_the_tests(self, verdict: CheckVerdict, copy: Copy, changes: Sequence[FileChange]) -> None:
-        run, rest = self._run, [change for change in changes if not is_test_file(change)]
-        if not (rest and any(map(adds_tests, changes))):
+    def _try_only_the_tests(self, verdict: CheckVerdict, tests: list[str]) -> None:
+        record = self._record
+        self._progress.doing = "Trying the new tests without the rest of the change"
+        result = self._side_verdict(lambda text: replace(text.without(record, but=tests), installed=record.installed))
+        if result is None or result.state == "not_checked":
             return
-        run.stage("Trying the new tests without the rest of the change")
+        if result.state == "passed":
+            message = "The new tests also pass without the rest of the change, so they do not show that it works."
+            record.warn(Problem("tests_prove_nothing", message))
+        self._tell(replace(verdict, tests_fail_without=result.state == "failed"))
+
+    def _side_verdict(self, subject: Callable[[PresentText], Subject]) -> TreeVerdict | None:
         try:
-            result = check_result(copy, self._verify, run.cancel, without=rest)
-        except Cancelled:
+            return self._verdict(subject, max(self._urgency, Urgency.SIDE_QUESTION))[1]
+        except Stopped:
             raise
         except PatchbayError as error:
-            run.warn(f"The new tests could not be tried without the rest of the change. {error}")
-            return
-        run.log.line(result.output)
-        verdict.tests_fail_without = not result.passed
-        if result.passed:
-            message = "The new tests also pass without the rest of the change, so they do not show that it works."
-            run.warn(Problem("tests_prove_nothing", message))
-
-    def _review(self, reviewer: Assignment, copy: Copy, changes: Sequence[FileChange]) -> str | None:
-        run, record = self._run, self._run.record
-        run.stage(f"Asking {reviewer.name} for a review")
-        goal = "\n\n".join([run.request.prompt, *run.request.feedback])
-        checked = record.verification.output if record.verification else None
-        turn = replace(reviewer.first_turn(copy), read_only=True, run_check=None, user=User())
-        with copy.scratch_writes(), reviewer.with_new_agent(copy, turn):
-            outcome = reviewer.take_turn(review_prompt(goal, patch_for_models(changes), record.structured, checked))
-        feedback = record.feedback = read_feedback(outcome)
-        feedback.feedback = printable(feedback.feedback)
-        if feedback.stop or feedback.validity == "unknown":
+            self._record.warn(f"The check could not be tried without the change. {error}")
+            self._host.publish(self._record)
             return None
-        return f"Your change is in the files, but a reviewer does not accept it yet:\n{feedback.feedback}"
 
+    def _verdict(self, subject: Callable[[PresentText], Subject], urgency: Urgency) -> tuple[Subject, TreeVerdict]:
+        host, record = self._host, self._record
 
-def is_approved(record: Record) -> bool:
-    """Whether nothing speaks against landing the change unseen."""
-    is_checked = record.verification is None or record.verification.passed
-    is_reviewed = record.feedback is None or record.feedback.stop
-    return is_checked and is_reviewed and all(caution.code != "needs_review" for caution in record.cautions)
+        def subject_now() -> Subject:
+            """A landing between the look at the record and that at the files would count twice, or not at all."""
+            while True:
+                host.store.catch_up(record)
+                if _has_nothing_to_land(record):
+                    raise OutOfDate
+                found = subject(PresentText(host, Path(record.project)))
+                if not host.store.catch_up(record):
+                    return found
+
+        again = urgency == Urgency.ASKED
+        return host.checks.verdict(host.store, subject_now, urgency, self._cancel, self._progress, again)
+
+    def _tell(self, verdict: CheckVerdict) -> None:
+        self._host.store.catch_up(self._record)
+        self._record.verification = verdict
+        renew_verdicts(self._host, [self._record])
+        self._host.publish(self._record)
+
+    def _for_this_run(self, problem: Problem) -> Problem:
+        remedies = (replace(one, argument={"id": self._record.id, **one.argument}) for one in problem.remedies)
+        return replace(problem, remedies=tuple(remedies))

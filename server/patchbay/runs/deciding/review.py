@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,20 +10,20 @@ from patchbay.errors import PatchbayError, Problem, Remedy, UsageError, unknown
 from patchbay.git.repository import Repository
 from patchbay.landing.amendment import amended
 from patchbay.landing.combine import Conflict, compose
-from patchbay.landing.evidence import find_landed
+from patchbay.landing.evidence import find_landed, find_missing_hunks
 from patchbay.landing.fitting import keeping_both, reversed_despite_formatting
 from patchbay.landing.present import Present
 from patchbay.records import FileChange, Record
+from patchbay.runs.checking.staleness import renew_verdicts
 from patchbay.runs.deciding import session
+from patchbay.runs.deciding.carrying import follow_landings, hand_on, rebase_unfinished_work
 from patchbay.runs.deciding.installing import what_to_install
 from patchbay.runs.deciding.journal import exclusive, land
 from patchbay.runs.deciding.proposals import BROKEN_OFF, add_revision, load_proposal, needs_force
 from patchbay.runs.deciding.renames import is_on_branch
-from patchbay.runs.deciding.staleness import renew_staleness
 from patchbay.runs.host import Host
 from patchbay.runs.lookup import find_run
 from patchbay.store.landings import Landing, LandingKind
-from patchbay.store.locks import Busy
 from patchbay.workspace.disk import check_size
 
 
@@ -33,16 +32,25 @@ class NotNow(PatchbayError):
 
 
 def accept(
-    host: Host, run: str, hunks: Collection[int] | None = None, force: bool = False, keep_both: bool = False
+    host: Host,
+    run: str,
+    hunks: Collection[int] | None = None,
+    force: bool = False,
+    keep_both: bool = False,
+    revision: int | None = None,
 ) -> Record:
     def act(record: Record) -> None:
+        _check_revision(record, revision)
+        if not record.undecided_ids().intersection(hunks or record.undecided_ids()):
+            record.decide(lost_hunks(host, record, hunks), "pending")
         chosen = _open_hunks(record, hunks, "accept")
         if not force:
             _check_needs_no_force(record, hunks)
         elif record.status in BROKEN_OFF:
-            _take_up(record)
+            _take_up(host, record)
         proposal, present = load_proposal(host.store, record.id), Present(Path(record.project), host.editor)
         changes = proposal.select(chosen, record.hunk_ids("applied"))
+        record.accepted_failing = record.verification is not None and record.verification.state == "failed"
         try:
             fitted = [keeping_both(c, present.file(c.source).state) for c in changes] if keep_both else changes
             _land(host, record, "accept", fitted, chosen)
@@ -52,10 +60,21 @@ def accept(
     return change_run(host, run, act)
 
 
-def reject(host: Host, run: str, hunks: Collection[int] | None = None) -> Record:
+def lost_hunks(host: Host, record: Record, hunks: Collection[int] | None = None) -> set[int]:
+    """Those that landed and are no longer in the files, as after "Don't save" or `git restore`."""
+    applied, root = record.hunk_ids("applied"), Path(record.project)
+    if record.superseded or not (chosen := applied if hunks is None else applied.intersection(hunks)):
+        return set()
+    elsewhere = session.unsaved_elsewhere(host, root, host.store.landings.of_run(record.id))
+    chosen -= {hunk.id for hunk in record.hunks if hunk.path in elsewhere}
+    return find_missing_hunks(Present(root, host.editor), load_proposal(host.store, record.id), chosen)
+
+
+def reject(host: Host, run: str, hunks: Collection[int] | None = None, revision: int | None = None) -> Record:
     """To reject a review is to dismiss its findings."""
 
     def act(record: Record) -> None:
+        _check_revision(record, revision)
         if record.findings:
             record.findings = []
             return
@@ -66,29 +85,33 @@ def reject(host: Host, run: str, hunks: Collection[int] | None = None) -> Record
 
 
 def reopen(host: Host, run: str, hunks: Collection[int] | None = None) -> Record:
-    """Rejected hunks are pending again."""
+    """Rejected hunks are pending again. A proposal that was rewound comes back, with its turn."""
 
     def act(record: Record) -> None:
         check_hunks(record, hunks)
-        if record.superseded:
+        if record.superseded and not record.rewound:
             raise NotNow(f"A later run has taken the place of run {record.id}. Ask that one for the change.")
-        rejected = set(record.reopenable)
-        if not (chosen := rejected if hunks is None else rejected.intersection(hunks)):
+        closed = set(record.reopenable)
+        if not (chosen := closed if hunks is None else closed.intersection(hunks)):
             advice = " To have back what you undid, redo it." if record.undone else ""
             raise NotNow(f"Run {record.id} is {record.status}, and has no such rejected hunk to reopen.{advice}")
-        record.decide(chosen, "pending")
+        if not record.superseded or hunks is not None:
+            record.decide(chosen, "pending")
+        if record.rewound:
+            record.rewound = record.superseded = False
+            _take_the_place_of_carried(host, record)
 
     return change_run(host, run, act)
 
 
-def amend(host: Host, run: str, path: str, text: str) -> Record:
+def amend(host: Host, run: str, path: str, text: str, revision: int | None = None) -> Record:
     def act(record: Record) -> None:
+        _check_revision(record, revision)
         _open_hunks(record, None, "amend")
         proposal = load_proposal(host.store, record.id)
         paths = [change.path for change in proposal.changes]
         if path not in paths:
             raise UsageError(unknown("`path`", path, paths))
-        states = {hunk.id: hunk.state for hunk in record.hunks if hunk.state != "conflict" or hunk.path != path}
         try:
             check_size(path, len(text))
             revised = amended(proposal, paths.index(path), text, record.hunk_ids("applied", "rejected"))
@@ -97,26 +120,40 @@ def amend(host: Host, run: str, path: str, text: str) -> Record:
         if revised.changes == proposal.changes:
             return
         record.amended_from = record.amended_from or record.revision
+        kept = {hunk.id for hunk in record.hunks if hunk.state != "conflict" or hunk.path != path}
         with host.store.database.transaction():
             host.store.landings.drop_plan(record.id)
-            add_revision(host, record, revised)
-            for hunk in record.hunks:
-                hunk.state = states.get(hunk.id, "pending")
+            add_revision(host, record, revised, kept)
             host.store.save(record)
 
     return change_run(host, run, act)
 
 
+def reword(host: Host, run: str, message: str) -> None:
+    """Of a run that is still to be committed."""
+    if (record := host.store.get(run)) and record.hunks and not record.branch_commit:
+        host.publish(replace(record, message=message))
+
+
 def landings_to_undo(host: Host, record: Record) -> list[Landing]:
-    landings = host.store.landings.of_run(record.id)
-    return landings[max((index + 1 for index, landing in enumerate(landings) if landing.kind == "undo"), default=0) :]
+    """Those since nothing of the run was last in the files."""
+    standing: list[Landing] = []
+    hunks: set[int] = set()
+    for landing in host.store.landings.of_run(record.id):
+        hunks = hunks.difference(landing.hunks) if landing.kind == "undo" else hunks.union(landing.hunks)
+        standing = [*standing, landing] if hunks else []
+    return standing
 
 
-def undo(host: Host, run: str) -> Record:
+def undo(host: Host, run: str, hunks: Collection[int] | None = None) -> Record:
     def act(record: Record) -> None:
-        if not (applied := record.hunk_ids("applied")):
-            raise NotNow(f"Run {record.id} is {record.status}: nothing of it has landed, so there is nothing to undo.")
-        _reverse(host, record, "undo", landings_to_undo(host, record), applied)
+        check_hunks(record, hunks)
+        applied = record.hunk_ids("applied")
+        if not (chosen := applied if hunks is None else applied.intersection(hunks)):
+            which = "none of those hunks" if applied else "nothing of it"
+            raise NotNow(f"Run {record.id} is {record.status}: {which} has landed, so there is nothing to undo.")
+        part = None if chosen == applied else load_proposal(host.store, record.id).select(chosen, applied - chosen)
+        _reverse(host, record, "undo", landings_to_undo(host, record), chosen, part)
 
     return change_run(host, run, act)
 
@@ -134,27 +171,6 @@ def redo(host: Host, run: str) -> Record:
     return change_run(host, run, act)
 
 
-def supersede(host: Host, run: str) -> None:
-    def is_open(record: Record | None) -> bool:
-        return record is not None and bool(record.undecided_ids())
-
-    if (record := host.store.get(run)) is None or not is_open(record):
-        return
-    with exclusive(host, Path(record.project), about=record):
-        if is_open(record := find_run(host, run)):
-            host.store.landings.drop_plan(run)
-            host.publish(
-                replace(record, superseded=True, failure=record.failure if record.status in BROKEN_OFF else None)
-            )
-
-
-def note_staleness(host: Host, record: Record) -> None:
-    """Whoever is deciding on the run just now will see to it."""
-    with suppress(Busy), exclusive(host, Path(record.project), seconds=0, about=record):
-        if renew_staleness(host, record := find_run(host, record.id)):
-            host.publish(record)
-
-
 def check_hunks(record: Record, hunks: Collection[int] | None) -> None:
     valid = dict.fromkeys(hunk.id for hunk in record.hunks)
     if wrong := [hunk for hunk in hunks or () if hunk not in valid]:
@@ -167,19 +183,38 @@ def change_run(host: Host, run: str, act: Callable[[Record], None]) -> Record:
     try:
         with exclusive(host, Path(record.project), about=record):
             record = find_run(host, run)
-            record.failure = record.failure if record.outcome != "completed" else None
+            record.failure = record.failure if record.outcome not in ("completed", "running") else None
+            to_land = _what_is_to_land(record)
             try:
                 act(record)
             except (UsageError, NotNow):
                 raise
             except PatchbayError as error:
                 record.failure = error.problem
-            renew_staleness(host, record)
-            return host.publish(record)
+            host.store.catch_up(record)
+            renew_verdicts(host, [record])
+            host.publish(record)
+            if _what_is_to_land(record) != to_land:
+                host.checks.drop(record.id)
+            return record
     except UsageError:
         raise
     except PatchbayError as error:
         return record.refusing(error.problem)
+
+
+def _what_is_to_land(record: Record) -> object:
+    return record.revision, record.superseded, record.hunk_ids("rejected")
+
+
+def _check_revision(record: Record, shown: int | None) -> None:
+    """The user's own amendments do not count: they leave the other hunks as they were."""
+    if shown is not None and shown > record.revision:
+        raise UsageError(f"Run {record.id} has no `revision` {shown}. Its latest is {record.revision}.")
+    if shown is not None and shown < (record.amended_from or record.revision):
+        message = f"Run {record.id} has a new version since you looked, so nothing was done. Review that one."
+        show = Remedy("Show the New Version", "patchbay.show", {"id": record.id, "what": "diff"})
+        raise NotNow(message, "revision_replaced", [show])
 
 
 def _open_hunks(record: Record, hunks: Collection[int] | None, verb: str) -> set[int]:
@@ -187,6 +222,9 @@ def _open_hunks(record: Record, hunks: Collection[int] | None, verb: str) -> set
     undecided = record.undecided_ids()
     if not (chosen := undecided if hunks is None else undecided.intersection(hunks)):
         which = "none of those hunks is" if undecided else "no hunk is"
+        if record.rewound and record.reopenable:
+            back = Remedy("Bring It Back", "patchbay.reopen", {"id": record.id})
+            raise NotNow(f"Run {record.id} was rewound. To {verb} it, reopen it first.", remedies=[back])
         raise NotNow(f"Run {record.id} is {record.status}, and {which} left to {verb}.")
     return chosen
 
@@ -206,11 +244,19 @@ def _check_needs_no_force(record: Record, hunks: Collection[int] | None) -> None
         )
 
 
-def _take_up(record: Record) -> None:
+def _take_up(host: Host, record: Record) -> None:
     """The user takes the work of a run that broke off for a proposal."""
     record.drop_warnings("needs_force")
     record.warn(f"The run broke off, so its change may be incomplete. {record.error or 'It was cancelled.'}")
     record.outcome, record.failure = "completed", None
+    _take_the_place_of_carried(host, record)
+
+
+def _take_the_place_of_carried(host: Host, record: Record) -> None:
+    follow_landings(host, record)
+    for run in record.carries:
+        if carried := host.store.get(run):
+            hand_on(host, run, carried.hunk_ids("conflict"))
 
 
 def _mark_conflicts(host: Host, record: Record, chosen: set[int], changes: Sequence[FileChange]) -> None:
@@ -239,15 +285,20 @@ def _mark_conflicts(host: Host, record: Record, chosen: set[int], changes: Seque
 
 
 def _reverse(
-    host: Host, record: Record, kind: LandingKind, landings: Sequence[Landing], hunks: Collection[int]
+    host: Host,
+    record: Record,
+    kind: LandingKind,
+    landings: Sequence[Landing],
+    hunks: Collection[int],
+    part: Sequence[FileChange] | None = None,
 ) -> None:
-    """Land the opposite of those landings."""
+    """Land the opposite of those landings, or of that part of them."""
     root = Path(record.project)
     if elsewhere := session.unsaved_elsewhere(host, root, host.store.landings.of_run(record.id)):
         raise NotNow(f"Another editor has not yet saved {', '.join(sorted(elsewhere))}. Save it, or {kind} there.")
     present, repository, branch = Present(root, host.editor), Repository.at(root), landings[-1].branch or record.branch
     try:
-        landed = compose(host.store.landings.changes(landing) for landing in landings)
+        landed = part or compose(host.store.landings.changes(landing) for landing in landings)
         changes = [reversed_despite_formatting(change, present.file(change.path).state) for change in landed]
         is_elsewhere = repository and branch and not is_on_branch(repository, branch, landings[-1].time)
         # There the files may look undone only because that branch never had the change.
@@ -267,6 +318,7 @@ def _land(host: Host, record: Record, kind: LandingKind, changes: Sequence[FileC
     git = host.settings(root).settings.git
     repository = Repository.at(root) if git.mode != "off" else None
     land(host, record, kind, changes, hunks, repository.branch() if repository else None)
+    rebase_unfinished_work(host, record)
     if kind == "undo":
         record.drop_warnings("install_needed")
     else:

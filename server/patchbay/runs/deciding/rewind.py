@@ -11,6 +11,7 @@ from patchbay.landing.fitting import reversed_despite_formatting
 from patchbay.landing.present import Present
 from patchbay.records import FileState, Record
 from patchbay.runs.deciding import review
+from patchbay.runs.deciding.proposals import load_proposal, show_revision
 from patchbay.runs.host import Host
 from patchbay.runs.lookup import find_run
 from patchbay.runs.talking.turns import standing_run, turns_of
@@ -37,8 +38,8 @@ def rewind(host: Host, run: str) -> Record:
         if not (marked := review.change_run(host, turn.id, lambda run: _mark_rewound(host, run))).rewound:
             return record.refusing(Problem("failed", f"The rewind stopped at run {turn.id}. {marked.error}"))
     standing = standing_run(host.store, record, despite_superseding=True)
-    if standing.superseded and standing.parent is None:
-        review.change_run(host, standing.id, _reopen)
+    if (standing.superseded or standing.handed_on) and standing.parent is None:
+        review.change_run(host, standing.id, lambda run: _reopen(host, run))
     return find_run(host, run)
 
 
@@ -62,5 +63,6 @@ def _mark_rewound(host: Host, record: Record) -> None:
     record.superseded |= bool(record.hunk_ids("pending", "conflict"))
 
 
-def _reopen(record: Record) -> None:
-    record.superseded = False
+def _reopen(host: Host, record: Record) -> None:
+    record.superseded, record.handed_on = False, []
+    show_revision(host, record, load_proposal(host.store, record.id))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 
 from patchbay.errors import PatchbayError
 from patchbay.git.repository import Repository
@@ -53,6 +52,5 @@ def diff_from_head(run: Run, copy: Copy, paths: Iterable[str], read: Callable[[s
 
 def _patches(changes: list[FileChange]) -> Iterable[tuple[str, str]]:
     different = [change for change in changes if change.before != change.after]
-    with suppress(PatchbayError):  # A file's encoding has changed.
-        different = intended(different, lambda _: None)  # It finds renames, and passes over line ends.
+    different = intended(different, lambda _: None)  # It finds renames, and passes over line ends.
     return ((patch_for_models([change]), change.path) for change in different)

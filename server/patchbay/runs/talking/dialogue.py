@@ -83,6 +83,10 @@ class UserDialogue(User):
         with self._floor(None):
             return self._put("plan", printable(plan), _PLAN_OPTIONS, None)
 
+    @property
+    def has_steering(self) -> bool:
+        return bool(self._steering)
+
     def take_steering(self) -> list[str]:
         with self.changed:
             taken, self._steering = self._steering, []
@@ -166,8 +170,7 @@ class UserDialogue(User):
         """Wait until no other question is open. The run's time stands still from here on."""
         run = self._run
         with ExitStack() as stack:
-            for cancel in filter(None, [run.cancel, run.whole.cancel if run.whole else None]):
-                stack.enter_context(cancel.paused())
+            stack.enter_context(run.time_standing_still())
             for cancel in filter(None, [run.cancel, withdrawn]):
                 stack.enter_context(cancel.on_stop(self._wake))
             with self.changed:

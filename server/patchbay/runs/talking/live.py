@@ -6,7 +6,7 @@ They are a cache of the stored turns: their number and their idle time are bound
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from pathlib import Path
 from patchbay.backends.interface import Backend, CodingAgentConfig, LiveAgent, Workplace
 from patchbay.process.background import after_delay, in_background
 from patchbay.process.cancel import Cancel
-from patchbay.settings.model import LiveAgentSettings, Settings
+from patchbay.settings.model import LiveAgentSettings
 from patchbay.workspace.copy import Copy
 from patchbay.workspace.ignored.installed import NOBODY
 from patchbay.workspace.pool import has_idle_folder
@@ -35,14 +35,15 @@ class Conversation:
         self._config: CodingAgentConfig | None = None
         self._works_in_folder = False
         self.name = NOBODY
-        self.last_run: str | None = None  # The one whose turn the agent took last.
+        self._last_run: str | None = None  # The one whose turn the agent took last.
 
-    def agent_for(self, backend: Backend, workplace: Workplace, follows: str | None) -> LiveAgent:
-        """The one that it has, if that has heard the conversation up to the run which this one `follows`."""
-        if self._agent and (self._agent.workplace, self._config, self.last_run) != (workplace, backend.config, follows):
+    def agent_for(self, backend: Backend, workplace: Workplace, follows: str | None, run: str | None) -> LiveAgent:
+        """The one that it has, if that has heard the conversation up to the run which `run` follows."""
+        wanted = (workplace, backend.config, follows)
+        if self._agent and (self._agent.workplace, self._config, self._last_run) != wanted:
             self.drop_agent()
         self._agent = self._agent or backend.open(workplace)
-        self._config, self._works_in_folder = backend.config, backend.needs_folder
+        self._config, self._works_in_folder, self._last_run = backend.config, backend.needs_folder, run
         if self.copy:
             self.copy.uses_notices = backend.needs_folder and self._agent.outlives_run
         self._works_in_folder |= any(server.command for server in workplace.mcp_servers.values())
@@ -105,18 +106,6 @@ class Conversations:
             yield conversation
         finally:
             self._put_back(name, conversation, bounds)
-
-    @contextmanager
-    def copy_for(
-        self, name: str, root: Path, settings: Settings, unsaved: Mapping[str, bytes], cancel: Cancel
-    ) -> Iterator[Copy]:
-        """For work between the turns. It borrows the conversation's folder, which is the warmest."""
-        with self.held(name, root, settings.live_agents, cancel, needs_folder=False) as conversation:
-            if kept := conversation.copy:
-                kept.start_again(settings, unsaved, cancel, hold_back=kept.hold_back)
-            with kept or Copy(root, settings, unsaved, cancel) as copy:
-                copy.conversation = name
-                yield copy
 
     def prepare_spare(self, root: Path, bounds: LiveAgentSettings, start: Callable[[Conversation], None]) -> None:
         """In the background. There is one spare, for the project that asked last."""

@@ -7,7 +7,8 @@ from contextlib import suppress
 
 from patchbay.errors import PatchbayError
 from patchbay.landing.proposal import Proposal
-from patchbay.records import FileChange, Record
+from patchbay.records import FileChange, FileState, Record
+from patchbay.runs.deciding.carrying import differences
 from patchbay.runs.deciding.proposals import load_proposal
 from patchbay.runs.prompt import fenced
 from patchbay.store.store import Store
@@ -16,6 +17,7 @@ from patchbay.workspace.copy import Copy
 
 _TURNS_FOLLOWED = 20  # Of those that changed files, the latest.
 _DIFF_SHOWN = 16_000  # Characters.
+_OUTPUT_SHOWN = 4000  # Characters of a failed check.
 _FILES_SHOWN = 20
 
 
@@ -36,7 +38,7 @@ def of_turns(store: Store, turns: Sequence[Record], copy: Copy, refined: str | N
             if amended := amendments(store, turn):
                 words = "The user amended your proposal like this. Keep the user's version"
                 yield f"amended in {turn.id}", _with_diff(words, amended)
-            edits += edits_since(proposal, turn, copy, but=followed)
+            edits += _edits_since(proposal, turn, copy, but=followed)
             followed.update(turn.files_changed)
     for edit in edits[:_FILES_SHOWN]:
         yield f"edits of {edit.path}", _with_diff(f"The user has edited {edit.path} since you changed it", [edit])
@@ -44,12 +46,16 @@ def of_turns(store: Store, turns: Sequence[Record], copy: Copy, refined: str | N
         yield "more edits", f"The user has also edited {', '.join(edit.path for edit in rest)[:_DIFF_SHOWN]}."
 
 
-def edits_since(proposal: Proposal, record: Record, copy: Copy, but: Container[str] = ()) -> Iterator[FileChange]:
-    """From each of its files as the run left it in the project, to that file in the copy."""
+def files_left_by(proposal: Proposal, record: Record) -> dict[str, FileState | None]:
+    """Each of the run's files as it left it in the project."""
     left = {change.source: change.before for change in proposal.changes}
     for change in proposal.select(record.hunk_ids("applied")):
         left |= {change.source: None, change.path: change.after}
-    for path, state in left.items():
+    return left
+
+
+def _edits_since(proposal: Proposal, record: Record, copy: Copy, but: Container[str]) -> Iterator[FileChange]:
+    for path, state in files_left_by(proposal, record).items():
         with suppress(PatchbayError):  # It is excluded by now.
             if path not in but and (now := copy.read(path)) != state:
                 yield FileChange(path, state, now)
@@ -57,12 +63,20 @@ def edits_since(proposal: Proposal, record: Record, copy: Copy, but: Container[s
 
 def amendments(store: Store, record: Record) -> list[FileChange]:
     """From the files as the agent proposed them, to the same as the user amended them."""
-    if record.amended_from is None:
-        return []
-    now = {change.path: change.after for change in load_proposal(store, record.id).changes}
-    own = load_proposal(store, record.id, record.amended_from).changes
-    amended = (FileChange(change.path, change.after, now.get(change.path, change.before)) for change in own)
-    return [change for change in amended if change.before != change.after]
+    return differences(store, record.id, record.amended_from, record.revision) if record.amended_from else []
+
+
+def about_verdict(record: Record) -> str | None:
+    if (verdict := record.verification) is None or verdict.state != "failed":
+        return None
+    before = " It already failed before that change." if verdict.failed_before else ""
+    return f"The project's check fails with your change:\n{fenced(verdict.output[-_OUTPUT_SHOWN:])}{before}"
+
+
+def about_history(turn: Record | None) -> dict[str, str]:
+    """By subject: what was set aside of the turn's work."""
+    told = [one.message for one in turn.cautions if one.code == "history_changed"] if turn else []
+    return {f"set aside in {turn.id}": f"The user was told this: {' '.join(told)}"} if turn and told else {}
 
 
 def about_conflicts(changes: Sequence[FileChange]) -> str:

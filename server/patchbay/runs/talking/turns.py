@@ -43,9 +43,10 @@ def stored_request(store: Store, record: Record) -> Request:
     return replace(Request.from_json(store.request(record.id)), root=Path(record.project))
 
 
-def backend_that_held(record: Record, request: Request) -> str | None:
+def backend_that_held(store: Store, record: Record, request: Request) -> str | None:
     """A conversation belongs to the backend that remembers it, whatever `auto` or the settings say by now."""
-    return request.backend or (record.backend if request.session else None)
+    memory = store.memories.get(record.conversation)
+    return request.backend or (record.backend if memory and memory.backend == record.backend else None)
 
 
 def standing_run(store: Store, record: Record, despite_superseding: bool = False) -> Record:
@@ -74,8 +75,8 @@ def turn_in_conversation(store: Store, name: str, roots: Collection[Path]) -> Re
         return turn
     if name == "last":
         raise UsageError("This project has no conversation yet. Leave `conversation` out to start one.")
-    if run := store.get(name):
-        raise UsageError(f"{name} is a run. Its `conversation` is {run.conversation}.")
+    if run := store.get(name):  # Any of its runs names it.
+        return run
     latest = [turn.conversation for turn in islice(_one_turn_of_each(store, roots), 5)]
     known = f"The latest are {', '.join(latest)}." if latest else "Leave it out to start one."
     raise UsageError(f"Unknown `conversation` {name!r}. {known}")

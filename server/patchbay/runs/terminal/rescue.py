@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 
 from patchbay.errors import PatchbayError, Problem
 from patchbay.landing.intent import intended
+from patchbay.landing.present import Present
 from patchbay.landing.proposal import Proposal
 from patchbay.records import FileChange, FileState
 from patchbay.runs.deciding.proposals import add_revision
@@ -28,8 +30,9 @@ def rescue(host: Host) -> None:
             packed = file.read_bytes()
             file.unlink()  # Of two processes, only one gets past this.
             if record and record.outcome == "interrupted":
+                present = Present(Path(record.project), host.editor)
                 with reading(record.id, "unfinished work"):
-                    changes = intended(unpack_changes(packed), record.warn)
+                    changes = intended(unpack_changes(packed), record.warn, present.encoding_of)
                 add_revision(host, record, Proposal.of(changes))
                 record.outcome, record.failure = "completed", None
                 record.message = f"Update {', '.join(record.files_changed[:3])}"

@@ -18,14 +18,14 @@ from patchbay.process.child import Child
 from patchbay.process.platform.job_control import stopping_with_program
 from patchbay.records import FileChange, Record
 from patchbay.runs.assignment import check_can_be_copied
-from patchbay.runs.deciding.commit_message import refined_message, subject_from
-from patchbay.runs.deciding.proposals import BROKEN_OFF, OPEN, load_proposal
+from patchbay.runs.deciding.commit_message import subject_from
+from patchbay.runs.deciding.proposals import BROKEN_OFF, OPEN
 from patchbay.runs.meter import check_daily_budget
-from patchbay.runs.prompt import fenced
 from patchbay.runs.request import Request
 from patchbay.runs.runner import OnEnd, Runner
 from patchbay.runs.talking import news
-from patchbay.runs.talking.continuation import write_pending
+from patchbay.runs.talking.inheritance import Inheritance, ignored_files_as_landed, inherit
+from patchbay.runs.talking.joining import is_on_this_branch
 from patchbay.runs.talking.turns import standing_run, turns_of
 from patchbay.runs.terminal.program import TerminalProgram
 from patchbay.runs.terminal.rescue import keep_for_rescue
@@ -37,7 +37,6 @@ from patchbay.workspace.copy import Copy
 # Seconds.
 _LOOK_FOR_SIGNALS = 0.03
 _LOOK_AT_FILES = 1.0
-_OUTPUT_TOLD = 4000  # Characters of a failed check.
 
 
 class TerminalSession:
@@ -52,7 +51,8 @@ class TerminalSession:
         self._proposed: list[FileChange] = []  # The copy's changes, as far as a run has them.
         self._kept: list[FileChange] = []  # For a rescue.
         self._followed: object = None  # What the copy was made from, apart from the saved files.
-        self._earlier: Record | None = None  # The proposal that the copy holds, as it was then.
+        self._inheritance = Inheritance()  # The proposal that the copy holds, as it was then.
+        self._vouched: list[str] = []
         self._told: set[str] = set()
         self._closing, self._stopping = ExitStack(), Cancel()
         self.records: list[Record] = []  # Of the turns that have ended.
@@ -96,8 +96,8 @@ class TerminalSession:
             self._doubt(f"{self._program.name} ended with status {status}")
         elif is_new and self._signals.has_heard and (last is None or last.kind == "start"):
             self._doubt(f"{self._program.name} ended without finishing a turn")
-        if self._turn or is_new:
-            self._end_turn(last, checks_in_place=True)
+        if self._turn or is_new or (self._copy.set_aside() and not self.records):
+            self._end_turn(last)
 
     def close(self) -> None:
         self._closing.close()
@@ -118,9 +118,7 @@ class TerminalSession:
         """Nothing may be printed while the program has the terminal, so trouble is told through the program."""
         try:
             if signal.kind != "start":
-                # A check takes back all that is written meanwhile, also by an agent's tasks in the background.
-                needs_this_copy = signal.kind == "end" and self._copy.has_installed
-                reply = _verdict_on(self._end_turn(signal, checks_in_place=needs_this_copy))
+                reply = _verdict_on(self._end_turn(signal))
             else:
                 reply = self._catch_up_unless_written()
                 self._open_turn().note_prompt(signal.prompt)
@@ -153,7 +151,7 @@ class TerminalSession:
     def _doubt(self, cause: str) -> None:
         self._open_turn().run.warn(Problem("needs_review", f"{cause}, so its change may be incomplete."))
 
-    def _end_turn(self, signal: TurnSignal | None, checks_in_place: bool) -> Record:
+    def _end_turn(self, signal: TurnSignal | None) -> Record:
         changes, turn = self._program.changes(self._copy), self._open_turn()
         run, is_new = turn.run, changes != self._proposed
         if signal:
@@ -163,28 +161,29 @@ class TerminalSession:
                 self._doubt("The turn broke off")
         if self._program.agent and (signal or is_new):
             run.meter.charge(run.record.id, self._program.name, None, None)  # Its interface tells no cost.
-        run.withdraws_earlier = is_new and not changes
-        for warning in self._copy.warnings:
-            run.warn(warning)
+        run.record.vouched = self._vouched
+        run.inheritance = replace(self._inheritance if is_new else Inheritance(), changes=self._proposed)
+        run.note_warnings_of(self._copy)
         if is_new and changes:
             self._describe(turn, changes)
         self._turn, self._kept = None, []
-        record = turn.end(changes if is_new else [], self._copy if checks_in_place else None)
+        record = turn.end(changes, self._copy)
         keep_for_rescue(self._host, record.id, ())
-        self._proposed = self._program.changes(self._copy) if checks_in_place else changes
-        self._earlier = self._pending()
+        self._proposed = changes
+        if record.hunks:  # Until the copy catches up, it holds this run's change, whatever becomes of that.
+            replaces = [record.id, *record.carries]
+            self._inheritance = Inheritance(record, changes, replaces, {}, self._inheritance.seen_landing)
         self.records.append(record)
         return record
 
     def _describe(self, turn: TerminalTurn, changes: Sequence[FileChange]) -> None:
-        record, earlier = turn.run.record, self._earlier
+        record = turn.run.record
         record.message = self._copy.commit_message()
+        turn.run.has_committed = bool(record.message)
         if not (record.message or turn.has_prompt):
             record.message = subject_from(f"Update {', '.join(change.path for change in changes)}")
-        turn.run.warn_if_most_is_deleted(self._copy)
-        if earlier and self._proposed:
-            record.message = refined_message(earlier.message or "", record.message or subject_from(record.prompt))
-            turn.run.warn_if_decided_since(earlier)
+        if self._proposed:  # It is a note below the message of the change that it carries.
+            record.message = record.message or subject_from(record.prompt)
 
     def _is_behind(self) -> bool:
         now = self._unsaved(), _decisions(self._pending())
@@ -192,16 +191,17 @@ class TerminalSession:
 
     def _catch_up(self) -> str:
         """Make the copy the user's present text with the undecided hunks. Returns what the agent should hear."""
-        store, copy, unsaved, pending = self._host.store, self._copy, self._unsaved(), self._pending()
-        copy.catch_up(unsaved)
+        store, copy = self._host.store, self._copy
+        seen_landing, pending, unsaved = store.landings.latest(copy.root), self._pending(), self._unsaved()
+        self._vouched = ignored_files_as_landed(store, self._turns(), Present(copy.root, self._host.editor))
+        copy.catch_up(unsaved, self._vouched)
         turns = [turn for turn in self._turns() if turn.hunks and not turn.rewound]
         told = [text for _, text in news.of_turns(store, turns, copy, refined=None)]
-        if pending:
-            write_pending(store, pending, load_proposal(store, pending.id), copy)
-            if pending.verification and not pending.verification.passed:
-                output = fenced(pending.verification.output[-_OUTPUT_TOLD:])
-                told.append(f"The project's check fails with your change:\n{output}")
-        self._proposed, self._earlier = self._program.changes(copy), pending
+        told += news.about_history(self.records[-1] if self.records else None).values()
+        told += filter(None, [news.about_verdict(pending)] if pending else [])
+        nothing = Inheritance(seen_landing=seen_landing)
+        self._inheritance = inherit(store, pending, copy, seen_landing) if pending else nothing
+        self._proposed = self._program.changes(copy)
         self._followed = unsaved, _decisions(pending)
         if not copy.still_serves(self._launch):
             self._open_turn().run.warn(f"The copy's dependencies have changed. Start {self._program.name} again.")
@@ -214,7 +214,7 @@ class TerminalSession:
 
     def _pending(self) -> Record | None:
         """The conversation's open proposal, which an editor may have refined."""
-        last = next((turn for turn in reversed(self._turns()) if not turn.rewound), None)
+        last = next((turn for turn in reversed(self._turns()) if not turn.rewound and is_on_this_branch(turn)), None)
         standing = last and standing_run(self._host.store, last)
         return standing if standing and standing.hunks and standing.status in (*OPEN, *BROKEN_OFF) else None
 
@@ -229,8 +229,7 @@ def _decisions(record: Record | None) -> object:
 def _verdict_on(record: Record) -> str:
     said = [record.error] if record.error else []
     if record.hunks and not record.error:
-        check = record.verification
-        checked = f" The check {'passed' if check.passed else 'FAILED'}." if check else ""
+        checked = f" {record.verification.in_words()}" if record.verification else ""
         where = "has landed" if record.status == "applied" else "waits for your review, in your editor or when you exit"
         said = [f"The change {where}.{checked}"]
     return "\n".join(f"Patchbay: {with_controls_shown(sentence)}" for sentence in (*said, *record.warnings))

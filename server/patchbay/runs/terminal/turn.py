@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
+import math
 import threading
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 from patchbay import limits
 from patchbay.errors import Problem
-from patchbay.landing.combine import Conflict
 from patchbay.records import FileChange, Record
 from patchbay.runs.checking.formatting import formatted
-from patchbay.runs.checking.offer import offer_a_check
-from patchbay.runs.checking.verdict import Judge
+from patchbay.runs.checking.judge import Judge
 from patchbay.runs.request import Request
 from patchbay.runs.run import Run
 from patchbay.runs.runner import OnEnd, Runner
-from patchbay.runs.talking.continuation import write_merged
 from patchbay.workspace.copy import Copy
+
+_WAIT_FOR_THE_CHECK = 10  # Seconds, for which the agent's interface stands still. It then goes on in the background.
 
 
 class TerminalTurn:
@@ -36,9 +35,9 @@ class TerminalTurn:
             self.run.dialogue.note("user", prompt)
             self.run.host.publish(self.run.record)
 
-    def end(self, changes: list[FileChange], own_copy: Copy | None) -> Record:
-        """Without `own_copy`, in which the agent may be at work again, the check gets a second copy."""
-        self._conclusion = lambda: self._judged(changes, own_copy)
+    def end(self, changes: list[FileChange], copy: Copy) -> Record:
+        """The agent may be at work in `copy` again, so nothing here writes to it."""
+        self._conclusion = lambda: self._judged(changes, copy)
         self.run.unfinished_work = changes
         self._is_over.set()
         return self.run.result()
@@ -53,28 +52,20 @@ class TerminalTurn:
             run.warn(Problem("not_delivered", f"{self._name} hears only its terminal, so say this there: {words}"))
         return self._conclusion()
 
-    def _judged(self, changes: list[FileChange], own_copy: Copy | None) -> list[FileChange]:
+    def _judged(self, changes: list[FileChange], own: Copy) -> list[FileChange]:
         run, verify = self.run, self.run.settings.verify
-        if not changes:
-            return changes
-        if not (verify.command or verify.format or verify.reviewer):
-            offer_a_check(run)
+        if not run.inheritance.is_changed_by(changes):
             return changes
         judge = Judge(run)
-
-        def judged(copy: Copy, changes: list[FileChange]) -> list[FileChange]:
-            paths = {change.path for change in changes}
-            changes = [change for change in formatted(run, copy, changes) if change.path in paths]
-            judge.objection(copy, changes, attempt=1)
-            judge.conclude(copy, changes)
+        if not (changes and (verify.format or verify.reviewer)):
+            judge.propose_and_check(own, changes, patience=_WAIT_FOR_THE_CHECK)
             return changes
-
-        if own_copy:
-            return judged(own_copy, changes)
-        run.buffers = run.host.editor.buffers()
-        with run.copy(judge.held_back) as copy, suppress(Conflict):
+        with run.copy(judge.held_back) as second:
             for change in changes:
-                write_merged(copy, change)
-            return judged(copy, copy.changes())
-        run.warn(Problem("needs_review", "The change meets an edit of yours, so it could not be checked."))
+                second.write(change.path, change.after)
+            tidy = {change.path: change.after for change in formatted(run, second, changes)}
+            changes = [replace(change, after=tidy.get(change.path, change.after)) for change in changes]
+            patience = math.inf if verify.reviewer else _WAIT_FOR_THE_CHECK
+            if judge.propose_and_check(own, changes, patience=patience):
+                judge.objection(second, changes)
         return changes

@@ -12,12 +12,11 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from patchbay.errors import PatchbayError
-from patchbay.text.layout import left_open
 from patchbay.text.lookalikes import plain
 from patchbay.text.rewrites import outline
 from patchbay.text.rewrites.outline import defined_name, defined_names, is_hollow, is_import, stems
 from patchbay.text.rewrites.pairing import Pair, indent_of, indented_like, paired
-from patchbay.text.syntax import meaning
+from patchbay.text.syntax import is_torn
 
 _MOST_COMPARISONS = 2_000_000
 _REACH = 1000  # Lines on each side of a selection. A prompt shows fewer.
@@ -54,8 +53,7 @@ def merge_rewrite(text: str, code: str, selected: range, task: str, path: str) -
     after = merge.lines()
     _refuse_lost_definitions(lines, after, merge, task)
     _add_imports(after, imports)
-    is_broken = meaning(path, [text]) is not None and meaning(path, ["\n".join(after)]) is None
-    if is_broken or (not any(left_open([text])) and any(left_open(["\n".join(after)]))):
+    if is_torn(path, ["\n".join(after)], [text]):
         raise PatchbayError(f"With that code the file would not be well formed. {_IN_FULL}")
     return MergedRewrite("\n".join(after), merge.kept)
 
