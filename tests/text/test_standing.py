@@ -80,7 +80,7 @@ def test_separate_edits_add_up_to_the_new_text(old, new):
     # Formatted, corrected, added to, cut down.
     ("a|x = 1|b", "a|x=f('y')|b", 'a|x = f("y")|b', None),
     ("a|x = 1|b", "a|x = f(y, z)|b", "a|x = f(|    y, z|)|b", None),
-    ("a|b", "a|big|b", "a|large|b", None),
+    ("a|b", "a|size = big|b", "a|size = large|b", None),
     ("a|b", "a|one|two|b", "a|one|mine|two|b", None),
     ("a|b", "a|one|two|b", "a|two|b", None),
     ("a|b", "a|def f():|  one|b", "a|def f():|  one|  two|b", None),
@@ -141,13 +141,13 @@ def test_a_commit_that_would_not_parse_takes_more_formatting_or_is_a_doubt():
     check(text, landed, landed.replace("|  ", "|    "), None, path="a.py")
     check("if a:|  b|c", "if a:|  b|d|c", "while a:|  b|  d|c", "if a:|  b|  d|c", path="a.py")
     saved = "try:|  b|  c|except E:|  d|finally: z"
-    check("try:|  b|  c|except E:|  d", "try:|  b|  c|except E:|  d|x", saved, None, path="a.py")
+    check("try:|  b|  c|except E:|  d", "try:|  b|  c|except E:|  d|x", saved, None, ["only_yours"], path="a.py")
     check(
         "try:|  a|  b|except E:|  d",
         "try:|  a|  b|except F:|  d",
         "if x:|  a|  b|else:|  d",
         None,
-        ["torn"],
+        ["torn", "only_yours"],
         path="a.py",
     )
 

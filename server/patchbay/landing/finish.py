@@ -108,7 +108,7 @@ class _Finishing:
     def settle(self, runs: Sequence[SessionRun], later: Sequence[SessionRun]) -> None:
         """Give the runs their outcome, by one commit if anything is left of them."""
         waiting = [run for run in self._runs if run.problem and run not in later]
-        batch = Batch(*({run.id for run in group} for group in (runs, waiting, later)))
+        batch = Batch({run.id for run in runs}, {run.id for run in waiting}, {run.id for run in later})
         paths, problem, made = {path for run in runs for path in run.paths}, None, len(self.commits)
         outcome: FinishOutcome = "waiting"
         try:

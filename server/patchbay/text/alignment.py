@@ -16,18 +16,18 @@ import re
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise, takewhile
+from itertools import accumulate, chain, pairwise, takewhile
 
-from patchbay.text.diff import Edit, diff_lines, likeness, trimmed
+from patchbay.text.diff import Edit, diff_lines, distance, likeness, trimmed
 from patchbay.text.layout import Lines, indentation, is_fence, left_open, line_key, words
 
 Pair = tuple[int, int]
 
 # These bounds keep the cost linear.
 _PARTNER_DISTANCE = 20  # Lines from the diagonal.
-_LINES_AT_A_CUT, _WORDS_AT_A_CUT = 40, 200
+_LINES_AT_A_CUT = 40
+_EDITS_TRIED_APART = 8
 _ALIKE = 0.5
-_OPERATOR = re.compile(r"\s*([,+?]|[=!<>]=+|&&|\|\||and\b|or\b)")
 
 
 def separate_edits(old: Lines, new: Lines) -> list[Edit]:
@@ -36,20 +36,15 @@ def separate_edits(old: Lines, new: Lines) -> list[Edit]:
     edits: list[Edit] = []
     for region in _cut_at(changed, _same_lines(old, new, changed), old, new):
         for part in _cut_at(region, _reworded_lines(old, new, region), old, new):
-            for edit in (one for lump in _plain_edits(old, new, part) for one in _cut_between_wraps(old, new, lump)):
-                if edits and _words_pass_between(old, new, edits[-1], edit):
-                    edits[-1] = edits[-1]._replace(a2=edit.a2, b2=edit.b2)
-                else:
-                    edits.append(edit)
-    return edits
+            edits += (edit for lump in _plain_edits(old, new, part) for edit in _cut_between_wraps(old, new, lump))
+    return list(_joined_where_words_pass(old, new, edits))
 
 
 def edits_that_need_each_other(old: Lines, new: Lines, edits: Sequence[Edit]) -> Iterator[Pair]:
     """Pairs of indexes into `edits`. A text that had only one of a pair would be broken, or would lose lines."""
     yield from _opening_and_closing(old, new, edits)
-    yield from _indented_together(old, new, edits)
-    yield from _passing_an_operator(old, new, edits)
     yield from _ends_of_moves(old, new, edits)
+    yield from _corrected_and_moved(old, new, edits)
 
 
 def _same_lines(old: Lines, new: Lines, region: Edit) -> Iterator[Pair]:
@@ -163,19 +158,48 @@ def _ends_of_blocks(old: Lines, new: Lines, lump: Edit) -> Iterator[Pair]:
             yield partner + 1, b + 1
 
 
-def _words_pass_between(old: Lines, new: Lines, first: Edit, second: Edit) -> bool:
-    """Whether more words are kept by the two edits as one than by each alone."""
-    from rapidfuzz.distance import LCSseq
+def _joined_where_words_pass(old: Lines, new: Lines, edits: Sequence[Edit]) -> Iterator[Edit]:
+    """Edits stay apart only where that changes no more words than they change as one.
 
-    if any(map(line_key, old[first.a2 : second.a1])):
-        return False
-    tails = [
-        words(lines[max(start, end - _LINES_AT_A_CUT) : end])[-_WORDS_AT_A_CUT:]
-        for lines, start, end in ((old, first.a1, first.a2), (new, first.b1, first.b2))
-    ]
-    heads = [words(lines[:_LINES_AT_A_CUT])[:_WORDS_AT_A_CUT] for lines in (second.removed(old), second.added(new))]
-    apart = LCSseq.similarity(tails[0], tails[1]) + LCSseq.similarity(heads[0], heads[1])
-    return LCSseq.similarity(tails[0] + heads[0], tails[1] + heads[1]) > apart
+    In a table that was filled anew, lines are alike by chance, and to cut at them would lose or double entries.
+    """
+    if sum(words(edit.removed(old)) != words(edit.added(new)) for edit in edits) < 2:
+        yield from edits
+        return
+
+    def as_one(group: Sequence[Edit]) -> Edit:
+        return group[0]._replace(a2=group[-1].a2, b2=group[-1].b2)
+
+    def cost(group: Sequence[Edit]) -> int:
+        return distance(words(as_one(group).removed(old)), words(as_one(group).added(new)))
+
+    for group in _between_sure_cuts(old, new, edits):
+        if len(group) == 1 or sum(cost([edit]) for edit in group) == (whole := cost(group)):
+            yield from group
+            continue
+        # Among repeated words a diff has a choice, so the edits at the two ends may yet stand alone.
+        tried = range(1, min(len(group), _EDITS_TRIED_APART))
+        cuts = [0]
+        for cut in sorted({*tried, *(len(group) - count for count in tried)}):
+            if cost(group[cuts[-1] : cut]) + (rest := cost(group[cut:])) == whole:
+                cuts, whole = [*cuts, cut], rest
+        yield from (as_one(group[start:stop]) for start, stop in pairwise([*cuts, len(group)]))
+
+
+def _between_sure_cuts(old: Lines, new: Lines, edits: Sequence[Edit]) -> Iterator[list[Edit]]:
+    """The edits in groups. Each ends where a diff of the words finds the two texts in step."""
+    old_words, new_words = ([words([line]) for line in lines] for lines in (old, new))
+    old_starts, new_starts = ([0, *accumulate(map(len, found))] for found in (old_words, new_words))
+    matches = _matches(list(chain.from_iterable(old_words)), list(chain.from_iterable(new_words)))
+    in_step = {(a + side, b + side) for a, b in matches for side in (0, 1)}
+    group = [edits[0]]
+    for above, below in pairwise(edits):
+        between = zip(old_starts[above.a2 : below.a1 + 1], new_starts[above.b2 : below.b1 + 1], strict=True)
+        if not in_step.isdisjoint(between):
+            yield group
+            group = []
+        group.append(below)
+    yield group
 
 
 def _opening_and_closing(old: Lines, new: Lines, edits: Sequence[Edit]) -> Iterator[Pair]:
@@ -189,35 +213,6 @@ def _opening_and_closing(old: Lines, new: Lines, edits: Sequence[Edit]) -> Itera
                 surplus[kind] = (surplus[kind] + 1) % 2 if is_fence(kind) else surplus[kind] + now - was
                 if not surplus[kind]:
                     yield from pairwise(waiting.pop(kind))
-
-
-def _indented_together(old: Lines, new: Lines, edits: Sequence[Edit]) -> Iterator[Pair]:
-    """Lines that were indented anew go with each other, and with the lines that were put in or taken out among them."""
-    depths = [(indentation(edit.removed(old)), indentation(edit.added(new))) for edit in edits]
-    is_shifted = [None not in depth and depth[0] != depth[1] for depth in depths]
-    may_follow = [shifted or None in depth for shifted, depth in zip(is_shifted, depths, strict=True)]
-    for first, second in pairwise(range(len(edits))):
-        is_one_block = (is_shifted[first] and may_follow[second]) or (is_shifted[second] and may_follow[first])
-        if is_one_block and not any(map(line_key, old[edits[first].a2 : edits[second].a1])):
-            yield first, second
-
-
-def _passing_an_operator(old: Lines, new: Lines, edits: Sequence[Edit]) -> Iterator[Pair]:
-    """A formatter moves a comma or an operator from the start of one line into the line above, or the other way."""
-    for index, (above, below) in enumerate(pairwise(edits)):
-        if above.a2 != below.a1:
-            continue
-        was, now = (_leading_operator(lines) for lines in (below.removed(old), below.added(new)))
-        lost, gained = "".join(above.removed(old)[-1:]), "".join(above.added(new)[-1:])
-        has_moved_up = was and gained.rstrip().endswith(was)
-        has_moved_down = now and lost.count(now) > gained.count(now)
-        if was != now and (has_moved_up or has_moved_down):
-            yield index, index + 1
-
-
-def _leading_operator(lines: Lines) -> str | None:
-    found = _OPERATOR.match(lines[0]) if lines else None
-    return found[1] if found else None
 
 
 def _ends_of_moves(old: Lines, new: Lines, edits: Sequence[Edit]) -> Iterator[Pair]:
@@ -240,3 +235,32 @@ def _ends_of_moves(old: Lines, new: Lines, edits: Sequence[Edit]) -> Iterator[Pa
             block += [remover.get(a, index), adder.get(b, index)] if old_keys[a] else []
             done, a, b = a, a + 1, b + 1
         yield from ((index, other) for other in set(block))
+
+
+def _corrected_and_moved(old: Lines, new: Lines, edits: Sequence[Edit]) -> Iterator[Pair]:
+    """One edit only removes what the next replaces: an import that was renamed and sorted, or a word that was wrapped.
+
+    use b;      use a;      the same        a b     a
+    use c;      use b;      for a word:     c       B c
+    """
+    for index, (above, below) in enumerate(pairwise(edits)):
+        if not all(map(str.strip, old[above.a2 : below.a1])):
+            continue
+        for first, second in ((old, new), (new, old)):
+            upper, lower = (edit if first is old else Edit(*edit[2:], *edit[:2]) for edit in (above, below))
+            gone, come = upper.removed(first), lower.added(second)
+            if upper.b1 == upper.b2 and lower.a1 == lower.a2:
+                is_one = len(gone) == len(come) == 1 and _is_same_kind_of_line(gone[0], come[0])
+            else:
+                head, tail = words(upper.added(second)), words(lower.removed(first))
+                is_one = above.a2 == below.a1 and bool(head and tail)
+                is_one = is_one and (words(gone)[:-1], words(come)[1:]) == (head, tail)
+            if is_one:
+                yield index, index + 1
+
+
+def _is_same_kind_of_line(one: str, other: str) -> bool:
+    has_same_signs = re.sub(r"\w+", "", one) == re.sub(r"\w+", "", other) != "\n"
+    return bool(line_key(one) and line_key(other)) and (
+        has_same_signs or likeness(one.strip(), other.strip()) >= _ALIKE
+    )

@@ -36,6 +36,16 @@ def diff_lines(a: Sequence[str], b: Sequence[str], *, exact: bool = False) -> li
     return _tidied(a, b, [edit for part in regions for edit in _aligned(a, b, trimmed(a, b, part))])
 
 
+def distance(a: Sequence[str], b: Sequence[str]) -> int:
+    """The fewest insertions and deletions of items. The cost grows with the length times the result."""
+    from rapidfuzz.distance import Indel
+
+    bound = 64
+    while (found := Indel.distance(a, b, score_cutoff=bound)) > bound:
+        bound *= 8
+    return found
+
+
 def likeness(a: str, b: str) -> float:
     """From 0 to 1. Of long lines only the two ends are compared, as the cost is quadratic."""
     from rapidfuzz.distance import Indel

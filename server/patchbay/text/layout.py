@@ -53,6 +53,11 @@ def is_fence(kind: int) -> bool:
     return kind >= len(_PAIRS)
 
 
+def all_tokens(lines: Lines) -> list[str]:
+    """Words and signs, whatever the style of the quotes."""
+    return _TOKEN.findall("\n".join(lines).replace("'", '"'))
+
+
 def tokens(lines: Lines) -> list[str]:
     """Words and signs, without the quotes' style and without the commas and parentheses that only lay them out."""
     text = _LAYOUT_MARKS.sub("", "".join(lines)).replace("'", '"')

@@ -14,6 +14,7 @@ way has, at each place, text that once stood there.
 
 from __future__ import annotations
 
+import re
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -22,9 +23,10 @@ from itertools import accumulate, chain, groupby, pairwise
 
 from patchbay.text.alignment import edits_that_need_each_other, separate_edits
 from patchbay.text.diff import Edit, diff_lines, slid
-from patchbay.text.layout import Lines, indentation, is_blank, line_key, words
+from patchbay.text.layout import Lines, indentation, is_blank, left_open, line_key, words
 
 _FARTHEST_SLIDE = 8
+_CLAUSE = re.compile(r"\s*(</|(except|finally|else|elif|rescue|ensure|end|fi|done)\b)")
 
 
 @dataclass(eq=False)
@@ -55,29 +57,31 @@ class History:
 
     def __init__(self, lines: Lines) -> None:
         self.versions: list[Lines] = [list(lines)]
-        self._stretches = [Stretch([list(lines)])] if lines else []
+        self.stretches = [Stretch([list(lines)])] if lines else []
 
     def places(self) -> list[Place]:
         """In the order of the file, and so are their stretches."""
         found: dict[Place, list[Stretch]] = {}
-        for stretch in self._stretches:
+        for stretch in self.stretches:
             if stretch.place:
                 found.setdefault(stretch.place, []).append(stretch)
         for place, stretches in found.items():
             place.stretches = stretches
         return list(found)
 
+    def texts(self, chosen: Mapping[Place, int], otherwise: int) -> list[Lines]:
+        """Each stretch: as in the version that is chosen for its place, or else as in the version `otherwise`."""
+        return [s.texts[chosen.get(s.place, otherwise) if s.place else otherwise] for s in self.stretches]
+
     def mixture(self, chosen: Mapping[Place, int], otherwise: int) -> list[str]:
-        """The text with each chosen place as it is in that version, and the rest as in the version `otherwise`."""
-        texts = (s.texts[chosen.get(s.place, otherwise) if s.place else otherwise] for s in self._stretches)
-        return list(chain.from_iterable(texts))
+        return list(chain.from_iterable(self.texts(chosen, otherwise)))
 
     def add_landing(self, lines: Lines) -> int:
         version = len(self.versions)
         changed = self._add(lines, diff_lines(self.versions[-1], lines), self._latest_texts())
         for place in {stretch.place for stretch in changed if stretch.place}:
             place.landings.append(version)
-        for above, stretch in self._neighbours():
+        for above, stretch, _ in self._neighbours():
             if stretch.texts[-1] != stretch.texts[-2] and _continues_block(above, stretch):
                 _join([above, stretch])
         return version
@@ -85,14 +89,14 @@ class History:
     def add_users_version(self, lines: Lines) -> int:
         """Whatever happened between two landings, or since the last: typing, a formatter, a hook, git."""
         old, version = self.versions[-1], len(self.versions)
-        is_landed = [_is_landed(stretch) for stretch in self._stretches for _ in stretch.texts[-1]]
+        is_landed = [_is_landed(stretch) for stretch in self.stretches for _ in stretch.texts[-1]]
         edits = list(_slid_out_of_places(old, lines, separate_edits(old, lines), is_landed))
-        only = self._stretches[0] if len(self._stretches) == 1 else None
+        only = self.stretches[0] if len(self.stretches) == 1 else None
         changed = self._add(lines, edits, self._latest_texts())
         for first, second in edits_that_need_each_other(old, lines, edits):
             _join([changed[first], changed[second]])
         if only and not all(only.texts):  # A new file is one place, up to its edges.
-            _join(self._stretches)
+            _join(self.stretches)
         self._take_in_neighbours({stretch.place for stretch in changed if stretch.place and not _has_past(stretch)})
         by_place: dict[Place | None, list[Edit]] = {}
         for stretch, edit in zip(changed, edits, strict=True):
@@ -120,11 +124,11 @@ class History:
         return min(reversed(range(among)), key=distance)
 
     def _latest_texts(self) -> list[Lines]:
-        return [stretch.texts[-1] for stretch in self._stretches]
+        return [stretch.texts[-1] for stretch in self.stretches]
 
     def _add(self, lines: Lines, edits: Sequence[Edit], texts: Sequence[Lines]) -> list[Stretch]:
         """Add the version that the edits make of `texts`, one for each stretch. Returns each edit's stretch."""
-        parts = list(_split_at(sorted({end for edit in edits for end in edit[:2]}), self._stretches, texts))
+        parts = list(_split_at(sorted({end for edit in edits for end in edit[:2]}), self.stretches, texts))
         bounds = [0, *accumulate(len(text) for _, text in parts)]
         old = [line for _, text in parts for line in text]
         stretches, changed, done = list[Stretch](), list[Stretch](), 0
@@ -136,36 +140,43 @@ class History:
             stretches.append(merged)
             changed += [merged] * len(batch)
             done = last
-        self._stretches = [*stretches, *_unchanged(parts[done:])]
+        self.stretches = [*stretches, *_unchanged(parts[done:])]
         self.versions.append(list(lines))
         return changed
 
-    def _neighbours(self) -> Iterator[tuple[Stretch, Stretch]]:
-        """The changed stretches that have at most blank lines between them."""
-        solid = (stretch for stretch in self._stretches if stretch.place or not is_blank(stretch.texts[-1]))
-        return ((above, below) for above, below in pairwise(solid) if above.place and below.place)
+    def _neighbours(self) -> Iterator[tuple[Stretch, Stretch, Stretch]]:
+        """The changed stretches that have at most blank lines between them, each two with the one that follows."""
+        solid = [stretch for stretch in self.stretches if stretch.place or not is_blank(stretch.texts[-1])]
+        rows = zip(solid, solid[1:], [*solid[2:], Stretch([[], []])], strict=False)
+        return (row for row in rows if row[0].place and row[1].place)
 
     def _take_in_neighbours(self, fresh: set[Place]) -> None:
-        """A place also gets the lines that a formatter spaced to fit it, and those that carry on its block."""
+        """A place also gets the lines that a formatter spaced to fit it, and those that end or enclose its block."""
         spaced = {
             stretch for place in fresh if all(map(_was_only_spaced, place.stretches)) for stretch in place.stretches
         }
         neighbours = list(self._neighbours())
-        for above, below in neighbours:
-            is_continued = below.place in fresh and _continues_block(above, below)
+        for above, below, following in neighbours:
+            is_last = _depth(following.texts[-1]) < _depth(below.texts[-1])
+            is_continued = below.place in fresh and is_last and _continues_block(above, below)
             if _is_landed(above) and not _is_landed(below) and (below in spaced or is_continued):
                 _join([above, below])
-        for above, below in reversed(neighbours):
-            if _is_landed(below) and not _is_landed(above) and above in spaced:
+        for above, below, following in reversed(neighbours):
+            if not _is_landed(below) or _is_landed(above):
+                continue
+            if above in spaced:
                 _join([above, below])
+            elif above.place in fresh and _encloses(above, below, following):
+                is_clause = following.place in fresh and _CLAUSE.match("".join(following.texts[-1]))
+                _join([above, below, following] if is_clause else [above, below])
 
     def _likeliest_texts(self, lines: Lines) -> list[Lines]:
         """For each stretch, the one of its texts that those lines seem to have."""
         nearest = self.nearest_version(lines, len(self.versions))
-        texts = [stretch.texts[nearest] for stretch in self._stretches]
+        texts = [stretch.texts[nearest] for stretch in self.stretches]
         unexplained = Counter(lines)  # Above zero where `lines` has more of a line than `texts`, and below for fewer.
         unexplained.subtract(self.versions[nearest])
-        for index, stretch in enumerate(self._stretches):
+        for index, stretch in enumerate(self.stretches):
             for text in dict.fromkeys(map(tuple, stretch.texts)) if stretch.place else ():
                 swap = Counter(texts[index])
                 swap.subtract(text)
@@ -184,7 +195,7 @@ class History:
         def is_landmark(stretch: Stretch) -> bool:
             return not stretch.place and any(counts[line] == 1 and line_key(line) for line in stretch.texts[-1])
 
-        for _, group in groupby(self._stretches, is_landmark):
+        for _, group in groupby(self.stretches, is_landmark):
             between = list(group)
             last = max((version for s in between if s.place for version in s.place.landings), default=0)
             landed, saved, committed = ([line for s in between for line in s.texts[v]] for v in (last, -2, -1))
@@ -269,7 +280,8 @@ def _has_past(stretch: Stretch) -> bool:
 def _was_only_spaced(stretch: Stretch) -> bool:
     """Blank lines, aligned columns and the comma after a last item all depend on the lines beside them."""
     old, new = (
-        [line.rstrip().removesuffix(",").split() for line in text if line.strip()] for text in stretch.texts[-2:]
+        [(indentation([line]), line.rstrip().removesuffix(",").split()) for line in text if line.strip()]
+        for text in stretch.texts[-2:]
     )
     return old == new
 
@@ -280,6 +292,17 @@ def _continues_block(above: Stretch, below: Stretch) -> bool:
     depths = [found for found in (indentation(first), indentation(now)) if found is not None]
     has_opened = sum(map(bool, map(line_key, now))) > sum(map(bool, map(line_key, first))) or len(set(depths)) > 1
     return has_opened and not below.texts[-2] and depth is not None and depth > min(depths)
+
+
+def _encloses(above: Stretch, inside: Stretch, following: Stretch) -> bool:
+    """Whether a line such as `try:` was just put above `inside`, and only that was indented below it."""
+    was, now = map(_depth, inside.texts[-2:])
+    return not above.texts[-2] and 0 <= was < now > _depth(above.texts[-1]) >= _depth(following.texts[-1])
+
+
+def _depth(lines: Lines) -> int:
+    """The indentation of the first line that is not blank; -1 if there is none."""
+    return next((len(line) - len(line.lstrip()) for line in lines if line.strip()), -1)
 
 
 def _slid_out_of_places(old: Lines, new: Lines, edits: Sequence[Edit], is_landed: Sequence[bool]) -> Iterator[Edit]:
@@ -310,7 +333,30 @@ def _note_users_edits(
         return
     removed = [line for edit in edits for line in range(edit.a1, edit.a2)]
     added = [line for edit in edits for line in edit.added(new)]
-    if Counter(words([old[line] for line in removed if not is_landed[line]])) - Counter(words(added)):
+    has_lost_words = Counter(words([old[line] for line in removed if not is_landed[line]])) - Counter(words(added))
+    has_new_words = Counter(words(added)) - Counter(words([old[line] for line in removed]))
+    if has_lost_words or (has_new_words and _reaches_out(edits, old, new, is_landed)):
         place.crossings.append(version)
     kept_words = set(words(added))
     place.vanished += (old[line] for line in removed if not kept_words.issuperset(words([old[line]])))
+
+
+def _reaches_out(edits: Sequence[Edit], old: Lines, new: Lines, is_landed: Sequence[bool]) -> bool:
+    """Whether the edits put new words among lines that did not land, or a new bracket around such lines."""
+    for edit, following in pairwise(edits):
+        has_opened = left_open(edit.removed(old)) != left_open(edit.added(new))
+        if has_opened and any(line_key(old[n]) and not is_landed[n] for n in range(edit.a2, following.a1)):
+            return True
+    return any(_adds_words_outside(edit, old, new, is_landed) for edit in edits)
+
+
+def _adds_words_outside(edit: Edit, old: Lines, new: Lines, is_landed: Sequence[bool]) -> bool:
+    """In one edit of both kinds of line, the words of those that did not land must stay in a row, and at its edge."""
+    runs = [(is_in, words([old[n] for n in run])) for is_in, run in groupby(range(*edit[:2]), is_landed.__getitem__)]
+    added = words(edit.added(new))
+    if len(runs) < 2 or not Counter(added) - Counter(words(edit.removed(old))):
+        return False
+    runs[0][1].insert(0, "^")
+    runs[-1][1].append("$")
+    text = f" ^ {' '.join(added)} $ "
+    return any(f" {' '.join(run)} " not in text for is_in, run in runs if not is_in)

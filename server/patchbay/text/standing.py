@@ -14,9 +14,10 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from patchbay.text.comments import without_prompts
+from patchbay.text.gate import Gate, Step
 from patchbay.text.layout import Lines, differs_in_layout_only, indentation, is_blank, token_counts, words
 from patchbay.text.places import History, Place
-from patchbay.text.syntax import is_torn
+from patchbay.text.touch_ups import adds_secret, is_touch_up
 
 # Why a change cannot be told from the user's own work.
 Doubt = Literal["rests_on_yours", "crossed", "torn", "moved", "only_yours", "secret"]
@@ -79,45 +80,69 @@ class StandingText:
         self._taken |= share.versions
 
     def share_of(self, batch: Batch) -> TextShare:
-        share = TextShare()
+        share, steps = TextShare(), dict[Place, Step]()
         for place in self._in_head:
             if all(self._landings[version].run not in batch.runs for version in place.landings):
                 continue
             was_committed = self._was_committed(place, batch)
             share.was_committed |= was_committed
             share.vanished += [] if was_committed else [place.vanished]
-            self._add_place(share, place, batch)
+            if step := self._add_place(share, place, batch):
+                steps[place] = step
         if share.is_left:
-            self._mend_if_torn(share, max(v for v, landed in self._landings.items() if landed.run in batch.runs))
+            self._pass_gate(share, steps, batch)
         return share
 
-    def _add_place(self, share: TextShare, place: Place, batch: Batch) -> None:
+    def _add_place(self, share: TextShare, place: Place, batch: Batch) -> Step | None:
+        """None if the commit gets nothing of it."""
         pending = self._pending(place)
         own = [version for version in pending if self._landings[version].run in batch.runs]
         if not own:
-            return
+            return None
         ahead = [self._landings[version].run for version in pending if version < own[0]]
         if any(run in batch.later for run in ahead):  # Their landings took turns here, so the later run takes both.
-            return
+            return None
         start, landed, end = own[0] - 1, *self._reach(place, pending, own[0], batch)
         end = landed if _is_new_work_in_a_gap(place, start, landed, end) else end
-        committed, text = self._committed(place), place.text(end)
-        if text == committed or _is_taken_back(place, start, landed, end):
-            return
+        committed = self._committed(place)
+        if place.text(end) == committed or _is_taken_back(place, start, landed, end):
+            return None
         if _is_taken_back(place, pending[0] - 1, pending[-1], self._saved):
-            return
+            return None
         is_crossed = any(start < version <= end for version in place.crossings)
         is_left = not is_crossed or _keeps_what_was_added(place, start, landed, end)
         if not (is_left or token_counts(place.text(start)) - token_counts(place.text(landed))):
-            return  # It only added, and the user removed that along with more.
-        share.versions[place] = end
+            return None  # It only added, and the user removed that along with more.
+        if (step := self._without_yours(share, place, start, Step(landed, end), is_crossed, batch)) is None:
+            return None
+        share.versions[place] = step.end
         share.is_left |= is_left
         share.follows = share.follows or next((run for run in ahead if run in batch.waiting), None)
-        share.doubts.update(["crossed"] if is_crossed else [])
+        share.doubts.update(["crossed"] if any(start < version <= step.end for version in place.crossings) else [])
         # A comment that only asked for the change, and went with it, is no work of the user's.
-        if not differs_in_layout_only(committed, without_prompts(place.text(start), sparing={*committed, *text})):
+        found = without_prompts(place.text(start), sparing={*committed, *place.text(step.end)})
+        if not differs_in_layout_only(committed, found):
             share.underneath[place] = start
             share.doubts.add("rests_on_yours")
+        return step
+
+    def _without_yours(
+        self, share: TextShare, place: Place, start: int, step: Step, is_crossed: bool, batch: Batch
+    ) -> Step | None:
+        """The user's own text and the user's secrets are a doubt, or stay out if the batch omits them."""
+        is_omitted = self._path in batch.omitted
+        if not (is_crossed or is_touch_up(place.text(start), *map(place.text, step))):
+            if is_omitted:
+                return None
+            share.doubts.add("only_yours")
+        for version in range(start + 1, step.end + 1):
+            if version in self._landings or place.is_same_in(version - 1, version):
+                continue
+            if adds_secret(place.text(version - 1), place.text(version), place.text(step.end), batch.has_secret):
+                if is_omitted:
+                    return Step(min(step.landed, version - 1), version - 1)
+                share.doubts.add("secret")
+        return step
 
     def _pending(self, place: Place) -> list[int]:
         """The landings there that are not committed, without those that were undone before they were."""
@@ -126,7 +151,9 @@ class StandingText:
         for version in (version for version in place.landings if version > reached):
             landed = self._landings[version]
             made = {v for v in pending if self._landings[v].run == landed.run and not self._landings[v].undoes}
-            pending = [v for v in pending if v not in made] if landed.undoes and made else [*pending, version]
+            # An undo of some hunks may leave others in the same place.
+            is_undone = landed.undoes and made and differs_in_layout_only(*map(place.text, (min(made) - 1, version)))
+            pending = [v for v in pending if v not in made] if is_undone else [*pending, version]
         return pending
 
     def _reach(self, place: Place, pending: Sequence[int], first: int, batch: Batch) -> tuple[int, int]:
@@ -160,29 +187,26 @@ class StandingText:
             return False
         return not (place.is_same_in(own[0] - 1, self._head) or _is_taken_back(place, own[0] - 1, own[-1], self._head))
 
-    def _mend_if_torn(self, share: TextShare, landed: int) -> None:
-        """The last guard: if the places alone make a broken text, take the nearest other edits until it is whole."""
-        version, committed = min(share.versions.values()), self.lines({})
-        position = {place: index for index, place in enumerate(self._places)}
-        middle = position[next(iter(share.versions))]
-
-        def is_whole(more: Sequence[Place]) -> bool:
-            mixture = self.lines(dict.fromkeys(more, version) | share.versions)
-            return not all(
-                is_torn(self._path, mixture, committed, self._history.versions[v]) for v in {version, landed}
-            )
-
-        if is_whole([]):
-            return
-        free = [p for p in self._places if not self._pending(p) and p.text(version) != self._committed(p)]
-        free.sort(key=lambda place: abs(position[place] - middle))
-        formatted = [place for place in free if differs_in_layout_only(self._committed(place), place.text(version))]
-        for candidates in (formatted, free):
-            share.doubts.update(["torn"] if candidates is free else [])
-            for count in (2**power for power in range(len(candidates).bit_length() + 1)):
-                if is_whole(candidates[:count]):
-                    share.versions |= dict.fromkeys(candidates[:count], version)
-                    return
+    def _pass_gate(self, share: TextShare, steps: Mapping[Place, Step], batch: Batch) -> None:
+        """Widen the share until its text passes. If that takes more than layout, the share has a doubt."""
+        gate = Gate(self._path, self._history, steps, self._head, self._taken, self._saved)
+        free = {place for place in self._places if not self._pending(place)}
+        start = min(v for place in steps for v in self._pending(place) if self._landings[v].run in batch.runs) - 1
+        if (choice := gate.with_layout(free)) is None:
+            if (choice := gate.with_edits(free)) is None:  # Then it needs the lines of another run.
+                pending = (self._landings[version].run for place in self._places for version in self._pending(place))
+                share.follows = share.follows or next((run for run in pending if run in batch.waiting), None)
+                choice = share.versions
+            more = [place for place in choice if place not in steps]
+            earlier = [p for p in more if not differs_in_layout_only(self._committed(p), p.text(start))]
+            if not earlier or not all(differs_in_layout_only(p.text(start), p.text(choice[p])) for p in more):
+                share.doubts.add("torn")
+            if earlier:
+                share.underneath = dict.fromkeys(earlier, start) | share.underneath
+                share.doubts.add("rests_on_yours")
+        if share.underneath and choice != share.versions:  # The user's own commit needs the wider place too.
+            share.underneath = {p: max(start, self._taken.get(p, 0)) for p in choice} | share.underneath
+        share.versions = choice
 
 
 def _is_taken_back(place: Place, start: int, landed: int, end: int) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import importlib
 import json
+import math
 import re
 import warnings
 from collections.abc import Callable, Iterator
@@ -45,9 +46,13 @@ _FILES = {
 _LANGUAGES = {ending: language for language, endings in _FILES.items() for ending in endings.split()}
 
 
+def refusals(path: str, lines: Lines) -> float:
+    """How many of the language's parsers, from the strictest on, refuse the text. Infinite if none accepts it."""
+    return next((count for count, is_accepted in enumerate(_verdicts(path, lines)) if is_accepted), math.inf)
+
+
 def parses(path: str, lines: Lines) -> bool:
-    """False also where no parser knows the language."""
-    return any(_verdicts(path, lines))
+    return refusals(path, lines) < math.inf
 
 
 def is_torn(path: str, mixture: Lines, *sides: Lines) -> bool:
@@ -55,11 +60,10 @@ def is_torn(path: str, mixture: Lines, *sides: Lines) -> bool:
 
     A grammar may not know a dialect or a macro. So where no parser accepts them all, brackets are counted.
     """
-    if mixture in sides:
+    if mixture in sides or not (refused := refusals(path, mixture)):
         return False
-    for is_accepted, *others in zip(*(_verdicts(path, lines) for lines in (mixture, *sides)), strict=False):
-        if is_accepted or all(others):
-            return not is_accepted
+    if (worst := max(refusals(path, side) for side in sides)) < math.inf or refused < math.inf:
+        return refused > worst
     balances = set(map(left_open, sides))
     return len(balances) == 1 and left_open(mixture) not in balances
 

@@ -9,7 +9,7 @@ from patchbay.records import FileChange, FileState
 from patchbay.runs.checking.check import CheckCommands
 from patchbay.runs.run import Run
 from patchbay.text.notebook_changes import notebook_in
-from patchbay.text.places import History
+from patchbay.text.reformatted import formatted_within
 from patchbay.workspace.copy import Copy
 
 _OUTPUT_TOLD = 1000  # Characters.
@@ -45,8 +45,5 @@ def _within_the_change(change: FileChange, result: FileState | None) -> FileStat
         return None
     if notebook_in(change.path, change.after):  # Parts of two layouts of its JSON do not fit together.
         return None
-    history = History(comparable_lines(change.before))
-    proposed = history.add_landing(comparable_lines(change.after))
-    tidy = history.add_users_version(comparable_lines(result))
-    lines = history.mixture({place: tidy for place in history.places() if place.landings}, proposed)
+    lines = formatted_within(change.path, *map(comparable_lines, (change.before, change.after, result)))
     return with_lines(change.after, lines, change.path)
