@@ -67,7 +67,7 @@ def test_killed_during_a_landing(project, desk, step, landed):
     project.git("fsck", "--strict")
 
 
-@pytest.mark.parametrize("step", ["git.branch._stage", "git.branch._commit_with_hooks"])
+@pytest.mark.parametrize("step", ["git.branch._stage", "git.branch._commit_from_own_index"])
 def test_killed_while_finishing(project, desk, step):
     desk.accept(desk.change(NEW))
     die_after(project, step, "finish")

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from patchbay.runs.deciding.session import unfinished
+from patchbay.runs.deciding.session_landings import unfinished
 from support.desk import Desk
 from support.project import LINES
 
@@ -134,12 +134,32 @@ def test_a_new_buffer_that_a_run_filled_is_the_agents_file(project, desk):
     assert (desk.finish().error, project.blob("HEAD", "new.py")) == (None, b"n = 1\n")
 
 
-def test_each_branch_has_its_own_session(project, desk):
-    set_line(desk, 5, 50)
+@pytest.mark.parametrize(
+    "commands",
+    [["switch -qc new"], ["switch -q other"], ["switch -q --detach"], ["stash -qu", "switch -q other", "stash pop -q"]],
+    ids=" then ".join,
+)
+def test_the_session_follows_the_work_to_another_branch(project, desk, commands):
+    project.git("branch", "other")
+    runs = [set_line(desk, 5, 50), set_line(desk, 5, 500, old=50), desk.change({"new.py": "n = 1\n", "b.py": None})]
+    for command in commands:
+        project.git(*command.split())
+    assert unfinished(desk.host, project.root) == 3
+    assert desk.finish().commits == [desk.get(run).branch_commit for run in runs]
+    assert (project.git("status", "--porcelain"), project.git("rev-list", "--count", "main")) == ("", "1")
+    assert desk.undo(runs[-1]).status == "undone"
+
+
+def test_work_that_was_put_away_stays_with_its_branch(project, desk):
+    stashed = set_line(desk, 5, 50)
+    project.git("stash", "-q")
     project.git("switch", "-qc", "other")
-    assert desk.finish().commits == []
-    project.git("switch", "-q", "main")
-    assert len(desk.finish().commits) == 1
+    other = set_line(desk, 9, 90)
+    edit(project, "= 5\n", "= 'mine'\n")
+    assert [run.id for run in desk.finish().runs] == [other.id]
+    project.git("switch", "-qf", "main")
+    project.git("stash", "pop", "-q")
+    assert desk.finish().commits == [desk.get(stashed).branch_commit]
 
 
 def test_an_undone_run_makes_no_commit_unless_it_was_finished(project, desk):

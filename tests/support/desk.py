@@ -83,8 +83,11 @@ class Desk:
     def accept(self, record, *hunks, **options):
         return review.accept(self.host, record.id, hunks or None, **options)
 
-    def undo(self, record):
-        return review.undo(self.host, record.id)
+    def reject(self, record, *hunks):
+        return review.reject(self.host, record.id, hunks or None)
+
+    def undo(self, record, *hunks):
+        return review.undo(self.host, record.id, hunks or None)
 
     def redo(self, record):
         return review.redo(self.host, record.id)

@@ -156,7 +156,7 @@ def add_id_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("id", nargs="?", help="a run, as `patchbay log` lists it; by default the newest that fits")
 
 
-def add_hunk_option(parser: argparse.ArgumentParser) -> None:
+def add_hunk_option(parser: argparse._ActionsContainer) -> None:
     parser.add_argument("--hunk", type=int, action="append", help="only this one, as `show` lists it; may be repeated")
 
 

@@ -5,18 +5,45 @@ from __future__ import annotations
 import os
 import shutil
 import tempfile
-from collections.abc import Mapping
 from pathlib import Path
 
-from patchbay.errors import PatchbayError
+from patchbay.errors import PatchbayError, UsageError
 from patchbay.git.command import NO_HOOKS, UTF8_MESSAGE, Git
 from patchbay.git.repository import Repository, TreeEntry
-from patchbay.git.trees import TreeEditor
-
-Entries = Mapping[str, TreeEntry | None]
+from patchbay.git.trees import Entries, TreeEditor
 
 
-def commit_on_branch(repository: Repository, files: Entries, staged: Entries, message: str, hooks: bool) -> str:
+def message_to_amend(repository: Repository) -> str:
+    """HEAD's. Raises PatchbayError if that commit is not to be amended."""
+    if (head := repository.head()) is None:
+        raise PatchbayError("There is no commit to amend yet. Finish without amend.")
+    containing = ("--count=1", "--format=%(refname:short)", f"--contains={head}", "refs/remotes")
+    if remote := repository.git.text("for-each-ref", *containing):
+        raise PatchbayError(f"The last commit has been pushed to {remote}. Finish without amend, or with fixup.")
+    return _message_of(repository, head, "%B", "amend")
+
+
+def subject_to_fix_up(repository: Repository, name: str) -> str:
+    """Of the commit with that name. Raises PatchbayError if a rebase could not fold a commit into it."""
+    commit = repository.git.text(
+        "rev-parse", "-q", "--verify", "--end-of-options", f"{name}^{{commit}}", ok=(0, 1, 128)
+    )
+    if not commit or not repository.head() or repository.git.text("rev-list", "-1", commit, "^HEAD", "--"):
+        raise UsageError(f"`fixup` is {name!r}, which is no commit of this branch. `git log --oneline` lists them.")
+    return _message_of(repository, commit, "%s", "fixup")
+
+
+def _message_of(repository: Repository, commit: str, part: str, option: str) -> str:
+    options = ("-1", "--no-show-signature", "--encoding=UTF-8", f"--format=%P%n{part}")
+    parents, _, message = repository.git.run("log", *options, commit, "--").decode(errors="replace").partition("\n")
+    if " " in parents:
+        raise PatchbayError(f"Commit {commit[:10]} is a merge, which would hide the change. Finish without {option}.")
+    return message.strip()
+
+
+def commit_on_branch(
+    repository: Repository, files: Entries, staged: Entries, message: str, hooks: bool, amend: bool
+) -> str:
     """Commit HEAD with `files` set, and leave `staged` in the index. On a refusal nothing has changed."""
     head = repository.head()
     editor = TreeEditor(repository, head, files)
@@ -26,7 +53,10 @@ def commit_on_branch(repository: Repository, files: Entries, staged: Entries, me
     # The index goes first: after a crash in between, the change is staged, and not seemingly reverted.
     _stage(repository, staged, len(tree))
     try:
-        commit = (_commit_with_hooks if hooks else _commit_plainly)(repository, head, tree, message)
+        if hooks or amend:
+            commit = _commit_from_own_index(repository, head, tree, message, hooks, amend)
+        else:
+            commit = _commit_plainly(repository, head, tree, message)
     except PatchbayError:
         _stage(repository, {path: was_staged.get(path) for path in staged}, len(tree))
         raise
@@ -57,7 +87,9 @@ def _commit_plainly(repository: Repository, head: str | None, tree: str, message
     return commit
 
 
-def _commit_with_hooks(repository: Repository, head: str | None, tree: str, message: str) -> str:
+def _commit_from_own_index(
+    repository: Repository, head: str | None, tree: str, message: str, hooks: bool, amend: bool
+) -> str:
     """A real `git commit`, from an index of its own that holds `tree` and nothing else."""
     with tempfile.TemporaryDirectory(prefix="patchbay-") as folder:
         index = Path(folder, "index")
@@ -73,9 +105,9 @@ def _commit_with_hooks(repository: Repository, head: str | None, tree: str, mess
             dict.fromkeys(("GIT_LITERAL_PATHSPECS", "GIT_OPTIONAL_LOCKS"))
             | {name: os.environ.get(name, "") for name in ("LC_ALL", "LANGUAGE")}
         )
-        usual.run(
-            *UTF8_MESSAGE, "commit", "-q", "--cleanup=whitespace", "--file=-", stdin=message.encode(errors="replace")
-        )
+        command = ("commit",) if hooks else (*NO_HOOKS, "commit", "--no-gpg-sign")
+        options = ("-q", "--cleanup=whitespace", "--file=-", "--amend" if amend else "--no-amend")
+        usual.run(*UTF8_MESSAGE, *command, *options, stdin=message.encode(errors="replace"))
     commit = repository.head() or ""
     added = repository.git.fields("diff-tree", "-r", "-z", "--name-only", tree, commit)
     if swept := sorted(users.intersection(added)):

@@ -6,6 +6,7 @@ import hashlib
 import os
 import re
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
@@ -117,10 +118,17 @@ class Repository:
         listed = self.git.fields("ls-files", "-z", "-v", *pathspecs(paths))
         return {line[2:]: _HIDING_FLAGS[line[0]] for line in listed if line[0] in _HIDING_FLAGS}
 
-    def last_commit_time(self, path: str, since: float) -> int:
-        """When that file was last committed; 0 if not since then."""
-        options = ("-1", "--no-show-signature", "--format=%ct", f"--since=@{int(since)}")
-        return int(self.git.text("log", *options, "--", path, ok=(0, 128)) or 0)
+    def ignored(self, paths: Collection[str]) -> set[str]:
+        """A file that is in the index does not count."""
+        git = self.git.with_env({"GIT_LITERAL_PATHSPECS": None})  # This command takes no patterns, and refuses that.
+        names = os.fsencode("".join(f"./{path}\0" for path in paths))
+        found = {name[2:] for name in git.fields("check-ignore", "-z", "--stdin", "--no-index", stdin=names, ok=(0, 1))}
+        return found.difference(self.staged(found))
+
+    def last_commit_time(self, *revisions: str) -> int:
+        """Of the newest commit that `git log` lists for them; 0 if there is none."""
+        options = ("-1", "--no-show-signature", "--format=%ct", "--ignore-missing")
+        return int(self.git.text("log", *options, *revisions, "--", ok=(0, 128)) or 0)
 
     def objects(self, names: Iterable[str]) -> list[tuple[str, bytes] | None]:
         """The id and content of each named object, in one call; None where there is none."""
@@ -164,6 +172,22 @@ class Repository:
         filters = f"--path={path}" if path and state.mode != LINK else "--no-filters"
         command = ("-c", "core.safecrlf=false", "hash-object", "-w", "--stdin", filters)
         return TreeEntry(state.mode, self.git.text(*command, stdin=state.data))
+
+    def store_all(self, files: Mapping[str, FileState]) -> dict[str, TreeEntry]:
+        """As `store` does with each and its path, but in one call for those that are saved like that."""
+        saved = [path for path, state in files.items() if len(files) > 1 and self._is_saved(path, state)]
+        command = ("-c", "core.safecrlf=false", "hash-object", "-w", "--stdin-paths")
+        oids = self.git.text(*command, stdin=os.fsencode("\n".join(saved))).split() if saved else []
+        found = {path: TreeEntry(files[path].mode, oid) for path, oid in zip(saved, oids, strict=True)}
+        # Other content is a filter's work, or the file was saved again meanwhile.
+        found = {path: entry for path, entry in found.items() if entry.holds(files[path].data)}
+        return {path: found.get(path) or self.store(state, path) for path, state in files.items()}
+
+    def _is_saved(self, path: str, state: FileState) -> bool:
+        file, is_plain_name = self.root / path, path.isprintable() and not path.startswith('"')
+        with suppress(OSError):
+            return is_plain_name and state.mode != LINK and file.is_file() and file.read_bytes() == state.data
+        return False
 
     def commit_tree(self, tree: str, parent: str | None, message: str, env: Mapping[str, str] | None = None) -> str:
         """Add a commit that no ref names yet. No hook runs, and nothing is signed."""

@@ -3,27 +3,34 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from typing import NamedTuple
 
 from patchbay.git.command import NO_HOOKS, GitError
 from patchbay.git.repository import BranchRename, Repository, TreeEntry
 from patchbay.git.spelling import in_gits_spelling
-from patchbay.git.trees import TreeEditor
+from patchbay.git.trees import Entries, TreeEditor
 from patchbay.records import LINK, FileChange
 from patchbay.text.printable import printable
 
 # The commit that HEAD was at. When HEAD has moved since the ref's last commit, the session goes on from there.
 _BASE = "Patchbay-Base"
-_BASE_LINE = rf"\n{_BASE}: ([0-9a-f]+)\n\Z".encode()
-RUN_TRAILER = "Patchbay-Run"
+RUN_TRAILER, LANDING_TRAILER = "Patchbay-Run", "Patchbay-Landing"
+_LAST_TRAILERS = re.compile(rf"\n{LANDING_TRAILER}: \w+-(\d+)\n{_BASE}: (?:none|([0-9a-f]+))\n\Z".encode())
 _TRAILER = re.compile(r"[\w-]+: \S")
 _STAND_IN = {
     f"GIT_{role}_{part}": value
     for role in ("AUTHOR", "COMMITTER")
     for part, value in (("NAME", "Patchbay"), ("EMAIL", "patchbay@localhost"))
 }
+
+
+class LandingCommit(NamedTuple):
+    id: str
+    base: str | None  # Where HEAD was when it landed.
+    message: str
 
 
 def session_ref(branch: str) -> str:
@@ -46,10 +53,14 @@ def present_name(branch: str, since: float, renames: Iterable[BranchRename]) -> 
     return next((rename.present_name for rename in later), branch)
 
 
-def bases_of(repository: Repository, commits: Sequence[str]) -> list[str | None]:
-    """For each commit of a session, where HEAD was when it landed. None if it is gone, or there was no HEAD."""
-    found = (commit and re.search(_BASE_LINE, commit[1]) for commit in repository.objects(commits))
-    return [base[1].decode() if base else None for base in found]
+def landing_commits(repository: Repository, commits: Iterable[str]) -> dict[int, LandingCommit]:
+    """Those of the commits that git still has, by the number of their landing."""
+    found = {}
+    for commit, data in filter(None, repository.objects(commits)):
+        if trailers := _LAST_TRAILERS.search(data):
+            message = data.partition(b"\n\n")[2].decode(errors="replace")
+            found[int(trailers[1])] = LandingCommit(commit, trailers[2].decode() if trailers[2] else None, message)
+    return found
 
 
 def latest_landing(repository: Repository, branch: str) -> tuple[str, str] | None:
@@ -64,12 +75,8 @@ def commit_landing(
 ) -> str:
     """Commit exactly `changes`, after a checkpoint of the user's own edits to those files if there are any."""
     ref, changes = f"refs/{session_ref(branch)}", in_gits_spelling(repository, changes)
-    with ThreadPoolExecutor(2) as threads:  # Each of these steps is a process.
-        blobs = {
-            change.path: threads.submit(repository.store, change.after, change.path)
-            for change in changes
-            if change.after
-        }
+    with ThreadPoolExecutor(1) as thread:  # Each of these steps is a process.
+        blobs = thread.submit(repository.store_all, {change.path: change.after for change in changes if change.after})
         head, tip = repository.objects(["HEAD", ref])
         base = head[0] if head else "none"
         goes_on = tip and re.search(rf"^{_BASE}: {base}\n\Z".encode(), tip[1], re.MULTILINE)
@@ -85,26 +92,46 @@ def commit_landing(
         if old and new and known and LINK not in (known.mode, old.mode) and old.mode == new.mode:
             # The mode on disk may mean nothing (core.fileMode, Windows), so one that did not change stays as committed.
             old, new = replace(old, mode=known.mode), replace(new, mode=known.mode)
-        stored = after[change.path] = TreeEntry(new.mode, blobs[change.path].result().oid) if new else None
+        stored = after[change.path] = TreeEntry(new.mode, blobs.result()[change.path].oid) if new else None
         # Unless filters are at work, a file that is as committed needs no call.
         if old and new and stored and known and stored.holds(new.data) and known.holds(old.data):
             before[change.source] = TreeEntry(old.mode, known.oid)
         else:
             before[change.source] = repository.store(old, change.source) if old else None
 
-    # A first commit needs a parent to be compared with.
-    if parent is None or any(tree.get(path) != entry for path, entry in before.items()):
-        tree.add_version(before)
-    tree.add_version(after)
-    *checkpoints, landed = tree.write()
-    for checkpoint in checkpoints:
-        parent = _commit(
-            repository, checkpoint, parent, with_trailers("Checkpoint: your own edits", [f"{_BASE}: {base}"])
-        )
-    commit = _commit(repository, landed, parent, with_trailers(message, [*trailers, f"{_BASE}: {base}"]))
+    commit = _add_commits(
+        repository, tree, parent, before, after, with_trailers(message, [*trailers, f"{_BASE}: {base}"])
+    )
     # The reflog keeps the commits that are left behind when the session moves to a new HEAD.
     repository.git.run(*NO_HOOKS, "update-ref", "--create-reflog", "-m", "landing", ref, commit, tip[0] if tip else "")
     return commit
+
+
+def drop_landings(
+    repository: Repository, branch: str, commits: Sequence[LandingCommit], dropped: Collection[str], run: str
+) -> dict[str, str]:
+    """Leave nothing of those commits in the ref or its reflog, as they may hold text that the user never saved.
+
+    `commits` are all of the ref's landings, oldest first. Those that rest on a dropped one are made again, and their
+    new ids are returned by the old ones. If none is left, an empty commit names `run`, for `latest_landing`.
+    """
+    tips, broken, new_ids = dict[str | None, str](), set[str | None](), dict[str, str]()
+    for commit in commits:
+        if commit.id in dropped:
+            broken.add(commit.base)
+            continue
+        parent = tips.pop(commit.base, commit.base)
+        if commit.base in broken:
+            new_ids[commit.id] = _replayed(repository, commit, parent)
+        tips[commit.base] = new_ids.get(commit.id, commit.id)
+    if not tips:  # It has no parent, or it would keep alive what the user later removes from the branch.
+        message = with_trailers("Nothing has landed since the session was finished", [f"{RUN_TRAILER}: {run}"])
+        tips[None] = _commit(repository, repository.git.text("mktree"), None, message)
+    ref = f"refs/{session_ref(branch)}"
+    repository.git.run(*NO_HOOKS, "update-ref", "-d", ref)
+    for tip in tips.values():
+        repository.git.run(*NO_HOOKS, "update-ref", "--create-reflog", "-m", "finishing", ref, tip)
+    return new_ids
 
 
 def find_commit(repository: Repository, branch: str, trailer: str, value: str) -> str | None:
@@ -114,6 +141,27 @@ def find_commit(repository: Repository, branch: str, trailer: str, value: str) -
         f"refs/{session_ref(branch)}", "--", ok=(0, 128),
     )  # fmt: skip
     return next((line.split()[0] for line in listed.split("\n") if line.split()[1:] == [value]), None)
+
+
+def _replayed(repository: Repository, commit: LandingCommit, parent: str | None) -> str:
+    paths = repository.git.fields("diff-tree", "-r", "-z", "--name-only", f"{commit.id}^", commit.id)
+    before, after = ({**dict.fromkeys(paths), **repository.committed(at, paths)} for at in (f"{commit.id}^", commit.id))
+    return _add_commits(repository, TreeEditor(repository, parent, paths), parent, before, after, commit.message)
+
+
+def _add_commits(
+    repository: Repository, tree: TreeEditor, parent: str | None, before: Entries, after: Entries, message: str
+) -> str:
+    """A landing's commit, after its checkpoint if it needs one. `tree` is that of `parent`."""
+    # A first commit needs a parent to be compared with.
+    if parent is None or any(tree.get(path) != entry for path, entry in before.items()):
+        tree.add_version(before)
+    tree.add_version(after)
+    *checkpoints, landed = tree.write()
+    for checkpoint in checkpoints:
+        base_trailer = message.splitlines()[-1]
+        parent = _commit(repository, checkpoint, parent, with_trailers("Checkpoint: your own edits", [base_trailer]))
+    return _commit(repository, landed, parent, message)
 
 
 def _commit(repository: Repository, tree: str, parent: str | None, message: str) -> str:

@@ -7,10 +7,12 @@ import posixpath
 from collections.abc import Iterable, Mapping
 
 from patchbay.errors import PatchbayError
-from patchbay.git.repository import Repository, TreeEntry, object_id
+from patchbay.git.repository import Repository, TreeEntry, object_id, pathspecs
 
 _TREE = 0o40000
 _KINDS = {_TREE: "tree", 0o160000: "commit"}
+
+Entries = Mapping[str, TreeEntry | None]  # None is no file.
 
 
 class TreeEditor:
@@ -28,7 +30,7 @@ class TreeEditor:
         if commit is None:
             return
         names = [f"{folder}/" if folder else "." for folder in self._folders]
-        for line in self._git.fields("ls-tree", "-z", "-t", commit, "--", *names):
+        for line in self._git.fields("ls-tree", "-z", "-t", commit, *(pathspecs(names) or ["-r"])):
             info, path = line.split("\t", 1)
             folder, name = posixpath.split(path)
             if folder in self._folders:
@@ -39,7 +41,7 @@ class TreeEditor:
         entry = self._folders[folder].get(name)
         return entry if entry and entry.mode != _TREE else None
 
-    def add_version(self, files: Mapping[str, TreeEntry | None]) -> None:
+    def add_version(self, files: Entries) -> None:
         """Make a version of the tree with those files; None removes one."""
         for path, entry in files.items():
             if entry or self.get(path):

@@ -7,8 +7,8 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from patchbay.errors import PatchbayError
@@ -24,21 +24,22 @@ from patchbay.text.merge import merge_lines, pieces
 class BranchFiles:
     """`known` are versions that each path has had, oldest first. A rehearsal keeps its commits in memory."""
 
-    def __init__(
-        self, repository: Repository, known: Mapping[str, Sequence[FileState]], hooks: bool, is_rehearsal: bool
-    ) -> None:
-        self._repository, self._known, self._hooks, self._is_rehearsal = repository, known, hooks, is_rehearsal
-        self._seen: dict[tuple[str, TreeEntry], FileState] = {}
+    def __init__(self, repository: Repository, known: Mapping[str, Sequence[FileState]], is_rehearsal: bool) -> None:
+        self._repository, self._known, self._is_rehearsal = repository, known, is_rehearsal
+        self._seen: defaultdict[str, dict[TreeEntry, FileState]] = defaultdict(dict)
         self._rehearsed: dict[str, FileState | None] = {}
+        if is_rehearsal:  # HEAD stays where it is, so one look serves all runs.
+            self._rehearsed = {**dict.fromkeys(known), **self.committed(known)}
 
     def committed(self, paths: Collection[str]) -> dict[str, FileState]:
-        files: dict[str, FileState | None] = {**self.at(self._repository.head(), paths), **self._rehearsed}
-        return {path: state for path in paths if (state := files.get(path))}
+        unread = [path for path in paths if path not in self._rehearsed]
+        files = self.at(self._repository.head(), unread) if unread else {}
+        return {path: state for path in paths if (state := self._rehearsed.get(path, files.get(path)))}
 
     def at(self, commit: str | None, paths: Collection[str]) -> dict[str, FileState]:
         return self._as_seen(self._repository.committed(commit, paths))
 
-    def commit(self, changes: Sequence[FileChange], message: str) -> str | None:
+    def commit(self, changes: Sequence[FileChange], message: str, hooks: bool, amend: bool) -> str | None:
         """None in a rehearsal, and if git's filters leave nothing of the changes."""
         if self._is_rehearsal:
             self._rehearsed |= _files_after(changes)
@@ -50,7 +51,7 @@ class BranchFiles:
         index = self._as_seen({path: in_index[path] for path in files if path in in_index})
         staged = [found for change in changes if (found := self._in_index(change, index.get(change.source)))]
         try:
-            return commit_on_branch(repository, files, self._stored(_files_after(staged)), message, self._hooks)
+            return commit_on_branch(repository, files, self._stored(_files_after(staged)), message, hooks, amend)
         except PatchbayError as error:
             raise error if error.problem.code != "failed" else PatchbayError(str(error), "commit_refused") from None
 
@@ -73,19 +74,19 @@ class BranchFiles:
         return replace(change, after=with_lines(change.after, merged.lines, change.path))
 
     def _stored(self, files: Mapping[str, FileState | None]) -> dict[str, TreeEntry | None]:
-        known = {(path, state): entry for (path, entry), state in self._seen.items() if path in files}
-        entries: dict[str, TreeEntry | None] = dict.fromkeys(files)
-        for path, state in files.items():
-            if state:
-                entry = entries[path] = known.get((path, state)) or self._repository.store(state, path)
-                self._seen[path, entry] = state
+        entries = {
+            path: next((e for e, seen in self._seen[path].items() if seen == files[path]), None) for path in files
+        }
+        new = {path: state for path, state in files.items() if state and not entries[path]}
+        for path, entry in self._repository.store_all(new).items():
+            entries[path], self._seen[path][entry] = entry, new[path]
         return entries
 
     def _as_seen(self, entries: Mapping[str, TreeEntry]) -> dict[str, FileState]:
         for path, entry in entries.items():
-            if (path, entry) not in self._seen:
-                self._seen[path, entry] = FileState(self._data_of(path, entry), entry.mode)
-        return {path: self._seen[path, entry] for path, entry in entries.items()}
+            if entry not in self._seen[path]:
+                self._seen[path][entry] = FileState(self._data_of(path, entry), entry.mode)
+        return {path: self._seen[path][entry] for path, entry in entries.items()}
 
     def _data_of(self, path: str, entry: TreeEntry) -> bytes:
         known = self._known.get(path, ())
@@ -97,11 +98,20 @@ class BranchFiles:
         return self._repository.checked_out(entry, path).data
 
 
+def versions_in(changes: Iterable[FileChange]) -> dict[str, list[FileState]]:
+    """The files before and after those changes, by path."""
+    known: dict[str, list[FileState]] = {}
+    for change in changes:
+        known.setdefault(change.source, []).extend(filter(None, [change.before]))
+        known.setdefault(change.path, []).extend(filter(None, [change.after]))
+    return known
+
+
 def committed_versions(repository: Repository) -> dict[str, FileState | None]:
     """HEAD's file, or None, for each path at which the saved files differ from it. Ignored files do not count."""
     hidden = (path for path in repository.hidden() if os.path.lexists(repository.root / path))
     paths = sorted(repository.uncommitted().union(hidden))
-    committed = BranchFiles(repository, {}, hooks=False, is_rehearsal=True).committed(paths)
+    committed = BranchFiles(repository, {}, is_rehearsal=False).committed(paths)
 
     def differs(path: str) -> bool:
         with contextlib.suppress(PatchbayError):  # Too large, or not readable.

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from patchbay.errors import PatchbayError, Problem
+from patchbay.errors import PatchbayError, Problem, Remedy, UsageError
+from patchbay.git.branch import message_to_amend, subject_to_fix_up
 from patchbay.git.repository import Repository
 from patchbay.git.session import with_trailers
-from patchbay.landing.commit_plan import CommitPlan, CommitPlanner
+from patchbay.landing.commit_plan import CommitPlan, CommitPlanner, Surprise
 from patchbay.landing.lineage import LandedChange
 from patchbay.landing.moved import UncommittedFiles
+from patchbay.landing.traces import Found, Traces
 from patchbay.records import FileChange
 from patchbay.text.standing import Batch, Doubt
 
@@ -21,9 +23,12 @@ _DOUBTS: Mapping[Doubt, str] = {
     "rests_on_yours": "The change rests on your uncommitted lines in {}.",
     "crossed": "You have rewritten or removed part of the change together with the code around it, in {}.",
     "torn": "Without your other edits, {} would be broken.",
+    "moved": "You have moved lines of the change from {}.",
+}
+_SURPRISES: Mapping[Surprise, str] = {
     "only_yours": "Only your own text stands where the change was, in {}.",
     "secret": "You have added what looks like a key or a password to the change, in {}.",
-    "moved": "You have moved lines of the change from {}.",
+    "ignored": "Git ignores {}, which the commit would add.",
 }
 
 
@@ -41,6 +46,11 @@ class FinishOptions:
     amend: bool = False
     fixup: str | None = None
 
+    @property
+    def is_folded(self) -> bool:
+        """Whether everything goes into a commit that exists: at once, or by a later rebase."""
+        return self.amend or self.fixup is not None
+
 
 @dataclass(eq=False)
 class SessionRun:
@@ -50,6 +60,7 @@ class SessionRun:
     message: str
     trailers: Sequence[str]
     changes: Sequence[LandedChange]
+    stands: bool = True  # Some of its hunks are still applied.
     problem: Problem | None = None
     outcome: FinishOutcome = "waiting"
     commit: str | None = None
@@ -57,6 +68,13 @@ class SessionRun:
     @property
     def paths(self) -> set[str]:
         return {path for landed in self.changes for path in (landed.change.source, landed.change.path)}
+
+    def message_for(self, changes: Sequence[FileChange]) -> str:
+        """After an undo of some hunks, the commit holds either the others or, if they were committed, the undo."""
+        last = [landed for landed in self.changes if landed.order == self.changes[-1].order and landed.undoes]
+        if self.stands and last and Traces(changes).take((landed.change for landed in last), Found.MOST):
+            return f"Take back part of: {self.message}"
+        return self.message
 
 
 @dataclass(frozen=True)
@@ -73,6 +91,9 @@ def finish(
     repository: Repository, runs: Sequence[SessionRun], options: FinishOptions, unsaved: Mapping[str, bytes]
 ) -> list[BranchCommit]:
     """Commit the runs, oldest first. `unsaved` are the editor's buffers, which moved lines may be in."""
+    options = _checked(repository, options)
+    if all(run.problem for run in runs):
+        return []
     if operation := repository.operation_under_way():
         under_way = Problem("failed", f"A {operation} is in progress. Complete or abort it, then finish the session.")
         for run in runs:
@@ -91,6 +112,22 @@ def finish(
     return together.commits
 
 
+def _checked(repository: Repository, options: FinishOptions) -> FinishOptions:
+    """With `amend` and `fixup` there is one commit, whose message comes from the commit that they name."""
+    if both := sorted({*options.add} & {*options.omit}):
+        raise UsageError(f"{both[0]} is in both `add` and `omit`. Choose one.")
+    if options.amend and options.fixup is not None:
+        raise UsageError("`amend` and `fixup` cannot be used together. Choose one.")
+    if not options.is_folded:
+        return options
+    given = "\n\n".join(options.messages.values()) or options.message
+    if options.fixup is None:
+        earlier = message_to_amend(repository)
+        return replace(options, squash=True, message=given or earlier, messages={})
+    message = f"fixup! {subject_to_fix_up(repository, options.fixup)}\n\n{given or ''}"
+    return replace(options, squash=True, message=message, messages={})
+
+
 class _Finishing:
     def __init__(
         self,
@@ -103,12 +140,13 @@ class _Finishing:
         self.commits: list[BranchCommit] = []
         self._runs, self._options, self._is_rehearsal, self._unsaved = runs, options, is_rehearsal, uncommitted.unsaved
         changes = [landed for run in runs for landed in run.changes]
-        self._planner = CommitPlanner(repository, changes, uncommitted, options.hooks, is_rehearsal)
+        self._planner = CommitPlanner(repository, changes, uncommitted, is_rehearsal)
 
     def settle(self, runs: Sequence[SessionRun], later: Sequence[SessionRun]) -> None:
         """Give the runs their outcome, by one commit if anything is left of them."""
-        waiting = [run for run in self._runs if run.problem and run not in later]
-        batch = Batch({run.id for run in runs}, {run.id for run in waiting}, {run.id for run in later})
+        later_ids = {run.id for run in later}
+        waiting = [run for run in self._runs if run.problem and run.id not in later_ids]
+        batch = Batch({run.id for run in runs}, {run.id for run in waiting}, later_ids, self._options.omit)
         paths, problem, made = {path for run in runs for path in run.paths}, None, len(self.commits)
         outcome: FinishOutcome = "waiting"
         try:
@@ -134,13 +172,13 @@ class _Finishing:
         self._check(plan, waiting)
         given = self._options.messages.get(runs[0].id) if len(runs) == 1 else None
         given = given or self._options.message
-        if underneath := plan.underneath:
+        if not self._options.is_folded and (underneath := plan.underneath):
             # The user's message may be the only one that their commit-msg hook lets through.
             self._make([], with_trailers(given or f"Update {', '.join(c.path for c in underneath)}", []), underneath)
         trailers = [trailer for run in runs for trailer in run.trailers]
-        is_made = self._make(
-            [run.id for run in runs], with_trailers(given or self._message(runs), trailers), plan.changes
-        )
+        changes = plan.whole if self._options.is_folded else plan.changes
+        message = with_trailers(given or self._message(runs, changes), trailers)
+        is_made = self._make([run.id for run in runs], message, changes)
         plan.mark_committed()
         return "committed" if is_made else "already_committed"
 
@@ -150,25 +188,40 @@ class _Finishing:
             needs_whole_file = share.own and (share.own.renamed_from or not share.own.after)
             needs_whole_file = needs_whole_file or (share.underneath and not share.underneath.before)
             names = {share.own.source, share.own.path} if share.own and needs_whole_file else set()
-            if follows := share.text.follows or next((run.id for run in waiting if names & run.paths), None):
+            if follows := share.text.follows or next((run.id for run in waiting if names and names & run.paths), None):
                 message = f"It follows run {follows} in {share.path}. Finish that one first."
                 raise PatchbayError(message, "follows_another_run")
         if unsaved := sorted({arrival.path for _, arrival in plan.moves} & self._unsaved.keys()):
             raise PatchbayError(
                 f"Lines of the change are now in {', '.join(unsaved)}. Save, then finish again.", "unsaved"
             )
+        decided = {*self._options.add, *self._options.omit}
+        if surprises := {path: plan.surprises[path] for path in sorted(plan.surprises.keys() - decided)}:
+            raise _add_or_omit(surprises)
         if (doubts := plan.doubts()) and not self._options.include_mine:
             said = " ".join(_DOUBTS[doubt].format(", ".join(paths)) for doubt, paths in doubts.items())
             raise PatchbayError(f"{said} Commit your part first, or finish with include_mine.", "needs_your_lines")
 
     def _make(self, runs: list[str], message: str, changes: Sequence[FileChange]) -> bool:
-        commit = self._planner.branch.commit(changes, message)
+        commit = self._planner.branch.commit(changes, message, self._options.hooks, self._options.amend)
         if is_made := bool(commit or self._is_rehearsal):
             self.commits.append(BranchCommit(runs, message, changes, commit))
         return is_made
 
-    def _message(self, runs: Sequence[SessionRun]) -> str:
-        messages = [self._options.messages.get(run.id) or run.message for run in runs]
+    def _message(self, runs: Sequence[SessionRun], changes: Sequence[FileChange]) -> str:
+        messages = [self._options.messages.get(run.id) or run.message_for(changes) for run in runs]
         subjects = [message.partition("\n")[0] for message in messages]
         listed = [f"{subjects[0]}, and {len(runs) - 1} more", "", *(f"- {subject}" for subject in subjects)]
         return messages[0] if len(runs) == 1 else "\n".join(listed)
+
+
+def _add_or_omit(surprises: Mapping[str, Surprise]) -> PatchbayError:
+    """It names the files, and quotes nothing from them."""
+    paths = {kind: [path for path in surprises if surprises[path] == kind] for kind in _SURPRISES}
+    said = " ".join(words.format(", ".join(paths[kind])) for kind, words in _SURPRISES.items() if paths[kind])
+    remedies = (
+        Remedy("Commit It Too", "patchbay.finishSession", {"add": list(surprises)}),
+        Remedy("Commit Without It", "patchbay.finishSession", {"omit": list(surprises)}),
+    )
+    advice = "Finish with the file in add to commit that part too, or in omit to commit the run without it."
+    return PatchbayError(f"{said} {advice}", "add_or_omit", remedies)

@@ -39,6 +39,26 @@ class FileShare:
     own: FileChange | None = None
     is_gone: bool = False  # The user has deleted or renamed the file.
 
+    @property
+    def target(self) -> str:
+        """The file's name in the commit."""
+        return self.own.path if self.own else self.path
+
+    def create(self, file: NamedFile) -> None:
+        """It was worked out against that file, which HEAD does not have."""
+        if self.underneath:
+            self.underneath = replace(self.underneath, before=None)
+        else:
+            self.own, self.text.is_left = FileChange(file.path, None, self.own.after if self.own else file.state), True
+
+    @property
+    def whole(self) -> FileChange | None:
+        """`underneath` and `own` in one."""
+        if not (self.underneath and self.own):
+            return self.own or self.underneath
+        before = self.underneath.before
+        return replace(self.own, before=before, renamed_from=self.own.renamed_from if before else None)
+
 
 @dataclass(eq=False)
 class Lineage:
@@ -55,6 +75,10 @@ class Lineage:
         """Take it out of `files`, under the latest of its names that is there."""
         path = next((name for name in self.names if name in files), None)
         return NamedFile(path, files.pop(path)) if path else None
+
+    @property
+    def renames(self) -> list[LandedChange]:
+        return [landed for landed in self.changes if landed.change.renamed_from]
 
 
 def lineages_of(changes: Iterable[LandedChange]) -> list[Lineage]:

@@ -4,17 +4,19 @@ import argparse
 from contextlib import closing
 
 from patchbay.cli.output import add_json_option
-from patchbay.cli.runs import add_id_argument, named_run, report
+from patchbay.cli.runs import add_hunk_option, add_id_argument, named_run, report
 from patchbay.service.service import Service
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
     add_id_argument(parser)
-    parser.add_argument("--redo", action="store_true", help="land again what was undone")
+    either = parser.add_mutually_exclusive_group()
+    add_hunk_option(either)
+    either.add_argument("--redo", action="store_true", help="land again what was last undone")
     add_json_option(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     with closing(Service()) as service:
-        command, act = ("redo", service.redo) if args.redo else ("undo", service.undo)
-        return report(act(named_run(service, command, args.id)), args.json, brief=True)
+        record = named_run(service, "redo" if args.redo else "undo", args.id)
+        return report(service.redo(record) if args.redo else service.undo(record, args.hunk), args.json, brief=True)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from patchbay.errors import PatchbayError
 from patchbay.git.repository import Repository
-from patchbay.git.session import RUN_TRAILER, commit_landing, find_commit, session_ref
+from patchbay.git.session import LANDING_TRAILER, RUN_TRAILER, commit_landing, find_commit, session_ref
 from patchbay.landing.deliver import deliver
 from patchbay.landing.disk import remove_drafts
 from patchbay.landing.evidence import find_landed, find_landed_hunks
@@ -24,7 +24,6 @@ from patchbay.runs.host import Host
 from patchbay.store.landings import Landing, LandingKind
 from patchbay.store.locks import Busy
 
-_LANDING = "Patchbay-Landing"
 _LOOK_AGAIN = 0.02  # Seconds.
 
 
@@ -161,8 +160,8 @@ def _commit(host: Host, record: Record, landing: Landing, changes: Sequence[File
         return
     repository, branch, name = Repository(Path(record.project)), landing.branch, f"{record.id}-{landing.id}"
     try:
-        made = find_commit(repository, branch, _LANDING, name) if again else None
-        trailers = [f"{RUN_TRAILER}: {record.id}", f"Patchbay-Backend: {record.backend}", f"{_LANDING}: {name}"]
+        made = find_commit(repository, branch, LANDING_TRAILER, name) if again else None
+        trailers = [f"{RUN_TRAILER}: {record.id}", f"Patchbay-Backend: {record.backend}", f"{LANDING_TRAILER}: {name}"]
         message = message_of(record, landing.kind)
         record.commits.append(made or commit_landing(repository, branch, changes, message, trailers))
         record.ref = session_ref(branch)

@@ -7,10 +7,9 @@ import math
 from pathlib import Path
 
 from patchbay.errors import PatchbayError
-from patchbay.git.repository import DETACHED, Repository
+from patchbay.git.repository import Repository
 from patchbay.git.session import latest_landing, present_name
 from patchbay.runs.host import Host
-from patchbay.store.landings import Landing
 
 
 def follow_renamed_folder(host: Host, root: Path) -> None:
@@ -42,17 +41,3 @@ def is_on_branch(repository: Repository, branch: str, since: float) -> bool:
     """Whether the branch that had this name at that time is the one that is checked out."""
     current = repository.branch()
     return branch == current or present_name(branch, since, repository.renames()) == current
-
-
-def session_landings(host: Host, repository: Repository) -> list[Landing]:
-    """The unfinished landings of the checked-out branch."""
-    current, landings = repository.branch(), host.store.landings.in_state(repository.root, "session")
-    if all(landing.branch == current for landing in landings):
-        return landings
-    renames = repository.renames()
-    names = [present_name(landing.branch or "", landing.time, renames) for landing in landings]
-    # A branch that is gone without a trace was deleted, or renamed before its first commit. Its runs need an outcome.
-    others = sorted(set(names) - {current, DETACHED})
-    tips = repository.objects(f"refs/heads/{name}" for name in others)
-    gone = {name for name, tip in zip(others, tips, strict=True) if tip is None and current != DETACHED}
-    return [landing for landing, name in zip(landings, names, strict=True) if name == current or name in gone]

@@ -15,12 +15,13 @@ from patchbay.landing.fitting import keeping_both, reversed_despite_formatting
 from patchbay.landing.present import Present
 from patchbay.records import FileChange, Record
 from patchbay.runs.checking.staleness import renew_verdicts
-from patchbay.runs.deciding import session
 from patchbay.runs.deciding.carrying import follow_landings, hand_on, rebase_unfinished_work
 from patchbay.runs.deciding.installing import what_to_install
 from patchbay.runs.deciding.journal import exclusive, land
 from patchbay.runs.deciding.proposals import BROKEN_OFF, add_revision, load_proposal, needs_force
 from patchbay.runs.deciding.renames import is_on_branch
+from patchbay.runs.deciding.session import finish_if_decided
+from patchbay.runs.deciding.session_landings import unsaved_elsewhere
 from patchbay.runs.host import Host
 from patchbay.runs.lookup import find_run
 from patchbay.store.landings import Landing, LandingKind
@@ -65,7 +66,7 @@ def lost_hunks(host: Host, record: Record, hunks: Collection[int] | None = None)
     applied, root = record.hunk_ids("applied"), Path(record.project)
     if record.superseded or not (chosen := applied if hunks is None else applied.intersection(hunks)):
         return set()
-    elsewhere = session.unsaved_elsewhere(host, root, host.store.landings.of_run(record.id))
+    elsewhere = unsaved_elsewhere(host, root, host.store.landings.of_run(record.id))
     chosen -= {hunk.id for hunk in record.hunks if hunk.path in elsewhere}
     return find_missing_hunks(Present(root, host.editor), load_proposal(host.store, record.id), chosen)
 
@@ -80,6 +81,7 @@ def reject(host: Host, run: str, hunks: Collection[int] | None = None, revision:
             return
         record.decide(_open_hunks(record, hunks, "reject"), "rejected")
         host.store.landings.drop_plan(record.id)
+        finish_if_decided(host, record)
 
     return change_run(host, run, act)
 
@@ -294,7 +296,7 @@ def _reverse(
 ) -> None:
     """Land the opposite of those landings, or of that part of them."""
     root = Path(record.project)
-    if elsewhere := session.unsaved_elsewhere(host, root, host.store.landings.of_run(record.id)):
+    if elsewhere := unsaved_elsewhere(host, root, host.store.landings.of_run(record.id)):
         raise NotNow(f"Another editor has not yet saved {', '.join(sorted(elsewhere))}. Save it, or {kind} there.")
     present, repository, branch = Present(root, host.editor), Repository.at(root), landings[-1].branch or record.branch
     try:
@@ -315,13 +317,11 @@ def _reverse(
 
 def _land(host: Host, record: Record, kind: LandingKind, changes: Sequence[FileChange], hunks: Collection[int]) -> None:
     root = Path(record.project)
-    git = host.settings(root).settings.git
-    repository = Repository.at(root) if git.mode != "off" else None
+    repository = Repository.at(root) if host.settings(root).settings.git.mode != "off" else None
     land(host, record, kind, changes, hunks, repository.branch() if repository else None)
     rebase_unfinished_work(host, record)
     if kind == "undo":
         record.drop_warnings("install_needed")
     else:
         record.warn(*what_to_install(root, changes))
-    if repository and git.mode == "current":
-        session.finish_saved(host, repository, git, record)
+    finish_if_decided(host, record)

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from patchbay.errors import PatchbayError, Problem, Remedy, UsageError, unknown
 from patchbay.git.repository import Repository
-from patchbay.git.session import bases_of
-from patchbay.git.spelling import gits_names, in_gits_spelling
-from patchbay.landing.editor import Editor
-from patchbay.landing.evidence import find_landed
+from patchbay.git.session import drop_landings, landing_commits, session_ref
+from patchbay.git.spelling import in_gits_spelling
 from patchbay.landing.finish import BranchCommit, FinishOptions, FinishOutcome, SessionRun, finish
 from patchbay.landing.lineage import LandedChange
 from patchbay.landing.present import Present
@@ -22,12 +21,17 @@ from patchbay.process.secrets import Redactor
 from patchbay.records import Record
 from patchbay.runs.deciding.commit_message import message_of, trailers_of
 from patchbay.runs.deciding.journal import exclusive
-from patchbay.runs.deciding.renames import follow_renamed_folder, session_landings
+from patchbay.runs.deciding.renames import follow_renamed_folder
+from patchbay.runs.deciding.session_landings import never_saved, session_landings, unsaved_elsewhere, without_repeats
 from patchbay.runs.host import Host
 from patchbay.runs.lookup import find_run
 from patchbay.settings.model import GitSettings
 from patchbay.store.landings import Landing
 from patchbay.text.unified import git_patch
+
+_FINISH = "patchbay.finishSession"
+_NOT_REPEATED = ("hooks", "preview", "messages", "leave_out")  # The runs that they name may have left the session.
+_UNDECIDED = Problem("needs_review", "Some of its hunks are not decided.")
 
 
 @dataclass(frozen=True)
@@ -99,54 +103,35 @@ def finish_session(
         return FinishReport(problems=[error.problem])
 
 
-def finish_saved(host: Host, repository: Repository, git: GitSettings, current: Record | None = None) -> list[Record]:
-    """Finish the runs whose files are saved, with the project held. Returns those that newly failed to."""
-    session = _Session(host, repository, git, current)
-    session.finish(FinishOptions(), {}, is_automatic=True)
-    return session.newly_failed
+def finish_if_decided(host: Host, record: Record) -> None:
+    """In `current` mode, commit the run once all its hunks are decided and saved. The caller holds the project."""
+    if not record.undecided_ids() and host.store.landings.latest(Path(record.project), ["session"]):
+        _finish_automatically(host, Path(record.project), record)
 
 
 def file_saved(host: Host, root: Path, path: str) -> list[Record]:
     """The editor saved or closed a file. Returns the runs that `current` mode then failed to commit."""
     if not host.store.landings.awaiting(root, path):
         return []
+    locks = host.store.locks
     with exclusive(host, root):
-        for landing in host.store.landings.awaiting(root, path):
-            if path in landing.unsaved and landing.owner == host.store.locks.name:
+        for landing in (one for one in host.store.landings.awaiting(root, path) if path in one.unsaved):
+            is_inherited = not locks.is_alive(landing.owner) and path not in never_saved(host, root, landing)
+            if landing.owner == locks.name or is_inherited:
                 landing.unsaved.remove(path)
                 host.store.landings.update(landing)
-        git = host.settings(root).settings.git
-        repository = Repository.at(root) if git.mode == "current" else None
-        return finish_saved(host, repository, git) if repository else []
+        return _finish_automatically(host, root)
 
 
-def unfinished(host: Host, root: Path) -> int:
-    """How many runs finishing would commit, or would leave waiting."""
-    follow_renamed_folder(host, root)
-    repository = Repository.at(root)
-    if repository is None or not (landings := session_landings(host, repository)):
-        return 0
-    paths = sorted({path for landing in landings for path in landing.paths})
-    present, names = Present(root, host.editor), gits_names(repository, paths)
-    uncommitted = repository.uncommitted(names.values())
-    waiting = {path for path in paths if names[path] in uncommitted or present.file(path).unsaved}
-    runs = {landing.run for landing in landings if not waiting.isdisjoint(landing.paths)}
-    since = landings[0].time
-    # A rehearsal is slower, and only an undo or a commit of the user's leaves a doubt.
-    if any(one.kind == "undo" for one in landings) or any(repository.last_commit_time(p, since) for p in waiting):
-        rehearsed = _Session(host, repository, host.settings(root).settings.git).finish(FinishOptions(preview=True), {})
-        runs &= {run.id for run in rehearsed.runs if run.outcome == "waiting"}
-    return len(runs)
-
-
-def unsaved_elsewhere(host: Host, root: Path, landings: Sequence[Landing]) -> set[str]:
-    """The files that have those landings only in the buffers of another editor, which we cannot see."""
-    locks, disk = host.store.locks, Present(root, Editor())
-    others = (one for one in landings if one.unsaved and one.owner != locks.name and locks.is_alive(one.owner))
-    changes = (change for one in others for change in host.store.landings.changes(one) if change.path in one.unsaved)
-    # The disk has a save before that editor's server has heard of it.
-    here = Present(root, host.editor)  # A terminal lands through this editor.
-    return {change.path for change in changes if not (find_landed(disk, [change]) or find_landed(here, [change]))}
+def _finish_automatically(host: Host, root: Path, current: Record | None = None) -> list[Record]:
+    git = host.settings(root).settings.git
+    if git.mode != "current" or (repository := Repository.at(root)) is None:
+        return []
+    session = _Session(host, repository, git, current)
+    undecided = [run for run, record in session.records.items() if record.undecided_ids()]
+    if len(undecided) < len(session.records):
+        session.finish(FinishOptions(), dict.fromkeys(undecided, _UNDECIDED), is_automatic=True)
+    return session.newly_failed
 
 
 @contextmanager
@@ -170,9 +155,11 @@ class _Session:
         self._landings: dict[str, list[Landing]] = {}
         for landing in session_landings(host, repository):
             self._landings.setdefault(landing.run, []).append(landing)
-        self._records = {
+        self.records = {
             run: current if current and current.id == run else find_run(host, run) for run in self._landings
         }
+        on_refs = landing_commits(repository, (commit for record in self.records.values() for commit in record.commits))
+        self._bases = {number: commit.base for number, commit in on_refs.items()}
 
     def rehearse(self, options: FinishOptions, held: Mapping[str, Problem]) -> Rehearsal:
         return Rehearsal(self._repository.head(), self._commit(replace(options, preview=True), held)[1])
@@ -188,88 +175,123 @@ class _Session:
             return done
         done.commits = [commit.id for commit in commits if commit.id]
         done.runs = [RunOutcome(run.id, run.outcome, run.commit) for run in runs]
+        if leaving := [run for run in runs if run.problem is None]:
+            self._clear_refs([landing for run in leaving for landing in self._landings[run.id]])
         for run in runs:
-            record, problem = self._records[run.id], problems.get(run.id)
+            record, problem = self.records[run.id], problems.get(run.id)
             if problem is None:
-                _leave_session(self._host, record, run, self._landings[run.id], is_automatic)
-            elif record.failure != problem and problem.code != "unsaved":
+                self._leave(record, run, is_automatic)
+            elif record.failure != problem and problem.code != "unsaved" and run.problem is not _UNDECIDED:
                 record.failure = problem
                 self.newly_failed.append(record)
             else:
                 continue
-            if record is not self._current:
-                self._host.publish(record)
+            self._publish(record)
         return done
 
     def _commit(
         self, options: FinishOptions, held: Mapping[str, Problem]
     ) -> tuple[list[SessionRun], list[BranchCommit]]:
-        host, repository = self._host, self._repository
-        if strangers := [run for run in (*options.leave_out, *options.messages) if run not in self._landings]:
-            raise UsageError(unknown("run of this session:", strangers[0], self._landings))
-        landed = [(self._records[run], landings) for run, landings in self._landings.items()]
-        runs = _session_runs(host, repository, self._git, landed, options.leave_out)
+        if strangers := [run for run in (*options.leave_out, *options.messages) if run not in self.records]:
+            raise UsageError(unknown("run of this session:", strangers[0], self.records))
+        present = Present(self._repository.root, self._host.editor)
+        is_unsaved = cache(lambda path: present.file(path).unsaved)
+        runs = [self._run_of(record, options, is_unsaved) for record in self.records.values()]
         to_finish = [run for run in runs if run.outcome == "waiting"]
         for run in to_finish:
             run.problem = run.problem or held.get(run.id)
-        if all(run.problem for run in to_finish):
-            return runs, []
-        unsaved = Present(repository.root, host.editor).unsaved(None, lambda _: None)
-        return runs, finish(repository, to_finish, replace(options, hooks=self._git.hooks), unsaved)
+        unsaved = present.unsaved(None, lambda _: None)
+        return runs, finish(self._repository, to_finish, replace(options, hooks=self._git.hooks), unsaved)
 
-
-def _session_runs(
-    host: Host,
-    repository: Repository,
-    git: GitSettings,
-    landed: Sequence[tuple[Record, Sequence[Landing]]],
-    leave_out: Collection[str],
-) -> list[SessionRun]:
-    present = Present(repository.root, host.editor)
-    # Each landing has one commit on the session's ref, unless that failed.
-    commits = [record.commits[-len(landings) :][0] if record.commits else "" for record, landings in landed]
-    runs = []
-    for (record, landings), base in zip(landed, bases_of(repository, commits), strict=True):
-        run = SessionRun(record.id, message_of(record, landings[-1].kind), trailers_of(record, git.trailers), [])
-        runs.append(run)
-        if record.id in leave_out:
+    def _run_of(self, record: Record, options: FinishOptions, is_unsaved: Callable[[str], bool]) -> SessionRun:
+        host, root, landings = self._host, self._repository.root, self._landings[record.id]
+        stands = bool(record.hunk_ids("applied"))
+        message = message_of(record, "accept" if stands else landings[-1].kind)
+        run = SessionRun(record.id, message, trailers_of(record, self._git.trailers), [], stands)
+        if record.id in options.leave_out:
             run.outcome = "discarded"
-            continue
+            return run
         try:
+            landed = without_repeats(host, record, landings)
             run.changes = [
-                LandedChange(record.id, change, landing.id, landing.kind == "undo", base)
-                for landing in landings
-                for change in in_gits_spelling(repository, host.store.landings.changes(landing))
+                LandedChange(record.id, change, one.id, one.kind == "undo", self._bases.get(one.id))
+                for one, changes in landed
+                for change in in_gits_spelling(self._repository, changes)
             ]
-            elsewhere = unsaved_elsewhere(host, present.root, landings)
             paths = {path for landing in landings for path in landing.paths}
-            if unsaved := ", ".join(sorted({path for path in paths if present.file(path).unsaved} | elsewhere)):
-                run.problem = Problem("unsaved", f"There are unsaved changes in {unsaved}. Save, then finish again.")
+            if unsaved := ", ".join(sorted({*filter(is_unsaved, paths), *unsaved_elsewhere(host, root, landings)})):
+                raise PatchbayError(f"There are unsaved changes in {unsaved}. Save, then finish again.", "unsaved")
+            lost = (never_saved(host, root, one) & {change.path for change in changes} for one, changes in landed)
+            if stands and (files := sorted(set[str]().union(*lost).difference(options.omit))):
+                raise _never_saved_error(record.id, files)
         except PatchbayError as error:
             run.problem = error.problem
-    return runs
+        return run
+
+    def _leave(self, record: Record, run: SessionRun, is_automatic: bool) -> None:
+        record.branch_commit, record.failure = run.commit or record.branch_commit, None
+        if is_automatic and run.outcome == "discarded" and run.stands:  # There is no reply to say so.
+            record.warn(
+                "Nothing of this run is in the saved files, so it has left the session without a commit. "
+                "To have it back, accept it again."
+            )
+        branch = self._repository.branch()  # An undo must know where the change is now.
+        with self._host.store.database.transaction():
+            for landing in self._landings[run.id]:
+                self._host.store.landings.update(replace(landing, state="finished", branch=branch))
+
+    def _clear_refs(self, leaving: Sequence[Landing]) -> None:
+        """Take those landings off the refs that they were committed on."""
+        host, repository, numbers = self._host, self._repository, {landing.id for landing in leaving}
+        unfinished = host.store.landings.in_state(repository.root, "landed", "session")
+        for branch, run in {landing.branch or "": landing.run for landing in leaving}.items():
+            on_ref = [landing for landing in unfinished if landing.branch == branch]
+            records = [self.records.get(name) or find_run(host, name) for name in {one.run for one in on_ref}]
+            found = landing_commits(repository, (commit for record in records for commit in record.commits))
+            commits = [found[landing.id] for landing in on_ref if landing.id in found]
+            try:
+                new_ids = drop_landings(repository, branch, commits, {found[n].id for n in numbers & found.keys()}, run)
+            except PatchbayError as error:
+                ref = f"refs/{session_ref(branch)}"
+                self.records[run].warn(f"{ref} may still hold unsaved text. Run `git update-ref -d {ref}`. {error}")
+                continue
+            for record in (record for record in records if new_ids.keys() & record.commits):
+                record.commits = [new_ids.get(commit, commit) for commit in record.commits]
+                self._publish(record)
+
+    def _publish(self, record: Record) -> None:
+        if record is not self._current:
+            self._host.publish(record)
 
 
-def _leave_session(
-    host: Host, record: Record, run: SessionRun, landings: Sequence[Landing], is_automatic: bool
-) -> None:
-    record.branch_commit, record.failure = run.commit or record.branch_commit, None
-    if is_automatic and run.outcome == "discarded" and landings[-1].kind != "undo":  # There is no reply to say so.
-        record.warn("Nothing of this run is in the saved files, so it has left the session without a commit.")
-    with host.store.database.transaction():
-        for landing in landings:
-            host.store.landings.update(replace(landing, state="finished"))
+def _never_saved_error(run: str, paths: list[str]) -> PatchbayError:
+    remedies = (
+        Remedy("Land It Again", "patchbay.accept", {"id": run}),
+        Remedy("Commit Without It", _FINISH, {"omit": paths}),
+    )
+    message = (
+        f"It landed in an editor that has not saved {', '.join(paths)}. "
+        "Save it there, accept the run again, or finish with the file in omit."
+    )
+    return PatchbayError(message, "unsaved", remedies)
 
 
 def _with_remedies(run: str, problem: Problem, root: Path, options: FinishOptions) -> Problem:
-    again: dict[str, Any] = {"uri": root.as_uri(), "squash": options.squash, "include_mine": options.include_mine}
-    again |= {"message": options.message} if options.message else {}
+    """A remedy that finishes again keeps the options that were given."""
     message = f"Run {run}: {Redactor(os.environ)(problem.message)}"  # It may quote a hook.
     remedies = list(problem.remedies)
     if problem.code == "needs_your_lines":
-        remedies.append(Remedy("Include My Lines", "patchbay.finishSession", again | {"include_mine": True}))
+        remedies.append(Remedy("Include My Lines", _FINISH, {"include_mine": True}))
     if problem.code == "commit_refused":
         message += "\nMend that and finish again, give the run another message, or leave it out."
     if problem.code in ("needs_your_lines", "commit_refused", "damaged_record"):
-        remedies.append(Remedy("Leave It Uncommitted", "patchbay.finishSession", again | {"leave_out": [run]}))
-    return Problem(problem.code, message, tuple(remedies))
+        remedies.append(Remedy("Leave It Uncommitted", _FINISH, {"leave_out": [run]}))
+    given = {name: value for name, value in vars(options).items() if value and name not in _NOT_REPEATED}
+    given |= {"messages": {run: options.messages[run]}} if run in options.messages else {}
+
+    def again(more: dict[str, Any]) -> dict[str, Any]:
+        paths = {name: [*given.get(name, ()), *more.get(name, ())] for name in ("add", "omit")}
+        return {"uri": root.as_uri()} | given | more | {name: both for name, both in paths.items() if both}
+
+    kept = (replace(one, argument=again(one.argument)) if one.command == _FINISH else one for one in remedies)
+    return Problem(problem.code, message, tuple(kept))
