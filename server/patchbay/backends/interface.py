@@ -229,6 +229,7 @@ class Backend(ABC):
     asks_permission: bool = False  # Whether it runs commands by itself, and asks before it does.
     takes_images: bool = False
     takes_mcp_servers: bool = False
+    names_causes: bool = False  # Whether it sets `error_code`. Otherwise the error's last line is read for one.
 
     def __init__(self, config: CodingAgentConfig) -> None:
         self.config = config

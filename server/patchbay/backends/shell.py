@@ -7,6 +7,7 @@ import shlex
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
+from patchbay.backends.causes import cause_of_words
 from patchbay.backends.interface import Readiness
 from patchbay.backends.programs.call import Call
 from patchbay.backends.programs.program import PROCESS_OPTIONS, Program
@@ -58,6 +59,7 @@ class ShellBackend(Program):
 
     def conclude(self, call: Call, ended: Finished) -> None:
         call.finished, call.output = True, ended.stdout
+        call.error_code = cause_of_words(ended.stderr.strip() or ended.stdout) if ended.status else "failed"
 
 
 def _refer_to_prompt(script: str) -> str:

@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from patchbay import limits
+from patchbay.backends.causes import cause_of_words
 from patchbay.backends.factory import backend_for_runs, choose_backend, notes_on_paying, stray_options
 from patchbay.backends.interface import (
     Backend,
@@ -115,7 +116,9 @@ class Assignment:
         if outcome.error is not None:
             with suppress(PatchbayError):  # What it did get done is kept with the failed run.
                 _changes_with_patch(copy, turn, outcome, so_far)
-            return TurnResult(outcome, [], Problem(outcome.error_code, outcome.error))
+            is_named = self.backend.names_causes or outcome.error_code != "failed"
+            code = outcome.error_code if is_named else cause_of_words(outcome.error)
+            return TurnResult(outcome, [], Problem(code, outcome.error))
         committed = None if turn.read_only else copy.commit_message()
         return TurnResult(outcome, _changes_with_patch(copy, turn, outcome, so_far), committed=committed)
 

@@ -44,6 +44,7 @@ class LoopBackend(Backend):
     needs_folder = False
     takes_images = True
     takes_mcp_servers = True
+    names_causes = True
     default_max_turns: ClassVar[int] = 40
     keeps_history: ClassVar[bool] = True  # From one run to the next.
 

@@ -8,13 +8,13 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from patchbay.backends.api.complaint import asked_wait, innermost_message
+from patchbay.backends.causes import SPENT_ACCOUNT
 from patchbay.errors import PatchbayError, ProblemCode
 
 _LONGEST_BACKOFF = 30.0
 _PASSING = (408, 409, 429)  # And all from 500 on, as in the SDKs.
 _LASTING = re.compile(r"insufficient_quota|invalid_request|validationException|context_length_exceeded", re.IGNORECASE)
 _BAD_KEY = re.compile(r"API_KEY_INVALID|API key (not valid|expired)|security token|UnrecognizedClient")
-_SPENT_ACCOUNT = re.compile(r"insufficient_quota|credit balance|API usage limit")  # Anthropic says so with HTTP 400.
 _LIMIT_IN_STREAM = re.compile(r"rate.?limit|too.many.requests|throttl|RESOURCE_EXHAUSTED", re.IGNORECASE)
 _OVERLOAD = re.compile(r"overload|capacity|unavailable", re.IGNORECASE)
 _LENGTH = re.compile(
@@ -142,7 +142,7 @@ class Failure(Exception):
             return f"Check the backend's model ({model}) and base_url."
         if self.status == 407:
             return "Put the proxy's user and password in its variable, as in http://user:password@host:3128."
-        if self.status in (402, 403) or _SPENT_ACCOUNT.search(self.details):
+        if self.status in (402, 403) or SPENT_ACCOUNT.search(self.details):
             return f"Check the account behind {credential}, and that it may use {model}."
         if self.status >= 500 or self.status in _PASSING:
             return self._when_to_retry("Try again later.")
@@ -163,7 +163,7 @@ class Failure(Exception):
 
     def _is_limit(self) -> bool:
         is_throttled = self.status == 200 and _LIMIT_IN_STREAM.search(self.details)
-        return self.status in (402, 429) or bool(is_throttled or _SPENT_ACCOUNT.search(self.details))
+        return self.status in (402, 429) or bool(is_throttled or SPENT_ACCOUNT.search(self.details))
 
     def _is_about_request(self) -> bool:
         if self.kind != "refused" or self.is_about_key or self._is_limit():

@@ -12,6 +12,7 @@ from typing import Any
 from uuid import uuid4
 
 from patchbay import __version__
+from patchbay.backends.causes import cause_of_words
 from patchbay.backends.interface import ListedTodo, OfferedCommands
 from patchbay.backends.programs import acp_permissions
 from patchbay.backends.programs.call import Call, Session
@@ -31,6 +32,7 @@ from patchbay.process.tail import TextTail
 
 _PROTOCOL_VERSION = 1
 _NEEDS_LOGIN = -32000
+_ANY_FAULT = (-32603, 500)
 # A session cannot go back to an earlier turn. These numbers show in its replay whether it has gone past ours.
 _END_OF_MESSAGE = "(End of message {} from Patchbay.)"
 _NUMBER = re.compile(r"\(End of message (\d+) from Patchbay\.\)")
@@ -237,11 +239,13 @@ def _unless_cancelled(
 
 
 def _explain(call: Call, refusal: RpcRefusal) -> str:
-    """Gemini CLI gives its service's HTTP status as the error's code."""
+    """Gemini CLI gives its service's HTTP status as the error's code, and 500 for any fault of its own."""
     details = f" {json.dumps(refusal.data)[:1000]}" if refusal.data else ""
     text = call.explain("The ACP agent", "", f"{refusal.reason}{details}", refusal.number)
     if refusal.number == _NEEDS_LOGIN:
         call.error_code = "bad_credentials"
+    elif refusal.number in _ANY_FAULT:  # The protocol has no code for a limit, and OpenCode leaves the status out.
+        call.error_code = cause_of_words(refusal.reason)
     return text
 
 

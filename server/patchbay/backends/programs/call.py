@@ -7,6 +7,7 @@ from dataclasses import astuple, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from patchbay.backends.causes import cause_of_status
 from patchbay.backends.interface import (
     Emit,
     Logged,
@@ -164,16 +165,10 @@ class Call:
     def explain(self, program: str, model: str, message: str, status: object = None) -> str:
         """A model service's error, with the next step where there is a plain one."""
         text = f"{program} failed{f' ({status})' if status else ''}: {message.strip()[:1500].removesuffix('.')}."
-        self.error_code = _code_of(status if isinstance(status, int) else 0)
+        self.error_code = cause_of_status(status, message)
         return f"{text} Check {KEYS.get(provider_of(model), ['its credentials'])[0]}." if status in (401, 403) else text
 
     def outcome(self) -> TurnOutcome:
         names = ("output", "error", "error_code", "cost", "usage", "steps", "auth", "resume", "commit_message", "plan")
         given = {name: getattr(self, name) for name in names}
         return TurnOutcome(**given, model=self.answering_model or self.model or None, structured=self.structured)
-
-
-def _code_of(status: int) -> ProblemCode:
-    if status in (401, 403):
-        return "bad_credentials"
-    return "usage_limit" if status in (402, 429) else "outage" if status >= 500 else "failed"

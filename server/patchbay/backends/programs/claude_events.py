@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from patchbay.backends.causes import cause_of_status
 from patchbay.backends.interface import UsedTool
 from patchbay.backends.programs.call import Call
 from patchbay.errors import PatchbayError, ProblemCode
@@ -13,6 +14,13 @@ TOTAL_BEFORE = "total_before"  # In `call.state`: the process's running cost whe
 OVER_BUDGET = "Claude Code reached its budget. Raise budget_usd or backends.claude_code.max_budget_usd."
 _RATE_LIMIT_SECONDS = 60  # A limit per minute has passed by then.
 _ADVICE = {"usage_limit": "Wait, or use another backend.", "outage": "Try again, or use another backend."}
+_CAUSES: dict[str | None, ProblemCode] = {
+    "authentication_failed": "bad_credentials",
+    "rate_limit": "usage_limit",
+    "billing_error": "usage_limit",
+    "overloaded": "outage",
+    "server_error": "outage",
+}
 _CREDENTIALS: dict[Auth | None, str] = {
     "api_key": "Check ANTHROPIC_API_KEY.",
     "bedrock": "Check the AWS credentials and their access to the model.",
@@ -98,17 +106,14 @@ def _result(call: Call, event: dict[str, Any]) -> None:
         call.output = text
     elif call.error is None:
         cause = "; ".join(map(str, event.get("errors") or ())) or text or subtype
-        call.error_code = code = _code_of(call.state.get("failure"), event.get("api_error_status") or 0)
+        call.error_code = code = _code_of(call.state.get("failure"), event.get("api_error_status"), cause)
         advice = _CREDENTIALS[call.auth] if code == "bad_credentials" else _ADVICE.get(code, "")
         call.error = _LIMITS.get(subtype, f"Claude Code failed: {cause.removesuffix('.')}. {advice}".strip())
 
 
-def _code_of(failure: str | None, status: int) -> ProblemCode:
-    if status in (401, 403):
-        return "bad_credentials"
-    if failure in ("rate_limit", "billing_error") or status == 429:
-        return "usage_limit"
-    return "outage" if failure in ("overloaded", "server_error") or status >= 500 else "failed"
+def _code_of(failure: str | None, status: object, message: str) -> ProblemCode:
+    code = cause_of_status(status, message)
+    return code if code == "bad_credentials" else _CAUSES.get(failure, code)
 
 
 def _usage(counts: dict[str, Any]) -> Usage:

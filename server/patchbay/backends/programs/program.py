@@ -36,6 +36,7 @@ PROCESS_OPTIONS = {"env": Mapping[str, str], "extra_args": tuple[str, ...], "tim
 class Program(Backend):
     """An adapter gives `command`, and reads the outcome in `on_event` or `on_line`, then in `conclude`."""
 
+    names_causes = True
     name: ClassVar[str]
     options: ClassVar[Mapping[str, Any]] = {**PROCESS_OPTIONS, "cli_path": str, "base_url": str}
     provider: ClassVar[str] = ""  # Whose address `base_url` is, if that does not depend on the model.

@@ -57,7 +57,7 @@ async def tour(folder: Path, backend: str | None) -> None:
 
 
 async def _command(editor: SmallEditor, name: str, **argument: Any) -> Record:
-    record = Record.from_json(await editor.command(name, **argument))
+    record = Record.from_json({**await editor.command(name, **argument), "outcome": "completed"})  # It has waited.
     if record.error:
         raise PatchbayError(record.error)
     return record
