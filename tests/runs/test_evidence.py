@@ -96,7 +96,8 @@ def test_what_no_change_can_mend_is_named_and_not_sent_for_repair(
     project.write({".gitignore": "local.json\n", "local.json": "{}", ".env": "DB_HOST=x\n", "certs/test.pem": ""})
     talker.settings["verify"], partner.acts = {"command": command}, [{"b.py": "b = 2\n"}]
     run = talker.say()
-    assert (run.verification.passed, len(partner.turns), codes(run)) == (False, 1, [code, "check_failed_before"])
+    told = ("failed", [code, "check_failed_before"]) if code == "withheld" else ("not_checked", [code])
+    assert (len(partner.turns), (run.verification.state, codes(run))) == (1, told)
     assert re.search(named, run.problems[0].message)
 
 

@@ -232,13 +232,23 @@ def test_a_run_that_was_accepted_while_it_read_failed_is_committed(talker, pair)
 
 def test_finishing_asks_before_a_slow_check_unless_the_verdict_is_known(talker, pair, monkeypatch):
     monkeypatch.setattr(branch, "QUICK_CHECK", 0)
-    talker.accept(pair[0])
+    talker.accept(talker.service.check(pair[0]))
     assert talker.service.finish(talker.root, FinishOptions(), "ask").commits
     talker.accept(pair[1])
     (question,) = talker.service.finish(talker.root, FinishOptions(squash=True), "ask").problems
     assert [(one.argument["check"], one.argument["squash"]) for one in question.remedies] == [
         ("first", True), ("after", True),
     ]  # fmt: skip
+
+
+def test_a_source_under_an_ignored_name_is_checked_carried_and_landed(talker, partner, project):
+    project.commit({".gitignore": "lib/\n"})
+    talker.settings["verify"] = {"command": "python3 -c 'from lib.util import n'"}
+    partner.acts = [{"lib/util.py": "n = 1\n"}, {"b.py": "b = 2\n"}]
+    for run in (talker.say(), talker.say()):
+        assert (run.ignored, run.verification.passed) == (["lib/util.py"], True)
+    talker.accept(run)
+    assert (project.read("lib/util.py"), verdict(talker, run)) == (b"n = 1\n", ("passed", False))
 
 
 def test_in_current_mode_the_commit_comes_first_and_a_failure_is_told(talker, pair, project):

@@ -59,7 +59,7 @@ def test_a_change_that_breaks_the_check_or_removes_tests_waits_and_says_so(desk,
 def test_when_a_repair_fails_the_attempt_before_it_stands(desk):
     desk.settings |= {"backend": "shell:grep -q 1 n && echo 2 > n || { echo 9 > n; false; }", "verify": WANTS_3}
     record = desk.run()
-    assert (record.status, record.hunks[0].new_text) == ("proposed", "2\n") and "broke off" in record.warnings[0]
+    assert (record.status, record.hunks[0].new_text) == ("proposed", "2\n") and "broke off" in record.warnings[-1]
 
 
 def test_setup_comes_first_and_a_check_has_a_time_limit(desk):

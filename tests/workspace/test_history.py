@@ -102,6 +102,32 @@ def test_no_git_command_shows_a_secret(project, hide):
         assert "canary" not in shown and ("The first" in shown) == (history != "off")
 
 
+@pytest.mark.parametrize("history", ["on", "off"])
+@pytest.mark.parametrize("later_commits", [0, 3])
+@pytest.mark.parametrize("is_on_a_branch", [False, True])
+def test_what_the_user_took_out_of_the_history_leaves_the_copy(
+    project, monkeypatch, history, later_commits, is_on_a_branch
+):
+    monkeypatch.setattr(archive, "_RECENT_COMMITS", 2)
+    for number in range(4):
+        project.commit({"a": str(number)})
+    good = project.git("rev-parse", "HEAD")
+    project.commit({"a": SECRET})
+    for number in range(later_commits):
+        project.commit({"b": str(number)})
+    assert "canary" in seen(project, EVERYTHING, history=history)
+    project.git("rm", "-q", "--cached", "--ignore-unmatch", "b")
+    if is_on_a_branch:
+        project.git("branch", "leak")
+    project.git("reset", "-q", "--hard", good)
+    if is_on_a_branch:
+        seen(project, "true", history=history)
+        project.git("branch", "-qD", "leak")
+    assert "canary" not in seen(project, EVERYTHING, history=history)
+    count = seen(project, "git fsck --no-dangling && git rev-list --count HEAD", history=history)
+    assert count == ("4\n" if history == "on" else "1\n")
+
+
 def test_a_tracked_secret_costs_nothing_but_its_content(project, sandbox):
     project.commit({"a": "1", "test.pem": SECRET, "empty.key": "", "empty": "", ".mcp.json": "{}"})
     project.git("tag", "v1")
@@ -112,8 +138,7 @@ def test_a_tracked_secret_costs_nothing_but_its_content(project, sandbox):
             copy, "printf 2 > a; git stash -q; git reset -q --hard; git stash pop -q; git commit -qam Mine; git gc -q"
         )
         assert (changed(copy), copy.commit_message(), copy.warnings) == ({"a": (b"1", b"2")}, "Mine", [])
-        assert "test.pem" in copy.note_on_git and "`history`" in copy.note_on_git
-        assert not (copy.folder() / ".mcp.json").exists()
+        assert not copy.note_on_git and not (copy.folder() / ".mcp.json").exists()
 
 
 def test_nothing_done_there_reaches_the_user(project, tmp_path, sandbox):

@@ -12,8 +12,10 @@ from patchbay.landing.combine import Conflict, merge_change, merge_text
 from patchbay.landing.disk import remove_empty_folders, staged
 from patchbay.landing.editor import BufferEdit, Editor, Receipt
 from patchbay.landing.plan import Step, plan
+from patchbay.process.platform.names import respell
 from patchbay.records import FileChange
 from patchbay.text.lines import to_lf
+from patchbay.workspace.disk import explained
 
 _TRIES = 4
 
@@ -26,6 +28,9 @@ def deliver(root: Path, editor: Editor, steps: Sequence[Step], label: str) -> li
             for file, texts in taken.items():
                 way_back.callback(_take_back, editor, file, texts, label)
         way_back.pop_all()
+    for path in (step.change.path for step in steps if step.respells):
+        with explained("rename", path):
+            respell(root, path)
     if moves := [step.move for step in steps if step.move]:
         editor.move(label, moves)
         for old, _ in moves:

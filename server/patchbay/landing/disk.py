@@ -6,7 +6,7 @@ import contextlib
 import hashlib
 import os
 import stat
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -38,12 +38,12 @@ def read_file(root: Path, path: str) -> FileState | None:
         raise PatchbayError(f"Cannot read {path}: {error.strerror}. Check its permissions.") from None
 
 
-def check_place(root: Path, path: str, deleted: set[str]) -> None:
+def check_place(root: Path, path: str, deleted: set[str], respelled: Collection[str] = ()) -> None:
     """Refuse a path that leads out of the project, into git's own files, or where no file can be made."""
     parts, stored = path.split("/"), stored_path(root, path)
     if any(part in ("", ".", "..") or part.lower() == ".git" or is_reserved(part) for part in parts):
         raise PatchbayError(f"{path} is not one of the project's files, so it cannot be changed. Reject that hunk.")
-    if stored != path:
+    if stored != path and path not in respelled:
         raise PatchbayError(f"Cannot write {path}, which this disk takes for {stored}. Rename it, or reject that hunk.")
     for parent in ("/".join(parts[:depth]) for depth in range(1, len(parts))):
         if parent not in deleted and mode_of(status_of(root / parent)):

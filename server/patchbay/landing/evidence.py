@@ -10,6 +10,7 @@ from patchbay.errors import PatchbayError
 from patchbay.landing.combine import merge_change
 from patchbay.landing.present import Present
 from patchbay.landing.proposal import Proposal
+from patchbay.process.platform.names import stored_path
 from patchbay.records import FileChange
 
 
@@ -19,7 +20,8 @@ def find_landed(present: Present, changes: Iterable[FileChange]) -> list[FileCha
     try:
         for change in changes:
             now = present.file(change.path).state
-            if merge_change(change, now) != now or (change.renamed_from and present.file(change.source).saved):
+            has_old_name = change.renamed_from and stored_path(present.root, change.source) == change.source
+            if merge_change(change, now) != now or (has_old_name and present.file(change.source).saved):
                 return None
             found.append(replace(change, before=merge_change(change.reversed(), now), after=now))
     except PatchbayError:

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from patchbay.errors import PatchbayError, Problem
 from patchbay.landing.combine import lines_of, text_of
+from patchbay.process.platform.names import folded
 from patchbay.records import LINK, FileChange, FileState
 from patchbay.text.cells import is_notebook
 from patchbay.text.conform import conform
@@ -98,6 +99,8 @@ def _with_renames(changes: Sequence[FileChange]) -> list[FileChange]:
     created = [change for change in changes if change.before is None and change.after]
     by_content = {change.before: change for change in deleted}
     pairs = [(2.0, by_content[new.after], new) for new in created if new.after in by_content]
+    by_name = {folded(change.path): change for change in changes if change.after is None}
+    pairs += [(3.0, by_name[name], new) for new in created if (name := folded(new.path)) in by_name]
     if 0 < len(deleted) * len(created) <= _MOST_PAIRS:
         bags = {change.path: _bag(change) for change in (*deleted, *created)}
         pairs += [(_likeness(bags[old.path], bags[new.path]), old, new) for old in deleted for new in created]

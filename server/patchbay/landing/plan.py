@@ -12,11 +12,13 @@ from patchbay.landing.disk import check_place
 from patchbay.landing.editor import Buffer, BufferEdit, Editor
 from patchbay.landing.present import Present, PresentFile
 from patchbay.limits import MIB
+from patchbay.process.platform.names import is_one_file, stored_path
 from patchbay.records import LINK, REGULAR, FileChange, FileState
 from patchbay.text.buffers import BufferView
 from patchbay.text.cells import is_notebook
 from patchbay.text.lines import has_mixed_ends, usual_line_end
 from patchbay.text.notebook_changes import keeps_its_cells
+from patchbay.workspace.disk import parents_of
 
 # Editors stop reporting documents that are very large, and then no edit to one could be confirmed.
 _LARGEST_TO_OPEN = 4 * MIB
@@ -31,23 +33,39 @@ class Step:
     write: FileChange | None = None  # What we do on disk ourselves.
     move: tuple[Path, Path | None] | None = None  # Its renaming or deletion, by the editor.
     warning: str | None = None
+    respells: bool = False  # Its new name is one that the disk takes for the old.
 
 
 def plan(root: Path, editor: Editor, changes: Sequence[FileChange]) -> list[Step]:
     """Raises Conflict, naming every file that has one."""
     present = Present(root, editor)
     deleted = {change.source for change in changes if change.after is None or change.renamed_from}
+    respelled = {change.path for change in changes if is_one_file(root, change.source, change.path)}
+    folders = tuple(f"{folder}/" for path in respelled for folder in parents_of(path)) if respelled else ()
+    respelled |= {
+        change.path for change in changes if change.path.startswith(folders) and not (root / change.path).exists()
+    }
     steps, conflicts = [], []
     for change in changes:
+        is_respelling = bool(change.renamed_from) and change.path in respelled and (root / change.path).exists()
         for path in {change.source, change.path}:
-            check_place(root, path, deleted)
+            check_place(root, path, deleted, {path} if is_respelling else respelled)
         try:
-            steps.append(_step(present, editor, change))
+            steps.append((_respelling if is_respelling else _step)(present, editor, change))
         except Conflict:
             conflicts.append(change.path)
     if conflicts:
         raise Conflict(*conflicts)
     return steps
+
+
+def _respelling(present: Present, editor: Editor, wanted: FileChange) -> Step:
+    """Its text changes under the name that it has. An editor would take the renaming for a clash, so that is ours."""
+    name = stored_path(present.root, wanted.path)
+    step = _step(present, editor, replace(wanted, path=name, renamed_from=None))
+    warning = f"{name} is now {wanted.path}. Save it, and open it again." if present.file(name).buffer else None
+    renaming = replace(step.change, path=wanted.path, renamed_from=wanted.source)
+    return replace(step, wanted=wanted, change=renaming, warning=warning, respells=True)
 
 
 def _step(present: Present, editor: Editor, wanted: FileChange) -> Step:

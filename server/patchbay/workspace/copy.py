@@ -15,6 +15,7 @@ from patchbay.errors import PatchbayError
 from patchbay.git.command import GitError
 from patchbay.git.repository import Repository
 from patchbay.process.cancel import Cancel
+from patchbay.process.platform.names import is_one_file, respell
 from patchbay.records import FileChange, FileState
 from patchbay.settings.model import Settings
 from patchbay.text.buffers import UnsavedFiles
@@ -109,6 +110,7 @@ class Copy:
         self._notes: dict[str, set[str]] = {}  # A warning, with {} for the files that it names.
         if settings.sandbox != "auto":
             _ = self._sandbox  # One that was asked for and is missing is an error before anything is spent.
+        self._open_files = set(buffers)
         self._vouched = {place for path in vouched for place in (path, *disk.parents_of(path))}
         for path in vouched:
             with suppress(PatchbayError):
@@ -210,14 +212,16 @@ class Copy:
         """Lay changes over the files. They count in `changes` like any other write."""
         states: dict[str, FileState | None] = {}
         for change in changes:
-            if change.renamed_from:
+            if change.renamed_from and is_one_file(self.root, change.source, change.path):
+                respell(self.folder(), change.path)
+            elif change.renamed_from:
                 states.setdefault(change.renamed_from, None)
             states[change.path] = change.after
         for path, state in _deletions_first(states):
             self.write(path, state)
 
     def mark_inherited(self) -> None:
-        """What has been written so far is not the work of the agent that comes next, so its git may not wipe it out."""
+        """What has been written so far is not the work of the agent that comes next, so its stash may not lose it."""
         self._inherited = dict(self._written)
 
     def changes(self) -> list[FileChange]:
@@ -351,6 +355,7 @@ class Copy:
             held.mirror.use_notices()
         held.update(self.exclusions, self._overlay.pinned, self.hold_back, self._report, self._settings.history)
         files = WarmFolder(held.mirror, self.exclusions, held.borrowed.paths, self._drop)
+        files.is_for_an_agent = True
         for path, state in _deletions_first(self._overlay.written):
             files.write(path, state)
         for path, reason in held.mirror.left_out.items():
@@ -379,10 +384,21 @@ class Copy:
         return target
 
     def _allowed(self, path: str) -> str:
-        keeps_out = self.exclusions.forbids if path in self._vouched else self.exclusions.excludes
-        if keeps_out(path, self._files.is_folder(path)):
+        is_folder = self._files.is_folder(path)
+        if self.exclusions.excludes(path, is_folder) and (
+            self.exclusions.forbids(path, is_folder) or self._is_users(path)
+        ):
             raise excluded_error(path)
         return path
+
+    def _is_users(self, ignored: str) -> bool:
+        """An ignored name under which the user has nothing is the agent's to use."""
+        if ignored in self._vouched:
+            return False
+        is_in_a_tools = any(
+            kind_of(self.root, up) in ("dependencies", "tracked build") for up in disk.parents_of(ignored)
+        )
+        return is_in_a_tools or ignored in self._open_files or os.path.lexists(self.root / ignored)
 
     def _drop(self, path: str, reason: str) -> None:
         self._note(f"Left out of the change ({reason}): {{}}.", [path])

@@ -23,6 +23,8 @@ from patchbay.process.platform.files import (
 )
 from patchbay.records import EXECUTABLE, LINK, REGULAR, FileState
 
+_VANISHED = (FileNotFoundError, NotADirectoryError)
+
 
 def status_of(path: Path | str) -> os.stat_result | None:
     try:
@@ -70,11 +72,18 @@ def is_reachable(root: Path, path: str) -> bool:
     return all(is_folder(status_of(root / parent)) for parent in parents_of(path))
 
 
+def entries_in(folder: Path | str) -> list[os.DirEntry[str]]:
+    """None if it has just vanished: a program that an agent left running may still be at work."""
+    try:
+        with os.scandir(folder) as listing:
+            return list(listing)
+    except _VANISHED:
+        return []
+
+
 def files_below(folder: Path) -> Iterator[Path]:
     """All but the folders. A link is not followed."""
-    with os.scandir(folder) as listing:
-        entries = list(listing)
-    for entry in entries:
+    for entry in entries_in(folder):
         yield from files_below(Path(entry)) if is_real_folder(entry) else [Path(entry)]
 
 
@@ -92,11 +101,12 @@ def read_state(root: Path, path: str, any_size: bool = False) -> FileState | Non
         return None
     if not any_size:
         check_size(path, status.st_size)
-    with explained("read", path):
+    with explained("read", path), suppress(*_VANISHED):
         if mode == LINK:
             return FileState(os.fsencode(read_link(file)), mode)
         with open(file, "rb", buffering=0) as stream:
             return FileState(stream.read(), mode)
+    return None
 
 
 def check_size(path: str, size: int) -> None:
@@ -145,20 +155,19 @@ def open_new(file: Path | str, mode: int) -> IO[bytes]:
 def remove(path: Path) -> None:
     """Remove whatever is there, whatever its permissions."""
     status = status_of(path := Path(of_any_length(str(path))))
-    if is_folder(status):
-        path.chmod(0o700)
-        with os.scandir(path) as listing:
-            entries = list(listing)
-        for entry in entries:
-            if not CAN_DELETE_READ_ONLY_FILES or is_real_folder(entry):
-                remove(Path(entry))
-            else:
-                os.unlink(entry)
-        patiently(os.rmdir, path)
-    elif status is not None:
-        if not (CAN_DELETE_READ_ONLY_FILES or is_link(status)):
-            path.chmod(0o600)
-        patiently(os.unlink, path)
+    with suppress(FileNotFoundError):
+        if is_folder(status):
+            path.chmod(0o700)
+            for entry in entries_in(path):
+                if not CAN_DELETE_READ_ONLY_FILES or is_real_folder(entry):
+                    remove(Path(entry))
+                else:
+                    Path(entry).unlink(missing_ok=True)
+            patiently(os.rmdir, path)
+        elif status is not None:
+            if not (CAN_DELETE_READ_ONLY_FILES or is_link(status)):
+                path.chmod(0o600)
+            patiently(os.unlink, path)
 
 
 def unlock(path: Path, status: os.stat_result | None) -> None:

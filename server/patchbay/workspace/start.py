@@ -78,7 +78,7 @@ class _GitStart:
         text = f"tree {tree}\nauthor {author}\ncommitter {author}\n\n{_MESSAGE}\n"
         _overwrite(self._store / MAIN, f"{self._objects.write('commit', text.encode())}\n".encode())
         if gone:
-            self._drop_old_objects()
+            self._own.template.drop_old_objects()
 
     def _replace_files(self, paths: Sequence[str]) -> str | None:
         """The new tree, if these are a few small files that the record already has. That needs no git."""
@@ -113,13 +113,6 @@ class _GitStart:
             batch = joined(written[done : done + _FILES_IN_A_PACK], "\0")
             self._git.run(*packing, *update, "--add", "--replace", "-z", "--stdin", stdin=batch)
         return self._write_tree(written, gone)
-
-    def _drop_old_objects(self) -> None:
-        """The copy's repository reads this one's objects, and a file may have left because it is a secret by now."""
-        self._own.template.invalidate()
-        if any((self._store / "objects/pack").glob("*.pack")):
-            self._git.run("-c", "core.fsync=none", "repack", "-q", "-a", "-d", "-n", "--window=0")
-        self._git.run("prune", "--expire=now")
 
     def _write_tree(self, written: Sequence[str], gone: Collection[str]) -> str:
         """`git write-tree` writes the whole index once more, which is worth it only for many files."""

@@ -32,7 +32,7 @@ class Tree:
         self._notices = files.notices
         self._altered_folders: set[str] = set()
         self._unstamped: set[str] = set()
-        # Entries that a program has renamed, to a name that this disk takes for the old one. They count as the old.
+        # The old names of entries that a program has renamed to one that this disk takes for the same.
         self.respelled: set[str] = set()
 
     def survey(self) -> Survey:
@@ -45,7 +45,9 @@ class Tree:
 
     def remove_strays(self) -> None:
         self.reserved.clear()
-        for path in self._survey_folders(self.folders)[0]:
+        strays, lost = self._survey_folders(self.folders)
+        self._altered_folders |= lost
+        for path in strays:
             disk.remove(self.root / path)
 
     def give_up(self, path: str) -> None:
@@ -129,7 +131,12 @@ class Tree:
             places = noticed | self.reserved
             around = {folder for path in places for folder in (path, *disk.parents_of(path)) if folder in self.folders}
             strays, lost = self._survey_folders(around)
-        touched = self.files.touched(noticed)
+        self.respelled = self._old_spellings_of(strays)
+        for old in self.respelled:  # Everything below it seems to be there still, and is in fact below the stray.
+            strays -= {path for path in strays if disk.is_below(path, old)}
+            lost |= {folder for folder in self.folders if disk.is_below(folder, old)}
+        self._altered_folders |= lost
+        touched = self.files.touched(noticed) | (self.respelled & self.files.known.keys())
         if lost:  # Through a link that took a folder's place, its files may look as they did.
             touched |= {path for path in self.files.known if path.rpartition("/")[0] in lost}
             self._notices.lose()
@@ -148,8 +155,8 @@ class Tree:
         if any(disk.is_below(kept, path) for kept in self.reserved) and disk.is_folder(
             disk.status_of(self.root / path)
         ):
-            for name in os.listdir(self.root / path):
-                self._remove_stray(f"{path}/{name}")
+            for entry in disk.entries_in(self.root / path):
+                self._remove_stray(f"{path}/{entry.name}")
         else:
             disk.remove(self.root / path)
 
@@ -191,24 +198,20 @@ class Tree:
                 disk.unlock(self.root / folder, status)
                 strays.update(self._unknown(folder))
                 self._altered_folders.add(folder)
-        self._altered_folders |= lost
-        respelled = self._respelled_among(strays)
-        self.respelled |= respelled
-        return strays - respelled, lost
+        return strays, lost
 
-    def _respelled_among(self, strays: set[str]) -> set[str]:
+    def _old_spellings_of(self, strays: set[str]) -> set[str]:
         new = strays.difference(self.folders, self.files.known)
         if not (doubtful := {folded(path): path for path in new if has_other_spellings(self.root, path)}):
             return set()
         twins = ((old, doubtful.get(folded(old))) for old in (*self.folders, *self.files.known))
-        return {path for old, path in twins if path and stored_path(self.root, old) == stored_path(self.root, path)}
+        return {old for old, path in twins if path and stored_path(self.root, old) == stored_path(self.root, path)}
 
     def _unknown(self, folder: str) -> Iterable[str]:
-        with os.scandir(self.root / folder) as entries:
-            for entry in entries:
-                path = disk.join(folder, entry.name)
-                if path not in self.folders and (path not in self.files.known or is_real_folder(entry)):
-                    yield path
+        for entry in disk.entries_in(self.root / folder):
+            path = disk.join(folder, entry.name)
+            if path not in self.folders and (path not in self.files.known or is_real_folder(entry)):
+                yield path
 
 
 def _have_same_content(one: Path, other: Path) -> bool:

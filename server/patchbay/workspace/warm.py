@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -10,16 +9,18 @@ from typing import NamedTuple
 from patchbay import limits
 from patchbay.errors import PatchbayError
 from patchbay.git.command import GitError
+from patchbay.process.platform.names import stored_path
 from patchbay.records import FileChange, FileState
 from patchbay.workspace import disk
 from patchbay.workspace.exclusions import Exclusions, excluded_error
+from patchbay.workspace.ignored.leftovers import Leftovers
 from patchbay.workspace.mirror import Mirror
 from patchbay.workspace.patterns import Rules
 
 
 class Differences(NamedTuple):
     touched: set[str]  # Files of the start.
-    new: set[str]  # Files that neither the project nor the copy ignores.
+    new: set[str]  # Files that neither the project nor the copy ignores, and an agent's source under an ignored name.
     ignored: set[str]  # The outermost of the other new entries.
 
 
@@ -33,11 +34,15 @@ class WarmFolder:
         self._tree = mirror.tree
         self.root = mirror.tree.root
         self._borrowed = borrowed  # The project's ignored files, which are no part of a change.
+        self.is_for_an_agent = False  # Source that it writes under an ignored name is then part of its change.
+        self._written: set[str] = set()  # By `write`, and so on purpose.
+        self._by_products: set[str] = set()  # Ignored entries that `scratch_writes` has left.
+        self._dropped: set[str] = set()
         self.last_differences: Differences | None = None
         self.before_next_write: Callable[[], None] | None = None
 
     def read(self, path: str) -> FileState | None:
-        if not disk.is_reachable(self.root, path):
+        if not self._is_file(path):
             return None
         disk.unlock(self.root / path, disk.status_of(self.root / path))
         return disk.read_state(self.root, path)
@@ -49,6 +54,7 @@ class WarmFolder:
         if state and (prepare := self.before_next_write):
             self.before_next_write = None
             prepare()
+        self._written.add(path)
         disk.write_state(self.root, path, state)
 
     def link_target(self, path: str) -> str | None:
@@ -74,11 +80,13 @@ class WarmFolder:
                 yield FileChange(path, before, self.read(path))
             elif not self._holds(path, before):
                 self._too_large(path)
-        for path in self._tree.respelled:
-            self._left_out(path, "a new name that this disk takes for the old one; rename it with `git mv`")
+        for path in self._dropped:
+            self._left_out(path, "git ignores it, and it is no source")
         for path in new:
             if above := next((name for name in (path, *disk.parents_of(path)) if name in self._mirror.left_out), None):
                 self._left_out(path, f"the project's own {above} is {self._mirror.left_out[above]}")
+            elif self._exclusions.excludes(path) and disk.status_of(self._exclusions.root / path):
+                self._left_out(path, "you have an ignored file of that name")
             elif self._size(path) > limits.FILE_BYTES:
                 self._too_large(path)
             else:
@@ -95,12 +103,14 @@ class WarmFolder:
     @contextmanager
     def scratch_writes(self) -> Iterator[None]:
         """Afterwards every file that is not ignored is as it was before."""
-        touched, new, _ = self.differences()
+        touched, new, ignored = self.differences()
         spared = {path for path in touched | new if self._size(path) > limits.FILE_BYTES}
         kept = {path: self.read(path) for path in (touched | new) - spared}
         try:
             yield
         finally:
+            if self.is_for_an_agent:
+                self._by_products |= self.differences().ignored - ignored
             # Taking a .gitignore away may bring more to light.
             for _ in range(8):
                 if not any(path.endswith(".gitignore") for path in self._restore(kept, spared)):
@@ -126,8 +136,20 @@ class WarmFolder:
             survey = self._tree.survey()
             ignored = set[str]()
             new = set(self._files_in(survey.strays, Rules(self.root, file=".gitignore"), ignored))
+            if self.is_for_an_agent:
+                new |= self._take_sources_from(ignored)
         self.last_differences = Differences(survey.touched, new, ignored)
         return self.last_differences
+
+    def _take_sources_from(self, ignored: set[str]) -> set[str]:
+        leftovers = Leftovers(self.root, self._tree.files.known, self._exclusions)
+        judged = {entry: leftovers.judge(entry) for entry in ignored.difference(self._borrowed, self._by_products)}
+        sources = {path for leftover in judged.values() for path in leftover.proposed}
+        written = (path for path in self._written if not ignored.isdisjoint((path, *disk.parents_of(path))))
+        sources.update(filter(self._is_file, written))
+        ignored -= {place for path in sources for place in (path, *disk.parents_of(path))}
+        self._dropped = {entry for entry in ignored & judged.keys() if judged[entry].is_worth_naming}
+        return sources
 
     def _vanished(self) -> PatchbayError:
         self._mirror.invalidate()
@@ -149,7 +171,7 @@ class WarmFolder:
                 ignored.add(path)
             elif is_folder:
                 disk.unlock(self.root / path, status)
-                inner = [f"{path}/{name}" for name in os.listdir(self.root / path)]
+                inner = [f"{path}/{entry.name}" for entry in disk.entries_in(self.root / path)]
                 yield from self._files_in(inner, own_rules, ignored)
             elif disk.mode_of(status):
                 yield path
@@ -164,10 +186,12 @@ class WarmFolder:
             ) from error
 
     def _is_file(self, path: str) -> bool:
+        if self._tree.respelled and stored_path(self.root, path) != path:
+            return False
         return disk.is_reachable(self.root, path) and disk.mode_of(disk.status_of(self.root / path)) is not None
 
     def _size(self, path: str) -> int:
-        return os.lstat(self.root / path).st_size if self._is_file(path) else 0
+        return status.st_size if self._is_file(path) and (status := disk.status_of(self.root / path)) else 0
 
     def _holds(self, path: str, state: FileState | None) -> bool:
         if state is None or not self._is_file(path):

@@ -102,24 +102,40 @@ def test_two_tracked_names_for_one_file_do_not_fail_the_copy(project):
             assert (sorted(os.listdir(copy.folder())), changed(copy)) == ([".git", "Makefile"], {})
 
 
-def test_a_rename_of_case_alone_loses_nothing_and_is_named(project):
-    project.commit({"readme.md": "old", "docs/a.md": "a"})
-    for _ in range(2):  # The second run finds the folder as the first left it.
-        with copy_of(project) as copy:
-            folder = copy.folder()
-            assert changed(copy) == {} and (folder / "docs/a.md").read_text() == "a"
-            for old, new in (("readme.md", "README.md"), ("docs", "Docs")):
-                os.rename(folder / old, folder / "between")
-                os.rename(folder / "between", folder / new)
-            (folder / "README.md").write_text("new")
-            assert changed(copy) == {"readme.md": (b"old", b"new")}
-            assert copy.warnings[0].endswith("rename it with `git mv`): Docs, README.md.")
+RESPELL = """if True:
+    import os, pathlib
+    for old, new in (("readme.md", "README.md"), ("docs", "Docs")):
+        if old in os.listdir():
+            os.rename(old, "between"), os.rename("between", new)
+    pathlib.Path("Docs/new.md").write_text("n")
+    with open("README.md", "a") as file:
+        file.write("+")
+"""
+
+
+def test_a_rename_of_case_alone_is_proposed_carried_undone_and_committed(project):
+    project.commit({"readme.md": "old", "docs/in/a.md": "a"})
+    new_names = ["Docs/in/a.md", "Docs/new.md", "README.md"]
+    with program_editor(project, RESPELL) as editor:
+        for _ in range(2):  # The second run finds the folder as the first left it.
+            run = editor.edit("readme.md", review="preview")
+            assert run["files_changed"] == [*new_names, "docs/in/a.md", "readme.md"]
+        run = editor.command("refine", id=run["id"], feedback="More.", review="preview")
+        assert run["files_changed"] == [*new_names, "docs/in/a.md", "readme.md"], run
+        assert editor.command("accept", id=run["id"])["status"] == "applied"
+        assert sorted(os.listdir(project.root)) == [".git", "Docs", "README.md"]
+        assert editor.command("undo", id=run["id"])["status"] == "undone"
+        assert sorted(os.listdir(project.root)) == [".git", "docs", "readme.md"]
+        editor.command("redo", id=run["id"])
+        editor.save_all()
+        assert len(editor.command("finishSession")["commits"]) == 1
+    assert (tracked(project), project.read("README.md")) == (new_names, b"old++")
+    assert (project.git("status", "--short"), project.git("ls-files").split()) == ("", new_names)
 
 
 @pytest.mark.parametrize(
     "changes",
     [
-        [FileChange("README.md", FileState(b"mine"), FileState(b"mine"), "readme.md")],
         [FileChange("README.md", None, FileState(b"new")), FileChange("readme.md", FileState(b"mine"), None)],
         [FileChange("New.py", None, FileState(b"one")), FileChange("new.py", None, FileState(b"two"))],
     ],

@@ -78,6 +78,22 @@ def stored_path(root: Path | str, path: str, list_folder: Callable[[str], Collec
     return "/".join(done)
 
 
+def is_one_file(root: Path, path: str, other: str) -> bool:
+    """Whether those are two spellings of a file that exists."""
+    return path != other and folded(path) == folded(other) and stored_path(root, path) == stored_path(root, other)
+
+
+def respell(root: Path, path: str) -> None:
+    """Have the disk spell each part of the path like that."""
+    folder = root
+    for name in path.split("/"):
+        if (stored := stored_name(folder, name)) != name:
+            between = folder / f"{name}.{os.urandom(4).hex()}"  # Some disks do nothing for a rename to the same entry.
+            os.rename(folder / stored, between)
+            os.rename(between, folder / name)
+        folder /= name
+
+
 def true_path(path: os.PathLike[str] | str) -> Path:
     """Absolute, without links, and spelled as the disk has it. Only on Windows does `realpath` do all three."""
     real = os.path.realpath(path)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -105,6 +105,10 @@ class _Judging:
         if result.flaky:
             record.warn(Problem("flaky", "The check is flaky: it has both failed and passed on these very files."))
         record.warn(*(self._for_this_run(found) for found in result.obstacles if found.code != "check_cannot_run"))
+        if result.state == "passed" and verdict.attempts > 1:  # The failed attempt has found that out.
+            with suppress(PatchbayError):
+                before = self._host.store.verdicts.get(PresentText(self._host, subject.root).without(record).key)
+                verdict = replace(verdict, failed_before=before.state == "failed" if before else None)
         self._tell(verdict := replace(verdict, revision=record.revision))
         if result.state == "failed":
             return self._try_without_the_change(verdict, result)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from patchbay.errors import PatchbayError
 from patchbay.landing.combine import Conflict, merge_change
 from patchbay.landing.present import Present
 from patchbay.landing.proposal import Proposal
-from patchbay.records import FileChange, FileState, Record
+from patchbay.records import FileChange, Record
 from patchbay.runs.deciding.proposals import BROKEN_OFF, OPEN, load_proposal
 from patchbay.runs.talking import news
 from patchbay.store.store import Store
@@ -82,9 +82,7 @@ def ignored_files_as_landed(store: Store, turns: Sequence[Record], present: Pres
 
 def _write_merged(copy: Copy, change: FileChange) -> None:
     """Raises Conflict."""
-    merged: FileState | None = merge_change(change, copy.read(change.source))
-    copy.write(change.source, None)
-    copy.write(change.path, merged)
+    copy.apply([replace(change, after=merge_change(change, copy.read(change.source)))])
 
 
 def _write_where_clean(copy: Copy, proposal: Proposal, ids: set[int], landed: set[int]) -> set[int]:

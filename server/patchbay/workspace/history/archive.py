@@ -36,6 +36,7 @@ WAIT_SECONDS = 2.0
 LARGEST_BYTES = 2048 * limits.MIB
 _COMMITS_IN_A_STEP = 4000
 _MOST_PACKS = 20
+_RECENT_COMMITS = 100  # Those that a user is likely to amend or rebase.
 _UNUSED_SECONDS = 30 * 86_400
 _PACK = ("-c", "core.fsync=none", "pack-objects", "-q", "--delta-base-offset", "--window=0")
 
@@ -56,8 +57,9 @@ class _Learned:
     basis: str = ""  # All is learned again when this changes.
     searched: set[str] = field(default_factory=set)  # Tips whose history has been searched for excluded files.
     packed: set[str] = field(default_factory=set)  # Tips whose history is in the archive.
+    settled: set[str] = field(default_factory=set)  # Older commits, whose history is a pack of its own.
+    settled_pack: str = ""
     withheld: Withheld = field(default_factory=dict)
-    stood_in_for: set[str] = field(default_factory=set)  # Paths.
 
 
 def rules_digest(exclusions: Exclusions, rule_files: Sequence[str]) -> str:
@@ -87,6 +89,21 @@ def copy_objects(source: Git, oids: Sequence[str], repository: Path) -> None:
         source.run(*_PACK, str(repository / "objects/pack/pack"), stdin=layout.joined(oids))
 
 
+def is_abandoned(source: Git, commits: set[str], tips: set[str]) -> bool:
+    """Whether any of the commits is no longer in the history of the tips."""
+    if not (former := commits - tips):
+        return False
+    revisions = layout.joined([*former, *(f"^{tip}" for tip in tips)])
+    return bool(layout.missing_in(source, former) or source.text("rev-list", "-n1", "--stdin", stdin=revisions))
+
+
+def _since(source: Git, tips: set[str], known: set[str], *options: str) -> list[str]:
+    # A known tip may have been pruned from the user's repository since.
+    there = known - layout.missing_in(source, known) if known else known
+    revisions = layout.joined([*tips, *(f"^{tip}" for tip in there)])
+    return source.text("rev-list", *options, "--stdin", stdin=revisions).splitlines()
+
+
 class Archive:
     """`repository` has the refs of the snapshot, and no work tree."""
 
@@ -97,10 +114,6 @@ class Archive:
         self._basis = ascii((rules, snapshot.is_sha256, sorted(snapshot.shallow)))
         self.withheld_now = withheld_now(snapshot, exclusions)
         self._learned = _Learned()
-
-    @property
-    def stood_in_for(self) -> set[str]:
-        return self._learned.stood_in_for
 
     @contextmanager
     def up_to_date(self, at_any_cost: bool, report: Callable[[str], None]) -> Iterator[None]:
@@ -129,7 +142,7 @@ class Archive:
 
     def _is_complete(self) -> bool:
         learned = self._learned
-        return learned.packed >= self._snapshot.tips and learned.withheld.keys() >= self.withheld_now.keys()
+        return learned.packed == self._snapshot.tips and learned.withheld.keys() >= self.withheld_now.keys()
 
     def _update(self) -> None:
         with _lock_of(self._home):
@@ -146,7 +159,7 @@ class Archive:
     def _search(self, source: Git) -> None:
         """Oldest first and in steps, so that a program which ends before this does has not worked in vain."""
         learned = self._learned
-        listed = self._since(source, learned.searched, "--parents", "--topo-order", "--reverse")
+        listed = _since(source, self._snapshot.tips, learned.searched, "--parents", "--topo-order", "--reverse")
         for start in range(0, len(listed), _COMMITS_IN_A_STEP):
             step = [line.split() for line in listed[start : start + _COMMITS_IN_A_STEP]]
             commits = [commit for commit, *_ in step]
@@ -163,21 +176,38 @@ class Archive:
         self._learned.withheld |= found
 
     def _pack(self, source: Git) -> None:
-        learned = self._learned
-        listed = self._since(source, learned.packed, "--objects", "--no-object-names", "--missing=allow-any")
+        """What the user has amended away or deleted leaves the archive too. Mostly the settled pack can stay."""
+        learned, tips, folder = self._learned, self._snapshot.tips, self.repository / "objects/pack"
+        if is_abandoned(source, learned.settled, tips):
+            self._empty()
+        elif is_abandoned(source, learned.packed, tips):
+            (self._home / "learned").unlink(missing_ok=True)
+            learned.packed = set(learned.settled)
+            for file in [file for file in folder.iterdir() if file.stem != learned.settled_pack]:
+                disk.remove(file)
+        if not learned.packed:
+            recent = _since(source, tips, set(), "--boundary", f"--max-count={_RECENT_COMMITS}")
+            if settled := {line[1:] for line in recent if line.startswith("-")}:
+                learned.settled_pack, learned.settled = self._add(source, settled), settled
+        self._add(source, tips)
+        self._merge_small_packs()
+
+    def _add(self, source: Git, tips: set[str]) -> str:
+        """Returns the name of the pack that has their history, as far as the archive lacked it."""
+        learned, name = self._learned, ""
+        listed = _since(source, tips, learned.packed, "--objects", "--no-object-names", "--missing=allow-any")
         for oid in learned.withheld.keys() & listed:
             layout.write_stand_in(self.repository, oid, STAND_IN)
-            learned.stood_in_for.add(learned.withheld[oid])
         # Not straight into the archive, where a git that outlives this program could still put it much later.
         copy_objects(source, [oid for oid in listed if oid not in learned.withheld], source.folder)
         for file in sorted((source.folder / "objects/pack").iterdir(), reverse=True):  # The index comes last.
-            file.replace(self.repository / "objects/pack" / file.name)
-        learned.packed = self._snapshot.tips
-        self._merge_small_packs()
+            name = file.replace(self.repository / "objects/pack" / file.name).stem
+        learned.packed = tips
+        return name
 
     def _merge_small_packs(self) -> None:
         folder = self.repository / "objects/pack"
-        small = sorted(folder.glob("*.pack"), key=lambda pack: pack.stat().st_size)[:-1]
+        small = [pack for pack in folder.glob("*.pack") if pack.stem != self._learned.settled_pack]
         if len(small) >= _MOST_PACKS:
             git = layout.isolated_git(self.repository, self._home)
             listed = (git.text("show-index", stdin=pack.with_suffix(".idx").read_bytes()) for pack in small)
@@ -186,14 +216,8 @@ class Archive:
             for file in (file for pack in small if merged not in pack.name for file in folder.glob(f"{pack.stem}.*")):
                 disk.remove(file)
 
-    def _since(self, source: Git, known: set[str], *options: str) -> list[str]:
-        # A known tip may have been pruned from the user's repository since.
-        there = known - layout.missing_in(source, known) if known else known
-        revisions = layout.joined([*self._snapshot.tips, *(f"^{tip}" for tip in there)])
-        return source.text("rev-list", *options, "--stdin", stdin=revisions).splitlines()
-
     def _empty(self) -> None:
-        self._learned.packed, self._learned.stood_in_for = set(), set()
+        self._learned.packed, self._learned.settled, self._learned.settled_pack = set(), set(), ""
         (self._home / "learned").unlink(missing_ok=True)
         disk.remove(self.repository)
         layout.initialize(self.repository, self._snapshot.is_sha256)

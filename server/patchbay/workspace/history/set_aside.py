@@ -56,7 +56,9 @@ def separate(
         others = unchanged(set(inherited).union(*(paths for _, paths in moved)) - start.keys())
         start, now = start | others, now | others
         wipers = _wipers(use, now)
-        edited = _without_git(use.git, moved, wipers.keys(), start | dict(inherited), now)
+        # To discard its earlier turns' work is an edit like any other. A stash or a rebase loses it by accident.
+        is_meant = not moved and all(wiper.name != "stash" for wiper in wipers.values())
+        edited = _without_git(use.git, moved, wipers.keys(), start if is_meant else start | dict(inherited), now)
     except GitError:  # It has pruned the commits that would tell.
         wipers, edited = {}, start | dict(inherited)
     aside = sorted(path for path in now if edited[path] != now[path])

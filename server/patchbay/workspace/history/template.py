@@ -20,6 +20,7 @@ from patchbay.workspace.history.archive import (
     HistoryNotReady,
     HistoryUnavailable,
     copy_objects,
+    is_abandoned,
     is_being_updated,
     rules_digest,
 )
@@ -32,7 +33,6 @@ from patchbay.workspace.stamps import stamp_of
 
 _WITHOUT_HISTORY = "The last commit's files. The history is left out of this copy"
 _NOT_FETCHED = "The user's partial clone has not fetched this content.\n"
-_NAMES_IN_A_NOTE = 5
 
 
 @dataclass(frozen=True)
@@ -74,6 +74,14 @@ class RepositoryTemplate:
     def invalidate(self) -> None:
         self._manifest.unlink(missing_ok=True)
 
+    def drop_old_objects(self) -> None:
+        """Of the record of the start, which git in the copy can read. An earlier version may be a secret by now."""
+        self.invalidate()
+        git = layout.isolated_git(self._store, self._tree)
+        if any((self._store / "objects/pack").glob("*.pack")):
+            git.run("-c", "core.fsync=none", "repack", "-q", "-a", "-d", "-n", "--window=0")
+        git.run("prune", "--expire=now")
+
     def _stamps(self, paths: Collection[str]) -> dict[str, int]:
         return {path: stamp_of(disk.status_of(f"{self._tree}/{path}")) for path in paths}
 
@@ -87,11 +95,13 @@ class RepositoryTemplate:
             try:
                 with archive.up_to_date(project.history == "on", project.report):
                     archive.link_objects_into(folder)
-                self.note = _note_on_stand_ins(archive.stood_in_for)
             except HistoryUnavailable as reason:
                 has_history, is_provisional = False, isinstance(reason, HistoryNotReady)
                 self.note = f"Git in the copy shows the branch and what is uncommitted, but no history: {reason}."
         source = snapshot.object_reader(self._store / "reader")
+        if is_abandoned(source, set(lines_of(self._store / "tips")) - {""}, snapshot.tips):
+            self.drop_old_objects()
+        layout.write_lines(self._store / "tips", list(snapshot.tips))
         tree = snapshot.head and source.text("rev-parse", f"{snapshot.head}^{{tree}}")
         self._add_present_objects(source, snapshot, tree, project.exclusions, archive.withheld_now)
         disk.remove(self._store / "reader")  # It names the user's objects.
@@ -139,11 +149,3 @@ class RepositoryTemplate:
         head = tree and self.git.text("commit-tree", "-m", _WITHOUT_HISTORY, tree)
         refs = {snapshot.branch: head} if snapshot.branch and head else {}
         return replace(snapshot, head=head, refs=refs, symbolic_refs={}, merge_heads=[], shallow=[])
-
-
-def _note_on_stand_ins(paths: Collection[str]) -> str:
-    names = ", ".join(sorted(paths)[:_NAMES_IN_A_NOTE]) + (" and others" if len(paths) > _NAMES_IN_A_NOTE else "")
-    return names and (
-        f"The git history holds excluded files: {names}. In the copy, git shows a placeholder for their contents. "
-        "Set `history` to off to leave out the rest of the history too."
-    )
