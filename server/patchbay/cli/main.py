@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from patchbay import __version__
-from patchbay.errors import PatchbayError, UsageError, unknown
+from patchbay.errors import PatchbayError, Problem, UsageError, unknown
 from patchbay.process.platform import make_pipes_exact
 
 COMMANDS = (
@@ -44,9 +44,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
     except (PatchbayError, OSError) as error:
-        from patchbay.cli.output import print_error
+        from patchbay.cli.remedies import print_problem
 
-        print_error(str(error))
+        print_problem(error.problem if isinstance(error, PatchbayError) else Problem("failed", str(error)))
         return 2 if isinstance(error, UsageError) else 1
     return status
 

@@ -9,13 +9,14 @@ from patchbay.errors import PatchbayError, UsageError
 from patchbay.process.platform.names import true_path
 from patchbay.records import Record
 from patchbay.runs.deciding.proposals import BROKEN_OFF
+from patchbay.service.report import remedies_of
 from patchbay.service.service import Service
 
 
 def unless_refused(before: Record, after: Record) -> Record:
     """Raises the error of the command that led from one to the other. A run that broke off has one all along."""
     if after.error and (after.error != before.error or after.status not in BROKEN_OFF):
-        raise PatchbayError(after.error)
+        raise PatchbayError(after.error, after.problems[0].code, remedies_of(after, after.problems[0]))
     return after
 
 
@@ -32,6 +33,8 @@ def amend_in_editor(service: Service, record: Record, path: str, line: int = 1) 
         raise UsageError(
             f"The proposal deletes {path}, so there is no text to edit. Reject that hunk to keep the file."
         )
-    return edit_and_send(
-        proposed, Path(path).name, lambda text: unless_refused(record, service.amend(record, path, text)), line
-    )
+
+    def send(text: str) -> Record:
+        return unless_refused(record, service.amend(record, path, text, record.revision))
+
+    return edit_and_send(proposed, Path(path).name, send, line)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
+from patchbay.errors import Problem, Remedy
 from patchbay.records import Record
 from patchbay.runs.deciding.session import FinishReport
 from patchbay.text.printable import printable
@@ -64,6 +66,21 @@ def findings(record: Record) -> Iterator[str]:
     if (feedback := record.feedback) and feedback.validity != "unknown":
         score = "" if feedback.score is None else f" (score {feedback.score:g})"
         yield f"The reviewer {'accepts' if feedback.stop else 'does not accept'} it{score}. {feedback.feedback}".strip()
+
+
+def doubt_about(record: Record) -> str | None:
+    """The verdict on what has landed or still may, unless it is a pass that holds."""
+    check = record.verification
+    is_of_use = record.hunk_ids("applied") or record.undecided_ids()
+    return check.in_words() if check and is_of_use and (check.stale or not check.passed) else None
+
+
+def remedies_of(record: Record, problem: Problem) -> list[Remedy]:
+    """Each names its run, so that it still does the same once there are newer ones."""
+    return [
+        one if one.command == "patchbay.finishSession" else replace(one, argument={"id": record.id, **one.argument})
+        for one in problem.remedies
+    ]
 
 
 def todo_list(record: Record) -> str:

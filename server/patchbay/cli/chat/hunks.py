@@ -10,7 +10,7 @@ from rich.text import Text
 
 from patchbay.cli.output import console, print_diff
 from patchbay.records import Hunk, Record
-from patchbay.runs.deciding.proposals import load_proposal
+from patchbay.runs.deciding.proposals import proposal_to_show
 from patchbay.runs.host import Host
 from patchbay.text.printable import with_controls_shown
 from patchbay.text.unified import hunk_number
@@ -24,7 +24,7 @@ class DrawnHunks:
         self._record = record
         self._blocks: dict[int, list[str]] = {}  # Each starts with its `@@` line.
         block: list[str] = []
-        for line in load_proposal(host.store, record.id).drawn().removesuffix("\n").split("\n"):
+        for line in proposal_to_show(host, record).drawn().removesuffix("\n").split("\n"):
             if line.startswith("diff --git "):
                 block = []
             elif number := hunk_number(line):
@@ -70,7 +70,8 @@ class DrawnHunks:
         place = f"{hunk.path}:{self.line_of(hunk)}" if hunk.kind == "text" else hunk.path
         what = {"rename": f"renamed from {hunk.old_text}", "mode": hunk.new_text, **_KINDS}.get(hunk.kind)
         lacks = "no text to show" if hunk.kind in _KINDS and not self.has_text(hunk) else None
-        notes = [f"hunk {hunk.id}", what, lacks, None if hunk.state == "pending" else hunk.state]
+        ignored = "ignored by git" if hunk.path in self._record.ignored else None
+        notes = [f"hunk {hunk.id}", what, ignored, lacks, None if hunk.state == "pending" else hunk.state]
         return Text.assemble(
             (f"\n{with_controls_shown(place)}", "bold"),
             (with_controls_shown(f"  {', '.join(filter(None, notes))}"), "cyan"),

@@ -84,7 +84,9 @@ class Keyboard:
     def _print_news(self, app: Application[str]) -> None:
         """Not by `run_in_terminal`: it leaves raw mode, in which moment typed keys would be echoed into the words."""
         # A line that has been sent must not become the answer to a question that comes after it.
-        if self._session.has_news and not app.is_done:
+        # Nor may a half-typed /accept be taken for a version that was drawn above it meanwhile.
+        is_deciding = self._session.is_only_checking and app.current_buffer.text.startswith("/")
+        if self._session.has_news and not (app.is_done or is_deciding):
             app.renderer.erase()
             try:
                 self._session.print_news()
@@ -93,9 +95,9 @@ class Keyboard:
 
     async def _keep_redrawing(self) -> None:
         session = self._session
-        while session.runs or session.proposal:
+        while True:
             await asyncio.sleep(_SECONDS_BETWEEN_FRAMES if session.runs else _SECONDS_BETWEEN_LOOKS)
-            if not session.runs:
+            if not session.runs and session.proposal:
                 with suppress(PatchbayError):
                     session.refresh()
             get_app().invalidate()
@@ -111,7 +113,7 @@ class Keyboard:
             elif buffer.document.char_before_cursor == "\\" and buffer.cursor_position:
                 buffer.delete_before_cursor()
                 buffer.insert_text("\n")
-            elif buffer.text.strip() or (session.proposal and not session.runs):
+            elif buffer.text.strip() or (session.proposal and (session.is_only_checking or not session.runs)):
                 if len(buffer.text.strip()) > 1:  # Not the keys that answer questions.
                     buffer.append_to_history()
                 event.app.exit(result=buffer.text)

@@ -15,6 +15,12 @@ from patchbay.text.printable import with_controls_shown
 StyledText = tuple[str, str]  # A style of prompt_toolkit, and the text.
 FAINT = "ansibrightblack"
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
+_VERDICTS = {
+    "running": "the check is running",
+    "passed": "check passed",
+    "failed": "check FAILED",
+    "not_checked": "NOT CHECKED: /check",
+}
 _MOST_ROWS = 8  # Of words, and of the to-do list. What does not fit on the screen cannot be erased again.
 
 
@@ -23,13 +29,15 @@ def live_area(session: ChatSession) -> list[StyledText]:
     if session.runs and not session.question:
         lines = _turn_under_way(session)
     elif not session.runs and session.proposal:
+        if (check := session.proposal.verification) and check.state == "running":
+            lines += [(FAINT, line) for line in session.inbox.check_lines]
         lines.append(_waiting(session.proposal))
     mark = ("bold ansiyellow", "? ") if session.question else ("bold ansicyan", "> ")
     return [*((style, f"{with_controls_shown(text)}\n") for style, text in lines), mark]
 
 
 def placeholder(session: ChatSession) -> list[StyledText]:
-    if session.runs:
+    if session.runs and not (session.is_only_checking and session.proposal):
         return [(FAINT, "your answer" if session.question else "type to steer")]
     if session.proposal is None:
         return []
@@ -41,10 +49,10 @@ def _turn_under_way(session: ChatSession) -> list[StyledText]:
     run = session.runs[0]
     words = textwrap.wrap(session.words.open_line[-20_000:], console.width - 1)[-_MOST_ROWS:]
     seconds = time.time() - run.record.started
-    stage = "Stopping" if run.cancel.reason else session.inbox.latest_stage or "Starting"
+    stage = "Stopping" if run.cancel.reason else session.inbox.stages.get(run.record.id, "Starting")
     return [
         *(("", row) for row in [*words, ""]),
-        *_todo_rows(run.record),
+        *([(FAINT, line) for line in session.inbox.check_lines] if run.record.hunks else _todo_rows(run.record)),
         (FAINT, f"{_SPINNER[int(seconds * 10) % len(_SPINNER)]} {stage} · {seconds:.0f} s · Ctrl+C stops it"),
     ]
 
@@ -64,5 +72,7 @@ def _waiting(proposal: Record) -> StyledText:
     if proposal.status in BROKEN_OFF:
         facts.append("from a turn that broke off")
     if check:
-        facts.append("the check is stale: /check" if check.stale else f"check {'passed' if check.passed else 'FAILED'}")
+        facts.append("the check is stale: /check" if check.stale else _VERDICTS[check.state])
+    if check and check.flaky:
+        facts.append("flaky")
     return "ansiyellow", " · ".join(facts)

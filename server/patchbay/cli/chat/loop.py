@@ -12,6 +12,7 @@ from patchbay.cli.chat.session import ChatSession
 from patchbay.cli.chat.slash_commands import SlashCommands
 from patchbay.cli.chat.transcript import print_note, print_prompt
 from patchbay.cli.output import print_error, print_warning
+from patchbay.cli.remedies import print_problem
 from patchbay.errors import PatchbayError
 
 
@@ -42,8 +43,9 @@ def chat_by_lines(session: ChatSession) -> None:
                 print_prompt(line)
                 with _carrying_on(session):
                     commands.carry_out(line)
-            while session.runs:
-                session.runs[0].done.wait(0.1)
+            while session.runs or session.has_news:
+                if session.runs:
+                    session.runs[0].done.wait(0.1)
                 with _carrying_on(session):
                     session.print_news()
     if session.proposal:
@@ -70,7 +72,9 @@ def _carrying_on(session: ChatSession) -> Iterator[None]:
         print_note("Interrupted.")
     except Exception as error:
         session.has_failed = True
-        if isinstance(error, PatchbayError | OSError):
+        if isinstance(error, PatchbayError):
+            print_problem(error.problem)
+        elif isinstance(error, OSError):
             print_error(str(error))
         else:
             logging.getLogger(__name__).exception("This is a bug: please report it.")

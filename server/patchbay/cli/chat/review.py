@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 
 from patchbay.cli.chat.hunks import DrawnHunks
 from patchbay.cli.chat.session import ChatSession
-from patchbay.cli.chat.transcript import print_note, print_verdicts
-from patchbay.cli.output import print_error
-from patchbay.cli.proposals import amend_in_editor, unless_refused
+from patchbay.cli.chat.transcript import print_note
+from patchbay.cli.proposals import amend_in_editor
+from patchbay.cli.remedies import print_problem
 from patchbay.errors import PatchbayError
 from patchbay.records import Hunk, Record
 from patchbay.runs.deciding.proposals import BROKEN_OFF
 from patchbay.runs.request import LineComment
-from patchbay.service.report import count
+from patchbay.service.report import count, doubt_about
 
 if TYPE_CHECKING:
     from patchbay.cli.chat.keyboard import Keyboard
@@ -43,6 +43,8 @@ class HunkReview:
     def go_through(self) -> None:
         if self._record.status in BROKEN_OFF:
             print_note("This turn broke off, so its change may be incomplete.")
+        if self._session.runs and self._session.is_unseen(self._record):
+            self._session.show_change(self._record)
         shown: Hunk | None = None
         while hunks := self._left():
             drawn = DrawnHunks(self._service.host, self._record)
@@ -53,7 +55,7 @@ class HunkReview:
             try:
                 self._decide(key, hunks[0], drawn)
             except PatchbayError as error:
-                print_error(str(error))
+                print_problem(error.problem)
         self._sum_up()
 
     def _left(self) -> list[Hunk]:
@@ -64,10 +66,10 @@ class HunkReview:
         service, record = self._service, self._record
         if key in "ya":
             ids = [hunk.id] if key == "y" else [each.id for each in self._left()]
-            # The user has been told if it broke off, and has seen the hunk.
-            self._take(service.accept(record, ids, force=record.status in BROKEN_OFF), "Accepted.")
+            is_broken = record.status in BROKEN_OFF  # The user has been told so, and has seen the hunk.
+            self._take(service.accept(record, ids, force=is_broken, revision=record.revision), "Accepted.")
         elif key == "n":
-            self._take(service.reject(record, [hunk.id]), "Rejected.")
+            self._take(service.reject(record, [hunk.id], record.revision), "Rejected.")
         elif key == "e" and not drawn.has_text(hunk):
             print_note("This hunk has no text to edit.")
         elif key == "e" and (amended := amend_in_editor(service, record, hunk.path, drawn.line_of(hunk))):
@@ -82,7 +84,9 @@ class HunkReview:
 
     def _take(self, record: Record, done: str) -> None:
         before, self._record = self._record, record
-        unless_refused(before, record)
+        if record.failure and record.failure.code == "revision_replaced":
+            self._passed_over.clear()
+        self._session.decided(before, record)
         print_note(done)
 
     def _sum_up(self) -> None:
@@ -97,8 +101,8 @@ class HunkReview:
                     record, None, backend=session.backend, line_comments=self._line_comments(), is_attended=True
                 )
             )
-        elif record.verification and record.verification.stale and record.status != "rejected":
-            print_verdicts(record)
+        elif doubt := doubt_about(record):
+            print_note(doubt)
 
     def _line_comments(self) -> tuple[LineComment, ...]:
         drawn, hunks = DrawnHunks(self._service.host, self._record), {hunk.id: hunk for hunk in self._record.hunks}

@@ -6,19 +6,14 @@ from collections import defaultdict, deque
 from pathlib import Path
 
 from patchbay.cli.chat.hunks import DrawnHunks
-from patchbay.cli.chat.transcript import (
-    StreamedWords,
-    print_earlier_turn,
-    print_ending,
-    print_note,
-    print_tool_line,
-    print_words,
-)
-from patchbay.cli.output import errors
+from patchbay.cli.chat.transcript import StreamedWords, print_earlier_turn, print_ending, print_note, print_tool_line
+from patchbay.cli.output import errors, print_warning
+from patchbay.cli.progress import Spinner
+from patchbay.cli.proposals import unless_refused
 from patchbay.cli.questions import answer_with, print_question
-from patchbay.errors import UsageError
+from patchbay.errors import PatchbayError, UsageError
 from patchbay.records import OutputKind, Question, Record, RunKind
-from patchbay.runs.host import Host, Listener
+from patchbay.runs.host import Host
 from patchbay.runs.request import Request
 from patchbay.runs.run import Run
 from patchbay.service.report import count, money, todo_list
@@ -28,24 +23,29 @@ _DIFF_LINES_UNASKED = 150
 _EARLIER_TURNS_SHOWN = 10
 
 
-class _Inbox(Listener):
+class _Inbox(Spinner):
     """Keeps what runs say on their own threads for the one thread that writes to the terminal."""
 
     def __init__(self) -> None:
+        super().__init__()
         self.outputs: defaultdict[str, deque[tuple[OutputKind, str]]] = defaultdict(deque)
-        self.latest_stage = ""
-        self.noticed: set[str] = set()
+        self.stages: dict[str, str] = {}
+        self.notices: deque[str] = deque()  # They may come long after their turn, as of a commit that fails.
 
     def output(self, run: str, kind: OutputKind, text: str) -> None:
-        self.outputs[run].append((kind, text))
+        if kind == "check":
+            super().output(run, kind, text)
+        else:
+            self.outputs[run].append((kind, text))
 
     def notice(self, run: str, text: str) -> None:
         if text not in self.noticed:
             self.noticed.add(text)
-            self.outputs[run].append(("text", f"{text}\n"))
+            self.notices.append(text)
 
     def stage(self, run: str, text: str) -> None:
-        self.latest_stage = text
+        super().stage(run, text)
+        self.stages[run] = text
 
 
 class ChatSession:
@@ -60,6 +60,7 @@ class ChatSession:
         self.question: Question | None = None  # The open one, once the user has seen it.
         self.has_failed = False
         self._warned: set[str] = set()
+        self._shown: dict[str, int] = {}  # The revision of each run.
 
     @property
     def proposal(self) -> Record | None:
@@ -69,6 +70,34 @@ class ChatSession:
     @property
     def agents_commands(self) -> list[str]:
         return self.turns[-1].slash_commands if self.turns else []
+
+    @property
+    def is_only_checking(self) -> bool:
+        """Whether the turn under way has shown its change, which can then be decided."""
+        return len(self.runs) == 1 and self.runs[0].record.id in self._shown and not self.question
+
+    def show_change(self, record: Record, most_lines: int | None = _DIFF_LINES_UNASKED) -> None:
+        if record.id in self._shown and self.is_unseen(record):
+            errors.print("\nThere is a new version of the change:", style="bold yellow")
+        self._shown[record.id] = record.revision
+        ids = record.hunk_ids("pending", "conflict", "applied") if most_lines else [hunk.id for hunk in record.hunks]
+        DrawnHunks(self.service.host, record).print_all(ids, most_lines)
+
+    def is_unseen(self, record: Record) -> bool:
+        """The user's own amendments are no news."""
+        return self._shown.get(record.id, 0) < (record.amended_from or record.revision)
+
+    def revision_shown(self, record: Record) -> int:
+        return self._shown.get(record.id, record.revision)
+
+    def decided(self, before: Record, after: Record) -> Record:
+        """Raises the refusal. If a repair has replaced what the user saw, the new version is shown first."""
+        if after.failure and after.failure.code == "revision_replaced":
+            self.show_change(after)
+            raise PatchbayError(after.failure.message)
+        if after.branch_commit not in (None, before.branch_commit) and not self.is_attended:  # Else it is watched.
+            self.has_failed |= self.service.check_commit(after.id)
+        return unless_refused(before, after)
 
     def proposal_to(self, verb: str) -> Record:
         self.refresh()
@@ -124,15 +153,21 @@ class ChatSession:
 
     @property
     def has_news(self) -> bool:
-        if not self.runs:
-            return False
+        if self.inbox.notices or not self.runs:
+            return bool(self.inbox.notices)
         run = self.runs[0]
-        return bool(run.done.is_set() or self.inbox.outputs[run.record.id] or run.record.question != self.question)
+        has_words = self.inbox.outputs[run.record.id] or run.record.question != self.question
+        return bool(run.done.is_set() or has_words or self._new_revision(run))
 
     def print_news(self) -> None:
+        while self.inbox.notices:
+            self.words.end_line()
+            print_warning(self.inbox.notices.popleft())
+        if not self.runs:
+            return
         run = self.runs[0]
-        # These first: all that was said before a question or the end is then sure to be in the inbox.
-        is_done, question = run.done.is_set(), run.record.question
+        # These first: all that was said before a question, a change or the end is then sure to be in the inbox.
+        is_done, question, proposed = run.done.is_set(), run.record.question, self._new_revision(run)
         outputs = self.inbox.outputs[run.record.id]
         for kind, text in [outputs.popleft() for _ in range(len(outputs))]:
             if kind == "text":
@@ -142,6 +177,10 @@ class ChatSession:
                 print_tool_line(text)
         if is_done:
             self._conclude(run)
+        elif proposed:
+            self._print_last_words(run)
+            self.show_change(proposed)
+            self.refresh()
         elif question != self.question:
             self.words.end_line()
             if self.question:
@@ -153,25 +192,36 @@ class ChatSession:
                 errors.bell()
             self.question = question
 
+    def _new_revision(self, run: Run) -> Record | None:
+        """For a user who can decide it during the check."""
+        record = self.inbox.saved.get(run.record.id)
+        return record if self.is_attended and record and record.undecided_ids() and self.is_unseen(record) else None
+
+    def _print_last_words(self, run: Run) -> None:
+        self.words.end_line()
+        unsaid = self.words.unsaid(run.redact(run.record.output)).strip()
+        if unsaid and run.record.outcome in ("running", "completed"):
+            self.words.add(f"{unsaid}\n")
+
     def _conclude(self, run: Run) -> None:
-        record, words = run.record, self.words
+        record = run.record
+        self._print_last_words(run)
         self.runs.popleft()
         self.follow(run.follow_up)
-        self.words, self.question, self.inbox.latest_stage = StreamedWords(), None, ""
+        self.words, self.question = StreamedWords(), None
+        self.inbox.saved.pop(record.id, None)
         del self.inbox.outputs[record.id]
         self.has_failed |= bool(record.error)
         if any(caution.code == "handed_over" for caution in record.cautions):
             self.backend = self.model = None  # The conversation stays with the one that took over.
 
-        words.end_line()
-        if record.outcome == "completed":
-            print_words(words.unsaid(run.redact(record.output)))
         if record.todo:
             print_note(todo_list(record))
-        if record.hunks:
-            shown = record.hunk_ids("pending", "conflict", "applied")
-            DrawnHunks(self.service.host, record).print_all(shown, _DIFF_LINES_UNASKED)
+        if record.hunks and self.is_unseen(record):
+            self.show_change(record)
         print_ending(record, self._new_warnings(run))
+        if record.branch_commit and not self.is_attended:
+            self.has_failed |= self.service.check_commit(record.id)
         self.refresh()
 
     def _new_warnings(self, run: Run) -> list[str]:

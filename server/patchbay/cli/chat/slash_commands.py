@@ -4,24 +4,28 @@ from __future__ import annotations
 
 import argparse
 import re
+import subprocess
+import sys
 from collections.abc import Callable
+from contextlib import suppress
 from difflib import get_close_matches
-from typing import TYPE_CHECKING, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Literal, NamedTuple, NoReturn
 
 from patchbay.backends.factory import check_backend_name
-from patchbay.cli.chat.hunks import DrawnHunks
 from patchbay.cli.chat.review import HunkReview
 from patchbay.cli.chat.session import ChatSession
 from patchbay.cli.chat.transcript import outcome_of, print_note, print_verdicts
 from patchbay.cli.commands import finish
 from patchbay.cli.commands.conversations import print_conversations
-from patchbay.cli.output import errors, print_table
+from patchbay.cli.main import COMMANDS as PROGRAM_COMMANDS
+from patchbay.cli.output import print_table
 from patchbay.cli.proposals import unless_refused
+from patchbay.cli.remedies import print_warnings
 from patchbay.errors import PatchbayError, UsageError
-from patchbay.process.platform.programs import split_command
+from patchbay.process.platform.programs import shell_argv, split_command
 from patchbay.records import Record
 from patchbay.runs.deciding.commit_message import subject_from
-from patchbay.service.report import count, opening_words
+from patchbay.service.report import count, doubt_about, opening_words
 
 if TYPE_CHECKING:
     from patchbay.cli.chat.keyboard import Keyboard
@@ -30,6 +34,7 @@ _COMMAND = re.compile(r"/([\w:-]+)(?:\s+(.*))?", re.DOTALL)
 _KEYS_HELP = """
 Enter sends. Alt+Enter, or \\ and Enter, starts a new line. Up and Ctrl+R find earlier prompts. @path attaches a file.
 What you type during a turn steers it. Ctrl+C stops the turn, and Ctrl+D leaves.
+!COMMAND runs in the shell, and so does a pasted `patchbay` command.
 Other commands go to the agent. Double the slash where its command has the name of one of these: //review."""
 
 
@@ -37,7 +42,7 @@ class SlashCommand(NamedTuple):
     arguments: str
     about: str
     act: Callable[[SlashCommands, str], None]
-    during_turn: bool = False
+    during: Literal["turn", "check", None] = None  # What it need not wait for.
 
 
 class _Options(argparse.ArgumentParser):
@@ -61,6 +66,8 @@ class SlashCommands:
     def carry_out(self, line: str) -> None:
         """Any line: what is not a command of ours is for the agent."""
         session = self._session
+        if self._keyboard and (argv := _outside_command(line)):  # What comes from a pipe may be anybody's text.
+            return self._run_outside(argv)
         if line.startswith("//") and _COMMAND.fullmatch(line[1:]):
             return session.say(line[1:])
         if (found := _COMMAND.fullmatch(line)) is None:
@@ -69,12 +76,18 @@ class SlashCommands:
         if name not in COMMANDS:
             self._check_is_for_agent(name)
             return session.say(line)
-        if session.runs and not COMMANDS[name].during_turn:
+        during = COMMANDS[name].during
+        if session.runs and not (during == "turn" or (during == "check" and session.is_only_checking)):
             raise UsageError(f"/{name} has to wait for the end of this turn. Ctrl+C stops it.")
         if rest and not COMMANDS[name].arguments:
             raise UsageError(f"/{name} takes no argument. For the agent's command of that name, write /{line}")
         COMMANDS[name].act(self, rest)
         return session.refresh()
+
+    def _run_outside(self, argv: list[str]) -> None:
+        if status := subprocess.call(argv, cwd=self._session.root):
+            print_note(f"It ended with status {status}.")
+        self._session.refresh()
 
     def _check_is_for_agent(self, name: str) -> None:
         """Before its first turn an agent has not listed its commands, so only a likely slip is refused."""
@@ -97,7 +110,7 @@ class SlashCommands:
     def diff(self, _: str) -> None:
         self._session.refresh()
         record = self._session.proposal or self._newest(lambda turn: turn.hunks, "No turn has changed anything yet.")
-        DrawnHunks(self._service.host, record).print_all([hunk.id for hunk in record.hunks])
+        self._session.show_change(record, most_lines=None)
         print_verdicts(record)
 
     def accept(self, text: str) -> None:
@@ -106,38 +119,38 @@ class SlashCommands:
         options.add_argument("--force", action="store_true")
         options.add_argument("--keep-both", action="store_true")
         given, record = options.read(text), self._session.proposal_to("accept")
-        _tell(record, self._service.accept(record, given.hunks or None, given.force, given.keep_both))
+        shown = self._session.revision_shown(record)
+        self._tell(record, self._service.accept(record, given.hunks or None, given.force, given.keep_both, shown))
 
     def reject(self, text: str) -> None:
-        options = _Options("reject")
-        options.add_argument("hunks", nargs="*", type=int, metavar="HUNK")
-        hunks, record = options.read(text).hunks or None, self._session.proposal_to("reject")
-        rejected = unless_refused(record, self._service.reject(record, hunks)).hunk_ids("rejected")
+        hunks, record = _hunks("reject", text), self._session.proposal_to("reject")
+        after = self._service.reject(record, hunks, self._session.revision_shown(record))
+        rejected = self._session.decided(record, after).hunk_ids("rejected")
         print_note(f"Rejected {count(len(rejected - record.hunk_ids('rejected')), 'hunk')}.")
 
     def reopen(self, text: str) -> None:
-        options = _Options("reopen")
-        options.add_argument("hunks", nargs="*", type=int, metavar="HUNK")
-        hunks = options.read(text).hunks or None
+        hunks = _hunks("reopen", text)
         record = self._newest(lambda turn: turn.reopenable, "No hunk of this conversation can be reopened.")
-        _tell(record, self._service.reopen(record, hunks))
+        self._tell(record, self._service.reopen(record, hunks))
 
     def check(self, _: str) -> None:
         self._session.refresh()
         record = self._session.proposal or self._newest(lambda turn: turn.hunks, "There is no change to check.")
-        with errors.status("Running the check"):
+        with self._session.inbox.status:
             checked = self._service.check(record)
         print_verdicts(unless_refused(record, checked))
+        print_warnings(checked, [caution.message for caution in checked.cautions if caution.code != "who_pays"])
 
-    def undo(self, _: str) -> None:
+    def undo(self, text: str) -> None:
+        hunks = _hunks("undo", text)
         record = self._newest(lambda turn: turn.hunk_ids("applied"), "Nothing of this conversation has landed.")
-        _tell(record, self._service.undo(record))
+        self._tell(record, self._service.undo(record, hunks))
 
     def redo(self, _: str) -> None:
         self._session.refresh()
         if (record := next((turn for turn in self._session.turns if turn.undone), None)) is None:
             raise UsageError("Nothing of this conversation has been undone.")
-        _tell(record, self._service.redo(record))
+        self._tell(record, self._service.redo(record))
 
     def rewind(self, number: str) -> None:
         self._session.refresh()
@@ -161,7 +174,8 @@ class SlashCommands:
     def finish(self, text: str) -> None:
         options = _Options("finish")
         finish.arguments(options)
-        self._session.has_failed |= bool(finish.finish(self._service, self._session.root, options.read(text)))
+        session = self._session
+        session.has_failed |= bool(finish.finish(self._service, session.root, options.read(text), session.is_attended))
 
     def backend(self, name: str) -> None:
         if not name:
@@ -200,6 +214,10 @@ class SlashCommands:
     def quit(self, _: str) -> None:
         raise EOFError
 
+    def _tell(self, before: Record, after: Record) -> None:
+        self._session.decided(before, after)
+        print_note(f"{outcome_of(after)} {doubt_about(after) or ''}".strip())
+
     def _newest(self, fits: Callable[[Record], object], otherwise: str) -> Record:
         self._session.refresh()
         if (record := next(filter(fits, reversed(self._session.turns)), None)) is None:
@@ -211,26 +229,41 @@ def _title(record: Record) -> str:
     return subject_from(opening_words(record))
 
 
-def _tell(before: Record, after: Record) -> None:
-    print_note(outcome_of(unless_refused(before, after)))
+def _hunks(command: str, text: str) -> list[int] | None:
+    options = _Options(command)
+    options.add_argument("hunks", nargs="*", type=int, metavar="HUNK")
+    return options.read(text).hunks or None
+
+
+def _outside_command(line: str) -> list[str] | None:
+    """One for the shell, after `!`, or one of the program's, as a remedy is printed."""
+    if line.startswith("!") and line[1:].strip():
+        return shell_argv(line[1:])
+    with suppress(ValueError):
+        match split_command(line):
+            case ["patchbay", command, *words] if command in PROGRAM_COMMANDS:
+                return [sys.executable, "-P", "-m", "patchbay", command, *words]
+    return None
 
 
 COMMANDS = {
     "ask": SlashCommand("QUESTION", "ask, or have a plan made; nothing is changed", SlashCommands.ask),
-    "review": SlashCommand("", "go through the proposal hunk by hunk", SlashCommands.review),
-    "diff": SlashCommand("", "show the whole change", SlashCommands.diff, during_turn=True),
-    "accept": SlashCommand("[HUNK ...]", "land the proposal; also --force, --keep-both", SlashCommands.accept),
-    "reject": SlashCommand("[HUNK ...]", "turn the proposal down", SlashCommands.reject),
-    "reopen": SlashCommand("[HUNK ...]", "make rejected hunks pending again", SlashCommands.reopen),
+    "review": SlashCommand("", "go through the proposal hunk by hunk", SlashCommands.review, "check"),
+    "diff": SlashCommand("", "show the whole change", SlashCommands.diff, "turn"),
+    "accept": SlashCommand("[HUNK ...]", "land the proposal; also --force, --keep-both", SlashCommands.accept, "check"),
+    "reject": SlashCommand("[HUNK ...]", "turn the proposal down", SlashCommands.reject, "check"),
+    "reopen": SlashCommand("[HUNK ...]", "make rejected hunks pending again", SlashCommands.reopen, "check"),
     "check": SlashCommand("", "run the check on what would land now", SlashCommands.check),
-    "undo": SlashCommand("", "take back the last turn that landed", SlashCommands.undo),
-    "redo": SlashCommand("", "land it again", SlashCommands.redo),
+    "undo": SlashCommand("[HUNK ...]", "take back the last turn that landed", SlashCommands.undo, "check"),
+    "redo": SlashCommand("", "land it again", SlashCommands.redo, "check"),
     "rewind": SlashCommand("[TURN]", "take back the code and words after a turn", SlashCommands.rewind),
-    "finish": SlashCommand("[OPTION ...]", "commit what has landed, as `patchbay finish` does", SlashCommands.finish),
-    "backend": SlashCommand("[NAME]", "give the next turns to another backend", SlashCommands.backend, True),
-    "model": SlashCommand("NAME", "give the next turns to another model", SlashCommands.model, True),
+    "finish": SlashCommand(
+        "[OPTION ...]", "commit what has landed, as `patchbay finish` does", SlashCommands.finish, "check"
+    ),
+    "backend": SlashCommand("[NAME]", "give the next turns to another backend", SlashCommands.backend, "turn"),
+    "model": SlashCommand("NAME", "give the next turns to another model", SlashCommands.model, "turn"),
     "new": SlashCommand("", "start a new conversation", SlashCommands.new),
     "resume": SlashCommand("[ID]", "go on with an earlier conversation, or list them", SlashCommands.resume),
-    "help": SlashCommand("", "list the commands and keys", SlashCommands.help, during_turn=True),
-    "quit": SlashCommand("", "leave", SlashCommands.quit, during_turn=True),
+    "help": SlashCommand("", "list the commands and keys", SlashCommands.help, "turn"),
+    "quit": SlashCommand("", "leave", SlashCommands.quit, "turn"),
 }

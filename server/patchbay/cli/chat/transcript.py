@@ -7,13 +7,15 @@ from dataclasses import replace
 
 from rich.text import Text
 
-from patchbay.cli.output import console, errors, print_error, print_warning
+from patchbay.cli.output import console, errors
+from patchbay.cli.remedies import print_problem, print_warnings
 from patchbay.records import Record
 from patchbay.service.report import findings, headline, money
 from patchbay.text.printable import with_controls_shown
 
 _PLAN_MARKS = ("<proposed_plan>", "</proposed_plan>")
 _CHECK_LINES_SHOWN = 20
+_VERDICT_STYLES = {"running": "", "passed": "green", "failed": "red", "not_checked": "yellow"}
 
 
 class StreamedWords:
@@ -83,7 +85,7 @@ def print_verdicts(record: Record) -> None:
     check = record.verification
     if check and not check.passed and not check.stale and check.output.strip():
         print_note("\n".join(check.output.rstrip().split("\n")[-_CHECK_LINES_SHOWN:]))
-    style = "" if check is None else "yellow" if check.stale else "green" if check.passed else "red"
+    style = "" if check is None else "yellow" if check.stale or check.flaky else _VERDICT_STYLES[check.state]
     for finding in findings(record):
         errors.print(with_controls_shown(finding), style=style)
         style = ""
@@ -91,10 +93,9 @@ def print_verdicts(record: Record) -> None:
 
 def print_ending(record: Record, warnings: Sequence[str]) -> None:
     print_verdicts(record)
-    for warning in warnings:
-        print_warning(warning)
-    if record.error:
-        print_error(record.error)
+    print_warnings(record, warnings)
+    if record.failure:
+        print_problem(record.failure, record)
     said = "Stopped." if record.status == "cancelled" else ""
     if record.status in ("proposed", "applied"):
         errors.print(with_controls_shown(outcome_of(record)))

@@ -7,7 +7,16 @@ from pathlib import Path
 
 from patchbay.cli.output import add_json_option, errors
 from patchbay.cli.proposals import amend_in_editor, path_in
-from patchbay.cli.runs import add_id_argument, is_attended, named_run, print_result, report
+from patchbay.cli.runs import (
+    add_id_argument,
+    add_revision_option,
+    is_attended,
+    named_run,
+    print_result,
+    report,
+    report_decision,
+    revision_meant,
+)
 from patchbay.errors import UsageError
 from patchbay.service.service import Service
 
@@ -17,6 +26,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="a file of the proposal")
     about = "a file that holds the whole new text, or - for standard input; without it, $EDITOR opens"
     parser.add_argument("--from", dest="source", metavar="SOURCE", help=about)
+    add_revision_option(parser)
     add_json_option(parser)
 
 
@@ -27,12 +37,14 @@ def run(args: argparse.Namespace) -> int:
         record = named_run(service, "amend", args.id)
         path = path_in(record, args.file)
         if args.source is not None:
-            record = service.amend(record, path, _text_from(args.source))
+            record = service.amend(record, path, _text_from(args.source), revision_meant(service, record, args))
         elif amended := amend_in_editor(service, record, path):
             record = amended
         else:
             errors.print("You changed nothing.")
-        if not (args.json or record.error):
+        if record.error:
+            return report_decision(service, record, record, args.json)
+        if not args.json:
             print_result(service.host, record)
         return report(record, args.json)
 

@@ -4,7 +4,8 @@ import argparse
 from contextlib import closing
 from dataclasses import replace
 
-from patchbay.cli.runs import follow, service_with
+from patchbay.cli.following import follow
+from patchbay.cli.progress import service_with
 from patchbay.cli.tasks import add_task_arguments, task_request
 
 

@@ -37,5 +37,6 @@ def run(args: argparse.Namespace) -> int:
         if not (args.conversation or args.backend):  # Only the configured backend is started ahead.
             in_background(lambda: warm_up(session.service.host, session.root))
             session.service.prepare(session.root)
+        session.service.watch(session.root)
         chat_at_terminal(session)
     return 0

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from patchbay.cli.context import settings_here
 from patchbay.cli.output import add_json_option, console, print_json
-from patchbay.cli.runs import service_with
+from patchbay.cli.progress import service_with
 from patchbay.git.repository import find_root
 from patchbay.service.doctor import diagnose
 from patchbay.text.printable import with_controls_shown

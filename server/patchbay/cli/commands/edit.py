@@ -4,7 +4,9 @@ import argparse
 from contextlib import closing
 from dataclasses import replace
 
-from patchbay.cli.runs import add_yes_option, follow, service_with
+from patchbay.cli.following import follow
+from patchbay.cli.progress import service_with
+from patchbay.cli.runs import add_yes_option
 from patchbay.cli.tasks import add_task_arguments, task_request
 
 

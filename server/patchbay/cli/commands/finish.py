@@ -3,11 +3,17 @@
 import argparse
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from patchbay.cli.context import root_here
-from patchbay.cli.output import add_json_option, console, print_diff, print_error, print_json
+from patchbay.cli.output import add_json_option, console, errors, print_diff, print_json
+from patchbay.cli.progress import service_with, spinner_of
+from patchbay.cli.remedies import print_problem
+from patchbay.cli.runs import is_attended
 from patchbay.landing.finish import FinishOptions
+from patchbay.process.background import in_background
+from patchbay.runs.checking.branch import FinishCheck
+from patchbay.runs.deciding.session import FinishReport
 from patchbay.service.report import finish_summary, preview_of
 from patchbay.service.service import Service
 
@@ -24,15 +30,19 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--omit", metavar="FILE", help="commit the run without that part", **several)
     parser.add_argument("--amend", action="store_true", help="add the runs to the last commit")
     parser.add_argument("--fixup", metavar="COMMIT", help="make one fixup! commit for that commit")
+    parser.add_argument("--force", action="store_true", help="commit without the check")
+    about = "wait for the check, or commit now and be told; by default a terminal is asked if it is slow"
+    parser.add_argument("--check", choices=("first", "after"), help=about)
     add_json_option(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    with closing(Service()) as service:
+    with closing(service_with()) as service:
         return finish(service, root_here(), args)
 
 
-def finish(service: Service, root: Path, args: argparse.Namespace) -> int:
+def finish(service: Service, root: Path, args: argparse.Namespace, stays_open: bool = False) -> int:
+    """A front end that `stays_open` need not wait for a check that comes after the commit."""
     options = FinishOptions(
         args.squash,
         args.message,
@@ -45,7 +55,38 @@ def finish(service: Service, root: Path, args: argparse.Namespace) -> int:
         amend=args.amend,
         fixup=args.fixup,
     )
-    done = service.finish(root, options)
+
+    def finished(check: FinishCheck) -> FinishReport:
+        spinner_of(service).stage("", "Finishing")
+        with spinner_of(service).status:
+            return service.finish(root, options, check)
+
+    when: Literal["first", "ask", "after"] = args.check or ("ask" if is_attended() and not args.json else "first")
+    done = finished("never" if args.force or when == "after" else when)
+    if [problem.code for problem in done.problems] == ["slow_check"]:
+        when = _first_or_after(done.problems[0].message)
+        done = finished("never" if when == "after" else when)
+    _print(done, args)
+    if when == "after" and not args.force and (committed := [run.id for run in done.runs if run.commit]):
+        if stays_open:
+            in_background(lambda: service.check_commit(committed[-1]))
+        else:
+            with spinner_of(service).status:
+                return int(service.check_commit(committed[-1]) or bool(done.error))
+    return int(bool(done.error))
+
+
+def _first_or_after(question: str) -> Literal["first", "after"]:
+    while True:
+        try:
+            answer = errors.input(f"{question} [Y: wait, n: commit now and be told] ", markup=False).strip().lower()
+        except EOFError:
+            raise KeyboardInterrupt from None
+        if answer in ("", "y", "yes", "n", "no"):
+            return "after" if answer.startswith("n") else "first"
+
+
+def _print(done: FinishReport, args: argparse.Namespace) -> None:
     if args.json:
         print_json(done.to_json())
     elif args.preview:
@@ -56,6 +97,5 @@ def finish(service: Service, root: Path, args: argparse.Namespace) -> int:
             *finish_summary(done)[bool(done.commits) :],
         ):
             console.print(line)
-        if done.error:
-            print_error(done.error)
-    return int(bool(done.error))
+        for problem in done.problems:
+            print_problem(problem)

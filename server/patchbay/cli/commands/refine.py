@@ -4,9 +4,11 @@ import argparse
 import re
 from contextlib import closing
 
+from patchbay.cli.following import follow
 from patchbay.cli.output import add_json_option
+from patchbay.cli.progress import service_with
 from patchbay.cli.proposals import path_in
-from patchbay.cli.runs import add_id_argument, add_yes_option, follow, is_attended, named_run, service_with
+from patchbay.cli.runs import add_id_argument, add_yes_option, is_attended, named_run
 from patchbay.cli.tasks import read_message
 from patchbay.errors import UsageError
 from patchbay.records import Record

@@ -10,9 +10,10 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 
 from patchbay.cli.context import root_here
 from patchbay.cli.output import errors
-from patchbay.cli.runs import Spinner, add_yes_option, is_attended, print_result, print_summary
+from patchbay.cli.progress import Spinner
+from patchbay.cli.runs import add_yes_option, is_attended, print_result, print_summary
 from patchbay.process.background import in_background
-from patchbay.records import Record
+from patchbay.records import OutputKind, Record
 from patchbay.runs.host import Host
 from patchbay.runs.request import Request
 from patchbay.service.doors.open_editors import OpenEditors
@@ -33,6 +34,11 @@ class _Stages(Spinner):
         if self.is_after_program:
             with suppress(OSError):
                 errors.print(with_controls_shown(text), style="dim")
+
+    def output(self, run: str, kind: OutputKind, text: str) -> None:
+        if self.is_after_program:
+            with suppress(OSError):
+                errors.print(with_controls_shown(text).rstrip(), style="dim")
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -72,8 +78,17 @@ def _review(service: Service, record: Record) -> None:
     if record.status == "proposed":
         print_result(service.host, record)
     print_summary(record)
-    if record.status != "proposed":
-        return
+    if record.status == "proposed":
+        _ask_to_land(service, record)
+    with suppress(KeyboardInterrupt):
+        if record.verification and record.verification.state == "running":  # It would end with this process.
+            errors.print("Waiting for the check. Ctrl+C leaves without it.", style="dim")
+            print_summary(service.verdict_of(record))
+        if service.find("show", record.id, []).branch_commit:
+            service.check_commit(record.id)
+
+
+def _ask_to_land(service: Service, record: Record) -> None:
     answer = ""
     with suppress(EOFError, KeyboardInterrupt):
         answer = errors.input("Apply this change? [y, n, or Enter for later] ", markup=False) if is_attended() else ""

@@ -3,8 +3,10 @@
 import argparse
 from contextlib import closing
 
+from patchbay.cli.following import follow
 from patchbay.cli.output import add_json_option, errors, print_json
-from patchbay.cli.runs import add_id_argument, follow, is_attended, named_run, service_with
+from patchbay.cli.progress import service_with
+from patchbay.cli.runs import add_id_argument, is_attended, named_run
 from patchbay.cli.tasks import required_message
 
 

@@ -5,8 +5,10 @@ from contextlib import closing
 from pathlib import Path
 
 from patchbay.cli.context import root_here
+from patchbay.cli.following import follow
 from patchbay.cli.output import add_json_option, errors
-from patchbay.cli.runs import Spinner, add_yes_option, follow, service_with
+from patchbay.cli.progress import Spinner, service_with
+from patchbay.cli.runs import add_yes_option
 from patchbay.errors import UsageError
 from patchbay.records import Record
 from patchbay.service.report import count, money

@@ -4,8 +4,8 @@ import argparse
 from contextlib import closing
 
 from patchbay.cli.output import add_json_option
-from patchbay.cli.runs import add_hunk_option, add_id_argument, named_run, report
-from patchbay.service.service import Service
+from patchbay.cli.progress import service_with
+from patchbay.cli.runs import add_hunk_option, add_id_argument, named_run, report_decision
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,6 +17,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    with closing(Service()) as service:
+    with closing(service_with()) as service:
         record = named_run(service, "redo" if args.redo else "undo", args.id)
-        return report(service.redo(record) if args.redo else service.undo(record, args.hunk), args.json, brief=True)
+        done = service.redo(record) if args.redo else service.undo(record, args.hunk)
+        return report_decision(service, record, done, args.json)

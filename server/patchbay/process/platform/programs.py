@@ -36,6 +36,11 @@ def split_command(command: str) -> list[str]:
     return list(words)
 
 
+def join_command(words: Sequence[str]) -> str:
+    """As the user would type it in their terminal."""
+    return subprocess.list2cmdline(words) if _WINDOWS else shlex.join(words)
+
+
 def shell_argv(command: str | Sequence[str]) -> list[str]:
     """For a command of the user's: a list as it is, and a string for the POSIX shell.
 

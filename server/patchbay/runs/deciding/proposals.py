@@ -25,7 +25,8 @@ def load_proposal(store: Store, run: str, revision: int | None = None) -> Propos
 
 
 def proposal_to_show(host: Host, record: Record) -> Proposal:
-    return _legible(host, record, load_proposal(host.store, record.id).without(record.handed_on))
+    proposal = load_proposal(host.store, record.id, record.revision or None)
+    return _legible(host, record, proposal.without(record.handed_on))
 
 
 def _legible(host: Host, record: Record, proposal: Proposal) -> Proposal:

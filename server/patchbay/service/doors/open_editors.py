@@ -10,7 +10,7 @@ from typing import Any
 
 from patchbay.errors import PatchbayError
 from patchbay.landing.editor import Buffer, BufferEdit, Editor, Receipt
-from patchbay.records import Record
+from patchbay.records import OutputKind, Record
 from patchbay.runs.host import Listener
 from patchbay.service.doors import wire
 from patchbay.settings.folders import doors_folder
@@ -59,6 +59,10 @@ class OpenEditors(Editor, Listener):
     def stage(self, run: str, text: str) -> None:
         self._beside.stage(run, text)
         self._ask_all("stage", run=run, text=text)
+
+    def output(self, run: str, kind: OutputKind, text: str) -> None:
+        if kind == "check":
+            self._beside.output(run, kind, text)
 
     def notice(self, run: str, text: str) -> None:
         self._beside.notice(run, text)

@@ -1,0 +1,144 @@
+"""A run on a terminal, from its start to the user's decision. That may come while the check still runs."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import replace
+
+from patchbay.cli.output import console, errors, print_error
+from patchbay.cli.progress import spinner_of
+from patchbay.cli.questions import answer_with, print_question
+from patchbay.cli.runs import (
+    commit_fails,
+    exit_status,
+    is_attended,
+    print_result,
+    print_summary,
+    report,
+    report_decision,
+)
+from patchbay.errors import PatchbayError
+from patchbay.records import Question, Record
+from patchbay.runs.run import Run
+from patchbay.service.service import Service
+
+_SECONDS_BETWEEN_LOOKS = 0.02
+_QUESTION = "Apply this change? [y/N] "
+
+
+def follow(service: Service, run: Run, as_json: bool) -> int:
+    """Show what comes of it and, on a terminal, ask whether a proposal should land. Ctrl+C cancels."""
+    return _Following(service, run, as_json).to_the_end()
+
+
+class _Following:
+    def __init__(self, service: Service, run: Run, as_json: bool) -> None:
+        self._service, self._run, self._as_json, self._spinner = service, run, as_json, spinner_of(service)
+        # A pipe gets one diff, which is the last.
+        self._shows_early = console.is_terminal and not (as_json or console.is_dumb_terminal)
+        self._shown: Record | None = None
+        self._is_decided = False
+
+    def to_the_end(self) -> int:
+        service, run = self._service, self._run
+        try:
+            while not run.done.is_set():
+                self._attend()
+        except (KeyboardInterrupt, EOFError):
+            run.cancel.stop()
+            run.done.wait()
+        record = service.find("show", run.record.id, []) if self._is_decided else run.record
+        if not self._as_json:
+            self._show(record)
+        if run.follow_up:  # Steering from elsewhere came too late for this turn. The next one lives in this process.
+            return follow(service, run.follow_up, self._as_json)
+        if not self._as_json:
+            record = replace(record, warnings=[text for text in record.warnings if text not in self._spinner.noticed])
+        if self._as_json or record.status != "proposed" or record.error:
+            status = report(record, self._as_json)
+            has_failed = record.status == "applied" and record.verification and record.verification.state == "failed"
+            return int(bool(has_failed) or commit_fails(service, record)) or status
+        print_summary(record)
+        if not is_attended():
+            errors.print(f"Nothing has landed. To land it: patchbay accept {record.id}")
+            return exit_status(record)
+        answer = ""
+        with suppress(EOFError):
+            answer = errors.input(_QUESTION, markup=False)
+        return report_decision(service, record, self._decide(record, answer), as_json=False)
+
+    def _attend(self) -> None:
+        """Until the next thing to show or to ask."""
+        spinner = self._spinner
+        if (shown := self._shown) and self._can_decide() and not self._has_news():
+            if answer := self._read_decision():
+                decided = self._decide(shown, answer)
+                self._is_decided = not (decided.failure and decided.failure.code == "revision_replaced")
+                if decided.error or not self._run.done.is_set():
+                    print_summary(decided, brief=True)
+        else:
+            with spinner.status:
+                while not self._has_news():
+                    self._run.done.wait(_SECONDS_BETWEEN_LOOKS)
+        if record := self._new_revision():
+            self._show(record)
+        for name in list(spinner.asking):
+            if (record := spinner.asking.pop(name, None)) and (question := record.question):
+                self._ask(record, question)
+
+    def _can_decide(self) -> bool:
+        return is_attended() and self._run.record.review != "apply" and not self._is_decided
+
+    def _has_news(self) -> bool:
+        return bool(self._run.done.is_set() or self._spinner.asking or self._new_revision())
+
+    def _new_revision(self) -> Record | None:
+        record = self._spinner.saved.get(self._run.record.id)
+        is_new = record and record.revision > (self._shown.revision if self._shown else 0)
+        return record if self._shows_early and record and is_new and record.undecided_ids() else None
+
+    def _show(self, record: Record) -> None:
+        if self._shown is None or self._shown.revision != record.revision:
+            if self._shown:
+                errors.print("\nThere is a new version of the change:", style="bold yellow")
+            print_result(self._service.host, record)
+        self._shown = record
+
+    def _read_decision(self) -> str:
+        """Empty if there is news first. Whoever has begun to type is answering about what they saw, so news waits."""
+        from prompt_toolkit import PromptSession
+        from prompt_toolkit.application import Application
+        from prompt_toolkit.output import create_output
+
+        spinner = self._spinner
+
+        def lines() -> list[tuple[str, str]]:
+            above = "\n".join([*spinner.check_lines, f"{spinner.doing}. You can decide now, or wait.\n"])
+            return [("ansibrightblack", above), ("", "Apply this change? [y/n] ")]
+
+        def make_way(app: Application[str]) -> None:
+            if self._has_news() and not (app.current_buffer.text or app.is_done):
+                app.exit(result="")
+
+        output = create_output(errors.file)  # type: ignore[arg-type]
+        prompt = PromptSession[str](lambda: list(lines()), refresh_interval=0.1, erase_when_done=True, output=output)
+        prompt.app.before_render += make_way
+        spinner.is_asking_for_decision = True
+        try:
+            answer = prompt.prompt().strip().lower()
+        finally:
+            spinner.is_asking_for_decision = False
+        return answer if answer in ("y", "yes", "n", "no") else ""
+
+    def _decide(self, shown: Record, answer: str) -> Record:
+        decide = self._service.accept if answer.strip().lower() in ("y", "yes") else self._service.reject
+        return decide(shown, revision=shown.revision)
+
+    def _ask(self, record: Record, question: Question) -> None:
+        print_question(question)
+        while record.question == question:
+            try:
+                return answer_with(self._service, record, question, errors.input("? ", markup=False).strip())
+            except PatchbayError as error:
+                print_error(str(error))
+        return None

@@ -1,0 +1,67 @@
+"""What is going on, on a terminal: the stage, and the last lines of a check."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from rich.status import Status
+from rich.text import Text
+
+from patchbay.cli.output import errors, print_warning
+from patchbay.records import OutputKind, Record
+from patchbay.runs.host import Host, Listener
+from patchbay.service.service import Service
+from patchbay.text.printable import with_controls_shown
+
+_CHECK_LINES = 6
+
+
+class Spinner(Listener):
+    """Shown only on a terminal."""
+
+    def __init__(self) -> None:
+        self.status = Status("Starting", console=errors)
+        self.asking: dict[str, Record] = {}  # The runs that wait for an answer. In a race there may be several.
+        self.saved: dict[str, Record] = {}  # Each run as it was last stored. Its own record keeps changing.
+        self.noticed: set[str] = set()
+        self.doing = "Starting"
+        self.check_lines: Sequence[str] = ()
+        self.is_asking_for_decision = False
+
+    def changed(self, record: Record) -> None:
+        self.saved[record.id] = replace(record)
+        if record.question:
+            self.asking[record.id] = record
+        else:
+            self.asking.pop(record.id, None)
+
+    def output(self, run: str, kind: OutputKind, text: str) -> None:
+        if kind == "check":
+            lines = [line for line in text.splitlines() if line.strip()][-_CHECK_LINES:]
+            shown = (f"  {with_controls_shown(line.expandtabs())}"[: errors.width - 1] for line in lines)
+            self.check_lines = [*self.check_lines, *shown][-_CHECK_LINES:]
+            self._redraw()
+        elif kind == "tool" and errors.is_terminal and not self.is_asking_for_decision:
+            errors.print(f"  {with_controls_shown(text).strip()[:200]}", style="dim")
+
+    def notice(self, run: str, text: str) -> None:
+        if text not in self.noticed:
+            self.noticed.add(text)
+            print_warning(text)
+
+    def stage(self, run: str, text: str) -> None:
+        self.doing, self.check_lines = with_controls_shown(text), ()
+        self._redraw()
+
+    def _redraw(self) -> None:
+        self.status.update(Text.assemble(self.doing, *((f"\n{line}", "dim") for line in self.check_lines)))
+
+
+def service_with(spinner: Spinner | None = None) -> Service:
+    return Service(Host(listener=spinner or Spinner()))
+
+
+def spinner_of(service: Service) -> Spinner:
+    assert isinstance(service.host.listener, Spinner)
+    return service.host.listener
