@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from patchbay.acp.session import plain
+from patchbay.acp.words import plain
+from support.editor import until
 from support.model import Call, ModelServer, Reply
 from support.project import LINES, PATCHBAY
 
@@ -36,15 +37,28 @@ class AcpClient:
         return self.reply()
 
     def reply(self):
-        while "method" in (message := json.loads(self.agent.stdout.readline())):
+        while "method" in (message := self._next()):
+            pass
+        return message.get("result") or message["error"]
+
+    def hear(self, is_enough):
+        while not is_enough():
+            assert "method" in self._next()
+
+    def start(self, text, *blocks):
+        self.heard, prompt = [], [{"type": "text", "text": text}, *blocks]
+        self.send(id="prompt", method="session/prompt", params={"sessionId": self.session, "prompt": prompt})
+
+    def prompt(self, text, *blocks):
+        self.start(text, *blocks)
+        return self.reply()
+
+    def _next(self):
+        if "method" in (message := json.loads(self.agent.stdout.readline())):
             self.heard.append(message["params"].get("update", message["params"]))
             if "id" in message:
                 self.send(id=message["id"], result=self._answer(message["method"], message["params"]))
-        return message.get("result") or message["error"]
-
-    def prompt(self, text, *blocks):
-        self.heard = []
-        return self.call("session/prompt", sessionId=self.session, prompt=[{"type": "text", "text": text}, *blocks])
+        return message
 
     def updates(self, kind):
         return [update for update in self.heard if update.get("sessionUpdate") == kind]
@@ -227,5 +241,69 @@ def test_what_a_hook_prints_stays_text(project, model, connect):
     client.save_all()
     (hook := project.root / ".git/hooks/pre-commit").write_text("#!/bin/sh\necho '__init__.py: <b>'; exit 1\n")
     hook.chmod(0o755)
+    client.choices = ["Later"]
     client.prompt("/finish")
     assert r"\_\_init\_\_.py: \<b>" in client.words
+
+
+def test_a_change_is_decided_while_its_check_runs_and_prints(project, model, connect, tmp_path):
+    check = f"echo collecting; until [ -e {tmp_path}/open ]; do sleep 0.02; done; false"
+    client = connect(sandbox="none", verify={"command": check})
+    model.replies, client.choices = [setting(15, 99), Reply(text="Raised.")], ["Accept"]
+    client.start("Raise it")
+    client.hear(lambda: "The check is running." in client.words and "collecting\\n" in str(client.heard))
+    assert "= 99" in client.buffers[str(project.root / "a.py")]
+    (tmp_path / "open").touch()
+    assert client.reply() == {"stopReason": "end_turn"} and "The check FAILED" in client.words
+    assert len(model.requests) == 2 and not client.choices
+
+
+def test_the_buttons_of_a_replaced_revision_do_not_land_the_repair(project, model, connect):
+    client = connect({}, verify={"command": "! grep -q 99 a.py"})
+    repair = calling("edit_file", file_path="a.py", old_text="= 99", new_text="= 77")
+    model.replies = [setting(15, 99), Reply(text="Raised."), repair, Reply(text="Mended.")]
+
+    def accept_too_late():
+        until(lambda: json.loads(project.patchbay("log", "--json").stdout)[0]["status"] == "proposed")
+        return "Accept"
+
+    client.choices = [accept_too_late, "Later"]
+    client.prompt("Raise it")
+    assert project.read("a.py").decode() == LINES and not client.choices
+    assert "= 77" in str([call for call in client.updates("tool_call") if call.get("kind") == "edit"][-1])
+    client.prompt("/accept")
+    assert b"= 77" in project.read("a.py")
+
+
+def test_remedies_are_buttons(project, model, connect):
+    project.commit({".gitignore": ".env\n"})
+    project.write({".env": "PLACE=somewhere\n"})
+    client = connect({}, review="apply", verify={"command": "cat .env && ! { grep -q 99 a.py && test -e strict; }"})
+    model.replies, client.choices = [setting(15, 99), Reply(text="Raised.")], ["Give the check .env"]
+    client.prompt("Raise it")
+    assert client.words.rstrip().endswith("The check passed.")
+    project.commit({"strict": ""})
+    client.prompt("/accept")
+    assert "stale" in client.words
+    client.choices = ["Show the Check's Output", "Commit Anyway"]
+    client.prompt("/finish --amend")
+    assert "would fail" in client.words and "== Checking what the branch would get" in client.words
+    assert project.git("show", "--format=", "--name-only").split() == ["a.py", "strict"]
+
+
+def test_a_remedy_that_starts_a_run_is_followed(project, model, connect):
+    client = connect({})
+    model.replies = [setting(15, 99), Reply(text="Raised."), setting(14, 0), Reply(text="Again.")]
+    typed = {"a.py": LINES.replace("line_15 = 15", "line_15 = 'mine'")}
+    client.choices = [lambda: project.write(typed) or "Accept", "Do It Again on the Present Text", "Accept"]
+    client.prompt("Raise it")
+    assert "Again." in client.words and b"line_14 = 0\nline_15 = 'mine'" in project.read("a.py")
+
+
+def test_in_current_mode_a_commit_that_fails_is_told_between_prompts(project, model, connect):
+    client = connect({}, git={"mode": "current"}, verify={"command": "! { grep -q 99 a.py && test -e strict; }"})
+    model.replies, client.choices = [setting(15, 99), Reply(text="Raised.")], ["Later"]
+    client.prompt("Raise it")
+    project.commit({"strict": ""})
+    client.prompt("/accept")
+    client.hear(lambda: "The check fails on your branch" in client.words)

@@ -19,10 +19,12 @@ from acp import schema
 
 from patchbay import __version__
 from patchbay.acp.files import ClientFiles
+from patchbay.acp.progress import RunOutputs
 from patchbay.acp.prompts import read_prompt
 from patchbay.acp.session import AcpSession
 from patchbay.acp.slash_commands import COMMANDS, offer_commands
-from patchbay.acp.turns import FollowedRun, RunOutputs
+from patchbay.acp.turns import FollowedRun
+from patchbay.acp.words import plain
 from patchbay.errors import PatchbayError, UsageError, unknown
 from patchbay.process.platform.names import true_path
 from patchbay.process.streams import take_standard_streams
@@ -54,7 +56,8 @@ def _explaining(method: Callable[_Parameters, Awaitable[_Reply]]) -> Callable[_P
 
 class AcpAgent:
     def on_connect(self, client: acp.Client) -> None:
-        self._client, self._files, self._outputs = client, ClientFiles(client), RunOutputs()
+        self._client, self._files, self._outputs = client, ClientFiles(client), RunOutputs(self._notice)
+        self._loop = asyncio.get_running_loop()
         self.service = Service(Host(self._files, self._outputs, self._settings))
         self._takes_forms, self._images = False, tempfile.TemporaryDirectory(prefix="patchbay-")
         self._sessions: dict[str, AcpSession] = {}
@@ -132,9 +135,9 @@ class AcpAgent:
             session.is_cancelled.clear()
             if command:
                 await command(session, "".join(rest))
-            else:
-                if not is_steering:
-                    await self._start(session, words, files)
+            elif not is_steering:
+                await self._start(session, words, files)
+            if session.started or not command:
                 await self._follow(session)
             return schema.PromptResponse(stop_reason="cancelled" if session.is_cancelled.is_set() else "end_turn")
 
@@ -164,16 +167,28 @@ class AcpAgent:
             conversation=session.id,
         )
         run = await asyncio.to_thread(self.service.start, request)
-        self._under_way[session.id] = FollowedRun(session, run, self._outputs)
+        self._under_way[session.id] = FollowedRun(session, run)
         if session.is_cancelled.is_set():
             await self.cancel(session.id)
 
     async def _follow(self, session: AcpSession) -> None:
-        while (followed := self._under_way.get(session.id)) and await followed.follow():
+        while session.id in self._under_way or session.started:
+            if session.id not in self._under_way:
+                self._under_way[session.id] = FollowedRun(session, session.started.popleft())
+            if not await (followed := self._under_way[session.id]).follow():
+                return
             del self._under_way[session.id]
             if follow_up := followed.run.follow_up:
-                self._under_way[session.id] = FollowedRun(session, follow_up, self._outputs)
+                self._under_way[session.id] = FollowedRun(session, follow_up)
             await followed.conclude()
+
+    def _notice(self, run: str, text: str) -> None:
+        """For the run's own session, or else for those of its project. It is called from any thread."""
+        record, sessions = self.service.host.store.get(run), list(self._sessions.values())
+        near = [one for one in sessions if record and one.root == Path(record.project)]
+        for session in [one for one in near if record and one.id == record.conversation] or near:
+            session.said_once.add(text)
+            asyncio.run_coroutine_threadsafe(session.say(f"\n\n{plain(text)}\n\n"), self._loop)
 
     async def _open(self, name: str, root: Path, mcp_servers: Sequence[Any] | None) -> AcpSession:
         self._mcp_servers[root] = {server.name: _mcp_settings(server) for server in mcp_servers or ()}
@@ -181,7 +196,8 @@ class AcpAgent:
         models = defaultdict[str, list[str]](list)
         for record in await asyncio.to_thread(self.service.recent, [root], _MOST_LISTED):
             models[record.backend] += filter(None, [record.model])
-        session = AcpSession(name, root, self._client, self.service, self._files, self._takes_forms, ready, models)
+        parts = self._client, self.service, self._files, self._outputs
+        session = AcpSession(name, root, *parts, self._takes_forms, ready, models)
         self._sessions[name] = session
         session.follow_files_of()
         return session

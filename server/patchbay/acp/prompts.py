@@ -10,7 +10,7 @@ from urllib.parse import unquote, urlsplit
 
 from acp import schema
 
-from patchbay.acp.session import new_id
+from patchbay.acp.words import new_id
 from patchbay.errors import UsageError
 from patchbay.process.platform import path_of_uri
 from patchbay.process.platform.names import true_path

@@ -1,57 +1,170 @@
-"""A proposal as diffs that the user approves: all at once, or hunk by hunk."""
+"""A proposal as diffs that the user approves, all at once or hunk by hunk, and the remedies as buttons."""
 
 from __future__ import annotations
 
 import asyncio
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from acp import schema
 
-from patchbay.acp.session import AcpSession, new_id
+from patchbay.acp.progress import OUTPUT_SHOWN
+from patchbay.acp.session import AcpSession
+from patchbay.acp.words import code_block, new_id
+from patchbay.errors import Remedy
+from patchbay.landing.finish import FinishOptions
+from patchbay.process.background import in_background
 from patchbay.records import Hunk, Record
-from patchbay.runs.checking.judge import is_approved
-from patchbay.runs.deciding.proposals import BROKEN_OFF, OPEN
+from patchbay.runs.checking.branch import FinishCheck
+from patchbay.runs.deciding.proposals import BROKEN_OFF
 from patchbay.runs.prompt import fenced
-from patchbay.service.report import findings, headline, ranks_of
+from patchbay.service.report import doubt_about, findings, finish_summary, headline, ranks_of, remedies_of
 from patchbay.service.sides import texts_by_path
 
 _ACCEPT = schema.PermissionOption(option_id="accept", name="Accept", kind="allow_once")
 _EACH = schema.PermissionOption(option_id="each", name="Hunk by Hunk", kind="allow_once")
 _REJECT = schema.PermissionOption(option_id="reject", name="Reject", kind="reject_once")
 _LATER = schema.PermissionOption(option_id="later", name="Later", kind="reject_once")
-_OUTPUT_SHOWN = 2000  # Characters of a failed check.
+Choice = str | Remedy | None
 
 
 async def report(session: AcpSession, record: Record) -> None:
     """Its verdict, and those of its warnings that are new."""
     check = record.verification
     await session.tell(" ".join(findings(record)))
-    if check and not check.passed:
-        await session.say_apart(fenced(check.output[-_OUTPUT_SHOWN:]))
+    if check and not check.passed and check.output.strip():
+        await session.say_apart(fenced(check.output[-OUTPUT_SHOWN:]))
     await session.tell(*_new_warnings(session, record), record.error)
     if record.status in BROKEN_OFF and record.hunks:
         await session.tell("To take its unfinished work, send `/accept`.")
 
 
-async def review(session: AcpSession, record: Record, may_land_unseen: bool = False) -> None:
+def remedies_for(record: Record) -> list[Remedy]:
+    found = [remedy for problem in record.problems for remedy in remedies_of(record, problem)]
+    if record.verification and record.verification.stale and record.undecided_ids():
+        found.append(Remedy("Check Again", "patchbay.check", {"id": record.id}))
+    return found
+
+
+async def review(session: AcpSession, record: Record) -> None:
+    await act_on(session, record, await choice_about(session, record))
+
+
+async def choice_about(session: AcpSession, record: Record) -> Choice:
+    """Cancelling this withdraws the buttons."""
     session.follow_files_of(record)
-    service, diffs = session.service, await asyncio.to_thread(_diffs, session, record)
+    session.shown[record.id] = record.revision
+    diffs = await asyncio.to_thread(_diffs, session, record)
     options = [_ACCEPT, *[_EACH] * (len(record.hunk_ids("pending")) > 1), _REJECT, _LATER]
-    call = await session.show_call(new_id(), headline(record), "edit", diffs)
-    chosen = "accept" if may_land_unseen and is_approved(record) else await session.pick(call, options)
-    if chosen == "each":
-        record = await _hunk_by_hunk(session, record)
-    elif chosen in ("accept", "reject"):
-        record = await asyncio.to_thread(service.accept if chosen == "accept" else service.reject, record)
-    await session.close_call(call, is_accepted=bool(record.hunk_ids("applied")))
-    await outcome(session, record)
+    remedies = [remedy for remedy in remedies_for(record) if remedy.command not in ("patchbay.show", "patchbay.accept")]
+    ignored = f" Git ignores {', '.join(record.ignored[:20])}." if record.ignored else ""
+    return await _choose(session, f"{headline(record)}{ignored}", "edit", diffs, options, remedies)
+
+
+async def act_on(session: AcpSession, shown: Record, choice: Choice) -> None:
+    if isinstance(choice, Remedy):
+        return await carry_out(session, choice)
+    if choice == "each":
+        record = await _hunk_by_hunk(session, shown)
+    elif choice in ("accept", "reject"):
+        session.follow_files_of(shown)
+        decide = session.service.accept if choice == "accept" else session.service.reject
+        record = await asyncio.to_thread(partial(decide, shown, revision=shown.revision))
+    else:
+        record = replace(shown, failure=None)
+    return await outcome(session, record)
 
 
 async def outcome(session: AcpSession, record: Record) -> None:
     where = f" It is commit {record.commit[:10]} on {record.ref}." if record.commit else ""
-    waits = " It waits for `/review`, or for your next prompt." if record.status in OPEN else ""
-    said = record.error or f"{headline(record)}{where if record.status == 'applied' else waits}"
-    await session.tell(said, *_new_warnings(session, record))
+    waits = " It waits for `/review`, or for your next prompt." if record.undecided_ids() else ""
+    said = record.error or f"{headline(record)}{waits or (where if record.hunk_ids('applied') else '')}"
+    await session.tell(said, None if record.error else doubt_about(record), *_new_warnings(session, record))
+    if record.failure and record.failure.code == "revision_replaced":
+        if record.id not in session.outputs.followed:  # Whoever follows it shows each new version.
+            await review(session, replace(record, failure=None))
+    elif record.failure:
+        await offer(session, remedies_of(record, record.failure))
+
+
+async def check(session: AcpSession, record: Record, use: str | None = None, allow: Any = None) -> None:
+    checked = await session.watching(lambda: session.service.check(record, use, allow))
+    session.said_once.difference_update(caution.message for caution in checked.cautions if caution.remedies)
+    await report(session, checked)
+    await offer(session, remedies_for(checked))
+
+
+async def finish(session: AcpSession, force: bool = False, check: str | None = None, **options: Any) -> None:
+    session.follow_files_of(*await session.turns())
+    when: FinishCheck = "never" if force or check == "after" else "first" if check else "ask"
+    done = await session.watching(lambda: session.service.finish(session.root, FinishOptions(**options), when))
+    await session.tell(" ".join(finish_summary(done)), done.error)
+    if check == "after" and (committed := [run.id for run in done.runs if run.commit]):
+        in_background(lambda: session.service.check_commit(committed[-1]))
+    await offer(session, [remedy for problem in done.problems for remedy in problem.remedies])
+
+
+async def offer(session: AcpSession, remedies: Sequence[Remedy]) -> None:
+    """The buttons come again after one that only shows something."""
+    while remedies and not session.is_cancelled.is_set():
+        if not isinstance(chosen := await _choose(session, "What next?", "other", [], [_LATER], remedies), Remedy):
+            return
+        await carry_out(session, chosen)
+        remedies = [other for other in remedies if other != chosen] if chosen.argument.get("what") == "log" else []
+
+
+async def carry_out(session: AcpSession, remedy: Remedy) -> None:
+    service, given = session.service, {name: value for name, value in remedy.argument.items() if name != "uri"}
+    if remedy.command == "patchbay.finishSession":
+        return await finish(session, **given)
+    record = await asyncio.to_thread(service.find, "show", given.pop("id"), [session.root])
+    session.follow_files_of(record)
+    match remedy.command.removeprefix("patchbay."), given:
+        case "check", _:
+            await check(session, record, **given)
+        case "accept", _:
+            await outcome(session, await asyncio.to_thread(partial(service.accept, record, **given)))
+        case "show", {"what": "log"}:
+            log = await asyncio.to_thread(Path(record.log or "").read_text, encoding="utf-8", errors="replace")
+            await session.say_apart(fenced(log[-10 * OUTPUT_SHOWN :]))
+        case "show", _ if record.undecided_ids() and record.status not in BROKEN_OFF:
+            await review(session, record)
+        case "show", _:
+            await session.say_apart(fenced(record.patch))
+        case "reopen", {"set_aside": True}:
+            session.started.append(await asyncio.to_thread(service.propose_set_aside, record))
+        case "reopen", _:
+            await outcome(session, await asyncio.to_thread(partial(service.reopen, record, **given)))
+        case "refine", _:
+            refine = partial(service.refine, record, None, "preview", is_attended=True, **given)
+            session.started.append(await asyncio.to_thread(refine))
+        case "steer", _:
+            session.started.extend(filter(None, [await asyncio.to_thread(service.steer, record, given["text"], True)]))
+    return None
+
+
+async def _choose(
+    session: AcpSession,
+    title: str,
+    kind: str,
+    content: list[Any],
+    options: Sequence[schema.PermissionOption],
+    remedies: Sequence[Remedy],
+) -> Choice:
+    offered = {f"remedy {rank}": one for rank, one in enumerate(remedies) if one not in remedies[:rank]}
+    # A client that approves everything by itself takes the first that allows. It must never let a secret in.
+    buttons = [
+        schema.PermissionOption(option_id=key, name=one.title, kind="reject_once") for key, one in offered.items()
+    ]
+    call, chosen = await session.show_call(new_id(), title, kind, content), None
+    try:
+        chosen = await session.pick(call, [*options, *buttons])
+    finally:
+        await session.close_call(call, is_accepted=chosen not in (None, "reject", "later"))
+    return offered.get(chosen or "", chosen)
 
 
 def _new_warnings(session: AcpSession, record: Record) -> list[str]:
@@ -63,9 +176,10 @@ def _new_warnings(session: AcpSession, record: Record) -> list[str]:
 async def _hunk_by_hunk(session: AcpSession, record: Record) -> Record:
     """The accepted ones land together, as one step of undo."""
     chosen: dict[str, list[int]] = {"accept": [], "reject": []}
-    ranks = ranks_of(record)
+    ranks, revision = ranks_of(record), record.revision
     for hunk in (hunk for hunk in record.hunks if hunk.state == "pending"):
         title = f"Hunk {ranks[hunk.id]}: {hunk.path}, line {hunk.line}"
+        title += " (ignored by git)" if hunk.path in record.ignored else ""
         call = await session.show_call(new_id(), title, "edit", [_hunk_diff(session, hunk)])
         choice = await session.pick(call, [_ACCEPT, _REJECT, _LATER])
         await session.close_call(call, is_accepted=choice == "accept")
@@ -74,7 +188,7 @@ async def _hunk_by_hunk(session: AcpSession, record: Record) -> Record:
         chosen[choice].append(hunk.id)
     for choice, decide in (("reject", session.service.reject), ("accept", session.service.accept)):
         if chosen[choice]:
-            record = await asyncio.to_thread(decide, record, chosen[choice])
+            record = await asyncio.to_thread(partial(decide, record, chosen[choice], revision=revision))
     return record
 
 
@@ -93,8 +207,7 @@ def _diffs(session: AcpSession, record: Record) -> list[Any]:
 
 def _hunk_diff(session: AcpSession, hunk: Hunk) -> Any:
     if hunk.kind in ("rename", "mode"):
-        words = f"{hunk.kind} {hunk.path}: {hunk.old_text} to {hunk.new_text}"
-        return schema.ContentToolCallContent(type="content", content=schema.TextContentBlock(text=fenced(words)))
+        return code_block(f"{hunk.kind} {hunk.path}: {hunk.old_text} to {hunk.new_text}")
     return _diff(session, hunk.path, None if hunk.kind == "create" else hunk.old_text, hunk.new_text)
 
 

@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 import asyncio
-import secrets
-from collections.abc import Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from acp import Client, schema
 
 from patchbay.acp.files import ClientFiles
+from patchbay.acp.progress import LOOK_AGAIN, Progress, RunOutputs
+from patchbay.acp.words import plain
 from patchbay.errors import UsageError, unknown
 from patchbay.records import Record, RunKind
+from patchbay.runs.run import Run
 from patchbay.service.service import Service
-from patchbay.text.markdown import escaped_outside_code
 
 DEFAULT = "default"
+_Result = TypeVar("_Result")
 _KINDS: Mapping[RunKind, str] = {"edit": "Edit", "ask": "Ask"}
 
 
@@ -28,6 +31,7 @@ class AcpSession:
     client: Client
     service: Service
     files: ClientFiles
+    outputs: RunOutputs
     takes_forms: bool
     backends: Sequence[str]  # Those that are ready.
     models: Mapping[str, Sequence[str]]  # That each backend has had in this project.
@@ -36,6 +40,8 @@ class AcpSession:
     model: str | None = None
     named_files: set[Path] = field(default_factory=set)
     said_once: set[str] = field(default_factory=set)
+    shown: dict[str, int] = field(default_factory=dict)  # The revision of each run that was put up for review.
+    started: deque[Run] = field(default_factory=deque)  # The runs to follow next.
     is_cancelled: asyncio.Event = field(default_factory=asyncio.Event)
 
     def options(self) -> list[Any]:
@@ -66,6 +72,20 @@ class AcpSession:
     def follow_files_of(self, *records: Record) -> None:
         changed = {self.root / path for record in records for path in record.files_changed}
         self.files.follow(self.id, self.named_files | changed)
+
+    async def watching(self, work: Callable[[], _Result]) -> _Result:
+        """For work that may run the check: its progress is shown, and a cancel stops it."""
+        self.outputs.drop_unfollowed()
+        progress, working = Progress(self), asyncio.ensure_future(asyncio.to_thread(work))
+        while True:
+            is_done, _ = await asyncio.wait([working], timeout=LOOK_AGAIN)
+            for run in self.outputs.unfollowed():
+                await progress.pass_on(run)
+                if self.is_cancelled.is_set():
+                    self.service.host.checks.cancel(run)
+            if is_done:
+                await progress.end_stage()
+                return working.result()
 
     async def send(self, update: Any) -> None:
         await self.client.session_update(session_id=self.id, update=update)
@@ -98,15 +118,6 @@ class AcpSession:
         reply = await self.client.request_permission(session_id=self.id, tool_call=call, options=list(options))
         chosen = getattr(reply.outcome, "option_id", None)
         return next((option.option_id for option in options if option.option_id == chosen), None)
-
-
-def plain(text: str) -> str:
-    """Clients read titles and words as Markdown. Outside `code`, none of this text is."""
-    return escaped_outside_code(text, r"[\\`<\[*]|\b_|_\b|(?<=_)_|_(?=_)|(?<=-)-")
-
-
-def new_id() -> str:
-    return secrets.token_hex(8)
 
 
 def _select(name: str, current: str, choices: Mapping[str, str], category: str | None) -> Any:

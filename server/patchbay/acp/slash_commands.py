@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
+import re
 from asyncio import to_thread
 from collections.abc import Awaitable, Callable, Sequence
+from typing import Any
 
 from acp import schema
 
-from patchbay.acp.review import outcome, report, review
+from patchbay.acp.review import check, finish, outcome, review
 from patchbay.acp.session import AcpSession
-from patchbay.errors import UsageError
-from patchbay.landing.finish import FinishOptions
+from patchbay.errors import UsageError, unknown
 from patchbay.records import Record
 from patchbay.runs.deciding.proposals import BROKEN_OFF
-from patchbay.service.report import finish_summary
 
 
 async def _review(session: AcpSession, _: str) -> None:
@@ -24,23 +24,30 @@ async def _review(session: AcpSession, _: str) -> None:
 async def _accept(session: AcpSession, _: str) -> None:
     """Land the undecided hunks"""
     record = await _proposal(session)
-    await outcome(session, await to_thread(session.service.accept, record, force=record.status in BROKEN_OFF))
+    force, revision = record.status in BROKEN_OFF, session.shown.get(record.id)
+    await outcome(session, await to_thread(session.service.accept, record, force=force, revision=revision))
 
 
 async def _reject(session: AcpSession, _: str) -> None:
     """Drop the undecided hunks"""
-    await outcome(session, await to_thread(session.service.reject, await _proposal(session)))
+    record = await _proposal(session)
+    await outcome(session, await to_thread(session.service.reject, record, revision=session.shown.get(record.id)))
 
 
 async def _check(session: AcpSession, command: str) -> None:
     """Run the check on what would land. A command after it becomes the project's check"""
-    await report(session, await to_thread(session.service.check, await _proposal(session), command or None))
+    record = await _newest(session, lambda turn: turn.hunks and not turn.superseded, "There is no change to check.")
+    await check(session, record, command or None)
 
 
-async def _undo(session: AcpSession, _: str) -> None:
-    """Take back the last change that landed"""
+async def _undo(session: AcpSession, numbers: str) -> None:
+    """Take back the last change that landed, or the hunks whose numbers follow"""
     record = await _newest(session, lambda turn: turn.hunk_ids("applied"), "Nothing of this conversation has landed.")
-    await outcome(session, await to_thread(session.service.undo, record))
+    by_rank = {str(rank): hunk.id for rank, hunk in enumerate(record.hunks, 1)}
+    if wrong := [number for number in numbers.split() if number not in by_rank]:
+        raise UsageError(unknown("hunk", wrong[0], by_rank))
+    hunks = [by_rank[number] for number in numbers.split()] or None
+    await outcome(session, await to_thread(session.service.undo, record, hunks))
 
 
 async def _redo(session: AcpSession, _: str) -> None:
@@ -49,12 +56,14 @@ async def _redo(session: AcpSession, _: str) -> None:
     await outcome(session, await to_thread(session.service.redo, record))
 
 
-async def _finish(session: AcpSession, message: str) -> None:
-    """Commit what you accepted on your branch. Words after it make one commit with that message"""
-    session.follow_files_of(*await session.turns())
-    options = FinishOptions(squash=bool(message), message=message or None)
-    done = await to_thread(session.service.finish, session.root, options)
-    await session.tell(" ".join(finish_summary(done)), done.error)
+async def _finish(session: AcpSession, words: str) -> None:
+    """Commit what you accepted. It takes --amend, --fixup COMMIT and --force; other words are one commit's message"""
+    options: dict[str, Any] = {}
+    while found := re.match(r"--(?:(amend|force)|fixup[ =]+(\S+))(?:\s+|$)", words):
+        options[found[1] or "fixup"], words = found[2] or True, words[found.end() :]
+    if words.startswith("--"):
+        raise UsageError(unknown("option", words.split()[0], ("--amend", "--fixup COMMIT", "--force")))
+    await finish(session, squash=bool(words), message=words or None, **options)
 
 
 async def _model(session: AcpSession, name: str) -> None:

@@ -3,47 +3,30 @@
 from __future__ import annotations
 
 import asyncio
-from collections import defaultdict, deque
-from dataclasses import dataclass, field
+from contextlib import suppress
+from copy import deepcopy
 
 from acp import schema
 
+from patchbay.acp.progress import LOOK_AGAIN, Progress
 from patchbay.acp.questions import ask
-from patchbay.acp.review import report, review
-from patchbay.acp.session import AcpSession, new_id, plain
+from patchbay.acp.review import Choice, act_on, choice_about, offer, remedies_for, report, review
+from patchbay.acp.session import AcpSession
 from patchbay.acp.slash_commands import offer_commands
-from patchbay.records import OutputKind, TodoItem
-from patchbay.runs.host import Listener
+from patchbay.records import Record, TodoItem
+from patchbay.runs.checking.judge import is_approved
 from patchbay.runs.run import Run
 from patchbay.service.report import costs
 
-_LOOK_AGAIN = 0.02  # Seconds.
 
-
-class RunOutputs(Listener):
-    """Keeps what runs say on their own threads for the event loop."""
-
-    def __init__(self) -> None:
-        self.by_run: defaultdict[str, deque[tuple[OutputKind, str]]] = defaultdict(deque)
-
-    def output(self, run: str, kind: OutputKind, text: str) -> None:
-        self.by_run[run].append((kind, text))
-
-    def stage(self, run: str, text: str) -> None:
-        if not text.endswith("is working"):
-            self.by_run[run].append(("tool", text))
-
-    def notice(self, run: str, text: str) -> None:
-        self.by_run[run].append(("text", f"{plain(text)}\n\n"))
-
-
-@dataclass
 class FollowedRun:
-    session: AcpSession
-    run: Run
-    outputs: RunOutputs
-    _said: str = ""
-    _todo: list[TodoItem] = field(default_factory=list)
+    def __init__(self, session: AcpSession, run: Run) -> None:
+        self.session, self.run, self._progress = session, run, Progress(session)
+        self._todo: list[TodoItem] = []
+        self._shown: Record | None = None  # As it was put up for review during its check.
+        self._choosing: asyncio.Task[Choice] | None = None
+        self._lands_unseen = run.settings.review == "apply"
+        session.outputs.followed.add(run.record.id)
 
     async def follow(self) -> bool:
         """Whether the run has ended."""
@@ -51,7 +34,7 @@ class FollowedRun:
         try:
             while True:
                 # These first: all that was said before a question or the end is then sure to be passed on.
-                is_done, question = self.run.done.is_set(), self.run.record.question
+                is_done, question, is_new = self.run.done.is_set(), self.run.record.question, self._has_new_revision()
                 await self._pass_on()
                 if is_done:
                     return True
@@ -59,38 +42,81 @@ class FollowedRun:
                     return False
                 if question and (asking is None or asking[0] != question.id):
                     asking = question.id, asyncio.create_task(ask(self.session, self.run.record, question))
-                await asyncio.sleep(_LOOK_AGAIN)
+                if self._choosing and self._choosing.done():
+                    await self._act_on_choice()
+                elif is_new:
+                    await self._put_up_for_review()
+                await asyncio.sleep(LOOK_AGAIN)
         finally:
             if asking:
                 asking[1].cancel()
 
     async def conclude(self) -> None:
         session, record = self.session, self.run.record
-        self.outputs.by_run.pop(record.id, None)
-        if record.outcome == "completed" and (words := self.run.redact(record.output).strip()) not in self._said:
-            await session.say_apart(words)
-        session.said_once.update(warning for warning in record.warnings if plain(warning) in self._said)
+        await self._progress.end_stage()
+        session.outputs.by_run.pop(record.id, None)
+        if self._choosing and self._choosing.done():
+            await self._act_on_choice()
+        session.outputs.followed.discard(record.id)
+        if self._shown:
+            record = await asyncio.to_thread(session.service.find, "show", record.id, [])
+        await self._say_the_rest()
         if record.conversation_cost is not None:
             cost = schema.Cost(amount=record.conversation_cost, currency="USD")
             await session.send(schema.UsageUpdate(used=0, size=0, cost=cost))  # Few backends tell of their window.
         if record.slash_commands:
             await offer_commands(session, record.slash_commands)
         await report(session, record)
-        if record.status == "proposed" and not (self.run.follow_up or session.is_cancelled.is_set()):
-            await review(session, record, may_land_unseen=self.run.settings.review == "apply")
-        elif spent := costs(record):
+        is_seen = self._shown is not None and self._shown.revision == record.revision
+        is_left = self.run.follow_up or session.is_cancelled.is_set()
+        if record.status == "proposed" and not is_left and (self._choosing or not is_seen):
+            if is_seen and not remedies_for(record):
+                return await self._act_on_choice()
+            await self._withdraw()
+            is_unasked = self._lands_unseen and is_approved(record)
+            return await (act_on(session, record, "accept") if is_unasked else review(session, record))
+        await self._withdraw()
+        if spent := costs(record):
             await session.tell(f"Cost: {spent}.")
+        return None if is_left else await offer(session, remedies_for(record))
+
+    def _has_new_revision(self) -> bool:
+        """With `review = "apply"`, the verdict comes first."""
+        record = self.run.record
+        is_checked = record.verification is not None and record.verification.revision == record.revision
+        is_new = record.revision > (self._shown.revision if self._shown else 0)
+        return is_checked and is_new and bool(record.undecided_ids()) and not self._lands_unseen
+
+    async def _put_up_for_review(self) -> None:
+        await self._withdraw()
+        await self._say_the_rest()
+        await self.session.tell("There is a new version of the change." if self._shown else None)
+        self._shown = deepcopy(self.run.record)
+        self._choosing = asyncio.create_task(choice_about(self.session, self._shown))
+
+    async def _act_on_choice(self) -> None:
+        choosing, self._choosing = self._choosing, None
+        if choosing and self._shown:
+            choice = await choosing
+            now = await asyncio.to_thread(self.session.service.find, "show", self._shown.id, [])
+            await act_on(self.session, now if now.revision == self._shown.revision else self._shown, choice)
+
+    async def _withdraw(self) -> None:
+        choosing, self._choosing = self._choosing, None
+        if choosing:
+            choosing.cancel()
+            with suppress(asyncio.CancelledError):
+                await choosing
+
+    async def _say_the_rest(self) -> None:
+        """Not every backend streams all its words."""
+        words = self.run.redact(self.run.record.output).strip()
+        if self.run.record.outcome in ("running", "completed") and words not in self._progress.said:
+            self._progress.said += words
+            await self.session.say_apart(words)
 
     async def _pass_on(self) -> None:
-        waiting = self.outputs.by_run[self.run.record.id]
-        while waiting:
-            kind, text = waiting.popleft()
-            if kind == "text":
-                self._said += text
-                await self.session.say(text)
-            else:
-                title = plain(text.strip().partition("\n")[0][:200])
-                await self.session.send(schema.ToolCallStart(tool_call_id=new_id(), title=title, status="completed"))
+        await self._progress.pass_on(self.run.record.id)
         if (todo := self.run.record.todo) != self._todo:
             self._todo = todo
             entries = [
