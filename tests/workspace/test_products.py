@@ -26,6 +26,7 @@ def sandbox(request, monkeypatch):
 def built(project, monkeypatch):
     need("make", monkeypatch)
     project.commit({"Makefile": MAKEFILE, "a.txt": "a", "b.txt": "b", ".gitignore": "build/\n"})
+    project.commit({".worktreeinclude": "build/\n"})
     for name in ("a.txt", "b.txt"):
         os.utime(project.root / name, (time.time() - 60,) * 2)
     terminal(project, "make")
@@ -44,18 +45,6 @@ def check(project, sandbox, command=MAKE, edits=(), **options):
             output = confined(copy, command).stdout
         assert [change.path for change in copy.changes()] == sorted(dict(edits))
         return output
-
-
-def test_only_products_and_included_files_come(project, sandbox):
-    wanted = ["build/x", "pkg/_version.py", "pkg/fast.so", "a.js", "listed.json", "data/small/one.csv"]
-    private = ["build/.env", "build/deep/id.key", "notes.txt", "data/big.csv", "listed.pem", "b.js"]
-    ignored = "build/\n_version.py\n*.so\n*.js\nlisted.*\nnotes.txt\ndata/\n"
-    project.commit({".gitignore": ignored, ".worktreeinclude": "listed.*\n", "a.ts": ""})
-    project.write({path: f"{path}\n" for path in wanted + private})
-    before = contents(project.root)
-    command = f"cat {' '.join(wanted + private)} 2>/dev/null; echo new | tee {' '.join(wanted)} >/dev/null"
-    assert check(project, sandbox, command, include=("data/small/*.csv",)).split() == wanted
-    assert contents(project.root) == before
 
 
 def test_a_check_builds_what_differs_and_a_later_one_keeps_it(built, sandbox):

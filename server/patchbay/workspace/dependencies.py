@@ -23,9 +23,12 @@ def shell_words(argv: Sequence[str]) -> list[str]:
 
 
 def homes_of_programs(
-    exclusions: Exclusions, folders: Collection[str], programs: Iterable[str], search_path: str | None
+    exclusions: Exclusions, folders: Collection[str], programs: Iterable[str], search_path: str | None, is_frugal: bool
 ) -> Iterator[str]:
-    """For each program that the project ignores, the outermost folder around it that is not among the copy's."""
+    """For each program that the project ignores, the outermost folder around it that is not among the copy's.
+
+    If it `is_frugal`, only a folder that is laid out like a toolchain, and otherwise the program alone.
+    """
     root = exclusions.root
     for program in programs:
         found = find_program(root / program if os.path.dirname(program) else program, search_path)
@@ -34,6 +37,11 @@ def homes_of_programs(
                 continue
             path = Path(file).relative_to(root).as_posix()
             for above in (*reversed(list(disk.parents_of(path))), path):
-                if above not in folders and may_lend(exclusions, above, (root / above).is_dir()):
+                is_wanted = above == path or not is_frugal or _is_toolchain(root / above)
+                if is_wanted and above not in folders and may_lend(exclusions, above, (root / above).is_dir()):
                     yield above
                     break
+
+
+def _is_toolchain(folder: Path) -> bool:
+    return (folder / "bin").is_dir() and any((folder / name).is_dir() for name in ("lib", "libexec", "pkg", "share"))

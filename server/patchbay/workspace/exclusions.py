@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -28,6 +29,7 @@ LITTER = (
     ".tox/", ".nox/", ".coverage", ".venv/", "node_modules/", ".DS_Store", ".*.sw[op]",
     ".aider.chat.history.md", ".aider.input.history", ".aider.llm.history", ".aider.tags.cache.*/",
 )  # fmt: skip
+_CERTIFICATES = Patterns(CERTIFICATES, ignore_case=True)
 
 
 class Exclusions:
@@ -55,6 +57,14 @@ class Exclusions:
     def forbids_in_dependency(self, path: str, is_folder: bool) -> bool:
         """The same, for what is installed or fetched. A package may be a repository, and need its `.git`."""
         return self._forbidden_in_dependencies.hides(path, is_folder)
+
+    def forbids_for_its_ending(self, path: str) -> bool:
+        """Whether it is named like a certificate, and no pattern of the user's singles it out from others."""
+        folder, _, name = path.rpartition("/")
+        if not _CERTIFICATES.verdict(name, False) or self.forbids_in_dependency(folder, True):
+            return False
+        sources = (Rules(self.root, [Patterns(self.patterns)]), Rules(self.root, file=EXCLUDE_FILE))
+        return all(rules.hides(f"any{Path(name).suffix}") or not rules.hides(path) for rules in sources)
 
     def can_lift(self, path: str) -> bool:
         """Whether it is a tracked file that only the defaults exclude, which `include` may then name."""
@@ -108,10 +118,11 @@ def _forbidden(root: Path, patterns: Sequence[str], defaults: Sequence[str]) -> 
     # A project may hold Patchbay's own folders: a home folder under git does.
     ours = [folder.resolve() for folder in (cache_folder(), state_folder())]
     inside = [literal(folder.relative_to(root).as_posix()) for folder in ours if folder.is_relative_to(root)]
+    environment = ["!/.env/"] if os.path.exists(f"{root}/.env/pyvenv.cfg") else []  # From `python -m venv .env`.
     # Apart, so that no source can negate another's pattern.
     return Rules(
         root,
-        [Patterns([*defaults, *inside], ignore_case=True), Patterns(in_both_unicode_forms(patterns))],
+        [Patterns([*defaults, *environment, *inside], ignore_case=True), Patterns(in_both_unicode_forms(patterns))],
         EXCLUDE_FILE,
     )
 

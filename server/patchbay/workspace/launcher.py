@@ -23,7 +23,7 @@ from patchbay.workspace.environment import agent_environment, confined_environme
 from patchbay.workspace.exclusions import Exclusions
 from patchbay.workspace.held import HeldFolder
 from patchbay.workspace.ignored.borrowing import outlast
-from patchbay.workspace.ignored.kinds import is_environment
+from patchbay.workspace.ignored.evidence import is_environment
 from patchbay.workspace.ignored.loans import Terms
 from patchbay.workspace.poetry import poetry_environment
 from patchbay.workspace.repository import git_folders
@@ -62,7 +62,7 @@ class Launcher:
 
     def agent(self, argv: Sequence[str], env: Mapping[str, str], mounts: Mapping[Path, Path]) -> Launch:
         self.furnish("agent")
-        self._borrow_programs([*argv[:1], *shell_words(argv)[:1], sys.executable], env)
+        self._borrow_programs([*argv[:1], *shell_words(argv)[:1], sys.executable], env, is_agents_own=True)
         variables = self._variables(env)
         # The project's packages must not take the place of the program that the user has named.
         program = find_program(argv[0], env.get("PATH")) if argv and not os.path.dirname(argv[0]) else None
@@ -171,9 +171,10 @@ class Launcher:
         is_usual = dependencies in self._borrowed.usual
         return self._borrowed.original_of(dependencies) if is_usual else self._folder / dependencies
 
-    def _borrow_programs(self, programs: Sequence[str], env: Mapping[str, str]) -> None:
-        homes = homes_of_programs(self._exclusions, self._mirror.tree.folders, programs, env.get("PATH"))
-        self._borrowed.add_programs(homes, self.terms)
+    def _borrow_programs(self, programs: Sequence[str], env: Mapping[str, str], is_agents_own: bool = False) -> None:
+        is_frugal = not (is_agents_own or self.terms.is_check)
+        homes = homes_of_programs(self._exclusions, self._mirror.tree.folders, programs, env.get("PATH"), is_frugal)
+        self._borrowed.add_programs(homes, self.terms, is_agents_own)
 
     def _basis(self, mounts: Mapping[Path, Path], borrowed: Sequence[str]) -> LaunchBasis:
         """A mount or a working folder stays with the folder that it was given, not with that folder's name."""
@@ -200,7 +201,8 @@ class Launcher:
                 stack.append(self.passing_layer(path))
         programs, work = list(filter(self._can_mount, borrowed.programs)), held.slot.run / "work" / starter
         folders = (self._root, self._folder, self._mirror.store, held.shared)
-        return SandboxView(*folders, programs, layers, work, borrowed.caches, borrowed.downloads, hidden=self._hidden)
+        hidden = [*self._hidden, *filter(Path.exists, map(self._root.joinpath, borrowed.withheld_in_programs))]
+        return SandboxView(*folders, programs, layers, work, borrowed.caches, borrowed.downloads, hidden=hidden)
 
     def _can_mount(self, path: str) -> bool:
         """Whatever ran before may have put a link where a mount is to go."""

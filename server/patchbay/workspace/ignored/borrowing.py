@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Iterable, KeysView, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from patchbay.records import LINK, FileState
@@ -32,6 +33,7 @@ class Borrowed:
         self._mirror, self._finder, self._loans = mirror, Finder(mirror), Loans(mirror)
         self._installed, self._products = Installed(self._loans), Products(self._loans, mirror)
         self._found: dict[str, Kind] = {}
+        self._hollow: list[str] = []
         self._depth: int | None = None  # Of this run's last look at the project's products.
         self.downloads, self.caches = self._installed.downloads, self._loans.home / "caches"
 
@@ -51,6 +53,10 @@ class Borrowed:
     @property
     def programs(self) -> list[str]:
         return sorted(self._loans.of_kind("program"))
+
+    @property
+    def withheld_in_programs(self) -> list[str]:
+        return [f"{path}/{inner}" for path, loan in self._loans.of_kind("program").items() for inner in loan.withheld]
 
     @property
     def too_large(self) -> list[str]:
@@ -91,8 +97,8 @@ class Borrowed:
         depth = GLANCE if is_in_a_hurry and loans.is_loaded else LOOK
         if is_start_of_run:
             loans.load(terms)
-            self._found = self._finder.find(terms.exclusions, include)
-            self._found.update(dict.fromkeys(terms.installed, "dependencies"))
+            found = self._finder.find(terms.exclusions, include, terms.is_check)
+            self._found, self._hollow = found.lent | dict.fromkeys(terms.installed, "dependencies"), found.hollow
             for path in self.programs:
                 original = terms.exclusions.root / path
                 if not (original.exists() and may_lend(terms.exclusions, path, original.is_dir())):
@@ -104,6 +110,10 @@ class Borrowed:
                 self._products.set_times(files.differences().new)
                 self._mirror.settle()
             self._depth = depth
+        for path in self._hollow if is_start_of_run else ():
+            if disk.is_reachable(self._mirror.tree.root, path) and self.paths.isdisjoint(disk.parents_of(path)):
+                with suppress(FileExistsError):
+                    loans.place_of(path).mkdir()
         self._products.note_command()
 
     def take_downloads(self, installed: str | None) -> None:
@@ -145,11 +155,13 @@ class Borrowed:
         self._loans.load(terms)
         self._products.expect_check(recipe, replacements)
 
-    def add_programs(self, homes: Iterable[str], terms: Terms) -> None:
+    def add_programs(self, homes: Iterable[str], terms: Terms, is_agents_own: bool) -> None:
         for path in homes:
             is_lent = not self.paths.isdisjoint([path, *disk.parents_of(path)])
-            if not (is_lent or os.path.lexists(self._loans.place_of(path))):
-                self._loans.show(path, terms)
+            is_free = path in self._hollow and not any(disk.is_below(lent, path) for lent in self.paths)
+            if not is_lent and (is_free or not os.path.lexists(self._loans.place_of(path))):
+                withheld = [] if is_agents_own else self._loans.withheld_in(path, "dependencies", terms)
+                self._loans.show(path, withheld, terms)
                 self._mirror.start.ignore(literal(path))
 
     def before_check(self, differences: Differences) -> None:

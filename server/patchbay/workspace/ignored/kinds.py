@@ -5,13 +5,16 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from fnmatch import fnmatch
+from itertools import islice
 from pathlib import Path
 from typing import Literal
 
-from patchbay.records import EXECUTABLE
+from patchbay.process.platform.files import is_real_folder
 from patchbay.workspace import disk
-from patchbay.workspace.exclusions import Exclusions
+from patchbay.workspace.exclusions import LITTER, Exclusions
+from patchbay.workspace.ignored import evidence
 from patchbay.workspace.mirror import Mirror
 from patchbay.workspace.patterns import Patterns, Rules, lines_of
 
@@ -26,13 +29,13 @@ _DEPENDENCIES = Patterns((
     "node_modules", ".venv", "venv", "vendor", "/bower_components", "/deps", "/Pods", "/__pypackages__", "/.pixi",
     "/.yarn", "/.eggs", ".tox", ".nox",
 ))  # fmt: skip
-_ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
-_TRACKED_BUILD_MARKS = ("CMakeCache.txt", "build.ninja", ".rustc_info.json")
-_BUILT = Patterns((
+_BUILT_FOLDERS = Patterns((
     "build/", "build[-_]*/", "[._]build/", "builddir/", "cmake-build-*/", "dist/", "dist-*/", "target/", "out/", "bin/",
     "obj/", "lib/", "es/", "esm/", "cjs/", "types/", "gen/", "generated/", "__generated__/", "*.egg-info/",
     "*.dist-info/", ".gradle/", ".next/", ".nuxt/", ".svelte-kit/", ".dart_tool/", ".stack-work/", "zig-out/",
     "CMakeFiles/", ".deps/", ".libs/", "build-aux/",
+))  # fmt: skip
+_BUILT_FILES = Patterns((
     "*.[oad]", "*.l[oa]", "*.obj", "*.lib", "*.so", "*.so.[0-9]*", "*.dylib", "*.dll", "*.pyd", "*.exe", "*.node",
     "*.wasm", "*.class", "*.jar", "*.mo", "*.tsbuildinfo",
     "Makefile", "Makefile.in", "configure", "config.status", "libtool", "aclocal.m4", "stamp-h1", "CMakeCache.txt",
@@ -44,15 +47,16 @@ _GENERATED = Patterns((
     "Cargo.lock", "package-lock.json", "yarn.lock", "pnpm-lock.yaml", "uv.lock", "poetry.lock", "Gemfile.lock",
     "composer.lock", "go.work", "go.work.sum",
 ))  # fmt: skip
-# The endings of what is translated into a file beside it, by the ending of that file.
-_SOURCES = {
-    **dict.fromkeys(("js", "js.map", "d.ts", "d.ts.map"), ("ts", "tsx")),
-    **dict.fromkeys(("c", "cpp", "h", "tab.c", "tab.h"), ("pyx", "y", "l", "rl")),
-    "css": ("scss", "sass", "less"),
-}
 _NATIVE_SOURCES = (".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp", ".pyx", ".pxd", ".rs")
 _NATIVE_ENDINGS = (".o", ".obj", ".a", ".lib", ".so", ".dylib", ".dll", ".pyd", ".node", ".exe", ".rlib", ".rmeta")
-_NATIVE_PROGRAMS = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")
+_LITTER = Patterns(LITTER)
+_MOST_INNER_FOLDERS = 50
+
+
+@dataclass
+class Found:
+    lent: dict[str, Kind] = field(default_factory=dict)  # The outermost entries only.
+    hollow: list[str] = field(default_factory=list)  # Folders that come empty, as programs expect to write into them.
 
 
 class Finder:
@@ -70,25 +74,29 @@ class Finder:
             for folder in ("", *disk.parents_of(path)):
                 self._others.pop(folder, None)
 
-    def find(self, exclusions: Exclusions, include: Sequence[str]) -> dict[str, Kind]:
-        """The outermost entries only."""
-        folders, included = {"", *self._mirror.tree.folders}, Included(exclusions.root, include)
+    def find(self, exclusions: Exclusions, include: Sequence[str], is_check: bool) -> Found:
+        """A check gets what has a usual name. An agent gets that only on evidence that a tool has made it."""
+        root, tree = exclusions.root, self._mirror.tree
+        folders, included, found = {"", *tree.folders}, Included(root, include), Found()
         for folder in folders - self._others.keys():
             self._others[folder] = self._uncopied(folder)
-        others = [path for folder, paths in self._others.items() if paths and folder in folders for path in paths]
-        return dict(self._among(others, exclusions, included))
-
-    def _among(self, paths: Sequence[str], exclusions: Exclusions, included: Included) -> Iterator[tuple[str, Kind]]:
-        root, tree = exclusions.root, self._mirror.tree
-        for path in paths:
+        waiting = [path for folder, paths in self._others.items() if paths and folder in folders for path in paths]
+        for path in waiting:
             is_folder = os.path.isdir(f"{root}/{path}")
             if path in tree.folders or path in tree.files.known or exclusions.forbids(path, is_folder):
                 continue
-            is_ignored = may_lend(exclusions, path, is_folder)
-            if is_ignored and (kind := kind_of(root, path) or ("given" if included.has(path, is_folder) else None)):
-                yield path, kind
-            elif disk.is_folder(disk.status_of(root / path)) and (not is_ignored or included.may_lie_below(path)):
-                yield from self._among(self._uncopied(path), exclusions, included)
+            is_ignored, is_included = may_lend(exclusions, path, is_folder), included.has(path, is_folder)
+            kind = kind_of(root, path) if is_ignored else None
+            if is_ignored and (is_included or (kind and (is_check or evidence.is_made_by_a_tool(root / path)))):
+                found.lent[path] = kind or "given"
+            elif disk.is_folder(disk.status_of(root / path)):
+                if not is_ignored or included.may_lie_below(path):
+                    waiting += self._uncopied(path)
+                elif kind:  # Such as build/debug, which CMake has marked.
+                    waiting += filter(lambda inner: evidence.is_tracked_build(root / inner), _folders_in(root, path))
+                if not (kind or _LITTER.verdict(path, True)):
+                    found.hollow += _hollow(exclusions, path, is_check and is_ignored)
+        return found
 
     def _uncopied(self, folder: str) -> list[str]:
         tree = self._mirror.tree
@@ -96,7 +104,8 @@ class Finder:
             paths = [disk.join(folder, name) for name in os.listdir(f"{self._mirror.source.root}/{folder}")]
         except OSError:
             return []
-        return [path for path in paths if path not in tree.files.known and path not in tree.folders]
+        others = (path for path in paths if path not in tree.files.known and path not in tree.folders)
+        return [path for path in others if not path.endswith("__pycache__")]
 
 
 class Included:
@@ -121,29 +130,29 @@ class Included:
 
 
 def kind_of(root: Path, path: str) -> Kind | None:
-    """Of an ignored entry below `root`, which is the project or a copy."""
+    """What an ignored entry below `root`, which is the project or a copy, seems to be."""
     entry = root / path
     is_folder = entry.is_dir()
-    if is_dependencies(root, path):
+    if is_folder and is_dependencies(root, path):
         return "dependencies"
-    if is_folder and any(os.access(f"{entry}/{mark}", os.F_OK) for mark in _TRACKED_BUILD_MARKS):
+    if is_folder and evidence.is_tracked_build(entry):
         return "tracked build"
-    if _BUILT.verdict(path, is_folder):
+    if (_BUILT_FOLDERS if is_folder else _BUILT_FILES).verdict(path, is_folder):
         return "build"
     if is_folder:
         return None
-    if _is_translated(entry) or _is_native_program(entry):
+    if evidence.is_native_program(entry):
         return "build"
-    return "given" if _GENERATED.verdict(path, False) else None
+    return "given" if is_generated(path) else "build" if evidence.has_source(entry) else None
+
+
+def is_generated(path: str) -> bool:
+    """By its name."""
+    return bool(_GENERATED.verdict(path, False))
 
 
 def is_dependencies(root: Path, path: str) -> bool:
-    return (_DEPENDENCIES.verdict(path, True) or is_environment(root / path)) and (root / path).is_dir()
-
-
-def is_environment(folder: Path) -> bool:
-    """Whether it is a Python or conda environment."""
-    return any(os.access(f"{folder}/{mark}", os.F_OK) for mark in _ENVIRONMENT_MARKS)
+    return (_DEPENDENCIES.verdict(path, True) or evidence.is_environment(root / path)) and (root / path).is_dir()
 
 
 def is_native_source(path: str) -> bool:
@@ -151,7 +160,7 @@ def is_native_source(path: str) -> bool:
 
 
 def is_native_product(file: Path) -> bool:
-    return file.name.endswith(_NATIVE_ENDINGS) or _is_native_program(file)
+    return file.name.endswith(_NATIVE_ENDINGS) or evidence.is_native_program(file)
 
 
 def may_lend(exclusions: Exclusions, path: str, is_folder: bool) -> bool:
@@ -160,14 +169,18 @@ def may_lend(exclusions: Exclusions, path: str, is_folder: bool) -> bool:
     return exclusions.ignores(probe) and not exclusions.forbids(probe)
 
 
-def _is_translated(file: Path) -> bool:
-    stems = {file.name.removesuffix(f".{ending}"): ending for ending in _SOURCES if file.name.endswith(f".{ending}")}
-    sources = [f"{file.name}.in", *(f"{stem}.{source}" for stem, made in stems.items() for source in _SOURCES[made])]
-    return any(os.access(f"{file.parent}/{source}", os.F_OK) for source in sources)
+def _hollow(exclusions: Exclusions, path: str, with_inner: bool) -> Iterator[str]:
+    """Not a package: Python would import an empty folder, and not say that it is missing."""
+    folders = [path]
+    for folder in folders:
+        if not (exclusions.forbids(folder, True) or (exclusions.root / folder / "__init__.py").exists()):
+            yield folder
+            if with_inner and len(folders) < _MOST_INNER_FOLDERS:
+                folders += _folders_in(exclusions.root, folder)[: _MOST_INNER_FOLDERS - len(folders)]
 
 
-def _is_native_program(file: Path) -> bool:
-    if disk.mode_of(disk.status_of(file)) == EXECUTABLE:
-        with suppress(OSError), open(file, "rb") as stream:
-            return stream.read(4) in _NATIVE_PROGRAMS
-    return False
+def _folders_in(root: Path, folder: str) -> list[str]:
+    with suppress(OSError), os.scandir(root / folder) as entries:
+        inner = filter(is_real_folder, islice(entries, 10 * _MOST_INNER_FOLDERS))
+        return sorted(f"{folder}/{entry.name}" for entry in inner if entry.name != "__pycache__")
+    return []

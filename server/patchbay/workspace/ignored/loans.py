@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import marshal
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -15,17 +16,17 @@ from patchbay.process.platform.files import make_link, mark_as_deleted
 from patchbay.records import FileState
 from patchbay.settings.folders import project_key
 from patchbay.workspace import disk
-from patchbay.workspace.exclusions import CERTIFICATES, EXCLUDE_FILE, Exclusions
+from patchbay.workspace.exclusions import EXCLUDE_FILE, Exclusions
 from patchbay.workspace.ignored.cloning import Cloner
 from patchbay.workspace.ignored.kinds import Kind
 from patchbay.workspace.ignored.surveys import search
 from patchbay.workspace.mirror import Mirror
-from patchbay.workspace.patterns import Patterns, lines_of
+from patchbay.workspace.patterns import lines_of
 
 WITHHELD = "withheld"  # The layer that hides what is excluded.
 
-_FORMAT = 2
-_CERTIFICATES = Patterns(CERTIFICATES, ignore_case=True)
+_FORMAT = 3
+_PUBLIC_NAME = re.compile(r"\.pem$|cacerts|trust", re.IGNORECASE)
 
 
 @dataclass
@@ -161,8 +162,8 @@ class Loans:
             mark.parent.mkdir(parents=True, exist_ok=True)
             mark_as_deleted(mark)
 
-    def show(self, path: str, terms: Terms) -> None:
-        if self._take_place(path, loan := Loan("program", "shown")):
+    def show(self, path: str, withheld: list[str], terms: Terms) -> None:
+        if self._take_place(path, loan := Loan("program", "shown", withheld=withheld)):
             original, place = terms.exclusions.root / path, self.place_of(path)
             with suppress(OSError):  # Some disks have no links; the command then says what it misses.
                 if terms.is_mounted:  # Made now, and not by the sandbox, so that we know which one it mounts on.
@@ -176,8 +177,8 @@ class Loans:
         self._mirror.tree.reserved.add(path)
 
     def give_back(self, path: str) -> None:
-        self.by_path.pop(path, None)
-        self.notes.pop(f"searched {path}", None)
+        if (loan := self.by_path.pop(path, None)) is None or loan.kind != "program":  # That comes again with each run.
+            self.notes.pop(f"searched {path}", None)
         self._mirror.tree.give_up(path)
 
     def _take_place(self, path: str, loan: Loan) -> bool:
@@ -226,19 +227,20 @@ class Loans:
         return loan.way == "too large" or (is_there and path in self._mirror.tree.reserved and self._is_reachable(path))
 
     def _is_withheld(self, folder: str, inner: str, is_folder: bool, kind: Kind, terms: Terms) -> bool:
-        """A library's certificates are no secret. What CMake fetches into a build folder is a library too."""
+        """What CMake fetches into a build folder is a library too."""
         path = f"{folder}/{inner}"
         if kind != "dependencies" and "/_deps/" not in path:
             return terms.exclusions.forbids(path, is_folder)
-        if not terms.exclusions.forbids_in_dependency(path, is_folder):
-            return False
-        is_in_package = "/" in inner and not is_folder and _CERTIFICATES.verdict(path, False)
-        return not is_in_package or _may_hold_private_key(self.original_of(folder) / inner)
+        if terms.exclusions.forbids_in_dependency(path, is_folder):
+            is_in_package = "/" in inner and not is_folder
+            is_certificate = is_in_package and terms.exclusions.forbids_for_its_ending(path)
+            return not (is_certificate and _is_public(self.original_of(folder) / inner))
+        return False
 
 
-def _may_hold_private_key(file: Path) -> bool:
-    """A `.key` need not say what it is, unlike a `.pem`."""
-    with suppress(OSError), open(file, "rb") as stream:
+def _is_public(certificate: Path) -> bool:
+    """A `.pem` says if it holds a private key. The other kinds count as private unless they say otherwise."""
+    with suppress(OSError), open(certificate, "rb") as stream:
         text = stream.read(limits.MIB)
-        return b"PRIVATE KEY" in text or (file.suffix == ".key" and b"PUBLIC KEY" not in text)
-    return True
+        return b"PRIVATE KEY" not in text and bool(_PUBLIC_NAME.search(certificate.name) or b"PUBLIC KEY" in text)
+    return False

@@ -29,7 +29,7 @@ class SandboxView:
     caches: Path  # What compilers add to the user's caches.
     downloads: Path  # What package managers add to theirs.
     named: Sequence[str] = ()  # The words of the user's own commands, and the programs that this one starts.
-    hidden: Sequence[Path] = ()  # Folders of the machine that are to look empty.
+    hidden: Sequence[Path] = ()  # Folders and files of the machine that are to look empty.
     passed_on: Sequence[str] = ()  # The variables that the user has let in.
 
 

@@ -96,7 +96,7 @@ class Bubblewrap:
         return options
 
     def _launch(self, options: list[str], argv: Sequence[str], env: Mapping[str, str], view: SandboxView) -> Launch:
-        emptied = [word for folder in view.hidden for word in ("--tmpfs", str(folder))]
+        emptied = [word for place in view.hidden for word in _emptied(place, view)]
         command = [self._program, *options, *emptied, "--chdir", str(view.root), "--", *argv]
         return Launch(command, view.folder, dict(env))
 
@@ -150,12 +150,17 @@ def _needed_in_run(env: Mapping[str, str]) -> list[str]:
 
 
 def _hide(places: Sequence[Path], view: SandboxView) -> Iterator[str]:
+    for place in places:
+        if not (place.is_relative_to(view.root) or any(other in place.parents for other in places)):
+            yield from _emptied(place, view)
+
+
+def _emptied(place: Path, view: SandboxView) -> list[str]:
+    if place.is_dir():
+        return ["--tmpfs", str(place)]
     empty = view.store.with_name("empty")
     empty.touch()
-    for place in places:
-        if place.is_relative_to(view.root) or any(other in place.parents for other in places):
-            continue
-        yield from ("--tmpfs", str(place)) if place.is_dir() else ("--ro-bind", str(empty), str(place))
+    return ["--ro-bind", str(empty), str(place)]
 
 
 def _each(option: str, paths: Iterable[Path | str]) -> list[str]:
