@@ -1,7 +1,9 @@
 """What a check's result says: about new and altered tests, about what it lacked, and when there is no check."""
 
+import os
 import re
 import shutil
+import tempfile
 
 import pytest
 
@@ -82,6 +84,7 @@ def test_only_tests_that_are_removed_skipped_or_changed_are_named(path, before, 
         ("python3 -m no_such_runner", "check_cannot_run", "no_such_runner"),
         ("python3 -c \"import os; os.environ['APP_SECRET_KEY']\"", "withheld", "APP_SECRET_KEY.*verify.env"),
         ("python3 -c \"import os; os.environ['DB_HOST']\"", "withheld", "DB_HOST is set in .env"),
+        ("test -f .env", "withheld", "misses .env.*verify.files"),
         ("cat certs/test.pem", "withheld", "certs/test.pem.*exclude"),
         ("python3 -c \"open('local.json')\"", "withheld", "local.json.*include"),
         ("python3 -c \"import socket; socket.create_connection(('127.0.0.1', 9))\"", "withheld", "verify.network"),
@@ -169,10 +172,20 @@ def test_a_usual_check_is_offered_once_and_runs_only_when_it_is_taken(talker, pa
     assert project.git("status", "--porcelain") == ""
 
 
-@pytest.mark.parametrize(("cache", "passes"), [(".cache", False), ("cache", True)])
-def test_a_check_that_minds_hidden_folders_gets_the_remedy(talker, partner, home, monkeypatch, cache, passes):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(home / cache))
-    talker.settings |= {"sandbox": "none", "verify": {"command": "! pwd | grep -F /.", "attempts": 1}}
-    partner.acts = [{"b.py": "b = 2\n"}]
+def test_a_sibling_that_the_sandbox_hides_is_named(talker, partner, project, monkeypatch):
+    need("bwrap", monkeypatch)
+    with tempfile.NamedTemporaryFile(dir="/tmp") as file:
+        project.commit({"check.sh": f"cat {os.path.relpath(file.name, project.root)}"})
+        talker.settings["verify"], partner.acts = {"command": "sh check.sh"}, [{"b.py": "b = 2\n"}]
+        run = talker.say()
+    assert (len(partner.turns), codes(run)[0]) == (1, "withheld") and file.name in run.warnings[0]
+
+
+@pytest.mark.parametrize("sandbox", ["none", "auto"])
+def test_the_button_gives_the_check_its_dotenv_and_no_model_its_values(talker, partner, project, sandbox):
+    project.write({".env": "DB_HOST=db.internal\n"})
+    talker.settings |= {"sandbox": sandbox, "verify": {"command": ". ./.env; echo on $DB_HOST; grep -q 2 b.py"}}
+    partner.acts = [{"b.py": "b = 2\n"}, {"b.py": "b = 3\n"}, {"b.py": "b = 22\n"}]
     run = talker.say()
-    assert (run.verification.passed, "XDG_CACHE_HOME" in "".join(run.warnings)) == (passes, not passes)
+    assert talker.service.check(run, allow=run.problems[0].remedies[0].argument["allow"]).verification.passed
+    assert talker.say().verification.passed and "on [redacted]" in partner.heard[2]

@@ -8,9 +8,10 @@ import pytest
 from patchbay.errors import PatchbayError
 from patchbay.settings.model import CheckSettings, Settings
 from patchbay.workspace import check_folder
-from patchbay.workspace.check_folder import keep_installed, release_check_folders, surroundings
+from patchbay.workspace.check_folder import keep_installed, release_check_folders
 from patchbay.workspace.ignored import kept, products
 from patchbay.workspace.pool import installations_folder, used_folders
+from patchbay.workspace.surroundings import surroundings
 from support.copies import agent, checked, contents, copy_of
 
 PACKAGES = ".venv/lib/python3.11/site-packages"
@@ -78,6 +79,33 @@ def test_what_an_agent_installed_is_for_its_proposal_alone(project, sandbox):
     assert contents(project.root) == before
 
 
+def test_what_an_agent_installed_follows_what_the_user_installs_later(project, sandbox):
+    project.write({f"node_modules/{name}/index.js": name for name in "abcd"})
+    install = "cd node_modules; printf AA > a/index.js; printf BB > b/index.js; printf + > b/new.js; rm -r c; "
+    name = installed_by(project, sandbox, install + "mkdir e; printf E > e/index.js")
+    assert checked(project, "cat node_modules/*/*", sandbox=sandbox, installed=name) == "AABB+dE"
+    for package in "bd":
+        (project.root / f"node_modules/{package}/index.js").unlink()
+        project.write({f"node_modules/{package}/index.js": f"{package}222"})
+    seen = [checked(project, "cat node_modules/*/*", sandbox=sandbox, installed=which) for which in (name, None)]
+    assert seen == ["AAb222d222E", "ab222cd222"]
+
+
+def test_a_cache_among_the_dependencies_is_the_users_for_each_check(project, sandbox):
+    project.write({f"node_modules/.cache/{name}": "user" for name in ("a", "app.tsbuildinfo")})
+    command = "cat node_modules/.cache/*; echo check | tee node_modules/.cache/a node_modules/.cache/b >/dev/null"
+    assert [checked(project, command, sandbox=sandbox) for _ in "12"] == ["user", "user"]
+
+
+def test_a_package_that_is_deleted_cannot_be_imported(project, sandbox):
+    project.commit({"pkg/inner/a.py": ""})
+    command = "python3 -c 'import pkg' 2>/dev/null; echo $?"
+    assert [checked(project, command, laid, sandbox=sandbox) for laid in ({"pkg/inner/a.py": None}, {})] == [
+        "1\n",
+        "0\n",
+    ]
+
+
 def test_a_program_that_was_installed_runs_with_the_checks_own_environment(project, sandbox):
     venv.create(project.root / ".venv", symlinks=True)
     script = "printf '#!%s/.venv/bin/python\\nimport os, sys; print(sys.prefix == os.getcwd() + \"/.venv\")' $PWD"
@@ -121,7 +149,7 @@ def test_a_private_file_must_be_in_the_project(project, name):
 
 
 def test_the_surroundings_change_with_what_a_check_would_see(project):
-    project.commit({"web/app/a.js": "", ".gitignore": "local.*\ndata/\n"})
+    project.commit({"web/app/a.js": "", ".gitignore": "local.*\ndata/\ndeps/\nconfig.h\n"})
     project.write({f"{PACKAGES}/lib/__init__.py": "", f"{PACKAGES}/lib-1.dist-info/RECORD": "", "data/in/a": ""})
     settings = Settings(include=("local.json", "data/in/*"), verify=CheckSettings(files=(".env",)))
     seen = [surroundings(project.root, settings)]
@@ -130,8 +158,21 @@ def test_the_surroundings_change_with_what_a_check_would_see(project):
     assert surroundings(project.root, settings) == seen[0]
     shutil.move(project.root / PACKAGES / "lib-1.dist-info", project.root / PACKAGES / "lib-2.dist-info")
     seen.append(surroundings(project.root, settings))
-    for path in ("web/app/node_modules/.package-lock.json", "web/app/local.json", "data/in/a", ".env"):
+    for path in (
+        "web/app/node_modules/.package-lock.json",
+        "web/app/local.json",
+        "data/in/a",
+        ".env",
+        "deps/x/lib/a.ex",
+        "config.h",
+    ):
         for text in ("1", "22"):
             project.write({path: text})
             seen.append(surroundings(project.root, settings))
     assert len(set(seen)) == len(seen)
+
+
+def test_the_surroundings_change_with_packages_outside_any_environment(project, home):
+    before = surroundings(project.root, Settings())
+    (home / ".local/lib/python3.11/site-packages/lib-2.dist-info").mkdir(parents=True)
+    assert surroundings(project.root, Settings()) != before

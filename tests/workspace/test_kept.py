@@ -13,7 +13,7 @@ from patchbay.workspace.pool import copies_folder, has_idle_folder
 from support.copies import changed, confined, copy_of
 
 START = {"a": b"1", "d/b": b"2", ".gitignore": b"tools/bin\nvendor\n"}
-DEPENDENCIES = {"node_modules/p/index.js": "p1", "d/node_modules/q/index.js": "q1", "vendor/v": "v1"}
+DEPENDENCIES = {"node_modules/p/index.js": "p1", "d/node_modules/q/index.js": "q1", "vendor/modules.txt": "v1"}
 
 
 class LivingShell:
@@ -61,7 +61,7 @@ def test_each_run_shows_the_living_program_the_present_text(project, shell):
         assert copy.still_serves(shell.launch) and copy.scratch() == notes.parent
         assert shell.run(f"cat a d/b saved {notes}; ls new between 2>/dev/null") == "unsaved23kept"
         assert shell.run("git status -s; git rev-list --count HEAD; git show HEAD:a") == " M a\n?? saved\n1\n1"
-        assert shell.run("cat node_modules/p/index.js d/node_modules/q/index.js vendor/v") == "p1q1v1"
+        assert shell.run("cat node_modules/p/index.js d/node_modules/q/index.js vendor/modules.txt") == "p1q1v1"
         assert changed(copy) == {} and copy.commit_message() is None and copy.warnings == []
     with shell.next_run() as copy:
         assert copy.read("a").data == b"1" and shell.run("cat a") == "1"
@@ -73,7 +73,7 @@ def test_a_check_that_borrows_more_does_not_disturb_it(shell):
             with copy.scratch_writes():
                 assert confined(copy, "tools/bin/lint").stdout == "linted\n"
             assert copy.still_serves(shell.launch) and changed(copy) == {}
-    assert shell.is_served() and shell.run("git status -s; cat vendor/v") == "v1"
+    assert shell.is_served() and shell.run("git status -s; cat vendor/modules.txt") == "v1"
 
 
 def test_a_replaced_dependency_folder_is_seen_or_needs_a_new_start(project, shell):
@@ -98,7 +98,7 @@ def test_it_has_to_start_again_after(project, shell, upheaval):
     with shell.next_run() as copy:
         assert not copy.still_serves(shell.launch)
         again = copy.launch_agent(["/bin/sh"], os.environ)
-        assert confined(copy, "cat d/b vendor/v; git show :d/b").stdout == "2v12" and changed(copy) == {}
+        assert confined(copy, "cat d/b vendor/modules.txt; git show :d/b").stdout == "2v12" and changed(copy) == {}
     with shell.next_run() as copy:
         assert copy.still_serves(again)
 
@@ -110,7 +110,7 @@ def test_it_has_to_start_again_when_other_files_are_held_back(shell):
 def test_it_has_to_start_again_in_another_sandbox(shell, bubblewrap):
     assert not shell.is_served(sandbox="none" if shell.sandbox == bubblewrap else bubblewrap)
     with shell.next_run() as copy:
-        assert confined(copy, "cat vendor/v").stdout == "v1"
+        assert confined(copy, "cat vendor/modules.txt").stdout == "v1"
 
 
 def test_the_folder_is_nobody_elses_until_it_is_released(project, shell):

@@ -3,7 +3,7 @@
     the project on disk -> its ignored files -> the replacements -> `verify.files` -> the check
     by difference          dependencies, products  buffers, proposal  such as .env
 
-Only build products and caches stay from one check to the next.
+Only what a build brings up to date stays from one check to the next.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ from __future__ import annotations
 import atexit
 import os
 import threading
+import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
@@ -20,6 +21,7 @@ from typing import Self
 from patchbay.errors import PatchbayError
 from patchbay.process.background import after_delay
 from patchbay.process.cancel import Cancel
+from patchbay.process.child import run_child
 from patchbay.process.platform.files import mark_as_deleted
 from patchbay.records import FileState
 from patchbay.settings.model import Settings
@@ -31,13 +33,13 @@ from patchbay.workspace.held import HeldFolder
 from patchbay.workspace.ignored.borrowing import outlast
 from patchbay.workspace.ignored.kept import kept_folders
 from patchbay.workspace.launcher import Launcher
+from patchbay.workspace.neighbours import link_neighbours
+from patchbay.workspace.pool import copies_folder, unhidden_folder
 from patchbay.workspace.private_files import private_files, secrets_in
 from patchbay.workspace.sandbox import choose_sandbox
+from patchbay.workspace.sandbox.sockets import is_socket
 from patchbay.workspace.stamps import FEW_FILES
-from patchbay.workspace.surroundings import surroundings
 from patchbay.workspace.warm import WarmFolder
-
-__all__ = ["CheckFolder", "keep_installed", "release_check_folders", "surroundings"]
 
 _IDLE_SECONDS = 1800
 
@@ -67,12 +69,12 @@ class CheckFolder:
         self.exclusions = Exclusions(self.root, settings.exclude, settings.include)
         self._variables = {name: os.environ[name] for name in settings.verify.env if name in os.environ}
         self._private = private_files(self.root, settings.verify.files)
-        self._recipe = ascii((settings.verify.setup, settings.verify.command))
+        self._is_mounted = self._sandbox is not None and self._sandbox.covers_project
         self.secrets = secrets_in(self._variables, self._private.values())  # Longest first.
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
-            self._held = held = _take(self.root)
+            self._held = held = _take(self.root, (None if self._is_mounted else unhidden_folder()) or copies_folder())
             stack.callback(_rest, self.root, held)
             with disk.explained("prepare the check in", str(held.slot.path)):
                 self._fill(held, stack)
@@ -81,16 +83,18 @@ class CheckFolder:
 
     def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
         with self._stack, suppress(OSError, PatchbayError):  # The products then count as built from nobody knows what.
-            borrowed, is_whole = self._held.borrowed, error is None and self._cancel.reason is None
-            borrowed.end_check(self._files, self.exclusions, self._recipe, is_whole)
-            _last_build[self.root] = borrowed.last_build(self._files.differences(), self.exclusions)
+            self._held.borrowed.end_check(self._files, self.exclusions)
+            _last_build[self.root] = time.time_ns()
+            if error is None and self._cancel.reason is None:  # Otherwise a product may be half written.
+                _last_build[self.root] = self._earlier.sift()
 
     @property
     def path(self) -> Path:
         return self._held.mirror.tree.root
 
     def launch(self, argv: Sequence[str]) -> Launch:
-        return self._launcher.confined(argv, self._settings.verify.network, self._variables)
+        private = [state.data.decode(errors="replace") for state in self._private.values()]
+        return self._launcher.confined(argv, self._settings.verify.network, self._variables, private)
 
     def read(self, path: str) -> FileState | None:
         return self._files.read(path)
@@ -99,12 +103,21 @@ class CheckFolder:
         """Whether the project has it on disk, and the check has not."""
         return self._held.borrowed.lacks(path) and path not in (*self._replacements, *self._private)
 
+    def lacks_outside(self, path: str) -> bool:
+        """The same for an absolute path, or one that starts with `..`."""
+        if not os.path.exists(real := self.root / path) or is_socket(str(real)):
+            return False
+        if not self._sandbox:
+            return not os.path.exists(self.path / path)
+        launch = self.launch(["test", "-e", path])
+        return run_child(launch.argv, cwd=launch.cwd, env=launch.env, cancel=self._cancel).status == 1
+
     def unbuilt(self) -> list[str]:
         """Right after the check: the changed sources of native code that it has not compiled."""
         return self._launcher.unbuilt()
 
     def _fill(self, held: HeldFolder, stack: ExitStack) -> None:
-        installed = kept_folders(self._installed) if self._installed else {}
+        installed = kept_folders(self._installed, self.root) if self._installed else {}
         outlast(_last_build.get(self.root, 0))
         held.mirror.use_notices()
         held.update(self.exclusions, {}, (), self._report, self._settings.history)
@@ -112,14 +125,18 @@ class CheckFolder:
         parts = (self._settings, self._sandbox, self.exclusions, held, self._files)
         self._launcher = launcher = Launcher(*parts, "check", self._report)
         launcher.terms = replace(launcher.terms, is_check=True, installed=installed)
-        held.borrowed.begin_check(launcher.terms, self._recipe, self._replacements)
+        commands = ascii((self._settings.verify.setup, self._settings.verify.command))
+        self._earlier = held.borrowed.begin_check(launcher.terms, commands, self._replacements)
         launcher.furnish("patchbay")
         held.borrowed.take_downloads(self._installed)
+        link_neighbours(self.root, self.path, is_wanted=not self._is_mounted)
         stack.enter_context(launcher.checking())
-        files = {**self._private, **self._replacements}
+        orphans = self._earlier.orphans()
+        files = {**dict.fromkeys(orphans), **self._private, **self._replacements}
         stack.callback(self._take_out, [path for path in files if path not in held.mirror.tree.files.known])
         for path, state in sorted(files.items(), key=lambda item: item[1] is not None):
             self._lay(path, state)
+        self._earlier.begin(bool(orphans))
 
     def _lay(self, path: str, state: FileState | None) -> None:
         borrowed, folder = self._held.borrowed, self.path
@@ -134,6 +151,9 @@ class CheckFolder:
         if state or disk.is_reachable(folder, path):
             disk.remove(folder / path)
             disk.write_state(folder, path, state)
+            with suppress(OSError):  # Python would import a package's empty folder.
+                for above in () if state else disk.parents_of(path):
+                    (folder / above).rmdir()
         return None
 
     def _take_out(self, paths: Sequence[str]) -> None:
@@ -172,15 +192,15 @@ def release_check_folders(root: Path | None = None) -> None:
             held.release()
 
 
-def _take(root: Path) -> HeldFolder:
+def _take(root: Path, home: Path) -> HeldFolder:
     with _lock:
-        if root in _resting and _resting[root][0].slot.is_intact():
+        if root in _resting and (slot := _resting[root][0].slot).is_intact() and slot.path.parent == home:
             held, call_off = _resting.pop(root)
             call_off()
             held.wake()
             return held
         release_check_folders(root)
-    return HeldFolder(root, is_check=True)
+    return HeldFolder(root, for_checks_in=home)
 
 
 def _rest(root: Path, held: HeldFolder) -> None:

@@ -18,6 +18,7 @@ from patchbay.workspace.history.template import CopiedProject
 from patchbay.workspace.ignored.borrowing import Borrowed
 from patchbay.workspace.listing import candidates
 from patchbay.workspace.mirror import Mirror
+from patchbay.workspace.neighbours import LEVELS
 from patchbay.workspace.patterns import lines_of, literal
 from patchbay.workspace.pool import has_any_folder, take_slot, take_used_slot
 from patchbay.workspace.repository import git_folders, is_repository
@@ -31,10 +32,10 @@ _FEWEST_TO_COPY_EARLY = 2000  # Files. Fewer are copied in about a second, when 
 
 
 class HeldFolder:
-    def __init__(self, root: Path, is_check: bool = False) -> None:
-        with nullcontext() if is_check else _warming[root]:
-            self.slot = take_slot(root, is_check)
-        self.mirror = Mirror(self.slot.warm, root)
+    def __init__(self, root: Path, for_checks_in: Path | None = None) -> None:
+        with nullcontext() if for_checks_in else _warming[root]:
+            self.slot = take_slot(root, for_checks_in)
+        self.mirror = Mirror(self.slot.warm, root, LEVELS if for_checks_in else 1)
         self.borrowed = Borrowed(self.mirror)
         self.scratch, self.shared = self.slot.run / "scratch", self.slot.run / "shared"
         self.note_on_git = ""

@@ -26,11 +26,17 @@ from patchbay.workspace.ignored.borrowing import outlast
 from patchbay.workspace.ignored.evidence import is_environment
 from patchbay.workspace.ignored.loans import Terms
 from patchbay.workspace.poetry import poetry_environment
-from patchbay.workspace.repository import git_folders
+from patchbay.workspace.repository import SIGNING, git_folders, signs_commits
 from patchbay.workspace.sandbox import Bubblewrap, Sandbox, SandboxView
 from patchbay.workspace.warm import WarmFolder
 
 _STARTUP = Path(__file__).with_name("startup")
+# Tests commit in scratch repositories, and a command has neither the user's keys nor their key agent.
+_UNSIGNED = {
+    "GIT_CONFIG_COUNT": str(len(SIGNING)),
+    **{f"GIT_CONFIG_KEY_{number}": name for number, name in enumerate(SIGNING)},
+    **{f"GIT_CONFIG_VALUE_{number}": "false" for number in range(len(SIGNING))},
+}
 
 
 class Launcher:
@@ -85,26 +91,31 @@ class Launcher:
             return False
         return basis == self._basis(basis.mounts, basis.borrowed)
 
-    def confined(self, argv: Sequence[str], network: bool, lent: Mapping[str, str]) -> Launch:
+    def confined(
+        self, argv: Sequence[str], network: bool, lent: Mapping[str, str], private: Sequence[str] = ()
+    ) -> Launch:
         self.furnish("patchbay")
         self._held.has_downloads |= network and self._sandbox is not None
-        env = {**lent, **confined_environment()}
+        env = {**lent, **confined_environment(), **(_UNSIGNED if signs_commits(self._root) else {})}
         # From the user's own commands only: a model must not bring an ignored folder in by naming it.
         commands = filter(None, (self._settings.verify.setup, self._settings.verify.command))
         own_words = [word for command in commands for word in shell_words(shell_argv(command))]
         self._borrow_programs(own_words, env)
         self._borrow_programs([name for name in shell_words(argv)[:1] if not os.path.dirname(name)], env)
         variables = self._variables(env)
+        if not network and self._environments() and (self._sandbox or self.terms.is_check):
+            variables.setdefault("UV_NO_SYNC", "1")  # To sync, `uv run` would fetch what builds the project.
         if not self._sandbox:
             return Launch(list(argv), self._folder, variables)
-        if not network and self._environments():
-            variables.setdefault("UV_NO_SYNC", "1")  # To sync, `uv run` would fetch what builds the project.
+        if not network:
+            variables.setdefault("UV_OFFLINE", "1")
         if self._mounter:
             self._require(argv, variables)
         programs = (find_program(word, variables.get("PATH")) for word in (*argv[:1], *shell_words(argv)))
         # An environment is of no use without the Python that it links to.
         pythons = (str(self._on_disk(path) / PYTHON_PROGRAM) for path in self._environments())
-        view = replace(self._view("patchbay"), named=[*own_words, *filter(None, programs), *pythons], passed_on=[*lent])
+        named = [*own_words, *filter(None, programs), *pythons]
+        view = replace(self._view("patchbay"), named=named, passed_on=[*lent], private=private)
         with disk.explained("prepare the sandbox in", str(self._held.slot.path)):
             return self._sandbox.confined(argv, variables, view, network)
 

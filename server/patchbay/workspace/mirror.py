@@ -53,12 +53,13 @@ def _ignore(_: str) -> None:
 
 
 class Mirror:
-    """Of use after `update`."""
+    """Of use after `update`. The last `levels` names in the folder's path are the project's."""
 
-    def __init__(self, home: Path, root: Path) -> None:
+    def __init__(self, home: Path, root: Path, levels: int = 1) -> None:
         self._home, self._root = home, root
+        self._folder = home.joinpath("files", *(["root"] * levels + list(root.parts[1:]))[-levels:])
         self._manifest = home / "manifest"
-        self._format = (_FORMAT, git_program() is None)
+        self._format = (_FORMAT, git_program() is None, levels)
         self.store = home / "start"
         self.left_out: dict[str, str] = {}  # With the reason.
         self.edition = object()  # Another one each time the folder is made afresh.
@@ -103,9 +104,9 @@ class Mirror:
             if self._is_loaded:
                 self.source.stamps.notices.are_wanted = self.tree.files.notices.are_wanted = True
 
-    def settle(self) -> None:
-        """Return once a write to the folder could no longer leave a stamp as it is."""
-        await_tick(self._home / "clock")
+    def settle(self) -> int:
+        """Return once a write to the folder could no longer leave a stamp as it is, with the disk's time."""
+        return await_tick(self._home / "clock")
 
     def set_time(self, path: str, status: os.stat_result, modified_ns: int) -> None:
         """Of a file in the folder, which has that status. It does not count as touched for that."""
@@ -159,7 +160,7 @@ class Mirror:
             saved = {}
             disk.remove(self._home)
             self.edition, self._reserved = object(), set()
-        folder = self._home / "files" / (self._root.name or "root")
+        folder = self._folder
         self._home.mkdir(parents=True, exist_ok=True)
         self.start = open_start(self.store, folder)
 

@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from patchbay import limits
+from patchbay.process.platform.files import own_temporary_folder
 from patchbay.settings.folders import cache_folder, project_key
 from patchbay.workspace import disk
 
@@ -31,6 +32,13 @@ def histories_folder() -> Path:
 
 def installations_folder() -> Path:
     return copies_folder() / "installations"
+
+
+def unhidden_folder() -> Path | None:
+    """In place of `copies_folder`, if that is below a hidden one: Express and others refuse to serve files there."""
+    if not any(name.startswith(".") for name in copies_folder().parts):
+        return None
+    return own_temporary_folder("patchbay")
 
 
 class Slot:
@@ -78,7 +86,7 @@ class Slot:
                 disk.remove(self.run)
         self._lock.release()
         with suppress(OSError):
-            _prune()
+            _prune(self.path.parent)
 
     def discard_if_idle(self) -> None:
         if self.try_lock():
@@ -91,13 +99,13 @@ class Slot:
                 self._lock.release()
 
 
-def take_slot(root: Path, is_check: bool = False) -> Slot:
+def take_slot(root: Path, for_checks_in: Path | None = None) -> Slot:
     """The idle folder that this project used last, or else a new one. Checks and agents never share one."""
-    name = _FOR_CHECKS * is_check + project_key(root)
-    fresh = (copies_folder() / f"{name}-{number}" for number in itertools.count())
-    with disk.explained("make a copy in", str(copies_folder())):
-        copies_folder().mkdir(exist_ok=True)
-        slot = next(slot for slot in map(Slot, itertools.chain(_used(name), fresh)) if slot.try_lock())
+    home, name = for_checks_in or copies_folder(), (_FOR_CHECKS if for_checks_in else "") + project_key(root)
+    fresh = (home / f"{name}-{number}" for number in itertools.count())
+    with disk.explained("make a copy in", str(home)):
+        home.mkdir(exist_ok=True)
+        slot = next(slot for slot in map(Slot, itertools.chain(_used(home, name), fresh)) if slot.try_lock())
         try:
             slot.begin()
         except BaseException:
@@ -126,19 +134,19 @@ def has_any_folder(root: Path) -> bool:
 
 def used_folders(root: Path | None = None) -> list[Path]:
     """Those that have held an agent's copy of that project, or any copy. The one used last is first."""
-    return _used(project_key(root) if root else "")
+    return _used(copies_folder(), project_key(root) if root else "")
 
 
-def _used(name: str) -> list[Path]:
-    notes = copies_folder().glob(f"{name}*/note.json")
+def _used(home: Path, name: str = "") -> list[Path]:
+    notes = home.glob(f"{name}*/note.json")
     times = {note.parent: status.st_mtime_ns for note in notes if (status := disk.status_of(note))}
     return sorted(times, key=times.__getitem__, reverse=True)
 
 
-def _prune() -> None:
+def _prune(home: Path) -> None:
     """The project that was used last keeps a folder of each use whatever its size, or it would be copied each time."""
     kept, per_use, total, latest = set[Path](), Counter[tuple[str, bool]](), 0, None
-    for folder in used_folders():
+    for folder in _used(home):
         with suppress(OSError, ValueError):
             root, size = json.loads((folder / "note.json").read_text())
             use = (root, folder.name.startswith(_FOR_CHECKS))
@@ -148,6 +156,6 @@ def _prune() -> None:
                 kept.add(folder)
                 per_use[use] += 1
                 total, latest = total + size, latest or root
-    for folder in copies_folder().iterdir():
+    for folder in home.iterdir():
         if folder.suffix != _LOCK and folder not in (*kept, histories_folder(), installations_folder()):
             Slot(folder).discard_if_idle()

@@ -10,8 +10,10 @@ from pathlib import Path
 from patchbay.git.command import Git, GitError
 from patchbay.workspace.stamps import is_fresh, stamp_of
 
-# For each project and environment: its global ignore file, and the stamps of the settings files that decided it.
-_global_ignore_files: dict[object, tuple[Path, dict[Path, int]]] = {}
+SIGNING = ("commit.gpgsign", "tag.gpgsign", "tag.forcesignannotated")
+
+# For each project and environment: its global ignore file, whether it signs, and the stamps of the files that said so.
+_known: dict[object, tuple[Path, bool, dict[Path, int]]] = {}
 
 
 def is_repository(folder: Path) -> bool:
@@ -24,13 +26,21 @@ def reader(root: Path) -> Git:
 
 
 def global_ignore_file(root: Path) -> Path:
-    """Every run needs it, so git is asked again only when one of its settings files has changed."""
+    return _configured(root)[0]
+
+
+def signs_commits(root: Path) -> bool:
+    return _configured(root)[1]
+
+
+def _configured(root: Path) -> tuple[Path, bool]:
+    """Every run needs these, so git is asked again only when one of its settings files has changed."""
     config = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
     overrides = {name: value for name, value in os.environ.items() if name.startswith("GIT_CONFIG")}
     key = (root, config, Path.home(), *overrides.items())
-    known = _global_ignore_files.get(key)
-    if known and stamps_of(known[1]) == known[1]:
-        return known[0]
+    known = _known.get(key)
+    if known and stamps_of(known[2]) == known[2]:
+        return known[:2]
 
     files = [Path.home() / ".gitconfig", config / "git/config", root / ".git/config"]
     files += map(Path, filter(os.path.isabs, overrides.values()))
@@ -43,8 +53,8 @@ def global_ignore_file(root: Path) -> Path:
     if any(name == "core.excludesfile" for _, name, _ in settings):
         with suppress(GitError):
             ignore_file = root / reader(root).text("config", "--path", "--get", "core.excludesFile")
-    _global_ignore_files[key] = ignore_file, stamps
-    return ignore_file
+    _known[key] = ignore_file, any(name in SIGNING and value != "false" for _, name, value in settings), stamps
+    return _known[key][:2]
 
 
 def stamps_of(files: Iterable[Path]) -> dict[Path, int]:

@@ -38,15 +38,16 @@ def is_fresh(status: os.stat_result) -> bool:
     return time.time() - changed / 10**9 < (0.05 if changed % 10**9 else SETTLED_SECONDS)
 
 
-def await_tick(probe: Path) -> None:
-    """Return once a write beside `probe` would get a later time than any before."""
+def await_tick(probe: Path) -> int:
+    """Return once a write beside `probe` would get a later time than any before, with the earliest such time."""
     probe.touch()
     start, deadline = probe.stat().st_mtime_ns, time.monotonic() + SETTLED_SECONDS
     while time.monotonic() < deadline:
         probe.touch()
-        if probe.stat().st_mtime_ns != start:
-            return
+        if (now := probe.stat().st_mtime_ns) != start:
+            return now
         time.sleep(0.001)
+    return start
 
 
 class Stamps:

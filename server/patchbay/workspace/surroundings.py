@@ -5,12 +5,15 @@ from __future__ import annotations
 import hashlib
 import os
 import threading
+from glob import escape, glob
 from pathlib import Path
 
+from patchbay.process.platform.programs import find_program
 from patchbay.settings.model import Settings
 from patchbay.workspace.exclusions import Exclusions
-from patchbay.workspace.ignored.kinds import Included, is_dependencies, may_lend
-from patchbay.workspace.ignored.surveys import Searched, digest_of, digest_of_packages, entries_of, search
+from patchbay.workspace.ignored.evidence import is_environment
+from patchbay.workspace.ignored.kinds import Included, is_dependencies, is_generated, may_lend
+from patchbay.workspace.ignored.surveys import CACHE, Searched, digest_of, digest_of_packages, entries_of, search
 from patchbay.workspace.patterns import lines_of
 from patchbay.workspace.poetry import poetry_environment
 from patchbay.workspace.private_files import private_paths
@@ -22,16 +25,17 @@ _searches: dict[Path, tuple[object, Searched]] = {}  # With the rules that each 
 
 
 def surroundings(root: Path, settings: Settings) -> str:
-    """It changes with the user's dependencies, included files and `verify.files`, but not when tests run."""
+    """It changes with the user's dependencies, generated and included files and `verify.files`, not when tests run."""
     root = Path(root).resolve()
     exclusions, included = Exclusions(root, settings.exclude), Included(root, settings.include)
 
     def judge(path: str, is_folder: bool) -> bool | None:
         is_wanted = included.has(path, is_folder) or ((is_folder or "env" in path) and is_dependencies(root, path))
+        is_wanted = is_wanted or (not is_folder and is_generated(path))
         if not (is_wanted or is_folder) or exclusions.forbids(path, is_folder):
             return False
         if not may_lend(exclusions, path, is_folder):
-            return None
+            return None if is_folder else False
         return is_wanted or (None if included.may_lie_below(path) else False)
 
     rules = (settings.exclude, included.patterns, lines_of(root / ".gitignore"))
@@ -44,5 +48,14 @@ def surroundings(root: Path, settings: Settings) -> str:
     files = {root / path for path in (*found, *private_paths(root, settings.verify.files))} - packages
     packages.update(Path(folder) for folder in activated if folder)
     digests = [digest_of_packages(folder) for folder in sorted({folder.resolve() for folder in packages})]
-    digests += [digest_of(entries_of(file.resolve(), _MOST_ENTRIES, skips_caches=True)) for file in sorted(files)]
+    digests += [digest_of(entries_of(file.resolve(), _MOST_ENTRIES, CACHE)) for file in sorted(files)]
+    if not any(map(is_environment, packages)):
+        digests.append(ascii(_machines_python_packages()).encode())
     return hashlib.sha256(b"".join(digests)).hexdigest()
+
+
+def _machines_python_packages() -> list[str]:
+    python = find_program("python3") or find_program("python")
+    prefixes = [Path.home() / ".local", *([Path(python).parents[1], Path("/usr/local")] if python else ())]
+    folders = {folder for prefix in prefixes for folder in glob(f"{escape(str(prefix))}/lib/python3*/*-packages")}
+    return sorted(found for folder in folders for found in glob(f"{escape(folder)}/*-info"))

@@ -91,6 +91,17 @@ def clone_file(source: str, target: str) -> None:
     shutil.copyfile(source, target)
 
 
+def own_temporary_folder(name: str) -> Path | None:
+    """One that outlasts a restart, and that only this user can enter. None if another has taken the name."""
+    if sys.platform != "win32":
+        with suppress(OSError):
+            folder = Path(os.environ.get("TMPDIR") or "/var/tmp").resolve() / f"{name}-{os.getuid()}"
+            folder.mkdir(mode=0o700, exist_ok=True)
+            status = folder.lstat()
+            return folder if (status.st_uid, status.st_mode & 0o170777) == (os.getuid(), stat.S_IFDIR | 0o700) else None
+    return None
+
+
 def copy_owner(status: os.stat_result, file: Path) -> None:
     if sys.platform != "win32":
         os.chown(file, status.st_uid, status.st_gid)

@@ -11,9 +11,11 @@ from itertools import islice
 from pathlib import Path
 
 from patchbay.errors import Problem, Remedy
+from patchbay.process.child import shell_argv
 from patchbay.process.secrets import without_secrets
 from patchbay.settings.model import CheckSettings
 from patchbay.workspace.check_folder import CheckFolder
+from patchbay.workspace.dependencies import shell_words
 from patchbay.workspace.patterns import literal
 from patchbay.workspace.sandbox.sockets import is_database, is_socket
 
@@ -50,7 +52,7 @@ def obstacles(status: int | None, output: str, verify: CheckSettings, folder: Ch
     """Each names its cause and the way on. Two checks that fail for the same cause give equal problems."""
     if status == 0:
         return _unbuilt(folder)
-    withheld = [*_variables(output, verify, folder), *islice(_files(output, folder), _MOST_NAMED)]
+    withheld = [*_variables(output, verify, folder), *islice(_files(output, verify, folder), _MOST_NAMED)]
     # Variables and a missing file may both point to one .env.
     problems = list({ascii(problem.remedies): problem for problem in withheld}.values())
     problems += _refusals(output, verify, folder.sandbox) if folder.sandbox else ()
@@ -104,10 +106,18 @@ def _variables(output: str, verify: CheckSettings, folder: CheckFolder) -> Itera
                 yield _missing(f"{', '.join(names)} is set in {file}", file, folder)
 
 
-def _files(output: str, folder: CheckFolder) -> Iterator[Problem]:
-    for path in islice(dict.fromkeys(_missed_paths(output, folder.root, folder.path)), _MOST_LOOKED_FOR):
-        if ".git" not in path.split("/") and folder.lacks(path):
-            yield _missing(f"The check misses {path}", path, folder)
+def _files(output: str, verify: CheckSettings, folder: CheckFolder) -> Iterator[Problem]:
+    """A command that names a secret file may fail without a word, as `test -f .env` does."""
+    words = [word for line in (verify.setup, verify.command) if line for word in shell_words(shell_argv(line))]
+    named = [path for path in map(_plain, words) if not _is_outside(path) and folder.exclusions.forbids(path)]
+    for path in islice(dict.fromkeys([*named, *_missed_paths(output, folder.root, folder.path)]), _MOST_LOOKED_FOR):
+        if not _is_outside(path):
+            if ".git" not in path.split("/") and folder.lacks(path):
+                yield _missing(f"The check misses {path}", path, folder)
+        elif folder.lacks_outside(path):
+            place = os.path.normpath(folder.root / path)
+            step = 'Set `sandbox` to "none".' if folder.sandbox else "Have the check use that full path."
+            yield Problem("withheld", f"The check misses {place}, which it cannot see outside the project. {step}")
 
 
 def _missing(cause: str, path: str, folder: CheckFolder) -> Problem:
@@ -134,6 +144,13 @@ def _missed_paths(output: str, *roots: Path) -> Iterator[str]:
         for root in roots:
             line = line.replace(f"{root}{os.sep}", "")
         for word in [*re.findall(r"""['"`]([^'"`]+)['"`]""", line), *re.findall(r"""[^\s'"`:,()]+""", line)]:
-            path = os.path.normpath(word).replace(os.sep, "/")
-            if not (os.path.isabs(path) or path.startswith("..") or path == "."):
+            if (path := _plain(word)) != ".":
                 yield path
+
+
+def _plain(word: str) -> str:
+    return os.path.normpath(word).replace(os.sep, "/")
+
+
+def _is_outside(path: str) -> bool:
+    return os.path.isabs(path) or path.startswith("..")

@@ -12,6 +12,7 @@ from patchbay.records import LINK, FileState
 from patchbay.workspace import disk
 from patchbay.workspace.base import CommandStarter
 from patchbay.workspace.exclusions import Exclusions
+from patchbay.workspace.ignored.earlier_builds import EarlierBuilds
 from patchbay.workspace.ignored.installed import INSTALLED, Installed
 from patchbay.workspace.ignored.kept import copy_folder, keep, kept_downloads
 from patchbay.workspace.ignored.kinds import Finder, Kind, is_native_product, is_native_source, kind_of, may_lend
@@ -145,15 +146,17 @@ class Borrowed:
 
     def spoil(self, path: str) -> None:
         """Have it taken anew for the next check, which must not find a file that was laid into it."""
-        if (loan := self._loans.by_path[path]).way == "cloned":
+        if (loan := self._loans.by_path[path]).kind == "build":
+            self._products.note_command()
+        elif loan.way == "cloned":
             loan.origin = {}
         elif loan.way != "layered":
             self._loans.give_back(path)
 
-    def begin_check(self, terms: Terms, recipe: str, replacements: Mapping[str, FileState | None]) -> None:
-        """Before `furnish`. `recipe` stands for the commands that build."""
+    def begin_check(self, terms: Terms, commands: str, replacements: Mapping[str, FileState | None]) -> EarlierBuilds:
+        """Before `furnish`."""
         self._loans.load(terms)
-        self._products.expect_check(recipe, replacements)
+        return EarlierBuilds(self._loans, self._mirror, commands, replacements)
 
     def add_programs(self, homes: Iterable[str], terms: Terms, is_agents_own: bool) -> None:
         for path in homes:
@@ -202,12 +205,8 @@ class Borrowed:
             has_products = self._loans.of_kind(*PRODUCTS)
             self._products.note_sources(differences.touched | differences.new if has_products else ())
 
-    def end_check(self, files: WarmFolder, exclusions: Exclusions, recipe: str, is_whole: bool) -> None:
-        """Unless the check `is_whole`, it may have left a product half written."""
-        differences = files.differences()
-        self._adopt(differences, exclusions)
-        if is_whole:
-            self._products.note_check(differences.new, recipe)
+    def end_check(self, files: WarmFolder, exclusions: Exclusions) -> None:
+        self._adopt(files.differences(), exclusions)
 
     def put_away(self) -> bool:
         """When the folder goes back to the pool. Returns whether `size` may have changed."""

@@ -38,7 +38,7 @@ class Cloner:
         self.are_dependencies = False
         self.shares_from: float = math.inf  # Bytes. By hard links: installers replace a file, and never write into it.
         self.is_from_layer = False  # The source is the upper layer of an overlay, and the target what lies below it.
-        self.written = 0  # The number of entries that were made or removed.
+        self.written: list[str] = []  # The files that were made, and the entries that were removed.
         self.refused_links: list[str] = []
         self._links: list[tuple[str, str, str, os.stat_result]] = []
 
@@ -55,7 +55,8 @@ class Cloner:
         is_wanted = status is not None and not self._leaves_out(path, disk.is_folder(status))
         if present and not (is_wanted and status and _may_stay(present, status)):
             disk.remove(Path(target))
-            present, self.written = None, self.written + 1
+            present = None
+            self.written.append(path)
         if not (is_wanted and status):
             return
         with suppress(FileNotFoundError, PermissionError):
@@ -74,9 +75,9 @@ class Cloner:
             self._clone(f"{source}/{name}", f"{target}/{name}", f"{path}/{name}")
 
     def _clone_file(self, source: str, target: str, path: str, status: os.stat_result) -> None:
-        self.written += 1
-        if self.written % _FILES_IN_A_STEP == 0:
-            self._report(f"Copying dependencies and build products: {self.written:,} files")
+        self.written.append(path)
+        if len(self.written) % _FILES_IN_A_STEP == 0:
+            self._report(f"Copying dependencies and build products: {len(self.written):,} files")
         if is_link(status):
             self._links.append((source, target, path, status))
             return

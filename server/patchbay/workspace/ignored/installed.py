@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 from patchbay.workspace import disk
 from patchbay.workspace.ignored.loans import Loan, Loans, Terms
-from patchbay.workspace.ignored.surveys import digest_of, digest_of_packages, entries_of, size_of
+from patchbay.workspace.ignored.surveys import CACHE, caches_in, digest_of, digest_of_packages, entries_of, size_of
 
 INSTALLED = "installed"  # The layer that agents and commands share.
 NOBODY = ""  # The conversation of an agent that is started ahead of one.
@@ -41,6 +41,8 @@ class Installed:
             withheld = loans.withheld_in(path, "dependencies", terms)
             if not had or (had.origin, had.withheld) != (origin, withheld) or path in spoiled:
                 self._take(path, Loan("dependencies", "layered", origin, withheld=withheld), terms)
+            elif terms.is_check and had.way == "cloned" and (caches := caches_in(loans.place_of(path))):
+                loans.clone(path, had, terms, caches)
         loans.notes["conversation"] = conversation
 
     def _take(self, path: str, loan: Loan, terms: Terms) -> None:
@@ -58,7 +60,7 @@ class Installed:
 
     def _digest(self, path: str, loan: Loan) -> bytes:
         if loan.way == "layered":
-            written = entries_of(self._loans.layer_of(loan) / INSTALLED, None, skips_caches=True)
+            written = entries_of(self._loans.layer_of(loan) / INSTALLED, None, CACHE)
             return digest_of(entry for entry in written if not disk.is_folder(entry[1]))
         place = self._loans.place_of(path)
-        return digest_of_packages(place) + digest_of(entries_of(place, _MOST_COMPARED, skips_caches=True))
+        return digest_of_packages(place) + digest_of(entries_of(place, _MOST_COMPARED, CACHE))

@@ -5,22 +5,27 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+import re
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from patchbay import limits
 from patchbay.errors import PatchbayError
+from patchbay.settings.folders import project_key
 from patchbay.workspace import disk
 from patchbay.workspace.ignored.cloning import Cloner
 from patchbay.workspace.ignored.installed import INSTALLED
 from patchbay.workspace.ignored.loans import Loans
-from patchbay.workspace.ignored.surveys import digest_of, entries_of, size_of
+from patchbay.workspace.ignored.surveys import CACHE, digest_of, digest_of_packages, entries_of, size_of
 from patchbay.workspace.pool import installations_folder
 
 MOST_KEPT = 20
 _LIST = "list.json"  # The folders and their size. Its time is that of the last use.
+
+# A digest of the user's packages, and for each entry that the agent changed, one of the user's.
+_Installation = tuple[str, dict[str, str]]
 
 
 def keep(loans: Loans, altered: Mapping[str, bytes], downloads: Path | None) -> str | None:
@@ -31,17 +36,16 @@ def keep(loans: Loans, altered: Mapping[str, bytes], downloads: Path | None) -> 
     facts = [(str(loans.original_of(path)), loans.by_path[path].origin, altered[path]) for path in sorted(altered)]
     name = hashlib.sha256(ascii((facts, digest_of(downloaded))).encode()).hexdigest()[:32]
     with suppress(PatchbayError):
-        kept_folders(name)
+        _listed(name)
         return name
     installations_folder().mkdir(parents=True, exist_ok=True)
     draft = Path(tempfile.mkdtemp(dir=installations_folder()))
     try:
-        for path in altered:
-            _keep_folder(loans, path, draft / "files" / path)
+        folders = {path: _keep_folder(loans, path, draft / "files" / path) for path in altered}
         if downloads and downloaded:
             copy_folder(downloads, draft / "downloads")
         size = size_of(entry for entry in entries_of(draft, None) if entry[1].st_nlink == 1)
-        (draft / _LIST).write_text(json.dumps([sorted(altered), size]))
+        (draft / _LIST).write_text(json.dumps([folders, size]))
         disk.remove(installations_folder() / name)
         draft.rename(installations_folder() / name)
     finally:
@@ -50,18 +54,58 @@ def keep(loans: Loans, altered: Mapping[str, bytes], downloads: Path | None) -> 
     return name
 
 
-def kept_folders(name: str) -> dict[str, Path]:
-    """By the path in the project that each one takes the place of."""
+def kept_folders(name: str, root: Path) -> dict[str, Path]:
+    """By the path in the project that each one takes the place of. They follow what the user has installed since."""
+    home, folders = installations_folder() / name, {}
+    for path, (origin, written) in _listed(name).items():
+        folders[path], own = home / "files" / path, (root / path).resolve()
+        if (now := digest_of_packages(own).hex()) != origin and own.is_dir():
+            folders[path] = _merged(path, own, folders[path], written, home / project_key(Path(path)) / now)
+    return folders
+
+
+def _listed(name: str) -> dict[str, _Installation]:
     home = installations_folder() / name
     with suppress(OSError, ValueError):
-        folders = {path: home / "files" / path for path in json.loads((home / _LIST).read_text())[0]}
+        folders = dict(json.loads((home / _LIST).read_text())[0])
         (home / _LIST).touch()
-        if all(folder.is_dir() for folder in folders.values()):
+        if all((home / "files" / path).is_dir() for path in folders):
             return folders
     raise PatchbayError(
         "The dependencies that this change installed are no longer in Patchbay's cache. "
         "Refine the run and ask the agent to install them again, or accept it and install them yourself."
     )
+
+
+def _merged(path: str, own: Path, kept: Path, written: Mapping[str, str], target: Path) -> Path:
+    """The user's folder with the agent's packages, but for those that the user has installed too."""
+    if not target.is_dir():
+        disk.remove(target.parent)
+        draft = target.with_name("draft")
+        _link(own, draft, path)
+        users = {_package_of(inner) for inner, before in written.items() if _digest(own / inner) != before}
+        for inner in (inner for inner in written if _package_of(inner) not in users):
+            if all(disk.is_folder(status) for at in disk.parents_of(inner) if (status := disk.status_of(draft / at))):
+                disk.remove(draft / inner)
+                if os.path.lexists(kept / inner):
+                    _link(kept / inner, draft / inner, f"{path}/{inner}")
+        draft.rename(target)
+    return target
+
+
+def _package_of(inner: str) -> str:
+    return re.sub(r"(?s)^.*?site-packages/([^/.-]+).*|^((?:[@.][^/]+/|bin/)?[^/]+).*", r"\1\2", inner).lower()
+
+
+def _digest(entry: Path) -> str:
+    return digest_of(entries_of(entry, None, CACHE)).hex()
+
+
+def _link(source: Path, target: Path, path: str, left_out: Collection[str] = ()) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    linker = Cloner({}, lambda inner, _: inner[len(path) + 1 :] in left_out, lambda _: None)
+    linker.shares_from = 0
+    linker.clone(str(source), str(target), path)
 
 
 def kept_downloads(name: str) -> Path:
@@ -76,20 +120,19 @@ def copy_folder(source: Path, target: Path) -> None:
         cloner.clone(str(source), str(target), "")
 
 
-def _keep_folder(loans: Loans, path: str, target: Path) -> None:
+def _keep_folder(loans: Loans, path: str, target: Path) -> _Installation:
     """As the project's own would be after the installation. Files that are as in the project are links to those."""
     loan, original, place = loans.by_path[path], loans.original_of(path), loans.place_of(path)
-    withheld = {f"{path}/{inner}" for inner in loan.withheld}
-    target.parent.mkdir(parents=True, exist_ok=True)
-    linker = Cloner({}, lambda inner, _: inner in withheld, lambda _: None)
-    linker.shares_from = 0
-    linker.clone(str(original), str(target), path)
+    origin = digest_of_packages(original.resolve()).hex()
+    _link(original, target, path, set(loan.withheld))
     cloner = _cloner({loans.place_of(""): loans.original_of("")})
     cloner.are_dependencies, cloner.is_from_layer = True, loan.way == "layered"
     cloner.clone(str(loans.layer_of(loan) / INSTALLED if cloner.is_from_layer else place), str(target), path)
     if not disk.is_folder(disk.status_of(target)):  # The agent has removed it, or left a link.
         disk.remove(target)
         target.mkdir()
+    written = (inner[len(path) + 1 :] for inner in cloner.written if inner != path and "__pycache__" not in inner)
+    return origin, {inner: _digest(original / inner) for inner in written}
 
 
 def _cloner(moved: Mapping[Path, Path]) -> Cloner:

@@ -127,8 +127,8 @@ class Loans:
         self.notes[f"searched {path}"] = rules, searched
         return found
 
-    def clone(self, path: str, loan: Loan, terms: Terms) -> bool:
-        """Returns whether anything had to be written."""
+    def clone(self, path: str, loan: Loan, terms: Terms, parts: Iterable[str] = ("",)) -> bool:
+        """All of it, or those entries in it. Returns whether anything had to be written."""
         if path in self.by_path and self.by_path[path].way not in ("cloned", "made here"):
             self.give_back(path)
         if not self._take_place(path, loan):
@@ -144,9 +144,10 @@ class Loans:
         if loan.size > limits.CLONED_BYTES:
             cloner.shares_from = limits.MIB
         origin, loan.origin = loan.origin, {}  # A clone that is broken off must not count as up to date.
-        cloner.clone(str(original), str(place), path)
+        for part in parts:
+            cloner.clone(str(original / part), str(place / part), f"{path}/{part}".rstrip("/"))
         loan.origin, loan.refused_links = origin, cloner.refused_links
-        return cloner.written > 0
+        return bool(cloner.written)
 
     def layer(self, path: str, loan: Loan, writers: Iterable[str]) -> None:
         """With a new layer for each writer. An old one stays until the end, as a living agent may have it mounted."""
@@ -231,6 +232,8 @@ class Loans:
         path = f"{folder}/{inner}"
         if kind != "dependencies" and "/_deps/" not in path:
             return terms.exclusions.forbids(path, is_folder)
+        if terms.is_check and inner.startswith(".") and "tsbuildinfo" in inner:  # It would not follow the products.
+            return True
         if terms.exclusions.forbids_in_dependency(path, is_folder):
             is_in_package = "/" in inner and not is_folder
             is_certificate = is_in_package and terms.exclusions.forbids_for_its_ending(path)

@@ -15,7 +15,7 @@ from contextlib import suppress
 
 from patchbay import limits
 from patchbay.errors import PatchbayError
-from patchbay.records import LINK, FileState
+from patchbay.records import LINK
 from patchbay.workspace import disk
 from patchbay.workspace.ignored.kinds import Kind
 from patchbay.workspace.ignored.loans import Loan, Loans, Terms
@@ -40,7 +40,9 @@ class Products:
         loans, had = self._loans, self._loans.of_kind(*PRODUCTS)
         outdated = {path for path, loan in had.items() if path not in found and loan.way != "made here"}
         outdated |= {path for path in found if path not in had or self._is_outdated(path, depth, terms)}
-        if is_start_of_run and self._were_built_in_vain():
+        # All or none: tsc would take its own record of the last build to be true of the user's products.
+        is_mixed = terms.is_check and any(found.get(path, "build") == "build" for path in outdated)
+        if is_start_of_run and (is_mixed or self._were_built_in_vain()):
             outdated |= {path for path, loan in had.items() if self._may_mislead(loan)}
         has_changed = False
         for path in sorted(outdated):
@@ -73,16 +75,6 @@ class Products:
 
     def note_sources(self, changed: Collection[str]) -> None:
         self._loans.notes["built_from"] = {path: self._digest_of_source(path) for path in changed}
-
-    def note_check(self, new_files: Collection[str], recipe: str) -> None:
-        self._loans.notes |= {"built_from": {}, "new_files": list(new_files), "recipe": recipe}
-
-    def expect_check(self, recipe: str, replacements: Mapping[str, FileState | None]) -> None:
-        """The same commands build again what has changed, but leave behind what came of a source that is gone."""
-        notes, known = self._loans.notes, self._mirror.tree.files.known
-        is_gone = any(path not in replacements and path not in known for path in notes.get("new_files", ()))
-        if is_gone or None in replacements.values() or notes.get("recipe", recipe) != recipe:
-            notes["built_from"] = None
 
     def _were_built_in_vain(self) -> bool:
         """Whether the last run's change is gone, as when it was rejected, or a given file was altered."""

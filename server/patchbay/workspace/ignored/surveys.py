@@ -23,16 +23,28 @@ Entry = tuple[str, os.stat_result]
 Searched = dict[str, tuple[int, list[str], list[str]]]
 
 # Where package managers list what is installed.
-_RECORDS = (".package-lock.json", ".modules.yaml", ".yarn-state.yml", ".yarn-integrity", "modules.txt", "autoload.php")
-_PACKAGE_FOLDERS = ("lib/*/site-packages", "Lib/site-packages", "conda-meta", "cache", "envs/*/conda-meta")
+_RECORDS = (
+    ".package-lock.json", ".modules.yaml", ".yarn-state.yml", ".yarn-integrity", "modules.txt", "Manifest.lock",
+    "composer/installed.json",
+)  # fmt: skip
+_PACKAGE_FOLDERS = (
+    "lib/*/site-packages", "Lib/site-packages", "conda-meta", "cache", "envs/*/conda-meta",
+    "bundle/ruby/*/specifications",
+)  # fmt: skip
 _HOLDING_ENVIRONMENTS = (".tox", ".nox")
 # What tools leave among the packages when they only use them.
-_CACHE = re.compile(r"__pycache__|\.(cache|lock|tmp|vite.*)")
+CACHE = re.compile(r"__pycache__|\.(cache|lock|tmp|vite.*)")
+_MAYBE_CACHE = re.compile(r"__pycache__|\..*|log|tmp|install-state.gz")
+_OUTER_FILES = 300
 
 
-def entries_of(top: Path, most: int | None, skips_caches: bool = False) -> list[Entry]:
+def entries_of(top: Path, most: int | None, skips: re.Pattern[str] | None = None) -> list[Entry]:
     """It and what is in it, the outer entries first, by paths that start at `top`."""
-    return list(islice(_breadth_first(top, skips_caches), most))
+    return list(islice(_breadth_first(top, skips), most))
+
+
+def caches_in(folder: Path) -> list[str]:
+    return [name for name in os.listdir(folder) if CACHE.fullmatch(name)] if folder.is_dir() else []
 
 
 def size_of(entries: Iterable[Entry]) -> int:
@@ -47,14 +59,16 @@ def digest_of(entries: Iterable[Entry]) -> bytes:
 
 def digest_of_packages(folder: Path) -> bytes:
     """It changes when a package is added, removed or upgraded, but not when one is used."""
-    facts: list[object] = [disk.identity_of(folder)]
+    facts: list[object] = [disk.identity_of(folder), digest_of(entries_of(folder, _OUTER_FILES, _MAYBE_CACHE))]
     patterns = [f"*/{pattern}" if folder.name in _HOLDING_ENVIRONMENTS else pattern for pattern in _PACKAGE_FOLDERS]
     records = [(name, status) for name in _RECORDS if (status := disk.status_of(f"{folder}/{name}"))]
     with suppress(OSError):
         for packages in (folder, *(found for pattern in patterns for found in sorted(folder.glob(pattern)))):
             for name in sorted(name for name in os.listdir(packages) if not name.startswith((".", "__pycache__"))):
                 # The time of any other folder changes when Python puts its bytecode there.
-                is_timed = name.endswith((".py", ".dist-info")) or (packages.name == "node_modules" and not records)
+                is_timed = name.endswith((".py", ".pth", ".dist-info")) or (
+                    packages.name == "node_modules" and not records
+                )
                 status = disk.status_of(f"{packages}/{name}") if is_timed else None
                 facts.append((name, status and (status.st_mtime_ns, status.st_size)))
     return hashlib.sha1(ascii((facts, digest_of(records))).encode()).digest()
@@ -86,7 +100,7 @@ def search(top: Path, judge: Callable[[str, bool], bool | None], searched: Searc
     return sorted(found)
 
 
-def _breadth_first(top: Path, skips_caches: bool) -> Iterator[Entry]:
+def _breadth_first(top: Path, skips: re.Pattern[str] | None) -> Iterator[Entry]:
     waiting = deque([""])
     while waiting:
         path = waiting.popleft()
@@ -97,4 +111,4 @@ def _breadth_first(top: Path, skips_caches: bool) -> Iterator[Entry]:
         if disk.is_folder(status):
             with suppress(OSError):
                 names = sorted(os.listdir(place))
-                waiting += [disk.join(path, name) for name in names if not (skips_caches and _CACHE.fullmatch(name))]
+                waiting += [disk.join(path, name) for name in names if not (skips and skips.fullmatch(name))]

@@ -31,6 +31,7 @@ class SandboxView:
     named: Sequence[str] = ()  # The words of the user's own commands, and the programs that this one starts.
     hidden: Sequence[Path] = ()  # Folders and files of the machine that are to look empty.
     passed_on: Sequence[str] = ()  # The variables that the user has let in.
+    private: Sequence[str] = ()  # The text of the files that the user has let in.
 
 
 class Sandbox(Protocol):

@@ -13,12 +13,12 @@ from pathlib import Path
 from patchbay.process.platform.programs import find_program
 from patchbay.settings.folders import doors_folder
 from patchbay.workspace.base import CommandStarter, Launch
-from patchbay.workspace.pool import copies_folder
+from patchbay.workspace.pool import copies_folder, unhidden_folder
 from patchbay.workspace.repository import git_folders
 from patchbay.workspace.sandbox.base import SandboxView, failure_of
 from patchbay.workspace.sandbox.credentials import secret_places
 from patchbay.workspace.sandbox.overlays import Overlays, layered
-from patchbay.workspace.sandbox.sockets import reachable_sockets
+from patchbay.workspace.sandbox.sockets import is_database, reachable_sockets
 
 # Its own session, so that it cannot type into the user's terminal; no capabilities, so that root cannot remount.
 _CONFINED = (
@@ -66,7 +66,9 @@ class Bubblewrap:
             is_within = seen.is_relative_to(view.root) or seen.is_relative_to(copies)
             (within if is_within else around).extend(["--bind", str(real), str(seen)])
         options = ["--die-with-parent", *_machine(mounts), *around, *_each("--ro-bind", git_folders(view.root))]
-        options += ["--tmpfs", str(doors_folder()), "--tmpfs", str(copies), *self._project(view), *within]
+        for folder in filter(None, (doors_folder(), copies, unhidden_folder())):
+            options += ["--tmpfs", str(folder)]
+        options += [*self._project(view), *within]
         return self._launch(options, argv, env, view)
 
     def confined(self, argv: Sequence[str], env: Mapping[str, str], view: SandboxView, network: bool) -> Launch:
@@ -82,7 +84,8 @@ class Bubblewrap:
         options += _hide([*secret_places(), *git_folders(view.root)], view)
         options += _each("--ro-bind-try", _needed_in_run(env))
         if network:
-            options += _each("--ro-bind-try", reachable_sockets([*view.named, *(env[name] for name in view.passed_on)]))
+            passed_on = [value for name, value in env.items() if name in view.passed_on or is_database(name)]
+            options += _each("--ro-bind-try", reachable_sockets([*view.named, *view.private, *passed_on]))
         options += [*self._project(view), *_each("--bind", [view.shared, *empty_caches.values()])]
         return self._launch(options, argv, env | empty_caches, view)
 

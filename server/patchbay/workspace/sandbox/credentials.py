@@ -5,6 +5,7 @@ from pathlib import Path
 
 from patchbay.process.secrets import is_secret_name
 from patchbay.settings.folders import cache_folder, config_folder, state_folder
+from patchbay.workspace.pool import unhidden_folder
 
 _IN_HOME = (
     ".ssh", ".gnupg", ".netrc", ".git-credentials", ".git-credential-cache", ".password-store", ".env", ".envrc",
@@ -34,7 +35,7 @@ def secret_places() -> list[Path]:
     home = Path.home()
     config = Path(os.environ.get("XDG_CONFIG_HOME") or home / ".config")
     data = Path(os.environ.get("XDG_DATA_HOME") or home / ".local/share")
-    places = [config_folder(), state_folder(), cache_folder()]
+    places = [config_folder(), state_folder(), cache_folder(), *filter(None, [unhidden_folder()])]
     places += [
         base / name for base, names in ((home, _IN_HOME), (config, _IN_CONFIG), (data, _IN_DATA)) for name in names
     ]

@@ -1,0 +1,59 @@
+"""What passes in the user's terminal passes in the check's folder, with a sandbox and without."""
+
+import os
+import socket
+import subprocess
+import tempfile
+
+from uv import find_uv_bin
+
+from patchbay.settings.model import CheckSettings
+from patchbay.workspace.pool import copies_folder, unhidden_folder
+from support.copies import checked
+from support.project import Project
+
+
+def test_a_sibling_checkout(tmp_path, sandbox):
+    project = Project(tmp_path.resolve() / "apps/app")
+    project.write({"../lib/a": "a", "../../base.json": "b"})
+    command = "cat ../lib/a ../../base.json ../left 2>/dev/null; (echo x > ../left) 2>/dev/null"
+    assert [checked(project, command, sandbox=sandbox) for _ in "12"] == ["ab", "ab"]
+    assert not (project.root.parent / "left").exists()
+
+
+def test_a_commit_by_a_user_who_signs(project, home, sandbox):
+    with open(home / ".gitconfig", "a") as config:
+        config.write("[commit]\ngpgSign\n[tag]\ngpgSign = true\n[gpg]\nprogram = false\n")
+    command = 'cd "$(mktemp -d)" && git init -q && git commit -q --allow-empty -m One && git tag -m v v && git tag'
+    assert checked(project, command, sandbox=sandbox) == "v\n"
+
+
+def test_no_hidden_folder_is_above_the_check(project, sandbox):
+    assert "/." in str(copies_folder()) or os.uname().sysname != "Linux"
+    assert "/." not in checked(project, "pwd -P", sandbox=sandbox)
+
+
+def test_a_temporary_folder_that_others_can_enter_is_not_used(project, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / ".cache"))
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    unhidden_folder().chmod(0o777)
+    assert checked(project, "pwd -P").startswith(str(copies_folder()))
+
+
+def test_a_socket_that_the_private_file_names(project, sandbox):
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder, socket.socket(socket.AF_UNIX) as server:
+        server.bind(path := f"{folder}/s")
+        server.listen()
+        project.write({".env": f"CACHE_URL=unix://{path}\n"})
+        project.commit({"a.py": f"import socket\nprint(socket.socket(socket.AF_UNIX).connect_ex({path!r}) == 0)"})
+        verify = CheckSettings(network=True, files=(".env",))
+        assert checked(project, "python3 a.py", sandbox=sandbox, verify=verify) == "True\n"
+
+
+def test_uv_run_without_the_network(project, sandbox, monkeypatch):
+    monkeypatch.setenv("PATH", f"{os.environ['PATH']}{os.pathsep}{os.path.dirname(find_uv_bin())}")
+    manifest = '[project]\nname = "p"\nversion = "1"\n[build-system]\nrequires = ["absent"]\nbuild-backend = "absent"\n'
+    project.commit({"pyproject.toml": manifest})
+    monkeypatch.setenv("UV_DEFAULT_INDEX", (project.root / "no-index").as_uri())
+    subprocess.run(["uv", "venv", "-q"], cwd=project.root, check=True)
+    assert checked(project, "uv run python -c 'print(1)'", sandbox=sandbox) == "1\n"
