@@ -6,6 +6,7 @@ import os
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Literal, get_args
 
 from patchbay.git.repository import Repository
@@ -96,7 +97,6 @@ class CommitPlanner:
         self._files: dict[Lineage, StandingFile] = {}
 
     def plan(self, batch: Batch) -> CommitPlan:
-        batch = replace(batch, has_secret=self._secrets.is_in)
         own = _in_order(lineage for run in batch.runs for lineage in self._of_run[run])
         related = _in_order(other for lineage in own for name in lineage.names for other in self._with_name[name])
         names = {name for lineage in related for name in lineage.names}
@@ -105,7 +105,7 @@ class CommitPlanner:
         half_renamed = {one: file for one in own if (file := self._deleted_by_half_a_rename(one, *located[one]))}
         located |= {one: (located[one][0], file) for one, file in half_renamed.items()}
         self._bring_up_to_date({lineage: located[lineage] for lineage in own})
-        plan = CommitPlan({self._files[one]: self._files[one].share_of(batch, located[one][1]) for one in own})
+        plan = CommitPlan({self._files[one]: self._share(one, batch, located[one][1]) for one in own})
         for one, file in half_renamed.items():
             plan.shares[self._files[one]].create(file)
         # The user may also have committed the new name alone.
@@ -115,6 +115,8 @@ class CommitPlanner:
         for share in plan.shares.values():
             for arrival in self._arrivals(share, plan):
                 plan.moves.append((share.path, arrival))
+            if share.underneath and any(self._secrets.added_by([share.underneath], ())):
+                share.own, share.underneath = share.whole, None  # If the run has removed it, no commit gets it.
         plan.surprises = dict(self._surprises(plan, batch))
         # In these files the doubtful part is still there, so it cannot be told from the rest.
         plan.omit(plan.surprises.keys() & batch.omitted)
@@ -122,6 +124,10 @@ class CommitPlanner:
 
     def saved(self, paths: set[str]) -> dict[str, FileState]:
         return {path: state for path in paths if (state := read_file(self._repository.root, path))}
+
+    def _share(self, lineage: Lineage, batch: Batch, committed: NamedFile | None) -> FileShare:
+        has_secret = partial(self._secrets.is_in, lineage.names[0])
+        return self._files[lineage].share_of(replace(batch, has_secret=has_secret), committed)
 
     def _deleted_by_half_a_rename(
         self, lineage: Lineage, saved: NamedFile | None, committed: NamedFile | None

@@ -12,29 +12,30 @@ from patchbay.process.secrets import Redactor
 from patchbay.records import FileChange, FileState
 from patchbay.text.layout import words
 
-# A password has no shape, so it is known by the name that it is given to.
-_NAME = r"(?i:pass(?:word|wd|phrase)|_pass|_pwd|secret|token|credentials?|(?:api|access|private|secret|auth)[_-]?key)"
+# A password has no shape, so it is known by the name that it is given to. One that a template fills in is none.
+_NAME = r"(?i:pass(?:word|wd|phrase)|(?<![a-z])pass|_pwd|secret|token|credentials?|(?:api|access|private|secret|auth)[_-]?key)"
 _GIVEN = r"""["'\]]{0,2}(?:: ?\w+)?[ \t]*(?::=|=>|[:=]|,(?<=["'],))[ \t]*"""
-_STRING = r"""[bru]?(?P<quote>["'`])(?![$<{%])(?:(?!(?P=quote)).){3}"""  # Not one that a template fills in.
-_BARE_VALUE = r"""(?:=|[ \t]*[:=][ \t]+(?=\S*\d))[^\s"'$<{(\[][^\s(\[,;]{3,}[ \t]*$"""  # As in .env, INI or YAML.
-_FILLED_IN = re.compile(
-    rf"{_NAME}{_GIVEN}{_STRING}|^[ \t-]*(?:export )?[\w.-]*{_NAME}{_BARE_VALUE}|<{_NAME}>[^\s<${{]{{4,}}<", re.MULTILINE
-)
+_STRING = r"""[bru]?(?P<quote>["'`])(?![$<{%])(?:(?!(?P=quote)).){3}"""
+_QUOTED = re.compile(rf"{_NAME}{_GIVEN}{_STRING}|<{_NAME}>[^\s<${{]{{4,}}<")
+# In code, a value without quotes is a name or a type.
+_BARE = re.compile(rf"""{_NAME}[ \t]*[:=][ \t]*(?!(?i:true|false|null|none)\b)[^\s"'$<{{(\[%!*&#]\S{{3}}""")
+_SETTINGS_FILE = re.compile(r"(?i)(\.(ya?ml|ini|cfg|conf|cnf|properties|sh|md|txt)|(^|/)\.?[^./]+|\.env(\.\w+)?)$")
 
 
 class SecretFinder:
     def __init__(self, env: Mapping[str, str]) -> None:
         self._redact = Redactor(env)
 
-    def is_in(self, text: str) -> bool:
-        return bool(_FILLED_IN.search(text)) or self._redact(text) != text
+    def is_in(self, path: str, text: str) -> bool:
+        is_named = _QUOTED.search(text) or (_SETTINGS_FILE.search(path) and _BARE.search(text))
+        return bool(is_named) or self._redact(text) != text
 
     def added_by(self, changes: Iterable[FileChange], landed: Iterable[FileChange]) -> Iterator[str]:
         """The files to which the changes add one that neither the file held nor those landings brought."""
         brought = cache(lambda: {word for change in landed for word in _words(change.after) - _words(change.before)})
         for change in changes:
             new_lines = set(comparable_lines(change.after)).difference(comparable_lines(change.before))
-            suspects = set(words(list(filter(self.is_in, new_lines))))
+            suspects = set(words([line for line in new_lines if self.is_in(change.path, line)]))
             if suspects and suspects - brought() - _words(change.before).keys():
                 yield change.path
 

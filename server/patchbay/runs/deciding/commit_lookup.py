@@ -25,7 +25,8 @@ def run_of_commit(store: Store, roots: Collection[Path], name: str) -> str | Non
     if named := next(filter(store.get, reversed(re.findall(r"(?m)^[\w-]+: (\w+)$", trailers))), None):
         return str(named)
     for record in store.newest(roots):
-        commits = filter(None, [*record.commits, record.branch_commit])
+        earlier = (landing.branch_commit for landing in store.landings.of_run(record.id))
+        commits = filter(None, [*record.commits, record.branch_commit, *earlier])
         if any(commit.startswith(found[0] if found else name) for commit in commits):
             return record.id
     return None

@@ -19,6 +19,7 @@ from patchbay.landing.lineage import LandedChange
 from patchbay.landing.present import Present
 from patchbay.process.secrets import Redactor
 from patchbay.records import Record
+from patchbay.runs.deciding.commit_lookup import run_of_commit
 from patchbay.runs.deciding.commit_message import message_of, trailers_of
 from patchbay.runs.deciding.journal import exclusive
 from patchbay.runs.deciding.renames import follow_renamed_folder
@@ -166,6 +167,7 @@ class _Session:
 
     def finish(self, options: FinishOptions, held: Mapping[str, Problem], is_automatic: bool = False) -> FinishReport:
         """If it `is_automatic`, unsaved files are something to wait for, and no error."""
+        amended = self._repository.head() if options.amend else None
         (runs, commits), root = self._commit(options, held), self._repository.root
         problems = {run.id: _with_remedies(run.id, run.problem, root, options) for run in runs if run.problem}
         done = FinishReport(problems=list(problems.values()))
@@ -175,6 +177,9 @@ class _Session:
             return done
         done.commits = [commit.id for commit in commits if commit.id]
         done.runs = [RunOutcome(run.id, run.outcome, run.commit) for run in runs]
+        if amended and done.commits:
+            for record in (record for record in self._host.store.newest([root]) if record.branch_commit == amended):
+                self._host.publish(replace(record, branch_commit=done.commits[0]))
         if leaving := [run for run in runs if run.problem is None]:
             self._clear_refs([landing for run in leaving for landing in self._landings[run.id]])
         for run in runs:
@@ -192,8 +197,8 @@ class _Session:
     def _commit(
         self, options: FinishOptions, held: Mapping[str, Problem]
     ) -> tuple[list[SessionRun], list[BranchCommit]]:
-        if strangers := [run for run in (*options.leave_out, *options.messages) if run not in self.records]:
-            raise UsageError(unknown("run of this session:", strangers[0], self.records))
+        messages = {self._run_named(name): message for name, message in options.messages.items()}
+        options = replace(options, messages=messages, leave_out=list(map(self._run_named, options.leave_out)))
         present = Present(self._repository.root, self._host.editor)
         is_unsaved = cache(lambda path: present.file(path).unsaved)
         runs = [self._run_of(record, options, is_unsaved) for record in self.records.values()]
@@ -202,6 +207,12 @@ class _Session:
             run.problem = run.problem or held.get(run.id)
         unsaved = present.unsaved(None, lambda _: None)
         return runs, finish(self._repository, to_finish, replace(options, hooks=self._git.hooks), unsaved)
+
+    def _run_named(self, name: str) -> str:
+        run = name if name in self.records else run_of_commit(self._host.store, [self._repository.root], name)
+        if run is None or run not in self.records:
+            raise UsageError(unknown("run of this session:", name, self.records))
+        return run
 
     def _run_of(self, record: Record, options: FinishOptions, is_unsaved: Callable[[str], bool]) -> SessionRun:
         host, root, landings = self._host, self._repository.root, self._landings[record.id]
@@ -238,7 +249,7 @@ class _Session:
         branch = self._repository.branch()  # An undo must know where the change is now.
         with self._host.store.database.transaction():
             for landing in self._landings[run.id]:
-                self._host.store.landings.update(replace(landing, state="finished", branch=branch))
+                self._host.store.landings.update(replace(landing, state="finished", branch=branch, branch_commit=run.commit))
 
     def _clear_refs(self, leaving: Sequence[Landing]) -> None:
         """Take those landings off the refs that they were committed on."""
