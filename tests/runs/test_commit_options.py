@@ -135,6 +135,12 @@ def test_a_landing_that_was_lost_can_be_accepted_again(project, desk, lose, is_f
     assert (project.read("a.py").decode(), project.read("b.py")) == (LINES, b"b = 1\n")
 
 
+def test_a_line_that_has_only_moved_does_not_land_twice(project, desk):
+    run = desk.change({"a.py": ("line_5", "import b\nline_5")})
+    project.write({"a.py": f"import b\n{LINES}"})
+    assert "no hunk is left" in desk.accept(run).error and project.read("a.py").count(b"import b") == 1
+
+
 def test_a_run_waits_for_what_an_editor_that_has_gone_never_saved(project, desk, monkeypatch):
     desk.open("a.py")
     run = desk.change(FIVE | {"b.py": "b = 2\n"})

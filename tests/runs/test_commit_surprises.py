@@ -18,7 +18,8 @@ def desk(project):
 
 
 def edit(project, name, old, new):
-    assert old in (text := project.read(name).decode())
+    text = project.read(name).decode()
+    assert old in text
     project.write({name: text.replace(old, new, 1)})
 
 

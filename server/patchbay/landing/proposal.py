@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
@@ -11,6 +12,7 @@ from typing import NamedTuple
 from patchbay.landing.combine import reviewed_lines, text_of, with_reviewed_lines
 from patchbay.records import FileChange, FileState, Hunk, HunkKind
 from patchbay.text.diff import Edit, diff_lines
+from patchbay.text.layout import line_key
 from patchbay.text.merge import Merged, Piece, apply_pieces, merge_lines
 from patchbay.text.notebook_changes import changes_more_than_text, notebook_in
 from patchbay.text.quoting import in_cells
@@ -87,9 +89,19 @@ class Proposal:
         return {text[index] for index in merged.made_already} if merged else set()
 
     def missing_in(self, ids: Collection[int], present: FileState | None) -> set[int]:
-        """Those of one file's hunks of text at whose place the present file is as it was before them."""
+        """Those of one file's hunks of text whose place is as it was before them, and whose lines have not moved."""
         text, merged = self._merged(self._in_order(ids), present)
-        return set(text) - {text[index] for index in (*merged.made_already, *merged.conflicts)} if merged else set()
+        if merged is None:
+            return set()
+        file = self.numbered[text[0]].file
+        old, new = self._lines(file)
+        gained = _keys(reviewed_lines(self.changes[file].path, present) or []) - _keys(old)
+        parts = (self.numbered[number] for number in text)
+        added = [_keys(new[part.b1 : part.b2]) - _keys(old[part.a1 : part.a2]) for part in parts]
+        for index in merged.made_already:
+            gained.subtract(added[index])
+        moved = (index for index, keys in enumerate(added) if keys and 2 * (keys & gained).total() >= keys.total())
+        return set(text) - {text[index] for index in (*merged.made_already, *merged.conflicts, *moved)}
 
     def ids_by_file(self, ids: Iterable[int]) -> list[list[int]]:
         return [list(group) for _, group in groupby(self._in_order(ids), lambda number: self.numbered[number].file)]
@@ -159,6 +171,10 @@ class Proposal:
                 data = new.encoding.encode("".join(lines), change.path)
         mode = change.after.mode if any(part.kind == "mode" for part in parts) else change.before.mode
         return replace(change, after=FileState(data, mode))
+
+
+def _keys(lines: Sequence[str]) -> Counter[str]:
+    return Counter(filter(None, map(line_key, lines)))
 
 
 def lines_of_both(change: FileChange) -> tuple[list[str], list[str]]:

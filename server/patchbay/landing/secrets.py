@@ -13,7 +13,7 @@ from patchbay.records import FileChange, FileState
 from patchbay.text.layout import words
 
 # A password has no shape, so it is known by the name that it is given to. One that a template fills in is none.
-_NAME = r"(?i:pass(?:word|wd|phrase)|(?<![a-z])pass|_pwd|secret|token|credentials?|(?:api|access|private|secret|auth)[_-]?key)"
+_NAME = r"(?i:pass(?:word|wd|phrase)|_pass|_pwd|secret|token|credentials?|(?:api|access|private|secret|auth)[_-]?key)"
 _GIVEN = r"""["'\]]{0,2}(?:: ?\w+)?[ \t]*(?::=|=>|[:=]|,(?<=["'],))[ \t]*"""
 _STRING = r"""[bru]?(?P<quote>["'`])(?![$<{%])(?:(?!(?P=quote)).){3}"""
 _QUOTED = re.compile(rf"{_NAME}{_GIVEN}{_STRING}|<{_NAME}>[^\s<${{]{{4,}}<")

@@ -249,7 +249,9 @@ class _Session:
         branch = self._repository.branch()  # An undo must know where the change is now.
         with self._host.store.database.transaction():
             for landing in self._landings[run.id]:
-                self._host.store.landings.update(replace(landing, state="finished", branch=branch, branch_commit=run.commit))
+                self._host.store.landings.update(
+                    replace(landing, state="finished", branch=branch, branch_commit=run.commit)
+                )
 
     def _clear_refs(self, leaving: Sequence[Landing]) -> None:
         """Take those landings off the refs that they were committed on."""
