@@ -2,19 +2,33 @@
 
 import ast
 import itertools
+import os
 import re
 import shutil
+import subprocess
 import tempfile
 from pathlib import Path
 
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
 
+from patchbay.records import FileState
+from support.copies import agent
 from support.desk import Desk
+from support.partner import Talker
 from support.project import Project
 from support.working_day import formatted
 
+EFFORT = int(os.getenv("PATCHBAY_TEST_EFFORT", "1"))  # Multiplies the number of examples.
+AGENTS_GIT = ["commit -am Mine", "checkout -- .", "stash", "reset --hard", "switch team", "merge team", "rebase team"]
 places, widths = st.integers(0, 8), st.integers(0, 2)
 
 
@@ -28,75 +42,146 @@ def users_lines(text):
     return set(re.findall(r"user \d+", text))
 
 
+def agents_lines(text):
+    return set(re.findall(r"agent \d+", text))
+
+
 class Day(RuleBasedStateMachine):
-    def __init__(self):
+    """Each line that the user or the agent writes is unique, so it can be followed."""
+
+    def __init__(self, partner):
         super().__init__()
-        self.project = Project(Path(tempfile.mkdtemp()).resolve())
+        self.project, self.partner = Project(Path(tempfile.mkdtemp()).resolve()), partner
         self.project.commit({"a.py": "".join(f"start {n}\n" for n in range(6))})
-        self.desk = Desk(self.project.root, review="preview")
+        self.project.git("switch", "-qc", "team")
+        self.project.commit({"theirs.txt": "A teammate's work\n"})
+        self.project.git("switch", "-q", "main")
+        self.desk = Talker(self.project.root, sandbox="none", history="on")
         self.desk.open("a.py")
-        self.numbers, self.runs, self.typed = itertools.count(), [], set()
-        self.staged, self.committed, self.touch_ups = set(), set(), set()
+        self.numbers, self.runs, self.branches = itertools.count(), [], ["main"]
+        self.typed, self.staged, self.committed, self.touch_ups = set(), set(), set(), set()
+        self.brought_back = set()  # The agent's lines that a restore from the index has made the user's.
 
     def teardown(self):
+        self.desk.service.close()
         shutil.rmtree(self.project.root)
+
+    @property
+    def text(self):
+        return self.desk.text("a.py")
+
+    def git(self, *command):
+        """The user saves and runs it, and the editor reloads the file. Returns whether git agreed."""
+        self.desk.save_all()
+        done = subprocess.run(["git", *command], cwd=self.project.root, capture_output=True)
+        self.desk.editor.open.clear()
+        self.desk.open("a.py")
+        self.typed, self.staged, self.committed = map(users_lines, (self.text, self.in_git(""), self.in_git("HEAD")))
+        return done.returncode == 0
+
+    def in_git(self, commit):
+        return self.project.git("show", f"{commit}:a.py")
+
+    def turn(self, place, width, before=lambda files: None, after=lambda files: None, **request):
+        def act(_, files):  # It keeps the user's lines, so any that goes missing is our doing.
+            before(files)
+            text = files.read("a.py").data.decode()
+            replaced = 0 if "user" in str(text.splitlines()[place : place + width]) else width
+            files.write("a.py", FileState(spliced(text, place, replaced, f"agent {next(self.numbers)}\n").encode()))
+            after(files)
+            return "Done."
+
+        self.partner.acts = [act]
+        self.runs.append(self.desk.say(**{"conversation": None} | request))
+        assert self.runs[-1].outcome == "completed" and "theirs.txt" not in self.runs[-1].files_changed
+        return self.runs[-1]
 
     @rule(place=places, width=widths)
     def type(self, place, width):
-        before = self.desk.text("a.py")
-        after = spliced(before, place, width, f"user {next(self.numbers)}\n")
-        self.desk.editor.set(self.project.root / "a.py", after)
-        self.typed = users_lines(after)
+        before = self.text
+        self.desk.editor.set(self.project.root / "a.py", spliced(before, place, width, f"user {next(self.numbers)}\n"))
+        self.typed = users_lines(self.text)
         if any(self.desk.get(run).commits for run in self.runs):
             self.touch_ups |= self.typed - users_lines(before)
 
     @rule(place=places, width=widths, at_once=st.booleans())
     def run(self, place, width, at_once):
-        def change(data):  # It keeps the user's lines, so any that goes missing is our doing.
-            replaced = data.decode().splitlines()[place : place + width]
-            return spliced(
-                data.decode(), place, 0 if "user" in str(replaced) else width, f"agent {next(self.numbers)}\n"
-            )
+        self.turn(place, width, review="apply" if at_once else "preview")
 
-        self.runs.append(self.desk.change({"a.py": change}, review="apply" if at_once else "preview"))
+    @rule(first=places, second=places, width=widths)
+    def accept_during_the_next_turn(self, first, second, width):
+        earlier = self.turn(first, 0)
+        later = self.turn(second, width, before=lambda _: self.desk.accept(earlier), conversation="last")
+        assert self.desk.accept(later).status == "applied"
+        assert self.text == self.desk.service.sides(later.id, "a.py").after
+
+    @rule(place=places, command=st.sampled_from(AGENTS_GIT), when=st.sampled_from(["before", "after"]))
+    def let_the_agent_use_git(self, place, command, when):
+        before = self.text
+        self.desk.accept(self.turn(place, 0, **{when: lambda files: agent(files, f"git {command} || true")}))
+        assert agents_lines(self.text) >= agents_lines(before)
+
+    @rule(ignores=st.booleans())
+    def fill_in_a_new_file(self, ignores):
+        name = f"settings_{next(self.numbers)}.py"
+        self.partner.acts = [{name: "HOST = 'db'\nUSER = ''\nPASSWORD = ''\n"}]
+        self.desk.say(conversation=None, review="apply")
+        key = "USER" if ignores else "PASSWORD"
+        self.project.write({name: self.project.read(name).decode().replace(f"{key} = ''", f"{key} = 'private'")})
+        with (self.project.root / ".git/info/exclude").open("a") as rules:
+            rules.write(f"{name}\n" * ignores)
 
     @precondition(lambda self: self.runs)
     @rule(which=places, action=st.sampled_from(["accept", "undo", "redo"]))
     def review(self, which, action):
         getattr(self.desk, action)(self.runs[-1 - which % len(self.runs)])
 
-    @rule(then=st.sampled_from(["nothing", "stage", "commit"]))
+    @rule(then=st.sampled_from(["status", "add a.py", "commit -m Mine a.py", "restore a.py", "checkout HEAD a.py"]))
     def save(self, then):
-        self.desk.save_all()
-        if then != "nothing":
-            self.project.git("add", "a.py")
-            self.staged = self.typed
-        if then == "commit":
-            self.project.git("commit", "-q", "--allow-empty", "-m", "Mine")
-            self.committed = self.typed
+        before = self.text
+        self.git(*then.split())
+        self.brought_back |= agents_lines(self.text) - agents_lines(before)
 
-    @rule(save=st.booleans(), squash=st.booleans())
-    def finish(self, save, squash):
+    @rule(which=st.none() | places)
+    def switch(self, which):
+        if which is None:
+            self.branches.append(f"topic-{len(self.branches)}")
+            assert self.git("switch", "-c", self.branches[-1])
+        else:
+            self.git("switch", self.branches[which % len(self.branches)])
+
+    @rule()
+    def finish_elsewhere_with_the_work_put_away(self):
+        assert self.git("stash", "-u") and self.git("switch", "-c", f"hotfix-{next(self.numbers)}", "team")
+        assert self.desk.finish().commits == []
+        assert self.git("switch", "-") and (
+            not self.project.git("stash", "list") or self.git("stash", "pop", "--index")
+        )
+
+    @rule(save=st.booleans(), squash=st.booleans(), omits=st.booleans())
+    def finish(self, save, squash, omits):
         if save:
             self.desk.save_all()
-        saved = self.project.read("a.py")
-        self.desk.finish(squash=squash)
-        assert self.project.read("a.py") == saved
+        saved, omit = self.project.read("a.py"), [file.name for file in self.project.root.glob("settings_*") if omits]
+        done = self.desk.finish(squash=squash, omit=omit)
+        assert self.project.read("a.py") == saved and "private" not in self.project.git("log", "-p", "--branches")
         # Only a line that was typed after a landing can be a touch-up.
-        now = users_lines(self.project.git("show", "HEAD:a.py"))
+        now = users_lines(head := self.in_git("HEAD"))
         assert now - self.touch_ups == self.committed - self.touch_ups
+        assert done.error or agents_lines(head) >= agents_lines(self.text) - self.brought_back
         self.committed = now
 
     @invariant()
     def nothing_is_lost_or_doubled(self):
-        lines = self.desk.text("a.py").splitlines()
-        assert users_lines(self.desk.text("a.py")) == self.typed
-        assert len([line for line in lines if "user" in line]) == len(self.typed)
-        assert users_lines(self.project.git("show", ":a.py")) - self.touch_ups == self.staged - self.touch_ups
+        for text in (self.text, self.in_git("HEAD")):
+            written = re.findall(r"(?:user|agent) \d+", text)
+            assert len(written) == len(set(written))
+        assert users_lines(self.text) == self.typed
+        assert users_lines(self.in_git("")) - self.touch_ups == self.staged - self.touch_ups
 
 
-TestDay = Day.TestCase
-TestDay.settings = settings(max_examples=12, stateful_step_count=20)
+def test_a_day(partner):
+    run_state_machine_as_test(lambda: Day(partner), settings=settings(max_examples=12 * EFFORT, stateful_step_count=20))
 
 
 FUNCTIONS = range(4)
@@ -209,4 +294,4 @@ class FormattedDay(RuleBasedStateMachine):
 
 
 TestFormattedDay = FormattedDay.TestCase
-TestFormattedDay.settings = settings(max_examples=15, stateful_step_count=20)
+TestFormattedDay.settings = settings(max_examples=15 * EFFORT, stateful_step_count=20)
