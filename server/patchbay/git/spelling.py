@@ -14,9 +14,9 @@ from patchbay.records import FileChange
 def in_gits_spelling(repository: Repository, changes: Sequence[FileChange]) -> list[FileChange]:
     """Under the disk's names, a commit would gain a second file or folder."""
     names = gits_names(repository, {path for change in changes for path in (change.source, change.path)})
-    # Where a run has changed the spelling of a file or a folder, the new one is meant.
+    # Where a run has changed the spelling of a file or a folder, both are meant.
     pairs = [(change.source, change.path) for change in changes if folded(change.source) == folded(change.path)]
-    meant = tuple(_up_to_the_difference(old, new) for old, new in pairs if old != new)
+    meant = tuple(_up_to_the_difference(*pair[::way]) for pair in pairs if len(set(pair)) > 1 for way in (1, -1))
     names |= {path: path for path in names if f"{path}/".startswith(meant)}
     return [
         replace(change, path=names[change.path], renamed_from=change.renamed_from and names[change.renamed_from])

@@ -51,7 +51,7 @@ def plan(root: Path, editor: Editor, changes: Sequence[FileChange]) -> list[Step
         for path in {change.source, change.path}:
             check_place(root, path, deleted, {path} if is_respelling else respelled)
         try:
-            steps.append((_respelling if is_respelling else _step)(present, editor, change))
+            steps.append(_respelling(present, change) if is_respelling else _step(present, editor, change))
         except Conflict:
             conflicts.append(change.path)
     if conflicts:
@@ -59,13 +59,17 @@ def plan(root: Path, editor: Editor, changes: Sequence[FileChange]) -> list[Step
     return steps
 
 
-def _respelling(present: Present, editor: Editor, wanted: FileChange) -> Step:
-    """Its text changes under the name that it has. An editor would take the renaming for a clash, so that is ours."""
-    name = stored_path(present.root, wanted.path)
-    step = _step(present, editor, replace(wanted, path=name, renamed_from=None))
-    warning = f"{name} is now {wanted.path}. Save it, and open it again." if present.file(name).buffer else None
-    renaming = replace(step.change, path=wanted.path, renamed_from=wanted.source)
-    return replace(step, wanted=wanted, change=renaming, warning=warning, respells=True)
+def _respelling(present: Present, wanted: FileChange) -> Step:
+    """On disk, as an editor would take the renaming for a clash."""
+    files = [present.file(path) for path in (wanted.source, wanted.path)]
+    if any(file.unsaved for file in files):
+        raise PatchbayError(
+            f"Only the spelling of {wanted.source} changes, which your editor cannot do. Save it first."
+        )
+    change = replace(wanted, before=files[0].saved, after=merge_change(wanted, files[0].saved))
+    write = FileChange(stored_path(present.root, wanted.path), change.before, change.after)
+    warning = f"{wanted.source} is now {wanted.path}. Open it again." if any(file.buffer for file in files) else None
+    return Step(wanted, change, write=write, warning=warning, respells=True)
 
 
 def _step(present: Present, editor: Editor, wanted: FileChange) -> Step:

@@ -127,8 +127,8 @@ def test_a_rename_of_case_alone_is_proposed_carried_undone_and_committed(project
         assert editor.command("undo", id=run["id"])["status"] == "undone"
         assert sorted(os.listdir(project.root)) == [".git", "docs", "readme.md"]
         editor.command("redo", id=run["id"])
-        editor.save_all()
-        assert len(editor.command("finishSession")["commits"]) == 1
+        assert editor.command("status")["unfinished"] == 1
+        assert len((done := editor.command("finishSession"))["commits"]) == 1, done
     assert (tracked(project), project.read("README.md")) == (new_names, b"old++")
     assert (project.git("status", "--short"), project.git("ls-files").split()) == ("", new_names)
 

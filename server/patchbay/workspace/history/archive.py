@@ -12,7 +12,7 @@ import math
 import os
 import shutil
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from concurrent.futures import Future, wait
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
@@ -107,12 +107,12 @@ def _since(source: Git, tips: set[str], known: set[str], *options: str) -> list[
 class Archive:
     """`repository` has the refs of the snapshot, and no work tree."""
 
-    def __init__(self, snapshot: Snapshot, exclusions: Exclusions, rules: str) -> None:
+    def __init__(self, snapshot: Snapshot, exclusions: Exclusions, rules: str, copied: Container[str] = ()) -> None:
         self._snapshot, self._exclusions = snapshot, exclusions
         self._home = histories_folder() / project_key(snapshot.root)
         self.repository = self._home / "repository"
         self._basis = ascii((rules, snapshot.is_sha256, sorted(snapshot.shallow)))
-        self.withheld_now = withheld_now(snapshot, exclusions)
+        self.withheld_now = withheld_now(snapshot, exclusions, copied)
         self._learned = _Learned()
 
     @contextmanager

@@ -52,6 +52,11 @@ class Snapshot:
     def tips(self) -> set[str]:
         return {self.head, *self.refs.values(), *self.merge_heads} - {""}
 
+    @property
+    def is_partial(self) -> bool:
+        """Whether it is a clone that fetches some objects only when they are needed."""
+        return any((self.common_folder / "objects/pack").glob("*.promisor"))
+
     def write_refs(self, folder: Path) -> None:
         layout.write_lines(folder / "packed-refs", [f"{oid} {name}" for name, oid in self.refs.items()])
         for name, target in self.symbolic_refs.items():

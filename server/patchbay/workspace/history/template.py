@@ -24,7 +24,14 @@ from patchbay.workspace.history.archive import (
     is_being_updated,
     rules_digest,
 )
-from patchbay.workspace.history.snapshot import SUBMODULE, Snapshot, index_of, repository_stamps, take_snapshot
+from patchbay.workspace.history.snapshot import (
+    SUBMODULE,
+    IndexEntry,
+    Snapshot,
+    index_of,
+    repository_stamps,
+    take_snapshot,
+)
 from patchbay.workspace.history.staging import stage_as_the_user_has
 from patchbay.workspace.history.withheld import STAND_IN, Withheld, without_empty
 from patchbay.workspace.patterns import lines_of
@@ -87,7 +94,8 @@ class RepositoryTemplate:
 
     def _make(self, project: CopiedProject, snapshot: Snapshot, rules: str) -> tuple[bool, set[str]]:
         """Whether the history is yet to come, and the files to watch."""
-        folder, archive = self.folder, Archive(snapshot, project.exclusions, rules)
+        copied = {entry.path: entry for entry in index_of(layout.isolated_git(self._store, self._tree))}
+        folder, archive = self.folder, Archive(snapshot, project.exclusions, rules, copied)
         self._initialize(snapshot)
         self.note, is_provisional = "", False
         has_history = project.history != "off" and bool(snapshot.tips)
@@ -103,11 +111,13 @@ class RepositoryTemplate:
             self.drop_old_objects()
         layout.write_lines(self._store / "tips", list(snapshot.tips))
         tree = snapshot.head and source.text("rev-parse", f"{snapshot.head}^{{tree}}")
-        self._add_present_objects(source, snapshot, tree, project.exclusions, archive.withheld_now)
+        unlike = [entry for entry in snapshot.index if copied.get(entry.path) != entry]
+        # The archive has all of HEAD that the user has.
+        unarchived = tree if not has_history or snapshot.is_partial else ""
+        self._add_present_objects(source, unlike, unarchived, project.exclusions, archive.withheld_now)
         disk.remove(self._store / "reader")  # It names the user's objects.
         (snapshot if has_history else self._without_history(snapshot, tree)).write_refs(folder)
 
-        copied = {entry.path: entry for entry in index_of(layout.isolated_git(self._store, self._tree))}
         if not snapshot.is_sha256:
             shutil.copy2(self._store / "index", folder / "index")
         special = stage_as_the_user_has(self.git, snapshot, project.exclusions, copied, project.buffers)
@@ -127,16 +137,16 @@ class RepositoryTemplate:
             layout.write_lines(self.folder / "MERGE_MSG", lines_of(git_folders(snapshot.root)[0] / "MERGE_MSG"))
 
     def _add_present_objects(
-        self, source: Git, snapshot: Snapshot, tree: str, exclusions: Exclusions, withheld: Withheld
+        self, source: Git, staged: Sequence[IndexEntry], tree: str, exclusions: Exclusions, withheld: Withheld
     ) -> None:
-        """Those of HEAD's tree and the index that neither the archive nor the record of the start has."""
+        """Those of the tree and of the `staged` entries that neither the archive nor the record of the start has."""
         listed = [
             re.split("[ \t]", line, maxsplit=3)
             for line in (source.fields("ls-tree", "-r", "-t", "-z", tree) if tree else ())
         ]
         trees = {tree, *(oid for _, kind, oid, _ in listed if kind == "tree")} - {""}
         blobs = [(oid, path) for _, kind, oid, path in listed if kind == "blob"]
-        blobs += [(entry.oid, entry.path) for entry in snapshot.index if entry.mode != SUBMODULE]
+        blobs += [(entry.oid, entry.path) for entry in staged if entry.mode != SUBMODULE]
         missing = layout.missing_in(self.git, trees.union(oid for oid, _ in blobs))
         excluded = {oid: path for oid, path in blobs if oid in missing and exclusions.forbids(path)}
         stand_ins = dict.fromkeys(layout.missing_in(source, missing) if missing else (), _NOT_FETCHED)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import NamedTuple
 
 from patchbay import limits
@@ -28,10 +28,11 @@ class _RawChange(NamedTuple):
     renamed_from: str
 
 
-def withheld_now(snapshot: Snapshot, exclusions: Exclusions) -> Withheld:
+def withheld_now(snapshot: Snapshot, exclusions: Exclusions, copied: Container[str] = ()) -> Withheld:
     """The excluded files that are staged or lie in the root, unless a file that is not excluded shows the same."""
     root, like = snapshot.root, "0" * (64 if snapshot.is_sha256 else 40)
-    found = {e.oid: e.path for e in snapshot.index if e.mode != SUBMODULE and exclusions.forbids(e.path)}
+    others = (entry for entry in snapshot.index if entry.path not in copied and entry.mode != SUBMODULE)
+    found = {entry.oid: entry.path for entry in others if exclusions.forbids(entry.path)}
     for name in filter(exclusions.forbids, os.listdir(root)):
         file = root / name
         if os.path.isfile(file) and os.access(file, os.R_OK) and file.stat().st_size <= limits.MIB:
