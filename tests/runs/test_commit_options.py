@@ -161,6 +161,13 @@ def test_the_rest_of_a_rename_is_committed(project, desk, half):
     assert (desk.finish().error, is_clean(project)) == (None, True)
 
 
+@pytest.mark.parametrize("back", [["restore", "."], ["stash", "-q"]])
+def test_a_rename_whose_old_file_is_back_is_not_committed(project, desk, back):
+    desk.change({"a.py": None, "c.py": LINES.replace("= 5\n", "= 50\n")})
+    project.git(*back)
+    assert [run.outcome for run in desk.finish().runs] == ["discarded"]
+
+
 @pytest.mark.parametrize("then", [[], ["commit", "-q", "--allow-empty", "-m", "Mine"], ["switch", "-qc", "other"]])
 def test_unsaved_text_leaves_the_ref_and_its_reflog_while_a_waiting_run_stays(project, desk, then):
     desk.type("a.py", "line_1 = 1", "line_1 = 'canary'")

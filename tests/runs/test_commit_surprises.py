@@ -3,7 +3,6 @@
 import pytest
 
 from patchbay.landing.secrets import SecretFinder
-from patchbay.records import FileChange, FileState
 from support.desk import Desk
 from support.project import LINES
 
@@ -21,11 +20,6 @@ def edit(project, name, old, new):
     text = project.read(name).decode()
     assert old in text
     project.write({name: text.replace(old, new, 1)})
-
-
-def with_five(desk, change):
-    five = FileChange("a.py", FileState(LINES.encode()), FileState(LINES.replace(*FIVE["a.py"]).encode()))
-    return desk.run("Change it", lambda run: [five, change])
 
 
 def own_line_after_a_restore(project, desk):
@@ -67,13 +61,12 @@ def ignored_afterwards(project, desk):
 
 
 def source_in_an_ignored_folder(project, desk):
-    assert with_five(desk, FileChange("lib/util.py", None, FileState(b"canary = 1\n"))).ignored == ["lib/util.py"]
+    assert desk.change(FIVE | {"lib/util.py": "canary = 1\n"}).ignored == ["lib/util.py"]
     return "lib/util.py"
 
 
 def renamed_to_an_ignored_name(project, desk):
-    old = project.read("b.py")
-    with_five(desk, FileChange("lib/b.py", FileState(old), FileState(old + b"canary = 1\n"), "b.py"))
+    desk.change(FIVE | {"b.py": None, "lib/b.py": project.read("b.py") + b"canary = 1\n"})
     return "lib/b.py"
 
 
@@ -122,8 +115,7 @@ def test_a_tracked_file_and_the_agents_own_example_do_not_wait(project, desk):
     project.write({"lib/kept.py": "n = 1\n"})
     project.git("add", "-f", "lib/kept.py")
     project.git("commit", "-qm", "Keep it")
-    desk.change({"lib/kept.py": "n = 2\n", "test_login.py": "password='example'\n"})
-    with_five(desk, FileChange("lib/new.py", None, FileState(b"n = 3\n")))
+    desk.change({"lib/kept.py": "n = 2\n", "test_login.py": "password='example'\n", "lib/new.py": "n = 3\n"})
     project.git("add", "-f", "lib/new.py")
     project.write({"test_login.py": 'password = "example"\n'})
     assert (desk.finish().error, project.git("status", "--porcelain")) == (None, "")
@@ -137,7 +129,8 @@ def test_a_tracked_file_and_the_agents_own_example_do_not_wait(project, desk):
     ("a.py", "password: str", False), ("a.py", "token = next_token", False), ("a.py", 'password = ""', False),
     ("a.py", 'login(password="", user="me")', False), ("a.yml", "token: ${{ secrets.TOKEN }}", False),
     ("a.yml", "persist-credentials: false", False), ("a.py", 'if token == "name":', False),
-    ("a.py", 'bypass = "always"', False),
+    ("a.py", 'bypass = "always"', False), ("a.js", 'key: "settings_of_the_user_v2"', False),
+    ("a.js", 'key: "9f8a7c6b5d4e3f2a1b0c9d8e"', True),
 ])  # fmt: skip
 def test_what_looks_like_a_secret(path, text, expected):
     assert SecretFinder({}).is_in(path, text) is expected

@@ -150,16 +150,28 @@ def test_the_session_follows_the_work_to_another_branch(project, desk, commands)
     assert desk.undo(runs[-1]).status == "undone"
 
 
-def test_work_that_was_put_away_stays_with_its_branch(project, desk):
-    stashed = set_line(desk, 5, 50)
-    project.git("stash", "-q")
+def test_a_touch_up_follows_a_switch_although_other_work_was_put_away(project, desk):
+    set_line(desk, 5, 50)
+    project.write({"b.py": "b = 2\n"})
+    project.git("stash", "-q", "--", "b.py")
+    project.git("switch", "-qc", "other")
+    edit(project, "= 50", "= 51")
+    assert project.changed_lines(*desk.finish().commits) == ["-line_5 = 5", "+line_5 = 51"]
+
+
+@pytest.mark.parametrize("is_staged", [False, True])
+def test_work_that_was_put_away_stays_with_its_branch(project, desk, is_staged):
+    stashed = [set_line(desk, 5, 50), desk.change({"new.py": "n = 1\n"})]
+    if is_staged:
+        project.git("add", "-A")
+    project.git("stash", "-qu")
     project.git("switch", "-qc", "other")
     other = set_line(desk, 9, 90)
     edit(project, "= 5\n", "= 'mine'\n")
     assert [run.id for run in desk.finish().runs] == [other.id]
     project.git("switch", "-qf", "main")
     project.git("stash", "pop", "-q")
-    assert desk.finish().commits == [desk.get(stashed).branch_commit]
+    assert desk.finish().commits == [desk.get(run).branch_commit for run in stashed]
 
 
 def test_an_undone_run_makes_no_commit_unless_it_was_finished(project, desk):

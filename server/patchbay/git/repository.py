@@ -125,10 +125,16 @@ class Repository:
         found = {name[2:] for name in git.fields("check-ignore", "-z", "--stdin", "--no-index", stdin=names, ok=(0, 1))}
         return found.difference(self.staged(found))
 
-    def last_commit_time(self, *revisions: str) -> int:
-        """Of the newest commit that `git log` lists for them; 0 if there is none."""
-        options = ("-1", "--no-show-signature", "--format=%ct", "--ignore-missing")
-        return int(self.git.text("log", *options, *revisions, "--", ok=(0, 128)) or 0)
+    def last_commit_time(self) -> int:
+        """HEAD's; 0 before the first commit."""
+        return int(self.git.text("log", "-1", "--no-show-signature", "--format=%ct", ok=(0, 128)) or 0)
+
+    def put_away(self, branch: str, since: float) -> set[str]:
+        """The files that a stash, or a commit of that branch which HEAD lacks, has changed since then."""
+        stashes = self.git.text("rev-list", "-g", "--ignore-missing", "refs/stash", "--", ok=(0, 128, 129)).split()
+        options = ("--no-show-signature", "--format=", "-z", "--name-only", "--no-renames", "-c", "--root")
+        revisions = ("--ignore-missing", f"--max-age={int(since)}", *stashes, f"refs/heads/{branch}", "^HEAD")
+        return set(self.git.fields("log", *options, *revisions, "--"))
 
     def objects(self, names: Iterable[str]) -> list[tuple[str, bytes] | None]:
         """The id and content of each named object, in one call; None where there is none."""

@@ -16,6 +16,7 @@ from patchbay.landing.disk import read_file
 from patchbay.landing.lineage import FileShare, LandedChange, Lineage, NamedFile, StandingFile, lineages_of, locate
 from patchbay.landing.moved import UncommittedFiles, has_most_of, keys_in, telling_lines
 from patchbay.landing.secrets import SecretFinder
+from patchbay.process.platform.names import is_one_file
 from patchbay.records import FileChange, FileState
 from patchbay.text.layout import line_key
 from patchbay.text.merge import apply_in_style, pieces
@@ -102,6 +103,12 @@ class CommitPlanner:
         names = {name for lineage in related for name in lineage.names}
         saved, committed = self.saved(names), self.branch.committed(names)
         located = locate(related, saved, committed)
+        unclaimed = saved.keys() - {file.path for file, _ in located.values() if file}
+        for one, (new, old) in located.items():
+            # `git restore` and `git stash` take a rename back, but leave its new file.
+            is_back = old and old.path in unclaimed and saved[old.path] == old.state
+            if is_back and old and new and not is_one_file(self._repository.root, old.path, new.path):
+                located[one] = (old, old)
         half_renamed = {one: file for one in own if (file := self._deleted_by_half_a_rename(one, *located[one]))}
         located |= {one: (located[one][0], file) for one, file in half_renamed.items()}
         self._bring_up_to_date({lineage: located[lineage] for lineage in own})

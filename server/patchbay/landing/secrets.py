@@ -16,7 +16,8 @@ from patchbay.text.layout import words
 _NAME = r"(?i:pass(?:word|wd|phrase)|_pass|_pwd|secret|token|credentials?|(?:api|access|private|secret|auth)[_-]?key)"
 _GIVEN = r"""["'\]]{0,2}(?:: ?\w+)?[ \t]*(?::=|=>|[:=]|,(?<=["'],))[ \t]*"""
 _STRING = r"""[bru]?(?P<quote>["'`])(?![$<{%])(?:(?!(?P=quote)).){3}"""
-_QUOTED = re.compile(rf"{_NAME}{_GIVEN}{_STRING}|<{_NAME}>[^\s<${{]{{4,}}<")
+_RANDOM = r"""["'`]?(?=[\w+/-]{0,20}\d[A-Za-z])[\w+/-]{20}"""
+_QUOTED = re.compile(rf"{_NAME}{_GIVEN}{_STRING}|(?i:key|auth){_GIVEN}{_RANDOM}|<{_NAME}>[^\s<${{]{{4,}}<")
 # In code, a value without quotes is a name or a type.
 _BARE = re.compile(rf"""{_NAME}[ \t]*[:=][ \t]*(?!(?i:true|false|null|none)\b)[^\s"'$<{{(\[%!*&#]\S{{3}}""")
 _SETTINGS_FILE = re.compile(r"(?i)(\.(ya?ml|ini|cfg|conf|cnf|properties|sh|md|txt)|(^|/)\.?[^./]+|\.env(\.\w+)?)$")

@@ -25,8 +25,8 @@ from patchbay.store.landings import Landing
 def session_landings(host: Host, repository: Repository) -> list[Landing]:
     """Those of the checked-out branch, and those that a switch has carried along to it.
 
-    A switch leaves work behind only in a stash or in a commit of the old branch. Where there is one since a run landed,
-    the files have to show that the run came along.
+    A switch leaves work behind only in a stash or in a commit of the old branch. Where one has changed a run's files,
+    those have to show that the run came along.
     """
     current, landings = repository.branch(), host.store.landings.in_state(repository.root, "session")
     if all(landing.branch == current for landing in landings):
@@ -34,11 +34,11 @@ def session_landings(host: Host, repository: Repository) -> list[Landing]:
     renames, groups = repository.renames(), defaultdict[tuple[str, str], list[Landing]](list)
     for landing in landings:
         groups[landing.run, present_name(landing.branch or "", landing.time, renames)].append(landing)
-    others = {branch for _, branch in groups} - {current}
-    put_away = {name: repository.last_commit_time("refs/stash", f"refs/heads/{name}", "^HEAD") for name in others}
-    doubtful = [group for (_, branch), group in groups.items() if put_away.get(branch, 0) >= int(group[0].time)]
-    paths = {path for group in doubtful for landing in group for path in landing.paths}
-    related = [group for group in groups.values() if any(paths.intersection(landing.paths) for landing in group)]
+    began = {branch: group[0].time for (_, branch), group in reversed(groups.items()) if branch != current}
+    put_away = {branch: repository.put_away(branch, since) for branch, since in began.items()}
+    doubtful = [group for (_, branch), group in groups.items() if _paths(group) & put_away.get(branch, set())]
+    paths = _paths(landing for group in doubtful for landing in group)
+    related = [group for group in groups.values() if paths & _paths(group)]
     left_behind = {landing.id for group in doubtful for landing in group}
     left_behind -= {landing.id for landing in _uncommitted(host, repository, related, Found.MOST)}
     return [landing for landing in landings if landing.id not in left_behind]
@@ -52,7 +52,7 @@ def unfinished(host: Host, root: Path) -> int:
         return 0
     lost = {landing.run for landing in landings if never_saved(host, root, landing)}
     # Only an undo or a commit leaves a doubt about a run whose files differ from HEAD.
-    if any(one.kind == "undo" for one in landings) or repository.last_commit_time("HEAD") >= int(landings[0].time):
+    if any(one.kind == "undo" for one in landings) or repository.last_commit_time() >= int(landings[0].time):
         found = _uncommitted(host, repository, [[landing] for landing in landings], Found.SOME)
     else:
         changed = _changed_files(host, repository, landings)
@@ -99,7 +99,7 @@ def _uncommitted(
     """The landings of those groups that show in the difference between HEAD and the user's files."""
     if not (changed := _changed_files(host, repository, [landing for group in groups for landing in group])):
         return []
-    groups = [group for group in groups if any(changed.keys() & landing.paths for landing in group)]
+    groups = [group for group in groups if changed.keys() & _paths(group)]
     changes = [_readable(host, group) for group in groups]
     known = versions_in(in_gits_spelling(repository, [change for some in changes for change in some]))
     committed = BranchFiles(repository, known, is_rehearsal=False).committed(changed.values())
@@ -111,11 +111,15 @@ def _uncommitted(
 
 def _changed_files(host: Host, repository: Repository, landings: Iterable[Landing]) -> dict[str, str]:
     """Their files that may differ from HEAD, each with git's name for it."""
-    if not (names := gits_names(repository, {path for landing in landings for path in landing.paths})):
+    if not (names := gits_names(repository, _paths(landings))):
         return {}
     present, paths = Present(repository.root, host.editor), list(names.values())
     changed = repository.uncommitted(paths).union(repository.hidden(paths), repository.ignored(paths))
     return {path: name for path, name in names.items() if name in changed or present.file(path).unsaved}
+
+
+def _paths(landings: Iterable[Landing]) -> set[str]:
+    return {path for landing in landings for path in landing.paths}
 
 
 def _readable(host: Host, landings: Iterable[Landing]) -> list[FileChange]:
