@@ -117,3 +117,14 @@ def test_the_demo_repairs_its_first_attempt_and_leaves_nothing(project, home):
     shown = ("scripted", "FAILED", "attempt 2", "+    if len(ordered) % 2:", "OK", "patchbay/main) Average")
     assert done.returncode == 0 and sorted(shown, key=done.stdout.index) == list(shown)
     assert [path.name for path in home.iterdir()] == [".gitconfig"]
+
+
+@pytest.mark.parametrize(("encoding", "old", "new"), [("cp1251", "привет", "пока"), ("shift_jis", "表示する", "変更")])
+def test_utf8_in_a_closed_legacy_file_is_shown_amended_and_committed_right(project, call, encoding, old, new):
+    project.commit({"m.c": f"// {old}\r\n".encode(encoding)})
+    with Terminal(project.root, "edit", "-m", "Add", "--backend", f"shell:echo '// {new}' >> m.c") as terminal:
+        terminal.see(f"+// {new}")
+        terminal.see("[y/N]")
+    wanted = f"// {old}\r\n// {new} {old}\r\n"
+    assert call("amend", "m.c", "--from", "-", typed=wanted)[0] == call("accept")[0] == call("finish")[0] == 0
+    assert project.blob("HEAD", "m.c") == project.read("m.c") == wanted.encode(encoding)

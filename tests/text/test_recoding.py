@@ -51,8 +51,36 @@ def test_new_words_land_right_or_wait(way, encoding, is_named):
     assert data.startswith(kept)
     if is_named or way in ("rightly", "read rightly") or (way, encoding) == ("read as Latin-1", "cp1252"):
         assert (data, doubt) == (kept + f"# {new}\r\n".encode(encoding), "")
-    else:
+    elif doubt:
         assert new.encode() not in data and "`f encoding=cp1251`" in doubt
+    else:
+        assert data == kept + f"# {new}\r\n".encode(encoding)
+
+
+@pytest.mark.parametrize(("encoding", "old", "new", "waits"), [
+    ("cp1251", "привет", "пока", False),
+    ("cp1251", "ВВЕДИТЕ ИМЯ ПОЛЬЗОВАТЕЛЯ", "Неверный пароль", False),
+    ("koi8-r", "Введите имя пользователя", "Неверный пароль", False),
+    ("shift_jis", "こんにちは", "さようなら", False),
+    ("shift_jis", "日本語", "変更", False),
+    ("cp1251", "да", "нет", True),
+    ("euc_jp", "日本語表示", "変更完了", True),
+])  # fmt: skip
+def test_where_nothing_names_the_encoding_the_language_tells_it(encoding, old, new, waits):
+    before = f"# {old}\n".encode(encoding)
+    data, doubt = landed(before, before + f"# {new}\n".encode())
+    assert (data, bool(doubt)) == (before + f"# {new}\n".encode(encoding), waits)
+
+
+@pytest.mark.parametrize(("encoding", "old", "new"), [
+    ("cp1252", "zähler größe für", "привет"),
+    ("cp1252", "it\u2019s, he\u2019s, she\u2019s, let\u2019s", "日本語"),
+    ("mac-cyrillic", "Введите Имя Пользователя или пароль", "Ошибка"),
+    ("iso8859-7", "τύπος περιεχομένου", "Άκυρος"),
+])  # fmt: skip
+def test_what_only_resembles_a_language_waits(encoding, old, new):
+    before = f"# {old}\n".encode(encoding)
+    assert landed(before, before + f"# {new}\n".encode())[1]
 
 
 @pytest.mark.parametrize("encoding", WORDS)

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from patchbay.lsp.showing.pages import write_page
-from patchbay.runs.request import Comment
+from patchbay.runs.request import Comment, Request
 from patchbay.service.service import Service
 from patchbay.tools.coding_tools import CodingTools
 from support.desk import Desk
@@ -85,3 +85,12 @@ def test_the_prompt_and_the_review_show_the_letters_that_the_editor_shows(projec
     assert [(hunk.old_text, hunk.new_text) for hunk in record.hunks] == [("# AI: 変えて\n表示\n", "変更\n")]
     assert Service(desk.host).sides(record.id, "f.txt").after == "変更\n"
     assert "+変更\n" in write_page(desk.host, record).read_text()
+
+
+@pytest.mark.parametrize(("encoding", "old", "new"), [("shift_jis", "表示する", "変更"), ("cp1251", "привет", "пока")])
+def test_a_closed_file_is_edited_in_the_encoding_of_its_language(project, tmp_path, encoding, old, new):
+    project.commit({"f.txt": f"{old}\n".encode(encoding)})
+    desk = scripted_desk(project, tmp_path, edit(old, f"{old} {new}"))
+    service = Service(desk.host)
+    assert service.start(Request(project.root, "Go", review="apply")).result().status == "applied"
+    assert project.read("f.txt") == f"{old} {new}\n".encode(encoding)

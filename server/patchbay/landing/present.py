@@ -13,7 +13,8 @@ from patchbay.landing.disk import read_file
 from patchbay.landing.editor import Buffer, Editor
 from patchbay.records import LINK, REGULAR, FileChange, FileState
 from patchbay.text.buffers import BufferView, CellsView, UnsavedFiles, find_view
-from patchbay.text.encoding import Encoding, decode
+from patchbay.text.encoding import WESTERN, Encoding, decode
+from patchbay.text.languages import apparent_encoding
 from patchbay.text.lines import to_lf
 from patchbay.text.notebook_changes import notebook_in
 from patchbay.text.notebooks import Notebook
@@ -68,12 +69,27 @@ class Present:
     def legible(self, changes: Iterable[FileChange]) -> list[FileChange]:
         """For showing only: a change to a file in a known legacy encoding, in UTF-8."""
 
-        def as_shown(path: str, state: FileState | None) -> FileState | None:
-            encoding = self.encoding_of(path) if state and not state.data.isascii() else None
-            decoded = text_of(state, encoding) if encoding else None
-            return FileState(decoded.text.encode(), state.mode) if state and decoded else state
+        def as_shown(change: FileChange) -> FileChange:
+            def side(state: FileState | None) -> FileState | None:
+                decoded = text_of(state, encoding) if encoding and state and not state.data.isascii() else None
+                return FileState(decoded.text.encode(), state.mode) if state and decoded else state
 
-        return [replace(c, before=as_shown(c.source, c.before), after=as_shown(c.source, c.after)) for c in changes]
+            encoding = self._encoding_shown(change)
+            return replace(change, before=side(change.before), after=side(change.after))
+
+        return list(map(as_shown, changes))
+
+    def as_proposed(self, change: FileChange, legible: str) -> str:
+        """A text that the user has made from the `legible` one, as the change itself is read."""
+        encoding, read = self._encoding_shown(change), text_of(change.after or change.before)
+        if encoding and read and read.is_guess:
+            return WESTERN.decode(encoding.encode(legible, change.path)) or legible
+        return legible
+
+    def _encoding_shown(self, change: FileChange) -> Encoding | None:
+        states = [state for state in (change.after, change.before) if state and not state.data.isascii()]
+        apparent = filter(None, (apparent_encoding(state.data) for state in states))
+        return (self.encoding_of(change.source) or next(apparent, None)) if states else None
 
     def stamp(self, paths: Iterable[str]) -> int:
         """A number that changes with any of those files or their buffers. No file is read."""

@@ -6,7 +6,7 @@ An agent reads such a file rightly or wrongly and writes all of it as UTF-8, or 
     the agent's version  // z<U+FFFD>hler, größer   in UTF-8
     what lands           // zähler, größer          in Latin-1
 
-A word here is a run of bytes beyond ASCII. No encoding is guessed from how likely its letters are.
+A word here is a run of bytes beyond ASCII.
 """
 
 import json
@@ -17,6 +17,7 @@ from typing import NamedTuple
 
 from patchbay.errors import PatchbayError
 from patchbay.text.encoding import LATIN_1, WESTERN, Encoding, declared_in, decode, encoding_shown
+from patchbay.text.languages import likely_encoding
 from patchbay.text.lines import split_lines
 from patchbay.text.merge import Piece, apply_pieces, pieces
 
@@ -60,8 +61,13 @@ def recode(before: bytes, after: bytes, named: Encoding | None) -> Recoded | Non
             after, known = _with_old_bytes(before, after, read_as.name), known or read_as
     if _LOST.encode() in after:
         after = _with_old_bytes(before, after, "utf-8")
-    writer = _Writer(before, words, known)
-    return Recoded(_WORD.sub(writer.rewrite, after), writer.doubt())
+    added = " ".join(_UTF8.decode(word) or "" for word in _WORD.findall(after) if word not in words)
+    likely = None if known or not added.strip() else likely_encoding(before, added)
+    writer = _Writer(before, words, likely.encoding if likely else known)
+    data, doubt = _WORD.sub(writer.rewrite, after), writer.doubt()
+    if likely and not (likely.is_sure or doubt):
+        doubt = f"{{}} seems to be in {likely.encoding.name}, so the new text is written in that. If not, {_NAME_IT}"
+    return Recoded(data, doubt)
 
 
 def _is_converted(before: bytes, after: bytes) -> bool:

@@ -20,9 +20,11 @@ from patchbay.records import FileChange, FileState
 from patchbay.settings.model import Settings
 from patchbay.text.buffers import UnsavedFiles
 from patchbay.text.encoding import Decoded, decode
+from patchbay.text.languages import apparent_encoding
 from patchbay.text.notebooks import as_cells
 from patchbay.workspace import disk
 from patchbay.workspace.base import CommandStarter, Launch
+from patchbay.workspace.encodings import configured_encoding
 from patchbay.workspace.exclusions import Exclusions, excluded_error
 from patchbay.workspace.held import HeldFolder, make_first_folder, update_idle_folder
 from patchbay.workspace.history.own import GitUse
@@ -196,7 +198,9 @@ class Copy:
         in_editor = self._encodings.get(path)
         if in_editor and data.isascii() and (text := in_editor.decode(data)) is not None:
             return Decoded(text, in_editor)  # An edit that removes the last other letter does not make it UTF-8.
-        return as_cells(path, decode(data, in_editor), data)
+        if (decoded := decode(data, in_editor)) and decoded.is_guess:
+            decoded = decode(data, configured_encoding(self.root, path) or apparent_encoding(data))
+        return as_cells(path, decoded, data)
 
     def write(self, path: str, state: FileState | None) -> None:
         if not (plain := self._plain(path, follow_last=False)):

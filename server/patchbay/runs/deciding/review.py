@@ -116,7 +116,8 @@ def amend(host: Host, run: str, path: str, text: str, revision: int | None = Non
             raise UsageError(unknown("`path`", path, paths))
         try:
             check_size(path, len(text))
-            revised = amended(proposal, paths.index(path), text, record.hunk_ids("applied", "rejected"))
+            wanted = Present(Path(record.project), host.editor).as_proposed(proposal.changes[paths.index(path)], text)
+            revised = amended(proposal, paths.index(path), wanted, record.hunk_ids("applied", "rejected"))
         except PatchbayError as error:
             raise NotNow(str(error)) from None
         if revised.changes == proposal.changes:
