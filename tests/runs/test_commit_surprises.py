@@ -3,6 +3,7 @@
 import pytest
 
 from patchbay.landing.secrets import SecretFinder
+from patchbay.runs.deciding import review
 from support.desk import Desk
 from support.project import LINES
 
@@ -48,6 +49,12 @@ def password_in_yaml(project, desk):
     return "db.yml"
 
 
+def password_in_an_amendment(project, desk):
+    run = desk.change(FIVE | {"settings.py": 'PASSWORD = ""\n'}, review="preview")
+    desk.accept(review.amend(desk.host, run.id, "settings.py", 'PASSWORD = "canary"\n'))
+    return "settings.py"
+
+
 def key_in_a_call(project, desk):
     desk.change(FIVE | {"b.py": ("a = 1", "a = connect(host, key)")})
     edit(project, "b.py", "key", f"'{KEY}canary'")
@@ -73,7 +80,7 @@ def renamed_to_an_ignored_name(project, desk):
 @pytest.mark.parametrize("way", ["add", "omit"])
 @pytest.mark.parametrize("surprise", [
     own_line_after_a_restore, own_file_after_a_clean, password_filled_in, password_in_yaml, key_in_a_call,
-    ignored_afterwards, source_in_an_ignored_folder, renamed_to_an_ignored_name,
+    password_in_an_amendment, ignored_afterwards, source_in_an_ignored_folder, renamed_to_an_ignored_name,
 ])  # fmt: skip
 def test_the_run_waits_and_offers_to_add_or_omit_that_part(project, desk, surprise, way):
     path = surprise(project, desk)

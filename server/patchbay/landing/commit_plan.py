@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -83,9 +82,14 @@ class CommitPlan:
 
 class CommitPlanner:
     def __init__(
-        self, repository: Repository, changes: Sequence[LandedChange], uncommitted: UncommittedFiles, is_rehearsal: bool
+        self,
+        repository: Repository,
+        changes: Sequence[LandedChange],
+        uncommitted: UncommittedFiles,
+        secrets: SecretFinder,
+        is_rehearsal: bool,
     ) -> None:
-        self._repository, self._uncommitted, self._secrets = repository, uncommitted, SecretFinder(os.environ)
+        self._repository, self._uncommitted, self._secrets = repository, uncommitted, secrets
         self._of_run: defaultdict[str, dict[Lineage, list[FileChange]]] = defaultdict(dict)
         self._with_name: defaultdict[str, list[Lineage]] = defaultdict(list)
         for lineage in lineages_of(changes):

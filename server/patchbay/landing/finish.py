@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
@@ -13,6 +14,7 @@ from patchbay.git.session import with_trailers
 from patchbay.landing.commit_plan import CommitPlan, CommitPlanner, Surprise
 from patchbay.landing.lineage import LandedChange
 from patchbay.landing.moved import UncommittedFiles
+from patchbay.landing.secrets import SecretFinder
 from patchbay.landing.traces import Found, Traces
 from patchbay.records import FileChange
 from patchbay.text.standing import Batch, Doubt
@@ -61,6 +63,7 @@ class SessionRun:
     trailers: Sequence[str]
     changes: Sequence[LandedChange]
     stands: bool = True  # Some of its hunks are still applied.
+    amendments: Sequence[FileChange] = ()
     problem: Problem | None = None
     outcome: FinishOutcome = "waiting"
     commit: str | None = None
@@ -140,7 +143,8 @@ class _Finishing:
         self.commits: list[BranchCommit] = []
         self._runs, self._options, self._is_rehearsal, self._unsaved = runs, options, is_rehearsal, uncommitted.unsaved
         changes = [landed for run in runs for landed in run.changes]
-        self._planner = CommitPlanner(repository, changes, uncommitted, is_rehearsal)
+        secrets = SecretFinder(os.environ, (change for run in runs for change in run.amendments))
+        self._planner = CommitPlanner(repository, changes, uncommitted, secrets, is_rehearsal)
 
     def settle(self, runs: Sequence[SessionRun], later: Sequence[SessionRun]) -> None:
         """Give the runs their outcome, by one commit if anything is left of them."""

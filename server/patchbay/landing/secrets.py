@@ -24,8 +24,10 @@ _SETTINGS_FILE = re.compile(r"(?i)(\.(ya?ml|ini|cfg|conf|cnf|properties|sh|md|tx
 
 
 class SecretFinder:
-    def __init__(self, env: Mapping[str, str]) -> None:
-        self._redact = Redactor(env)
+    """`amendments` are the user's edits to proposals. They land with the agent's text, but are the user's."""
+
+    def __init__(self, env: Mapping[str, str], amendments: Iterable[FileChange] = ()) -> None:
+        self._redact, self._amended = Redactor(env), _words_added_by(amendments)
 
     def is_in(self, path: str, text: str) -> bool:
         is_named = _QUOTED.search(text) or (_SETTINGS_FILE.search(path) and _BARE.search(text))
@@ -33,12 +35,16 @@ class SecretFinder:
 
     def added_by(self, changes: Iterable[FileChange], landed: Iterable[FileChange]) -> Iterator[str]:
         """The files to which the changes add one that neither the file held nor those landings brought."""
-        brought = cache(lambda: {word for change in landed for word in _words(change.after) - _words(change.before)})
+        brought = cache(lambda: _words_added_by(landed) - self._amended)
         for change in changes:
             new_lines = set(comparable_lines(change.after)).difference(comparable_lines(change.before))
             suspects = set(words([line for line in new_lines if self.is_in(change.path, line)]))
             if suspects and suspects - brought() - _words(change.before).keys():
                 yield change.path
+
+
+def _words_added_by(changes: Iterable[FileChange]) -> set[str]:
+    return {word for change in changes for word in _words(change.after) - _words(change.before)}
 
 
 def _words(state: FileState | None) -> Counter[str]:

@@ -19,6 +19,7 @@ from patchbay.landing.lineage import LandedChange
 from patchbay.landing.present import Present
 from patchbay.process.secrets import Redactor
 from patchbay.records import Record
+from patchbay.runs.deciding.carrying import differences
 from patchbay.runs.deciding.commit_lookup import run_of_commit
 from patchbay.runs.deciding.commit_message import message_of, trailers_of
 from patchbay.runs.deciding.journal import exclusive
@@ -223,6 +224,8 @@ class _Session:
             run.outcome = "discarded"
             return run
         try:
+            if record.amended_from:
+                run.amendments = differences(host.store, record.id, record.amended_from, record.revision)
             landed = without_repeats(host, record, landings)
             run.changes = [
                 LandedChange(record.id, change, one.id, one.kind == "undo", self._bases.get(one.id))
