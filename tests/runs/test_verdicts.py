@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
 from patchbay.landing.finish import FinishOptions
+from patchbay.records import FileState
 from patchbay.runs.checking import branch
 from patchbay.store import verdicts
 from support.partner import Talker, until
@@ -249,6 +250,17 @@ def test_a_source_under_an_ignored_name_is_checked_carried_and_landed(talker, pa
         assert (run.ignored, run.verification.passed) == (["lib/util.py"], True)
     talker.accept(run)
     assert (project.read("lib/util.py"), verdict(talker, run)) == (b"n = 1\n", ("passed", False))
+
+
+def test_an_agents_own_try_is_the_verdict_if_it_stops_there(talker, partner, check):
+    def try_twice(turn, files):
+        for text in (b"bad\n", b"good\n"):
+            files.write("b.py", FileState(text))
+            results.append(turn.run_check()[0])
+        return "Done."
+
+    results, partner.acts = [], [try_twice]
+    assert (verdict(talker, talker.say()), results, check.runs) == (("passed", False), [False, True], ["bad", "good"])
 
 
 def test_in_current_mode_the_commit_comes_first_and_a_failure_is_told(talker, pair, project):

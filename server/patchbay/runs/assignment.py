@@ -26,7 +26,8 @@ from patchbay.backends.interface import (
 )
 from patchbay.errors import PatchbayError, Problem
 from patchbay.records import Auth, FileChange
-from patchbay.runs.checking.check import check_line, run_check
+from patchbay.runs.checking.agents_try import try_the_check
+from patchbay.runs.checking.check import check_line
 from patchbay.runs.instructions import instructions_for
 from patchbay.runs.run import Run, TurnResult
 from patchbay.settings.resolve import Resolved
@@ -97,7 +98,7 @@ class Assignment:
             path=request.path,
             selection=request.selection,
             read_only=request.kind == "ask",
-            run_check=partial(run_check, copy, verify, run.cancel) if verify.command else None,
+            run_check=partial(try_the_check, run, copy) if verify.command else None,
             user=run.dialogue,
         )
 

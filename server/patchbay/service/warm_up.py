@@ -33,7 +33,7 @@ def warm_up(host: Host, root: Path) -> None:
             _ = overlay.exclusions.excludes("folder/file"), overlay.sandbox
         if repository := Repository.at(root):
             repository.head()
-        if backend.needs_folder or settings.verify.command:
+        if backend.needs_folder or settings.verify.format:
             check_can_be_copied(root, backend.config.agent_type)
             warm(root, settings, () if resolved.trusted else sorted(backend.held_back))
         if has_idle_folder(root):

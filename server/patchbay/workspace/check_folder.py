@@ -72,10 +72,14 @@ class CheckFolder:
         self._is_mounted = self._sandbox is not None and self._sandbox.covers_project
         self.secrets = secrets_in(self._variables, self._private.values())  # Longest first.
 
+    def prepare(self) -> None:
+        """Bring the folder up to date ahead of a check."""
+        with ExitStack() as stack:
+            self._hold(stack)
+
     def __enter__(self) -> Self:
         with ExitStack() as stack:
-            self._held = held = _take(self.root, (None if self._is_mounted else unhidden_folder()) or copies_folder())
-            stack.callback(_rest, self.root, held)
+            self._held = held = self._hold(stack)
             with disk.explained("prepare the check in", str(held.slot.path)):
                 self._fill(held, stack)
             self._stack = stack.pop_all()
@@ -116,11 +120,17 @@ class CheckFolder:
         """Right after the check: the changed sources of native code that it has not compiled."""
         return self._launcher.unbuilt()
 
+    def _hold(self, stack: ExitStack) -> HeldFolder:
+        held = _take(self.root, (None if self._is_mounted else unhidden_folder()) or copies_folder())
+        stack.callback(_rest, self.root, held)
+        with disk.explained("prepare the check in", str(held.slot.path)):
+            outlast(_last_build.get(self.root, 0))
+            held.mirror.use_notices()
+            held.update(self.exclusions, {}, (), self._report, self._settings.history)
+        return held
+
     def _fill(self, held: HeldFolder, stack: ExitStack) -> None:
         installed = kept_folders(self._installed, self.root) if self._installed else {}
-        outlast(_last_build.get(self.root, 0))
-        held.mirror.use_notices()
-        held.update(self.exclusions, {}, (), self._report, self._settings.history)
         self._files = WarmFolder(held.mirror, self.exclusions, held.borrowed.paths, lambda _path, _reason: None)
         parts = (self._settings, self._sandbox, self.exclusions, held, self._files)
         self._launcher = launcher = Launcher(*parts, "check", self._report)

@@ -130,8 +130,8 @@ class Copy:
         self._real()
 
     def project_changes(self) -> set[str]:
-        """The files of the real project that were written, made or removed since the folder was filled."""
-        return self._real().held.mirror.source.changed()
+        """The files of the real project that may have been written, made or removed since they were copied."""
+        return self._real().held.mirror.source.changed() if self.has_folder else set(self._overlay.pinned)
 
     def forget_files(self) -> None:
         """Free the memory of a copy that waits for its next run."""

@@ -14,14 +14,14 @@ from patchbay.errors import PatchbayError, Problem, Remedy, Stopped
 from patchbay.landing.intent import damage_in, restored
 from patchbay.process.background import in_background
 from patchbay.process.cancel import Cancel
-from patchbay.records import Feedback, FileChange, FileState, Record
+from patchbay.records import Feedback, FileChange, Record
 from patchbay.runs.assignment import Assignment
+from patchbay.runs.checking.agents_try import verdict_on_its_text
 from patchbay.runs.checking.feedback import read_feedback, review_prompt
 from patchbay.runs.checking.formatting import formatted
 from patchbay.runs.checking.offer import offer_a_check
-from patchbay.runs.checking.queue import Subject, Urgency
-from patchbay.runs.checking.staleness import PresentText
-from patchbay.runs.checking.verdict import CheckFailure, check_proposal, progress_of, start_checking
+from patchbay.runs.checking.queue import Urgency
+from patchbay.runs.checking.verdict import CheckFailure, check_proposal, start_checking
 from patchbay.runs.deciding.proposals import load_proposal
 from patchbay.runs.prompt import fenced
 from patchbay.runs.proposing import propose
@@ -46,6 +46,8 @@ class Judge:
         self._reviewer = Assignment.of(run, reviewer).check_ready() if reviewer else None
         self._failure: CheckFailure | None = None  # Of the last attempt.
         self.held_back = self._reviewer.backend.held_back if self._reviewer else ()
+        if self._verify.command and run.request.kind != "ask":
+            in_background(lambda: run.host.checks.prepare(run.host.store, run.request.root, run.settings))
 
     def judged(self, copy: Copy, changes: list[FileChange], mend: Mend) -> list[FileChange]:
         """Up to `verify.attempts`. If mending breaks off, or the user decides meanwhile, the last attempt stands."""
@@ -114,16 +116,9 @@ class Judge:
     def _as_the_agent_has_it(self, failure: CheckFailure, copy: Copy) -> CheckFailure | None:
         """The user has typed on, and half a line can fail any check. The agent can mend only what fails in its copy."""
         run, host = self._run, self._run.host
+        changes = load_proposal(host.store, run.record.id).changes
         try:
-            with (
-                run.time_standing_still(),
-                host.checks.wanted_for(run.record.id, run.cancel) as cancel,
-                progress_of(host, run.record) as progress,
-            ):
-                progress.doing = "Trying it on the text that the agent had"
-                subject, result = host.checks.verdict(
-                    host.store, lambda: self._agents_files(copy), Urgency.SIDE_QUESTION, cancel, progress
-                )
+            subject, result = verdict_on_its_text(run, copy, changes, "Trying it on the text that the agent had")
         except Stopped:
             return None
         except PatchbayError:
@@ -136,18 +131,6 @@ class Judge:
             message = f"The check passes on the text that the agent had, and fails with your edits to {_some(paths)}."
             run.warn(Problem("check_fails", message, (again,)))
         return None
-
-    def _agents_files(self, copy: Copy) -> Subject:
-        run = self._run
-        now = PresentText(run.host, copy.root).subject
-        moved_on = {*now.replacements, *run.unsaved(), *(copy.project_changes() if copy.has_folder else ())}
-        files: dict[str, FileState | None] = {}
-        for path in moved_on:
-            with suppress(PatchbayError):  # It is excluded.
-                files[path] = copy.read(path)
-        changes = load_proposal(run.host.store, run.record.id).changes
-        files |= dict.fromkeys(change.source for change in changes) | {change.path: change.after for change in changes}
-        return replace(now.with_files(files), installed=run.record.installed)
 
     def _review(self, reviewer: Assignment, copy: Copy, changes: Sequence[FileChange]) -> str | None:
         run, record = self._run, self._run.record

@@ -8,12 +8,12 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from pathlib import Path
 
-from patchbay.errors import Stopped
+from patchbay.errors import PatchbayError, Stopped
 from patchbay.process.cancel import Cancel
 from patchbay.process.secrets import without_secrets
 from patchbay.records import CheckBasis, CheckState, FileState
@@ -25,6 +25,7 @@ from patchbay.store.store import Store
 from patchbay.store.verdicts import TreeVerdict
 from patchbay.workspace.check_folder import CheckFolder, release_check_folders
 from patchbay.workspace.exclusions import Exclusions
+from patchbay.workspace.stamps import FEW_FILES
 from patchbay.workspace.surroundings import surroundings
 from patchbay.workspace.trees import FileTree, ProjectTrees
 
@@ -127,6 +128,13 @@ class Checks:
             cancel.stop(reason)
         return bool(found)
 
+    def prepare(self, store: Store, root: Path, settings: Settings) -> None:
+        """While an agent works: do what its check would have to wait for in a large project. It says nothing."""
+        with suppress(PatchbayError, OSError), self.wanted_for("", Cancel()) as cancel:
+            if len(self.saved_files(root, settings).tree.base) > FEW_FILES:
+                with self._turn(store, root, Urgency.SIDE_QUESTION, cancel, lambda: None):
+                    CheckFolder(root, settings, cancel=cancel).prepare()
+
     def verdict(
         self,
         store: Store,
@@ -140,7 +148,7 @@ class Checks:
         subject = subject_now()
         known = None if again else store.verdicts.get(subject.key)
         if known is None:
-            with self._turn(store, subject.root, urgency, cancel, progress):
+            with self._turn(store, subject.root, urgency, cancel, progress.waiting):
                 subject = subject_now()
                 known = None if again else store.verdicts.get(subject.key)
                 if known is None:
@@ -179,7 +187,9 @@ class Checks:
         return subject, TreeVerdict("not_checked", message)
 
     @contextmanager
-    def _turn(self, store: Store, root: Path, urgency: Urgency, cancel: Cancel, say: CheckProgress) -> Iterator[None]:
+    def _turn(
+        self, store: Store, root: Path, urgency: Urgency, cancel: Cancel, waiting: Callable[[], None]
+    ) -> Iterator[None]:
         ticket = _Ticket(urgency, next(self._numbers), cancel)
         with self._changed:
             line = self._tickets.setdefault(root, [])
@@ -190,13 +200,13 @@ class Checks:
                 if other.has_begun and other.urgency == Urgency.UNASKED != urgency:
                     other.cancel.stop(OutOfDate())
             if ahead:
-                say.waiting()
+                waiting()
             with cancel.on_stop(self._wake), self._changed:
                 self._changed.wait_for(lambda: cancel.reason or _is_next(ticket, line))
                 cancel.check()
                 ticket.has_begun = True
             # Two checks at once would meet in the tests' ports and databases.
-            with store.locks.checking(root, cancel, say.waiting):
+            with store.locks.checking(root, cancel, waiting):
                 yield
         finally:
             with self._changed:

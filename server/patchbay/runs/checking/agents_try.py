@@ -1,0 +1,47 @@
+"""The check on the text that an agent has, which lacks what the user has typed since its turn began."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from patchbay.errors import PatchbayError
+from patchbay.landing.intent import intended
+from patchbay.records import FileChange, FileState
+from patchbay.runs.checking.queue import Subject, Urgency
+from patchbay.runs.checking.staleness import PresentText
+from patchbay.runs.checking.verdict import progress_of
+from patchbay.runs.run import Run
+from patchbay.store.verdicts import TreeVerdict
+from patchbay.workspace.check_folder import keep_installed
+from patchbay.workspace.copy import Copy
+
+
+def try_the_check(run: Run, copy: Copy) -> tuple[bool, str]:
+    """For an agent's tool: whether it passes, and its output. If the agent stops there, the verdict is known."""
+    changes = intended(copy.changes(), lambda _: None, run.encoding_of)
+    run.note_installed(keep_installed(copy))
+    result = verdict_on_its_text(run, copy, changes, f"Running the check for {run.record.backend}")[1]
+    return result.state == "passed", result.output
+
+
+def verdict_on_its_text(run: Run, copy: Copy, changes: Sequence[FileChange], doing: str) -> tuple[Subject, TreeVerdict]:
+    host = run.host
+
+    def subject() -> Subject:
+        now = PresentText(host, copy.root).subject
+        files: dict[str, FileState | None] = {}
+        for path in {*now.replacements, *run.unsaved(), *run.record.vouched, *copy.project_changes()}:
+            with suppress(PatchbayError):  # It is excluded.
+                files[path] = copy.read(path)
+        files |= dict.fromkeys(change.source for change in changes) | {change.path: change.after for change in changes}
+        return replace(now.with_files(files), installed=run.record.installed)
+
+    with (
+        run.time_standing_still(),
+        host.checks.wanted_for(run.record.id, run.cancel) as cancel,
+        progress_of(host, run.record) as progress,
+    ):
+        progress.doing = doing
+        return host.checks.verdict(host.store, subject, Urgency.NEW_CHANGE, cancel, progress)
