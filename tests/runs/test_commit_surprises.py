@@ -96,6 +96,14 @@ def test_the_run_waits_and_offers_to_add_or_omit_that_part(project, desk, surpri
     assert "canary" not in project.git("diff", "--cached")
 
 
+def test_a_secret_is_decided_apart_from_an_ignored_source(project, desk):
+    desk.change({"lib/util.py": "n = 1\n", "settings.py": 'PASSWORD = ""\n'})
+    edit(project, "settings.py", '""', '"canary"')
+    assert desk.finish().problems[0].remedies[0].argument["add"] == ["settings.py"]
+    then = desk.finish(omit=["settings.py"]).problems[0].remedies[0].argument
+    assert (then["add"], then["omit"]) == (["lib/util.py"], ["settings.py"])
+
+
 def test_without_the_secret_the_file_is_committed_as_the_agent_wrote_it(project, desk):
     desk.finish(omit=[password_in_yaml(project, desk)])
     assert project.blob("HEAD", "db.yml").endswith(b"password: fill-me-in\n")
