@@ -35,6 +35,22 @@ def test_an_edit_of_an_unsaved_buffer_lands_and_is_committed(project, agent, mod
     assert "dummy-" not in Path(run["log"]).read_text()
 
 
+@only("claude_code", "opencode", "mini_swe_agent")
+def test_its_commit_gives_the_message_and_its_rebase_is_set_aside(project, agent, model):
+    project.git("branch", "feature")
+    project.commit({"other.py": "m = 'teammate'\n"}, "A teammate's work")
+    project.git("switch", "-q", "feature")
+    commit = "git commit -qam 'Raise n' -m 'One was too few.'"
+    model.replies = [agent.shell(f"{sed('a.py', 'n = 1', 'n = 2')} && {commit} && git rebase main"), *agent.finish]
+    with editor_for(project, agent, model, review="preview", tools={"shell": True}) as editor:
+        run = editor.edit("a.py", prompt="Raise n, commit, and rebase on main.")
+        assert (run["files_changed"], run["message"]) == (["a.py"], "Raise n\n\nOne was too few.")
+        (told,) = (problem for problem in run["problems"] if problem["code"] == "history_changed")
+        assert "git rebase main" in told["message"]
+        assert editor.command("reopen", **told["remedies"][0]["argument"])["files_changed"] == ["a.py", "other.py"]
+    assert project.git("rev-list", "--count", "HEAD") == "1" and project.git("status", "--short") == ""
+
+
 def test_a_401_fails_with_its_cause(project, agent, model):
     model.replies = lambda _: Reply(status=401, error="this key is revoked")
     with editor_for(project, agent, model) as editor:

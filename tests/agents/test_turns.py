@@ -184,6 +184,9 @@ def test_its_to_do_list_and_its_commands_show_and_a_slash_is_otherwise_text(name
     ("codex", Reply(status=401), "bad_credentials"),
     ("opencode", Reply(status=429, headers={"retry-after": 3600}), "usage_limit"),
     ("opencode", Reply(status=503, headers={"retry-after-ms": 1}), "outage"),
+    ("opencode", Reply(status=400, error="Bad field in rate_limiter.py: quota exceeded"), "failed"),
+    ("acp_opencode", Reply(status=429, headers={"retry-after-ms": 1}, error="Rate limit reached"), "usage_limit"),
+    ("mini_swe_agent", Reply(status=429, headers={"retry-after-ms": 1}), "usage_limit"),
 ])  # fmt: skip
 def test_a_services_failure_has_its_code(name, failure, code, model, project):
     model.replies = lambda _: failure
