@@ -6,6 +6,7 @@ import signal
 import pytest
 from hypothesis import HealthCheck, settings
 
+from patchbay.process.platform import files
 from support.project import Project, clean_environment
 
 settings.register_profile(
@@ -24,6 +25,7 @@ def home(tmp_path_factory, monkeypatch):
             monkeypatch.delenv(name)
     for name, value in clean_environment(folder).items():
         monkeypatch.setenv(name, value)
+    monkeypatch.setattr(files, "LASTING_TEMPORARY", folder)
     return folder
 
 

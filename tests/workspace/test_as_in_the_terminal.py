@@ -3,8 +3,10 @@
 import os
 import socket
 import subprocess
+import sys
 import tempfile
 
+import pytest
 from uv import find_uv_bin
 
 from patchbay.settings.model import CheckSettings
@@ -29,13 +31,12 @@ def test_a_commit_by_a_user_who_signs(project, home, sandbox):
 
 
 def test_no_hidden_folder_is_above_the_check(project, sandbox):
-    assert "/." in str(copies_folder()) or os.uname().sysname != "Linux"
+    assert "/." in str(copies_folder()) or sys.platform != "linux"
     assert "/." not in checked(project, "pwd -P", sandbox=sandbox)
 
 
-def test_a_temporary_folder_that_others_can_enter_is_not_used(project, tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / ".cache"))
-    monkeypatch.setenv("TMPDIR", str(tmp_path))
+@pytest.mark.skipif(sys.platform != "linux", reason="Only there is the cache folder hidden.")
+def test_a_temporary_folder_that_others_can_enter_is_not_used(project):
     unhidden_folder().chmod(0o777)
     assert checked(project, "pwd -P").startswith(str(copies_folder()))
 
@@ -48,6 +49,20 @@ def test_a_socket_that_the_private_file_names(project, sandbox):
         project.commit({"a.py": f"import socket\nprint(socket.socket(socket.AF_UNIX).connect_ex({path!r}) == 0)"})
         verify = CheckSettings(network=True, files=(".env",))
         assert checked(project, "python3 a.py", sandbox=sandbox, verify=verify) == "True\n"
+
+
+def test_a_database_whose_socket_is_in_the_project(project, sandbox, monkeypatch):
+    project.commit({".gitignore": "pg/\n"})
+    project.write({"pg/log": ""})
+    monkeypatch.chdir(project.root)
+    monkeypatch.setenv("PGHOST", str(project.root / "pg"))
+    connect = "import os, socket; os.chdir(os.environ['PGHOST']); print(socket.socket(1).connect_ex('.s.PGSQL.1'))"
+    with socket.socket(socket.AF_UNIX) as server:
+        server.bind("pg/.s.PGSQL.1")
+        server.listen()
+        assert (
+            checked(project, ["python3", "-c", connect], sandbox=sandbox, verify=CheckSettings(network=True)) == "0\n"
+        )
 
 
 def test_uv_run_without_the_network(project, sandbox, monkeypatch):

@@ -131,7 +131,7 @@ def test_kept_dependencies_are_bounded_and_their_loss_is_an_error(project, monke
 
 def test_private_files_are_for_the_check_alone_and_do_not_stay(project, sandbox, home):
     project.write(
-        {".env": "URL='pg://me:hunter2@db/x'\nDEBUG=1\nDB_PASS=abcd # why\n", "keys/a.pem": "-----\nQUJDREVG=\n"}
+        {".env": "URL='pg://me:hunter2@db/x'\r\nDEBUG=1\rDB_PASS=abcd # why\n", "keys/a.pem": "-----\nQUJDREVG=\n"}
     )
     verify = CheckSettings(files=(".env", "keys", "absent"))
     with check_folder.CheckFolder(project.root, Settings(sandbox=sandbox, verify=verify)) as folder:

@@ -30,22 +30,23 @@ def sandbox(request, monkeypatch):
     return "none" if request.param == "none" else request.getfixturevalue("bubblewrap")
 
 
-@pytest.mark.parametrize("has_user_built", [True, False])
-def test_make(project, sandbox, monkeypatch, has_user_built):
+@pytest.mark.parametrize(("folder", "has_user_built"), [("build", True), ("stuff", False)])
+def test_make(project, sandbox, monkeypatch, folder, has_user_built):
     need("make", monkeypatch)
     need("cc", monkeypatch)
-    project.commit({"Makefile": MAKEFILE, ".gitignore": "build/\n", **SOURCES})
+    makefile, command = MAKEFILE.replace("build", folder), MAKE.replace("build", folder)
+    project.commit({"Makefile": makefile, ".gitignore": f"{folder}/\n", **SOURCES})
     if has_user_built:
         subprocess.run(["make"], cwd=project.root, check=True, capture_output=True)
 
     def check(files=()):
-        return checked(project, MAKE, files, sandbox=sandbox).split()
+        return checked(project, command, files, sandbox=sandbox).split()
 
     assert check() == (["1"] if has_user_built else ["f.c", "main.c", "1"])
     assert check({"f.c": "int f() { return 2; }"}) == ["f.c", "2"]
     assert check({"f.c": "int f() { return 3; }"}) == ["f.c", "3"]
     assert check() == ["f.c", "1"]
-    for change, result in (({"Makefile": MAKEFILE.replace("N=0", "N=5")}, "6"), ({"f.c": None}, "broken")):
+    for change, result in (({"Makefile": makefile.replace("N=0", "N=5")}, "6"), ({"f.c": None}, "broken")):
         assert [check(change)[-1], check(change)[-1], check()[-1]] == [result, result, "1"]
 
 

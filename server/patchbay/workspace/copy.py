@@ -289,10 +289,6 @@ class Copy:
         with real.files.scratch_writes(), real.launcher.checking():
             yield
 
-    def unbuilt(self) -> list[str]:
-        """Right after a check: the changed sources of native code that it has not compiled."""
-        return self._real().launcher.unbuilt()
-
     def folder(self) -> Path:
         return self._real().files.root
 

@@ -115,7 +115,9 @@ class Launcher:
         # An environment is of no use without the Python that it links to.
         pythons = (str(self._on_disk(path) / PYTHON_PROGRAM) for path in self._environments())
         named = [*own_words, *filter(None, programs), *pythons]
-        view = replace(self._view("patchbay"), named=named, passed_on=[*lent], private=private)
+        view = replace(
+            self._view("patchbay"), named=named, passed_on=[*lent], private=private, is_check=self.terms.is_check
+        )
         with disk.explained("prepare the sandbox in", str(self._held.slot.path)):
             return self._sandbox.confined(argv, variables, view, network)
 
@@ -124,7 +126,8 @@ class Launcher:
         """Within the files' `scratch_writes`. What is written to layered dependencies meanwhile is thrown away."""
         files = self._files
         with disk.explained("prepare the check in", str(self._folder)):
-            self._borrowed.before_check(files.last_differences or files.differences())
+            if not self.terms.is_check:  # That folder has only just been filled.
+                self._borrowed.before_check(files.last_differences or files.differences())
         is_nested, self._is_checking = self._is_checking, True
         try:
             yield

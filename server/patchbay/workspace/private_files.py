@@ -11,6 +11,7 @@ from patchbay.errors import PatchbayError
 from patchbay.process.secrets import is_secret_name
 from patchbay.records import FileState
 from patchbay.text.encoding import decode
+from patchbay.text.lines import to_lf
 from patchbay.workspace import disk
 
 # NAME=value, "name": "value", and the like in TOML, YAML and INI.
@@ -44,7 +45,7 @@ def secrets_in(variables: Mapping[str, str], files: Iterable[FileState]) -> list
     """Longest first, as one may hold another."""
     pairs = list(variables.items())
     for state in files:
-        pairs += _values_in(decoded.text) if (decoded := decode(state.data)) else ()
+        pairs += _values_in(to_lf(decoded.text)) if (decoded := decode(state.data)) else ()
     pairs += [("PASSWORD", password) for _, value in pairs for password in _URL_PASSWORD.findall(value)]
     values = {
         line.strip()

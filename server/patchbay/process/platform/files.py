@@ -14,6 +14,8 @@ from pathlib import Path
 
 from patchbay.process.platform import _WINDOWS, HAS_EXECUTABLE_BIT
 
+LASTING_TEMPORARY = Path("/var/tmp")
+
 # Every write to these passes through this machine's kernel. That is not so for a share, or a host's folder in a VM.
 _LOCAL_FILE_SYSTEMS = ("ext2", "ext3", "ext4", "xfs", "btrfs", "bcachefs", "f2fs", "zfs", "tmpfs", "overlay")
 _JUNCTION = 0xA0000003  # Its reparse tag.
@@ -92,13 +94,14 @@ def clone_file(source: str, target: str) -> None:
 
 
 def own_temporary_folder(name: str) -> Path | None:
-    """One that outlasts a restart, and that only this user can enter. None if another has taken the name."""
-    if sys.platform != "win32":
+    """One that outlasts a restart, in which programs can run, and that only this user can enter; or None."""
+    if sys.platform == "linux":
         with suppress(OSError):
-            folder = Path(os.environ.get("TMPDIR") or "/var/tmp").resolve() / f"{name}-{os.getuid()}"
+            folder = LASTING_TEMPORARY.resolve() / f"{name}-{os.getuid()}"
             folder.mkdir(mode=0o700, exist_ok=True)
             status = folder.lstat()
-            return folder if (status.st_uid, status.st_mode & 0o170777) == (os.getuid(), stat.S_IFDIR | 0o700) else None
+            is_private = (status.st_uid, status.st_mode) == (os.getuid(), stat.S_IFDIR | 0o700)
+            return folder if is_private and not os.statvfs(folder).f_flag & os.ST_NOEXEC else None
     return None
 
 

@@ -36,6 +36,7 @@ _NO_NETWORK = re.compile(
     r"Temporary failure in name resolution|Name or service not known|nodename nor servname"
     r"|Could(?: not|n't) resolve host"
     r"|Network is unreachable|Connection refused|failed to lookup address|dial (?:tcp|udp)|UnknownHostException"
+    r"|connect\w* to .{0,40}\bsocket\b|connect ENOENT"  # Its path may be masked.
     r"|Failed to connect to|Could not connect to|\b(?:ENOTFOUND|EAI_AGAIN|ENETUNREACH|ECONNREFUSED)\b",
     re.IGNORECASE,
 )

@@ -13,6 +13,7 @@ from patchbay.workspace import disk
 from patchbay.workspace.base import CommandStarter
 from patchbay.workspace.exclusions import Exclusions
 from patchbay.workspace.ignored.earlier_builds import EarlierBuilds
+from patchbay.workspace.ignored.evidence import is_compiled
 from patchbay.workspace.ignored.installed import INSTALLED, Installed
 from patchbay.workspace.ignored.kept import copy_folder, keep, kept_downloads
 from patchbay.workspace.ignored.kinds import Finder, Kind, is_native_product, is_native_source, kind_of, may_lend
@@ -206,7 +207,12 @@ class Borrowed:
             self._products.note_sources(differences.touched | differences.new if has_products else ())
 
     def end_check(self, files: WarmFolder, exclusions: Exclusions) -> None:
-        self._adopt(files.differences(), exclusions)
+        self._adopt(differences := files.differences(), exclusions)
+        for path in differences.ignored - self._mirror.tree.reserved:  # A build folder may have any name.
+            place = self._loans.place_of(path)
+            entries = () if place.name == "__pycache__" else entries_of(place, GLANCE)
+            if any(is_compiled(place / inner) for inner, _ in entries):
+                self._loans.adopt(path, "build")
 
     def put_away(self) -> bool:
         """When the folder goes back to the pool. Returns whether `size` may have changed."""

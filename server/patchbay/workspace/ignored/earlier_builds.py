@@ -6,7 +6,7 @@ import os
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from functools import cache
+from functools import cache, cached_property
 from itertools import takewhile
 from pathlib import Path
 
@@ -34,22 +34,20 @@ class EarlierBuilds:
     """Of one check. Make it before the folder is furnished, and the `replacements` are laid over it."""
 
     def __init__(self, loans: Loans, mirror: Mirror, commands: str, replacements: _Replacements) -> None:
-        self._loans, self._mirror, notes = loans, mirror, loans.notes
+        self._loans, self._mirror, self._commands, self._replacements = loans, mirror, commands, replacements
         self._deleted = {path for path, state in replacements.items() if state is None}
-        self._sources = (mirror.tree.files.known.keys() | replacements.keys()) - self._deleted
         self._laid = {path: state and state.data for path, state in replacements.items() if path.endswith(_RECIPES)}
-        stamps = mirror.source.stamps.known
-        self._recipes = {path: stamps[path] for path in stamps if path.endswith(_RECIPES)} | self._laid
-        self._began = 0
+        self._began, notes = 0, loans.notes
 
-        if notes.get("recipe") != (commands, self._recipes) or not self._sources.issuperset(notes.get("sources", ())):
+        recipe, sources = notes.get("last_check", (None, ()))
+        if self._builds() and not (recipe == (commands, self._recipes) and self._sources.issuperset(sources)):
             notes["built_from"] = None  # A build leaves behind what it no longer makes.
         for path, text in notes.get("laid", {}).items():
             saved = disk.read_state(mirror.tree.root, path)
             if path.endswith(_CONFIGURING) and text != self._laid.get(path, saved and saved.data):
                 for folder in loans.of_kind("tracked build"):
                     loans.give_back(folder)
-        notes |= {"recipe": (commands, self._recipes), "laid": self._laid}
+        notes["laid"] = self._laid
 
     def orphans(self) -> list[str]:
         """The user's products of sources that the replacements delete."""
@@ -105,12 +103,19 @@ class EarlierBuilds:
                 else:
                     file.unlink()
             is_spoiled = is_spoiled or not entries
-        has_products = self._loans.of_kind("build", "tracked build")
-        self._loans.notes |= {
-            "built_from": None if is_spoiled else {},
-            "sources": self._sources if has_products else (),
-        }
+        self._loans.notes["built_from"] = None if is_spoiled else {}
+        if self._builds():
+            self._loans.notes["last_check"] = (self._commands, self._recipes), self._sources
         return newest
+
+    @cached_property
+    def _sources(self) -> set[str]:
+        return (self._mirror.tree.files.known.keys() | self._replacements.keys()) - self._deleted
+
+    @cached_property
+    def _recipes(self) -> dict[str, object]:
+        stamps = self._mirror.source.stamps.known
+        return {**{path: stamps[path] for path in stamps if path.endswith(_RECIPES)}, **self._laid}
 
     def _builds(self, *others: Kind) -> dict[str, Loan]:
         return {path: loan for path, loan in self._loans.of_kind("build", *others).items() if loan.way != "too large"}

@@ -101,14 +101,17 @@ def search(top: Path, judge: Callable[[str, bool], bool | None], searched: Searc
 
 
 def _breadth_first(top: Path, skips: re.Pattern[str] | None) -> Iterator[Entry]:
-    waiting = deque([""])
+    waiting = deque[Iterable[str]]([[""]])  # A folder is listed only once its turn has come.
     while waiting:
-        path = waiting.popleft()
-        place = f"{top}/{path}" if path else top
-        if (status := disk.status_of(place)) is None:
-            continue
-        yield path, status
-        if disk.is_folder(status):
-            with suppress(OSError):
-                names = sorted(os.listdir(place))
-                waiting += [disk.join(path, name) for name in names if not (skips and skips.fullmatch(name))]
+        for path in waiting.popleft():
+            if status := disk.status_of(f"{top}/{path}" if path else top):
+                yield path, status
+                if disk.is_folder(status):
+                    waiting.append(_paths_in(top, path, skips))
+
+
+def _paths_in(top: Path, folder: str, skips: re.Pattern[str] | None) -> Iterator[str]:
+    with suppress(OSError):
+        for name in sorted(os.listdir(f"{top}/{folder}")):
+            if not (skips and skips.fullmatch(name)):
+                yield disk.join(folder, name)

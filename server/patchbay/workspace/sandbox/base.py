@@ -32,6 +32,7 @@ class SandboxView:
     hidden: Sequence[Path] = ()  # Folders and files of the machine that are to look empty.
     passed_on: Sequence[str] = ()  # The variables that the user has let in.
     private: Sequence[str] = ()  # The text of the files that the user has let in.
+    is_check: bool = False
 
 
 class Sandbox(Protocol):

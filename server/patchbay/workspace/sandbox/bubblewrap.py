@@ -18,7 +18,7 @@ from patchbay.workspace.repository import git_folders
 from patchbay.workspace.sandbox.base import SandboxView, failure_of
 from patchbay.workspace.sandbox.credentials import secret_places
 from patchbay.workspace.sandbox.overlays import Overlays, layered
-from patchbay.workspace.sandbox.sockets import is_database, reachable_sockets
+from patchbay.workspace.sandbox.sockets import is_for_a_database, reachable_sockets
 
 # Its own session, so that it cannot type into the user's terminal; no capabilities, so that root cannot remount.
 _CONFINED = (
@@ -83,10 +83,12 @@ class Bubblewrap:
         options += caches
         options += _hide([*secret_places(), *git_folders(view.root)], view)
         options += _each("--ro-bind-try", _needed_in_run(env))
-        if network:
-            passed_on = [value for name, value in env.items() if name in view.passed_on or is_database(name)]
-            options += _each("--ro-bind-try", reachable_sockets([*view.named, *view.private, *passed_on]))
         options += [*self._project(view), *_each("--bind", [view.shared, *empty_caches.values()])]
+        if network:
+            passed_on = [value for name, value in env.items() if name in view.passed_on or is_for_a_database(name)]
+            sockets = map(Path, reachable_sockets([*view.named, *view.private, *passed_on]))
+            # One in the project leaves a mount point there, which would enter an agent's change.
+            options += _each("--ro-bind-try", [at for at in sockets if view.is_check or view.root not in at.parents])
         return self._launch(options, argv, env | empty_caches, view)
 
     def _project(self, view: SandboxView) -> list[str]:

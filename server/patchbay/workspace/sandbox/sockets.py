@@ -25,6 +25,7 @@ def reachable_sockets(named_in: Iterable[str]) -> list[str]:
     with suppress(OSError):
         found.update(re.findall(r"(?m) (/.*)$", Path("/proc/net/unix").read_text(errors="surrogateescape")))
     named = {path for text in named_in for path in re.findall(r"/[\w.@+-][\w./@+-]*", text)}
+    found.update(path for folder in named for path in glob(f"{folder}/.s.PGSQL.*"))  # Postgres is given the folder.
     return sorted({os.path.realpath(path) for path in (*filter(is_database, found), *named) if is_socket(path)})
 
 
@@ -32,6 +33,10 @@ def is_database(socket: str) -> bool:
     """By its own name, or by that of its folder in /run."""
     folder, name = os.path.split(os.path.realpath(socket))
     return bool(_DATABASE.search(name) or (os.path.dirname(folder) == "/run" and _DATABASE.search(folder)))
+
+
+def is_for_a_database(variable: str) -> bool:
+    return variable.startswith("PG") or bool(_DATABASE.search(variable))
 
 
 def is_socket(path: str) -> bool:
