@@ -95,6 +95,19 @@ def changed_ranges(old, new):
     return [range(*step[3:]) for step in matcher.get_opcodes() if step[0] != "equal"]
 
 
+def unmoved_lines(old, new):
+    """The lines of `new` that no diff would call the agent's: it has neither repeated them nor moved others past."""
+    old, new = ([line.strip() for line in text.splitlines()] for text in (old, new))
+    old_counts, new_counts = Counter(old), Counter(new)
+    once = (line for line, count in old_counts.items() if count == new_counts[line] == 1)
+    ranks, passed, farthest, found = {line: rank for rank, line in enumerate(once, 1)}, 0, 0, set()
+    for index, line in enumerate(new):
+        was_in_order = passed == farthest
+        passed, farthest = passed + (line in ranks), max(farthest, ranks.get(line, 0))
+        found |= {index} if was_in_order and passed == farthest and old_counts[line] == new_counts[line] else set()
+    return found
+
+
 def in_formatted_project(suffix, old, new):
     """The project is formatted, and the agent's lines are not: they have other quotes and spaces."""
     old, new = formatted(suffix, old), formatted(suffix, new)
@@ -117,9 +130,10 @@ def edits_nearby(suffix, old, new):
     """A line near the agent's is reworded, deleted, wrapped, or gets a new one on its far side."""
     lines, changes = new.splitlines(True), changed_ranges(old, new)
     near = {i: i < c.start for c in changes for i in range(max(0, c.start - NEAR), min(len(lines), c.stop + NEAR))}
+    kept = unmoved_lines(old, new).difference(*changes)
     for index, is_above in near.items():
         line = lines[index]
-        if (own := LAST_WORD.sub("users_own", line, count=1)) == line or any(index in c for c in changes):
+        if (own := LAST_WORD.sub("users_own", line, count=1)) == line or index not in kept:
             continue
         margin = line[: len(line) - len(line.lstrip())]
         wrapped = (

@@ -23,7 +23,7 @@ from typing import NamedTuple
 from patchbay.text.diff import distance
 from patchbay.text.layout import Lines, all_tokens, differs_in_layout_only, line_key, token_counts, tokens, words
 from patchbay.text.places import History, Place
-from patchbay.text.syntax import is_torn, parent_lines, parses, refusals
+from patchbay.text.syntax import is_ragged, is_torn, long_strings, parent_lines, parses, refusals
 
 Choice = dict[Place, int]  # A version for each place.
 
@@ -79,7 +79,8 @@ class Gate:
         lines = self._lines(choice)
         if lines == self._saved:
             return True
-        return self._keeps_tokens(lines) and self._keeps_parsing(lines) and self._keeps_parents(choice, lines)
+        checks = (self._keeps_tokens, self._keeps_parsing, self._keeps_strings)
+        return all(keeps(lines) for keeps in checks) and self._keeps_parents(choice, lines)
 
     def _keeps_tokens(self, lines: Lines) -> bool:
         """The text lies on a shortest way from the change as it landed to the file as it stands.
@@ -100,14 +101,25 @@ class Gate:
         sound = ([end], [self._lines(self._as_landed)], [rest, landed])
         if any(all(refusals(self._path, text) < refused for text in texts) for texts in sound):
             return False
-        return not is_torn(self._path, lines, rest, landed, end)
+        if is_torn(self._path, lines, rest, landed, end):
+            return False
+        return self._has_tree or not is_ragged(lines, rest, landed, end)
+
+    def _keeps_strings(self, lines: Lines) -> bool:
+        """Inside a string, such as a script in YAML, the indentation of one line against the others is content."""
+        if lines == (landed := self._lines(self._as_landed)) or not (found := long_strings(self._path, lines)):
+            return True
+        known = [long_strings(self._path, text) for text in (landed, self._history.versions[self._end])]
+        allowed = {key: set[str]().union(*(strings.get(key, ()) for strings in known)) for key in found}
+        return all(found[key] <= texts for key, texts in allowed.items() if texts)
 
     def _keeps_parents(self, choice: Choice, lines: Lines) -> bool:
         versions = sorted({*self._as_landed.values(), *choice.values()}, reverse=True)
         if any(lines == self._history.versions[version] for version in versions):
             return True
-        strange = self._nesting(self._texts(choice)) - self._nesting_of(self._landed)
-        if strange and self._leaves_an_edited_parent(choice, strange):
+        nesting = self._nesting(self._texts(choice))
+        strange = nesting - self._nesting_of(self._landed)
+        if self._leaves_an_edited_parent(choice, strange) or self._is_adopted(choice, nesting):
             return False
         for version in (None, *versions):
             strange = strange and strange - self._nesting_of(version)
@@ -115,12 +127,30 @@ class Gate:
 
     def _leaves_an_edited_parent(self, choice: Choice, lines: set[_Nested]) -> bool:
         """Lines that move out as the user deletes an `if` are part of that edit, and would be wrong without it."""
-        stretches, landed = self._history.stretches, _links(self._nesting_of(self._landed))
-        moved = {child for child, _ in _links(lines) - landed - _links(self._nesting_of(None))}
+        if not lines:
+            return False
+        landed = self._nesting_of(self._landed)
+        left = _parents_left(lines - self._nesting_of(None), landed)
         return any(
             place and place not in choice and not differs_in_layout_only(self._rest(place), place.text(self._end))
-            for place in (stretches[parent].place for child, parent in landed if child in moved and parent is not None)
+            for place in {self._history.stretches[parent].place for parent in left}
         )
+
+    def _is_adopted(self, choice: Choice, lines: set[_Nested]) -> bool:
+        """A line that the user has reworded may be another line altogether, with other children."""
+        for version in set(choice.values()):
+            reworded = {
+                index
+                for index, stretch in enumerate(self._history.stretches)
+                if stretch.place and stretch.place in self._steps and choice[stretch.place] == version
+                if words(stretch.texts[version]) != words(stretch.texts[self._as_landed[stretch.place]])
+            }
+            children = {one for one in lines if one.parents_stretch in reworded and one.stretch not in reworded}
+            there = self._nesting_of(version) if children else set()
+            keys = {(one.stretch, one.key) for one in there}
+            if any((one.stretch, one.key) in keys for one in children - there) or _parents_left(children, there):
+                return True
+        return False
 
     def _is_relaid(self, place: Place, version: int) -> bool:
         """A formatter may also pass a comma or a bracket from one place to the next."""
@@ -194,6 +224,20 @@ class Gate:
 def _links(lines: set[_Nested]) -> set[tuple[int, int | None]]:
     """Which stretches stand in which others. Unlike the lines, that stays the same when a formatter wraps them."""
     return {(one.stretch, one.parents_stretch) for one in lines if one.stretch != one.parents_stretch}
+
+
+def _parents_left(lines: set[_Nested], earlier: set[_Nested]) -> set[int]:
+    """The stretches that those lines stood in, and no longer do. One that was wrapped anew is known by its stretch."""
+    parents: dict[tuple[int, str], set[int | None]] = {}
+    for one in earlier:
+        parents.setdefault((one.stretch, one.key), set()).add(one.parents_stretch)
+        parents.setdefault((one.stretch, ""), set()).add(one.parents_stretch)
+    left: set[int | None] = set()
+    for one in lines:
+        known = parents.get((one.stretch, one.key)) or parents.get((one.stretch, ""), set())
+        if one.parents_stretch not in (*known, one.stretch):
+            left |= known - {one.stretch}
+    return {parent for parent in left if parent is not None}
 
 
 def _ever_more(places: Sequence[tuple[Place, int]]) -> Iterator[Choice]:

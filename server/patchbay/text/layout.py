@@ -19,6 +19,7 @@ _BEFORE_EXPRESSION = frozenset({
 })  # fmt: skip
 _BINDING_TIGHTER = frozenset({*"+-*/%<>&|^.([?", "==", "!=", "<=", ">=", "&&", "||", "and", "or", "is", "not"})
 _PAIRS = (("(", ")"), ("[", "]"), ("{", "}"), ("/*", "*/"), ("<!--", "-->"))
+_CLAUSE = re.compile(r"\s*(</|(except|finally|else|elif|elseif|rescue|ensure|end|fi|done)\b)")
 _FENCES = ('"""', "'''", "`")
 
 
@@ -38,6 +39,11 @@ def is_blank(lines: Lines) -> bool:
 def indentation(lines: Lines) -> int | None:
     """That of the least indented line; None if all are blank."""
     return min((len(line) - len(line.lstrip()) for line in lines if line.strip()), default=None)
+
+
+def ends_block(line: str) -> bool:
+    """By a closing tag or a word such as `end` or `else`."""
+    return bool(_CLAUSE.match(line))
 
 
 def left_open(lines: Lines) -> tuple[int, ...]:

@@ -14,7 +14,6 @@ way has, at each place, text that once stood there.
 
 from __future__ import annotations
 
-import re
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -23,10 +22,9 @@ from itertools import accumulate, chain, groupby, pairwise
 
 from patchbay.text.alignment import edits_that_need_each_other, separate_edits
 from patchbay.text.diff import Edit, diff_lines, slid
-from patchbay.text.layout import Lines, indentation, is_blank, left_open, line_key, words
+from patchbay.text.layout import Lines, ends_block, indentation, is_blank, left_open, line_key, words
 
 _FARTHEST_SLIDE = 8
-_CLAUSE = re.compile(r"\s*(</|(except|finally|else|elif|rescue|ensure|end|fi|done)\b)")
 
 
 @dataclass(eq=False)
@@ -167,7 +165,7 @@ class History:
             if above in spaced:
                 _join([above, below])
             elif above.place in fresh and _encloses(above, below, following):
-                is_clause = following.place in fresh and _CLAUSE.match("".join(following.texts[-1]))
+                is_clause = following.place in fresh and ends_block("".join(following.texts[-1]))
                 _join([above, below, following] if is_clause else [above, below])
 
     def _likeliest_texts(self, lines: Lines) -> list[Lines]:
@@ -333,12 +331,15 @@ def _note_users_edits(
         return
     removed = [line for edit in edits for line in range(edit.a1, edit.a2)]
     added = [line for edit in edits for line in edit.added(new)]
-    has_lost_words = Counter(words([old[line] for line in removed if not is_landed[line]])) - Counter(words(added))
-    has_new_words = Counter(words(added)) - Counter(words([old[line] for line in removed]))
+    old_words, new_words = [(word, line) for line in removed for word in words([old[line]])], words(added)
+    was, now = Counter(word for word, _ in old_words), Counter(new_words)
+    # Of a word that stands in both kinds of line, only its position tells which was lost.
+    unmatched = (old_words[edit.a1 : edit.a2] for edit in diff_lines([word for word, _ in old_words], new_words))
+    has_lost_words = any(was[word] > now[word] and not is_landed[line] for word, line in chain.from_iterable(unmatched))
+    has_new_words = now - was
     if has_lost_words or (has_new_words and _reaches_out(edits, old, new, is_landed)):
         place.crossings.append(version)
-    kept_words = set(words(added))
-    place.vanished += (old[line] for line in removed if not kept_words.issuperset(words([old[line]])))
+    place.vanished += (old[line] for line in removed if not all(word in now for word in words([old[line]])))
 
 
 def _reaches_out(edits: Sequence[Edit], old: Lines, new: Lines, is_landed: Sequence[bool]) -> bool:

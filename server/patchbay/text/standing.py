@@ -11,6 +11,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from typing import Literal, NamedTuple
 
 from patchbay.text.comments import without_prompts
@@ -110,7 +111,9 @@ class StandingText:
         if _is_taken_back(place, pending[0] - 1, pending[-1], self._saved):
             return None
         is_crossed = any(start < version <= end for version in place.crossings)
-        is_left = not is_crossed or _keeps_what_was_added(place, start, landed, end)
+        is_left = not is_crossed or any(
+            keeps(place, start, landed, end) for keeps in (_keeps_what_was_added, _keeps_rest)
+        )
         if not (is_left or token_counts(place.text(start)) - token_counts(place.text(landed))):
             return None  # It only added, and the user removed that along with more.
         if (step := self._without_yours(share, place, start, Step(landed, end), is_crossed, batch)) is None:
@@ -131,7 +134,7 @@ class StandingText:
     ) -> Step | None:
         """The user's own text and the user's secrets are a doubt, or stay out if the batch omits them."""
         is_omitted = self._path in batch.omitted
-        if not (is_crossed or is_touch_up(place.text(start), *map(place.text, step))):
+        if not is_crossed and self._was_written_over(place, start, step.landed):
             if is_omitted:
                 return None
             share.doubts.add("only_yours")
@@ -143,6 +146,18 @@ class StandingText:
                     return Step(min(step.landed, version - 1), version - 1)
                 share.doubts.add("secret")
         return step
+
+    def _was_written_over(self, place: Place, start: int, landed: int) -> bool:
+        """Whether only the user's text stood there after any landing from `start` on, be it that of a later run."""
+        versions = [version for version in self._pending(place) if version > start]
+        for version, stop in zip_longest(versions, versions[1:]):
+            end = self._last_before(place, version, stop)
+            if _is_new_work_in_a_gap(place, start, version, end):
+                continue
+            now = place.text(end)
+            if not any(is_touch_up(place.text(start), place.text(v), now) for v in {version, min(version, landed)}):
+                return True
+        return False
 
     def _pending(self, place: Place) -> list[int]:
         """The landings there that are not committed, without those that were undone before they were."""
@@ -161,10 +176,13 @@ class StandingText:
         others = (v for v in pending if v > first and self._landings[v].run in (*batch.waiting, *batch.later))
         stop = next(others, None)
         landed = max(version for version in pending if stop is None or version < stop)
+        return landed, self._last_before(place, landed, stop)
+
+    def _last_before(self, place: Place, landed: int, stop: int | None) -> int:
         if stop is None:
-            return landed, self._saved
+            return self._saved
         # An edit that the user made beside the place, and that only the next run joined to it, is that run's concern.
-        return landed, min([stop, *(version for version in place.own_edits if landed < version < stop)]) - 1
+        return min([stop, *(version for version in place.own_edits if landed < version < stop)]) - 1
 
     def _committed(self, place: Place) -> list[str]:
         return place.text(self._taken.get(place, self._head))
@@ -225,6 +243,12 @@ def _is_new_work_in_a_gap(place: Place, start: int, landed: int, end: int) -> bo
         return False
     now, removed = words(place.text(end)), set(words(place.text(start)))
     return 2 * sum(word in removed for word in now) <= len(now)
+
+
+def _keeps_rest(place: Place, start: int, landed: int, end: int) -> bool:
+    """A change that removes or reorders still stands as long as most of what it left does."""
+    before, after, now = (token_counts(place.text(version)) for version in (start, landed, end))
+    return not before < after and 2 * (after & now).total() > after.total()
 
 
 def _keeps_what_was_added(place: Place, start: int, landed: int, end: int) -> bool:

@@ -8,13 +8,15 @@ import json
 import math
 import re
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import PurePosixPath
+from textwrap import dedent
 from typing import TYPE_CHECKING
 
 from patchbay.limits import MIB
-from patchbay.text.layout import Lines, indentation, left_open
+from patchbay.text.layout import Lines, ends_block, indentation, left_open
 from patchbay.text.lines import to_lf
 
 if TYPE_CHECKING:
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
 
 _LARGEST_READ = 2 * MIB  # Python's syntax tree takes a hundred times the memory of its text.
 _DEEP_YAML = re.compile(r"^[ ?:-]{120}", re.MULTILINE)  # That grammar crashes the process at about 250 levels.
+_STRING = re.compile(r"(?<!concatenated_)string|block_scalar|heredoc_body")
 _FILES = {
     "bash": ".sh .bash",
     "c": ".c",
@@ -74,6 +77,20 @@ def meaning(path: str, lines: Lines) -> str | None:
     return _read(readers[-1], _text(lines)) if readers else None
 
 
+def long_strings(path: str, lines: Lines) -> dict[str, set[str]]:
+    """The strings of several lines, less their margin. Each is listed under its text without any whitespace."""
+    found: dict[str, set[str]] = {}
+    stack = list(filter(None, [_tree(path, _text(lines))]))
+    while stack:
+        node = stack.pop()
+        if _STRING.search(node.type):
+            text = (node.text or b"").decode().partition("\n")[2]
+            found.setdefault("".join(text.split()), set()).add(dedent(text).rstrip())
+        else:
+            stack += (child for child in node.named_children if child.end_point[0] > child.start_point[0])
+    return found
+
+
 def parent_lines(path: str, lines: Lines) -> list[int | None]:
     """For each line, the line that opens what it stands in: a block, a key, a tag or a bracket.
 
@@ -93,6 +110,26 @@ def parent_lines(path: str, lines: Lines) -> list[int | None]:
             if child.end_point[0] > row:
                 stack.append((child, parent))
     return parents
+
+
+def is_ragged(mixture: Lines, *sides: Lines) -> bool:
+    """For want of a parser: whether it has more lines out of line, or more unpaired ends of blocks, than any side."""
+    found, *others = map(_shapes, (mixture, *sides))
+    has_ends = any(other["ended"] for other in others)
+    flaws = ("out of line", "ends nothing", "never ended") if has_ends else ("out of line", "ends nothing")
+    return any(found[flaw] > max(other[flaw] for other in others) for flaw in flaws)
+
+
+def _shapes(lines: Lines) -> Counter[str]:
+    parents, found, previous = _by_indentation(lines), Counter[str](), dict[int | None, int]()
+    blocks = set(parents) - {None}
+    for number in (number for number, line in enumerate(lines) if line.strip()):
+        above, previous[parents[number]] = previous.get(parents[number]), number
+        found["out of line"] += above is not None and indentation([lines[above]]) != indentation([lines[number]])
+        if ends_block(lines[number]):
+            found["ended" if above in blocks else "ends nothing"] += 1
+    found["never ended"] = len(blocks) - found["ended"]
+    return found
 
 
 def _by_indentation(lines: Lines) -> list[int | None]:

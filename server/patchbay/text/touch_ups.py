@@ -9,6 +9,11 @@ from patchbay.text.diff import distance, likeness
 from patchbay.text.layout import Lines, line_key, tokens, words
 
 _SPELLING = 0.8  # The likeness of a text to itself with a word corrected.
+_KEYWORDS = frozenset({
+    "and", "as", "class", "const", "def", "else", "end", "err", "export", "false", "fn", "for", "from", "func",
+    "function", "if", "import", "in", "let", "new", "nil", "none", "not", "null", "or", "pub", "return", "self", "this",
+    "true", "use", "var",
+})  # fmt: skip
 
 
 def is_touch_up(before: Lines, landed: Lines, now: Lines) -> bool:
@@ -25,14 +30,17 @@ def is_touch_up(before: Lines, landed: Lines, now: Lines) -> bool:
     if sorted(words(now)) in (sorted(words(landed)), sorted(words(before))):
         return True
     old, agents, users = map(tokens, (before, landed, now))
+    changed = distance(agents, users)
+    if changed <= distance(old, users) and likeness(" ".join(agents), " ".join(users)) >= _SPELLING:
+        return True
+    if distance(words(landed), words(now)) > 2 and not _shares_names(before, landed, now):
+        return False
     added, there = (_phrases(found) - _phrases(old) for found in (agents, users))
     if (kept := (added & there).total()) and 2 * kept >= min(added.total(), there.total()):
         return True
     # A few tokens share no phrase once one of them is corrected.
-    changed = distance(agents, users)
     has_same_shape = agents[:1] == users[:1] and (changed <= 2 or 2 * changed < len(agents) + len(users))
-    is_respelt = likeness(" ".join(agents), " ".join(users)) >= _SPELLING
-    return changed <= distance(old, users) and (has_same_shape or is_respelt)
+    return changed <= distance(old, users) and has_same_shape
 
 
 def adds_secret(old: Lines, new: Lines, final: Lines, has_secret: Callable[[str], bool]) -> bool:
@@ -41,6 +49,12 @@ def adds_secret(old: Lines, new: Lines, final: Lines, has_secret: Callable[[str]
     lines = [line for line in final if not typed.isdisjoint(words([line]))]
     # A secret may be known only by the lines around it.
     return bool(lines) and (has_secret("".join(lines)) or (has_secret("".join(new)) and not has_secret("".join(old))))
+
+
+def _shares_names(before: Lines, landed: Lines, now: Lines) -> bool:
+    """Keywords and signs are alike in any two pieces of code."""
+    agents, users = (set(words(lines)) - set(words(before)) - _KEYWORDS for lines in (landed, now))
+    return not agents or 0 < 3 * len(agents & users) >= min(len(agents), len(users))
 
 
 def _phrases(found: list[str]) -> Counter[tuple[str, ...]]:
