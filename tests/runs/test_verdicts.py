@@ -252,6 +252,21 @@ def test_a_source_under_an_ignored_name_is_checked_carried_and_landed(talker, pa
     assert (project.read("lib/util.py"), verdict(talker, run)) == (b"n = 1\n", ("passed", False))
 
 
+def test_finishing_checks_the_commit_without_an_ignored_file_that_is_omitted(talker, partner, project):
+    project.commit({".gitignore": "lib/\n"})
+    talker.settings["verify"] = {"command": "python3 b.py"}
+    partner.acts = [{"lib/util.py": "n = 1\n", "b.py": "from lib.util import n\n"}]
+    run = talker.accept(talker.say())
+    assert codes(talker.service.finish(talker.root, FinishOptions(omit=run.ignored))) == ["check_fails"]
+    assert talker.service.finish(talker.root, FinishOptions(add=run.ignored)).commits
+
+
+def test_an_agent_that_leaves_an_old_failure_alone_is_not_asked_again(talker, partner):
+    talker.settings["verify"], partner.acts = {"command": "false", "attempts": 5}, [GOOD]
+    found = talker.say().verification
+    assert (found.state, found.failed_before, found.attempts, len(partner.turns)) == ("failed", True, 2, 2)
+
+
 def test_an_agents_own_try_is_the_verdict_if_it_stops_there(talker, partner, check):
     def try_twice(turn, files):
         for text in (b"bad\n", b"good\n"):

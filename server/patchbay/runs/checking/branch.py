@@ -70,7 +70,8 @@ def _objections(
     runs = [find_run(host, run) for commit in rehearsal.commits for run in commit.runs]
     if not runs or any(run.accepted_failing for run in runs):
         return {}
-    files, last = _files_after(rehearsal), runs[-1]
+    # An ignored file that is omitted may lie in a folder that the check gets as a build product.
+    files, last = {**dict.fromkeys(path for run in runs for path in run.ignored), **_files_after(rehearsal)}, runs[-1]
     installed = next((run.installed for run in reversed(runs) if run.installed), None)
     seconds = host.store.verdicts.last_seconds(root)
     is_slow = check == "ask" and seconds > QUICK_CHECK

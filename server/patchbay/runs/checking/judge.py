@@ -52,7 +52,9 @@ class Judge:
     def judged(self, copy: Copy, changes: list[FileChange], mend: Mend) -> list[FileChange]:
         """Up to `verify.attempts`. If mending breaks off, or the user decides meanwhile, the last attempt stands."""
         run, attempts = self._run, self._verify.attempts
+        is_last = False
         for attempt in range(1, attempts + 1):
+            is_last |= attempt == attempts
             if not (run.record.hunks or run.inheritance.is_changed_by(changes)):
                 break
             if whole := [new for new, old in zip(restored(changes), changes, strict=True) if new != old]:
@@ -61,16 +63,18 @@ class Judge:
             changes = formatted(run, copy, changes)
             if not self.propose_and_check(copy, changes, attempt):
                 break
-            objection = self.objection(copy, changes, may_be_mended=attempt < attempts)
-            if objection is None or attempt == attempts or run.is_decided():
+            objection = self.objection(copy, changes, may_be_mended=not is_last)
+            if objection is None or is_last or run.is_decided():
                 break
             run.stage(f"{run.record.backend} is repairing it (attempt {attempt + 1} of {attempts})")
             try:
                 with run.repairing():
-                    changes = mend(objection, changes)
+                    earlier, changes = changes, mend(objection, changes)
             except PatchbayError as error:
                 run.warn(f"The repair broke off, so this is the attempt before it. {error}")
                 break
+            # It was told that the check failed before, and has left that alone. Asking again would only cost.
+            is_last = changes == earlier and self._failure is not None and self._failure.before is not None
         return changes
 
     def propose_and_check(
