@@ -104,8 +104,9 @@ def test_what_no_change_can_mend_is_named_and_not_sent_for_repair(
     assert re.search(named, run.problems[0].message)
 
 
-@pytest.mark.parametrize("word", ["ModuleNotFoundError", "FileNotFoundError", "numberOfSteps"])
-def test_a_word_that_holds_the_name_of_an_error_code_is_no_obstacle(talker, partner, monkeypatch, word):
+@pytest.mark.parametrize("word", ["ModuleNotFoundError", "FileNotFoundError", "numberOfSteps", "DEBUG"])
+def test_a_word_that_holds_the_name_of_an_error_code_is_no_obstacle(talker, partner, project, monkeypatch, word):
+    project.write({".env": "DEBUG=1\n"})
     need("bwrap", monkeypatch)
     talker.settings["verify"] = {"command": f"grep -q 3 b.py || ! echo {word}"}
     partner.acts = [{"b.py": "b = 2\n"}, {"b.py": "b = 3\n"}]
@@ -189,3 +190,13 @@ def test_the_button_gives_the_check_its_dotenv_and_no_model_its_values(talker, p
     run = talker.say()
     assert talker.service.check(run, allow=run.problems[0].remedies[0].argument["allow"]).verification.passed
     assert talker.say().verification.passed and "on [redacted]" in partner.heard[2]
+
+
+@pytest.mark.parametrize("complaint", ["no overwriting of .env.", "KeyError: HAM_SPAM"])
+def test_a_public_fixture_is_offered_though_the_output_has_no_path(talker, partner, project, complaint):
+    project.commit({"tests/apps/.env": "HAM_SPAM=1\n", "t.sh": f"test -f tests/apps/.env || ! echo {complaint}"})
+    talker.settings["verify"], partner.acts = {"command": "sh t.sh"}, [{"b.py": "b = 2\n"}]
+    run = talker.say()
+    allow = run.problems[0].remedies[0].argument["allow"]
+    assert (len(partner.turns), allow) == (1, {"include": ["tests/apps/.env"]})
+    assert talker.service.check(run, allow=allow).verification.passed

@@ -32,6 +32,14 @@ def test_an_untrusted_project_only_adds_actions_and_exclude(tmp_path):
     assert resolve(tmp_path, toml).settings.backend == "shell:touch x"
 
 
+def test_only_a_trusted_project_lets_files_in(tmp_path):
+    (tmp_path / ".patchbay.toml").write_text('include = ["tests/.env"]\nverify.files = [".env"]\n')
+    for trusted in (False, True):
+        set_trusted(tmp_path, trusted)
+        settings = resolve_settings(tmp_path).settings
+        assert (bool(settings.include), bool(settings.verify.files)) == (trusted, trusted)
+
+
 def test_it_cannot_take_back_a_pattern_or_replace_an_action(tmp_path):
     config_folder().mkdir(parents=True)
     (config_folder() / "config.yaml").write_text("actions: [{name: mine, prompt: kept}]")

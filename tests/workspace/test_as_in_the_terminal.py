@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 
 import pytest
 from uv import find_uv_bin
@@ -63,6 +64,17 @@ def test_a_database_whose_socket_is_in_the_project(project, sandbox, monkeypatch
         assert (
             checked(project, ["python3", "-c", connect], sandbox=sandbox, verify=CheckSettings(network=True)) == "0\n"
         )
+
+
+def test_a_database_beside_the_project_needs_the_network_too(bubblewrap):
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder, socket.socket(socket.AF_UNIX) as server:
+        server.bind(path := f"{folder}/db.sock")
+        server.listen()
+        project = Project(Path(folder, "app"))
+        project.commit({"a.py": f"import socket\nprint(socket.socket(socket.AF_UNIX).connect_ex({path!r}) == 0)"})
+        for network in (False, True):
+            verify = CheckSettings(network=network)
+            assert checked(project, "python3 a.py", sandbox=bubblewrap, verify=verify) == f"{network}\n"
 
 
 def test_uv_run_without_the_network(project, sandbox, monkeypatch):

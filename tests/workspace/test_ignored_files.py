@@ -104,3 +104,20 @@ def test_empty_and_ignored_folders_are_there_to_write_into(project, sandbox):
     assert [checked(project, command, sandbox=sandbox) for _ in "12"] == ["logs\ntmp\ntmp/pids\nvar\nvar/acme\n"] * 2
     with copy_of(project, sandbox=sandbox) as copy:
         assert agent(copy, command) == "logs\ntmp\ntmp/pids\nvar\n"
+
+
+@pytest.mark.parametrize(
+    ("settings", "lifted"),
+    [
+        ({"include": ("t/.env", "./k.pem", ".env")}, ["t/.env", "k.pem"]),
+        ({"include": ("t/", "t/*", "*.pem", "**/.env")}, []),
+        ({"include": ("t/.env",), "exclude": ("t/.env",)}, []),
+        ({}, []),
+    ],
+)
+def test_only_the_exact_path_of_a_tracked_file_lifts_a_default_exclusion(project, settings, lifted):
+    paths = ["t/.env", "k.pem", ".env"]
+    project.commit({"t/.env": "x", "k.pem": "x", ".gitignore": "/.env\n", ".worktreeinclude": "\n".join(paths)})
+    project.write({".env": "x"})
+    assert seen_by_agent(project, paths, **settings) == checked(project, showing(paths), **settings).split() == lifted
+    assert seen_by_agent(project, paths) == checked(project, showing(paths)).split() == []

@@ -11,7 +11,6 @@ from __future__ import annotations
 import atexit
 import os
 import threading
-import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
@@ -88,9 +87,7 @@ class CheckFolder:
     def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
         with self._stack, suppress(OSError, PatchbayError):  # The products then count as built from nobody knows what.
             self._held.borrowed.end_check(self._files, self.exclusions)
-            _last_build[self.root] = time.time_ns()
-            if error is None and self._cancel.reason is None:  # Otherwise a product may be half written.
-                _last_build[self.root] = self._earlier.sift()
+            _last_build[self.root] = self._earlier.sift(is_whole=error is None and self._cancel.reason is None)
 
     @property
     def path(self) -> Path:
@@ -106,6 +103,10 @@ class CheckFolder:
     def lacks(self, path: str) -> bool:
         """Whether the project has it on disk, and the check has not."""
         return self._held.borrowed.lacks(path) and path not in (*self._replacements, *self._private)
+
+    def excluded_files(self) -> list[str]:
+        """Those that the check lacks, outside ignored folders."""
+        return sorted(filter(self.lacks, self._held.borrowed.excluded))
 
     def lacks_outside(self, path: str) -> bool:
         """The same for an absolute path, or one that starts with `..`."""

@@ -43,7 +43,9 @@ _NO_NETWORK = re.compile(
 _READ_ONLY = re.compile(r"Read-only file system|\bEROFS\b", re.IGNORECASE)
 _NOT_PERMITTED = re.compile(r"Operation not permitted|\bEPERM\b", re.IGNORECASE)
 _VARIABLE_SET = re.compile(rb"(?m)^\s*(?:export\s+)?([A-Z][A-Z0-9_]{3,})\s*=")
-_DOTENV_FILES = (".env", ".env.local", ".env.test", ".env.test.local", ".env.development")
+_ABOUT_A_VARIABLE = re.compile(
+    r"KeyError|env|not (?:set|found|defined)|unset|unbound|undefined|missing|required|must be|None", re.IGNORECASE
+)
 _SOCKET = re.compile(r"(?:/var)?/(?:run|tmp)/[^\s'\"`:,()]+")
 _MOST_NAMED = 3
 _MOST_LOOKED_FOR = 200
@@ -53,7 +55,10 @@ def obstacles(status: int | None, output: str, verify: CheckSettings, folder: Ch
     """Each names its cause and the way on. Two checks that fail for the same cause give equal problems."""
     if status == 0:
         return _unbuilt(folder)
-    withheld = [*_variables(output, verify, folder), *islice(_files(output, verify, folder), _MOST_NAMED)]
+    withheld = [
+        *islice(_variables(output, verify, folder), _MOST_NAMED),
+        *islice(_files(output, verify, folder), _MOST_NAMED),
+    ]
     # Variables and a missing file may both point to one .env.
     problems = list({ascii(problem.remedies): problem for problem in withheld}.values())
     problems += _refusals(output, verify, folder.sandbox) if folder.sandbox else ()
@@ -100,7 +105,10 @@ def _variables(output: str, verify: CheckSettings, folder: CheckFolder) -> Itera
     if names := sorted(words & (os.environ.keys() - without_secrets(os.environ).keys() - {*verify.env})):
         cause = f"The check did not get {', '.join(names)}, as that looks like a credential."
         yield _withheld(cause, f"Give the check {', '.join(names)}", "verify.env", names)
-    for file in filter(folder.lacks, _DOTENV_FILES):
+    # A name such as DEBUG is in many a log, and would cost each failure its repair.
+    complaints = " ".join(filter(_ABOUT_A_VARIABLE.search, output.splitlines()))
+    words = {*re.findall(r"\w+", complaints), *re.findall(r"\$\{?(\w+)", str(verify.command))}
+    for file in (path for path in folder.excluded_files() if os.path.basename(path).startswith(".env")):
         with suppress(OSError):
             defined = {name.decode() for name in _VARIABLE_SET.findall((folder.root / file).read_bytes())}
             if names := sorted(words & (defined - os.environ.keys())):
@@ -111,6 +119,10 @@ def _files(output: str, verify: CheckSettings, folder: CheckFolder) -> Iterator[
     """A command that names a secret file may fail without a word, as `test -f .env` does."""
     words = [word for line in (verify.setup, verify.command) if line for word in shell_words(shell_argv(line))]
     named = [path for path in map(_plain, words) if not _is_outside(path) and folder.exclusions.forbids(path)]
+    # A test of a public fixture may only assert what it should have read, and mention its name.
+    mentioned = {word.rstrip(".") for word in re.findall(r"[\w.-]+", output)}
+    fixtures = (path for path in folder.excluded_files() if os.path.basename(path) in mentioned)
+    named += filter(folder.exclusions.can_lift, islice(fixtures, _MOST_LOOKED_FOR))
     for path in islice(dict.fromkeys([*named, *_missed_paths(output, folder.root, folder.path)]), _MOST_LOOKED_FOR):
         if not _is_outside(path):
             if ".git" not in path.split("/") and folder.lacks(path):

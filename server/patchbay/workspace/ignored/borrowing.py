@@ -36,6 +36,7 @@ class Borrowed:
         self._installed, self._products = Installed(self._loans), Products(self._loans, mirror)
         self._found: dict[str, Kind] = {}
         self._hollow: list[str] = []
+        self.excluded: list[str] = []  # The project's excluded files, outside its ignored folders.
         self._depth: int | None = None  # Of this run's last look at the project's products.
         self.downloads, self.caches = self._installed.downloads, self._loans.home / "caches"
 
@@ -101,6 +102,7 @@ class Borrowed:
             loans.load(terms)
             found = self._finder.find(terms.exclusions, include, terms.is_check)
             self._found, self._hollow = found.lent | dict.fromkeys(terms.installed, "dependencies"), found.hollow
+            self.excluded = found.excluded
             for path in self.programs:
                 original = terms.exclusions.root / path
                 if not (original.exists() and may_lend(terms.exclusions, path, original.is_dir())):

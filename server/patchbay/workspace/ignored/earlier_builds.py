@@ -75,13 +75,13 @@ class EarlierBuilds:
                     mirror.set_time(path, status, now)
         self._began = mirror.settle()
 
-    def sift(self) -> int:
-        """After a whole check, remove what it wrote that is no product of a build. Returns when it last built.
+    def sift(self, is_whole: bool) -> int:
+        """Remove what the check wrote that is no product of a build. Returns when it last built.
 
-        If it has overwritten such a file of the user's, all products are taken anew.
+        All products are taken anew if it has overwritten such a file of the user's, or may have left one half written.
         """
         stems = cache(lambda: set(map(_stem, self._sources)) if self._recipes else set())
-        is_spoiled, newest = False, 0
+        is_spoiled, newest = not is_whole, 0
         for path, loan in self._builds("given").items():
             original = self._loans.original_of(path)
             place = self._loans.layer_of(loan) / "patchbay" if loan.way == "layered" else self._loans.place_of(path)

@@ -57,6 +57,7 @@ _MOST_INNER_FOLDERS = 50
 class Found:
     lent: dict[str, Kind] = field(default_factory=dict)  # The outermost entries only.
     hollow: list[str] = field(default_factory=list)  # Folders that come empty, as programs expect to write into them.
+    excluded: list[str] = field(default_factory=list)  # Files, outside ignored folders.
 
 
 class Finder:
@@ -83,7 +84,10 @@ class Finder:
         waiting = [path for folder, paths in self._others.items() if paths and folder in folders for path in paths]
         for path in waiting:
             is_folder = os.path.isdir(f"{root}/{path}")
-            if path in tree.folders or path in tree.files.known or exclusions.forbids(path, is_folder):
+            if path in tree.folders or path in tree.files.known:
+                continue
+            if exclusions.forbids(path, is_folder):
+                found.excluded += [] if is_folder else [path]
                 continue
             is_ignored, is_included = may_lend(exclusions, path, is_folder), included.has(path, is_folder)
             kind = kind_of(root, path) if is_ignored else None

@@ -84,11 +84,14 @@ class Bubblewrap:
         options += _hide([*secret_places(), *git_folders(view.root)], view)
         options += _each("--ro-bind-try", _needed_in_run(env))
         options += [*self._project(view), *_each("--bind", [view.shared, *empty_caches.values()])]
-        if network:
-            passed_on = [value for name, value in env.items() if name in view.passed_on or is_for_a_database(name)]
-            sockets = map(Path, reachable_sockets([*view.named, *view.private, *passed_on]))
-            # One in the project leaves a mount point there, which would enter an agent's change.
-            options += _each("--ro-bind-try", [at for at in sockets if view.is_check or view.root not in at.parents])
+        passed_on = [value for name, value in env.items() if name in view.passed_on or is_for_a_database(name)]
+        for socket in map(Path, reachable_sockets([*view.named, *view.private, *passed_on])):
+            is_in_project = socket.is_relative_to(view.root)  # Its mount point would enter an agent's change.
+            is_in_sight = any(map(socket.is_relative_to, needed)) or not any(map(socket.is_relative_to, _EMPTIED))
+            if network and (view.is_check or not is_in_project):
+                options += _each("--ro-bind-try", [socket])
+            elif is_in_sight and not is_in_project:
+                options += _emptied(socket, view)
         return self._launch(options, argv, env | empty_caches, view)
 
     def _project(self, view: SandboxView) -> list[str]:
