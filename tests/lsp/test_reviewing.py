@@ -150,3 +150,13 @@ def test_an_undo_of_committed_work_and_a_run_that_is_committed_in_part_count_as_
     editor.command("redo")
     editor.save_all()
     assert editor.command("status")["unfinished"] == 0
+
+
+def test_a_decision_renews_only_the_marks_of_its_own_file(project, start):
+    project.commit({f"m{number}.py": "n = 1\n" for number in range(5)})
+    editor = start("sed -i s/1/2/ m*.py", review="preview")
+    editor.command("edit", prompt="Everywhere.")
+    until(lambda: len(editor.client.diagnostics) == 5)
+    editor.client.diagnostics.clear()
+    editor.command("accept", hunks=[2])
+    assert {uri: len(marks) for uri, marks in editor.client.diagnostics.items()} == {editor.uri("m1.py"): 0}

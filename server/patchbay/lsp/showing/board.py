@@ -8,6 +8,7 @@ import threading
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from patchbay.landing.combine import reviewed_lines
 from patchbay.records import Hunk, Record
 from patchbay.runs.deciding.proposals import BROKEN_OFF, OPEN
 from patchbay.runs.lookup import files_of
+from patchbay.service.report import ranks_of
 from patchbay.store.store import Store
 from patchbay.text.cells import is_notebook, unquoted
 from patchbay.text.diff import diff_lines
@@ -29,6 +31,11 @@ class BoardEntry:
     record: Record
     paths: frozenset[Path]
     bases: dict[Path, list[str]]  # Of an open proposal: each file's lines at the run's start.
+    undecided: dict[Path, list[Hunk]]  # By the file in which they stand today.
+
+    @cached_property
+    def ranks(self) -> dict[int, str]:
+        return ranks_of(self.record)
 
     def open_hunks(self, path: Path, lines: Sequence[str]) -> list[tuple[Hunk, range]]:
         """The undecided hunks in that file, each with at least one line of the present text to be shown at."""
@@ -53,11 +60,9 @@ class BoardEntry:
             return edit.b2 + line - edit.a2 if line >= edit.a2 else min(edit.b1 + line - edit.a1, edit.b2)
 
         placed = []
-        for hunk in self.record.hunks:
-            name = hunk.old_text if hunk.kind == "rename" else hunk.path
-            if hunk.state in ("pending", "conflict") and Path(self.record.project, name) == path:
-                first, length = now(hunk.line - 1), len(split_lines(hunk.old_text)) if hunk.kind == "text" else 1
-                placed.append((hunk, range(first, now(hunk.line - 2 + length) + 1 if length else first)))
+        for hunk in self.undecided.get(path, ()):
+            first, length = now(hunk.line - 1), len(split_lines(hunk.old_text)) if hunk.kind == "text" else 1
+            placed.append((hunk, range(first, now(hunk.line - 2 + length) + 1 if length else first)))
         return placed
 
 
@@ -76,29 +81,34 @@ class Board:
             if record.id not in self._entries and record.status != "running":  # Another editor's.
                 self.update(record)
 
-    def update(self, record: Record) -> frozenset[Path]:
-        """Returns the files that it concerns."""
+    def update(self, record: Record) -> set[Path]:
+        """Returns the files whose undecided hunks have changed."""
         root, known = Path(record.project), self._entries.get(record.id)
-        paths = files_of(record)
-        bases = {}
-        if record.status in OPEN:
-            with contextlib.suppress(PatchbayError):  # Damaged: a command on it will say so.
-                changes = self._store.proposal(record.id)[0]
-                bases = {root / change.source: reviewed_lines(change.source, change.before) or [] for change in changes}
+        undecided = _undecided_by_file(record) if is_up_for_review(record) else {}
+        same = known if known and known.bases and known.record.revision == record.revision else None
+        bases = {} if not undecided else same.bases if same else self._bases(record)
         is_kept_work = record.status in BROKEN_OFF and record.hunk_ids("pending") and not record.superseded
         can_be_reversed = record.hunk_ids("applied") or record.status == "undone" or record.reopenable
-        wanted = record.status in ("running", "answered", *OPEN) or can_be_reversed or is_kept_work
+        has_remedy = any(problem.remedies for problem in record.problems)
+        wanted = record.status in ("running", "answered", *OPEN) or can_be_reversed or is_kept_work or has_remedy
         with self._lock:
             entries = {run: entry for run, entry in self._entries.items() if run != record.id}
             # A part of a race or team is decided through the whole, but asks its own questions.
-            if (wanted and record.parent is None and not record.rewound) or record.question:
-                entries[record.id] = BoardEntry(copy.copy(record), paths, bases)
+            if (wanted and record.parent is None and (record.reopenable or not record.rewound)) or record.question:
+                entries[record.id] = BoardEntry(copy.copy(record), files_of(record), bases, undecided)
             if record.parent is None and record.started >= self._latest.get(root, record).started:
                 self._latest[root] = copy.copy(record)
             # Those that still need the user are the last to be forgotten.
             order = sorted(entries.values(), key=lambda e: (e.record.status in ("running", *OPEN), e.record.started))
             self._entries = {entry.record.id: entry for entry in order[-_KEPT:]}
-        return paths | (known.paths if known else frozenset())
+        before = known.undecided if known else {}
+        return {path for path in {*before, *undecided} if not same or before.get(path) != undecided.get(path)}
+
+    def _bases(self, record: Record) -> dict[Path, list[str]]:
+        with contextlib.suppress(PatchbayError):  # Damaged: a command on it will say so.
+            changes = self._store.proposal(record.id)[0]
+            return {Path(record.project, one.source): reviewed_lines(one.source, one.before) or [] for one in changes}
+        return {}
 
     def get(self, run: str) -> BoardEntry | None:
         return self._entries.get(run)
@@ -124,3 +134,17 @@ class Board:
 
     def _newest_first(self, fits: Callable[[BoardEntry], bool]) -> list[BoardEntry]:
         return sorted(filter(fits, self._entries.values()), key=lambda entry: -entry.record.started)
+
+
+def is_up_for_review(record: Record) -> bool:
+    """A running record is, from the end of its agent's turn."""
+    return record.status in ("running", *OPEN) and bool(record.undecided_ids())
+
+
+def _undecided_by_file(record: Record) -> dict[Path, list[Hunk]]:
+    """Copies, as a decision changes the record's own."""
+    by_name: dict[str, list[Hunk]] = {}
+    for hunk in record.hunks:
+        if hunk.state in ("pending", "conflict"):
+            by_name.setdefault(hunk.old_text if hunk.kind == "rename" else hunk.path, []).append(copy.copy(hunk))
+    return {Path(record.project, name): hunks for name, hunks in by_name.items()}

@@ -18,7 +18,7 @@ from patchbay.lsp.showing.progress import Progress
 from patchbay.process.background import after_delay
 from patchbay.records import Hunk, OutputEvent, OutputKind, Record
 from patchbay.runs.host import Listener
-from patchbay.service.report import ranks_of, todo_progress
+from patchbay.service.report import todo_progress
 from patchbay.text.printable import with_controls_shown
 
 SOURCE = "patchbay"
@@ -108,9 +108,8 @@ class Display(Listener):
                 document = self._documents.by_path().get(path)
                 lines = list(document.text.lines) if document else None
             marks = [
-                (partial(_diagnostic, entry.record, hunk, ranks[hunk.id]), place)
+                (partial(_diagnostic, entry.record, hunk, entry.ranks[hunk.id]), place)
                 for entry in entries
-                for ranks in [ranks_of(entry.record)]
                 for hunk, place in entry.open_hunks(path, entry.bases[path] if lines is None else lines)
                 if hunk.kind != "create"
             ]
