@@ -160,3 +160,34 @@ def test_a_decision_renews_only_the_marks_of_its_own_file(project, start):
     editor.client.diagnostics.clear()
     editor.command("accept", hunks=[2])
     assert {uri: len(marks) for uri, marks in editor.client.diagnostics.items()} == {editor.uri("m1.py"): 0}
+
+
+def test_a_plain_editor_reviews_during_the_check_and_cannot_accept_a_replaced_revision(start, tmp_path):
+    check = f"echo at work; while [ ! -e {tmp_path}/go ]; do sleep .02; done; ! grep -q '= 50$' a.py"
+    script = "grep -q '= 50$' a.py && sed -i 's/= 50$/= 51/' a.py || sed -i 's/= 5$/= 50/; s/= 15$/= 150/' a.py"
+    editor = start(script, review="preview", verify={"command": check})
+    run = editor.edit("a.py", wait=False)
+    first = editor.page(".diff")
+    assert "The check is running" in first.read_text()
+    assert "Patchbay: Accept this hunk (1 of 2)" in editor.actions(first, "+line_5")
+    (tmp_path / "go").touch()
+    assert editor.record(run)["revision"] == 2
+    for refused in (
+        editor.choose(editor.actions(first, "+line_5")["Patchbay: Accept this hunk (1 of 2)"]),
+        editor.command("reject", uri=editor.uri(first)),
+    ):
+        assert refused["problems"][0]["code"] == "revision_replaced" and editor.text("a.py") == LINES
+    second = editor.page("-2.diff")
+    assert editor.command("accept", uri=editor.open(second))["status"] == "applied"
+    editor.choose(editor.actions(second, "+line_15")["Patchbay: Undo this hunk (2 of 2)"])
+    assert editor.text("a.py") == LINES.replace("= 5\n", "= 51\n") and not editor.questions
+
+
+def test_the_remedies_of_finishing_are_code_actions(project, start):
+    editor = start(verify={"command": "! grep -q '= 50$' a.py || grep -q mine b.py"})
+    editor.type("b.py", "b = 1", "mine = 1")
+    editor.edit("a.py")
+    editor.save_all()
+    assert editor.command("finishSession")["problems"][0]["code"] == "check_fails"
+    (anyway,) = (found for title, found in editor.actions("b.py", "mine").items() if "Commit Anyway" in title)
+    assert editor.choose(anyway)["commits"] == [project.git("rev-parse", "HEAD")]

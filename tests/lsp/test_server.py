@@ -27,7 +27,6 @@ def test_select_prompt_land_commit(project, start, backend):
 
 def test_a_plain_editor_reviews_with_diagnostics_actions_and_the_diff(project, start):
     editor = start(review="preview")
-    editor.answer = NotImplemented
     run = editor.edit("a.py")
     editor.type("a.py", "line_1 ", "\nline_1 ")
 
@@ -48,13 +47,6 @@ def test_a_plain_editor_reviews_with_diagnostics_actions_and_the_diff(project, s
     assert finish.title not in editor.actions("a.py", "line_9")
     editor.command("undo")
     assert finish.title in editor.actions("a.py", "line_9")
-
-
-def test_the_accept_button_lands_the_proposal(start):
-    editor = start(review="preview")
-    editor.answer = "Accept"
-    editor.edit("a.py")
-    assert until(lambda: "= 150" in editor.text("a.py")) and "2 hunks" in editor.questions[0]
 
 
 def test_our_own_client_gets_records_output_contents_and_every_file_as_one_edit(project, start):

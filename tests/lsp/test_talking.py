@@ -46,14 +46,7 @@ def offered(editor, name, part, start):
     return action
 
 
-def test_a_button_allows_a_command_that_the_prompt_quotes_whole(talk):
-    editor, model = talk(run_shell("echo $((6 * 7))\necho two"), RAISE)
-    editor.answer = "Allow once"
-    assert editor.record(editor.edit("a.py", wait=False))["status"] == "applied"
-    assert editor.questions[0].endswith("echo $((6 * 7)) ⏎ echo two") and "42" in model.requests[1].body
-
-
-def test_a_closed_prompt_leaves_the_question_to_code_actions_in_any_file(talk):
+def test_a_question_is_answered_by_code_actions_in_any_file(talk):
     editor, model = talk(Reply([ASK]), Reply([ASK]), RAISE)
     run = editor.edit("a.py", wait=False)
     first = question_of(editor, run)
@@ -71,14 +64,11 @@ def test_a_closed_prompt_leaves_the_question_to_code_actions_in_any_file(talk):
 
 def test_a_long_command_cannot_be_allowed_unread(talk):
     command = f"true {'x' * 400}; echo the-end\x1b[2K"
-    editor, model = talk(profile="neovim@v0.6.1")  # Like Helix, it does not say that it shows documents.
-    typed = threading.Event()
-    model.replies = lambda request: typed.wait(60) and (RAISE if request.number > 1 else run_shell(command))
+    editor, _ = talk(run_shell(command), RAISE, profile="neovim@v0.6.1")  # Like Helix, it claims to show no documents.
     run = editor.edit("a.py", wait=False)
-    editor.type("b.py", "1", "2")  # So no page may take the keyboard.
-    editor.command("runs")
-    typed.set()
     question_of(editor, run)
+    until(lambda: any("needs a permission" in message for message in editor.messages))
+    assert not editor.client.shown_documents and not editor.questions, "Either would take the keyboard"
     assert not any("Allow" in title for title in editor.actions("b.py", "b"))
     editor.choose(offered(editor, "b.py", "b", "Read the request"))
     page = editor.page("question").read_text()

@@ -12,7 +12,6 @@ from urllib.request import url2pathname
 
 import pytest_lsp
 from lsprotocol import types
-from pygls.exceptions import JsonRpcException
 
 from support.buffer import range_at, spans_of
 from support.project import PATCHBAY_ARGV
@@ -43,7 +42,6 @@ class Editor:
     def __init__(self, root, *, env=None, ours=False, profile="neovim", folders=None, server=None, **settings):
         self.root, self.settings = Path(root), settings
         self.buffers, self.edits, self.records, self.output, self.questions = {}, [], [], [], []
-        self.answer = None  # The button to press when the server asks.
         self.on_edit = self.apply
         self.loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self.loop.run_forever, daemon=True)
@@ -228,9 +226,6 @@ class Editor:
         @self.client.feature(types.WINDOW_SHOW_MESSAGE_REQUEST)
         def question(params):
             self.questions.append(params.message)
-            if self.answer is NotImplemented:
-                raise JsonRpcException("Method not found", code=-32601)
-            return next((item for item in params.actions if item.title == self.answer), None)
 
         self.client.feature("patchbay/run")(lambda params: self.records.append(_plain(params)))
         self.client.feature("patchbay/output")(lambda params: self.output.append(_plain(params)))

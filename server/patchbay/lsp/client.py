@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import asdict
 from pathlib import Path
@@ -15,7 +15,6 @@ from patchbay.errors import Problem
 from patchbay.lsp.buffers.positions import Convention
 from patchbay.lsp.protocol import Protocol
 from patchbay.lsp.uris import real_path, spelled_path
-from patchbay.process.background import in_background
 from patchbay.text.printable import printable
 
 _LF_ONLY_EDITORS = ("neovim", "eglot", "emacs", "helix")
@@ -28,16 +27,19 @@ class Client:
         workspace = capabilities.workspace or types.WorkspaceClientCapabilities()
         window = capabilities.window or types.WindowClientCapabilities()
         name = params.client_info.name.lower() if params.client_info else ""
-        experimental = capabilities.experimental
+        experimental = capabilities.experimental if isinstance(capabilities.experimental, dict) else {}
 
         # It syncs every file and draws its own review.
-        self.is_ours = isinstance(experimental, dict) and experimental.get("patchbay") not in (None, False)
+        self.is_ours = experimental.get("patchbay") not in (None, False)
+        self.rereads_pages = bool(experimental.get("patchbayPages"))  # It has what `patchbay setup` prints.
         self.edits = workspace.workspace_edit or types.WorkspaceEditClientCapabilities()
         self.applies_edits = bool(workspace.apply_edit)
         self.has_configuration = bool(workspace.configuration)
         self.has_progress = bool(window.work_done_progress)
         self.shows_documents = bool(window.show_document and window.show_document.support)
         self.is_eglot, self.is_neovim = name == "eglot", name == "neovim"
+        # After a message that wraps, Neovim by itself waits for a key.
+        self.stops_at_long_messages = self.is_neovim and not (self.is_ours or self.rereads_pages)
         # eglot reports no typing until its user pauses. Since it began to state its version, it counts none either.
         self.hides_typing = self.is_eglot and bool(params.client_info and params.client_info.version)
         self.hides_progress = name == "helix"  # Its spinner is only for a file's first server.
@@ -73,17 +75,6 @@ class Client:
         more = {"problems": list(map(asdict, problems))} if self.is_ours and problems else {}
         params = {"type": kind.value, "message": _as_message(text), **more}
         cast(Protocol, self._server.protocol).notify_in_json(types.WINDOW_SHOW_MESSAGE, params)
-
-    def ask(self, text: str, buttons: Sequence[str], answered: Callable[[str | None], None]) -> None:
-        """`answered` gets the button's title: "" if the user closed the prompt, None if the editor has no prompts."""
-        actions = [types.MessageActionItem(title=title) for title in buttons]
-        params = types.ShowMessageRequestParams(type=types.MessageType.Info, message=_as_message(text), actions=actions)
-        reply = self.request(types.WINDOW_SHOW_MESSAGE_REQUEST, params)
-
-        def pass_on() -> None:
-            answered(None if reply.exception() else (reply.result() or {}).get("title", ""))
-
-        reply.add_done_callback(lambda _: in_background(pass_on, finish_before_exit=True))
 
 
 def _as_message(text: str) -> str:

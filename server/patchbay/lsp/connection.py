@@ -19,7 +19,6 @@ from patchbay.lsp.configuration import Configuration
 from patchbay.lsp.edits import UserEdits
 from patchbay.lsp.protocol import Protocol
 from patchbay.lsp.showing.announcer import Announcer
-from patchbay.lsp.showing.attention import Attention
 from patchbay.lsp.showing.board import Board
 from patchbay.lsp.showing.display import Display, HunkPlace
 from patchbay.lsp.showing.page_opener import PageOpener
@@ -45,14 +44,13 @@ class Connection:
         self.configuration = Configuration(self.client, params.initialization_options)
         store = Store()
         self.board = Board(store)
-        self.display = Display(self.client, self.documents, self.board, lambda record: self.questions.changed(record))
+        self.display = Display(self.client, self.documents, self.board, self._run_changed, self._warn)
         host = Host(LspEditor(self.client, self.documents), self.display, self.configuration.resolve, store)
         self.service: Service = Service(host, on_run_end=self._run_ended)
-        self.pages = PageOpener(self.client, self.service)
-        self.attention = Attention(self.client, self.documents)
-        self.announcer = Announcer(self.client, self.service, self.pages, self.attention)
-        self.questions: QuestionAsker = QuestionAsker(self.client, self.service, self.pages, self.attention)
-        self.edits = UserEdits(self.client, self.service, self.announcer)
+        self.pages: PageOpener = PageOpener(self.client, self.service, self.documents)
+        self.announcer: Announcer = Announcer(self.client, self.service, self.pages)
+        self.questions: QuestionAsker = QuestionAsker(self.client, self.service, self.pages)
+        self.edits = UserEdits(self.client, self.service, self.announcer, self.pages)
         self._loading: dict[Path, Future[None]] = {}
         self._door = self._open_door()
 
@@ -100,6 +98,13 @@ class Connection:
         with suppress(OSError, PatchbayError):  # On a full disk, the editor still works by itself.
             return Door(self.service.host, self.projects, self.announcer.run_ended)
         return None
+
+    def _run_changed(self, record: Record) -> None:
+        self.questions.changed(record)
+        self.announcer.changed(record)
+
+    def _warn(self, run: str, text: str) -> None:
+        self.pages.tell(run, text, types.MessageType.Warning)
 
     def _run_ended(self, record: Record) -> None:
         self.announcer.run_ended(record)

@@ -10,6 +10,7 @@ from patchbay.errors import PatchbayError
 from patchbay.lsp.buffers.documents import Document
 from patchbay.lsp.client import Client
 from patchbay.lsp.showing.announcer import Announcer
+from patchbay.lsp.showing.page_opener import PageOpener
 from patchbay.lsp.showing.pages import page_at
 from patchbay.process.background import in_background
 from patchbay.service.service import Service
@@ -18,8 +19,8 @@ from patchbay.service.service import Service
 class UserEdits:
     """Called on the reading thread, which it does not hold up."""
 
-    def __init__(self, client: Client, service: Service, announcer: Announcer) -> None:
-        self._client, self._service, self._announcer = client, service, announcer
+    def __init__(self, client: Client, service: Service, announcer: Announcer, pages: PageOpener) -> None:
+        self._client, self._service, self._announcer, self._pages = client, service, announcer, pages
 
     def saved(self, document: Document) -> None:
         if (page := page_at(self._service.host.store, document.path)) is None:
@@ -42,6 +43,7 @@ class UserEdits:
             # Not the buffer's text, in which some editors hide the line ends.
             text = page.read_bytes().decode()
             if text != self._service.sides(run, file).after:
-                self._announcer.amended(self._service.amend(self._service.find("amend", run, ()), file, text), file)
+                record, revision = self._service.find("amend", run, ()), self._pages.revision_on(page)
+                self._announcer.amended(self._service.amend(record, file, text, revision), file)
         except (PatchbayError, OSError, UnicodeDecodeError) as error:
             self._client.say(f"Cannot amend {file}: {error} Your text is kept in {page}.", types.MessageType.Error)

@@ -43,8 +43,11 @@ def _add_life_cycle(server: LanguageServer, connection: Connection) -> None:
 
     @server.feature(types.WINDOW_WORK_DONE_PROGRESS_CANCEL)
     def cancel(params: types.WorkDoneProgressCancelParams) -> None:
-        if run := connection.service.live_run(run_of_token(params.token)):
-            in_background(run.cancel.stop)
+        def stop() -> None:
+            if record := connection.service.host.store.get(run_of_token(params.token)):
+                connection.service.cancel(record)
+
+        in_background(stop)
 
 
 def _add_documents(server: LanguageServer, connection: Connection) -> None:

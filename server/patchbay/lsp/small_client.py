@@ -57,7 +57,7 @@ async def small_editor(
     client.feature(types.PROGRESS)(
         lambda p: None if p.value["kind"] == "end" else on_progress(p.value.get("message", ""))
     )
-    quiet = (types.WINDOW_SHOW_MESSAGE, types.WINDOW_SHOW_MESSAGE_REQUEST, types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS)
+    quiet = (types.WINDOW_SHOW_MESSAGE, types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS)
     for method in (*quiet, types.WINDOW_WORK_DONE_PROGRESS_CREATE):
         client.feature(method)(lambda params: None)
     await client.start_io(sys.executable, "-m", "patchbay", "serve", cwd=file.parent, env=env)

@@ -12,7 +12,7 @@
 ;;               o reopen   u undo   U redo   p preview   f finish   v this conversation   l all conversations
 ;;               L all runs   w rewind   R review   M commit message   x resolve   i status   d doctor
 ;;               a code actions: accept or reject the hunk at point, rewind to a turn, fix a diagnostic, ...
-;; With M-x: patchbay-race, patchbay-team and patchbay-trust.
+;; With M-x: patchbay-finish-amend, patchbay-fixup, patchbay-race, patchbay-team and patchbay-trust.
 
 (require 'flymake)
 (require 'jsonrpc)
@@ -126,11 +126,14 @@
             (t (view-mode 1)))
       (when selection (goto-char (car (patchbay--bounds selection))))
       (setq patchbay--is-page t word-wrap t)
-      ;; The pages share one window.
-      (let* ((is-free (lambda (window)
-                        (with-current-buffer (window-buffer window) (and patchbay--is-page (not (buffer-modified-p))))))
+      ;; The pages share one window.  Unasked, no other page comes under the cursor.
+      (let* ((is-talk patchbay-conversation-mode)
+             (is-free (lambda (window)
+                        (with-current-buffer (window-buffer window)
+                          (and patchbay--is-page (not (buffer-modified-p))
+                               (or focus (not (eq window (selected-window))) (and is-talk patchbay-conversation-mode))))))
              (shared (or (get-buffer-window) (get-window-with-predicate is-free)))
-             (window (or shared (display-buffer (current-buffer)))))
+             (window (or shared (display-buffer (current-buffer) '(nil (inhibit-same-window . t))))))
         (when shared (set-window-buffer window (current-buffer)))
         (when (and window selection) (set-window-point window (point)))
         (when (and window focus) (select-window window))))))
@@ -165,13 +168,16 @@
      '(:success t))
     ('workspace/configuration (make-vector (length (plist-get params :items)) patchbay-settings))
     ('window/workDoneProgress/create nil)
-    ;; A question would take the keyboard.  Refused, it comes back as a message.
     (_ (jsonrpc-error :code -32601 :message "Method not found"))))
 
 (defun patchbay--hear (_ method params)
   (pcase method
     ('window/showMessage (message "%s" (plist-get params :message)))
     ('textDocument/publishDiagnostics (patchbay--mark (plist-get params :uri) (plist-get params :diagnostics)))
+    ('patchbay/reread
+     (when-let* ((page (get-file-buffer (patchbay--file (plist-get params :uri)))) ((not (buffer-modified-p page))))
+       (with-current-buffer page (revert-buffer t t t))
+       (patchbay--sync)))
     ('$/progress
      (cl-destructuring-bind (&key kind message &allow-other-keys) (plist-get params :value)
        (setf (alist-get (plist-get params :token) patchbay--running nil t #'equal)
@@ -194,7 +200,7 @@
                                            :coding 'utf-8-emacs-unix :stderr (get-buffer-create "*patchbay stderr*"))))))
     (jsonrpc-request server :initialize
                      `( :processId ,(emacs-pid) :clientInfo (:name "emacs")
-                        :capabilities ( :general (:positionEncodings ["utf-32"])
+                        :capabilities ( :general (:positionEncodings ["utf-32"]) :experimental (:patchbayPages t)
                                         :window (:workDoneProgress t :showDocument (:support t))
                                         :workspace ( :applyEdit t :configuration t
                                                      :workspaceEdit (:resourceOperations ["rename" "delete"]))))
@@ -361,8 +367,9 @@ In a commit's buffer, it goes there."
                        (lambda (run)
                          (when (and (buffer-live-p buffer) (equal (plist-get run :status) "answered"))
                            (with-current-buffer buffer
-                             (goto-char (point-min))
-                             (insert (string-trim (plist-get run :output)) "\n")))))))
+                             (save-excursion
+                               (goto-char (point-min))
+                               (insert (string-trim (plist-get run :output)) "\n"))))))))
 
 (defun patchbay-status ()
   "Say which backend is ready, what today has cost and what is left to finish."
@@ -399,6 +406,8 @@ With a prefix argument, REVOKE that."
 (defun patchbay-undo () "Take the last landing back." (interactive) (patchbay--do "undo"))
 (defun patchbay-redo () "Land again what was undone." (interactive) (patchbay--do "redo"))
 (defun patchbay-finish () "Commit the session on your branch." (interactive) (patchbay--do "finishSession"))
+(defun patchbay-finish-amend () "Add the session to the last commit." (interactive) (patchbay--do "finishSession" :amend t))
+(defun patchbay-fixup (commit) "Finish as a fixup of COMMIT." (interactive "sFix up: ") (patchbay--do "finishSession" :fixup commit))
 
 (defun patchbay--actions (from to diagnostics)
   "The code actions between FROM and TO, each as (TITLE . COMMAND)."

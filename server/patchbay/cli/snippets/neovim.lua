@@ -6,6 +6,7 @@
 --   :Patchbay answer [allow|WORDS]             :Patchbay steer|refine|comment TEXT
 --   :Patchbay attach FILE                      :Patchbay handover [BACKEND]
 --   :Patchbay show|accept|reject|reopen|amend|check|cancel|undo|redo|preview|finish
+--   :Patchbay finish-amend                     :Patchbay fixup COMMIT
 --   :Patchbay conversation|conversations|runs|review|resolve
 --   gra   code actions: accept or reject the hunk at the cursor, rewind to a turn, fix a diagnostic, ...
 
@@ -47,17 +48,17 @@ local handlers = {
     if params.value.kind == 'begin' then message = nil end
     draw()
   end,
-  -- A question would take the keyboard. Refused, it comes back as a message.
-  ['window/showMessageRequest'] = function()
-    return nil, vim.lsp.rpc_response_error(vim.lsp.protocol.ErrorCodes.MethodNotFound)
-  end,
+  ['patchbay/reread'] = function(_, params) vim.cmd('silent! checktime ' .. vim.uri_to_bufnr(params.uri)) end,
   -- The pages share one split, which q closes. A proposed file and a plan can be edited there.
   ['window/showDocument'] = function(_, params)
     local page, is_editable = vim.uri_to_bufnr(params.uri), params.uri:match('/runs/%x+/editable/') ~= nil
     vim.bo[page].swapfile, vim.bo[page].modeline, vim.bo[page].autoread = false, false, true
+    local function is_talk(buffer) return vim.uri_from_bufnr(buffer):match('/conversation[-%d]*%.md$') ~= nil end
     local window = vim.iter(vim.api.nvim_tabpage_list_wins(0)):find(function(window)
       local shown = vim.api.nvim_win_get_buf(window)
-      return shown == page or vim.b[shown].patchbay_page and not vim.bo[shown].modified
+      -- Unasked, no other page comes under the cursor.
+      local is_free = params.takeFocus or window ~= vim.api.nvim_get_current_win() or is_talk(shown) and is_talk(page)
+      return shown == page or is_free and vim.b[shown].patchbay_page and not vim.bo[shown].modified
     end)
     if window then
       vim.api.nvim_win_set_buf(window, page)
@@ -66,7 +67,7 @@ local handlers = {
     end
     vim.cmd('silent! checktime ' .. page)
     vim.b[page].patchbay_page = true
-    vim.bo[page].modifiable = is_editable or params.uri:match('/conversation[-%d]*%.md$') ~= nil
+    vim.bo[page].modifiable = is_editable or is_talk(page)
     vim.wo[window][0].linebreak = true
     if not is_editable then vim.keymap.set('n', 'q', '<Cmd>close<CR>', { buffer = page }) end
     if params.selection then vim.fn.win_execute(window, 'normal! ' .. params.selection.start.line + 1 .. 'G') end
@@ -118,6 +119,7 @@ end
 vim.lsp.config('patchbay', {
   cmd = { "@COMMAND@" },
   flags = { debounce_text_changes = 0 }, -- So that an edit can land between two keystrokes.
+  capabilities = { experimental = { patchbayPages = true } },
   handlers = handlers,
   on_init = watch_requests,
   on_exit = vim.schedule_wrap(function() running = {}; draw() end),
@@ -155,6 +157,8 @@ local verbs = {
   resolve = { command = 'edit', with = { action = 'resolve' } },
   preview = { command = 'finishSession', with = { preview = true } },
   finish = { command = 'finishSession' },
+  ['finish-amend'] = { command = 'finishSession', with = { amend = true } },
+  fixup = { command = 'finishSession', text = 'fixup' },
   show = {}, accept = {}, reject = {}, reopen = {}, check = {}, cancel = {}, undo = {}, redo = {},
 }
 local verb_names, attachments = vim.fn.sort(vim.tbl_keys(verbs)), {}
@@ -224,7 +228,7 @@ vim.api.nvim_create_user_command('Patchbay', function(call)
     argument.range = { start = { line = call.line1 - 1, character = 0 }, ['end'] = { line = call.line2, character = 0 } }
   end
   local function send(typed)
-    if not typed then return end
+    if not typed or typed == '' and name == 'fixup' then return end
     if typed ~= '' then argument[verb.text] = typed end
     if verb.text == 'prompt' and #attachments > 0 then argument.attach, attachments = attachments, {} end
     execute(client, verb.command or name, argument)

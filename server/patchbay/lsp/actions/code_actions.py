@@ -11,7 +11,7 @@ from lsprotocol import types
 
 from patchbay.errors import PatchbayError
 from patchbay.lsp.actions.page_actions import page_actions
-from patchbay.lsp.actions.review_actions import action, feedback_action, later_actions, review_actions
+from patchbay.lsp.actions.review_actions import action, feedback_action, later_actions, remedy_actions, review_actions
 from patchbay.lsp.actions.talk_actions import answer_actions, follow_up, show_action, words_to_running
 from patchbay.lsp.actions.task_actions import (
     comment_action,
@@ -24,7 +24,7 @@ from patchbay.lsp.actions.task_actions import (
 )
 from patchbay.lsp.buffers.documents import Document
 from patchbay.lsp.connection import Connection
-from patchbay.lsp.showing.board import BoardEntry
+from patchbay.lsp.showing.board import BoardEntry, is_up_for_review
 from patchbay.runs.deciding.proposals import OPEN
 from patchbay.text.blocks import block_around
 from patchbay.text.comments import PromptComment
@@ -47,6 +47,8 @@ def code_actions(connection: Connection, params: types.CodeActionParams) -> list
 
 
 def _answers(connection: Connection, root: Path) -> Iterator[types.CodeAction]:
+    if (unread := connection.pages.unread) and Path(unread.project) == root:
+        yield action(f"Read the answer of {unread.backend}", "show", {"id": unread.id})
     for record in connection.board.asking(root):
         if question := record.question:
             yield from answer_actions(record, question, connection.questions.is_shown(record, question))
@@ -81,6 +83,7 @@ def _in_source(
         settings = connection.configuration.for_menus(document.root, connection.service.is_busy)
         yield from ready_made(document, where, settings)
     if by_hand:
+        yield from remedy_actions(entries, connection.announcer.last_problems)
         yield from later_actions(entries, document.uri)
         if latest := connection.board.latest(document.root):
             yield show_action("Show the conversation", latest.id, "conversation")
@@ -93,7 +96,7 @@ def _for_comment(
     connection: Connection, document: Document, entries: Sequence[BoardEntry], line: int, comment: PromptComment
 ) -> Iterator[types.CodeAction]:
     running = next((entry.record for entry in entries if entry.record.status == "running"), None)
-    proposal = None if comment.asks else next((entry for entry in entries if entry.record.status in OPEN), None)
+    proposal = None if comment.asks else next((entry for entry in entries if is_up_for_review(entry.record)), None)
     latest = connection.board.latest(document.root)
     if running:
         yield words_to_running(running, comment, {"uri": document.uri, "comment": line})

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from lsprotocol import types
 
-from patchbay.lsp.actions.review_actions import action, later_actions, review_actions, review_elsewhere
+from patchbay.lsp.actions.review_actions import action, later_actions, remedy_actions, review_actions, review_elsewhere
 from patchbay.lsp.actions.talk_actions import follow_up, show_action, words_to_running
 from patchbay.lsp.actions.task_actions import comments_in
 from patchbay.lsp.buffers.documents import Document
@@ -39,7 +39,9 @@ def page_actions(
     yield from _for_typed_prompts(connection, document, page, record, line)
     if entry and page.kind in ("diff", "proposed"):
         hunk = hunk_in_diff(record, lines, line) if page.kind == "diff" else None
-        yield from review_actions(entry, [hunk] if hunk else [], page.kind, file=hunk.path if hunk else None)
+        revision = connection.pages.revision_on(document.path)
+        yield from review_actions(entry, [hunk] if hunk else [], page.kind, hunk.path if hunk else None, revision)
+        yield from remedy_actions([entry], connection.announcer.last_problems)
         yield from later_actions([entry], document.uri)
     else:
         yield from (found for turn in connection.board.turns(record.conversation) for found in review_actions(turn, []))
@@ -74,7 +76,7 @@ def _for_typed_prompts(
     here = [comment for _, comment in comments_in(document, [line])]
     if not here and page.kind == "conversation" and (written := next_turn_in(lines)):
         here = [PromptComment(written, asks, "") for asks in (False, True)]
-    if running := next((turn for turn in turns if turn.status == "running"), None):
+    if running := next((turn for turn in turns if turn.status == "running" and not turn.hunks), None):
         yield from (words_to_running(running, comment, {}) for comment in here[:1])
         return
     # A diff also shows the comments that its proposal removes.

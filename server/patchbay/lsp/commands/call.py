@@ -52,6 +52,16 @@ class CommandCall:
         named = page.run if page and (page.kind in _PAGES_OF_A_CHANGE or command in _FOR_WORDS) else run.id
         return self.service.find(command, named, self.roots(run), self._place(run))
 
+    def revision(self, record: Record, given: arguments.RejectArgument | arguments.AmendArgument) -> int | None:
+        """A plain editor's command cannot say which one its user saw, but the page that it has open does."""
+        if given.revision is not None:
+            return given.revision
+        pages, here = self.connection.pages, self.page(given)
+        if here and here.run == record.id and (revision := pages.revision_on(self._place(given))):
+            return revision
+        diff = pages.latest_diff(record.id)
+        return pages.revision_on(diff) if diff and diff.resolve() in self.buffers else None
+
     def roots(self, where: arguments.Argument) -> list[Path]:
         return [self.project(where)] if self._place(where) else self.connection.projects()
 

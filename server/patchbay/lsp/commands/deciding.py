@@ -35,13 +35,13 @@ def accept(call: CommandCall, given: arguments.AcceptArgument) -> Record:
     record = call.find("accept with force" if given.force else "accept", given)
     hunks = call.service.chosen_hunks(record, given.hunks, given.path)
     act = partial(call.service.accept, hunks=hunks, force=given.force, keep_both=given.keep_both)
-    return call.decide(record, given, partial(act, revision=given.revision))
+    return call.decide(record, given, partial(act, revision=call.revision(record, given)))
 
 
 def reject(call: CommandCall, given: arguments.RejectArgument) -> Record:
     record = call.find("reject", given)
     hunks = call.service.chosen_hunks(record, given.hunks, given.path)
-    return call.decide(record, given, partial(call.service.reject, hunks=hunks, revision=given.revision))
+    return call.decide(record, given, partial(call.service.reject, hunks=hunks, revision=call.revision(record, given)))
 
 
 def reopen(call: CommandCall, given: arguments.ReopenArgument) -> Record:
@@ -53,7 +53,8 @@ def reopen(call: CommandCall, given: arguments.ReopenArgument) -> Record:
 
 
 def amend(call: CommandCall, given: arguments.AmendArgument) -> Record:
-    record = call.service.amend(call.find("amend", given), given.path, given.text, given.revision)
+    record = call.find("amend", given)
+    record = call.service.amend(record, given.path, given.text, call.revision(record, given))
     return call.announcer.amended(record, given.path)
 
 
@@ -82,7 +83,7 @@ def rewind(call: CommandCall, run: arguments.RunArgument) -> Record:
 def choose(call: CommandCall, run: arguments.RunArgument) -> Record:
     if run.id is None:
         raise UsageError("`id` is missing. Give that of one of a race's `candidates`.")
-    return call.announcer.outcome(call.service.choose(run.id))
+    return call.announcer.chosen(call.service.choose(run.id))
 
 
 def cancel(call: CommandCall, which: arguments.RunArgument) -> Record:

@@ -33,7 +33,9 @@ def finish(call: CommandCall, given: arguments.FinishArgument) -> FinishReport:
     check: FinishCheck = "never" if given.force or given.check == "after" else "ask" if can_ask else "first"
 
     def finish_and_tell() -> FinishReport:
-        done = call.announcer.finished(call.service.finish(root, options, check), options, root)
+        with call.connection.display.progress.finishing() if not given.preview else contextlib.nullcontext():
+            done = call.service.finish(root, options, check)
+        call.announcer.finished(done, options, root)
         if given.check == "after" and (committed := [run.id for run in done.runs if run.commit]):
             in_background(lambda: call.service.check_commit(committed[-1]))
         return done

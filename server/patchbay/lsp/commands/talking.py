@@ -122,7 +122,6 @@ def _delivered(call: CommandCall, said: arguments.SpokenArgument, text: str | No
             if (rest := without_comment(root, comment, lines, lines)) != lines:
                 edit = BufferEdit(path_of(said.uri), buffer, "".join(rest))
                 call.service.host.editor.edit("Remove the comment", [edit])
-        call.connection.attention.spoke_to_agent()
 
     removal = in_background(take_out)
     if said.wait:

@@ -2,51 +2,72 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Callable
+import threading
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from lsprotocol import types
 
-from patchbay.errors import PatchbayError
+from patchbay.errors import Problem
 from patchbay.landing.finish import FinishOptions
 from patchbay.lsp.client import Client
-from patchbay.lsp.showing.attention import Attention
+from patchbay.lsp.showing.board import is_up_for_review
 from patchbay.lsp.showing.page_opener import PageOpener
 from patchbay.lsp.showing.pages import write_preview
 from patchbay.process.background import in_background
-from patchbay.records import Record
+from patchbay.records import CheckVerdict, Record
 from patchbay.runs.deciding.session import FinishReport
 from patchbay.service.report import findings, finish_summary, headline, opening_words
 from patchbay.service.service import Service
 from patchbay.text.printable import brief
 
-_ANSWERS: dict[str, Callable[[Service, Record], Record]] = {"Accept": Service.accept, "Reject": Service.reject}
 _WORDS_IN_A_MESSAGE = 200  # Characters.
 
 
 class Announcer:
-    def __init__(self, client: Client, service: Service, pages: PageOpener, attention: Attention) -> None:
-        self._client, self._service, self._pages, self._attention = client, service, pages, attention
+    def __init__(self, client: Client, service: Service, pages: PageOpener) -> None:
+        self._client, self._service, self._pages = client, service, pages
+        self.last_problems: Sequence[Problem] = ()  # Of the last command. They may belong to no record.
+        self._offered: dict[str, int] = {}  # By run: the revision.
+        self._verdicts: dict[str, CheckVerdict | None] = {}
+        self._offering = threading.Lock()
+
+    def changed(self, record: Record) -> None:
+        """The diff does not wait for the check, and a verdict that was told is not left standing once it is stale."""
+        if self._client.is_ours or not is_up_for_review(record):
+            return
+        before, self._verdicts[record.id] = self._verdicts.get(record.id), record.verification
+        if record.status == "running" and record.review == "preview" and self._is_new(record):
+            in_background(lambda: self._offer(record.id))
+        elif (verdict := record.verification) and before and verdict.in_words() != before.in_words():
+            in_background(lambda: self._renew(record.id))
+            if verdict.stale and before.passed and not before.stale and not record.amended_from:
+                self._client.say("The verdict is stale. Code actions check again.")
 
     def run_ended(self, record: Record) -> None:
-        if record.error or self._client.is_ours:
+        if self._client.is_ours:
             self.outcome(record, record.warnings)
+        elif record.error:
+            self._pages.tell(record.id, " ".join([record.error, *record.warnings]), types.MessageType.Error)
         elif record.status == "proposed":
-            in_background(lambda: self._offer(record))
+            in_background(lambda: self._offer(record.id))
         else:
             words = "" if record.status == "answered" else brief(record.output, _WORDS_IN_A_MESSAGE)
-            self.outcome(record, record.warnings, words)
+            kind = types.MessageType.Warning if record.warnings else types.MessageType.Info
+            self._pages.tell(record.id, f"{_summary(record, record.warnings)} {words}".strip(), kind)
             is_a_reply = record.refines or len(record.output) > _WORDS_IN_A_MESSAGE
             if record.status == "answered" or (record.status == "no_change" and record.output and is_a_reply):
                 in_background(lambda: self._show_answer(record))
 
-    def outcome(self, record: Record, warnings: list[str] | None = None, words: str = "") -> Record:
+    def outcome(self, record: Record, warnings: list[str] | None = None) -> Record:
+        self.last_problems = record.problems[:1] if record.error else ()
         if record.error:
             self._client.say(" ".join([record.error, *(warnings or ())]), types.MessageType.Error, record.problems)
         elif not self._client.is_ours:  # Ours has the record, and shows it in its own way.
-            kind = types.MessageType.Warning if warnings else types.MessageType.Info
-            self._client.say(f"{_summary(record, warnings)} {words}".strip(), kind)
+            self._client.say(_summary(record, warnings))
+        if not self._client.is_ours and any(problem.code == "revision_replaced" for problem in record.problems):
+            self._pages.show(replace(record, failure=None), "diff")
         return record
 
     def amended(self, record: Record, file: str) -> Record:
@@ -58,10 +79,15 @@ class Announcer:
 
     def checked(self, record: Record) -> Record:
         """A failed check's output is at the head of the diff."""
-        has_failed = not record.error and record.verification and not record.verification.passed
-        if has_failed and self._client.shows_documents and not self._client.is_ours:
-            self._pages.show(record, "diff", take_focus=False)
+        has_failed = not record.error and record.verification and record.verification.state == "failed"
+        if has_failed and not self._client.is_ours:
+            self._pages.offer(record, "diff")
         return self._done(record, "")
+
+    def chosen(self, record: Record) -> Record:
+        if not (record.error or self._client.is_ours):
+            self._pages.show(record, "diff", take_focus=False)
+        return self.outcome(record)
 
     def rewound(self, record: Record) -> Record:
         return self._done(record, f'The conversation is back at "{brief(opening_words(record), 32)}".')
@@ -70,13 +96,15 @@ class Announcer:
         if not record.question:  # Otherwise the words were its answer.
             self._client.say(f"{record.backend[:16]} will get that before its next step.")
 
-    def finished(self, done: FinishReport, options: FinishOptions, root: Path) -> FinishReport:
+    def finished(self, done: FinishReport, options: FinishOptions, root: Path) -> None:
+        self.last_problems = done.problems
         if not options.preview:
             kind = types.MessageType.Error if done.error else types.MessageType.Info
-            self._client.say(" ".join(filter(None, [*finish_summary(done), done.error])), kind, done.problems)
+            has_remedies = not self._client.is_ours and any(problem.remedies for problem in done.problems)
+            said = [*finish_summary(done), done.error, "See code actions." if has_remedies else None]
+            self._client.say(" ".join(filter(None, said)), kind, done.problems)
         elif not self._client.is_ours:
             self._pages.open(write_preview(self._service.host.store, root, done), take_focus=True)
-        return done
 
     def _done(self, record: Record, sentence: str) -> Record:
         """For a command whose success the run's status does not show."""
@@ -87,41 +115,37 @@ class Announcer:
         return record
 
     def _show_answer(self, record: Record) -> None:
-        self._attention.await_pause(record)
-        if self._client.shows_documents:
-            self._pages.show(record, take_focus=False)
-        elif self._attention.is_waiting_for(record):  # Helix gives the focus to whatever it opens.
-            self._pages.show(record)
-        else:
-            self._client.say("Use code actions to show the answer.")
+        self._pages.await_pause()
+        self._pages.offer(record)
+        if not self._client.shows_documents:
+            self._pages.unread = record
+            self._client.say(f"{headline(record)} Use code actions to show the answer.")
 
-    def _offer(self, record: Record) -> None:
-        self._attention.await_pause(record)
-        if self._service.find("accept", record.id, ()).status != "proposed":
-            return
-        is_waiting = self._attention.is_waiting_for(record)
-        # Helix opens a diff only when asked, except in place of a question that has been answered.
-        if self._client.shows_documents or (is_waiting and self._pages.last_shown == (record.id, "question")):
-            self._pages.show(record, take_focus=False)
-        if is_waiting:
-            self._ask(record)
-        elif self._client.is_neovim:  # After a message that wraps it swallows a key. The rest is atop the diff.
-            self._client.say(f"{record.backend[:16]} proposes a change.")
-        else:
-            self._point_to(record)
+    def _is_new(self, record: Record) -> bool:
+        """Whether the agent has made a revision that was not yet offered."""
+        revision = record.amended_from or record.revision
+        before, self._offered[record.id] = self._offered.get(record.id), revision
+        return before != revision
 
-    def _point_to(self, record: Record) -> None:
-        self._client.say(f"{_summary(record, record.warnings)} See code actions.")
+    def _renew(self, run: str) -> None:
+        with self._offering:
+            self._pages.renew_diff(self._service.find("show", run, ()))
 
-    def _ask(self, record: Record) -> None:
-        def answered(title: str | None) -> None:
-            if title is None:
-                self._point_to(record)
-            elif act := _ANSWERS.get(title):
-                with contextlib.suppress(PatchbayError):
-                    self.outcome(act(self._service, record))
-
-        self._client.ask(_summary(record, record.warnings), list(_ANSWERS), answered)
+    def _offer(self, run: str) -> None:
+        self._pages.await_pause()
+        with self._offering:
+            if not is_up_for_review(record := self._service.find("show", run, ())):
+                return
+            has_passed = record.verification and record.verification.passed
+            is_shown = self._pages.revision_on(self._pages.latest_diff(run)) == record.revision
+            if not (self._pages.renew_diff(record) or (is_shown and has_passed)):
+                self._pages.offer(record, "diff")
+            if not self._client.stops_at_long_messages:
+                self._client.say(f"{_summary(record, record.warnings)} See code actions.")
+            elif not is_shown:  # The rest is atop the diff.
+                self._client.say(f"{record.backend[:16]} proposes a change.")
+            elif record.verification:
+                self._client.say(brief(record.verification.in_words(), 56))
 
 
 def _summary(record: Record, warnings: list[str] | None) -> str:

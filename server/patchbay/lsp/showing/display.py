@@ -41,9 +41,17 @@ class HunkPlace(TypedDict):
 
 
 class Display(Listener):
-    def __init__(self, client: Client, documents: Documents, board: Board, on_change: Callable[[Record], None]) -> None:
-        self._client, self._documents, self._board, self._on_change = client, documents, board, on_change
-        self._progress, self.findings = Progress(client), ReviewFindings()
+    def __init__(
+        self,
+        client: Client,
+        documents: Documents,
+        board: Board,
+        on_change: Callable[[Record], None],
+        on_notice: Callable[[str, str], None],
+    ) -> None:
+        self._client, self._documents, self._board = client, documents, board
+        self._on_change, self._on_notice = on_change, on_notice
+        self.progress, self.findings = Progress(client), ReviewFindings()
         self._noticed: set[str] = set()
         self._marking = threading.Lock()
         self._marked: set[Path] = set()
@@ -53,15 +61,17 @@ class Display(Listener):
         """Once for each editor: every run's own warnings repeat it."""
         if text not in self._noticed:
             self._noticed.add(text)
-            self._client.say(text, types.MessageType.Warning)
+            self._on_notice(run, text)
 
     def changed(self, record: Record) -> None:
         paths = self._board.update(record) | self.findings.update(record)
         if record.status == "running" and record.parent is None:
-            self._progress.begin(record.id, "Starting")
-            self._progress.note(record.id, "Waiting for your answer" if record.question else todo_progress(record))
+            self.progress.begin(record.id, "Starting")
+            self.progress.note(record.id, "Waiting for your answer" if record.question else todo_progress(record))
+        elif record.parent is None and record.verification and record.verification.state == "running":
+            self.progress.begin(record.id, "Checking")
         else:
-            self._progress.end(record.id, record.status.replace("_", " "))
+            self.progress.end(record.id, record.status.replace("_", " "))
         if self._client.is_ours:
             self._client.notify("patchbay/run", record.to_json())
         for path in paths:
@@ -72,12 +82,14 @@ class Display(Listener):
         if self._client.is_ours:
             self._client.notify("patchbay/output", OutputEvent(id=run, kind=kind, text=text))
         if kind == "tool":
-            self._progress.report(run, text)
+            self.progress.report(run, text)
+        elif kind == "check" and text.strip() and not self._client.hides_progress:  # It would drown all messages.
+            self.progress.report(run, f"Check: {text.strip().splitlines()[-1]}")
 
     def stage(self, run: str, text: str) -> None:
         if self._client.is_ours:
             self._client.notify("patchbay/stage", StageEvent(id=run, text=text))
-        self._progress.report(run, text)
+        self.progress.report(run, text)
 
     def places(self, uri: str) -> list[HunkPlace]:
         with self._documents.changed:

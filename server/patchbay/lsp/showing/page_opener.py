@@ -2,34 +2,84 @@
 
 from __future__ import annotations
 
+import time
 from pathlib import Path
 
 from lsprotocol import types
 
 from patchbay.errors import UsageError
+from patchbay.lsp.buffers.documents import Documents
 from patchbay.lsp.client import Client
 from patchbay.lsp.showing import page_texts
-from patchbay.lsp.showing.pages import Page, write_page, write_plan, write_proposed, write_to_read
+from patchbay.lsp.showing.board import is_up_for_review
+from patchbay.lsp.showing.pages import (
+    Page,
+    rewrite_diff,
+    write_message,
+    write_page,
+    write_plan,
+    write_proposed,
+    write_to_read,
+)
 from patchbay.records import Record
-from patchbay.runs.deciding.proposals import OPEN
 from patchbay.service.service import Service
+from patchbay.text.printable import brief
 
 _MOST_LISTED = 50
+_PAUSE = 1.5  # Seconds without typing before a window or a message may distract.
+_FITS_A_LINE = 56  # Characters, besides our name and Neovim's ruler.
 
 
 class PageOpener:
-    def __init__(self, client: Client, service: Service) -> None:
-        self._client, self._service = client, service
+    def __init__(self, client: Client, service: Service, documents: Documents) -> None:
+        self._client, self._service, self._documents = client, service, documents
         self.questions_shown: dict[str, str] = {}  # By run: the open question, once its page has been opened.
-        self.last_shown: tuple[str, Page | None] | None = None  # The run, and which of its pages.
+        self.unread: Record | None = None  # The latest answer, if it could not be opened unasked.
+        self._revisions: dict[Path, int] = {}  # Of each page that shows a proposal.
+        self._diffs: dict[str, Path] = {}  # The latest of each run.
         self._conversation_pages: dict[str, Path] = {}  # The latest of each.
+
+    def revision_on(self, page: Path | None) -> int | None:
+        return self._revisions.get(page.resolve()) if page else None
+
+    def latest_diff(self, run: str) -> Path | None:
+        return self._diffs.get(run)
+
+    def await_pause(self) -> None:
+        while (left := _PAUSE - (time.monotonic() - self._documents.last_change)) > 0:
+            time.sleep(left)
+
+    def offer(self, record: Record, page: Page | None = None) -> None:
+        """Unasked, so only where it leaves the keyboard alone. Helix gives the focus to whatever it opens."""
+        if self._client.shows_documents:
+            self.show(record, page, take_focus=False)
+
+    def tell(self, run: str, text: str, kind: types.MessageType = types.MessageType.Info) -> None:
+        """A message that the user has not asked for. Where a long one would take a key, it is a page."""
+        if self._client.stops_at_long_messages and (start := brief(text, _FITS_A_LINE)) != text:
+            self.open(write_message(self._service.host.store, run, text), take_focus=False)
+            text = start
+        self._client.say(text, kind)
+
+    def renew_diff(self, record: Record) -> bool:
+        """Put the present verdict on the diff that is open. Returns whether the editor can follow that."""
+        page = self._diffs.get(record.id)
+        if not (page and self._client.rereads_pages and self.revision_on(page) == record.revision):
+            return False
+        rewrite_diff(self._service.host, record, page)
+        self._client.notify("patchbay/reread", {"uri": page.as_uri()})
+        return True
 
     def show(self, record: Record, page: Page | None = None, take_focus: bool = True) -> None:
         if page is None and record.question:
             page = "question"
         elif page is None and not (record.patch or record.error) and self._is_reading(record.conversation):
             page = "conversation"
-        path, self.last_shown = self._write(record, page), (record.id, page)
+        path = self._write(record, page)
+        if self.unread and self.unread.id == record.id:
+            self.unread = None
+        if path.suffix == ".diff":
+            self._diffs[record.id], self._revisions[path.resolve()] = path, record.revision
         if page == "conversation":
             self._conversation_pages[record.conversation] = path
         # The news of a log, such as an error, is in its last line, and so is that of a conversation.
@@ -41,10 +91,12 @@ class PageOpener:
         """One file as it is proposed, by default the first that is undecided. Saving that page amends it."""
         hunks = [hunk for hunk in record.hunks if hunk.state in ("pending", "conflict") and file in (None, hunk.path)]
         hunk = next((hunk for hunk in hunks if hunk.kind != "delete"), None)
-        if hunk is None or record.status not in OPEN:
+        if hunk is None or not is_up_for_review(record):
             raise UsageError(f"Run {record.id} proposes no text{f' for {file}' if file else ''} that is left to amend.")
         text = self._service.sides(record.id, hunk.path).after or ""
-        self.open(write_proposed(self._service.host.store, record, hunk.path, text), True, hunk.line - 1)
+        page = write_proposed(self._service.host.store, record, hunk.path, text)
+        self._revisions[page.resolve()] = record.revision
+        self.open(page, True, hunk.line - 1)
 
     def open(self, path: Path, take_focus: bool, line: int | None = None) -> None:
         # Helix takes the focus either way, and for "no" it would halve the window once more with each page.

@@ -22,7 +22,7 @@ _BACKEND_MARK = re.compile(r"- `([^`]+)`")
 
 
 def diff_head(record: Record) -> str:
-    failed = record.verification.output[-2000:] if record.verification and not record.verification.passed else ""
+    failed = record.verification.output[-2000:] if record.verification and record.verification.state == "failed" else ""
     words = "\n".join(f"> {line}" for line in _wrapped(record.output.strip()))
     subject = None if (record.message or "").strip() in record.output else record.message
     hint = "Code actions here accept or reject it: all of it, or the hunk at the cursor."

@@ -14,6 +14,7 @@ from itertools import count
 from pathlib import Path
 from typing import Literal, cast
 from urllib.parse import quote
+from zlib import crc32
 
 from patchbay.lsp.showing.page_texts import answer_page, diff_head
 from patchbay.records import Hunk, Question, Record
@@ -25,6 +26,7 @@ from patchbay.settings.folders import private_folder, private_opener, project_ke
 from patchbay.store.store import Store
 from patchbay.text.comments import find_prompt
 from patchbay.text.lines import to_lf
+from patchbay.text.printable import printable
 from patchbay.text.unified import hunk_number
 
 Page = Literal[
@@ -62,10 +64,20 @@ def write_page(host: Host, record: Record, page: Page | None = None) -> Path:
     if page == "log":
         return Path(record.log or "")
     if page == "diff":
-        return write_to_read(
-            host, record, f"{record.id}.diff", diff_head(record) + proposal_to_show(host, record).drawn()
-        )
+        return write_to_read(host, record, f"{record.id}.diff", _diff(host, record))
     return write_to_read(host, record, f"{record.id}.md", answer_page(record))
+
+
+def rewrite_diff(host: Host, record: Record, page: Path) -> None:
+    _written(page, _diff(host, record))
+
+
+def _diff(host: Host, record: Record) -> str:
+    return diff_head(record) + proposal_to_show(host, record).drawn()
+
+
+def write_message(store: Store, run: str, text: str) -> Path:
+    return _written(store.folder_of(run) / f"message-{crc32(text.encode(errors='replace')):x}.md", printable(text))
 
 
 def write_to_read(host: Host, record: Record, name: str, text: str) -> Path:

@@ -1,14 +1,11 @@
-"""Putting an agent's question to the user of a plain editor. It stays open, whatever becomes of the prompt."""
+"""Putting an agent's question to the user of a plain editor. It is never a prompt, which would take the keyboard."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 
-from lsprotocol import types
-
-from patchbay.errors import PatchbayError, UsageError
+from patchbay.errors import UsageError
 from patchbay.lsp.client import Client
-from patchbay.lsp.showing.attention import Attention
 from patchbay.lsp.showing.page_opener import PageOpener
 from patchbay.lsp.showing.pages import plan_path
 from patchbay.process.background import in_background
@@ -17,12 +14,10 @@ from patchbay.service.service import Service
 from patchbay.text.lines import to_lf
 from patchbay.text.printable import with_controls_shown
 
-_FITS_A_PROMPT = 300  # Characters.
-
 
 class QuestionAsker:
-    def __init__(self, client: Client, service: Service, pages: PageOpener, attention: Attention) -> None:
-        self._client, self._service, self._pages, self._attention = client, service, pages, attention
+    def __init__(self, client: Client, service: Service, pages: PageOpener) -> None:
+        self._client, self._service, self._pages = client, service, pages
         self._asked: dict[str, str] = {}  # The open question of each run.
 
     def changed(self, record: Record) -> None:
@@ -42,9 +37,7 @@ class QuestionAsker:
         if (plan := record.question) and plan.kind == "plan" and option == "approve" and text is None:
             text = self._edited(record, plan)
             option = None if text else option
-        answered = self._service.answer(record, option, text, question)
-        self._attention.spoke_to_agent()
-        return answered
+        return self._service.answer(record, option, text, question)
 
     def _edited(self, record: Record, plan: Question) -> str | None:
         path = plan_path(self._service.host.store, record, plan)
@@ -55,30 +48,9 @@ class QuestionAsker:
         return None if to_lf(text).strip() == to_lf(plan.text).strip() else text
 
     def _ask(self, record: Record, question: Question) -> None:
-        self._attention.await_pause(record)
-        if self._asked.get(record.id) != question.id:
-            return
-        is_waiting = self._attention.is_waiting_for(record)
-        if self._client.shows_documents or is_waiting:  # Helix gives the focus to whatever it opens.
-            self._pages.show(record, "question", take_focus=False)
-        if not (is_waiting and question.options):
-            self._point_to(record, question)
-            return
-        buttons = {on_one_line(option["label"]): option["id"] for option in question.options}
-
-        def answered(title: str | None) -> None:
-            if title not in buttons:
-                self._point_to(record, question)
-                return
-            try:
-                self.answer(record, question.id, buttons[title], None)
-            except PatchbayError as error:
-                self._client.say(str(error), types.MessageType.Error)
-
-        self._client.ask(_whole(record, question), list(buttons), answered)
-
-    def _point_to(self, record: Record, question: Question) -> None:
+        self._pages.await_pause()
         if self._asked.get(record.id) == question.id:
+            self._pages.offer(record, "question")
             self._client.say(f"{record.backend[:16]} {_WANTS[question.kind]}. See code actions.")
 
 
@@ -93,10 +65,3 @@ _WANTS = {
 def on_one_line(text: str) -> str:
     """With nothing left out, for what the user is to allow."""
     return with_controls_shown(text.strip()).replace("\n", " ⏎ ").replace("\t", "\\t")
-
-
-def _whole(record: Record, question: Question) -> str:
-    """Never the start of a text alone: the user might allow what follows unread."""
-    if question.kind == "plan" or len(question.text) > _FITS_A_PROMPT:
-        return f"{record.backend} {_WANTS[question.kind]}. Read it in the page that has opened."
-    return f"{record.backend} asks: {on_one_line(question.text)}"
