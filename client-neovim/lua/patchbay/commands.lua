@@ -1,7 +1,6 @@
 -- :Patchbay and its verbs.
 local completion = require('patchbay.conversation.completion')
 local deciding = require('patchbay.review.deciding')
-local diff = require('patchbay.review.diff')
 local finish = require('patchbay.finish')
 local moving = require('patchbay.review.moving')
 local notices = require('patchbay.notices')
@@ -166,11 +165,13 @@ for _, verb in ipairs({ 'accept', 'reject' }) do
   bare[verb .. '-file'] = function() deciding.decide_file(verb) end
 end
 
-for _, verb in ipairs({ 'undo', 'redo', 'cancel' }) do
-  bare[verb] = function()
-    local view = verb ~= 'cancel' and diff.view_in(vim.api.nvim_get_current_buf())
-    server.execute(verb, here({ id = view and view.run or nil }))
-  end
+for _, verb in ipairs({ 'undo', 'redo' }) do
+  bare[verb] = function() server.execute(verb, deciding.argument()) end
+end
+
+function bare.cancel()
+  local run = runs.get(deciding.run_here())
+  server.execute('cancel', here({ id = run and (run.status == 'running' or runs.is_checking(run)) and run.id or nil }))
 end
 
 function bare.show() showing.show(deciding.argument()) end
@@ -179,7 +180,7 @@ for _, what in ipairs({ 'log', 'patch', 'news' }) do
   bare[what] = function() showing.show(deciding.argument({ what = what })) end
 end
 
-function with_words.check(use) deciding.check({ use = use ~= '' and use or nil }) end
+function with_words.check(use) server.execute('check', deciding.argument({ use = use ~= '' and use or nil })) end
 
 with_words.comment, with_words.refine = revising.comment, revising.refine
 bare.amend, bare.reopen, bare.remedies, bare.runs = revising.amend, deciding.reopen, showing.pick_remedy, pickers.runs
@@ -196,8 +197,11 @@ function bare.distrust() server.execute('trust', here({ revoke = true })) end
 
 function with_words.doctor(live)
   if live ~= '' and live ~= 'live' then return notices.fail('Use :Patchbay doctor, or :Patchbay doctor live.') end
+  local has_moved_on = windows.watch_user()
   server.execute('doctor', here({ live = live == 'live' }), function(reply)
-    if reply then page.open('doctor', page.add_report({}, reply.text)) end
+    local is_away = has_moved_on()
+    if reply and is_away then notices.say(reply.text) end
+    if reply and not is_away then page.open('doctor', page.add_report({}, reply.text)) end
   end)
 end
 

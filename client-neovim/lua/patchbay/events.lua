@@ -28,14 +28,18 @@ end)
 ---@param run patchbay.Run
 ---@param before? patchbay.Run
 local function announce(run, before)
-  if run.parent or run.error or run.status == 'running' then return end -- The server tells of an error.
-  local has_ended, is_shown =
-    before and before.status == 'running', panel.is_open() and talk.conversation == run.conversation
-  local said = {}
-  if (not before or before.status ~= run.status) and run.status ~= 'superseded' and not (has_ended and is_shown) then
+  if run.parent or run.error then return end -- The server tells of an error.
+  local is_offered = runs.is_open(run) and run.review == 'preview' and not (before and runs.is_open(before))
+  if run.status == 'running' and not is_offered then return end
+  local was_running = before and before.status == 'running'
+  local has_ended = was_running and run.status ~= 'running'
+  local is_shown, said = was_running and panel.is_open() and talk.conversation == run.conversation, {}
+  local is_checked = before and runs.is_checking(before) and not runs.is_checking(run)
+  local is_news = not before or before.status ~= run.status or is_offered or is_checked
+  if is_news and run.status ~= 'superseded' and not is_shown then
     said[1] = words.joined(words.headline(run), (words.verdict(run)), has_ended and run.cost and words.money(run.cost))
   end
-  for _, warning in ipairs(has_ended and is_shown and {} or run.warnings) do
+  for _, warning in ipairs(is_shown and {} or run.warnings) do
     if has_ended or not vim.list_contains(before and before.warnings or {}, warning) then
       table.insert(said, warning)
     end
@@ -59,11 +63,11 @@ local function attend_to(run, before)
   if starts then notices.dismiss() end -- It was about the run before.
   if asked and not run.question then panel.follow() end
   if not (asks or has_words or starts) or run.job == 'commit_message' then return end
-  if not panel.has_draft() then talk.conversation = whole.conversation end
+  if not panel.is_in_use() then talk.conversation = whole.conversation end
   if talk.conversation ~= whole.conversation then
     return asks and notices.say(('%s. %s goes there.'):format(words.headline(run), keys.name('answer')))
   end
-  if asks then panel.follow() end
+  if asks then panel.question_came() end
   if asks or has_words or run.kind == 'ask' then panel.open() end
 end
 
@@ -88,6 +92,10 @@ end
 local function message_came(params)
   local said = params.message:gsub('^Patchbay: ', '')
   showing.last_problems = params.problems or {}
+  for id in pairs(runs.checks) do -- The check at finishing ends with a message, and with no record.
+    if not runs.is_checking(assert(runs.get(id))) then runs.checks[id] = nil end
+  end
+  refresh_status()
   local last, first_problem = table.remove(talk.turns()), showing.last_problems[1]
   local has_failed = last and last.status == 'failed' and first_problem and last.error == first_problem.message
   if has_failed and panel.is_open() then return end -- The conversation says it.
@@ -112,10 +120,15 @@ M.handlers = {
   ['window/showMessage'] = notification(message_came),
   ['patchbay/output'] = notification(function(params)
     stream.add(params.id, { kind = params.kind, text = params.text })
+    if params.kind == 'check' and runs.get(params.id) then
+      runs.checks[params.id] = 'Check: ' .. words.last_line(params.text)
+      refresh_status()
+    end
     panel.draw_soon()
   end),
   ['patchbay/stage'] = notification(function(params)
     runs.stages[params.id] = runs.stages[params.id] and params.text
+    runs.checks[params.id] = not runs.stages[params.id] and runs.get(params.id) and params.text or nil
     refresh_status()
     panel.draw_soon()
   end),

@@ -2,6 +2,8 @@
 local landing = require('patchbay.landing')
 local notices = require('patchbay.notices')
 local page = require('patchbay.page')
+local panel = require('patchbay.conversation.panel')
+local pickers = require('patchbay.pickers')
 local runs = require('patchbay.runs')
 local server = require('patchbay.server')
 local text = require('patchbay.text')
@@ -19,6 +21,8 @@ local OUTCOMES = { discarded = 'Taken back or left out', already_committed = 'Co
 ---@field include_mine? boolean
 ---@field messages? table<string, string>
 ---@field leave_out? string[]
+---@field amend? boolean
+---@field fixup? string
 
 ---@param options patchbay.FinishOptions
 ---@param changes table
@@ -46,12 +50,14 @@ local function commit(options, shown)
     M.preview(options)
     return notices.say('The files have changed since the preview. Look again, then commit.', 'PatchbayWarning')
   end
-  local buffer = vim.api.nvim_get_current_buf()
+  local buffer, has_moved_on = vim.api.nvim_get_current_buf(), windows.watch_user()
   notices.say('Committing…')
   server.execute('finishSession', with(options, { wait = true }), function(done)
+    local is_away = has_moved_on()
     if not done or vim.api.nvim_get_current_buf() ~= buffer then return end
-    if done.error then return M.preview({ uri = options.uri }, done.problems) end
-    windows.leave_page()
+    local kept = { uri = options.uri, amend = options.amend, fixup = options.fixup }
+    if done.error then return M.preview(#done.commits == 0 and options or kept, done.problems) end
+    if not is_away then windows.leave_page() end
   end)
 end
 
@@ -76,16 +82,31 @@ local function reword(options, planned, is_only)
   vim.bo[buffer].syntax = 'gitcommit'
 end
 
+---@param options patchbay.FinishOptions
+---@param on_choice fun(id: string)
+local function pick_commit(options, on_choice)
+  local place = vim.uri_to_fname(options.uri)
+  local folder = vim.fn.isdirectory(place) == 1 and place or vim.fs.dirname(place)
+  local log = vim.system({ 'git', 'log', '-20', '--no-show-signature', '--format=%h %s' }, { cwd = folder }):wait()
+  local function title(line) return text.brief(line, 70) end
+  pickers.pick('commits', text.lines(log.stdout or ''), title, function(line) on_choice(line:match('^%x+')) end)
+end
+
 ---@param rows patchbay.Row[]
 ---@param options patchbay.FinishOptions
 ---@param problems patchbay.Problem[]
-local function add_problems(rows, options, problems)
+---@param report table
+local function add_problems(rows, options, problems, report)
   for _, problem in ipairs(problems) do
     page.add(page.add(rows, ''), problem.message, 'PatchbayFailed')
     for _, remedy in ipairs(problem.remedies) do
       local changed =
         without_runs(with(options, remedy.argument), remedy.argument.leave_out and options.leave_out or {})
-      rows[#rows + 1] = page.button(remedy.title, function() M.preview(changed) end)
+      rows[#rows + 1] = page.button(remedy.title, function()
+        if remedy.command ~= 'patchbay.finishSession' then return panel.carry_out(remedy) end
+        if remedy.argument.force or remedy.argument.check then return commit(changed, report) end
+        M.preview(changed)
+      end)
     end
     if problem.code == 'unsaved' then
       rows[#rows + 1] = page.button('Save all files', function()
@@ -101,8 +122,10 @@ end
 ---@param refusals patchbay.Problem[]
 local function rows_of(options, report, refusals)
   local count = words.count(#report.planned, 'commit')
-  local rows =
-    page.add({}, ('Finishing would make %s.'):format(#report.planned > 0 and count or 'no commit'), 'PatchbayHeading')
+  local deed = #report.planned == 0 and 'make no commit'
+    or options.amend and 'amend the last commit'
+    or 'make ' .. count
+  local rows = page.add({}, ('Finishing would %s.'):format(deed), 'PatchbayHeading')
   local function add_button(label, press) rows[#rows + 1] = page.button(label, press) end
   local leaves = vim.iter(report.runs):any(function(run) return OUTCOMES[run.outcome] end)
   if #report.planned > 0 or leaves then
@@ -113,6 +136,19 @@ local function rows_of(options, report, refusals)
     changed.message = nil
     add_button(options.squash and 'Make a commit for each run' or 'Squash into one', function() M.preview(changed) end)
   end
+  local function aim(changes)
+    local changed = with(options, {})
+    changed.amend, changed.fixup = changes.amend, changes.fixup
+    M.preview(changed)
+  end
+  if options.amend or options.fixup then
+    add_button('Make new commits instead', function() aim({}) end)
+  elseif #report.planned > 0 then
+    add_button('Amend the last commit', function() aim({ amend = true }) end)
+    add_button('Make a fixup for…', function()
+      pick_commit(options, function(id) aim({ fixup = id }) end)
+    end)
+  end
   if #(options.leave_out or {}) > 0 then
     add_button('Put back what you left out', function() M.preview(with(options, { leave_out = {} })) end)
   end
@@ -120,7 +156,7 @@ local function rows_of(options, report, refusals)
   for _, run in ipairs(report.runs) do
     if OUTCOMES[run.outcome] then page.add(rows, ('%s: %s'):format(OUTCOMES[run.outcome], name_of(run.id))) end
   end
-  add_problems(rows, options, #refusals > 0 and refusals or report.problems)
+  add_problems(rows, options, #refusals > 0 and refusals or report.problems, report)
   for number, planned in ipairs(report.planned) do
     page.add(page.add(rows, ''), ('Commit %d of %d'):format(number, #report.planned), 'PatchbayHeading')
     page.add(rows, vim.trim(planned.message), nil, '┃ ')

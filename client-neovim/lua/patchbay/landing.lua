@@ -76,7 +76,7 @@ end
 ---after a file's last hunk, or that formatter would put the others in conflict.
 ---@param run patchbay.Run
 function M.settle(run)
-  if run.status == 'running' or not next(ours) then return end
+  if #run.hunks == 0 or not next(ours) then return end
   local is_decided = {}
   for _, path in ipairs(run.files_changed) do
     is_decided[vim.fs.joinpath(run.project, path)] = true

@@ -12,6 +12,9 @@ local notifications, notified_at = 0, {}
 ---What each run of this editor is doing, for as long as it runs.
 M.stages = {} ---@type table<string, string>
 
+---The last line of each check that is under way here, also for a run that is over.
+M.checks = {} ---@type table<string, string>
+
 ---`is_news` is false for a record that was only looked up.
 ---@param listener fun(run: patchbay.Run, before: patchbay.Run?, is_news: boolean)
 function M.on_change(listener) table.insert(listeners, listener) end
@@ -31,6 +34,7 @@ function M.notified(run)
   notifications = notifications + 1
   notified_at[run.id] = notifications
   M.stages[run.id] = run.status == 'running' and (M.stages[run.id] or 'Starting') or nil
+  if not M.is_checking(run) then M.checks[run.id] = nil end
   keep(run, true)
 end
 
@@ -62,6 +66,7 @@ end
 
 ---The server has gone, and its runs with it.
 function M.interrupt()
+  M.checks = {}
   for id in pairs(M.stages) do
     local run = vim.tbl_extend('force', records[id], { status = 'interrupted' })
     run.question, M.stages[id] = nil, nil
@@ -82,8 +87,15 @@ function M.where(fits)
   return found
 end
 
+---A run that is still being checked can be reviewed too.
 ---@param run patchbay.Run
-function M.is_open(run) return (run.status == 'proposed' or run.status == 'conflict') and not run.parent end
+function M.is_open(run)
+  if run.parent then return false end
+  return run.status == 'proposed' or run.status == 'conflict' or run.status == 'running' and #M.undecided(run) > 0
+end
+
+---@param run patchbay.Run
+function M.is_checking(run) return run.verification ~= nil and run.verification.state == 'running' end
 
 ---@param hunk patchbay.Hunk
 function M.is_undecided(hunk) return hunk.state == 'pending' or hunk.state == 'conflict' end

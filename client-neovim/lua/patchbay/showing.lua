@@ -93,7 +93,6 @@ function M.carry_out(command, argument)
   if run and run.question and run.question.id == argument.question then
     return questions.answer(run, argument.option)
   end
-  if name == 'check' then return deciding.check(argument) end
   server.execute(name, argument)
 end
 

@@ -17,6 +17,7 @@ M.line = ''
 ---@param length integer
 local function activity(run, length)
   if run.question then return words.headline(run) end
+  if runs.checks[run.id] then return text.brief(runs.checks[run.id], length) end
   for number, item in ipairs(run.todo) do
     if item.status == 'in_progress' then
       return text.brief(('%d of %d: %s'):format(number, #run.todo, item.text), length)
@@ -29,7 +30,9 @@ end
 ---@param length integer
 ---@return string[]
 function M.activities(length)
-  local running = runs.where(function(run) return runs.stages[run.id] and (run.question or not run.parent) end)
+  local running = runs.where(
+    function(run) return (runs.stages[run.id] or runs.checks[run.id]) and (run.question or not run.parent) end
+  )
   return vim.tbl_map(function(run) return activity(run, length) end, running)
 end
 

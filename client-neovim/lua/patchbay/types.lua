@@ -27,8 +27,11 @@
 ---@field remedies patchbay.Remedy[]
 
 ---@class patchbay.Verdict
+---@field state 'running'|'passed'|'failed'|'not_checked'
 ---@field passed boolean
 ---@field stale boolean
+---@field changed_since string[]
+---@field flaky boolean
 ---@field output string
 ---@field failed_before? boolean
 ---@field tests_fail_without? boolean
@@ -37,6 +40,7 @@
 ---@field id string
 ---@field kind 'edit'|'ask'|'team'
 ---@field status string
+---@field review 'preview'|'apply'
 ---@field project string
 ---@field prompt string
 ---@field started number
@@ -45,7 +49,9 @@
 ---@field output string
 ---@field patch string
 ---@field files_changed string[]
+---@field ignored string[]
 ---@field hunks patchbay.Hunk[]
+---@field reopenable integer[]
 ---@field revision integer
 ---@field cost? number
 ---@field conversation string

@@ -51,6 +51,18 @@ function M.leave_page()
   vim.cmd(before and vim.api.nvim_buf_is_valid(before) and 'silent buffer ' .. before or 'enew')
 end
 
+---For work that takes a while. Returns what tells, once, whether the user has pressed a key or moved since.
+---@return fun(): boolean
+function M.watch_user()
+  local function position() return { vim.api.nvim_get_current_win(), vim.api.nvim_get_mode().mode } end
+  local before, has_typed = position(), false
+  local listener = vim.on_key(function(_, typed) has_typed = has_typed or typed ~= '' end)
+  return function()
+    vim.on_key(nil, listener)
+    return has_typed or not vim.deep_equal(position(), before)
+  end
+end
+
 ---The file that the user works on, if any.
 ---@return integer?
 function M.file_buffer()

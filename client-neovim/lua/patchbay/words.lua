@@ -28,6 +28,9 @@ function M.opening(run)
   return first and first.speaker == 'user' and first.text or run.prompt
 end
 
+---@param output string
+function M.last_line(output) return table.remove(text.lines(vim.trim(output))) or '' end
+
 ---@param run patchbay.Run
 function M.headline(run)
   local paths = run.files_changed
@@ -45,8 +48,9 @@ function M.headline(run)
     answered = run.job == 'review' and 'has ' .. M.count(#run.findings, 'finding') or 'answered',
     failed = 'failed',
   }
-  if said[run.status] then return ('%s %s'):format(run.backend, said[run.status]) end
-  return ('The run of %s is %s'):format(run.backend, run.status)
+  local status = run.status == 'running' and runs.is_open(run) and not run.question and 'proposed' or run.status
+  if said[status] then return ('%s %s'):format(run.backend, said[status]) end
+  return ('The run of %s is %s'):format(run.backend, run.rewound and 'rewound' or run.status)
 end
 
 ---@param run patchbay.Run
@@ -54,8 +58,11 @@ end
 function M.verdict(run)
   local check = run.verification
   if not check then return end
+  if check.state == 'running' then return 'check is running', 'PatchbayHint' end
+  if check.state == 'not_checked' then return 'check gave no verdict', 'PatchbayWarning' end
+  if check.stale then return 'verdict is stale', 'PatchbayWarning' end
+  if check.flaky then return 'check is flaky', 'PatchbayWarning' end
   local said = check.passed and 'check passed' or 'check FAILED'
-  if check.stale then return said .. ', but stale', 'PatchbayWarning' end
   return said, check.passed and 'PatchbayPassed' or 'PatchbayFailed'
 end
 
@@ -82,7 +89,10 @@ function M.cautions(run)
   if run.error then add(run.error, 'PatchbayFailed') end
   if check then
     local verdict, highlight = M.verdict(run)
-    local more = check.stale and (': what would land has changed. %s checks again.'):format(keys.name('check'))
+    local changed = #check.changed_since > 0 and text.brief(table.concat(check.changed_since, ', '), 60)
+    local again = ('%s checks again.'):format(keys.name('check'))
+    local more = check.state == 'not_checked' and (': %s %s'):format(text.brief(M.last_line(check.output), 120), again)
+      or check.stale and (': %s changed since. %s'):format(changed or 'what would land', again)
       or not check.passed and check.failed_before and ', as it did before the change.'
       or check.tests_fail_without and ', and its new tests fail without the rest of the change.'
       or '.'
@@ -99,9 +109,10 @@ function M.cautions(run)
 end
 
 ---What a hunk does to its file as a whole.
+---@param run patchbay.Run
 ---@param hunk patchbay.Hunk
 ---@return string?
-function M.whole_file(hunk)
+function M.whole_file(run, hunk)
   local said = {
     create = function() return 'New file ' .. hunk.path end,
     delete = function() return 'Deletes ' .. hunk.path end,
@@ -109,7 +120,8 @@ function M.whole_file(hunk)
     rename = function() return ('Renames %s to %s'):format(hunk.old_text, hunk.path) end,
     mode = function() return ('Changes %s from %s to %s'):format(hunk.path, hunk.old_text, hunk.new_text) end,
   }
-  return said[hunk.kind] and text.visible(said[hunk.kind]())
+  local mark = vim.list_contains(run.ignored, hunk.path) and ', which git ignores' or ''
+  return said[hunk.kind] and text.visible(said[hunk.kind]()) .. mark
 end
 
 return M

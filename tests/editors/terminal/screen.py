@@ -1,5 +1,6 @@
 """A program in a tmux of its own: keys in, the screen out."""
 
+import os
 import re
 import subprocess
 import time
@@ -7,9 +8,10 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[3]
 PROGRAMS = ROOT / ".cache/editors/bin"
+PATIENCE = int(os.environ.get("PYTEST_PATIENCE", 60_000))  # Milliseconds.
 
 
-def until(condition, describe=str, seconds=60):
+def until(condition, describe=str, seconds=PATIENCE / 1000):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, f"Still waiting after {seconds} s.\n{describe()}"

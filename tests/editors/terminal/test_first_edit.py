@@ -11,10 +11,9 @@ from support.model import SUBMIT, Reply, edit
 from support.project import PATCHBAY
 
 OLD, NEW = "def dedent(text):\n", "def dedent(text: str) -> str:\n"
-# Neovim asks twice: which code action, and whether to accept.
 DRIVER = """
 local function wait(condition) assert(vim.wait(60000, condition), vim.fn.execute('messages')) end
-local choices = { 'Refactor', 'Accept' }
+local choices = { 'Refactor', 'Accept all' }
 vim.ui.select = function(items, options, choose)
   local wanted = table.remove(choices, 1)
   choose(vim.iter(items):find(function(item) return options.format_item(item):find(wanted) end))
@@ -23,6 +22,8 @@ vim.cmd.edit('wrap.py')
 local buffer = vim.api.nvim_get_current_buf()
 wait(function() return vim.lsp.get_clients({ bufnr = buffer })[1] end)
 vim.fn.search('^def dedent')
+vim.lsp.buf.code_action()
+wait(function() return vim.fn.execute('messages'):find('proposes') end)
 vim.lsp.buf.code_action()
 wait(function() return vim.fn.execute('messages'):find('changed wrap.py') end)
 io.write(table.concat(vim.api.nvim_buf_get_lines(buffer, 0, -1, true), '\\n'), '\\n')

@@ -23,6 +23,7 @@ def test_a_reviews_finding_is_shown_at_its_line_and_fixed(user, project, model, 
     model.replies = [Reply(text="One fault.\n\na.py:5: error: Too large"), fix]
     screen = user.start("a.py")
     user.command("review")
+    user.read("answer")
     screen.see("One fault.")
     user.open("a.py")
     user.go(5)
@@ -77,16 +78,17 @@ def test_a_conversation_is_a_document_that_is_continued(user, project, model):
     model.replies = [Reply(text="Five or six."), Reply(text="Five is rounder."), change(5)]
     screen = user.start("a.py")
     user.ask("Which could grow?")
+    user.read("answer")
     screen.see("Five or six.")
     user.enter_page()
     user.action("Show the conversation")
     screen.see("Your next turn")
     user.continue_page("Which is better,\rand why?", "ask")
+    user.read("answer")
     screen.see(r"Five or six[\s\S]*Five is rounder[\s\S]*Your next turn")
     user.continue_page("Do that", "do")
     screen.see("claude proposes")
-    if user.name == "helix":
-        user.action("Show the diff")
+    user.action("Show the diff")
     screen.see("diff --git")
     assert all(said in model.requests[2].body for said in ("Five or six.", "better,\\nand why?", "Do that"))
 

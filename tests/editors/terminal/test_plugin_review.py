@@ -99,7 +99,7 @@ def test_amending_the_verdict_and_comments(neovim, project, model, settings):
     screen.type("5Ggbm")
     screen.see("a.py as proposed")
     screen.enter("A1\x1c\x0e:wq")
-    screen.see(r"^line_5 = 5001[\s\S]*check passed, but stale")
+    screen.see(r"^line_5 = 5001[\s\S]*verdict is stale")
     screen.type("gbk")
     screen.see("┃ The check FAILED")
 

@@ -85,6 +85,7 @@ def test_refine_ask_and_cancel(user, project, model):
     user.saved({"a.py": changed(10, 15)})
 
     user.ask("Why so large?")
+    user.read("answer")
     screen.see("Because of the moon.")
     user.open("a.py")
 

@@ -7,7 +7,7 @@ import pytest
 
 from editors.terminal.screen import ROOT
 from editors.terminal.test_review import change, changed
-from editors.terminal.users import Emacs, Helix, Neovim, ReadmeNeovim
+from editors.terminal.users import Emacs, Helix, Neovim
 from support.model import Call, Reply
 from support.project import LINES
 
@@ -31,13 +31,18 @@ def test_a_question_a_follow_up_and_an_edit_with_a_permission(user, model):
     ]
     screen = user.start("a.py")
     user.ask("Which lines could grow?")
+    user.read("answer")
     screen.see("Five or six.")
     user.follow_up("ask", "Which is better?")
+    user.read("answer")
     screen.see("Five is rounder.")
     user.follow_up("edit", "Do that")
+    user.read("request")
     screen.see(r"echo \$\(\(6 \* 7\)\)[\s\S]*↪prints[\s\S]*Allow in this conversation this exact command")
     user.choose_answer("Allow once")
     screen.see("claude proposes")
+    screen.see(r"proposes .*\(\$")  # The cost is known once the run is over.
+    user.read("diff")
     screen.see(r"conversation \$0.*[\s\S]*> It is 500 now.")
     user.enter_page()
     user.action("Accept all")
@@ -63,6 +68,7 @@ def test_steering_and_an_answer_in_words(user, model):
     user.command("steer", "Leave six alone")
     screen.see("claude will get")
     steered.set()
+    user.read("question")
     screen.see("How large?")
     user.open("a.py")
     user.command("answer", "A hundredfold")
@@ -77,7 +83,7 @@ def test_amend_and_check_again(user, model):
     model.replies = [change(5)]
     screen = user.start("a.py")
     user.edit("Raise five")
-    screen.see("claude proposes")
+    screen.see("The check passed")
     user.command("amend")
     screen.see("editable/proposed/a.py|a.py<proposed>")
     user.begin_typing(5)
@@ -112,28 +118,22 @@ def test_a_plan_is_edited_and_carried_out(user, model):
     model.replies = [Reply(text="<proposed_plan>\n1. Raise five.\n2. Drop six.\n</proposed_plan>"), change(5)]
     screen = user.start("a.py")
     user.ask("Plan it")
+    user.read("plan")
     screen.see("Drop six")
     user.enter_page()
     user.begin_typing(2)
     screen.type(" No, keep it.")
     user.end_typing()
     user.action("Carry it out")
+    user.read("diff")
     screen.see(r"\+line_5 = 500")
     assert "2. Drop six. No, keep it." in model.requests[1].body
 
 
 def test_helix_takes_a_command_with_its_argument_as_the_docs_say(sit_at, model):
     model.replies = [Reply(text="In the client.")]
-    screen = sit_at(Helix).start("a.py")
-    screen.enter(re.search(r"^:lsp-workspace-command .*", (ROOT / "docs/editors.md").read_text(), re.MULTILINE)[0])
-    screen.see("In the client.")
-
-
-def test_the_readmes_neovim_has_the_options_as_buttons(sit_at, model):
-    model.replies = [RUN_IT, change(5)]
-    user = sit_at(ReadmeNeovim)
+    user = sit_at(Helix)
     screen = user.start("a.py")
-    user.edit("Raise five")
-    screen.enter(screen.see(r"^(\d): Deny")[1])
-    screen.see("claude proposes")
-    assert "the user said no" in model.requests[1].body
+    screen.enter(re.search(r"^:lsp-workspace-command .*", (ROOT / "docs/editors.md").read_text(), re.MULTILINE)[0])
+    user.read("answer")
+    screen.see("In the client.")

@@ -45,6 +45,9 @@ class User:
 
         until(lambda: not wrong(), lambda: f"{wrong()}\n{self.screen.text()}")
 
+    def read(self, page):
+        """It opens by itself, where that leaves the keyboard alone."""
+
     def show_last_run(self):
         self.command("show")
 
@@ -246,6 +249,17 @@ class Helix(Commenter):
         self.action("Show the diff")
         self.screen.see("diff --git")
         self.find(text)
+
+    def read(self, page):
+        news = {
+            "answer": "answered.* Use",
+            "diff": "proposes",
+            "request": "needs a",
+            "question": "has a",
+            "plan": "has a",
+        }
+        self.screen.see(f"Patchbay: claude {news}")
+        self.action(f"(Show|Read) the {page}")
 
     def enter_page(self):
         """A page that opens has the focus."""

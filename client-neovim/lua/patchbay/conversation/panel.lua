@@ -24,6 +24,9 @@ g?         lists all keys]]
 ---Set by the module that knows every page, as a remedy may open any of them.
 M.carry_out = nil ---@type fun(remedy: patchbay.Remedy)
 
+---A question has come while the user was writing, and must not take those words by surprise.
+M.has_unseen_question = false
+
 ---@param name 'conversation'|'prompt'
 ---@return integer?
 local function window_of(name)
@@ -39,7 +42,7 @@ local function draft()
   return buffer and vim.trim(table.concat(vim.api.nvim_buf_get_lines(buffer, 0, -1, false), '\n')) or ''
 end
 
-function M.has_draft() return draft() ~= '' end
+function M.is_in_use() return draft() ~= '' or window_of('prompt') == vim.api.nvim_get_current_win() end
 
 ---@param turns patchbay.Run[]
 local function transcript_bar(turns)
@@ -51,7 +54,8 @@ local function transcript_bar(turns)
 end
 
 local function prompt_bar()
-  if talk.asking() then return ' Your answer' end
+  local asking = talk.asking()
+  if asking then return asking.question.kind == 'permission' and ' Your answer%=Words deny it ' or ' Your answer' end
   if talk.running() then return ' Steer the agent%=Ctrl-C cancels ' end
   local extras, other = talk.extras, talk.kind == 'edit' and 'ask' or 'edit'
   local lines = extras.range and ('lines %d-%d'):format(extras.range.start.line + 1, extras.range['end'].line)
@@ -90,6 +94,10 @@ end
 
 local function send()
   local said, buffer = draft(), vim.api.nvim_get_current_buf()
+  if M.has_unseen_question and talk.asking() then
+    M.has_unseen_question = false
+    return notices.say('The agent has asked something meanwhile. Send again if these words are your answer.')
+  end
   if said == '' or not talk.say(said) then return end
   vim.api.nvim_buf_set_lines(buffer, 0, -1, true, {})
   M.follow()
@@ -254,6 +262,11 @@ end
 function M.follow()
   local window = window_of('conversation')
   if window then vim.w[window].patchbay_conversation = nil end
+end
+
+function M.question_came()
+  M.has_unseen_question = draft() ~= ''
+  M.follow()
 end
 
 return M

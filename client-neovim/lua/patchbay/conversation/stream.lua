@@ -2,10 +2,11 @@
 local M = {}
 
 ---@class patchbay.Event
----@field kind 'text'|'tool'|'user'
+---@field kind 'text'|'tool'|'check'|'user'
 ---@field text string
 ---@field is_unconfirmed? boolean The user has said it, and the record does not have it yet.
 
+local CHECK_LINES = 8 -- The run's log has all of it.
 local events = {} ---@type table<string, patchbay.Event[]>
 local remarks_taken = {} ---@type table<string, integer>
 local has_ended = {} ---@type table<string, boolean>
@@ -24,6 +25,9 @@ function M.add(run, event)
   local last = list[#list]
   if last and last.kind == 'text' and event.kind == 'text' then
     last.text = last.text .. event.text
+  elseif last and last.kind == 'check' and event.kind == 'check' then
+    local lines = vim.split(last.text .. event.text, '\n')
+    last.text = table.concat(lines, '\n', math.max(1, #lines - CHECK_LINES))
   else
     list[#list + 1] = event
   end

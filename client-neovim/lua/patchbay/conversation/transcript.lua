@@ -3,6 +3,7 @@ local diff = require('patchbay.review.diff')
 local keys = require('patchbay.keys')
 local moving = require('patchbay.review.moving')
 local page = require('patchbay.page')
+local places = require('patchbay.review.places')
 local questions = require('patchbay.conversation.questions')
 local runs = require('patchbay.runs')
 local server = require('patchbay.server')
@@ -45,6 +46,7 @@ end
 ---@param event patchbay.Event
 local function add_event(rows, event)
   if event.kind == 'tool' then return page.add(rows, text.brief(event.text, 160), 'PatchbayHint', '• ') end
+  if event.kind == 'check' then return page.add(rows, event.text, 'PatchbayHint', '│ ') end
   if event.kind == 'user' then return page.add(rows, event.text, 'PatchbayUser', '> ') end
   local read = read_so_far[event] or { rows = {}, bytes = 0, is_in_code = false }
   local whole_lines = event.text:sub(read.bytes + 1):match('^.*\n') or ''
@@ -89,7 +91,14 @@ local function add_candidates(rows, run)
         local found = runs.fetch({ id = candidate.id })
         if found then diff.open(found[1]) end
       end
-      local function choose() server.execute('choose', { id = candidate.id }) end
+      local function choose()
+        places.seen[run.id] = nil -- The user's own choice makes the next revision.
+        server.execute(
+          'choose',
+          { id = candidate.id },
+          function(whole) places.seen[run.id] = whole and whole.revision end
+        )
+      end
       rows[#rows + 1] = page.button('Show the change by ' .. candidate.backend, show)
       rows[#rows + 1] = page.button('Choose the change by ' .. candidate.backend, choose)
     end
@@ -148,7 +157,8 @@ local function add_turn(rows, run, actions)
       or nil
     page.add(rows, ('%s %s'):format(TODO_MARKS[item.status], text.brief(item.text, 200)), highlight)
   end
-  if run.status ~= 'running' then return add_outcome(rows, run, actions) end
+  if run.status ~= 'running' or #run.hunks > 0 then add_outcome(rows, run, actions) end
+  if run.status ~= 'running' then return end
   local asking = runs.where(
     function(other) return other.question and (other.id == run.id or other.parent == run.id) end
   )

@@ -6,7 +6,6 @@ local places = require('patchbay.review.places')
 local runs = require('patchbay.runs')
 local server = require('patchbay.server')
 local windows = require('patchbay.windows')
-local words = require('patchbay.words')
 
 local M = {}
 
@@ -17,8 +16,8 @@ local is_deciding = false
 ---@return string?
 function M.run_here()
   local buffer = vim.api.nvim_get_current_buf()
-  local view, place = diff.view_in(buffer), places.of(buffer)[1]
-  return view and view.run or place and place.run.id
+  local named, place = vim.api.nvim_buf_get_name(buffer):match('^patchbay://%a+/(%x+)'), places.of(buffer)[1]
+  return runs.get(named) and named or place and place.run.id
 end
 
 ---The run here, or else the one that the server takes to be meant.
@@ -40,23 +39,34 @@ local function place_in_sight()
   if not moving.is_on_screen(place) then moving.go_on_page(place.run, place.hunk, place.hunk.path) end
 end
 
-local function position() return { vim.api.nvim_get_current_win(), vim.api.nvim_get_mode().mode } end
+---With the revision that the user saw. If a repair has replaced that, nothing is decided, and the new one is shown.
+---@param verb 'accept'|'reject'
+---@param argument table
+---@param on_reply fun(run: patchbay.Run?, has_moved_on: boolean) It gets a run only if that was decided.
+local function decide(verb, argument, on_reply)
+  local has_moved_on = windows.watch_user()
+  argument.wait, argument.revision = true, places.seen[argument.id]
+  server.execute(verb, argument, function(run)
+    local is_away, problem = has_moved_on(), run and run.problems[1]
+    if run and problem and problem.code == 'revision_replaced' and not is_away then
+      diff.open(runs.get(run.id) or run)
+    end
+    on_reply(run and not run.error and run or nil, is_away)
+  end)
+end
 
 ---@param verb 'accept'|'reject'
 function M.decide_hunk(verb)
   local place = not is_deciding and place_in_sight()
   if not place then return end
-  local id, before, buffer = place.run.id, position(), vim.api.nvim_get_current_buf()
-  local has_typed = false
-  local listener = vim.on_key(function(_, typed) has_typed = has_typed or typed ~= '' end)
+  local id, buffer = place.run.id, vim.api.nvim_get_current_buf()
   is_deciding = true
-  server.execute(verb, { id = id, hunks = { place.hunk.id }, wait = true }, function(run)
+  decide(verb, { id = id, hunks = { place.hunk.id } }, function(run, has_moved_on)
     is_deciding = false
-    vim.on_key(nil, listener)
-    if not run or run.error then return end
+    if not run then return end
     if verb == 'reject' then table.insert(rejections, { id = id, hunks = { place.hunk.id } }) end
     -- A user who has gone on to something else is left there.
-    if has_typed or not vim.deep_equal(position(), before) or moving.step(1, id) then return end
+    if has_moved_on or moving.step(1, id) then return end
     local view = vim.api.nvim_get_current_buf() == buffer and diff.view_in(buffer)
     if view and view.path then windows.leave_page() end
   end)
@@ -68,12 +78,14 @@ function M.give_up() is_deciding = false end
 ---@param verb 'accept'|'reject'
 ---@param more? table
 function M.decide_all(verb, more)
-  local undecided = {}
+  local argument, undecided = M.argument(more), {}
+  local here = vim.fn.resolve(vim.uri_to_fname(argument.uri)) .. '/'
   for _, run in ipairs(runs.where(runs.is_open)) do
     undecided[run.id] = runs.undecided(run)
+    if not M.run_here() and vim.startswith(here, run.project .. '/') then argument.id = run.id end
   end
-  server.execute(verb, M.argument(vim.tbl_extend('keep', { wait = true }, more or {})), function(run)
-    if verb ~= 'reject' or not run or run.error or not undecided[run.id] then return end
+  decide(verb, argument, function(run)
+    if verb ~= 'reject' or not run or not undecided[run.id] then return end
     local hunks = vim
       .iter(undecided[run.id])
       :filter(function(hunk) return hunk.path == (more and more.path or hunk.path) end)
@@ -91,22 +103,15 @@ end
 
 ---Take back the last rejection, and go to its hunk. Without one of this session, the server chooses.
 function M.reopen()
-  local last = table.remove(rejections)
+  local here = M.run_here()
+  local last = vim.iter(rejections):rfind(function(each) return each.id == (here or each.id) end)
+  rejections = vim.tbl_filter(function(each) return each ~= last end, rejections)
   local reply = server.call('reopen', vim.tbl_extend('keep', { wait = true }, last or M.argument()))
   local run = reply and not reply.error and runs.get(reply.id)
   if not run then return end
   local function is_reopened(hunk) return not last or vim.list_contains(last.hunks, hunk.id) end
   local hunk = vim.iter(runs.undecided(run)):find(is_reopened)
   if hunk then moving.go_to(run, hunk) end
-end
-
----@param argument { id?: string, use?: string }
-function M.check(argument)
-  notices.say('Checking…')
-  server.execute('check', M.argument(vim.tbl_extend('keep', { wait = true }, argument)), function(run)
-    local verdict, highlight = words.verdict(run or {})
-    if verdict and not run.error then notices.say(('The %s.'):format(verdict), highlight) end
-  end)
 end
 
 return M

@@ -81,11 +81,15 @@ local function head_of(run)
   local rows = page.add({}, words.joined(words.headline(run), words.money(run.cost)), 'PatchbayHeading')
   page.add(rows, text.brief(run.prompt, 200), 'PatchbayHint')
   vim.list_extend(rows, words.cautions(run))
-  if run.verification and not run.verification.passed then
+  if run.verification and run.verification.state == 'failed' then
     local output = page.add({}, run.verification.output, nil, '  ')
     vim.list_extend(rows, output, math.max(1, #output - CHECK_LINES + 1))
   end
   if runs.is_open(run) or #words.remedies(run.problems) > 0 then vim.list_extend(rows, summary.next_steps(run)) end
+  if #run.reopenable > 0 then
+    local label = run.rewound and 'Bring this proposal back' or 'Reopen the rejected hunks'
+    rows[#rows + 1] = page.button(label, function() server.execute('reopen', { id = run.id }) end)
+  end
   return rows
 end
 
@@ -97,7 +101,7 @@ local function rows_of(view, run)
   for index, hunk in ipairs(run.hunks) do
     local contents = view.contents[hunk.path]
     if contents then
-      local title = words.whole_file(hunk) or ('%s:%d'):format(text.visible(hunk.path), hunk.line)
+      local title = words.whole_file(run, hunk) or ('%s:%d'):format(text.visible(hunk.path), hunk.line)
       local highlight = hunk.state == 'conflict' and 'PatchbayFailed' or 'PatchbayHeading'
       page.add(page.add(rows, ''), words.joined(title, summary.rank(run, hunk), STATES[hunk.state]), highlight)
       local first = #rows
@@ -109,6 +113,10 @@ local function rows_of(view, run)
         add_lines(rows, run, hunk, text.unified(contents.before, contents.after), 1)
       end
       if hunk.kind == 'replace' then page.add(rows, ":Patchbay patch shows git's form of it.", 'PatchbayHint') end
+      if hunk.state == 'applied' then
+        local function undo() server.execute('undo', { id = run.id, hunks = { hunk.id } }) end
+        rows[#rows + 1] = page.button('Undo this hunk', undo)
+      end
       if runs.is_undecided(hunk) and run.status ~= 'superseded' then
         table.insert(placed, { run = run, hunk = hunk, first = first, last = #rows })
       end
@@ -137,7 +145,7 @@ function M.open(run, path)
   read_files(view, run)
   local rows, placed = rows_of(view, run)
   local buffer = page.open(('diff/%s%s'):format(run.id, path and '/' .. path or ''), rows)
-  views[buffer] = view
+  views[buffer], places.seen[run.id] = view, run.revision
   places.set(buffer, placed)
 end
 

@@ -75,7 +75,7 @@ end
 ---@return patchbay.Row[]
 local function notes_of(place, places, is_current)
   local run, hunk = place.run, place.hunk
-  local rows, whole = comments_at(place, places), words.whole_file(hunk)
+  local rows, whole = comments_at(place, places), words.whole_file(run, hunk)
   local function add(said, highlight) rows[#rows + 1] = { text = said, highlight = highlight } end
   if whole then add(whole, 'PatchbayWarning') end
   if place.is_partial then add(('%s shows all of it.'):format(keys.name('show')), 'PatchbayWarning') end

@@ -18,6 +18,9 @@ local M = {}
 local shown = {} ---@type table<integer, patchbay.Place[]>
 local last_visited ---@type { run: string, hunk: integer }?
 
+---By run: the revision that the user has looked at. A repair may have replaced it since.
+M.seen = {} ---@type table<string, integer>
+
 ---Where several proposals change one file, it shows that of the run which was visited last, or else the newest.
 ---@param candidates patchbay.Run[]
 ---@return patchbay.Run?
@@ -45,6 +48,7 @@ end
 ---@param places patchbay.Place[]
 function M.set(buffer, places)
   shown[buffer] = #places > 0 and places or nil
+  if places[1] then M.seen[places[1].run.id] = M.seen[places[1].run.id] or places[1].run.revision end
   if not server.holds_file(buffer) then return end
   drawing.draw(buffer, places, visited_among(places) or places[1])
   if places[1] and places[1].is_above then drawing.scroll_to_top(buffer, places[1]) end
@@ -52,7 +56,9 @@ end
 
 ---@param run patchbay.Run
 ---@param hunk patchbay.Hunk
-function M.visit(run, hunk) last_visited = { run = run.id, hunk = hunk.id } end
+function M.visit(run, hunk)
+  last_visited, M.seen[run.id] = { run = run.id, hunk = hunk.id }, run.revision
+end
 
 ---@return patchbay.Place?
 function M.at_cursor()

@@ -54,7 +54,7 @@ function M.amend()
   local hint = ('%s as proposed. :w amends the proposal.'):format(at.path)
   local buffer = page.edit(('proposed/%s/%s'):format(at.run.id, at.path), lines, hint, function(edited)
     local whole = table.concat(edited, ending) .. last_ending
-    local run = server.call('amend', { id = at.run.id, path = at.path, text = whole })
+    local run = server.call('amend', { id = at.run.id, path = at.path, text = whole, revision = at.run.revision })
     if not run or run.error then return false end
     comments.follow(run.id, at.path, at.text, whole)
     at.text = whole
