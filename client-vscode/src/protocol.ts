@@ -19,6 +19,8 @@ export interface Target {
   id: string;
   path?: string;
   hunk?: number;
+  /** Of the proposal, when the button was drawn. */
+  revision?: number;
   /** Source Control passes itself, which has an `id` too. */
   rootUri?: Uri;
 }
@@ -41,6 +43,16 @@ export function canUndo(run: Run): boolean {
   return run.hunks.some(({ state }) => state === "applied");
 }
 
+/** A run that is still being checked does too. */
 export function awaitsReview(run: Run): boolean {
+  if (run.status === "running") return !run.parent && run.hunks.some(isUndecided);
   return run.status === "proposed" || run.status === "conflict";
+}
+
+export function isChecking(run: Run): boolean {
+  return run.verification?.state === "running";
+}
+
+export function isReplaced(reply: Run): boolean {
+  return reply.problems.some(({ code }) => code === "revision_replaced");
 }

@@ -1,11 +1,11 @@
 /** The commands that decide what becomes of a proposal. */
 
-import { commands, ProgressLocation, window } from "vscode";
-import { awaitsReview, type Run, type Target } from "../protocol";
+import { commands, window } from "vscode";
+import { awaitsReview, isReplaced, type Run, type Target } from "../protocol";
 import { Aim } from "../review/aim";
 import { candidateFacts, candidateName } from "../runs/describe";
-import { notify, Problem } from "../ui/notify";
-import { meantRun, type Commands, type Parts } from "./types";
+import { Problem } from "../ui/notify";
+import { meantRun, runningRun, type Commands, type Parts } from "./types";
 
 export function decideCommands(parts: Parts): Commands {
   const { server, runs, files, review, inFile, comments, prompts } = parts;
@@ -25,18 +25,27 @@ export function decideCommands(parts: Parts): Commands {
     return runs.fetch(id);
   }
 
-  function decide(verb: "accept" | "reject", scope: "file" | "hunk", { id, path, hunk }: Target): Promise<Run> {
-    return server.call(verb, { id, ...(scope === "file" ? { path } : { hunks: [hunk] }), wait: true });
+  /** It says which revision the user saw. If a repair has replaced that, the new one is shown instead. */
+  async function decide(verb: "accept" | "reject", target: Partial<Target>): Promise<Run> {
+    const id = target.id ?? runs.list().find(awaitsReview)?.id;
+    // A button at a file or a hunk is drawn anew with it.
+    const drawn = (target.path ?? target.hunk) ? target.revision : undefined;
+    const revision = drawn ?? review.seenRevision(id ?? "") ?? target.revision;
+    const run = await review.deciding(id, () => server.call(verb, { id, ...partOf(target), revision, wait: true }));
+    if (isReplaced(run)) await review.open(run);
+    else if (!run.error) review.saw(run);
+    return run;
   }
 
   async function decidePart(verb: "accept" | "reject", scope: "file" | "hunk", target?: Target): Promise<unknown> {
-    if (target) return amendedRun(target).then(() => decide(verb, scope, target));
+    const aimed = (at: Target) => (scope === "file" ? { ...at, hunk: undefined } : at);
+    if (target) return amendedRun(target).then(() => decide(verb, aimed(target)));
     if (isDeciding) return; // The key came before the next hunk was shown.
     isDeciding = true;
     try {
       let run = await reviewed();
       const hunk = aim.seenHunk(run);
-      if (hunk) run = await decide(verb, scope, { id: run.id, path: hunk.path, hunk: hunk.id });
+      if (hunk) run = await decide(verb, aimed({ id: run.id, path: hunk.path, hunk: hunk.id }));
       if (awaitsReview(run)) await aim.move(run, 0);
     } finally {
       isDeciding = false;
@@ -61,32 +70,25 @@ export function decideCommands(parts: Parts): Commands {
   }
 
   return {
-    accept: async (target) => server.call("accept", { id: await amendedRun(target) }),
-    reject: (target) => server.call("reject", { id: meantRun(parts, target) }),
+    accept: async (target) => decide("accept", { id: await amendedRun(target), revision: target?.revision }),
+    reject: (target) => decide("reject", { id: meantRun(parts, target), revision: target?.revision }),
     acceptFile: (target) => decidePart("accept", "file", target),
     rejectFile: (target) => decidePart("reject", "file", target),
     acceptHunk: (target) => decidePart("accept", "hunk", target),
     rejectHunk: (target) => decidePart("reject", "hunk", target),
     nextHunk: async () => aim.move(await reviewed(), 1),
     previousHunk: async () => aim.move(await reviewed(), -1),
-    undo: (target) => server.call("undo", { id: target?.id }),
-    redo: (target) => server.call("redo", { id: target?.id }),
-    cancel: (target) => server.call("cancel", { id: target?.id }),
+    undo: (target) => server.call("undo", { id: meantRun(parts, target), ...partOf(target) }),
+    redo: (target) => server.call("redo", { id: meantRun(parts, target) }),
+    cancel: (target) => server.call("cancel", { id: runningRun(parts, target) }),
 
     async reopen(target) {
-      const which = target?.hunk === undefined ? { path: target?.path } : { hunks: [target.hunk] };
-      const run = await server.call("reopen", { id: meantRun(parts, target), ...which, wait: true });
+      const run = await server.call("reopen", { id: meantRun(parts, target), ...partOf(target), wait: true });
       if (awaitsReview(run) && meantRun(parts) !== run.id) await review.open(run);
     },
 
     async check(target) {
-      const checking = server.call("check", { id: await amendedRun(target), wait: true });
-      const { id, error, verification } = await window.withProgress(
-        { location: ProgressLocation.Window, title: "Patchbay: checking" },
-        () => checking,
-      );
-      if (error || verification?.passed) return;
-      notify("warning", "The check failed.", { "Show Its Output": ["patchbay.ui.showReport", { id }] });
+      await server.call("check", { id: await amendedRun(target) });
     },
 
     comment: () => commands.executeCommand("workbench.action.addComment"),
@@ -121,4 +123,8 @@ export function decideCommands(parts: Parts): Commands {
       await (awaitsReview(run) ? review.open(run) : review.close(run));
     },
   };
+}
+
+function partOf(target?: Partial<Target>): object {
+  return target?.hunk === undefined ? { path: target?.path } : { hunks: [target.hunk] };
 }

@@ -1,15 +1,10 @@
 /** The daily jobs: a review of what is uncommitted, a commit message, and a merge conflict. */
 
-import { commands, env, extensions, ProgressLocation, Range, Uri, window } from "vscode";
+import { commands, env, ProgressLocation, Range, window } from "vscode";
+import { repositoryOf } from "../ui/git";
 import { notify, Problem } from "../ui/notify";
 import { fileOf, here } from "../ui/place";
 import type { Commands, Parts } from "./types";
-
-/** What is needed of the built-in Git extension. */
-interface Git {
-  enabled: boolean;
-  getAPI(version: 1): { getRepository(uri: Uri): { inputBox: { value: string } } | null };
-}
 
 export function jobCommands({ server }: Parts): Commands {
   return {
@@ -18,8 +13,8 @@ export function jobCommands({ server }: Parts): Commands {
     /** The button in Source Control names its repository by the folder. */
     async commitMessage(target) {
       const uri = target?.rootUri ?? here();
-      const git = extensions.getExtension<Git>("vscode.git");
-      const box = uri && git?.isActive && git.exports.enabled && git.exports.getAPI(1).getRepository(uri)?.inputBox;
+      const box = repositoryOf(uri)?.inputBox;
+      if (box) await commands.executeCommand("workbench.view.scm"); // Now: by the reply the user may be typing elsewhere.
       const typed = box ? box.value : "";
       const prompt = typed.trim() ? `My draft of it:\n${typed}` : undefined;
       const { error, output, status } = await window.withProgress({ location: ProgressLocation.SourceControl }, () =>
@@ -28,7 +23,6 @@ export function jobCommands({ server }: Parts): Commands {
       if (error || status !== "answered") return;
       if (box && box.value === typed) {
         box.value = output.trim();
-        await commands.executeCommand("workbench.view.scm");
       } else {
         await env.clipboard.writeText(output.trim());
         notify("info", `The commit message is on the clipboard${box ? ", as you have typed one meanwhile" : ""}.`);

@@ -34,9 +34,9 @@ export function showCommands(parts: Parts): Commands {
     amend: async (target) => jump(await runOf(target), target ?? {}),
 
     async show(target) {
-      const run = await runs.fetch(target?.id);
+      const run = await runs.fetch(target?.id ?? runs.list().find(awaitsReview)?.id);
       if (target?.path) return jump(run, target);
-      const hasReview = run.hunks.length > 0 && run.status !== "running";
+      const hasReview = run.hunks.length > 0 && (run.status !== "running" || awaitsReview(run));
       if (!hasReview || run.output.trim() || run.todo.length || notes(run).length) await conversation.show(run);
       if (hasReview && inFile.activeRun() === run.id) inFile.hide();
       if (hasReview) await review.open(run);
@@ -51,6 +51,7 @@ export function showCommands(parts: Parts): Commands {
       }
       await review.close(run);
       const document = await documentOf(run);
+      review.saw(run);
       await inFile.show(run, document);
       const line = inFile.spans(run)[0]?.start ?? 0;
       await window.showTextDocument(document, { selection: new Range(line, 0, line, 0) });

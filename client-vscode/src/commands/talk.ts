@@ -7,7 +7,7 @@ import { notify, Problem } from "../ui/notify";
 import { here } from "../ui/place";
 import { count, label } from "../ui/text";
 import { pickBackend } from "./choices";
-import { meantRun, type Commands, type Parts } from "./types";
+import { meantRun, runningRun, type Commands, type Parts } from "./types";
 
 export function talkCommands(parts: Parts): Commands {
   const { server, runs, prompts, conversation } = parts;
@@ -35,7 +35,7 @@ export function talkCommands(parts: Parts): Commands {
 
     async steer(target) {
       await server.ready();
-      const id = target?.id ?? runs.list().find((run) => run.status === "running")?.id;
+      const id = runningRun(parts, target) ?? runs.list().find((run) => run.status === "running")?.id;
       if (!id) throw new Problem("No agent is running.", { "Follow Up": ["patchbay.ui.continue"] });
       const text = await prompts.ask("Steer", "What should the agent know before its next step?");
       if (text) await server.call("steer", { id, text });

@@ -2,7 +2,7 @@
 
 import type { ExtensionContext, OutputChannel } from "vscode";
 import type { ConversationView } from "../conversation/view";
-import type { Target } from "../protocol";
+import { isChecking, type Target } from "../protocol";
 import type { LineComments } from "../review/comments";
 import type { ProposalFiles } from "../review/files";
 import type { InFileReview } from "../review/inFile";
@@ -31,5 +31,11 @@ export type Commands = Record<string, (target?: Target) => unknown>;
 
 /** The run that a command means. Undefined leaves it to the server: its newest run that fits the command. */
 export function meantRun({ review, inFile }: Parts, target?: Target): string | undefined {
-  return target?.id ?? review.activeRun() ?? inFile.activeRun();
+  return target?.id ?? review.activeRun() ?? inFile.activeRun() ?? review.visibleRuns()[0];
+}
+
+/** Of the review or else of the conversation that the user is looking at, if that is at work. */
+export function runningRun(parts: Parts, target?: Target): string | undefined {
+  const inSight = [parts.runs.get(meantRun(parts) ?? ""), parts.conversation.lastRun()];
+  return target?.id ?? inSight.find((run) => run && (run.status === "running" || isChecking(run)))?.id;
 }

@@ -1,8 +1,8 @@
 /** A run as the conversation view shows it. */
 
-import { awaitsReview, canReopen, canUndo, type Run } from "../protocol";
+import { awaitsReview, canReopen, canUndo, isChecking, type Run } from "../protocol";
 import { isSmall } from "../review/inFile";
-import { hunkSize, lineCount, pathsOf } from "../review/sides";
+import { hunkSize, ignoredMark, lineCount, pathsOf } from "../review/sides";
 import { facts, notes, openingWords } from "../runs/describe";
 import { remedyButtons } from "../ui/notify";
 import { spelledOut } from "../ui/text";
@@ -29,7 +29,7 @@ export function cardOf(run: Run, asking: Run | undefined, isLast: boolean): Turn
     })),
     files: pathsOf(run).map((path) => ({
       title: path,
-      detail: sizeOf(run, path),
+      detail: sizeOf(run, path) + ignoredMark(run, path),
       command: "patchbay.ui.show",
       argument: { id: run.id, path },
     })),
@@ -57,12 +57,13 @@ function buttonsOf(run: Run, isLast: boolean): Button[] {
   const hasBrokenOff = ["failed", "cancelled", "interrupted"].includes(run.status);
   const offered: [title: string, command: string, applies: boolean][] = [
     ["Review", "show", isOpen],
-    ["Accept", "accept", run.status === "proposed"],
+    ["Accept", "accept", isOpen && run.status !== "conflict"],
     ["Reject", "reject", isOpen],
     ["Review in the File", "reviewInFile", isOpen && isSmall(run)],
     ["Do That", "doThat", isLast && run.status === "answered" && !run.job],
     ["Dismiss the Findings", "reject", run.findings.length > 0],
     ["Continue", "again", isLast && hasBrokenOff],
+    ["Stop the Check", "cancel", isChecking(run) && run.status !== "running"],
     ["Undo", "undo", canUndo(run)],
     ["Redo", "redo", run.status === "undone"],
     ["Reopen", "reopen", canReopen(run)],
@@ -73,7 +74,7 @@ function buttonsOf(run: Run, isLast: boolean): Button[] {
     ...own.map(([title, name]) => ({
       title,
       command: `patchbay.ui.${name}`,
-      argument: { id: run.id },
+      argument: { id: run.id, revision: run.revision },
       isPrimary: ["show", "doThat", "again"].includes(name),
     })),
     ...remedies.map(([title, [command, argument]]) => ({ title, command, argument })),

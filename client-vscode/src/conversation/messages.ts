@@ -13,7 +13,7 @@ export interface Button {
 
 /** Something that happened in a run. The pieces of one `text` join up. */
 export interface Step {
-  kind: "text" | "tool" | "user";
+  kind: "text" | "tool" | "check" | "user";
   text: string;
 }
 
@@ -67,7 +67,6 @@ export type ToScript =
 
 export type FromScript =
   | { type: "ready" }
-  | { type: "typed" }
   | { type: "send"; prompt: Prompt }
   | { type: "press"; command: string; argument: unknown }
   | { type: "choose"; what: "backend" | "model" }

@@ -7,6 +7,7 @@ import type { Step } from "./messages";
 
 const BATCH = 60; // Milliseconds.
 const RUNS_KEPT = 50;
+const CHECK_KEPT = 4000; // Characters. The output channel has all of it.
 
 export class Steps {
   private readonly batches = new EventEmitter<{ run: string; steps: Step[] }>();
@@ -52,6 +53,7 @@ function joined(steps: Step[], more: Step[]): Step[] {
   for (const step of more) {
     const last = steps.at(-1);
     if (last?.kind === "text" && step.kind === "text") last.text += step.text;
+    else if (last?.kind === "check" && step.kind === "check") last.text = (last.text + step.text).slice(-CHECK_KEPT);
     else steps.push({ ...step });
   }
   return steps;

@@ -1,6 +1,6 @@
 /** The conversation in the side bar. This side knows the runs; the script in src/webview only draws. */
 
-import { commands, Disposable, EventEmitter, Uri, window, type ExtensionContext, type WebviewView } from "vscode";
+import { commands, Disposable, Uri, window, type ExtensionContext, type WebviewView } from "vscode";
 import { askModel, pickBackend } from "../commands/choices";
 import type { Run } from "../protocol";
 import type { ProposalFiles } from "../review/files";
@@ -21,9 +21,8 @@ const VIEW = "patchbay.conversation";
 const EARLIER_SHOWN = 5;
 
 export class ConversationView {
-  private readonly typing = new EventEmitter<void>();
-  readonly onDidType = this.typing.event;
   private readonly steps: Steps;
+  private readonly stages = new Map<string, string>();
   private view: WebviewView | undefined;
   private isScriptReady = false;
   private wantsFocus = false;
@@ -51,23 +50,27 @@ export class ConversationView {
       window.onDidChangeActiveTextEditor(() => this.drawSubject()),
       window.onDidChangeTextEditorSelection(() => this.drawSubject()),
       this.steps.onBatch(({ run, steps }) => this.isInIt(run) && this.post({ type: "steps", run, steps })),
-      this.server.onStage(({ id, text }) => this.isInIt(id) && this.post({ type: "stage", run: id, text })),
+      this.server.onStage(({ id, text }) => {
+        this.stages.set(id, text);
+        if (this.isInIt(id)) this.post({ type: "stage", run: id, text });
+      }),
       this.server.onDidChange(() => this.loadFresh()),
       this.runs.onDidLoad(() => {
         const last = this.runs
           .list()
           .find((run) => run.conversation === this.context.workspaceState.get("conversation"));
-        if (last) this.select(last).catch(report);
+        if (last && !this.id) this.select(last).catch(report);
       }),
-      this.runs.onDidUpdate(({ run, before }) => {
-        const isNew = !before && run.status === "running" && !run.parent && run.job !== "commit_message";
-        if (isNew) (run.kind === "ask" ? this.show(run) : this.select(run)).catch(report);
-        else if (this.isInIt(run.parent ?? run.id)) this.draw();
+      // It turns to no run that the user has not just started here: the words in the box would go to another agent.
+      this.server.onDidStart((reply) => {
+        const run = this.runs.get(reply.id) ?? reply;
+        (run.kind === "ask" ? this.show(run) : this.select(run)).catch(report);
       }),
+      this.runs.onDidUpdate(({ run }) => this.isInIt(run.parent ?? run.id) && this.draw()),
     );
   }
 
-  /** Bring that run's conversation into sight. The keyboard stays where it is. */
+  /** Bring that run's conversation into sight. Only on the user's command, as it covers another view. */
   async show(run: Run): Promise<void> {
     await this.select(run.parent ? await this.runs.fetch(run.parent) : run);
     if (!this.view?.visible) await commands.executeCommand(`${VIEW}.focus`, { preserveFocus: true });
@@ -120,8 +123,6 @@ export class ConversationView {
         this.drawAll();
         if (this.wantsFocus) this.post({ type: "focus" });
         return this.loadFresh();
-      case "typed":
-        return this.typing.fire();
       case "press":
         return message.command.startsWith("patchbay.") && commands.executeCommand(message.command, message.argument);
       case "choose":
@@ -207,7 +208,10 @@ export class ConversationView {
   private drawAll(): void {
     this.draw();
     this.drawSubject();
-    for (const { id } of this.turns()) this.post({ type: "steps", run: id, steps: this.steps.of(id) });
+    for (const { id } of this.turns()) {
+      this.post({ type: "steps", run: id, steps: this.steps.of(id) });
+      this.post({ type: "stage", run: id, text: this.stages.get(id) ?? "Starting" });
+    }
   }
 
   private draw(): void {

@@ -14,10 +14,10 @@ import {
   type TextDocument,
   type Uri,
 } from "vscode";
-import { awaitsReview, type FileSides, type Run } from "../protocol";
+import { awaitsReview, isReplaced, type FileSides, type Run } from "../protocol";
 import type { RunStore } from "../runs/store";
 import type { Server } from "../server/server";
-import { Problem, report } from "../ui/notify";
+import { notify, Problem, report } from "../ui/notify";
 import { SCHEME, sideOf, type Side } from "./sides";
 
 const AFTER_TYPING = 600; // Milliseconds.
@@ -31,6 +31,9 @@ export class ProposalFiles implements FileSystemProvider {
   private readonly times = new Map<string, number>();
   private readonly typed = new Set<TextDocument>();
   private readonly settling = new Set<string>();
+  /** The revision that each document's text is of. One that is being typed in does not follow a repair. */
+  private readonly revisions = new Map<string, number | undefined>();
+  private readonly amended = new Set<string>();
   private amending: string | undefined;
   private queue: Promise<unknown> = Promise.resolve();
   private timer: NodeJS.Timeout | undefined;
@@ -67,9 +70,17 @@ export class ProposalFiles implements FileSystemProvider {
     }
   }
 
+  isAmended(id: string): boolean {
+    return this.amended.has(id);
+  }
+
   /** Lets a run's tabs close without a question. What a formatter does on this save is thrown away. */
   async settle(id: string): Promise<void> {
     await this.send(id);
+    await this.dropTyping(id);
+  }
+
+  private async dropTyping(id: string): Promise<void> {
     const dirty = this.documentsOf(id).filter(({ isDirty }) => isDirty);
     this.settling.add(id);
     await Promise.all(dirty.map((document) => document.save()));
@@ -92,6 +103,7 @@ export class ProposalFiles implements FileSystemProvider {
   /** The mark keeps `files.encoding` from applying. */
   async readFile(uri: Uri): Promise<Uint8Array> {
     const place = placeOf(uri);
+    if (place.side === "after") this.revisions.set(keyOf(place), this.runs.get(place.id)?.revision);
     return new TextEncoder().encode(`\ufeff${(await this.sides(place))[place.side] ?? ""}`);
   }
 
@@ -137,7 +149,14 @@ export class ProposalFiles implements FileSystemProvider {
     // On the way to another word, the text may pass through the original. That would drop the file from the proposal.
     if (id !== finalFor && text === (await this.sides({ id, path })).before) return;
     this.amending = id;
-    const reply = await this.server.call("amend", { id, path, text }).finally(() => (this.amending = undefined));
+    this.amended.add(id);
+    const argument = { id, path, text, revision: this.revisions.get(keyOf({ id, path })) };
+    const reply = await this.server.call("amend", argument).finally(() => (this.amending = undefined));
+    if (isReplaced(reply)) {
+      await workspace.openTextDocument({ content: document.getText(), language: document.languageId });
+      notify("warning", "A repair came before your typing, which is kept in an untitled file.");
+      return this.dropTyping(id);
+    }
     if (!reply.error && document.version === version) this.typed.delete(document);
   }
 

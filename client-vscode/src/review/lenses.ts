@@ -5,7 +5,7 @@ import type { Parts } from "../commands/types";
 import { awaitsReview, canChoose, canReopen, isUndecided, type Hunk, type Run } from "../protocol";
 import { notes } from "../runs/describe";
 import { count, label } from "../ui/text";
-import { hunkSize, pathsOf, sideOf, spans, type Span } from "./sides";
+import { hunkSize, ignoredMark, pathsOf, sideOf, spans, type Span } from "./sides";
 
 const LENS_WIDTH = 64;
 const LENS_ROWS = 2;
@@ -20,7 +20,7 @@ interface Button {
 export function reviewLenses({ runs, review, inFile, comments }: Parts): CodeLensProvider {
   const changes = new EventEmitter<void>();
   for (const source of [inFile, comments]) source.onDidChange(() => changes.fire());
-  runs.onDidUpdate(({ run }) => run.status !== "running" && changes.fire());
+  runs.onDidUpdate(({ run }) => run.hunks.length > 0 && changes.fire());
   runs.onDidLoad(() => changes.fire());
 
   /** The other ways to look at it, and the comments that wait. */
@@ -38,10 +38,11 @@ export function reviewLenses({ runs, review, inFile, comments }: Parts): CodeLen
     const whole = run.parent ? await runs.fetch(run.parent) : undefined;
     const [first, open] = [hunks[0], hunks.filter(({ hunk }) => isUndecided(hunk))];
     if (!first) return [];
-    const file = { id: run.id, path: first.hunk.path };
+    const file = { id: run.id, path: first.hunk.path, revision: run.revision };
     const isOpen = awaitsReview(run) && !whole;
     const head = file.path === pathsOf(run)[0] || review.showsOnlyNew(run) ? verdict(run) : [];
-    const top = [...head, ...(isOpen && others.length ? [others] : [])];
+    const offers = [...(head.length ? checkRemedies(run) : []), ...others];
+    const top = [...head, ...(isOpen && offers.length ? [offers] : [])];
     const row = (line: number, buttons: Button[]) =>
       buttons.map(({ command = "", argument, ...words }) => {
         const range = document.validateRange(new Range(Math.max(line, 0), 0, Math.max(line, 0), 0));
@@ -49,9 +50,9 @@ export function reviewLenses({ runs, review, inFile, comments }: Parts): CodeLen
       });
     // The review folds unchanged lines away, so whatever is about the whole stands by a first hunk.
     return [
+      ...top.flatMap((buttons, index) => row(first.start - top.length + index, buttons)),
       ...hunks.flatMap(({ hunk, start }) => row(start, hunkButtons(run, hunk, whole))),
       ...row(open[0]?.start ?? 0, isOpen && open.length > 1 ? decisions("File", file) : []),
-      ...top.flatMap((buttons, index) => row(first.start - top.length + index, buttons)),
     ];
   }
 
@@ -83,18 +84,27 @@ function verdict(run: Run): Button[][] {
   return (buttons.length > LENS_ROWS ? [...first, more] : buttons).map((each) => [each]);
 }
 
+/** A conflict's stand at its hunk. */
+function checkRemedies({ problems }: Run): Button[] {
+  return problems
+    .filter(({ code }) => code !== "conflict")
+    .flatMap(({ remedies }) => remedies.map((remedy) => ({ ...remedy, title: label(remedy.title) })));
+}
+
 function hunkButtons(run: Run, hunk: Hunk, whole: Run | undefined): Button[] {
-  const target = { id: run.id, hunk: hunk.id };
+  const target = { id: run.id, hunk: hunk.id, revision: run.revision };
   if (canChoose(whole, run)) return [button("check", "Choose This Candidate", "choose", target)];
   if (whole) return [];
-  if (hunk.state === "applied") return [{ title: "Accepted" }, button("discard", "Undo Accepted", "undo", target)];
+  if (hunk.state === "applied") return [{ title: "Accepted" }, button("discard", "Undo Hunk", "undo", target)];
   if (canReopen(run, hunk)) return [{ title: "Rejected" }, button("discard", "Reopen", "reopen", target)];
   if (hunk.state === "rejected") return [{ title: "Undone" }, button("redo", "Redo", "redo", target)];
   const remedies = (option: string) =>
     run.problems.flatMap((problem) => problem.remedies).filter(({ argument }) => argument[option]);
   if (!awaitsReview(run)) return remedies("force");
   // VS Code finds its own differences, and may draw two hunks as one.
-  const size = { title: `${run.hunks.indexOf(hunk) + 1} of ${run.hunks.length}: ${label(hunkSize(hunk))}` };
+  const size = {
+    title: `${run.hunks.indexOf(hunk) + 1} of ${run.hunks.length}: ${label(hunkSize(hunk))}${ignoredMark(run, hunk.path)}`,
+  };
   if (hunk.state === "pending") return [...decisions("Hunk", target), size];
   return [
     ...remedies("keep_both"),

@@ -1,24 +1,28 @@
-/** A proposal's tabs: open them, know which one has the keyboard, and close them once it is decided. */
+/** A proposal's tabs: open them, know which one is in front, and close them once it is decided. */
 
 import {
   commands,
   Disposable,
+  EventEmitter,
   Range,
   TabInputText,
   TabInputTextDiff,
+  Uri,
+  ViewColumn,
   window,
   type Memento,
   type Tab,
-  type Uri,
+  type TextDocumentShowOptions,
 } from "vscode";
 import { awaitsReview, type Run } from "../protocol";
 import { openingWords } from "../runs/describe";
 import type { RunStore } from "../runs/store";
 import { report } from "../ui/notify";
+import { setReviewedProject } from "../ui/place";
 import { label } from "../ui/text";
 import type { ProposalFiles } from "./files";
 import { isSmall } from "./inFile";
-import { formerPath, pathsOf, sideOf, sideUri } from "./sides";
+import { formerPath, pathsOf, sideOf, sideUri, spans } from "./sides";
 
 const TITLES_KEPT = 20;
 
@@ -28,8 +32,16 @@ interface MultiDiff {
 }
 
 export class Review {
+  private readonly restorations = new EventEmitter<Run>();
+  /** Its review was open before the window was reloaded. */
+  readonly onDidLose = this.restorations.event;
   /** The runs that are compared with the turn before them, so that only what is new stands out. */
   private readonly onlyNew = new Set<string>();
+  /** By run: the revision that the user has looked at. A repair may have replaced it since. */
+  private readonly seen = new Map<string, number>();
+  private inFront: string | undefined;
+  /** The run that the user is deciding from inside its review. */
+  private leaving: string | undefined;
 
   constructor(
     private readonly runs: RunStore,
@@ -40,6 +52,11 @@ export class Review {
   watch(): Disposable {
     const mark = () => {
       const run = this.runs.get(this.activeRun() ?? "");
+      setReviewedProject(run && Uri.file(run.project));
+      const hasEntered = this.inFront !== (this.inFront = run?.id);
+      // The list of files in a multi-file diff does not follow a repair.
+      if (run && hasEntered && window.tabGroups.activeTabGroup.activeTab?.input instanceof TabInputTextDiff)
+        this.saw(run);
       const reviewing = run !== undefined && !run.parent && awaitsReview(run);
       void commands.executeCommand("setContext", "patchbay.reviewing", reviewing);
       void commands.executeCommand("setContext", "patchbay.isSmall", reviewing && isSmall(run));
@@ -54,13 +71,23 @@ export class Review {
       window.tabGroups.onDidChangeTabs(mark),
       window.tabGroups.onDidChangeTabGroups(mark),
       this.runs.onDidChange(mark),
-      this.runs.onDidUpdate(
-        ({ run, before }) => run.status !== before?.status && !awaitsReview(run) && this.close(run).catch(report),
-      ),
+      this.runs.onDidUpdate(({ run, before }) => {
+        const hasChanged = run.status !== before?.status || awaitsReview(before);
+        if (hasChanged && !awaitsReview(run)) this.close(run).catch(report);
+      }),
     );
   }
 
-  /** All its files, one below the other. */
+  /** Its first file, beside whatever has the keyboard. VS Code cannot open a multi-file diff without the focus. */
+  async offer(run: Run): Promise<void> {
+    const [path] = pathsOf(run);
+    const isReviewed = (id: string) => id !== run.refines && awaitsReview(this.runs.get(id) ?? run);
+    if (!path || this.visibleRuns().some(isReviewed)) return;
+    const viewColumn = window.tabGroups.activeTabGroup.activeTab ? ViewColumn.Beside : ViewColumn.Active;
+    await this.openFile(run, path, spans(run, path)[0]?.start ?? 0, { viewColumn, preserveFocus: true });
+  }
+
+  /** All its files, one below the other. It takes the keyboard, so only the user's command may call it. */
   async open(run: Run, onlyNew = this.onlyNew.has(run.id)): Promise<void> {
     const paths = onlyNew ? await this.pathsWithNews(run) : pathsOf(run);
     this.onlyNew[onlyNew && paths.length ? "add" : "delete"](run.id);
@@ -72,23 +99,49 @@ export class Review {
       return [after, isNew && !this.showsOnlyNew(run) ? undefined : before, after];
     });
     await this.close(run);
+    this.saw(run);
     await this.state.update("reviews", [[title, run.id], ...this.titles()].slice(0, TITLES_KEPT));
     await commands.executeCommand("vscode.changes", title, files);
   }
 
   /** One of its files, at that line of the proposed side. */
-  async openFile(run: Run, path: string, line: number): Promise<void> {
+  async openFile(run: Run, path: string, line: number, how: TextDocumentShowOptions = {}): Promise<void> {
     const title = `${label(path.replace(/.*\//, ""))} (proposed)`;
     const selection = new Range(line, 0, line, 0);
-    await commands.executeCommand("vscode.diff", ...this.sidesOf(run, path), title, { selection, preview: true });
+    this.saw(run);
+    await commands.executeCommand("vscode.diff", ...this.sidesOf(run, path), title, {
+      ...how,
+      selection,
+      preview: true,
+    });
   }
 
   /** Close a run's tabs, and its candidates'. */
   async close(run: Run): Promise<void> {
     const ids = [run, ...run.candidates].map(({ id }) => id);
+    const preserveFocus = this.leaving !== run.id;
     await this.files.settle(run.id);
     const tabs = allTabs().filter((tab) => ids.includes(this.runOf(tab) ?? ""));
-    if (tabs.length) await window.tabGroups.close(tabs);
+    if (tabs.length) await window.tabGroups.close(tabs, preserveFocus);
+  }
+
+  /** If the user's own decision closes the review in front, the keyboard goes to the editor behind it. */
+  async deciding<Reply>(id: string | undefined, decide: () => Promise<Reply>): Promise<Reply> {
+    this.leaving = this.activeRun() === id ? id : undefined;
+    return decide().finally(() => (this.leaving = undefined));
+  }
+
+  saw({ id, revision }: Pick<Run, "id" | "revision">): void {
+    this.seen.set(id, revision);
+  }
+
+  seenRevision(id: string): number | undefined {
+    return this.seen.get(id);
+  }
+
+  /** Those whose review is on the screen, in whichever group. */
+  visibleRuns(): string[] {
+    return window.tabGroups.all.flatMap(({ activeTab }) => (activeTab && this.runOf(activeTab)) ?? []);
   }
 
   showsOnlyNew(run: Run): boolean {
@@ -114,14 +167,13 @@ export class Review {
 
   /** VS Code brings the tab of a multi-file diff back after a reload, but not its files. */
   private async restore(): Promise<void> {
-    const active = this.activeRun();
     const emptied = allTabs().filter(
       ({ input }) => !(input instanceof TabInputTextDiff || input instanceof TabInputText),
     );
-    const ids = new Set(emptied.flatMap((tab) => this.runOf(tab) ?? []));
-    for (const id of [...ids].sort((a, b) => Number(a === active) - Number(b === active))) {
+    for (const id of new Set(emptied.flatMap((tab) => this.runOf(tab) ?? []))) {
       const run = await this.runs.fetch(id);
-      await (awaitsReview(run) ? this.open(run) : this.close(run));
+      await this.close(run);
+      if (awaitsReview(run)) this.restorations.fire(run);
     }
   }
 

@@ -64,6 +64,10 @@ export function hunkSize({ kind, old_text, new_text }: Hunk): string {
   }[kind];
 }
 
+export function ignoredMark(run: Run, path: string): string {
+  return run.ignored.includes(path) ? ", ignored by git" : "";
+}
+
 export function lineCount(text: string): number {
   return text.match(/[^\r\n]*(\r\n|\r|\n)|[^\r\n]+/g)?.length ?? 0;
 }

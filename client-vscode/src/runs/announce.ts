@@ -1,50 +1,74 @@
-/** Bring a run's result to the user, without taking the keyboard from one who is typing. */
+/** Bring a run's result to the user, and never take the keyboard: VS Code does not tell where that is. */
 
 import { commands, Disposable, window, workspace } from "vscode";
 import type { Parts } from "../commands/types";
-import { awaitsReview, canReopen, type Run } from "../protocol";
+import { awaitsReview, canReopen, isChecking, type Run } from "../protocol";
 import { documentOf, isSmall } from "../review/inFile";
 import { SCHEME } from "../review/sides";
 import { notify, remedyButtons, report } from "../ui/notify";
 import { count, label } from "../ui/text";
 import { inEditorWords } from "../ui/wording";
-import { openingWords } from "./describe";
+import { openingWords, verdictOf } from "./describe";
 
 const TYPED_IN = ["file", "untitled", "vscode-notebook-cell", SCHEME];
 
-export function announceRuns({ runs, conversation, inFile }: Parts): Disposable {
+export function announceRuns({ runs, conversation, inFile, review, files }: Parts): Disposable {
   const warned = new Set<string>();
+  const offered = new Map<string, number>();
   let lastTyped = 0;
 
-  async function offer(run: Run): Promise<void> {
+  async function offer(run: Run, news = "is ready"): Promise<void> {
     if (isSmall(run) && workspace.getConfiguration("patchbay").get("reviewInFile")) {
       const document = await documentOf(run);
       if (document === window.activeTextEditor?.document) {
-        if (run.output.trim()) await conversation.show(run);
+        review.saw(run);
         return inFile.show(run, document);
       }
     }
     // The server's news can overtake the window's. Once the window has replied, its keystrokes so far are in.
     await commands.executeCommand("noop");
+    if (!awaitsReview(runs.get(run.id) ?? run)) return;
+    if (lastTyped < run.started * 1000) await review.offer(run);
     const target = { id: run.id };
-    if (lastTyped < run.started * 1000) return commands.executeCommand("patchbay.ui.show", target);
-    const check = run.verification ? ` The check ${run.verification.passed ? "passed" : "failed"}.` : "";
-    notify("info", `${nameOf(run)} is ready: ${count(run.files_changed.length, "file")}.${check}`, {
+    notify("info", `${nameOf(run)} ${news}: ${count(run.files_changed.length, "file")}.`, {
       Review: ["patchbay.ui.show", target],
       ...(isSmall(run) && { "Review in the File": ["patchbay.ui.reviewInFile", target] }),
     });
   }
 
-  async function ended(run: Run): Promise<void> {
+  /** Each version that the agent makes is offered once, without waiting for its check. */
+  function proposed(run: Run): void {
+    const isDue = run.status === "running" ? run.review === "preview" && awaitsReview(run) : run.status === "proposed";
+    const revision = offered.get(run.id);
+    const isRepair = revision !== run.revision && (run.verification?.attempts ?? 1) > 1 && !files.isAmended(run.id);
+    if (!isDue || (revision !== undefined && !isRepair)) return;
+    offered.set(run.id, run.revision);
+    offer(run, revision === undefined ? undefined : "was repaired").catch(report);
+  }
+
+  /** The user may have accepted it meanwhile, and closed the review that would show this. */
+  function checked(run: Run): void {
+    const verdict = verdictOf(run);
+    if (!verdict || run.verification?.passed || run.status === "rejected" || run.status === "superseded") return;
+    if (conversation.isShowing(run) || review.visibleRuns().includes(run.id)) return;
+    notify("warning", `${nameOf(run)}: ${verdict.text}.`, {
+      "Show Its Output": ["patchbay.ui.showReport", { id: run.id }],
+    });
+  }
+
+  function ended(run: Run): void {
     // A review shows its run's warnings, and the server's message a failed run's.
     for (const warning of run.status === "proposed" || run.status === "cancelled" || run.error ? [] : run.warnings) {
       const problems = run.problems.filter(({ message }) => message === warning);
       if (!warned.has(warning)) notify("warning", inEditorWords(warning), remedyButtons(problems));
       warned.add(warning);
     }
-    if (run.findings.length)
-      await commands.executeCommand("workbench.panel.markers.view.focus", { preserveFocus: true });
-    if (run.status === "proposed") return offer(run);
+    // Opening Problems would put the terminal away.
+    if (run.findings.length) {
+      return notify("info", `The review has ${count(run.findings.length, "finding")}.`, {
+        "Show Problems": ["workbench.panel.markers.view.focus"],
+      });
+    }
     if (conversation.isShowing(run) || run.job === "commit_message") return;
     const target = { id: run.id };
     if (run.status === "answered") {
@@ -70,9 +94,13 @@ export function announceRuns({ runs, conversation, inFile }: Parts): Disposable 
   return Disposable.from(
     runs.onDidUpdate(({ run, before }) => {
       if (before && awaitsReview(before) && !awaitsReview(run)) offerWayBack(run, before);
-      if (!run.parent && run.status !== "running" && before?.status === "running") ended(run).catch(report);
+      if (run.parent || !before) return;
+      if (before.status === "running") proposed(run);
+      if (run.status === "running") return;
+      if (before.status === "running") ended(run);
+      if (!isChecking(run) && (before.status === "running" || isChecking(before))) checked(run);
     }),
-    conversation.onDidType(() => (lastTyped = Date.now())),
+    review.onDidLose((run) => offer(run, "is still open").catch(report)),
     workspace.onDidChangeTextDocument(({ document, contentChanges }) => {
       if (contentChanges.length && TYPED_IN.includes(document.uri.scheme)) lastTyped = Date.now();
     }),

@@ -13,6 +13,8 @@ export interface Note {
   command?: string;
 }
 
+const IN_THE_VERDICT = ["check_failed_before", "flaky"];
+
 /** Status, backend, cost, check and commit. */
 export function facts(run: Run, status = statusOf(run)): string {
   const total = run.conversation_cost ?? 0;
@@ -21,7 +23,7 @@ export function facts(run: Run, status = statusOf(run)): string {
     run.backend,
     run.cost === null ? null : dollars(run.cost),
     total > (run.cost ?? 0) + 1e-9 ? `conversation ${dollars(total)}` : null,
-    run.verification && `check ${run.verification.stale ? "stale" : run.verification.passed ? "passed" : "failed"}`,
+    run.verification && inBrief(run.verification),
     (run.branch_commit ?? run.commit)?.slice(0, 7),
   ];
   return parts.filter(Boolean).join(" · ");
@@ -58,11 +60,11 @@ export function candidateFacts(run: Candidate): string {
 export function notes(run: Run): Note[] {
   return [
     ...(run.error ? [{ icon: "error", text: inEditorWords(run.error) }] : []),
-    ...(run.verification ? [verdict(run.verification)] : []),
+    ...[verdictOf(run) ?? []].flat(),
     ...(run.feedback ? [judgement(run.feedback)] : []),
-    // The verdict says that one itself.
+    // The verdict says those itself.
     ...run.warnings
-      .filter((text) => !run.problems.some(({ code, message }) => code === "check_failed_before" && message === text))
+      .filter((text) => !run.problems.some(({ code, message }) => IN_THE_VERDICT.includes(code) && message === text))
       .map((text) => ({ icon: "warning", text: inEditorWords(text) })),
   ];
 }
@@ -83,8 +85,25 @@ export function fullReport(run: Run): string {
   return blocks.filter(Boolean).join("\n\n");
 }
 
-function verdict({ passed, attempts, failed_before, stale, tests_fail_without }: CheckVerdict): Note {
-  if (stale) return { icon: "history", text: "The verdict is stale: Check Again", command: "check" };
+function inBrief({ state, stale, flaky }: CheckVerdict): string {
+  if (state === "not_checked") return "not checked";
+  return `check ${state === "running" ? state : stale ? "stale" : flaky ? "flaky" : state}`;
+}
+
+export function verdictOf({ verification }: Run): Note | undefined {
+  if (!verification) return undefined;
+  const { state, passed, attempts, failed_before, stale, changed_since, flaky, tests_fail_without } = verification;
+  if (state === "running") return { icon: "sync", text: "Check running: Watch It", command: "showOutput" };
+  if (state === "not_checked") {
+    const why = label(verification.output.trim().split("\n").at(-1) ?? "", 200);
+    return { icon: "warning", text: `Not checked: Check Again. ${why}`.replace(/[. ]+$/, ""), command: "check" };
+  }
+  if (stale) {
+    const more = changed_since.length > 3 ? ` and ${changed_since.length - 3} more` : "";
+    const why = changed_since.length ? `. Changed since: ${changed_since.slice(0, 3).join(", ")}${more}` : "";
+    return { icon: "history", text: `The verdict is stale: Check Again${why}`, command: "check" };
+  }
+  if (flaky) return { icon: "warning", text: "Check flaky: it has both failed and passed on these files" };
   const result = passed ? "Check passed" : "Check failed";
   const tries = attempts > 1 ? ` after ${count(attempts, "attempt")}` : "";
   const before = failed_before === null ? "" : `; ${failed_before ? "failed" : "passed"} before this change`;

@@ -1,4 +1,4 @@
-/** What the backends say and do, as it happens, in the Patchbay output channel. */
+/** What the backends and the checks say and do, as it happens, in the Patchbay output channel. */
 
 import { window, type OutputChannel } from "vscode";
 import type { Server } from "../server/server";
@@ -23,8 +23,10 @@ export function streamOutput(server: Server, runs: RunStore): OutputChannel {
   }
 
   server.onOutput(({ id, kind, text }) => write(id, kind === "tool" ? `› ${text}` : text, kind === "tool"));
+  server.onStage(({ id, text }) => runs.get(id)?.hunks.length && write(id, `[${text}]`, true));
   runs.onDidUpdate(({ run, before }) => {
-    if (run.status !== before?.status) write(run.id, `[${facts(run)}] ${run.error ?? ""}`, true);
+    if (run.status !== before?.status || run.verification?.state !== before.verification?.state)
+      write(run.id, `[${facts(run)}] ${run.error ?? ""}`, true);
   });
   return channel;
 }

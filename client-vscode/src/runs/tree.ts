@@ -13,7 +13,7 @@ import {
   type Status,
   type Target,
 } from "../protocol";
-import { hunkSize, pathsOf } from "../review/sides";
+import { hunkSize, ignoredMark, pathsOf } from "../review/sides";
 import { count, label } from "../ui/text";
 import { candidateFacts, candidateName, facts, notes, openingWords, type Note } from "./describe";
 import type { RunStore } from "./store";
@@ -56,9 +56,13 @@ function runRow(run: Run, store: RunStore): Row {
   const parts = {
     iconPath,
     description: facts(run),
-    contextValue: contextOf("run", run.status, { undoable: canUndo(run), reopenable: canReopen(run) }),
+    contextValue: contextOf("run", run.status, {
+      undecided: awaitsReview(run),
+      undoable: canUndo(run),
+      reopenable: canReopen(run),
+    }),
   };
-  const row = makeRow({ id: run.id }, label(openingWords(run), 24), parts, "show");
+  const row = makeRow({ id: run.id, revision: run.revision }, label(openingWords(run), 24), parts, "show");
   const remarks: Note[] = [
     ...(run.question ? [{ icon: "question", text: run.question.text, command: "answer" }] : []),
     ...notes(run),
@@ -102,12 +106,14 @@ function fileRow(run: Run, path: string): Row {
     resourceUri: Uri.from({ scheme: "patchbay-file", path: `/${path}` }),
     iconPath: ThemeIcon.File,
     tooltip: path,
-    description: hunks[0] && hunks[0].kind !== "text" ? label(hunkSize(hunks[0])) : count(hunks.length, "hunk"),
+    description:
+      (hunks[0] && hunks[0].kind !== "text" ? label(hunkSize(hunks[0])) : count(hunks.length, "hunk")) +
+      ignoredMark(run, path),
     contextValue: contextOf("file", "", decisionsOn(run, hunks)),
     collapsibleState: hunks.length > 1 ? TreeItemCollapsibleState.Collapsed : TreeItemCollapsibleState.None,
   };
   return {
-    ...makeRow({ id: run.id, path }, path, parts, "show"),
+    ...makeRow({ id: run.id, path, revision: run.revision }, path, parts, "show"),
     children: () => hunks.map((hunk) => hunkRow(run, hunk)),
   };
 }
@@ -118,12 +124,18 @@ function hunkRow(run: Run, hunk: Hunk): Row {
     description: label(hunk.new_text || hunk.old_text),
     contextValue: contextOf("hunk", "", decisionsOn(run, [hunk])),
   };
-  return makeRow({ id: run.id, path: hunk.path, hunk: hunk.id }, `Line ${hunk.line}`, parts, "show");
+  return makeRow(
+    { id: run.id, path: hunk.path, hunk: hunk.id, revision: run.revision },
+    `Line ${hunk.line}`,
+    parts,
+    "show",
+  );
 }
 
 function decisionsOn(run: Run, hunks: Hunk[]): Record<string, boolean> {
   return {
     undecided: awaitsReview(run) && hunks.some(isUndecided),
+    undoable: hunks.some(({ state }) => state === "applied"),
     reopenable: hunks.some((hunk) => canReopen(run, hunk)),
   };
 }

@@ -38,21 +38,30 @@ const EDIT_ACTION = Object.assign(new CodeAction("Patchbay: Edit with Prompt…"
 });
 
 /** The extension's command for each of the server's pages that is not the run itself. */
-const PAGES: Record<string, string> = { proposed: "amend", conversation: "showConversation", backends: "handOver" };
+const PAGES: Record<string, string> = {
+  proposed: "amend",
+  conversation: "showConversation",
+  backends: "handOver",
+  log: "showLog",
+};
 
 interface Argument {
   what?: string;
   use?: string;
   action?: string;
-  squash?: boolean;
+  allow?: object;
   once?: boolean;
+  wait?: boolean;
 }
+
+type OnReply = (command: string, argument: Argument, reply: unknown) => void;
 
 export function createClient(
   program: string,
   keys: Record<string, string>,
   log: LogOutputChannel,
   saving: Saving,
+  onReply: OnReply,
 ): LanguageClient {
   const client: LanguageClient = new LanguageClient(
     "patchbay",
@@ -67,7 +76,7 @@ export function createClient(
         error: () => ({ action: ErrorAction.Continue, handled: true }),
         closed: () => ({ action: CloseAction.DoNotRestart, handled: true }),
       },
-      middleware: middleware(() => client, saving),
+      middleware: middleware(() => client, saving, onReply),
     },
   );
   client.registerFeature(OWN_REVIEW);
@@ -80,7 +89,7 @@ export function createClient(
   return client;
 }
 
-function middleware(client: () => LanguageClient, saving: Saving): Middleware {
+function middleware(client: () => LanguageClient, saving: Saving, onReply: OnReply): Middleware {
   return {
     workspace: {
       configuration: ({ items }) =>
@@ -112,6 +121,7 @@ function middleware(client: () => LanguageClient, saving: Saving): Middleware {
       const reply: unknown = await client()
         .sendRequest(ExecuteCommandRequest.type, { command, arguments: args })
         .catch(report);
+      onReply(command, argument, reply);
       const run = reply as Run | undefined;
       if (argument.once && run && awaitsReview(run)) await commands.executeCommand("patchbay.ui.show", { id: run.id });
     },
@@ -119,9 +129,12 @@ function middleware(client: () => LanguageClient, saving: Saving): Middleware {
 }
 
 /** For those that show something, which the server leaves to us. */
-function ownCommand(command: string, { what = "", use, action, squash }: Argument): string | undefined {
+function ownCommand(command: string, argument: Argument): string | undefined {
+  const { what = "", use, allow, action } = argument;
   if (command === "patchbay.show") return PAGES[what] ?? "show";
-  if (command === "patchbay.check" && !use) return "check";
-  if (command === "patchbay.finishSession" && squash === undefined) return "finishSession";
+  if (command === "patchbay.check" && !use && !allow) return "check";
+  // A remedy has more to say, and is carried out as it is.
+  const isBare = Object.keys(argument).every((name) => ["uri", "preview"].includes(name));
+  if (command === "patchbay.finishSession" && isBare) return "finishSession";
   return action === "commit_message" ? "commitMessage" : undefined;
 }

@@ -2,7 +2,7 @@
 
 import { Uri, workspace, type NotebookDocument, type TextDocument } from "vscode";
 import { RenameFile, TextDocumentEdit, type ApplyWorkspaceEditResult, type WorkspaceEdit } from "vscode-languageclient";
-import type { Run } from "../protocol";
+import { isChecking, type Run } from "../protocol";
 import { notebookOf } from "../ui/place";
 
 /** A cell is saved with its notebook. */
@@ -19,6 +19,7 @@ function versionOf(file: Saveable): string {
 export class Saving {
   /** Documents whose only unsaved change is ours, each with the version that we left. */
   private readonly ours = new Map<Saveable, string>();
+  private readonly landed = new Map<string, string>();
 
   async watch(edit: WorkspaceEdit, apply: () => Promise<ApplyWorkspaceEditResult>): Promise<ApplyWorkspaceEditResult> {
     const open = [...workspace.textDocuments, ...workspace.notebookDocuments];
@@ -43,7 +44,11 @@ export class Saving {
 
   /** Only once the server has recorded the landing: a formatter that runs on save must not pass for part of it. */
   async settle(run: Run): Promise<void> {
-    if (run.status === "running") return;
+    // A run that is being checked has other news too.
+    const landed = String(run.hunks.filter(({ state }) => state === "applied").map(({ id }) => id));
+    const isAsBefore = landed === (this.landed.get(run.id) ?? "");
+    this.landed.set(run.id, landed);
+    if (isAsBefore && (run.status === "running" || isChecking(run))) return;
     const documents = [...this.ours].filter(([each, version]) => versionOf(each) === version && !each.isClosed);
     this.ours.clear();
     await Promise.all(documents.map(([each]) => each.save()));

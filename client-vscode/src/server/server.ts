@@ -40,6 +40,8 @@ const STOPPED = new Problem("Patchbay's server is not running.", {
   "Show Log": ["patchbay.ui.showServerLog"],
 });
 
+const STARTING = /\.(edit|ask|race|team|refine|steer)$/;
+
 export class Server {
   private readonly changes = new EventEmitter<void>();
   private readonly runs = new EventEmitter<Run>();
@@ -57,6 +59,9 @@ export class Server {
 
   private readonly environment: Environment;
   private readonly saving = new Saving();
+  private readonly starts = new EventEmitter<Run>();
+  /** The user has just started it, in this window. */
+  readonly onDidStart = this.starts.event;
   private client: LanguageClient | undefined;
   private transition: Promise<void> = Promise.resolve();
   private keyChange: Promise<void> = Promise.resolve();
@@ -118,7 +123,13 @@ export class Server {
     const params = { command: `patchbay.${name}`, arguments: [argument] };
     const reply = (await client.sendRequest(ExecuteCommandRequest.type, params)) as Replies[Name];
     if (name === "finishSession" || name === "trust") this.changes.fire();
+    this.noteStart(params.command, argument, reply);
     return reply;
+  }
+
+  private noteStart(command: string, { wait }: { wait?: boolean }, reply: unknown): void {
+    const run = reply as Run | undefined;
+    if (STARTING.test(command) && !wait && run && !run.parent) this.starts.fire(run);
   }
 
   async request<Name extends keyof Answers>(name: Name, params: object): Promise<Answers[Name]> {
@@ -133,7 +144,9 @@ export class Server {
     this.enter("starting");
     this.context.environmentVariableCollection.append("PATH", path.delimiter + path.dirname(found.program));
     [this.program, this.keysInUse] = [found.program, await this.keys.read()];
-    const client = createClient(found.program, this.keysInUse, this.log, this.saving);
+    const client = createClient(found.program, this.keysInUse, this.log, this.saving, (...call) =>
+      this.noteStart(...call),
+    );
     this.client = client;
     this.running.clear();
     client.onNotification("patchbay/output", (output: OutputEvent) => this.outputs.fire(output));

@@ -12,10 +12,23 @@ export function fileOf(document?: TextDocument): Uri | undefined {
   return uri?.scheme === "file" ? uri : undefined;
 }
 
-/** The file at hand, else the first folder. The server finds the project from it. */
+let reviewed: Uri | undefined;
+
+/** A review's documents do not say which project they are of. */
+export function setReviewedProject(project: Uri | undefined): void {
+  reviewed = project;
+}
+
+/** The project of the review in front, the file at hand, else the first folder. The server finds the project from it. */
 export function here(): Uri | undefined {
   const editors = [window.activeTextEditor, ...window.visibleTextEditors];
-  return editors.map((editor) => fileOf(editor?.document)).find(Boolean) ?? workspace.workspaceFolders?.[0]?.uri;
+  // The sides of a staged file's diff are named after that file.
+  const files = editors.map((editor) =>
+    editor?.document.uri.scheme === "git"
+      ? editor.document.uri.with({ scheme: "file", query: "" })
+      : fileOf(editor?.document),
+  );
+  return reviewed ?? files.find(Boolean) ?? workspace.workspaceFolders?.[0]?.uri;
 }
 
 export function folderHere(): Uri | undefined {

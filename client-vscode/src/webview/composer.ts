@@ -5,10 +5,22 @@ import { Completion } from "./completion";
 import { element, fill, growingBox, post } from "./dom";
 import { press } from "./turn";
 
+const ANSWERING = {
+  permission: ["Deny and Say", "Or deny it, and say why"],
+  plan: ["Answer", "Or say what the plan should do differently"],
+  choice: ["Answer", "Answer in your own words"],
+  text: ["Answer", "Answer in your own words"],
+} as const;
+
 export class Composer {
   readonly box = growingBox({ ariaLabel: "Message to the agent" });
   readonly completion = new Completion(this.box);
   private readonly chips = element("div", { className: "chips" });
+  private readonly notice = element(
+    "p",
+    { role: "alert", hidden: true },
+    "The agent has asked something meanwhile. Send again if these words are your answer.",
+  );
   private readonly kind = element(
     "select",
     {
@@ -36,6 +48,7 @@ export class Composer {
       "div",
       { className: "box" },
       this.chips,
+      this.notice,
       this.box,
       element("div", { className: "actions" }, this.kind, this.stop, this.sendButton),
     ),
@@ -44,12 +57,17 @@ export class Composer {
   private state: ConversationState | undefined;
   private subject: string | undefined;
   private declinedSubject: string | undefined;
+  /** The question that was open at the first of the words, if any. One that comes later must not take them. */
+  private begunAt: string | undefined;
   private images: PastedImage[] = [];
   /** It is given back if it is not taken. */
   private onItsWay: { text: string; images: PastedImage[] } | undefined;
 
   constructor() {
-    this.box.addEventListener("input", () => post<FromScript>({ type: "typed" }));
+    this.box.addEventListener("input", () => {
+      if (this.begunAt === undefined || !this.box.value) this.begunAt = this.box.value ? this.question() : undefined;
+      this.notice.hidden = true;
+    });
     this.box.addEventListener("paste", (event) => void this.paste(event));
     this.box.addEventListener("keydown", (event) => {
       if (event.isComposing) return;
@@ -85,6 +103,9 @@ export class Composer {
   private send(): void {
     const [text, images] = [this.box.value.trim(), this.images];
     if (!text || this.onItsWay) return;
+    this.notice.hidden = !this.question() || this.question() === this.begunAt;
+    this.begunAt = this.notice.hidden ? undefined : this.question();
+    if (!this.notice.hidden) return;
     const kind = this.kind.value === "ask" ? "ask" : "edit";
     post<FromScript>({
       type: "send",
@@ -101,6 +122,10 @@ export class Composer {
     this.draw();
   }
 
+  private question(): string {
+    return this.running()?.question?.id ?? "";
+  }
+
   private running() {
     return this.state?.turns.find(({ isRunning }) => isRunning);
   }
@@ -108,10 +133,7 @@ export class Composer {
   private draw(): void {
     const running = this.running();
     const [verb, placeholder] = running?.question
-      ? [
-          "Answer",
-          running.question.kind === "plan" ? "Or say what the plan should do differently" : "Answer in your own words",
-        ]
+      ? ANSWERING[running.question.kind]
       : running
         ? ["Steer", "Tell the agent something before its next step"]
         : ["Send", `${this.kind.value === "ask" ? "Ask a question" : "Say what should change"}. @ names a file.`];

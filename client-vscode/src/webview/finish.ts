@@ -1,20 +1,55 @@
 /** The script of the Finish Session page. */
 
 import type { FinishChoices, FinishPreview, FromScript, ToScript } from "../finish/messages";
-import type { PlannedCommit } from "../generated";
+import type { PlannedCommit, Remedy } from "../generated";
 import { count } from "../ui/text";
 import { element, fill, growingBox, onMessage, post } from "./dom";
 
 const PATCH_LINES = 2000;
+const CHECK_LINES = 15;
 const choices: FinishChoices = { squash: false, include_mine: false, leave_out: [], messages: {} };
 const page = element("main");
 const finish = element("button", { className: "primary", id: "finish", onclick: () => ask("finish") });
+const [stage, output] = [element("p", { role: "status" }), element("pre", { className: "check" })];
 let drawn = "";
 
-function ask(type: FromScript["type"]): void {
+function ask(type: "preview" | "finish" | "save" | Remedy): void {
   finish.disabled = true;
   const given = choices.squash ? { messages: {} } : { message: undefined };
-  post<FromScript>({ type, choices: { ...choices, ...given } });
+  const what = typeof type === "string" ? { type } : { type: "remedy" as const, remedy: type };
+  post<FromScript>({ ...what, choices: { ...choices, ...given } });
+}
+
+/** One that changes what would be committed is previewed first. */
+function take(remedy: Remedy): void {
+  const { add, omit, force, check } = remedy.argument as Partial<FinishChoices> & { force?: boolean; check?: string };
+  if (force || check || !(add ?? omit)) return ask(remedy);
+  Object.assign(choices, { add, omit });
+  ask("preview");
+}
+
+function destination({ commits }: FinishPreview): HTMLElement {
+  const select = element(
+    "select",
+    { id: "destination", ariaLabel: "Commit as" },
+    element("option", { value: "" }, "New commits"),
+    element("option", { value: "amend" }, "Amend the last commit"),
+    ...commits.map(({ id, subject }) => element("option", { value: id }, `Fixup for ${id.slice(0, 7)} ${subject}`)),
+  );
+  select.value = choices.amend ? "amend" : (choices.fixup ?? "");
+  select.onchange = () => {
+    choices.amend = select.value === "amend";
+    choices.fixup = choices.amend ? undefined : select.value || undefined;
+    ask("preview");
+  };
+  return select;
+}
+
+function receive(message: ToScript): void {
+  if (message.type === "stale") return ask("preview");
+  if (message.type === "preview") return draw(message.preview);
+  stage.textContent = message.stage ?? stage.textContent;
+  output.textContent = `${output.textContent}${message.output ?? ""}`.split("\n").slice(-CHECK_LINES).join("\n");
 }
 
 function draw(preview: FinishPreview): void {
@@ -23,8 +58,10 @@ function draw(preview: FinishPreview): void {
   choices.leave_out = choices.leave_out.filter(isHeld);
   choices.messages = Object.fromEntries(Object.entries(choices.messages).filter(([id]) => isHeld(id)));
   finish.disabled = !planned.length && problems.length === runs.length;
-  if (drawn === (drawn = JSON.stringify(preview))) return;
-  finish.textContent = planned.length ? `Make ${count(planned.length, "commit")}` : "Finish without a commit";
+  stage.textContent = output.textContent = "";
+  if (drawn === (drawn = JSON.stringify([preview, choices.amend]))) return;
+  const making = choices.amend ? "Amend the last commit" : `Make ${count(planned.length, "commit")}`;
+  finish.textContent = planned.length ? making : "Finish without a commit";
   const focused = document.activeElement?.id;
   fill(
     page,
@@ -35,10 +72,18 @@ function draw(preview: FinishPreview): void {
         choices.leave_out = isIn ? choices.leave_out.filter((other) => other !== id) : [...choices.leave_out, id];
       }),
     ),
-    ...problems.map((text) => element("p", { className: "problem" }, text)),
+    ...problems.flatMap(({ text, remedies }) => [
+      element("p", { className: "problem" }, text),
+      element(
+        "div",
+        { className: "buttons" },
+        ...remedies.map((each) => element("button", { onclick: () => take(each) }, each.title)),
+      ),
+    ]),
     element(
       "div",
       { className: "options" },
+      runs.length > 0 && destination(preview),
       runs.length > 1 && checkbox("squash", "One commit for all", "", choices.squash, (is) => (choices.squash = is)),
       (needsMine || choices.include_mine) &&
         checkbox(
@@ -55,6 +100,8 @@ function draw(preview: FinishPreview): void {
       runs.length > 0 && finish,
       needsSaving && element("button", { onclick: () => ask("save") }, "Save All"),
     ),
+    stage,
+    output,
     ...planned.map(commit),
   );
   document.getElementById(focused ?? "")?.focus();
@@ -98,5 +145,5 @@ function commit({ runs: [run], message, patch }: PlannedCommit, index: number): 
 }
 
 document.body.append(page);
-onMessage((message: ToScript) => (message.type === "stale" ? ask("preview") : draw(message.preview)));
+onMessage(receive);
 ask("preview");

@@ -4,6 +4,7 @@ import type { Step } from "../conversation/messages";
 import { element, markdown } from "./dom";
 
 const PLAN_TAGS = /<\/?proposed_plan>/g;
+const CHECK_LINES = 10;
 const LONGEST_OPEN = 20_000; // Characters. A longer block of code is drawn in parts.
 
 export class Stream {
@@ -14,10 +15,18 @@ export class Stream {
   add({ kind, text }: Step): void {
     if (kind === "text") return this.write(text);
     this.open = undefined;
+    if (kind === "check") return this.watch(text);
     this.tools += Number(kind === "tool");
     this.element.append(
       element("div", { className: kind === "tool" ? "tool" : "said", title: kind === "tool" ? text : "" }, text),
     );
+  }
+
+  /** Only the end of the check's output. */
+  private watch(more: string): void {
+    const last = this.element.lastElementChild;
+    const box = last?.className === "check" ? last : this.element.appendChild(element("pre", { className: "check" }));
+    box.textContent = `${box.textContent}${more}`.split("\n").slice(-CHECK_LINES).join("\n");
   }
 
   private write(more: string): void {

@@ -5,7 +5,7 @@ import { element, fill, growingBox, markdown, post } from "./dom";
 import { Stream } from "./stream";
 
 const TODO_MARKS = { pending: "○", in_progress: "◐", completed: "●" };
-const NOTE_MARKS: Record<string, string> = { pass: "✓", error: "✕", warning: "!", history: "↻" };
+const NOTE_MARKS: Record<string, string> = { pass: "✓", error: "✕", warning: "!", history: "↻", sync: "…" };
 const WANTS = {
   permission: "needs a permission",
   choice: "asks",

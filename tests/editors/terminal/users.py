@@ -251,13 +251,7 @@ class Helix(Commenter):
         self.find(text)
 
     def read(self, page):
-        news = {
-            "answer": "answered.* Use",
-            "diff": "proposes",
-            "request": "needs a",
-            "question": "has a",
-            "plan": "has a",
-        }
+        news = {"answer": "answered.* Use", "diff": "proposes", "request": "needs a"}.get(page, "has a")
         self.screen.see(f"Patchbay: claude {news}")
         self.action(f"(Show|Read) the {page}")
 

@@ -22,7 +22,7 @@ def test_a_code_action_and_a_light_bulb_only_on_a_selection(window, model):
     expect(bulb).to_be_visible()
     window.keys.press("Control+.")
     window.page.locator(".action-widget .monaco-list-row.action").filter(has_text="ocument").click(force=True)
-    window.title_button("Accept").click()
+    window.accept()
     until(lambda: b'"""One."""' in window.project.read("action.py"), "the landing")
 
 
@@ -35,7 +35,7 @@ def test_the_lens_on_an_ai_comment_starts_one_run_and_a_heading_has_none(window,
     window.command("View: Close All Editors")
     window.open("lens.py")
     window.lens("Patchbay: Do this").dblclick()
-    window.title_button("Accept").click()
+    window.accept()
     until(lambda: window.project.read("lens.py") == b"limit = 8\n", "the landing, without the comment")
     assert len(model.requests) == 1 and "double the limit\\nand no more" in model.requests[0].body
 
@@ -46,7 +46,7 @@ def test_fix_passes_on_another_servers_diagnostic(window, model):
     window.open("broken.json")
     expect(window.page.locator(".squiggly-error").first).to_be_attached()
     window.command("Patchbay: Fix Problems Here")
-    window.title_button("Accept").click()
+    window.accept()
     until(lambda: window.project.read("broken.json") == b'{"a": 1, "b": 2}\n', "the landing")
     assert "Expected comma" in model.requests[0].body
 
@@ -123,7 +123,7 @@ def test_any_candidate_of_a_race_can_be_opened_and_chosen(window, model):
     window.row("gemini").click()
     window.quick.get_by_role("button", name="OK").click()
     window.answer("Race: race.py", "Sign it")
-    window.reviewing("a = 'claude'")
+    window.review("a = 'claude'")
     expect(window.run("chosen")).to_contain_text("claude")
     window.run(re.compile(r"gemini\s*done")).click()
     window.reviewing("a = 'gemini'")
@@ -160,7 +160,7 @@ def test_a_team_runs_once_the_project_is_trusted(window, model):
     window.hide_notifications()
     run_team()
     expect(window.run("writer")).to_contain_text("done · claude")
-    window.title_button("Accept").click()
+    window.accept()
     until(lambda: window.project.read("crew.py") == b"amount = 1\n", "the team's change")
     assert "Rename it to amount" in model.requests[0].body
 
@@ -171,7 +171,7 @@ def test_a_merge_conflict_is_resolved(window, model):
     model.replies = [Reply([edit("merged.py", conflict, "size = 3\n"), SUBMIT])]
     window.open("merged.py")
     window.command("Patchbay: Resolve This Conflict")
-    window.title_button("Accept").click()
+    window.accept()
     until(lambda: window.project.read("merged.py") == b"size = 3\n", "the resolution")
 
 

@@ -91,7 +91,7 @@ def test_from_nothing_to_a_first_commit(fresh, model):
     window.box.press("ArrowUp")
     expect(window.box).to_have_value("Make it two")
     window.box.press("Enter")
-    window.title_button("Accept").click()
+    window.accept()
     expect(window.code).to_contain_text(words("value = 2"))
     until(lambda: window.project.blob("main", "a.py") == b"value = 2\n", "the commit on the branch")
     assert KEY in str(model.requests[-1].headers) and model.requests[-1].json["model"] == "m1"

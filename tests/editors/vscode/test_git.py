@@ -13,7 +13,7 @@ def land(window, model, name, old, new):
     model.replies = [Reply([edit(name, old, new), SUBMIT], text="")]
     window.open(name)
     window.edit(f"Change {name}")
-    window.title_button("Accept").click()
+    window.accept()
     expect(window.diff).to_be_hidden()
     until(lambda: new.encode() in window.project.read(name), f"{name} to be saved")
 
@@ -46,12 +46,13 @@ def test_finishing_is_previewed_and_the_daily_jobs_fill_their_places(own_window,
 
     model.replies = [Reply(text="b.py:1: error: Two is too many."), Reply([edit("b.py", "2", "1.5"), SUBMIT])]
     window.command("Patchbay: Review Uncommitted Changes")
+    window.press_button("The review has 1 finding", "Show Problems")
     finding = window.page.locator(".markers-panel .monaco-list-row").filter(has_text="Two is too many.")
     finding.click()
     window.screenshot("findings")
     window.open("b.py")
     window.command("Patchbay: Fix Problems Here")
-    window.title_button("Accept").click()
+    window.accept()
     expect(finding).to_be_hidden()
     assert "Two is too many." in model.requests[-1].body
 
@@ -74,11 +75,16 @@ def test_with_auto_save_in_the_second_of_two_folders(own_window, project, model,
     model.replies = [Reply([edit("same.py", "1", "2"), SUBMIT])]
     window.open("same.py")
     window.edit("Raise it")
+    window.review()
     window.line("same = 2").click()
     window.keys.press("End")
     window.keys.type("50", delay=200)
     expect(window.page.locator(".tab.dirty")).to_have_count(0)
     assert project.read("same.py") == b"same = 1\n" and model.requests[0].json["model"] == "seconds-own"
+    model.replies = [Reply(text="It is larger.")]
+    window.command("Patchbay: Follow Up with a Question")
+    window.answer("Ask, after", "Why?")
+    expect(window.turn).to_contain_text("It is larger.")
     window.title_button("Accept").click()
     until(lambda: project.blob("main", "same.py") == b"same = 250\n", "the commit")
     assert other.git("status", "--porcelain") == "" and other.git("rev-list", "--all", "--count") == "1"

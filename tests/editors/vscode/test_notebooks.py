@@ -24,7 +24,7 @@ def test_a_prompt_from_a_cell_lands_in_the_open_notebook(window, model):
     def prompt_and_accept(at, proposed):
         line(at).click()
         window.edit("Change it.")
-        window.reviewing(proposed)
+        window.review(proposed)
         window.title_button("Accept").first.click()
         expect(line(proposed)).to_be_visible()
 

@@ -10,11 +10,13 @@ from support.project import LINES
 LONG = "".join(f"value_{number} = {number}\n" for number in range(1, 200))
 
 
-def propose(window, model, files, *calls):
+def propose(window, model, files, *calls, is_announced=True):
     window.project.commit(files)
     model.replies = [Reply([*calls, SUBMIT], text="")]
     window.open(next(iter(files)))
     window.edit(f"Change {next(iter(files))}")
+    if is_announced:
+        window.review()
 
 
 def two_hunks(window, model, name):
@@ -51,6 +53,7 @@ def test_closing_without_saving_takes_the_typing_back_and_a_decision_elsewhere_a
 
     user_file({"verify": {"command": "true"}})
     propose(window, model, {"taken_back.py": "a = 1\n"}, edit("taken_back.py", "1", "12"))
+    window.command("Patchbay: Show Conversation")
     type_in_it()
     window.command("View: Close All Editors")
     window.page.locator(".monaco-dialog-box").get_by_role("button", name="Don't Save").click()
@@ -66,7 +69,7 @@ def test_closing_without_saving_takes_the_typing_back_and_a_decision_elsewhere_a
 def test_typing_in_a_decided_hunk_is_refused_and_nothing_else_lands_in_its_name(window, model):
     two_hunks(window, model, "decided.py")
     window.lens("Accept Hunk").first.click()
-    expect(window.lens("Undo Accepted")).to_be_visible()
+    expect(window.lens("Undo Hunk")).to_be_visible()
     window.line("'two'").click()
     window.keys.press("End")
     window.keys.type("x")
@@ -97,7 +100,7 @@ def test_line_comments_go_back_together_and_the_next_review_shows_only_what_is_n
         window.page.locator(".review-widget:visible [aria-label^=Collapse]").first.click()
     model.replies = [Reply([edit("talk.py", "'two'", "'Two'"), SUBMIT])]
     window.title_button("Send Comments").click()
-    window.reviewing("'Two'")
+    window.review("'Two'")
     assert len(model.requests) == 2
     assert all(said in model.requests[1].body for said in ("Capitalise it", "line 2 of", "needed?", "line 18 of"))
     window.lens("Show Only What Is New").first.click()
@@ -160,14 +163,14 @@ def test_landed_hunks_are_undone_in_mid_review_and_from_a_superseded_row(window,
     two_hunks(window, model, "early.py")
     window.lens("Accept Hunk").first.click()
     until(has_landed, "the first hunk")
-    window.lens("Undo Accepted").click()
+    window.lens("Undo Hunk").click()
     until(lambda: not has_landed(), "the undo")
     window.lens("Redo").click()
     until(has_landed, "the redo")
     model.replies = [Reply([edit("early.py", "'late'", "'later'"), SUBMIT])]
     window.title_button("Refine").click()
     window.answer("Refine", "Later still")
-    window.reviewing("'later'")
+    window.review("'later'")
     window.title_button("Reject").click()
     expect(window.run("Later still")).to_contain_text("rejected")
     (row := window.run("Change early.py")).hover()
@@ -233,7 +236,7 @@ def test_a_small_change_is_reviewed_in_the_file_while_the_user_types(window, mod
     )
 
     with window.settings({"patchbay.reviewInFile": True}):
-        propose(window, model, {"at_once.py": "direct = 1\n"}, edit("at_once.py", "1", "2"))
+        propose(window, model, {"at_once.py": "direct = 1\n"}, edit("at_once.py", "1", "2"), is_announced=False)
         expect(window.page.locator(".review-comment")).to_contain_text(words("direct = 2"))
     expect(window.diff).to_be_hidden()
     window.lens("Accept Hunk").click()

@@ -33,7 +33,7 @@ def test_by_keyboard_and_with_no_file_an_answer_becomes_a_change_and_is_rewound(
     window.keys.type("Which is better?\n")
     expect(window.turn.locator("strong")).to_have_text("Eight")
     window.button("Do That").press("Enter")
-    window.reviewing("limit = 8")
+    window.review("limit = 8")
     expect(window.turn).to_contain_text("I doubled the limit.")
     assert all(said in model.requests[2].body for said in ("Which limit?", "is rounder.", "Do that"))
     expect(window.chat.locator(".cost")).to_contain_text("$0.0")
@@ -115,6 +115,7 @@ def test_a_permission_by_message_by_button_and_in_words(window, model, user_file
     window.button("Allow once").click()
     expect(window.turn.locator("pre")).to_contain_text(commands[2])
     expect(window.turn.locator("a")).to_have_count(0)
+    expect(window.chat.get_by_role("button", name="Deny and Say")).to_be_visible()
     window.say("Print less")
     expect(window.turn).to_contain_text("no change")
     assert all(said in model.requests[3].body for said in ("42", "56", "the user said no, and: Print less"))
@@ -133,7 +134,7 @@ def test_a_choice_a_plan_that_is_edited_and_another_backend(window, model):
     window.turn.get_by_label("The plan").fill("1. Raise it.\n2. Only by one.")
     window.screenshot("plan")
     window.button("Carry it out").click()
-    window.reviewing("a = 2")
+    window.review("a = 2")
     assert "Only by one." in model.requests[2].body
 
     window.chat.locator("button.backend").click()
@@ -143,7 +144,7 @@ def test_a_choice_a_plan_that_is_edited_and_another_backend(window, model):
     window.answer("Which model?", "gemini-chosen")
     expect(window.chat.locator("button.model")).to_have_text("gemini-chosen")
     window.say("Once more", "edit")
-    window.reviewing("a = 3")
+    window.review("a = 3")
     assert "gemini-chosen:" in model.requests[3].path
 
 

@@ -31,9 +31,11 @@ def test_a_review_returns_after_a_reload_and_a_run_can_be_continued(own_window, 
     model.replies = [Reply([edit("kept.py", "1", "2"), SUBMIT]), *hanging]
     window.open("kept.py")
     window.edit("Raise it")
-    window.reviewing("kept = 2")
+    window.review("kept = 2")
     window.command("Developer: Reload Window")
     expect(window.diff).to_be_hidden()
+    expect(window.status).to_contain_text("claude", timeout=120_000)
+    window.press_button("is still open", "Review")
     window.reviewing("kept = 2")
     expect(window.lens("Accept Hunk")).to_be_visible()
     expect(window.turn).to_contain_text("Raise it")
@@ -45,7 +47,7 @@ def test_a_review_returns_after_a_reload_and_a_run_can_be_continued(own_window, 
     expect(window.diff).to_be_hidden()
     expect(window.status).to_contain_text("claude", timeout=120_000)
     window.press_button("was cut off", "Continue")
-    window.reviewing("kept = 4")
+    window.review("kept = 4")
     window.title_button("Accept").click()
     until(lambda: project.read("kept.py") == b"kept = 4\n", "the continued run")
 

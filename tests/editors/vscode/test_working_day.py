@@ -17,7 +17,7 @@ def test_the_branch_gets_what_the_user_has(own_window, project, model, mode):
 
     def land(prompt, text):
         window.edit(prompt)
-        window.reviewing(text)
+        window.review(text)
         window.title_button("Accept").click()
         expect(window.diff).to_be_hidden()
         window.open("decoder.py")
@@ -60,7 +60,7 @@ def test_two_insertions_are_both_kept_and_a_changed_indentation_is_shown(window,
     ]
     window.open("news.py")
     window.edit("Add the news")
-    window.reviewing("line_15 = 15")
+    window.review("line_15 = 15")
     expect(window.lens_label("2 of 2")).to_be_visible()
     window.screenshot("hunks")
     window.project.write({"news.py": "mine = 1\n" + LINES})
@@ -93,7 +93,7 @@ def test_an_agents_own_interface_opens_in_the_terminal_and_its_change_comes_back
     window.open("a.py")
     window.command("Patchbay: Open Agent in Terminal")
     window.pick("Open Agent in Terminal", "aider")
-    window.reviewing("line_15 = 99")
+    window.review("line_15 = 99")
     window.title_button("Accept").click()
     until(lambda: "patchbay/main" in project.git("for-each-ref"), "the commit")
     assert project.changed_lines("patchbay/main") == ["-line_15 = 15", "+line_15 = 99"]

@@ -47,6 +47,7 @@ class Workbench:
         self.code = page.locator(".editor-group-container.active .editor-instance .view-lines").first
         self.diff = page.locator(".multiDiffEditor")
         self.file_diff = page.locator(".editor-instance > .monaco-diff-editor")
+        self.terminal = page.locator(".part.panel .xterm-rows").last
         self.webview = page.frame_locator("iframe.webview:not([src*=webviewView])").frame_locator("#active-frame")
         self.chat = page.frame_locator("iframe.webview[src*=webviewView]").frame_locator("#active-frame")
         self.composer = self.chat.get_by_label("Message to the agent")
@@ -150,6 +151,20 @@ class Workbench:
 
     def hide_notifications(self):
         self.page.evaluate(HIDE_NOTIFICATIONS)
+
+    def review(self, text=""):
+        """Go to the proposal that is announced next."""
+        self.press_button("is ready: ", "Review")
+        self.reviewing(text)
+
+    def accept(self):
+        self.review()
+        self.title_button("Accept").click()
+
+    def open_terminal(self):
+        self.command("Terminal: Create New Terminal")
+        expect(self.terminal).to_contain_text(re.compile(r"[$#]"))
+        expect(self.page.locator(".xterm-helper-textarea:focus")).to_be_attached()
 
     def reviewing(self, text):
         """Until it has drawn a new review, the diff editor holds the last one's lenses."""
