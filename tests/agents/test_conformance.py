@@ -51,6 +51,17 @@ def test_its_commit_gives_the_message_and_its_rebase_is_set_aside(project, agent
     assert project.git("rev-list", "--count", "HEAD") == "1" and project.git("status", "--short") == ""
 
 
+@only("claude_code", "opencode", "codex")
+def test_its_commands_find_the_projects_programs_and_a_failure_shows(project, agent, model):
+    project.commit({".gitignore": "node_modules\n", "package.json": "{}\n"})
+    project.write({"node_modules/.bin/linter": "#!/bin/sh\necho 2 faults found; exit 3\n"})
+    (project.root / "node_modules/.bin/linter").chmod(0o755)
+    model.replies = [agent.shell("linter"), *agent.finish]
+    with editor_for(project, agent, model, tools={"shell": True}) as editor:
+        editor.edit("a.py")
+        assert "That failed: 2 faults found" in [part["text"] for part in editor.output]
+
+
 def test_a_401_fails_with_its_cause(project, agent, model):
     model.replies = lambda _: Reply(status=401, error="this key is revoked")
     with editor_for(project, agent, model) as editor:

@@ -172,6 +172,12 @@ Event = Said | UsedTool | Spent | Warned | Logged | ListedTodo | OfferedCommands
 Emit = Callable[[Event], None]
 
 
+def failed_step(output: object) -> UsedTool:
+    """With its last line, if that is short: a secret that has been cut in two would no longer be masked."""
+    line = output.strip().rpartition("\n")[2].strip() if isinstance(output, str) else ""
+    return UsedTool(f"That failed: {line}" if 0 < len(line) <= 160 else "That failed.")
+
+
 @dataclass(frozen=True)
 class TurnOutcome:
     """`cost`, `usage` and `steps` are this turn's alone, and None when unknown."""

@@ -12,11 +12,13 @@ from patchbay import __version__
 from patchbay.errors import PatchbayError, Problem, UsageError, unknown
 from patchbay.process.platform import make_pipes_exact
 
-COMMANDS = (
-    "demo", "doctor", "setup", "serve", "acp", "run", "chat", "edit", "ask", "steer", "answer", "conversations", "log",
-    "show", "accept", "reject", "reopen", "amend", "check", "refine", "undo", "rewind", "finish", "cost", "backends",
-    "install", "trust", "team", "suite",
-)  # fmt: skip
+_GROUPS = {
+    "give work to an agent": ("chat", "edit", "ask", "run", "refine", "steer", "answer", "team", "suite"),
+    "review and commit": ("show", "check", "accept", "reject", "reopen", "amend", "undo", "rewind", "finish"),
+    "look back": ("log", "conversations", "cost"),
+    "set up": ("demo", "doctor", "backends", "install", "trust", "setup", "serve", "acp"),
+}
+COMMANDS = tuple(name for names in _GROUPS.values() for name in names)
 _INTERRUPTED = 130
 
 
@@ -55,11 +57,14 @@ def build_parser(names: Sequence[str] = COMMANDS) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="patchbay", description="Any coding agent behind any editor.")
     parser.add_argument("--version", action="version", version=f"patchbay {__version__}")
     parser.add_argument("--list-agents", action="store_true", help="the same as `patchbay backends`")
-    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", help="one of these, each with its own --help")
+    lines = {}
     for name in names:
         module = import_module(f"patchbay.cli.commands.{name}")
-        about = module.__doc__ or ""
-        command = commands.add_parser(name, help=about.partition("\n")[0], description=about)
+        command = commands.add_parser(name, description=(about := module.__doc__ or ""))
         module.arguments(command)
         command.set_defaults(run=module.run)
+        lines[name] = f"    {name:15}" + about.partition("\n")[0]
+    groups = ([f"{title}:", *(lines.get(name, "") for name in group)] for title, group in _GROUPS.items())
+    parser.epilog, parser.formatter_class = "\n\n".join(map("\n".join, groups)), argparse.RawDescriptionHelpFormatter
     return parser

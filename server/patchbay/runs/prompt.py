@@ -18,7 +18,8 @@ _FILE_SHOWN = 24_000
 _EXPECTED = {
     "ask": "An answer in Markdown. Do not change any file. Only if the task asks for a plan: put the plan between "
     "the tags <proposed_plan> and </proposed_plan>, each on a line of its own, for the user to approve.",
-    "edit": "Make the change in the project's files, and leave everything else as it is.",
+    "edit": "Make the change in the project's files, and leave everything else as it is. "
+    "If the task only asks a question, answer it and change nothing.",
 }
 
 

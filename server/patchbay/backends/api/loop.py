@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from patchbay.backends.api.history import ModelHistory
 from patchbay.backends.api.messages import Ending, Reply, ToolCall, ToolResult, sendable
-from patchbay.backends.interface import Emit, Logged, Turn, UsedTool, Warned
+from patchbay.backends.interface import Emit, Logged, Turn, UsedTool, Warned, failed_step
 from patchbay.errors import PatchbayError, Stopped, unknown
 from patchbay.tools.tool import Tool, parameters
 from patchbay.tools.toolbox import TEXT_EDITS, WRITING
@@ -133,6 +133,7 @@ class ToolLoop:
             raise
         except PatchbayError as error:
             self._emit(Logged(f"{call.name} failed: {error}"))
+            self._emit(failed_step(str(error)))
             return ToolResult(call, sendable(str(error)), failed=True)
 
     def _note_edits(self, results: Sequence[ToolResult]) -> None:

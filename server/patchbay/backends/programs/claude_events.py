@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from patchbay.backends.causes import cause_of_status
-from patchbay.backends.interface import UsedTool
+from patchbay.backends.interface import UsedTool, failed_step
 from patchbay.backends.programs.call import Call
 from patchbay.errors import PatchbayError, ProblemCode
 from patchbay.records import Auth, Usage
@@ -49,6 +49,9 @@ def read(call: Call, event: dict[str, Any]) -> None:
                     call.use(block.get("name"), block.get("input"))
                 elif block.get("type") == "text" and "message" not in call.state:  # It was not streamed.
                     call.say(f"{block.get('text', '')}\n")
+        case {"type": "user", "message": {"content": list(blocks)}}:
+            for block in (block for block in blocks if block.get("is_error")):
+                call.emit(failed_step(block.get("content")))
         case {"type": "system", "subtype": "compact_boundary"}:
             call.act("Shortened the conversation")
             call.state.setdefault("message", {})  # What follows repeats older messages.

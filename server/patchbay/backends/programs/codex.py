@@ -85,7 +85,8 @@ class Codex(LiveProgram):
         arguments = [*self._provider(call), *self.option("extra_args", ())]
         if not self.stays_alive:
             return self._exec_command(call, arguments)
-        config = self._profile()
+        # A login shell would reset PATH, and so lose the project's own programs.
+        config = {"allow_login_shell": False} | self._profile()
         for key in _overridden_keys(arguments):  # The thread's settings would otherwise win over them.
             _drop(config, key.split("."))
         settings = {

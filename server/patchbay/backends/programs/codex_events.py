@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
-from patchbay.backends.interface import ListedTodo, UsedTool
+from patchbay.backends.interface import ListedTodo, UsedTool, failed_step
 from patchbay.backends.programs.call import Call
 from patchbay.backends.programs.gate import shell_line
 from patchbay.backends.programs.todo import todo_item
@@ -30,6 +30,8 @@ def read(call: Call, method: str, params: dict[str, Any]) -> None:
             call.say("\n" if call.state.pop("streamed", None) else f"{text}\n")
         case "item/completed", {"item": {"type": "plan", "text": str(text)}}:
             call.plan = text.strip()
+        case "item/completed", {"item": {"type": "commandExecution", "exitCode": int(status)} as ran} if status:
+            call.emit(failed_step(ran.get("aggregatedOutput")))
         case "turn/plan/updated", {"plan": list(steps)}:
             call.emit(ListedTodo([todo_item(each["step"], each["status"]) for each in steps]))
         case "mcpServer/startupStatus/updated", {"status": "failed", "name": str(server)}:

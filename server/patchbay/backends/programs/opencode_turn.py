@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from patchbay.backends.interface import ListedTodo
+from patchbay.backends.interface import ListedTodo, failed_step
 from patchbay.backends.programs import opencode_events, opencode_permissions
 from patchbay.backends.programs.call import Call
 from patchbay.backends.programs.dialogue import Dialogue
@@ -101,6 +101,8 @@ class OpenCodeTurn:
                     self._follow_request("permission.asked", request)
                 if tool_call not in self._rulings:
                     opencode_events.warn_of_its_refusal(call, part)
+                if state["status"] == "error" or state.get("metadata", {}).get("exit"):
+                    call.emit(failed_step(state.get("error") or state.get("output")))
                 if state["status"] != "running":  # Some local models give each call the same id.
                     del self._arguments[tool_call]
                     self._rulings.pop(tool_call, None)
