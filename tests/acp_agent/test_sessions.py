@@ -279,9 +279,9 @@ def test_remedies_are_buttons(project, model, connect):
     project.commit({".gitignore": ".env\n"})
     project.write({".env": "PLACE=somewhere\n"})
     client = connect({}, review="apply", verify={"command": "cat .env && ! { grep -q 99 a.py && test -e strict; }"})
-    model.replies, client.choices = [setting(15, 99), Reply(text="Raised.")], ["Give the check .env"]
+    model.replies, client.choices = [setting(15, 99), Reply(text="Raised.")], ["Give the check .env", "Later"]
     client.prompt("Raise it")
-    assert client.words.rstrip().endswith("The check passed.")
+    assert "The check passed." in client.words and not client.choices
     project.commit({"strict": ""})
     client.prompt("/accept")
     assert "stale" in client.words

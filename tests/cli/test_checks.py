@@ -13,7 +13,7 @@ from patchbay.errors import Remedy
 from patchbay.runs.checking import branch
 from support.editor import until
 from support.project import PATCHBAY
-from support.terminal import Terminal
+from support.terminal import CTRL_C, Terminal
 
 # Its first attempt sets n to 2, and its repair to 3.
 AGENT = "shell:if grep -q 2 a.py; then echo 'n = 3' > a.py; else echo 'n = 2' > a.py; fi"
@@ -176,3 +176,16 @@ def test_what_the_agents_git_did_is_proposed_after_all(project, call, configure)
 def test_a_remedy_is_a_command_of_the_program(command, argument, parsed):
     words = command_for(Remedy("", f"patchbay.{command}", argument))
     assert vars(build_parser(words[:1]).parse_args(words)).items() >= parsed.items()
+
+
+@pytest.mark.parametrize(("keys", "said", "asks_again"), [("n\r", "is rejected", False), (CTRL_C, "NOT CHECKED", True)])
+def test_a_check_that_is_called_off_is_no_pass(project, gate, keys, said, asks_again):
+    with Terminal(project.root, *EDIT) as terminal:
+        terminal.see("[y/n]")
+        terminal.press(keys)
+        terminal.see(said)
+        if asks_again:
+            terminal.see("[y/N]")
+            terminal.enter("n")
+        assert terminal.exit_status() == 0 and project.read("a.py") == b"n = 1\n"
+    assert "passed" not in terminal.text and ("NOT CHECKED" in terminal.text) == asks_again

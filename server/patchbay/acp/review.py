@@ -21,7 +21,15 @@ from patchbay.records import Hunk, Record
 from patchbay.runs.checking.branch import FinishCheck
 from patchbay.runs.deciding.proposals import BROKEN_OFF
 from patchbay.runs.prompt import fenced
-from patchbay.service.report import doubt_about, findings, finish_summary, headline, ranks_of, remedies_of
+from patchbay.service.report import (
+    doubt_about,
+    findings,
+    finish_summary,
+    headline,
+    ranks_of,
+    remedies_of,
+    telling_output,
+)
 from patchbay.service.sides import texts_by_path
 
 _ACCEPT = schema.PermissionOption(option_id="accept", name="Accept", kind="allow_once")
@@ -33,10 +41,9 @@ Choice = str | Remedy | None
 
 async def report(session: AcpSession, record: Record) -> None:
     """Its verdict, and those of its warnings that are new."""
-    check = record.verification
     await session.tell(" ".join(findings(record)))
-    if check and not check.passed and check.output.strip():
-        await session.say_apart(fenced(check.output[-OUTPUT_SHOWN:]))
+    if output := telling_output(record):
+        await session.say_apart(fenced(output[-OUTPUT_SHOWN:]))
     await session.tell(*_new_warnings(session, record), record.error)
     if record.status in BROKEN_OFF and record.hunks:
         await session.tell("To take its unfinished work, send `/accept`.")
@@ -94,7 +101,10 @@ async def check(session: AcpSession, record: Record, use: str | None = None, all
     checked = await session.watching(lambda: session.service.check(record, use, allow))
     session.said_once.difference_update(caution.message for caution in checked.cautions if caution.remedies)
     await report(session, checked)
-    await offer(session, remedies_for(checked))
+    if checked.undecided_ids() and not (checked.error or session.is_cancelled.is_set()):
+        await review(session, checked)
+    else:
+        await offer(session, remedies_for(checked))
 
 
 async def finish(session: AcpSession, force: bool = False, check: str | None = None, **options: Any) -> None:

@@ -15,7 +15,7 @@ from patchbay.records import Record
 from patchbay.runs.checking.judge import is_approved
 from patchbay.runs.deciding.proposals import proposal_to_show
 from patchbay.runs.host import Host
-from patchbay.service.report import doubt_about, findings, headline
+from patchbay.service.report import doubt_about, findings, headline, telling_output
 from patchbay.service.service import Service
 from patchbay.text.printable import with_controls_shown
 
@@ -38,8 +38,8 @@ def print_result(host: Host, record: Record) -> None:
 def print_summary(record: Record, brief: bool = False) -> None:
     check = record.verification
     if not brief:
-        if check and not check.passed and check.output.strip():
-            errors.print(with_controls_shown(check.output[-2000:]).rstrip(), style="dim")
+        if output := telling_output(record):
+            errors.print(with_controls_shown(output[-2000:]), style="dim")
         print_warnings(record, record.warnings)
     where = f"Commit {record.commit[:10]} on {record.ref}." if record.commit else ""
     where = f"Commit {record.branch_commit[:10]} on your branch." if record.branch_commit else where

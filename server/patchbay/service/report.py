@@ -57,7 +57,7 @@ def ranks_of(record: Record) -> dict[int, str]:
 
 def findings(record: Record) -> Iterator[str]:
     """What a user should know before accepting, besides the warnings."""
-    if check := record.verification:
+    if (check := record.verification) and (record.status, check.state) != ("rejected", "not_checked"):
         yield check.in_words()
         if check.tests_fail_without and not check.stale:
             yield "Its new tests fail without the rest of the change."
@@ -66,6 +66,13 @@ def findings(record: Record) -> Iterator[str]:
     if (feedback := record.feedback) and feedback.validity != "unknown":
         score = "" if feedback.score is None else f" (score {feedback.score:g})"
         yield f"The reviewer {'accepts' if feedback.stop else 'does not accept'} it{score}. {feedback.feedback}".strip()
+
+
+def telling_output(record: Record) -> str:
+    """Of a check that did not pass, where that says more than its verdict does."""
+    check = record.verification
+    output = check.output.rstrip() if check else ""
+    return output if check and (check.state == "failed" or (check.state == "not_checked" and "\n" in output)) else ""
 
 
 def doubt_about(record: Record) -> str | None:

@@ -50,8 +50,7 @@ def read(call: Call, event: dict[str, Any]) -> None:
                 elif block.get("type") == "text" and "message" not in call.state:  # It was not streamed.
                     call.say(f"{block.get('text', '')}\n")
         case {"type": "user", "message": {"content": list(blocks)}}:
-            for block in (block for block in blocks if block.get("is_error")):
-                call.emit(failed_step(block.get("content")))
+            _show_failures(call, blocks)
         case {"type": "system", "subtype": "compact_boundary"}:
             call.act("Shortened the conversation")
             call.state.setdefault("message", {})  # What follows repeats older messages.
@@ -64,6 +63,12 @@ def count_total(call: Call, total: float | None) -> None:
     if total and not (call.cost is not None and call.has_own_price(call.answering_model or "")):
         earlier = call.state.get(TOTAL_BEFORE, 0.0)
         call.spend(total - earlier if total >= earlier else total, call.usage)
+
+
+def _show_failures(call: Call, results: list[dict[str, Any]]) -> None:
+    for result in results:
+        if result.get("is_error"):
+            call.emit(failed_step(result.get("content")))
 
 
 def _retry(call: Call, event: dict[str, Any]) -> None:

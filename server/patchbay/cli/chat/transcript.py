@@ -10,7 +10,7 @@ from rich.text import Text
 from patchbay.cli.output import console, errors
 from patchbay.cli.remedies import print_problem, print_warnings
 from patchbay.records import Record
-from patchbay.service.report import findings, headline, money
+from patchbay.service.report import findings, headline, money, telling_output
 from patchbay.text.printable import with_controls_shown
 
 _PLAN_MARKS = ("<proposed_plan>", "</proposed_plan>")
@@ -83,8 +83,8 @@ def outcome_of(record: Record) -> str:
 
 def print_verdicts(record: Record) -> None:
     check = record.verification
-    if check and not check.passed and not check.stale and check.output.strip():
-        print_note("\n".join(check.output.rstrip().split("\n")[-_CHECK_LINES_SHOWN:]))
+    if check and not check.stale and (output := telling_output(record)):
+        print_note("\n".join(output.split("\n")[-_CHECK_LINES_SHOWN:]))
     style = "" if check is None else "yellow" if check.stale or check.flaky else _VERDICT_STYLES[check.state]
     for finding in findings(record):
         errors.print(with_controls_shown(finding), style=style)
