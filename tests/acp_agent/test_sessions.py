@@ -278,7 +278,8 @@ def test_the_buttons_of_a_replaced_revision_do_not_land_the_repair(project, mode
 def test_remedies_are_buttons(project, model, connect):
     project.commit({".gitignore": ".env\n"})
     project.write({".env": "PLACE=somewhere\n"})
-    client = connect({}, review="apply", verify={"command": "cat .env && ! { grep -q 99 a.py && test -e strict; }"})
+    verify = {"command": "cat .env && ! { grep -q 99 a.py && test -e strict; }", "recheck": False}
+    client = connect({}, review="apply", verify=verify)
     model.replies, client.choices = [setting(15, 99), Reply(text="Raised.")], ["Give the check .env", "Later"]
     client.prompt("Raise it")
     assert "The check passed." in client.words and not client.choices
@@ -301,7 +302,8 @@ def test_a_remedy_that_starts_a_run_is_followed(project, model, connect):
 
 
 def test_in_current_mode_a_commit_that_fails_is_told_between_prompts(project, model, connect):
-    client = connect({}, git={"mode": "current"}, verify={"command": "! { grep -q 99 a.py && test -e strict; }"})
+    verify = {"command": "! { grep -q 99 a.py && test -e strict; }", "recheck": False}
+    client = connect({}, git={"mode": "current"}, verify=verify)
     model.replies, client.choices = [setting(15, 99), Reply(text="Raised.")], ["Later"]
     client.prompt("Raise it")
     project.commit({"strict": ""})
