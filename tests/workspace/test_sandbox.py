@@ -176,3 +176,11 @@ def test_a_name_in_the_temporary_folder_is_free_though_the_project_lies_under_it
     project.commit({"a": "1"})
     with copy_of(project, sandbox=bubblewrap) as copy:
         assert confined(copy, f'mkdir "$TMPDIR/{project.root.parts[2]}" && echo made').stdout == "made\n"
+
+
+def test_gradle_finds_no_daemon_that_would_work_on_the_real_project(project, bubblewrap, monkeypatch):
+    monkeypatch.setenv("GRADLE_OPTS", "-Xmx1g")
+    project.commit({"a": "1"})
+    script = 'eval set -- $GRADLE_OPTS; mkdir -p "${2#-Dorg.gradle.daemon.registry.base=}" && echo $1 ${2%%=*}'
+    with copy_of(project, sandbox="bubblewrap") as copy:
+        assert confined(copy, script).stdout == agent(copy, script) == "-Xmx1g -Dorg.gradle.daemon.registry.base\n"

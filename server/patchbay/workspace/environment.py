@@ -21,6 +21,12 @@ def confined_environment() -> dict[str, str]:
     return without_secrets(os.environ) | {"PYTHONDONTWRITEBYTECODE": "1"}
 
 
+def without_shared_daemons(env: Mapping[str, str], own: Path) -> dict[str, str]:
+    """For a copy that is mounted over the project: a daemon that runs outside would take its path for the real one."""
+    registry = f'"-Dorg.gradle.daemon.registry.base={own / "gradle"}"'
+    return {"GRADLE_OPTS": f"{env.get('GRADLE_OPTS', '')} {registry}".lstrip()}
+
+
 def led_to_copy(env: Mapping[str, str], root: Path, folder: Path) -> dict[str, str]:
     """The variables that name folders of the project, as an activated environment does, with the copy's instead."""
 

@@ -19,7 +19,13 @@ from patchbay.settings.model import Settings
 from patchbay.workspace import disk
 from patchbay.workspace.base import CommandStarter, Launch, LaunchBasis
 from patchbay.workspace.dependencies import homes_of_programs, shell_words
-from patchbay.workspace.environment import agent_environment, confined_environment, led_to_copy, prepend
+from patchbay.workspace.environment import (
+    agent_environment,
+    confined_environment,
+    led_to_copy,
+    prepend,
+    without_shared_daemons,
+)
 from patchbay.workspace.exclusions import Exclusions
 from patchbay.workspace.held import HeldFolder
 from patchbay.workspace.ignored.borrowing import outlast
@@ -163,6 +169,8 @@ class Launcher:
 
     def _variables(self, env: Mapping[str, str]) -> dict[str, str]:
         variables = agent_environment(env, self.visible_folder)
+        if self._mounter:
+            variables |= without_shared_daemons(env, self._held.shared)
         if not self._mounter:
             variables |= led_to_copy(variables, self._root, self._folder)
             prepend(variables, "PYTHONPATH", _STARTUP)

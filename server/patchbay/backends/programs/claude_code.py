@@ -32,6 +32,7 @@ from patchbay.backends.programs.claude_gateway import (
     takes,
 )
 from patchbay.backends.programs.claude_permissions import settings_for
+from patchbay.backends.programs.claude_rules import restricting_rules
 from patchbay.backends.programs.dialogue import Dialogue
 from patchbay.backends.programs.live import LiveProgram
 from patchbay.backends.programs.output import json_object, read_text
@@ -104,7 +105,7 @@ class ClaudeCode(LiveProgram):
         return OwnInstructions(("CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md") * is_reading, follows_imports=True)
 
     def command(self, call: Call) -> list[str]:
-        settings = self._one_route(call) | settings_for(call.workplace, is_bare(self, call))
+        settings = self._one_route(call) | settings_for(call.workplace, self._rules(call), is_bare(self, call))
         settings["env"] |= _NO_WORK_BETWEEN_TURNS
         argv = [self.program(), "-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose"]
         argv += ["--include-partial-messages", "--permission-prompt-tool", "stdio"]
@@ -127,7 +128,8 @@ class ClaudeCode(LiveProgram):
             event: [{"hooks": [{"type": "command", "command": shlex.join([*signal, kind]), "timeout": _HOOK_SECONDS}]}]
             for event, kind in (("UserPromptSubmit", "start"), ("Stop", "end"))
         }
-        settings = (self._one_route(call) if call.auth else {}) | {"hooks": hooks}
+        settings = (self._one_route(call) if call.auth else {}) | {"hooks": hooks, "permissions": self._rules(call)}
+        call.env["CLAUDE_CODE_DISABLE_AGENT_VIEW"] = "1"  # Its background service would work on the real project.
         argv = [self.program(), "--settings", call.file("settings.json", json.dumps(settings))]
         argv += _setting_sources(call)
         return [*argv, *([f"--model={call.model}"] if call.model else [])]
@@ -145,6 +147,9 @@ class ClaudeCode(LiveProgram):
         """The user's settings, and the file in which it keeps its state and MCP servers."""
         own = Path(named) if (named := self.environment().get("CLAUDE_CONFIG_DIR")) else None
         return (own or self.home() / ".claude") / "settings.json", (own or self.home()) / ".claude.json"
+
+    def _rules(self, call: Call) -> dict[str, list[str]]:
+        return restricting_rules(self._own_files()[0], self.home(), call.files.root, call.folder)
 
     def _state(self) -> Mapping[str, Any]:
         return settings_in(self._own_files()[1])

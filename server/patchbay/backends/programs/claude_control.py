@@ -9,12 +9,12 @@ from uuid import uuid4
 
 from patchbay.backends.programs import claude_permissions
 from patchbay.backends.programs.call import Call
-from patchbay.backends.programs.claude_permissions import COMMAND_TOOLS, EDIT_TOOLS
+from patchbay.backends.programs.claude_permissions import COMMAND_TOOLS, EDIT_TOOLS, SUBAGENT_TOOLS
 from patchbay.backends.programs.dialogue import Dialogue
 from patchbay.process.cancel import Cancel
 
 _BEFORE_TOOL, _AFTER_TOOLS = "before_tool", "after_tools"
-_VETOED_TOOLS = "|".join((*COMMAND_TOOLS, *EDIT_TOOLS, "EnterPlanMode"))
+_VETOED_TOOLS = "|".join((*COMMAND_TOOLS, *EDIT_TOOLS, *SUBAGENT_TOOLS, "EnterPlanMode"))
 HOOKS = {
     "PreToolUse": [{"matcher": _VETOED_TOOLS, "hookCallbackIds": [_BEFORE_TOOL]}],
     "PostToolBatch": [{"hookCallbackIds": [_AFTER_TOOLS]}],

@@ -21,18 +21,22 @@ COMMAND_TOOLS = ("Bash", "PowerShell")
 EDIT_TOOLS = ("Edit", "Write", "NotebookEdit")
 # They would go on working when the turn is over, or in a folder whose changes nobody reads.
 _TOOLS_THAT_LEAVE_THE_TURN = ("Monitor", "ScheduleWakeup", "Workflow", "EnterWorktree", "RemoteTrigger")
+SUBAGENT_TOOLS = ("Agent", "Task")
 _A_QUESTION = "a question changes nothing"
 
 
-def settings_for(workplace: Workplace, is_bare: bool) -> dict[str, Any]:
+def settings_for(workplace: Workplace, own_rules: Mapping[str, list[str]], is_bare: bool) -> dict[str, Any]:
     """Its settings that keep each tool call inside the turn and under the policy."""
-    tools, rules = workplace.tools, {"deny": list(_TOOLS_THAT_LEAVE_THE_TURN)}
+    tools, rules = (
+        workplace.tools,
+        {"deny": [*own_rules["deny"], *_TOOLS_THAT_LEAVE_THE_TURN], "ask": [*own_rules["ask"]]},
+    )
     # In plan mode it would otherwise pay a model to judge the commands.
     settings = {"permissions": rules, "useAutoModeDuringPlan": False, "crossSessionInbound": "refuse"}
     if tools.shell is False:
         rules["deny"] += COMMAND_TOOLS  # It then offers tools for searching instead.
     elif tools.allowed_commands is not None and is_bare:
-        rules["ask"] = list(COMMAND_TOOLS)  # There is no hook to `veto` them.
+        rules["ask"] += COMMAND_TOOLS  # There is no hook to `veto` them.
     if tools.shell is False or tools.allowed_commands is not None:
         settings["disableSkillShellExecution"] = True  # A skill's inline commands are no tool calls.
     return settings
@@ -45,6 +49,8 @@ def veto(call: Call, tool: str, arguments: Mapping[str, Any], mode: str) -> str 
         policy = replace(Permissions(call.workplace, call.turn, "agent").policy, read_only=False)
         ruling = policy.for_command(arguments.get("command"))
         return ruling.reason if ruling.kind == "deny" else None
+    if tool in SUBAGENT_TOOLS and arguments.get("isolation"):
+        return "nobody would read a subagent's worktree, so start it again without `isolation`"
     if tool == "EnterPlanMode" and not (call.turn.read_only or call.turn.retold):
         return "nobody would approve a plan, so make the change now"  # Only a conversation has a next turn for that.
     # In plan mode it writes its plan file unasked, and asks about any other.
@@ -53,7 +59,7 @@ def veto(call: Call, tool: str, arguments: Mapping[str, Any], mode: str) -> str 
 
 def refuse(call: Call, tool: str, reason: str) -> str:
     """Warn the user of a refusal that was not theirs, and word it for the model."""
-    if tool != "EnterPlanMode":
+    if tool not in ("EnterPlanMode", *SUBAGENT_TOOLS):
         call.warn(f"Claude Code was refused {tool}: {reason}.")
     return f"Refused: {reason}."
 

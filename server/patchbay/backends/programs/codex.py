@@ -91,7 +91,7 @@ class Codex(LiveProgram):
             _drop(config, key.split("."))
         settings = {
             "model": call.model or None,
-            "sandbox": self.option("sandbox_mode", "workspace-write"),
+            "sandbox": self._sandbox_mode(),
             "approvalPolicy": "untrusted" if asks_about_everything(call.workplace.tools) else "on-request",
             "approvalsReviewer": "user",
             "config": config | {"features.goals": False},  # For a goal it would begin turns that nobody sees.
@@ -129,13 +129,13 @@ class Codex(LiveProgram):
     def _exec_command(self, call: Call, arguments: list[str]) -> list[str]:
         call.stdin = call.prompt
         must_not_write = call.turn.read_only and not call.workplace.is_copy
-        mode = "read-only" if must_not_write else self.option("sandbox_mode", "workspace-write")
+        mode = "read-only" if must_not_write else self._sandbox_mode()
         if mode == "workspace-write" and OWN_SANDBOX is None:
             call.warn(
                 "On this system `codex exec` can stay read-only without saying so. "
                 "If it changes nothing, keep to the flags in backends.codex.extra_args that its server takes."
             )
-        argv = [self.program(), "exec", "--json", "--skip-git-repo-check", "--sandbox", mode]
+        argv = [self.program(), "exec", "--json", "--skip-git-repo-check", *(["--sandbox", mode] if mode else [])]
         if call.model:
             argv += ["--model", call.model]
         if schema := self.option("json_schema"):
@@ -159,10 +159,21 @@ class Codex(LiveProgram):
     def _own_text(self, name: str) -> str:
         return read_text(self._own_path(name))
 
+    def _sandbox_mode(self) -> str | None:
+        """Any mode would take the place of the user's own profile of permissions, and so of what that denies."""
+        mode: str | None = self.option("sandbox_mode")
+        has_profile = self._sets("default_permissions") or "default_permissions" in _overridden_keys(
+            self.option("extra_args", ())
+        )
+        return mode or (None if has_profile else "workspace-write")
+
     def _has_own_provider(self) -> bool:
+        return self._sets("model_provider|openai_base_url")
+
+    def _sets(self, keys: str) -> bool:
         names = ["config.toml", *([f"{profile}.config.toml"] if (profile := self.option("profile")) else [])]
         own = "\n".join(map(self._own_text, names))
-        return bool(re.search(r"(?m)^\s*(model_provider|openai_base_url)\s*=", own))
+        return bool(re.search(rf"(?m)^\s*({keys})\s*=", own))
 
     def _address(self, call: Call) -> str | None:
         """The variable goes with a key beside it. A login is never sent there."""

@@ -14,7 +14,7 @@ from patchbay.backends.programs import opencode_events
 from patchbay.backends.programs.call import Call
 from patchbay.backends.programs.dialogue import Dialogue
 from patchbay.backends.programs.live import LiveProgram
-from patchbay.backends.programs.opencode_files import configs_kept
+from patchbay.backends.programs.opencode_files import configs_kept, restricting_rules
 from patchbay.backends.programs.opencode_permissions import make_it_ask
 from patchbay.backends.programs.output import json_object, read_text
 from patchbay.backends.programs.program import Program, as_task
@@ -134,3 +134,5 @@ class OpenCode(LiveProgram):
 def _hold_back_project_config(call: Call) -> None:
     if not call.workplace.trusted:
         call.env["OPENCODE_DISABLE_PROJECT_CONFIG"] = "1"
+        given = json_object(call.env.get("OPENCODE_PERMISSION", "")) or {}
+        call.env["OPENCODE_PERMISSION"] = json.dumps(restricting_rules(call.files.root) | given)

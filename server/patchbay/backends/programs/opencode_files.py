@@ -1,16 +1,36 @@
-"""What OpenCode does to a project's files, whichever backend starts it."""
+"""A project's configuration for OpenCode: the rules in it that only restrict, and what OpenCode does to it."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from patchbay.backends.programs.output import read_text
 
 _CONFIG_FILES = ("opencode.json", "opencode.jsonc", ".opencode/opencode.json", ".opencode/opencode.jsonc")
 _SCHEMA_LINE = re.compile(rb'\n  "\$schema": "https://opencode\.ai/config\.json",')
+
+
+def restricting_rules(root: Path) -> dict[str, dict[str, str]]:
+    """Its `deny` and `ask` permissions, each under a pattern for its tool: the plain name would replace the user's."""
+    found: dict[str, dict[str, str]] = {}
+    for text in filter(None, (read_text(root / name) for name in _CONFIG_FILES)):
+        import json5
+
+        with suppress(ValueError, AttributeError, TypeError):  # OpenCode would not read it either.
+            for tool, rules in as_table(json5.loads(text.removeprefix("\ufeff")).get("permission", {})).items():
+                restricting = {
+                    pattern: action for pattern, action in as_table(rules).items() if action in ("deny", "ask")
+                }
+                found.setdefault(f"?{tool.removeprefix(tool[:1].strip('*'))}", {}).update(restricting)
+    return {tool: rules for tool, rules in found.items() if rules}
+
+
+def as_table(rules: Any) -> dict[str, Any]:
+    return {"*": rules} if isinstance(rules, str) else dict(rules)
 
 
 @contextmanager

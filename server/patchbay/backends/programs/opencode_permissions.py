@@ -11,6 +11,7 @@ from typing import Any
 
 from patchbay.backends.programs.call import Call
 from patchbay.backends.programs.gate import Gate
+from patchbay.backends.programs.opencode_files import as_table
 from patchbay.backends.programs.output import json_object
 from patchbay.tools.policy import Ruling
 
@@ -29,7 +30,7 @@ def make_it_ask(call: Call, config: dict[str, Any], agent: str | None) -> None:
         agents = config["agent"] = dict(config.get("agent", {}))
         for name in filter(None, (*_ITS_AGENTS, agent)):
             own = agents.get(name, {})
-            agents[name] = own | {"permission": _as_table(own.get("permission", {})) | {_COMMANDS: rules[_COMMANDS]}}
+            agents[name] = own | {"permission": as_table(own.get("permission", {})) | {_COMMANDS: rules[_COMMANDS]}}
 
 
 def mcp_tool_in(call: Call, name: str) -> tuple[str, str] | None:
@@ -69,16 +70,12 @@ def _own_action(own_rules: Any, command: str) -> str | None:
     """The last rule that matches wins."""
     actions = [
         action
-        for tool, rules in _as_table(own_rules).items()
+        for tool, rules in as_table(own_rules).items()
         if tool != _COMMANDS and _matches(tool, "bash")
-        for pattern, action in _as_table(rules).items()
+        for pattern, action in as_table(rules).items()
         if _matches(pattern, command)
     ]
     return actions[-1] if actions else None
-
-
-def _as_table(rules: Any) -> dict[str, Any]:
-    return {"*": rules} if isinstance(rules, str) else dict(rules)
 
 
 def _matches(pattern: str, text: str) -> bool:
