@@ -261,6 +261,20 @@ def test_finishing_checks_the_commit_without_an_ignored_file_that_is_omitted(tal
     assert talker.service.finish(talker.root, FinishOptions(add=run.ignored)).commits
 
 
+def test_a_verdict_that_is_looked_up_still_says_that_the_check_failed_before(talker, partner, project):
+    talker.settings["verify"], partner.acts = {"command": "false", "attempts": 1}, [GOOD]
+    run = talker.say()
+    project.write({"c.py": ""})
+    talker.service.check(run)
+    (project.root / "c.py").unlink()
+    run = now(talker, run)
+    assert (run.verification.stale, run.verification.failed_before, codes(run)) == (
+        False,
+        True,
+        ["check_failed_before"],
+    )
+
+
 def test_an_agent_that_leaves_an_old_failure_alone_is_not_asked_again(talker, partner):
     talker.settings["verify"], partner.acts = {"command": "false", "attempts": 5}, [GOOD]
     found = talker.say().verification

@@ -26,6 +26,14 @@ class TreeVerdict:
     time: float = 0.0
     flaky: bool = False
 
+    def obstacles_for(self, run: str) -> list[Problem]:
+        """With remedies for that run. That the check cannot run is left out, as the run's change may be why."""
+        return [
+            replace(one, remedies=tuple(replace(way, argument={"id": run, **way.argument}) for way in one.remedies))
+            for one in self.obstacles
+            if one.code != "check_cannot_run"
+        ]
+
 
 class Verdicts:
     """A `key` stands for a tree with all else that the check's result depends on."""

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from patchbay.errors import PatchbayError
+from patchbay.errors import PatchbayError, Problem
 from patchbay.landing.combine import Conflict, merge_change
 from patchbay.landing.present import Present
 from patchbay.records import CheckVerdict, FileChange, FileState, Record
@@ -16,6 +17,7 @@ from patchbay.runs.deciding.proposals import load_proposal
 from patchbay.runs.host import Host
 from patchbay.store.verdicts import TreeVerdict
 
+FAILED_BEFORE = Problem("check_failed_before", "The check already failed before this change.")
 _NAMES_KEPT = 1000  # The record is sent on every change.
 
 
@@ -80,6 +82,14 @@ def with_result(verdict: CheckVerdict, subject: Subject, result: TreeVerdict) ->
     )
 
 
+def failed_without(host: Host, record: Record, present: PresentText) -> bool | None:
+    """Whether the check fails without the run's change, if that is known."""
+    with suppress(PatchbayError):
+        if known := host.store.verdicts.get(present.without(record).key):
+            return known.state == "failed"
+    return None
+
+
 def _renewed(host: Host, record: Record, verdict: CheckVerdict, present: PresentText) -> CheckVerdict:
     if record.superseded:
         return replace(verdict, stale=True)
@@ -91,6 +101,10 @@ def _renewed(host: Host, record: Record, verdict: CheckVerdict, present: Present
     known = host.store.verdicts.get(subject.key) if holds or record.undecided_ids() else None
     if known and (not holds or (known.time > then.time and known.state != verdict.state)):
         record.drop_warnings("withheld", "check_cannot_run", "check_failed_before", "check_fails")
-        return with_result(replace(verdict, revision=record.revision), subject, known)
+        failed_before = failed_without(host, record, present)
+        record.warn(
+            *([FAILED_BEFORE] if failed_before and known.state == "failed" else []), *known.obstacles_for(record.id)
+        )
+        return replace(with_result(verdict, subject, known), revision=record.revision, failed_before=failed_before)
     changed = [] if then.tree == now.tree else host.checks.trees(subject.root).changed_since(then.tree, subject.tree)
     return replace(verdict, stale=not holds, changed_since=changed[:_NAMES_KEPT])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -16,7 +16,7 @@ from patchbay.process.secrets import Redactor
 from patchbay.records import CheckBasis, CheckVerdict, Record
 from patchbay.runs.checking.progress import CheckProgress
 from patchbay.runs.checking.queue import OutOfDate, Subject, Urgency
-from patchbay.runs.checking.staleness import PresentText, renew_verdicts, with_result
+from patchbay.runs.checking.staleness import FAILED_BEFORE, PresentText, failed_without, renew_verdicts, with_result
 from patchbay.runs.checking.tests import adds_tests, is_test_file, weakened_tests
 from patchbay.runs.deciding.proposals import load_proposal
 from patchbay.runs.host import Host
@@ -104,11 +104,10 @@ class _Judging:
             record.warn(Problem("tests_weakened", message))
         if result.flaky:
             record.warn(Problem("flaky", "The check is flaky: it has both failed and passed on these very files."))
-        record.warn(*(self._for_this_run(found) for found in result.obstacles if found.code != "check_cannot_run"))
+        record.warn(*result.obstacles_for(record.id))
         if result.state == "passed" and verdict.attempts > 1:  # The failed attempt has found that out.
-            with suppress(PatchbayError):
-                before = self._host.store.verdicts.get(PresentText(self._host, subject.root).without(record).key)
-                verdict = replace(verdict, failed_before=before.state == "failed" if before else None)
+            present = PresentText(self._host, subject.root)
+            verdict = replace(verdict, failed_before=failed_without(self._host, record, present))
         self._tell(verdict := replace(verdict, revision=record.revision))
         if result.state == "failed":
             return self._try_without_the_change(verdict, result)
@@ -129,7 +128,7 @@ class _Judging:
         cannot_run = [one for one in result.obstacles if one.code == "check_cannot_run" and one in before.obstacles]
         record.warn(*cannot_run)
         if failed_before and not cannot_run:
-            record.warn(Problem("check_failed_before", "The check already failed before this change."))
+            record.warn(FAILED_BEFORE)
         verdict = replace(verdict, failed_before=None if before.state == "not_checked" else failed_before)
         self._tell(replace(verdict, state="not_checked") if cannot_run else verdict)
         if cannot_run or any(obstacle.code == "withheld" for obstacle in result.obstacles):
@@ -178,7 +177,3 @@ class _Judging:
         self._record.verification = verdict
         renew_verdicts(self._host, [self._record])
         self._host.publish(self._record)
-
-    def _for_this_run(self, problem: Problem) -> Problem:
-        remedies = (replace(one, argument={"id": self._record.id, **one.argument}) for one in problem.remedies)
-        return replace(problem, remedies=tuple(remedies))
