@@ -53,7 +53,8 @@ class VerdictWatch:
         is_new, self._last_finished = self._last_finished not in (None, latest), latest
         if is_new and host.settings(self._root).settings.git.mode == "current":
             landing = host.store.landings.get(latest)
-            if landing and (record := host.store.get(landing.run)) and record.branch_commit:
+            # Not the record's commit, which is stored a moment later.
+            if landing and landing.branch_commit and (record := host.store.get(landing.run)):
                 in_background(partial(tell_if_commit_fails, host, record))
 
     def _follow_proposals(self) -> None:
