@@ -47,7 +47,7 @@ _DESCRIPTIONS = {
     "tools.allowed_commands": "The only programs that it may run. Unset: any.",
     "exclude": "Gitignore patterns for what stays out of copies, tools and prompts, beside `.env` and the like.",
     "actions": "Your own code actions, each with a `name`, a `title` and a `prompt`.",
-    "include": "Gitignore patterns for ignored files that a copy should have too, or the exact path of a tracked `.env` or key.",
+    "include": "Gitignore patterns for ignored files that a copy gets too, or the exact path of a tracked `.env`.",
     "history": "Whether a copy has your git history. `auto` leaves it out while it is slow to prepare.",
     "permissions": "The answer when an agent needs a permission: `ask` you, `allow` it or `deny` it.",
     "fallback": "The backends that take over, in this order, at a usage limit or an outage.",
