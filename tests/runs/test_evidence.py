@@ -132,13 +132,16 @@ def test_a_change_that_keeps_the_check_from_running_is_repaired(talker, partner,
         ("build/manual.html", "", []),
     ],
 )
-def test_a_check_that_passes_on_an_earlier_build_is_named(talker, partner, project, sandbox, product, build, problems):
+def test_a_check_that_passes_on_an_earlier_build_has_not_checked(
+    talker, partner, project, sandbox, product, build, problems
+):
     project.commit({".gitignore": "*.so\nbuild/\n", "fast.c": "good\n"})
     project.write({product: "good\n"})
     talker.settings |= {"sandbox": sandbox, "verify": {"command": f"{build}grep -q good {product}"}}
     partner.acts = [{"fast.c": "good again\n"}]
     run = talker.say()
-    assert (run.verification.passed, codes(run), codes(talker.service.check(run))) == (True, problems, problems)
+    assert (run.verification.state, codes(run)) == ("not_checked" if problems else "passed", problems)
+    assert codes(talker.service.check(run)) == problems
     assert all("did not compile fast.c" in warning for warning in run.warnings)
 
 

@@ -179,8 +179,10 @@ class Checks:
                     began = time.monotonic()
                     result = CheckCommands(settings.verify, folder.launch, mask, cancel, on_line).check()
                 seconds = time.monotonic() - began
-                state: CheckState = "passed" if result.passed else "not_checked" if result.status is None else "failed"
                 found = tuple(obstacles(result.status, result.output, settings.verify, folder))
+            # A pass in spite of an obstacle was one of an earlier build.
+            says_nothing = result.status is None or (result.passed and found)
+            state: CheckState = "not_checked" if says_nothing else "passed" if result.passed else "failed"
             verdict = TreeVerdict(state, result.output, found, seconds, time.time())
             return filled, store.verdicts.add(root, filled.key, verdict)
         message = "The project's files kept changing. Stop what writes to them, or put its files in .gitignore."
