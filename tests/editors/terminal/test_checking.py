@@ -30,6 +30,7 @@ def test_a_terminal_keeps_the_keyboard(user, project, model, settings):
     user.edit("Change five")
     screen.wait(lambda: model.requests)
     screen.enter(":terminal sh")
+    screen.see(r"^[$#] *$")
     screen.type("iecho be")
     screen.see("echo be")
     go.set()
@@ -76,7 +77,7 @@ def test_the_plugin_shows_a_repair_instead_of_accepting_it_unseen(neovim, projec
     assert not last_landing(project)
     neovim.command("accept")
     screen.see("claude changed a.py")
-    screen.enter("G")
+    screen.type("G$")
     neovim.press_button("Undo this hunk")
     screen.wait(lambda: project.read("a.py").decode() == changed().replace("= 10\n", "= 10\nmore = 1\n"))
 

@@ -43,8 +43,15 @@ def test_the_terminal_and_the_source_control_box_keep_the_keyboard(own_window, p
     release.set()  # One review closes, and another opens.
     expect(window.file_diff).to_contain_text(words("a = 3"))
     window.keys.type(" words")
-    window.keys.press("Control+Enter")
-    until(lambda: project.git("log", "-1", "--format=%s") == "My own words", "the user's commit")
+    expect(window.page.locator(".scm-editor .view-lines")).to_have_text(words("My own words"))
+    expect(window.page.locator(".scm-view")).to_contain_text("Staged Changes")
+
+    def commits():
+        window.keys.press("Control+Enter")  # A single press does not always reach the Git extension.
+        window.page.wait_for_timeout(1000)
+        return project.git("log", "-1", "--format=%s") == "My own words"
+
+    until(commits, "the user's commit")
     assert project.read("a.py") == b"a = 1\n" and "patchbay" not in project.git("for-each-ref")
 
 
