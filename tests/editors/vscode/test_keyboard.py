@@ -44,7 +44,7 @@ def test_the_terminal_and_the_source_control_box_keep_the_keyboard(own_window, p
     expect(window.file_diff).to_contain_text(words("a = 3"))
     window.keys.type(" words")
     expect(window.page.locator(".scm-editor .view-lines")).to_have_text(words("My own words"))
-    expect(window.page.locator(".scm-view")).to_contain_text("Staged Changes")
+    expect(window.page.locator(".scm-view").first).to_contain_text("Staged Changes")
 
     def commits():
         window.keys.press("Control+Enter")  # A single press does not always reach the Git extension.
