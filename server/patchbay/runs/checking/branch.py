@@ -25,7 +25,7 @@ from patchbay.store.verdicts import TreeVerdict
 FinishCheck = Literal["first", "ask", "never"]
 _Files = Mapping[str, FileState | None]
 _TRIES = 4
-_OUTPUT_TOLD = 600  # Characters.
+_LINES_TOLD, _LINE_LENGTH = 12, 200
 
 
 def finish_checked(host: Host, root: Path, options: FinishOptions, check: FinishCheck) -> FinishReport:
@@ -132,4 +132,4 @@ def _show_log(run: Record) -> Remedy:
 
 
 def _end_of(verdict: TreeVerdict) -> str:
-    return f"\n{verdict.output[-_OUTPUT_TOLD:].strip()}"
+    return "".join(f"\n{line[:_LINE_LENGTH]}" for line in verdict.output.strip().splitlines()[-_LINES_TOLD:])
