@@ -114,7 +114,15 @@ def test_ctrl_c_cancels_the_run(call, tmp_path):
 
 def test_the_demo_repairs_its_first_attempt_and_leaves_nothing(project, home):
     done = project.patchbay("demo")
-    shown = ("scripted", "FAILED", "attempt 2", "+    if len(ordered) % 2:", "OK", "patchbay/main) Average")
+    shown = (
+        "scripted",
+        "FAILED",
+        "attempt 2",
+        "Check: OK",
+        "+    if len(ordered) % 2:",
+        "   OK",
+        "patchbay/main) Average",
+    )
     assert done.returncode == 0 and sorted(shown, key=done.stdout.index) == list(shown)
     assert [path.name for path in home.iterdir()] == [".gitconfig"]
 

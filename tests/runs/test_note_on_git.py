@@ -1,4 +1,4 @@
-"""What git in the copy withholds is said once to the user, and once to the agent."""
+"""What git in the copy lacks is said once to the user, and once to the agent."""
 
 from patchbay.backends import registry
 from patchbay.workspace.history import archive
@@ -6,11 +6,11 @@ from support.partner import Partner
 
 
 def test_both_are_told_once(project, talker, monkeypatch):
-    monkeypatch.setattr(archive, "WAIT_SECONDS", 120)
+    monkeypatch.setattr(archive, "LARGEST_BYTES", -1)
     registry._registered.clear()
     partner = Partner("partner", needs_folder=True)
-    project.commit({"a.py": "n = 1\n", "test.pem": "canary"})
+    project.commit({"a.py": "n = 1\n"})
     first = talker.say(path="a.py")
     second = talker.say(path="a.py")
-    assert ["test.pem" in prompt for prompt in partner.heard] == [True, False]
-    assert ["test.pem" in " ".join(turn.warnings) for turn in (first, second)] == [True, False]
+    assert ["no history" in prompt for prompt in partner.heard] == [True, False]
+    assert ["no history" in " ".join(turn.warnings) for turn in (first, second)] == [True, False]

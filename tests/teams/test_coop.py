@@ -74,7 +74,10 @@ def test_nobody_waits_for_a_teammate_who_has_finished(desk):
 def test_both_channels_can_be_off(desk):
     model = desk.scripted("bob", ("send_message", {"to": "ann", "text": "hi"}), ("push_changes", {"message": "m"}))
     record = desk.team("shell:command -v patchbay-message; git remote", model, mode="coop", messaging=False)
-    assert record.candidates[0]["output"] == "" and desk.kept(record, "bob.log").count("Unknown tool") == 2
+    assert record.candidates[0]["output"] == ""
+    assert all(
+        f"{name} failed: Unknown tool" in desk.kept(record, "bob.log") for name in ("send_message", "push_changes")
+    )
 
 
 def test_work_goes_round_through_the_remote_and_is_merged_from_what_was_shared(desk, project):

@@ -46,7 +46,7 @@ class RunOutputs(Listener):
             del self.by_run[run]
 
 
-class Progress:
+class AcpProgress:
     def __init__(self, session: AcpSession) -> None:
         self._session = session
         self.said = ""

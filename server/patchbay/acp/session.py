@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from acp import Client, schema
 
 from patchbay.acp.files import ClientFiles
-from patchbay.acp.progress import LOOK_AGAIN, Progress, RunOutputs
+from patchbay.acp.progress import LOOK_AGAIN, AcpProgress, RunOutputs
 from patchbay.acp.words import plain
 from patchbay.errors import UsageError, unknown
 from patchbay.records import Record, RunKind
@@ -76,7 +76,7 @@ class AcpSession:
     async def watching(self, work: Callable[[], _Result]) -> _Result:
         """For work that may run the check: its progress is shown, and a cancel stops it."""
         self.outputs.drop_unfollowed()
-        progress, working = Progress(self), asyncio.ensure_future(asyncio.to_thread(work))
+        progress, working = AcpProgress(self), asyncio.ensure_future(asyncio.to_thread(work))
         while True:
             is_done, _ = await asyncio.wait([working], timeout=LOOK_AGAIN)
             for run in self.outputs.unfollowed():

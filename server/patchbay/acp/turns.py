@@ -8,7 +8,7 @@ from copy import deepcopy
 
 from acp import schema
 
-from patchbay.acp.progress import LOOK_AGAIN, Progress
+from patchbay.acp.progress import LOOK_AGAIN, AcpProgress
 from patchbay.acp.questions import ask
 from patchbay.acp.review import Choice, act_on, choice_about, offer, remedies_for, report, review
 from patchbay.acp.session import AcpSession
@@ -21,7 +21,7 @@ from patchbay.service.report import costs
 
 class FollowedRun:
     def __init__(self, session: AcpSession, run: Run) -> None:
-        self.session, self.run, self._progress = session, run, Progress(session)
+        self.session, self.run, self._progress = session, run, AcpProgress(session)
         self._todo: list[TodoItem] = []
         self._shown: Record | None = None  # As it was put up for review during its check.
         self._choosing: asyncio.Task[Choice] | None = None

@@ -15,7 +15,7 @@ from patchbay.landing.commit_plan import CommitPlan, CommitPlanner, Surprise
 from patchbay.landing.lineage import LandedChange
 from patchbay.landing.moved import UncommittedFiles
 from patchbay.landing.secrets import SecretFinder
-from patchbay.landing.traces import Found, Traces
+from patchbay.landing.traces import Presence, Traces
 from patchbay.records import FileChange
 from patchbay.text.standing import Batch, Doubt
 
@@ -75,7 +75,7 @@ class SessionRun:
     def message_for(self, changes: Sequence[FileChange]) -> str:
         """After an undo of some hunks, the commit holds either the others or, if they were committed, the undo."""
         last = [landed for landed in self.changes if landed.order == self.changes[-1].order and landed.undoes]
-        if self.stands and last and Traces(changes).take((landed.change for landed in last), Found.MOST):
+        if self.stands and last and Traces(changes).take((landed.change for landed in last), Presence.MOST):
             return f"Take back part of: {self.message}"
         return self.message
 

@@ -34,6 +34,11 @@ class PresentFile:
     view: BufferView | None = None  # None with a buffer: the editor has decoded the file wrongly.
     unsaved: bool = False
 
+    @property
+    def newest(self) -> FileState | None:
+        """A buffer that nobody has typed in may be older than its file."""
+        return self.state if self.unsaved else self.saved
+
 
 class Present:
     """The buffers are those of one moment: by default, this one."""

@@ -20,7 +20,7 @@ _CONTEXT = 5  # Lines.
 _Pairs = Counter[tuple[bytes, bytes]]  # Below zero for those that were taken away.
 
 
-class Found(IntEnum):
+class Presence(IntEnum):
     NOTHING = 0
     SOME = 1
     MOST = 2  # Of the change to one of its files.
@@ -30,7 +30,7 @@ class Traces:
     def __init__(self, edits: Iterable[FileChange]) -> None:
         self._unexplained = _pairs_by_file(edits)
 
-    def take(self, changes: Iterable[FileChange], least: Found) -> bool:
+    def take(self, changes: Iterable[FileChange], least: Presence) -> bool:
         """Whether the edits hold those changes. If so they are taken out, which shows the earlier ones below them."""
         wanted = {path: pairs for path, pairs in _pairs_by_file(changes).items() if path in self._unexplained}
         if all(self._found(path, *pairs) < least for path, pairs in wanted.items()):
@@ -40,11 +40,11 @@ class Traces:
                 unexplained.subtract(explained)
         return True
 
-    def _found(self, path: str, words: _Pairs, lines: _Pairs) -> Found:
+    def _found(self, path: str, words: _Pairs, lines: _Pairs) -> Presence:
         word_share, line_share = map(_share, (words, lines), self._unexplained[path])
         if (word_share if any(words.values()) else line_share) > 1 / 2:
-            return Found.MOST
-        return Found.SOME if line_share else Found.NOTHING
+            return Presence.MOST
+        return Presence.SOME if line_share else Presence.NOTHING
 
 
 def _share(wanted: _Pairs, there: _Pairs) -> float:

@@ -28,7 +28,7 @@ from patchbay.text.syntax import is_ragged, is_torn, long_strings, parent_lines,
 Choice = dict[Place, int]  # A version for each place.
 
 
-class Step(NamedTuple):
+class TextStep(NamedTuple):
     """A place is wanted as in the version `end`. It is known to be right as in the version `landed`."""
 
     landed: int
@@ -44,11 +44,11 @@ class _Nested(NamedTuple):
     parents_depth: int  # How many of the parent's own ancestors are in its stretch.
 
 
-class Gate:
+class CommitGate:
     """For one set of places. All others are as in `taken`, or else as in the version `otherwise`."""
 
     def __init__(
-        self, path: str, history: History, steps: Mapping[Place, Step], otherwise: int, taken: Choice, saved: int
+        self, path: str, history: History, steps: Mapping[Place, TextStep], otherwise: int, taken: Choice, saved: int
     ) -> None:
         self._path, self._history, self._steps, self._otherwise, self._taken = path, history, steps, otherwise, taken
         self._saved = history.versions[saved]

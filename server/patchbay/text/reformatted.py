@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from patchbay.text.gate import Gate, Step
+from patchbay.text.gate import CommitGate, TextStep
 from patchbay.text.layout import Lines, differs_in_layout_only, line_key
 from patchbay.text.places import History, Place
 from patchbay.text.syntax import meaning
@@ -14,7 +14,7 @@ def formatted_within(path: str, before: Lines, after: Lines, formatted: Lines) -
     """`after`, with the places of the change as in `formatted`, and as little else of that as they need."""
     history = History(before)
     landed, tidy = history.add_landing(after), history.add_users_version(formatted)
-    return _relaid(path, history, [place for place in history.places() if place.landings], Step(landed, tidy))
+    return _relaid(path, history, [place for place in history.places() if place.landings], TextStep(landed, tidy))
 
 
 def as_landed(path: str, before: Lines, after: Lines, now: Lines) -> Lines:
@@ -26,17 +26,17 @@ def as_landed(path: str, before: Lines, after: Lines, now: Lines) -> Lines:
     formatted = [p for p in touched if p not in moved and differs_in_layout_only(p.text(landed), p.text(present))]
     sorted_in = [place for place in moved if _is_only_its_own_lines(place, landed, present)]
     # Where the syntax is known it has the last word: in Python, another indentation can be another program.
-    texts = (now, _relaid(path, history, formatted, Step(present, landed))) if formatted else ()
+    texts = (now, _relaid(path, history, formatted, TextStep(present, landed))) if formatted else ()
     if len({meaning(path, text) for text in texts} - {None}) > 1:
         formatted = []
-    return _relaid(path, history, [*formatted, *sorted_in], Step(present, landed))
+    return _relaid(path, history, [*formatted, *sorted_in], TextStep(present, landed))
 
 
-def _relaid(path: str, history: History, places: Sequence[Place], step: Step) -> Lines:
+def _relaid(path: str, history: History, places: Sequence[Place], step: TextStep) -> Lines:
     """The text of the step's first version with those places as in its second, as far as the gate allows."""
     if not places:
         return history.versions[step.landed]
-    gate = Gate(path, history, dict.fromkeys(places, step), otherwise=step.landed, taken={}, saved=step.end)
+    gate = CommitGate(path, history, dict.fromkeys(places, step), otherwise=step.landed, taken={}, saved=step.end)
     choice = gate.with_layout({place for place in history.places() if not place.landings})
     return history.mixture(choice or {}, step.landed)
 

@@ -15,7 +15,7 @@ from itertools import zip_longest
 from typing import Literal, NamedTuple
 
 from patchbay.text.comments import without_prompts
-from patchbay.text.gate import Gate, Step
+from patchbay.text.gate import CommitGate, TextStep
 from patchbay.text.layout import Lines, differs_in_layout_only, indentation, is_blank, token_counts, words
 from patchbay.text.places import History, Place
 from patchbay.text.touch_ups import adds_secret, is_touch_up
@@ -81,7 +81,7 @@ class StandingText:
         self._taken |= share.versions
 
     def share_of(self, batch: Batch) -> TextShare:
-        share, steps = TextShare(), dict[Place, Step]()
+        share, steps = TextShare(), dict[Place, TextStep]()
         for place in self._in_head:
             if all(self._landings[version].run not in batch.runs for version in place.landings):
                 continue
@@ -94,7 +94,7 @@ class StandingText:
             self._pass_gate(share, steps, batch)
         return share
 
-    def _add_place(self, share: TextShare, place: Place, batch: Batch) -> Step | None:
+    def _add_place(self, share: TextShare, place: Place, batch: Batch) -> TextStep | None:
         """None if the commit gets nothing of it."""
         pending = self._pending(place)
         own = [version for version in pending if self._landings[version].run in batch.runs]
@@ -116,7 +116,7 @@ class StandingText:
         )
         if not (is_left or token_counts(place.text(start)) - token_counts(place.text(landed))):
             return None  # It only added, and the user removed that along with more.
-        if (step := self._without_yours(share, place, start, Step(landed, end), is_crossed, batch)) is None:
+        if (step := self._without_yours(share, place, start, TextStep(landed, end), is_crossed, batch)) is None:
             return None
         share.versions[place] = step.end
         share.is_left |= is_left
@@ -130,8 +130,8 @@ class StandingText:
         return step
 
     def _without_yours(
-        self, share: TextShare, place: Place, start: int, step: Step, is_crossed: bool, batch: Batch
-    ) -> Step | None:
+        self, share: TextShare, place: Place, start: int, step: TextStep, is_crossed: bool, batch: Batch
+    ) -> TextStep | None:
         """The user's own text and the user's secrets are a doubt, or stay out if the batch omits them."""
         is_omitted = self._path in batch.omitted
         if not is_crossed and self._was_written_over(place, start, step.landed):
@@ -143,7 +143,7 @@ class StandingText:
                 continue
             if adds_secret(place.text(version - 1), place.text(version), place.text(step.end), batch.has_secret):
                 if is_omitted:
-                    return Step(min(step.landed, version - 1), version - 1)
+                    return TextStep(min(step.landed, version - 1), version - 1)
                 share.doubts.add("secret")
         return step
 
@@ -205,9 +205,9 @@ class StandingText:
             return False
         return not (place.is_same_in(own[0] - 1, self._head) or _is_taken_back(place, own[0] - 1, own[-1], self._head))
 
-    def _pass_gate(self, share: TextShare, steps: Mapping[Place, Step], batch: Batch) -> None:
+    def _pass_gate(self, share: TextShare, steps: Mapping[Place, TextStep], batch: Batch) -> None:
         """Widen the share until its text passes. If that takes more than layout, the share has a doubt."""
-        gate = Gate(self._path, self._history, steps, self._head, self._taken, self._saved)
+        gate = CommitGate(self._path, self._history, steps, self._head, self._taken, self._saved)
         free = {place for place in self._places if not self._pending(place)}
         start = min(v for place in steps for v in self._pending(place) if self._landings[v].run in batch.runs) - 1
         if (choice := gate.with_layout(free)) is None:

@@ -117,6 +117,10 @@ class CheckFolder:
         launch = self.launch(["test", "-e", path])
         return run_child(launch.argv, cwd=launch.cwd, env=launch.env, cancel=self._cancel).status == 1
 
+    @property
+    def refused_links(self) -> list[str]:
+        return self._held.borrowed.refused_links
+
     def unbuilt(self) -> list[str]:
         """Right after the check: the changed sources of native code that it has not compiled."""
         return self._launcher.unbuilt()

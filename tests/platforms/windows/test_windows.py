@@ -16,8 +16,10 @@ import win32api
 from patchbay.errors import PatchbayError
 from patchbay.process.child import ProgramNotFound, run_child, shell_argv
 from patchbay.process.platform import programs
-from patchbay.settings.model import CheckSettings
+from patchbay.runs.checking.obstacles import obstacles
+from patchbay.settings.model import CheckSettings, Settings
 from patchbay.workspace import disk
+from patchbay.workspace.check_folder import CheckFolder
 from support.copies import confined, copy_of
 from support.desk import Desk
 from support.editor import Editor
@@ -156,7 +158,12 @@ def test_a_copy_names_what_it_was_not_allowed_to_link(project, monkeypatch):
     monkeypatch.setattr(_winapi, "CreateJunction", refuse)
     project.commit({".gitignore": "/tools/\n/lint.bat\n"})
     project.write({"tools/check.bat": "@echo checked", "lint.bat": "@echo linted"})
-    with copy_of(project, verify=CheckSettings(command="./lint.bat && tools/check.bat")) as copy:
+    verify = CheckSettings(command="./lint.bat && tools/check.bat")
+    with CheckFolder(project.root, Settings(verify=verify)) as folder:
+        folder.launch(["./lint.bat"])
+        assert [problem.message[:22] for problem in obstacles(1, "", verify, folder)] == ["The check lacks tools,"]
+    with copy_of(project, verify=verify) as copy:
+        copy.launch_agent(["tools/check.bat"], os.environ)
         assert confined(copy, ["./lint.bat"]).stdout.strip() == "linted"
         assert copy.warnings == [
             "Missing from the copy, as the system refused to link them: tools. Turn on Windows' Developer Mode."

@@ -62,6 +62,9 @@ def obstacles(status: int | None, output: str, verify: CheckSettings, folder: Ch
     # Variables and a missing file may both point to one .env.
     problems = list({ascii(problem.remedies): problem for problem in withheld}.values())
     problems += _refusals(output, verify, folder.sandbox) if folder.sandbox else ()
+    if refused := ", ".join(folder.refused_links[:_MOST_NAMED]):
+        message = f"The check lacks {refused}, as the system refused to link that. Turn on Windows' Developer Mode."
+        problems.append(Problem("check_cannot_run", message))
     nothing_to_run = _NOTHING_TO_RUN.search(output)
     if status in _SHELL_CANNOT_RUN or nothing_to_run:
         cause = nothing_to_run[0] if nothing_to_run else output.strip().rpartition("\n")[2]

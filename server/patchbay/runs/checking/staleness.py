@@ -54,8 +54,7 @@ class PresentText:
         return self.subject.with_files(files)
 
     def _file(self, path: str) -> FileState | None:
-        file = self._present.file(path)
-        return file.state if file.unsaved else file.saved
+        return self._present.file(path).newest
 
 
 def renew_verdicts(host: Host, records: Iterable[Record]) -> list[Record]:

@@ -15,7 +15,7 @@ from patchbay.landing.branch_files import BranchFiles, versions_in
 from patchbay.landing.editor import Editor
 from patchbay.landing.evidence import find_landed
 from patchbay.landing.present import Present
-from patchbay.landing.traces import Found, Traces
+from patchbay.landing.traces import Presence, Traces
 from patchbay.records import FileChange, Record
 from patchbay.runs.deciding.renames import follow_renamed_folder
 from patchbay.runs.host import Host
@@ -40,7 +40,7 @@ def session_landings(host: Host, repository: Repository) -> list[Landing]:
     paths = _paths(landing for group in doubtful for landing in group)
     related = [group for group in groups.values() if paths & _paths(group)]
     left_behind = {landing.id for group in doubtful for landing in group}
-    left_behind -= {landing.id for landing in _uncommitted(host, repository, related, Found.MOST)}
+    left_behind -= {landing.id for landing in _uncommitted(host, repository, related, Presence.MOST)}
     return [landing for landing in landings if landing.id not in left_behind]
 
 
@@ -53,7 +53,7 @@ def unfinished(host: Host, root: Path) -> int:
     lost = {landing.run for landing in landings if never_saved(host, root, landing)}
     # Only an undo or a commit leaves a doubt about a run whose files differ from HEAD.
     if any(one.kind == "undo" for one in landings) or repository.last_commit_time() >= int(landings[0].time):
-        found = _uncommitted(host, repository, [[landing] for landing in landings], Found.SOME)
+        found = _uncommitted(host, repository, [[landing] for landing in landings], Presence.SOME)
     else:
         changed = _changed_files(host, repository, landings)
         found = [landing for landing in landings if changed.keys() & landing.paths]
@@ -90,11 +90,11 @@ def never_saved(host: Host, root: Path, landing: Landing) -> set[str]:
     present = Present(root, Editor())
     changes = (change for change in _readable(host, [landing]) if change.path in landing.unsaved)
     saved = ((change, Traces([replace(change, after=present.file(change.path).state)])) for change in changes)
-    return {change.path for change, traces in saved if not traces.take([change], Found.SOME)}
+    return {change.path for change, traces in saved if not traces.take([change], Presence.SOME)}
 
 
 def _uncommitted(
-    host: Host, repository: Repository, groups: Sequence[Sequence[Landing]], least: Found
+    host: Host, repository: Repository, groups: Sequence[Sequence[Landing]], least: Presence
 ) -> list[Landing]:
     """The landings of those groups that show in the difference between HEAD and the user's files."""
     if not (changed := _changed_files(host, repository, [landing for group in groups for landing in group])):
@@ -104,7 +104,7 @@ def _uncommitted(
     known = versions_in(in_gits_spelling(repository, [change for some in changes for change in some]))
     committed = BranchFiles(repository, known, is_rehearsal=False).committed(changed.values())
     present = Present(repository.root, host.editor)
-    traces = Traces(FileChange(path, committed.get(name), present.file(path).state) for path, name in changed.items())
+    traces = Traces(FileChange(path, committed.get(name), present.file(path).newest) for path, name in changed.items())
     newest_first = zip(reversed(groups), reversed(changes), strict=True)
     return [landing for group, its_changes in newest_first if traces.take(its_changes, least) for landing in group]
 
