@@ -98,10 +98,12 @@ export class Review {
       const isNew = run.hunks.some((hunk) => hunk.path === path && hunk.kind === "create");
       return [after, isNew && !this.showsOnlyNew(run) ? undefined : before, after];
     });
-    await this.close(run);
+    await this.close(run, (tab) => !showsOneFile(tab));
     this.saw(run);
     await this.state.update("reviews", [[title, run.id], ...this.titles()].slice(0, TITLES_KEPT));
     await commands.executeCommand("vscode.changes", title, files);
+    // Only now: VS Code disposes of a closed tab's documents even if another is just loading them.
+    await this.close(run, showsOneFile);
   }
 
   /** One of its files, at that line of the proposed side. */
@@ -117,11 +119,11 @@ export class Review {
   }
 
   /** Close a run's tabs, and its candidates'. */
-  async close(run: Run): Promise<void> {
+  async close(run: Run, which: (tab: Tab) => boolean = () => true): Promise<void> {
     const ids = [run, ...run.candidates].map(({ id }) => id);
     const preserveFocus = this.leaving !== run.id;
     await this.files.settle(run.id);
-    const tabs = allTabs().filter((tab) => ids.includes(this.runOf(tab) ?? ""));
+    const tabs = allTabs().filter((tab) => which(tab) && ids.includes(this.runOf(tab) ?? ""));
     if (tabs.length) await window.tabGroups.close(tabs, preserveFocus);
   }
 
@@ -167,9 +169,7 @@ export class Review {
 
   /** VS Code brings the tab of a multi-file diff back after a reload, but not its files. */
   private async restore(): Promise<void> {
-    const emptied = allTabs().filter(
-      ({ input }) => !(input instanceof TabInputTextDiff || input instanceof TabInputText),
-    );
+    const emptied = allTabs().filter((tab) => !showsOneFile(tab));
     for (const id of new Set(emptied.flatMap((tab) => this.runOf(tab) ?? []))) {
       const run = await this.runs.fetch(id);
       await this.close(run);
@@ -189,6 +189,10 @@ export class Review {
   private titles(): [title: string, run: string][] {
     return this.state.get("reviews", []);
   }
+}
+
+function showsOneFile({ input }: Tab): boolean {
+  return input instanceof TabInputTextDiff || input instanceof TabInputText;
 }
 
 function allTabs(): Tab[] {

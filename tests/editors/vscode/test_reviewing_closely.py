@@ -209,6 +209,7 @@ def test_a_rename_is_one_and_a_deletion_has_buttons_in_a_narrow_window(window, m
     window.title_button("Accept").click()
     renamed = window.project.root / "new_name.py"
     until(lambda: renamed.exists() and "'one'" in renamed.read_text(), "the rename")
+    expect(window.run("Change old_name.py")).to_contain_text("applied")  # Its row folds then.
     window.run("Change old_name.py").locator(".monaco-tl-twistie").click()
     window.run("new_name.py").click()
     expect(
