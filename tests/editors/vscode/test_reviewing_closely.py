@@ -204,8 +204,9 @@ def test_a_rename_is_one_and_a_deletion_has_buttons_in_a_narrow_window(window, m
         expect(window.lens_label("renamed from old_name.py")).to_be_visible()
         expect(window.lens_label("deletes this file")).to_be_visible()
         window.screenshot("rename")
-        window.page.locator(f".codelens-decoration{SHOWN}").filter(has_text="deletes").get_by_text("Accept").click()
-    until(lambda: not (window.project.root / "doomed.py").exists(), "the deletion")
+        row = window.page.locator(f".codelens-decoration{SHOWN}").filter(has_text="deletes")
+        row.locator("a").filter(has_text="Accept").click()
+        until(lambda: not (window.project.root / "doomed.py").exists(), "the deletion")
     window.title_button("Accept").click()
     renamed = window.project.root / "new_name.py"
     until(lambda: renamed.exists() and "'one'" in renamed.read_text(), "the rename")

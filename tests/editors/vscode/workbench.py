@@ -167,8 +167,14 @@ class Workbench:
         expect(self.page.locator(".xterm-helper-textarea:focus")).to_be_attached()
 
     def reviewing(self, text):
-        """Until it has drawn a new review, the diff editor holds the last one's lenses."""
-        expect(self.diff.locator(f".view-line{SHOWN}").filter(has_text=words(text)).first).to_be_visible()
+        """Until it has drawn a new review, the diff editor holds the last one's lenses.
+
+        The file that was offered beside the editor closes only after that, and its lenses with it.
+        """
+        lines = self.diff.locator(f".view-line{SHOWN}").filter(has_text=words(text))
+        expect(lines.first).to_be_visible()
+        expect(self.file_diff).to_have_count(0)
+        expect(lines.first).to_be_visible()
 
     def lens(self, title):
         """One that can be clicked. Until VS Code has asked for them again, it shows a file's last lenses as labels."""
