@@ -7,7 +7,7 @@ import pytest
 import trustme
 
 from patchbay.backends.api.transport import async_client
-from patchbay.backends.network import for_a_program, proxy_for
+from patchbay.process.network import for_a_program, proxy_for
 from support.model import Reply
 from support.network import HOST, PASSWORD, TlsModelServer, free_port, proxy_to
 

@@ -9,7 +9,7 @@ from patchbay.backends.api.connection import ModelConnection
 from patchbay.backends.api.messages import Ending, ModelRequest, Prompt, Reply, ToolCall
 from patchbay.backends.api.remote import OPTIONS, RemoteBackend
 from patchbay.backends.interface import Readiness
-from patchbay.backends.network import tls_context
+from patchbay.process.network import tls_context
 from patchbay.records import Usage
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 import httpx2
 
 from patchbay.backends.api.failure import Failure
-from patchbay.backends.network import UnusableProxy, certificate_remedy, proxy_for, tls_context
+from patchbay.process.network import UnusableProxy, certificate_remedy, proxy_for, tls_context
 
 _LIMITS = httpx2.Limits(max_keepalive_connections=2, keepalive_expiry=120.0)
 _PROXY_REMEDY = "Check the proxy's address and password in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY, or set NO_PROXY."

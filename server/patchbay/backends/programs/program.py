@@ -13,13 +13,13 @@ from typing import Any, ClassVar, Literal
 
 from patchbay.backends.addresses import backend_environment, explaining_withheld
 from patchbay.backends.interface import Backend, Emit, LiveAgent, Readiness, Turn, TurnOutcome, Workplace
-from patchbay.backends.network import for_a_program
 from patchbay.backends.programs.call import Call, Session
 from patchbay.backends.programs.output import json_object, tail
 from patchbay.backends.programs.packages import PACKAGES, installed_program
 from patchbay.backends.programs.providers import provider_of
 from patchbay.errors import PatchbayError, Stopped
 from patchbay.process.child import Finished, run_child
+from patchbay.process.network import for_a_program
 from patchbay.process.platform.programs import find_program
 from patchbay.settings.folders import state_folder
 from patchbay.settings.model import Seconds

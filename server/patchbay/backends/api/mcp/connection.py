@@ -20,11 +20,11 @@ from patchbay import __version__, limits
 from patchbay.backends.api.mcp.stdio import launch_in, launch_in_copy, stdio_transport
 from patchbay.backends.api.transport import async_client, refused_certificate
 from patchbay.backends.interface import Emit, Warned, Workplace
-from patchbay.backends.network import certificate_remedy
 from patchbay.errors import PatchbayError
 from patchbay.process.background import in_background
 from patchbay.process.cancel import Cancel
 from patchbay.process.child import start_child
+from patchbay.process.network import certificate_remedy
 from patchbay.process.secrets import Redactor
 from patchbay.process.tail import TextTail
 from patchbay.tools.output import OutputLimits
