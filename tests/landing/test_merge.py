@@ -6,8 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from patchbay.landing.combine import Conflict, merge_change, merge_text
-from patchbay.landing.fitting import keeping_both
+from patchbay.landing.combine import Conflict, keeping_both, merge_change, merge_text
 from patchbay.records import FileChange, FileState
 from patchbay.text.lines import split_lines
 from patchbay.text.merge import merge_lines, pieces

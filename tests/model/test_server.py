@@ -2,7 +2,7 @@
 
 import pytest
 
-from patchbay.text.rewrites.outline import defined_names
+from patchbay.text.models.rewrites import defined_names
 from support.editor import Editor
 from support.small_edits import EDITS
 

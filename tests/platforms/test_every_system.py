@@ -7,7 +7,7 @@ import sys
 import psutil
 import pytest
 
-from patchbay.landing import disk
+from patchbay.landing import deliver
 from patchbay.process.child import run_child, start_child
 from patchbay.process.platform.programs import find_program
 from patchbay.store.locks import Busy, Locks
@@ -141,7 +141,7 @@ def test_a_killed_process_lets_go_of_its_locks(tmp_path):
 def test_a_file_that_cannot_be_replaced_takes_the_whole_landing_back(project, monkeypatch, blocked):
     before = {"a.py": "a = 1\n", "open.py": "b = 1\n", "c.py": "c = 1\n", "old/e.py": "e = 1\n", "f.py": LINES}
     project.commit(before)
-    desk, put = Desk(project.root, review="preview"), disk._put
+    desk, put = Desk(project.root, review="preview"), deliver._put
     desk.open("open.py")
     after = {"a.py": "a = 2\n", "open.py": "b = 2\n", "c.py": "c = 2\n", "new/d.py": "d = 2\n", "g.py": LINES}
     run = desk.change(after | {"old/e.py": None, "f.py": None})
@@ -152,7 +152,7 @@ def test_a_file_that_cannot_be_replaced_takes_the_whole_landing_back(project, mo
         put(root, path, draft)
 
     with monkeypatch.context() as patch:
-        patch.setattr(disk, "_put", refusing)
+        patch.setattr(deliver, "_put", refusing)
         assert desk.accept(run).error.startswith(f"Cannot write {blocked}: Input/output error")
     assert (project.git("status", "--porcelain"), desk.text("open.py")) == ("", "b = 1\n")
     assert desk.accept(run).status == "applied" and tracked(project, "patchbay/main") == sorted(after)

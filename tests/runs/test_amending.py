@@ -8,8 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from patchbay.errors import PatchbayError, UsageError
-from patchbay.landing.amendment import amended
-from patchbay.landing.proposal import Proposal
+from patchbay.landing.proposal import Proposal, amended
 from patchbay.records import FileChange, FileState
 from support.project import LINES
 

@@ -3,9 +3,8 @@
 import pytest
 
 from patchbay.errors import UsageError
-from patchbay.runs.deciding.commit_lookup import run_of_commit
-from patchbay.runs.deciding.session import file_saved
-from patchbay.runs.deciding.session_landings import unfinished
+from patchbay.runs.deciding.commit_message import run_of_commit
+from patchbay.runs.deciding.session import file_saved, unfinished
 from support.desk import Desk
 from support.project import LINES
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from patchbay.landing.secrets import SecretFinder
+from patchbay.landing.finishing.commit_plan import SecretFinder
 from patchbay.runs.deciding import review
 from support.desk import Desk
 from support.project import LINES

@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from patchbay.landing import disk
+from patchbay.landing import deliver
 from patchbay.runs.deciding.journal import recover
 from support.copies import need
 from support.desk import Desk
@@ -42,11 +42,11 @@ def desk(project):
     ("step", "landed"),
     [
         ("runs.deciding.journal.plan", 0),
-        ("landing.disk._write_draft", 0),
-        ("landing.disk._put", 1),
+        ("landing.deliver._write_draft", 0),
+        ("landing.deliver._put", 1),
         ("runs.deciding.journal.deliver", 2),
         ("runs.deciding.journal._confirm", 2),
-        ("git.session._commit", 2),
+        ("git.commits._commit", 2),
         ("runs.deciding.journal.commit_landing", 2),
     ],
 )
@@ -67,7 +67,7 @@ def test_killed_during_a_landing(project, desk, step, landed):
     project.git("fsck", "--strict")
 
 
-@pytest.mark.parametrize("step", ["git.branch._stage", "git.branch._commit_from_own_index"])
+@pytest.mark.parametrize("step", ["git.commits._stage", "git.commits._commit_from_own_index"])
 def test_killed_while_finishing(project, desk, step):
     desk.accept(desk.change(NEW))
     die_after(project, step, "finish")
@@ -88,15 +88,15 @@ def test_a_run_whose_server_died_is_interrupted_and_a_proposal_is_offered_again(
 
 
 def test_a_full_disk_changes_no_file(project, desk, monkeypatch):
-    record, write = desk.change(NEW), disk._write_draft
+    record, write = desk.change(NEW), deliver._write_draft
 
     def room_for_one(draft, state, model):
         write(draft, state, model)
-        if draft.name == disk._draft_name("b.py"):
+        if draft.name == deliver._draft_name("b.py"):
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     with monkeypatch.context() as patched:
-        patched.setattr(disk, "_write_draft", room_for_one)
+        patched.setattr(deliver, "_write_draft", room_for_one)
         refused = desk.accept(record)
     assert refused.status == "proposed" and "b.py: No space left" in refused.error
     assert project.git("status", "--porcelain") == ""

@@ -7,11 +7,11 @@ import pytest
 
 from patchbay.errors import Problem, UsageError
 from patchbay.git.repository import Repository
-from patchbay.landing.branch_files import committed_versions
-from patchbay.landing.finish import FinishOptions
+from patchbay.landing.finishing.branch_files import committed_versions
+from patchbay.landing.finishing.finish import FinishOptions
 from patchbay.records import FileState
 from patchbay.runs.deciding import review
-from patchbay.runs.deciding.commit_lookup import run_of_commit
+from patchbay.runs.deciding.commit_message import run_of_commit
 from patchbay.runs.deciding.session import RehearsalOutdated, finish_session, rehearse
 from support.copies import need
 from support.desk import Desk

@@ -8,8 +8,8 @@ from patchbay.landing.combine import reviewed_lines
 from patchbay.records import FileState
 from patchbay.runs.deciding import review
 from patchbay.runs.deciding.proposals import proposal_to_show
-from patchbay.text.notebooks import fault_in
-from patchbay.text.shortening import shortened
+from patchbay.text.models.quoting import shortened
+from patchbay.text.notebooks.notebook import fault_in
 from support.desk import Desk
 from support.notebooks import PLOT, code, notebook, printed, sample_cells, sources
 

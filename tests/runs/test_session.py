@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from patchbay.runs.deciding.session_landings import unfinished
+from patchbay.runs.deciding.session import unfinished
 from support.desk import Desk
 from support.project import LINES
 

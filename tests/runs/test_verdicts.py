@@ -10,10 +10,10 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
-from patchbay.landing.finish import FinishOptions
+from patchbay.landing.finishing.finish import FinishOptions
 from patchbay.records import FileState
 from patchbay.runs.checking import branch
-from patchbay.store import verdicts
+from patchbay.store import tables
 from support.partner import Talker, until
 from support.project import LINES, Project
 
@@ -103,7 +103,7 @@ def test_a_failure_is_reused_for_a_while_and_a_later_pass_is_flaky(talker, partn
     talker.say(conversation=None)
     assert talker.say(conversation=None).verification.failed_before and len(check.runs) == 2
     (check.folder / "lucky").touch()
-    monkeypatch.setattr(verdicts, "_FAILURE_REUSED", 0)
+    monkeypatch.setattr(tables, "_FAILURE_REUSED", 0)
     run = talker.say(conversation=None)
     assert run.verification.passed and run.verification.flaky and codes(run) == ["flaky"]
 

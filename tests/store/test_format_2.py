@@ -9,7 +9,7 @@ import pytest
 
 from patchbay.backends import registry
 from patchbay.settings.folders import state_folder
-from patchbay.store.packing import pack_json, unpack_json
+from patchbay.store.database import pack_json, unpack_json
 from support.partner import Partner, Talker
 
 START = "".join(f"v{n} = {n}\n" for n in range(1, 8))

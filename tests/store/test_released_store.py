@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from patchbay.settings.folders import state_folder
-from patchbay.store.packing import pack_json, unpack_json
+from patchbay.store.database import pack_json, unpack_json
 from support.desk import Desk
 
 START = "".join(f"v{n} = {n}\n" for n in range(1, 8))

@@ -13,7 +13,7 @@ from patchbay.runs.deciding import review
 from patchbay.runs.host import Host
 from patchbay.runs.request import Request
 from patchbay.settings.folders import state_folder
-from patchbay.store.packing import pack_json, unpack_json
+from patchbay.store.database import pack_json, unpack_json
 from patchbay.store.store import Store
 from support.desk import Desk
 

@@ -5,7 +5,7 @@ import time
 from dataclasses import replace
 
 from patchbay.landing.editor import Buffer, Editor, Receipt
-from patchbay.landing.finish import FinishOptions
+from patchbay.landing.finishing.finish import FinishOptions
 from patchbay.records import FileState
 from patchbay.runs.deciding import review
 from patchbay.runs.deciding.session import file_saved, finish_session

@@ -2,9 +2,9 @@
 
 import pytest
 
-from patchbay.text.blocks import block_around
 from patchbay.text.comments import find_prompt, prompt_around, without_prompt
 from patchbay.text.lines import split_lines
+from patchbay.text.selection import block_around
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 import pytest
 
-from patchbay.text.debris import find_debris, without_reasoning
+from patchbay.text.models.debris import find_debris, without_reasoning
 
 
 @pytest.mark.parametrize(("path", "text", "kind"), [

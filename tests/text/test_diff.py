@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from patchbay.records import EXECUTABLE, FileChange, FileState
 from patchbay.text.diff import diff_lines
 from patchbay.text.merge import apply_pieces, pieces
-from patchbay.text.unified import git_patch
+from patchbay.text.patches import git_patch
 
 lines = st.lists(st.sampled_from(["a\n", "b\n", "c\n", "\n"]), max_size=14)
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from patchbay.text.elision import find_elision
+from patchbay.text.models.elision import find_elision
 
 HEAD, BODY = "first()\n\n", "second()\nthird()\n\nfourth()\nfifth()\n"
 PLAIN = [

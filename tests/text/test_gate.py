@@ -8,8 +8,8 @@ from random import Random
 import pytest
 import yaml
 
-from patchbay.text.reformatted import formatted_within
-from patchbay.text.standing import Batch, LandedText, StandingText
+from patchbay.text.tracking.gate import formatted_within
+from patchbay.text.tracking.shares import Batch, LandedText, TrackedText
 
 # A leaf, and the lines that open and close a block. Lua and Vue have no grammar here.
 FORMS = {
@@ -29,7 +29,7 @@ def lines(text):
 
 def commit(path, head, landed, saved, **batch):
     """The text, and the doubts that make it wait."""
-    text = StandingText(path, head, [LandedText("run", head, landed)], saved, head)
+    text = TrackedText(path, head, [LandedText("run", head, landed)], saved, head)
     share = text.share_of(Batch({"run"}, **batch))
     return (text.lines(share.versions), share.doubts) if share.is_left else (head, set())
 
@@ -180,5 +180,5 @@ def test_a_secret_is_a_doubt_only_if_you_typed_it_and_can_be_omitted():
 def test_an_earlier_run_waits_too_if_you_wrote_over_its_lines_after_a_later_one(saved, doubts):
     head, first, second = lines("a|b"), lines("a|check(x)|b"), lines("a|check(x)|log = open(y)|log.write(z)|b")
     landings = [LandedText("first", head, first), LandedText("second", first, second)]
-    text = StandingText("a.txt", head, landings, lines(saved), head)
+    text = TrackedText("a.txt", head, landings, lines(saved), head)
     assert text.share_of(Batch({"first"}, later={"second"})).doubts == doubts

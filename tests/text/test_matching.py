@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from patchbay.errors import PatchbayError
-from patchbay.text.matching import Span, find_replacement
+from patchbay.text.models.matching import Span, find_replacement
 
 TWINS = "def a():\n    return 0\n\n\ndef b():\n    return 0\n"
 

@@ -6,8 +6,7 @@ from hypothesis import strategies as st
 
 from patchbay.errors import PatchbayError
 from patchbay.records import EXECUTABLE, LINK, FileChange, FileState
-from patchbay.text.patches import apply_patch
-from patchbay.text.unified import git_patch
+from patchbay.text.patches import apply_patch, git_patch
 from support.project import LINES
 
 HEADER = "--- a/a.py\n+++ b/a.py\n"

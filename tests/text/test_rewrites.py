@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from patchbay.errors import PatchbayError
-from patchbay.text.rewrites.fences import offered_code, without_demonstration
-from patchbay.text.rewrites.merging import merge_rewrite
+from patchbay.text.models.replies import offered_code, without_demonstration
+from patchbay.text.models.rewrites import merge_rewrite
 from support.small_edits import FILES
 
 AREA = "def area(r):\n    return math.pi * r * r\n"

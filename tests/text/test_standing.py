@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from patchbay.text.alignment import separate_edits
 from patchbay.text.layout import differs_in_layout_only
-from patchbay.text.reformatted import as_landed
-from patchbay.text.standing import Batch, LandedText, StandingText
+from patchbay.text.tracking.alignment import separate_edits
+from patchbay.text.tracking.gate import as_landed
+from patchbay.text.tracking.shares import Batch, LandedText, TrackedText
 
 
 def lines(text):
@@ -19,7 +19,7 @@ def lines(text):
 def commits(changes, saved, committed, base=None, path="a.txt"):
     """For each change (before, after): the text of its commit, and its share."""
     landings = [LandedText(str(run), *change) for run, change in enumerate(changes)]
-    text, found = StandingText(path, committed if base is None else base, landings, saved, committed), []
+    text, found = TrackedText(path, committed if base is None else base, landings, saved, committed), []
     for run in range(len(changes)):
         share = text.share_of(Batch({str(run)}, later={str(later) for later in range(run + 1, len(changes))}))
         found.append((text.lines(share.versions), share))

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from patchbay.text.structured import closing_json
+from patchbay.text.models.replies import closing_json
 
 VALUE = {"summary": "a } and ``` inside", "inner": {"n": [1, {"m": 2}]}}
 

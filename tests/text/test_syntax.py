@@ -66,5 +66,5 @@ def test_yaml_of_any_depth_is_read():
 
 
 def test_no_parser_is_loaded_before_it_is_needed():
-    code = "import sys, patchbay.landing.fitting; print([m for m in sys.modules if m.startswith('tree_sitter')])"
+    code = "import sys, patchbay.landing.combine; print([m for m in sys.modules if m.startswith('tree_sitter')])"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from patchbay.errors import PatchbayError
-from patchbay.text.cells import KINDS, Cell, cells_in, text_of_cells
+from patchbay.text.notebooks.cells import KINDS, Cell, cells_in, text_of_cells
 from patchbay.tools.editing import FileEditor
 from patchbay.tools.output import OutputLimits
 from patchbay.tools.reading import read_file

@@ -9,7 +9,7 @@ from patchbay.errors import PatchbayError
 from patchbay.settings.model import CheckSettings, Settings
 from patchbay.workspace import check_folder
 from patchbay.workspace.check_folder import keep_installed, release_check_folders
-from patchbay.workspace.ignored import kept, products
+from patchbay.workspace.ignored import installed, products
 from patchbay.workspace.pool import installations_folder, used_folders
 from patchbay.workspace.surroundings import surroundings
 from support.copies import agent, checked, contents, copy_of
@@ -120,7 +120,7 @@ def test_using_dependencies_installs_nothing(project, sandbox):
 
 
 def test_kept_dependencies_are_bounded_and_their_loss_is_an_error(project, monkeypatch):
-    monkeypatch.setattr(kept, "MOST_KEPT", 1)
+    monkeypatch.setattr(installed, "MOST_KEPT", 1)
     project.write({"node_modules/a/index.js": ""})
     first, second = (installed_by(project, "none", f"touch node_modules/{name}") for name in "bc")
     assert [home.name for home in installations_folder().iterdir()] == [second]

@@ -9,7 +9,7 @@ from patchbay.git.command import Git
 from patchbay.settings.model import Settings
 from patchbay.workspace.copy import Copy
 from patchbay.workspace.history import archive
-from patchbay.workspace.history.withheld import STAND_IN
+from patchbay.workspace.history.archive import STAND_IN
 from support.copies import agent, changed, confined, contents, copy_of
 from support.project import LINES, Project
 

@@ -14,9 +14,9 @@ from acp.schema import FileSystemCapabilities
 
 from patchbay.errors import PatchbayError
 from patchbay.landing.combine import text_of
-from patchbay.landing.disk import read_file
 from patchbay.landing.editor import Buffer, BufferEdit, Editor, Receipt
 from patchbay.text.lines import to_lf
+from patchbay.workspace.disk import read_file
 
 _Reply = TypeVar("_Reply")
 _FAULTS = (RequestError, ConnectionError, TimeoutError, CancelledError, ValueError)

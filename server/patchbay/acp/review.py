@@ -15,7 +15,7 @@ from patchbay.acp.progress import OUTPUT_SHOWN
 from patchbay.acp.session import AcpSession
 from patchbay.acp.words import code_block, new_id
 from patchbay.errors import Remedy
-from patchbay.landing.finish import FinishOptions
+from patchbay.landing.finishing.finish import FinishOptions
 from patchbay.process.background import in_background
 from patchbay.records import Hunk, Record
 from patchbay.runs.checking.branch import FinishCheck

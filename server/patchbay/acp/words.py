@@ -7,7 +7,7 @@ import secrets
 from acp import schema
 
 from patchbay.runs.prompt import fenced
-from patchbay.text.markdown import escaped_outside_code
+from patchbay.text.printable import escaped_outside_code
 
 
 def plain(text: str) -> str:

@@ -12,15 +12,15 @@ from patchbay.cli.output import add_json_option
 from patchbay.cli.runs import is_attended
 from patchbay.errors import UsageError
 from patchbay.landing.combine import lines_of
-from patchbay.landing.disk import read_file
 from patchbay.process.platform.names import true_path
 from patchbay.records import RunKind, Selection
 from patchbay.runs.host import project_of
 from patchbay.runs.request import Request
 from patchbay.service.actions import with_action
 from patchbay.service.service import Service
-from patchbay.text.notebook_changes import notebook_in
+from patchbay.text.notebooks.notebook import notebook_in
 from patchbay.text.selection import in_cells_of, select
+from patchbay.workspace.disk import read_file
 
 
 def add_task_arguments(parser: argparse.ArgumentParser) -> None:

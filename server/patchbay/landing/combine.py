@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import hashlib
+import tempfile
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
 
 from patchbay.errors import PatchbayError
-from patchbay.git.merge_file import merge_file
+from patchbay.git.command import Git, GitError
 from patchbay.records import LINK, FileChange, FileState
 from patchbay.text.encoding import Decoded, Encoding, decode
 from patchbay.text.lines import split_lines, to_lf
 from patchbay.text.merge import apply_in_style, merge_lines, pieces
-from patchbay.text.notebook_changes import merged_notebook, notebook_in
+from patchbay.text.notebooks.notebook import merged_notebook, notebook_in
 from patchbay.text.syntax import is_torn
+from patchbay.text.tracking.gate import as_landed
 
 _CELLS = "cells.py"  # The text of a notebook is not its JSON. Most are Python, and in others brackets are counted.
 
@@ -112,3 +117,59 @@ def _merge_data(change: FileChange, ours: FileState) -> bytes:
 def _same_text(a: FileState | None, b: FileState | None) -> bool:
     first, second = text_of(a), text_of(b)
     return first is not None and second is not None and to_lf(first.text) == to_lf(second.text)
+
+
+def comparable_lines(state: FileState | None, is_text: bool = True) -> list[str]:
+    """What has no lines stands as one line, its digest. It is then one place, committed whole or not at all."""
+    if state is None or not state.data:
+        return []
+    decoded = text_of(state) if is_text else None
+    return split_lines(to_lf(decoded.text)) if decoded else [hashlib.sha256(state.data).hexdigest() + "\n"]
+
+
+# --- Fitting a change to the present file where a plain three-way merge would report a conflict.
+
+
+def reversed_despite_formatting(change: FileChange, present: FileState | None) -> FileChange:
+    """What takes a landed change back. A place that was only reformatted since is no conflict. Raises Conflict."""
+    undoing = change.reversed()
+    if present is None or present == change.after or not (text_of(present) and text_of(change.after)):
+        return undoing
+    if notebook_in(change.path, present):  # It is merged by its cells, whatever the layout of its JSON.
+        return undoing
+    before, after, now = map(comparable_lines, (change.before, change.after, present))
+    if (unformatted := as_landed(change.path, before, after, now)) == now:
+        return undoing
+    return replace(undoing, before=present, after=merge_change(undoing, with_lines(present, unformatted, change.path)))
+
+
+def keeping_both(change: FileChange, present: FileState | None) -> FileChange:
+    """Where the user inserted other lines at the same place, the change's come after them. Raises Conflict."""
+    try:
+        merge_change(change, present)
+    except Conflict:
+        base, ours, theirs = (reviewed_lines(change.path, state) for state in (change.before, present, change.after))
+        if present is None or base is None or ours is None or theirs is None:
+            raise
+        merged = merge_lines(base, ours, pieces(base, theirs), keep_both=True)
+        if merged.conflicts or is_torn(change.path, merged.lines, ours, theirs):
+            raise
+        mode = change.after.mode if change.before and change.after and change.before.mode != change.after.mode else None
+        after = with_reviewed_lines(present, merged.lines, change.path, change.after)
+        return replace(change, before=present, after=replace(after, mode=mode or present.mode))
+    return change
+
+
+# --- git's own three-way merge of one text.
+
+
+def merge_file(base: Sequence[str], ours: Sequence[str], theirs: Sequence[str]) -> list[str] | None:
+    """The merged lines, ended by LF. None on a conflict, or if git cannot be run."""
+    try:
+        with tempfile.TemporaryDirectory(prefix="patchbay-") as folder:
+            for name, lines in (("ours", ours), ("base", base), ("theirs", theirs)):
+                Path(folder, name).write_bytes(to_lf("".join(lines)).encode(errors="surrogatepass"))
+            merged = Git(Path(folder)).run("merge-file", "-q", "-p", "ours", "base", "theirs")
+    except (GitError, OSError):
+        return None
+    return split_lines(merged.decode(errors="surrogatepass"))

@@ -12,13 +12,12 @@ from patchbay.errors import PatchbayError, Problem
 from patchbay.landing.combine import lines_of, text_of
 from patchbay.process.platform.names import folded
 from patchbay.records import LINK, FileChange, FileState
-from patchbay.text.cells import is_notebook
-from patchbay.text.conform import conform
 from patchbay.text.encoding import Encoding
 from patchbay.text.lines import to_lf
-from patchbay.text.notebook_changes import conformed_notebook, damage_by, notebook_in
-from patchbay.text.quoting import in_cells
-from patchbay.text.shortening import embedded_data, expanded, stray_mark
+from patchbay.text.models.quoting import embedded_data, expanded, stray_mark
+from patchbay.text.notebooks.cells import is_notebook
+from patchbay.text.notebooks.notebook import conformed_notebook, damage_by, in_cells, notebook_in
+from patchbay.text.recoding import conform
 
 # Comparing every deleted file with every new one is quadratic. Past this, only exact renames are found.
 _MOST_PAIRS = 2500

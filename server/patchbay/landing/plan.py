@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from patchbay.errors import PatchbayError
 from patchbay.landing.combine import Conflict, merge_change, text_of
-from patchbay.landing.disk import check_place
 from patchbay.landing.editor import Buffer, BufferEdit, Editor
 from patchbay.landing.present import Present, PresentFile
 from patchbay.limits import MIB
-from patchbay.process.platform.names import is_one_file, stored_path
+from patchbay.process.platform.names import is_one_file, is_reserved, stored_path
 from patchbay.records import LINK, REGULAR, FileChange, FileState
-from patchbay.text.buffers import BufferView
-from patchbay.text.cells import is_notebook
+from patchbay.text.encoding import BufferView
 from patchbay.text.lines import has_mixed_ends, usual_line_end
-from patchbay.text.notebook_changes import keeps_its_cells
-from patchbay.workspace.disk import parents_of
+from patchbay.text.notebooks.cells import is_notebook
+from patchbay.text.notebooks.notebook import keeps_its_cells
+from patchbay.workspace.disk import files_below, is_folder, mode_of, parents_of, status_of
 
 # Editors stop reporting documents that are very large, and then no edit to one could be confirmed.
 _LARGEST_TO_OPEN = 4 * MIB
@@ -168,3 +167,18 @@ def _is_plain_text(state: FileState) -> bool:
         and not has_mixed_ends(decoded.text)
         and usual_line_end(decoded.text) != "\r"
     )
+
+
+def check_place(root: Path, path: str, deleted: set[str], respelled: Collection[str] = ()) -> None:
+    """Refuse a path that leads out of the project, into git's own files, or where no file can be made."""
+    parts, stored = path.split("/"), stored_path(root, path)
+    if any(part in ("", ".", "..") or part.lower() == ".git" or is_reserved(part) for part in parts):
+        raise PatchbayError(f"{path} is not one of the project's files, so it cannot be changed. Reject that hunk.")
+    if stored != path and path not in respelled:
+        raise PatchbayError(f"Cannot write {path}, which this disk takes for {stored}. Rename it, or reject that hunk.")
+    for parent in ("/".join(parts[:depth]) for depth in range(1, len(parts))):
+        if parent not in deleted and mode_of(status_of(root / parent)):
+            raise PatchbayError(f"Cannot write {path}, as {parent} is not a folder. Move it, or reject that hunk.")
+    inside = files_below(root / path) if is_folder(status_of(root / path)) else ()
+    if any(found.relative_to(root).as_posix() not in deleted for found in inside):
+        raise PatchbayError(f"Cannot write {path}, as it is a folder. Move it, or reject that hunk.")

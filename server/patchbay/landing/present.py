@@ -9,16 +9,12 @@ from weakref import WeakKeyDictionary
 
 from patchbay.errors import PatchbayError
 from patchbay.landing.combine import text_of
-from patchbay.landing.disk import read_file
 from patchbay.landing.editor import Buffer, Editor
 from patchbay.records import LINK, REGULAR, FileChange, FileState
-from patchbay.text.buffers import BufferView, CellsView, UnsavedFiles, find_view
-from patchbay.text.encoding import WESTERN, Encoding, decode
-from patchbay.text.languages import apparent_encoding
+from patchbay.text.encoding import WESTERN, BufferView, Encoding, UnsavedFiles, apparent_encoding, decode, find_view
 from patchbay.text.lines import to_lf
-from patchbay.text.notebook_changes import notebook_in
-from patchbay.text.notebooks import Notebook
-from patchbay.workspace.disk import status_of
+from patchbay.text.notebooks.notebook import CellsView, Notebook, notebook_in
+from patchbay.workspace.disk import read_file, status_of
 from patchbay.workspace.encodings import configured_encoding
 from patchbay.workspace.stamps import stamp_of
 

@@ -8,7 +8,6 @@ from typing import Any
 
 from patchbay.errors import PatchbayError, UsageError
 from patchbay.landing.combine import text_of
-from patchbay.landing.disk import read_file
 from patchbay.landing.editor import Buffer
 from patchbay.lsp import arguments
 from patchbay.lsp.buffers.positions import Text
@@ -18,9 +17,10 @@ from patchbay.records import RunKind, Selection
 from patchbay.runs.request import Comment, Request
 from patchbay.service.actions import ABOUT_THE_PROJECT, with_action
 from patchbay.settings.model import Settings
-from patchbay.text.cells import is_notebook
-from patchbay.text.notebooks import Notebook
+from patchbay.text.notebooks.cells import is_notebook
+from patchbay.text.notebooks.notebook import Notebook
 from patchbay.text.selection import in_cells_of, select
+from patchbay.workspace.disk import read_file
 
 
 def path_of(uri: str | None, name: str = "uri") -> Path:

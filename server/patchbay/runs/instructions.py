@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from patchbay.backends.interface import OwnInstructions
 from patchbay.errors import PatchbayError
 from patchbay.runs.prompt import fenced
-from patchbay.text.embedded import quoted_lines
 from patchbay.text.lines import split_lines
+from patchbay.text.models.debris import quoted_lines
 from patchbay.workspace import disk
 from patchbay.workspace.base import text_in
 from patchbay.workspace.copy import Copy

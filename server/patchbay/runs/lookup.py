@@ -8,7 +8,7 @@ from pathlib import Path
 
 from patchbay.errors import UsageError
 from patchbay.records import Record, Status
-from patchbay.runs.deciding.commit_lookup import run_of_commit
+from patchbay.runs.deciding.commit_message import run_of_commit
 from patchbay.runs.deciding.proposals import BROKEN_OFF, OPEN
 from patchbay.runs.host import Host
 from patchbay.runs.talking.turns import standing_run

@@ -10,7 +10,7 @@ from patchbay.errors import PatchbayError, Stopped
 from patchbay.process.cancel import Cancel
 from patchbay.records import Usage
 from patchbay.settings.model import Settings
-from patchbay.store.costs import Costs
+from patchbay.store.tables import Costs
 
 
 class Meter:

@@ -6,11 +6,10 @@ from bisect import bisect_right
 from collections.abc import Iterable, Mapping, Sequence
 
 from patchbay.runs.request import Request
-from patchbay.text.embedded import fenced as fenced
 from patchbay.text.lines import split_lines
+from patchbay.text.models.quoting import fenced as fenced
+from patchbay.text.models.quoting import notes_on, shortened, shortened_lines
 from patchbay.text.printable import printable
-from patchbay.text.quoting import notes_on
-from patchbay.text.shortening import shortened, shortened_lines
 from patchbay.workspace.base import Workspace, text_in
 
 # Characters. Of a longer file the part around the selection is shown, and the backend reads on if it must.

@@ -29,11 +29,10 @@ from patchbay.runs.talking.inheritance import Inheritance, ignored_files_as_land
 from patchbay.runs.talking.turns import has_reached_an_agent
 from patchbay.settings.model import Settings
 from patchbay.settings.resolve import Resolved
-from patchbay.store.packing import pack_changes
-from patchbay.text.buffers import UnsavedFiles
-from patchbay.text.encoding import Encoding
+from patchbay.store.database import pack_changes
+from patchbay.text.encoding import Encoding, UnsavedFiles
+from patchbay.text.models.replies import closing_json, sendable_json
 from patchbay.text.printable import printable
-from patchbay.text.structured import closing_json, sendable_json
 from patchbay.workspace import disk
 from patchbay.workspace.copy import Copy
 from patchbay.workspace.history.archive import is_news

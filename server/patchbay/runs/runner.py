@@ -14,8 +14,8 @@ from pathlib import Path
 from patchbay import limits
 from patchbay.backends.factory import check_backend_name
 from patchbay.errors import Cancelled, PatchbayError, Problem, Remedy, Stopped
+from patchbay.git.commits import session_ref
 from patchbay.git.repository import Repository
-from patchbay.git.session import session_ref
 from patchbay.landing.editor import Buffer
 from patchbay.process.background import in_background
 from patchbay.records import FileChange, Record

@@ -12,7 +12,7 @@ from patchbay.runs.request import Request
 from patchbay.runs.run import SET_ASIDE_FILE, Run
 from patchbay.runs.runner import Work
 from patchbay.runs.talking.inheritance import Inheritance
-from patchbay.store.packing import reading, unpack_changes
+from patchbay.store.database import reading, unpack_changes
 
 
 def proposing_set_aside(earlier: Record) -> tuple[Request, Work]:

@@ -25,7 +25,7 @@ from patchbay.service.trial import LiveTrial
 from patchbay.settings.folders import config_folder
 from patchbay.settings.model import CommandLine, Settings
 from patchbay.settings.resolve import Resolved
-from patchbay.text.markdown import escaped_outside_code
+from patchbay.text.printable import escaped_outside_code
 from patchbay.workspace.sandbox import choose_sandbox, why_there_is_none
 
 _WITHOUT_A_MODEL = ("mock", "noop", "scripted")

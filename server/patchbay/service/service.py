@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from patchbay.backends.factory import BackendListing, describe_backends
 from patchbay.errors import PatchbayError, UsageError, unknown
 from patchbay.landing.editor import Buffer
-from patchbay.landing.finish import FinishOptions
+from patchbay.landing.finishing.finish import FinishOptions
 from patchbay.process.background import in_background, wait_before_exit
 from patchbay.process.cancel import Cancel
 from patchbay.records import Record
@@ -25,7 +25,7 @@ from patchbay.runs.checking.watch import VerdictWatch
 from patchbay.runs.deciding import review
 from patchbay.runs.deciding.journal import recover
 from patchbay.runs.deciding.proposals import OPEN
-from patchbay.runs.deciding.rewind import rewind
+from patchbay.runs.deciding.review import rewind
 from patchbay.runs.deciding.session import FinishReport, file_saved
 from patchbay.runs.host import Host
 from patchbay.runs.lookup import default_run, find_run, recent

@@ -10,7 +10,7 @@ from patchbay.landing.combine import Conflict, merge_change, text_of
 from patchbay.records import FileChange, FileState, Record
 from patchbay.runs.deciding.proposals import proposal_to_show
 from patchbay.runs.host import Host
-from patchbay.text.quoting import in_cells
+from patchbay.text.notebooks.notebook import in_cells
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from patchbay.backends.factory import backend_for_runs, choose_backend
 from patchbay.backends.registry import canonical
 from patchbay.errors import PatchbayError
 from patchbay.records import Auth
-from patchbay.runs.deciding.session_landings import unfinished
+from patchbay.runs.deciding.session import unfinished
 from patchbay.runs.host import Host
 from patchbay.settings.resolve import Resolved
 

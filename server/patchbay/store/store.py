@@ -15,13 +15,18 @@ from patchbay import limits
 from patchbay.errors import Problem, Remedy
 from patchbay.records import FileChange, Record, Status
 from patchbay.settings.folders import private_folder, state_folder
-from patchbay.store.costs import Costs
-from patchbay.store.database import Database
-from patchbay.store.landings import Landings
+from patchbay.store.database import (
+    DAMAGE,
+    Database,
+    damaged,
+    pack_changes,
+    pack_json,
+    reading,
+    unpack_changes,
+    unpack_json,
+)
 from patchbay.store.locks import Locks
-from patchbay.store.memories import Memories
-from patchbay.store.packing import DAMAGE, damaged, pack_changes, pack_json, reading, unpack_changes, unpack_json
-from patchbay.store.verdicts import Verdicts
+from patchbay.store.tables import Costs, Landings, Memories, Verdicts
 
 
 class Store:

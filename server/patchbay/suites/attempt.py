@@ -20,7 +20,7 @@ from patchbay.suites.agents import Agent
 from patchbay.suites.env import RepoEnv
 from patchbay.suites.results import Outcome, RunResult
 from patchbay.suites.tasks import Task
-from patchbay.text.unified import git_patch
+from patchbay.text.patches import git_patch
 
 _WATCH = 0.1  # Seconds between looks at an agent that has not returned.
 _LAST_WORDS = 2  # Seconds for it to return once its task is over.

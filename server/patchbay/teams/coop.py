@@ -19,7 +19,7 @@ from patchbay.teams.file import Team
 from patchbay.teams.mailbox import Mailbox, all_messages
 from patchbay.teams.parts import succeeded
 from patchbay.teams.remote import Remote
-from patchbay.text.quoting import patch_for_models
+from patchbay.text.models.quoting import patch_for_models
 from patchbay.workspace.copy import Copy
 
 _TASK_SHOWN, _PATCH_SHOWN = 2000, 200_000  # Characters.

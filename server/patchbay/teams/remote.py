@@ -8,8 +8,8 @@ from pathlib import Path
 
 from patchbay.errors import PatchbayError, unknown
 from patchbay.git.command import Git
+from patchbay.git.commits import TreeEditor
 from patchbay.git.repository import Repository, TreeEntry
-from patchbay.git.trees import TreeEditor
 from patchbay.landing.combine import Conflict
 from patchbay.records import FileChange
 from patchbay.teams.changes import difference, merge_into

@@ -13,7 +13,7 @@ from patchbay.runs.log import redacted
 from patchbay.settings.folders import state_folder
 from patchbay.teams.crew import Crew, JobAttempt
 from patchbay.teams.file import Team
-from patchbay.text.unified import git_patch
+from patchbay.text.patches import git_patch
 
 _RESULT = "result.json"
 _FROM_THE_RECORD = ("id", "task", "backend", "model", "cost", "steps", "seconds", "files_changed", "error")

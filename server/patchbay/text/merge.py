@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -125,3 +126,26 @@ class _Changes:
         """A piece that meets none of ours, with the line numbers of our version."""
         shift = self._growth[bisect_left(self._ends, other.start + 1)]
         return Piece(other.start + shift, other.end + shift, other.lines)
+
+
+# --- The conflict markers that git leaves in a file.
+
+_MARKER = re.compile(r"(<{7,}|>{7,}|\|{7,})(?:\s|$)|(={7})\s*$")
+
+
+def has_marker(line: str) -> bool:
+    return _MARKER.match(line) is not None
+
+
+def conflicts_in(lines: Sequence[str]) -> list[range]:
+    """The lines of each, with its markers."""
+    conflicts, start, is_divided = [], None, False
+    for number, line in enumerate(lines):
+        if line.startswith("<<<<<<<") and has_marker(line):
+            start, is_divided = number, False
+        elif line.startswith("======="):
+            is_divided = True
+        elif start is not None and is_divided and line.startswith(">>>>>>>") and has_marker(line):
+            conflicts.append(range(start, number + 1))
+            start = None
+    return conflicts

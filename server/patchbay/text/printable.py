@@ -1,5 +1,7 @@
 """Text from programs and models, made fit to be quoted in a message, a commit or a prompt."""
 
+from __future__ import annotations
+
 import re
 
 from patchbay.text.lines import to_lf
@@ -25,3 +27,12 @@ def brief(text: str, length: int = 60) -> str:
 def with_controls_shown(text: str) -> str:
     """For code under review, of which nothing may be hidden: each such character is spelled out."""
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+# --- Text that an editor reads as Markdown, though nobody wrote it as that.
+
+
+def escaped_outside_code(text: str, marks: str) -> str:
+    """With a backslash before each match of the pattern `marks`. What stands in `code` is shown as it is anyway."""
+    parts = re.split(r"(`[^`]+`)", text)
+    return "".join(part if index % 2 else re.sub(marks, r"\\\g<0>", part) for index, part in enumerate(parts))

@@ -1,13 +1,6 @@
-"""What an agent wrote as UTF-8, put into the legacy encoding of its file.
+"""An agent's version of a file, with only the changes that it meant."""
 
-An agent reads such a file rightly or wrongly and writes all of it as UTF-8, or it puts UTF-8 among the old bytes:
-
-    the file             // zähler                  in Latin-1
-    the agent's version  // z<U+FFFD>hler, größer   in UTF-8
-    what lands           // zähler, größer          in Latin-1
-
-A word here is a run of bytes beyond ASCII.
-"""
+from __future__ import annotations
 
 import json
 import re
@@ -16,10 +9,58 @@ from functools import cached_property
 from typing import NamedTuple
 
 from patchbay.errors import PatchbayError
-from patchbay.text.encoding import LATIN_1, WESTERN, Encoding, declared_in, decode, encoding_shown
-from patchbay.text.languages import likely_encoding
-from patchbay.text.lines import split_lines
-from patchbay.text.merge import Piece, apply_pieces, pieces
+from patchbay.text.encoding import (
+    LATIN_1,
+    WESTERN,
+    Decoded,
+    Encoding,
+    declared_in,
+    decode,
+    encoding_shown,
+    likely_encoding,
+)
+from patchbay.text.lines import has_mixed_ends, split_lines, with_line_end
+from patchbay.text.merge import Piece, apply_in_style, apply_pieces, pieces
+
+
+def conform(before: bytes, after: bytes, named: Encoding | None = None) -> Recoded:
+    """`after` in the encoding, BOM and line ends of `before`. `named` is what the editor or the project says of it."""
+    old, new = decode(before), decode(after)
+    if old is None or new is None:
+        return Recoded(after)
+    if recoded := recode(before, after, named):
+        # Latin-1 has a letter for each byte, so the lines of any legacy encoding pass through it unchanged.
+        data = _in_style_of(Decoded(before.decode("latin-1"), LATIN_1), recoded.data.decode("latin-1"))
+        return recoded._replace(data=data)
+    return Recoded(_in_style_of(old, new.text) if before and new.encoding.is_unicode else after)
+
+
+def _in_style_of(old: Decoded, text: str) -> bytes:
+    base = split_lines(old.text)
+    changes = pieces(base, split_lines(text))
+    if has_mixed_ends(old.text) and not has_mixed_ends(text):
+        changes = [_with_ends_of(base, piece) for piece in changes]
+    return old.encoding.encode("".join(apply_in_style(base, changes)), "")
+
+
+def _with_ends_of(base: Sequence[str], piece: Piece) -> Piece:
+    """The piece, with each line ended like the line that it replaces or follows."""
+    lines = []
+    for number, line in enumerate(piece.lines, piece.start):
+        model = base[max(0, min(number, piece.end - 1))]
+        lines.append(with_line_end(line, model[len(model.rstrip("\r\n")) :] or "\n"))
+    return piece._replace(lines=lines)
+
+
+# --- What an agent wrote as UTF-8, put into the legacy encoding of its file.
+#
+# An agent reads such a file rightly or wrongly and writes all of it as UTF-8, or it puts UTF-8 among the old bytes:
+#
+#     the file             // zähler                  in Latin-1
+#     the agent's version  // z<U+FFFD>hler, größer   in UTF-8
+#     what lands           // zähler, größer          in Latin-1
+#
+# A word here is a run of bytes beyond ASCII.
 
 _UTF8 = Encoding()
 _LOST = "\ufffd"

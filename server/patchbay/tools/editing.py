@@ -8,16 +8,16 @@ from dataclasses import dataclass
 from patchbay.errors import PatchbayError
 from patchbay.limits import FILE_BYTES, MIB
 from patchbay.records import FileChange, FileState, Selection
-from patchbay.text.cells import code_in, is_notebook
-from patchbay.text.debris import find_debris
 from patchbay.text.diff import diff_lines
-from patchbay.text.elision import find_elision
 from patchbay.text.encoding import Decoded
 from patchbay.text.lines import has_mixed_ends, split_lines, to_lf, usual_line_end, with_line_end
-from patchbay.text.matching import Replacement, Span, find_replacement, line_starts
-from patchbay.text.notebooks import CellEncoding
-from patchbay.text.shortening import shortened
-from patchbay.text.unified import git_patch
+from patchbay.text.models.debris import find_debris
+from patchbay.text.models.elision import find_elision
+from patchbay.text.models.matching import Replacement, Span, find_replacement, line_starts
+from patchbay.text.models.quoting import shortened
+from patchbay.text.notebooks.cells import code_in, is_notebook
+from patchbay.text.notebooks.notebook import CellEncoding
+from patchbay.text.patches import git_patch
 from patchbay.tools.embedded_data import EmbeddedData
 from patchbay.tools.output import OutputLimits
 from patchbay.tools.reading import existing_file, text_of

@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 
 from patchbay.errors import PatchbayError
-from patchbay.text.shortening import embedded_data, expanded, has_marks, stray_mark
+from patchbay.text.models.quoting import embedded_data, expanded, has_marks, stray_mark
 from patchbay.workspace.base import Workspace, text_in
 
 _ELLIPSES = ("...", "…")

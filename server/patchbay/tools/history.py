@@ -13,8 +13,8 @@ from patchbay.git.command import Git, git_program
 from patchbay.process.cancel import Cancel
 from patchbay.process.child import run_child
 from patchbay.records import FileChange
+from patchbay.text.patches import git_patch
 from patchbay.text.printable import printable
-from patchbay.text.unified import git_patch
 from patchbay.tools.output import OutputLimits
 from patchbay.tools.tool import Tool, parameters
 from patchbay.workspace import disk

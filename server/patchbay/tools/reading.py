@@ -6,8 +6,7 @@ from patchbay.errors import PatchbayError
 from patchbay.records import FileState
 from patchbay.text.encoding import Decoded
 from patchbay.text.lines import split_lines, to_lf
-from patchbay.text.quoting import notes_on
-from patchbay.text.shortening import shortened_lines
+from patchbay.text.models.quoting import notes_on, shortened_lines
 from patchbay.tools.output import OutputLimits
 from patchbay.workspace.base import Workspace
 

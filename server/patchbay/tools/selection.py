@@ -9,7 +9,7 @@ from rapidfuzz.distance import Postfix, Prefix
 from patchbay.records import Selection
 from patchbay.text.diff import diff_lines
 from patchbay.text.lines import split_lines
-from patchbay.text.matching import Replacement, Span, line_starts
+from patchbay.text.models.matching import Replacement, Span, line_starts
 
 
 class SelectedSpan:

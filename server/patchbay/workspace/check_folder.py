@@ -29,8 +29,8 @@ from patchbay.workspace.base import Launch
 from patchbay.workspace.copy import Copy
 from patchbay.workspace.exclusions import Exclusions
 from patchbay.workspace.held import HeldFolder
-from patchbay.workspace.ignored.borrowing import outlast
-from patchbay.workspace.ignored.kept import kept_folders
+from patchbay.workspace.ignored.ignored_files import outlast
+from patchbay.workspace.ignored.installed import kept_folders
 from patchbay.workspace.launcher import Launcher
 from patchbay.workspace.neighbours import link_neighbours
 from patchbay.workspace.pool import copies_folder, unhidden_folder

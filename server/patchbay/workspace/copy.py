@@ -18,19 +18,16 @@ from patchbay.process.cancel import Cancel
 from patchbay.process.platform.names import is_one_file, respell
 from patchbay.records import FileChange, FileState
 from patchbay.settings.model import Settings
-from patchbay.text.buffers import UnsavedFiles
-from patchbay.text.encoding import Decoded, decode
-from patchbay.text.languages import apparent_encoding
-from patchbay.text.notebooks import as_cells
+from patchbay.text.encoding import Decoded, UnsavedFiles, apparent_encoding, decode
+from patchbay.text.notebooks.notebook import as_cells
 from patchbay.workspace import disk
 from patchbay.workspace.base import CommandStarter, Launch
 from patchbay.workspace.encodings import configured_encoding
 from patchbay.workspace.exclusions import Exclusions, excluded_error
 from patchbay.workspace.held import HeldFolder, make_first_folder, update_idle_folder
-from patchbay.workspace.history.own import GitUse
+from patchbay.workspace.history.git_use import GitUse, trace_variables
 from patchbay.workspace.history.reading import GitReader
 from patchbay.workspace.history.set_aside import SetAside, separate
-from patchbay.workspace.history.trace import trace_variables
 from patchbay.workspace.ignored.kinds import kind_of
 from patchbay.workspace.launcher import Launcher
 from patchbay.workspace.mirror import HELD_BACK

@@ -191,3 +191,23 @@ def _remove_empty(folder: Path) -> None:
     if any(files_below(folder)):
         raise IsADirectoryError("it is a folder")
     remove(folder)
+
+
+def read_file(root: Path, path: str) -> FileState | None:
+    """None where there is no file: nothing, or a folder."""
+    target = root / path
+    try:
+        info = target.lstat()
+        if (mode := mode_of(info)) is None:
+            return None
+        if mode == LINK:
+            return FileState(os.fsencode(read_link(target)), LINK)
+        if info.st_size > limits.FILE_BYTES:
+            raise PatchbayError(
+                f"{path} is over the limit of {limits.FILE_BYTES // limits.MIB} MiB a file. Work on a smaller one."
+            )
+        return FileState(target.read_bytes(), mode)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except OSError as error:
+        raise PatchbayError(f"Cannot read {path}: {error.strerror}. Check its permissions.") from None

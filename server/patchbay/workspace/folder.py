@@ -11,7 +11,7 @@ from pathlib import Path
 from patchbay.errors import PatchbayError
 from patchbay.records import FileState
 from patchbay.text.encoding import Decoded, decode
-from patchbay.text.notebooks import as_cells
+from patchbay.text.notebooks.notebook import as_cells
 from patchbay.workspace import disk
 from patchbay.workspace.base import CommandStarter, Launch
 from patchbay.workspace.environment import agent_environment, confined_environment

@@ -14,8 +14,8 @@ from patchbay.process.background import after_delay
 from patchbay.records import FileState
 from patchbay.workspace import disk
 from patchbay.workspace.exclusions import LITTER, Exclusions
-from patchbay.workspace.history.template import CopiedProject
-from patchbay.workspace.ignored.borrowing import Borrowed
+from patchbay.workspace.history.copy_repository import CopiedProject
+from patchbay.workspace.ignored.ignored_files import IgnoredFiles
 from patchbay.workspace.listing import candidates
 from patchbay.workspace.mirror import Mirror
 from patchbay.workspace.neighbours import LEVELS
@@ -36,7 +36,7 @@ class HeldFolder:
         with nullcontext() if for_checks_in else _warming[root]:
             self.slot = take_slot(root, for_checks_in)
         self.mirror = Mirror(self.slot.warm, root, LEVELS if for_checks_in else 1)
-        self.borrowed = Borrowed(self.mirror)
+        self.borrowed = IgnoredFiles(self.mirror)
         self.scratch, self.shared = self.slot.run / "scratch", self.slot.run / "shared"
         self.note_on_git = ""
         self.has_downloads = False  # Whether a confined command was given the network.
@@ -107,7 +107,7 @@ def update_idle_folder(exclusions: Exclusions) -> None:
                     slot.begin()
                     mirror = Mirror(slot.warm, root)
                     mirror.update(exclusions, {})
-                    slot.note(root, mirror.size + Borrowed(mirror).size)
+                    slot.note(root, mirror.size + IgnoredFiles(mirror).size)
                     mirror.settle()
                     mirror.close(tidy=True)
             finally:

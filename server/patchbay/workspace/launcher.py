@@ -28,9 +28,9 @@ from patchbay.workspace.environment import (
 )
 from patchbay.workspace.exclusions import Exclusions
 from patchbay.workspace.held import HeldFolder
-from patchbay.workspace.ignored.borrowing import outlast
-from patchbay.workspace.ignored.evidence import is_environment
-from patchbay.workspace.ignored.loans import Terms
+from patchbay.workspace.ignored.ignored_files import outlast
+from patchbay.workspace.ignored.kinds import is_environment
+from patchbay.workspace.ignored.placements import Terms
 from patchbay.workspace.poetry import poetry_environment
 from patchbay.workspace.repository import SIGNING, git_folders, signs_commits
 from patchbay.workspace.sandbox import Bubblewrap, Sandbox, SandboxView

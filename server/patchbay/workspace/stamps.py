@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from patchbay.git.command import Git
-from patchbay.git.index_file import index_entry, write_index
+from patchbay.git.own_repository import index_entry, write_index
 from patchbay.process.platform.files import last_change_ns
 from patchbay.workspace import disk
 from patchbay.workspace.notices import Notices

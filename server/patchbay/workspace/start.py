@@ -12,15 +12,22 @@ from typing import Protocol
 
 from patchbay import limits
 from patchbay.git.command import Git, git_program
-from patchbay.git.index_file import index_entry, replace_entries, write_index
-from patchbay.git.objects import OwnObjects
+from patchbay.git.commits import TreeEditor
+from patchbay.git.own_repository import (
+    MAIN,
+    OwnObjects,
+    index_entry,
+    initialize,
+    isolated_git,
+    joined,
+    replace_entries,
+    write_index,
+)
 from patchbay.git.repository import Repository, TreeEntry
-from patchbay.git.trees import TreeEditor
 from patchbay.records import FileState
 from patchbay.workspace import disk
-from patchbay.workspace.history.layout import MAIN, initialize, isolated_git, joined
-from patchbay.workspace.history.own import GitUse, OwnRepository
-from patchbay.workspace.history.template import CopiedProject
+from patchbay.workspace.history.copy_repository import CopiedProject, OwnRepository
+from patchbay.workspace.history.git_use import GitUse
 
 _MESSAGE = "The project as it stood when this run began"
 _HEAD = f"ref: {MAIN}\n"

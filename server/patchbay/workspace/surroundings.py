@@ -11,9 +11,8 @@ from pathlib import Path
 from patchbay.process.platform.programs import find_program
 from patchbay.settings.model import Settings
 from patchbay.workspace.exclusions import Exclusions
-from patchbay.workspace.ignored.evidence import is_environment
-from patchbay.workspace.ignored.kinds import Included, is_dependencies, is_generated, may_lend
-from patchbay.workspace.ignored.surveys import CACHE, Searched, digest_of, digest_of_packages, entries_of, search
+from patchbay.workspace.ignored.folders import CACHE, Searched, digest_of, digest_of_packages, entries_of, search
+from patchbay.workspace.ignored.kinds import Included, is_dependencies, is_environment, is_generated, may_lend
 from patchbay.workspace.patterns import lines_of
 from patchbay.workspace.poetry import poetry_environment
 from patchbay.workspace.private_files import private_paths

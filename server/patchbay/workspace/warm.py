@@ -13,7 +13,7 @@ from patchbay.process.platform.names import stored_path
 from patchbay.records import FileChange, FileState
 from patchbay.workspace import disk
 from patchbay.workspace.exclusions import Exclusions, excluded_error
-from patchbay.workspace.ignored.leftovers import Leftovers
+from patchbay.workspace.ignored.kinds import Leftovers
 from patchbay.workspace.mirror import Mirror
 from patchbay.workspace.patterns import Rules
 

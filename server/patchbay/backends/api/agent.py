@@ -32,7 +32,7 @@ from patchbay.backends.interface import (
 from patchbay.backends.permissions import Permissions
 from patchbay.errors import PatchbayError, Stopped
 from patchbay.process.cancel import Cancel
-from patchbay.text.structured import closing_json
+from patchbay.text.models.replies import closing_json
 from patchbay.tools.output import OutputLimits
 from patchbay.tools.toolbox import TEXT_EDITS, Toolbox
 

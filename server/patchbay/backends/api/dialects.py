@@ -15,8 +15,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from patchbay.backends.api.messages import ToolCall, parsed
-from patchbay.text.embedded import FENCE
-from patchbay.text.structured import sendable_json
+from patchbay.text.models.debris import FENCE
+from patchbay.text.models.replies import sendable_json
 from patchbay.tools.tool import Tool
 
 _BAR = "[|\uff5c]"

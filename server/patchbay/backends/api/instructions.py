@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from patchbay.text.embedded import fenced
+from patchbay.text.models.quoting import fenced
 
 EDIT = """\
 You change code in the user's project, from inside their editor. Paths start at the project's root.

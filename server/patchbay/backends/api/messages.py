@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from patchbay.backends.interface import AttachedImage
 from patchbay.records import Usage
-from patchbay.text.structured import sendable_json
+from patchbay.text.models.replies import sendable_json
 from patchbay.tools.tool import Tool
 
 Ending = Literal["complete", "cut", "token_limit", "context_limit", "blocked", "malformed"]

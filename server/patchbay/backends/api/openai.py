@@ -18,7 +18,7 @@ from patchbay.backends.api.remote import OPTIONS, RemoteBackend
 from patchbay.backends.api.traits import EditFormat, ModelTraits
 from patchbay.backends.interface import Logged, Readiness, Warned
 from patchbay.process.cancel import Cancel
-from patchbay.text.debris import without_reasoning
+from patchbay.text.models.debris import without_reasoning
 
 if TYPE_CHECKING:
     import httpx2

@@ -13,10 +13,9 @@ from patchbay.backends.interface import Emit, Turn, Warned
 from patchbay.errors import PatchbayError
 from patchbay.records import Selection
 from patchbay.text.lines import split_lines, to_lf
-from patchbay.text.rewrites.fences import offered_code, without_demonstration
-from patchbay.text.rewrites.merging import merge_rewrite
-from patchbay.text.rewrites.outline import is_hollow
-from patchbay.text.shortening import shortened
+from patchbay.text.models.quoting import shortened
+from patchbay.text.models.replies import offered_code, without_demonstration
+from patchbay.text.models.rewrites import is_hollow, merge_rewrite
 from patchbay.workspace.base import Workspace, text_in
 
 _WHOLE_FILE = 6000  # Characters. A longer file takes a small model minutes to repeat.

@@ -15,8 +15,8 @@ from patchbay.backends.api.history import ModelHistory
 from patchbay.backends.api.messages import ModelRequest, Prompt, Reply, sendable
 from patchbay.backends.api.progress import TurnInProgress
 from patchbay.backends.interface import Warned
-from patchbay.text.embedded import FENCE
 from patchbay.text.lines import split_lines, to_lf
+from patchbay.text.models.debris import FENCE
 from patchbay.workspace.base import text_in
 
 TOKEN_LENGTH = 3  # Characters. Prose has about four, and code fewer.

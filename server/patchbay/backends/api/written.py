@@ -11,9 +11,9 @@ from patchbay.backends.api.messages import Reply, ToolCall
 from patchbay.backends.api.progress import TurnInProgress
 from patchbay.backends.api.rewriting import rewrite_calls
 from patchbay.errors import PatchbayError
-from patchbay.text.embedded import FENCE
 from patchbay.text.lines import to_lf
-from patchbay.text.patch_syntax import FilePatch, parse_patch
+from patchbay.text.models.debris import FENCE
+from patchbay.text.patches import FilePatch, parse_patch
 from patchbay.tools.tool import Tool
 from patchbay.tools.toolbox import WRITING
 

@@ -15,7 +15,7 @@ from patchbay.backends import factory, registry
 from patchbay.backends.interface import Backend, CodingAgentConfig, LiveAgent, Teamwork, Turn, TurnOutcome, Workplace
 from patchbay.backends.plugins.styles import describe_error
 from patchbay.records import Selection
-from patchbay.text.structured import sendable_json
+from patchbay.text.models.replies import sendable_json
 from patchbay.workspace.folder import Folder
 
 

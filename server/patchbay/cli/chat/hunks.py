@@ -12,8 +12,8 @@ from patchbay.cli.output import console, print_diff
 from patchbay.records import Hunk, Record
 from patchbay.runs.deciding.proposals import proposal_to_show
 from patchbay.runs.host import Host
+from patchbay.text.patches import hunk_number
 from patchbay.text.printable import with_controls_shown
-from patchbay.text.unified import hunk_number
 
 _KINDS = {"create": "new file", "delete": "deleted", "replace": "replaced whole"}
 _LINE_STYLES = {"+": "green", "-": "red", "\\": "dim"}

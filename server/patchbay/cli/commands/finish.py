@@ -10,7 +10,7 @@ from patchbay.cli.output import add_json_option, console, errors, print_diff, pr
 from patchbay.cli.progress import service_with, spinner_of
 from patchbay.cli.remedies import print_problem
 from patchbay.cli.runs import is_attended
-from patchbay.landing.finish import FinishOptions
+from patchbay.landing.finishing.finish import FinishOptions
 from patchbay.process.background import in_background
 from patchbay.runs.checking.branch import FinishCheck
 from patchbay.runs.deciding.session import FinishReport

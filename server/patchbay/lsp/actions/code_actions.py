@@ -26,8 +26,8 @@ from patchbay.lsp.buffers.documents import Document
 from patchbay.lsp.connection import Connection
 from patchbay.lsp.showing.board import BoardEntry, is_up_for_review
 from patchbay.runs.deciding.proposals import OPEN
-from patchbay.text.blocks import block_around
 from patchbay.text.comments import PromptComment
+from patchbay.text.selection import block_around
 
 _FIRST_LOAD = 0.5  # Seconds, once a project: its earlier proposals are still being read.
 

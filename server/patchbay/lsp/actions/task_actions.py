@@ -11,10 +11,10 @@ from patchbay.lsp.buffers.documents import Document
 from patchbay.lsp.showing.display import SOURCE
 from patchbay.service.actions import ABOUT_THE_PROJECT, EXPLAIN, FIX, all_actions, title_of
 from patchbay.settings.model import Settings
-from patchbay.text.blocks import block_around
 from patchbay.text.comments import PromptComment, find_prompt, prompt_around
-from patchbay.text.conflicts import conflicts_in
+from patchbay.text.merge import conflicts_in
 from patchbay.text.printable import brief
+from patchbay.text.selection import block_around
 
 _MOST_FIXES = 8
 _CONFLICT_REACH = 400  # Lines each way: editors ask for actions at every move of the cursor.

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from patchbay.landing.editor import BufferEdit, Receipt
 from patchbay.lsp.buffers.documents import Documents
-from patchbay.text.cells import Cell, cells_in, text_of_cells
 from patchbay.text.lines import usual_line_end, with_line_end
+from patchbay.text.notebooks.cells import Cell, cells_in, text_of_cells
 
 
 class SplitEdit:

@@ -13,7 +13,7 @@ from patchbay.landing.editor import Buffer
 from patchbay.lsp.buffers.documents import Document, Documents
 from patchbay.lsp.buffers.positions import Text
 from patchbay.lsp.uris import cell_key, real_path
-from patchbay.text.cells import Cell, text_of_cells
+from patchbay.text.notebooks.cells import Cell, text_of_cells
 
 
 @dataclass(eq=False, kw_only=True)

@@ -6,7 +6,7 @@ import contextlib
 from typing import TypedDict
 
 from patchbay.backends.factory import BackendListing
-from patchbay.landing.finish import FinishOptions
+from patchbay.landing.finishing.finish import FinishOptions
 from patchbay.lsp import arguments
 from patchbay.lsp.commands.call import CommandCall
 from patchbay.process.background import in_background

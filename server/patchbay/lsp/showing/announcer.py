@@ -10,7 +10,7 @@ from pathlib import Path
 from lsprotocol import types
 
 from patchbay.errors import Problem
-from patchbay.landing.finish import FinishOptions
+from patchbay.landing.finishing.finish import FinishOptions
 from patchbay.lsp.client import Client
 from patchbay.lsp.showing.board import is_up_for_review
 from patchbay.lsp.showing.page_opener import PageOpener

@@ -19,9 +19,9 @@ from patchbay.runs.deciding.proposals import BROKEN_OFF, OPEN
 from patchbay.runs.lookup import files_of
 from patchbay.service.report import ranks_of
 from patchbay.store.store import Store
-from patchbay.text.cells import is_notebook, unquoted
 from patchbay.text.diff import diff_lines
 from patchbay.text.lines import split_lines
+from patchbay.text.notebooks.cells import is_notebook, unquoted
 
 _KEPT = 30
 

@@ -26,8 +26,8 @@ from patchbay.settings.folders import private_folder, private_opener, project_ke
 from patchbay.store.store import Store
 from patchbay.text.comments import find_prompt
 from patchbay.text.lines import to_lf
+from patchbay.text.patches import hunk_number
 from patchbay.text.printable import printable
-from patchbay.text.unified import hunk_number
 
 Page = Literal[
     "diff", "answer", "log", "question", "conversation", "conversations", "runs", "backends", "status", "proposed"

@@ -13,7 +13,7 @@ from patchbay.runs.checking.queue import Subject, Urgency
 from patchbay.runs.checking.staleness import PresentText
 from patchbay.runs.checking.verdict import progress_of
 from patchbay.runs.run import Run
-from patchbay.store.verdicts import TreeVerdict
+from patchbay.store.tables import TreeVerdict
 from patchbay.workspace.check_folder import keep_installed
 from patchbay.workspace.copy import Copy
 

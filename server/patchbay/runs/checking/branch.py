@@ -10,8 +10,8 @@ from typing import Literal
 
 from patchbay.errors import Cancelled, PatchbayError, Problem, Remedy, UsageError
 from patchbay.git.repository import Repository
-from patchbay.landing.branch_files import committed_versions
-from patchbay.landing.finish import FinishOptions
+from patchbay.landing.finishing.branch_files import committed_versions
+from patchbay.landing.finishing.finish import FinishOptions
 from patchbay.process.cancel import Cancel
 from patchbay.records import FileState, Record
 from patchbay.runs.checking.queue import QUICK_CHECK, OutOfDate, Subject, Urgency
@@ -19,7 +19,7 @@ from patchbay.runs.checking.verdict import progress_of
 from patchbay.runs.deciding.session import FinishReport, Rehearsal, RehearsalOutdated, finish_session, rehearse
 from patchbay.runs.host import Host
 from patchbay.runs.lookup import find_run
-from patchbay.store.verdicts import TreeVerdict
+from patchbay.store.tables import TreeVerdict
 
 # "ask" waits for a quick check, and asks about a slow one.
 FinishCheck = Literal["first", "ask", "never"]

@@ -13,7 +13,7 @@ from patchbay.backends.factory import CodingAgentFactory
 from patchbay.backends.interface import CodingAgentConfig, Turn, TurnOutcome, Workplace
 from patchbay.records import Feedback
 from patchbay.runs.prompt import fenced, sections
-from patchbay.text.structured import closing_json
+from patchbay.text.models.replies import closing_json
 from patchbay.workspace.folder import Folder
 
 _DIFF_SHOWN = 100_000

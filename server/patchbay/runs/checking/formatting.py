@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from patchbay.errors import Cancelled, PatchbayError
-from patchbay.landing.combine import text_of, with_lines
-from patchbay.landing.lineage import comparable_lines
+from patchbay.landing.combine import comparable_lines, text_of, with_lines
 from patchbay.records import FileChange, FileState
 from patchbay.runs.checking.check import CheckCommands
 from patchbay.runs.run import Run
-from patchbay.text.notebook_changes import notebook_in
-from patchbay.text.reformatted import formatted_within
+from patchbay.text.notebooks.notebook import notebook_in
+from patchbay.text.tracking.gate import formatted_within
 from patchbay.workspace.copy import Copy
 
 _OUTPUT_TOLD = 1000  # Characters.

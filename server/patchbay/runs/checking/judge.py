@@ -26,8 +26,8 @@ from patchbay.runs.deciding.proposals import load_proposal
 from patchbay.runs.prompt import fenced
 from patchbay.runs.proposing import propose
 from patchbay.runs.run import Run
+from patchbay.text.models.quoting import patch_for_models
 from patchbay.text.printable import printable
-from patchbay.text.quoting import patch_for_models
 from patchbay.workspace.check_folder import keep_installed
 from patchbay.workspace.copy import Copy
 

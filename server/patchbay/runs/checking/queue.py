@@ -22,7 +22,7 @@ from patchbay.runs.checking.obstacles import obstacles
 from patchbay.runs.checking.progress import CheckProgress
 from patchbay.settings.model import Settings
 from patchbay.store.store import Store
-from patchbay.store.verdicts import TreeVerdict
+from patchbay.store.tables import TreeVerdict
 from patchbay.workspace.check_folder import CheckFolder, release_check_folders
 from patchbay.workspace.exclusions import Exclusions
 from patchbay.workspace.stamps import FEW_FILES

@@ -15,7 +15,7 @@ from patchbay.records import CheckVerdict, FileChange, FileState, Record
 from patchbay.runs.checking.queue import Subject
 from patchbay.runs.deciding.proposals import load_proposal
 from patchbay.runs.host import Host
-from patchbay.store.verdicts import TreeVerdict
+from patchbay.store.tables import TreeVerdict
 
 FAILED_BEFORE = Problem("check_failed_before", "The check already failed before this change.")
 _NAMES_KEPT = 1000  # The record is sent on every change.

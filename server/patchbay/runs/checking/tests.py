@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
-from patchbay.landing.lineage import comparable_lines
+from patchbay.landing.combine import comparable_lines
 from patchbay.records import FileChange
 from patchbay.text.diff import diff_lines
 from patchbay.text.layout import differs_in_layout_only

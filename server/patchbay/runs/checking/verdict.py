@@ -21,7 +21,7 @@ from patchbay.runs.checking.tests import adds_tests, is_test_file, weakened_test
 from patchbay.runs.deciding.proposals import load_proposal
 from patchbay.runs.host import Host
 from patchbay.runs.log import RunLog
-from patchbay.store.verdicts import TreeVerdict
+from patchbay.store.tables import TreeVerdict
 
 # The warnings that belong to a verdict, and go with it.
 _OF_A_VERDICT: tuple[ProblemCode, ...] = (

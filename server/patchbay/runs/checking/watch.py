@@ -17,8 +17,8 @@ from patchbay.runs.checking.branch import tell_if_commit_fails
 from patchbay.runs.checking.queue import QUICK_CHECK, Urgency
 from patchbay.runs.checking.staleness import renew_verdicts
 from patchbay.runs.checking.verdict import check_proposal, moment_of, start_checking
+from patchbay.runs.deciding.journal import is_on_branch
 from patchbay.runs.deciding.proposals import OPEN
-from patchbay.runs.deciding.renames import is_on_branch
 from patchbay.runs.host import Host
 from patchbay.settings.model import Settings
 from patchbay.workspace.repository import git_folders, stamps_of

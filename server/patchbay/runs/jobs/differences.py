@@ -10,7 +10,7 @@ from patchbay.landing.intent import intended
 from patchbay.records import FileChange, FileState
 from patchbay.runs.prompt import fenced
 from patchbay.runs.run import Run
-from patchbay.text.quoting import patch_for_models
+from patchbay.text.models.quoting import patch_for_models
 from patchbay.workspace.copy import Copy
 
 _ROOM, _ROOM_FOR_A_FILE = 160_000, 40_000  # Characters.

@@ -13,10 +13,10 @@ from patchbay.landing.combine import lines_of
 from patchbay.records import FileChange, FileState
 from patchbay.runs.prompt import fenced
 from patchbay.runs.run import Run
-from patchbay.text.conflicts import conflicts_in, has_marker
 from patchbay.text.lines import split_lines
+from patchbay.text.merge import conflicts_in, has_marker
+from patchbay.text.patches import git_patch
 from patchbay.text.selection import select
-from patchbay.text.unified import git_patch
 from patchbay.workspace.base import text_in
 from patchbay.workspace.copy import Copy
 

@@ -14,9 +14,8 @@ from patchbay.records import FileState
 from patchbay.runs.prompt import fenced
 from patchbay.runs.request import Request
 from patchbay.text.encoding import Decoded, decode
-from patchbay.text.notebooks import as_cells
-from patchbay.text.quoting import notes_on
-from patchbay.text.shortening import shortened
+from patchbay.text.models.quoting import notes_on, shortened
+from patchbay.text.notebooks.notebook import as_cells
 from patchbay.workspace import disk
 from patchbay.workspace.copy import Copy
 from patchbay.workspace.exclusions import SECRETS

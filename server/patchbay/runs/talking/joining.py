@@ -10,8 +10,7 @@ from pathlib import Path
 from patchbay.errors import PatchbayError
 from patchbay.git.repository import Repository
 from patchbay.records import Record
-from patchbay.runs.deciding.journal import exclusive
-from patchbay.runs.deciding.renames import is_on_branch
+from patchbay.runs.deciding.journal import exclusive, is_on_branch
 from patchbay.runs.run import Run
 from patchbay.runs.talking import mailbox
 from patchbay.runs.talking.turns import backend_that_held, standing_run, stored_request

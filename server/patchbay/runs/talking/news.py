@@ -8,11 +8,10 @@ from contextlib import suppress
 from patchbay.errors import PatchbayError
 from patchbay.landing.proposal import Proposal
 from patchbay.records import FileChange, FileState, Record
-from patchbay.runs.deciding.carrying import differences
-from patchbay.runs.deciding.proposals import load_proposal
+from patchbay.runs.deciding.proposals import differences, load_proposal
 from patchbay.runs.prompt import fenced
 from patchbay.store.store import Store
-from patchbay.text.quoting import patch_for_models
+from patchbay.text.models.quoting import patch_for_models
 from patchbay.workspace.copy import Copy
 
 _TURNS_FOLLOWED = 20  # Of those that changed files, the latest.

@@ -11,7 +11,7 @@ from patchbay.runs.run import TurnResult
 from patchbay.runs.talking.briefing import FollowUp, briefed
 from patchbay.runs.talking.live import Conversation
 from patchbay.runs.talking.turn_input import TurnInput
-from patchbay.store.memories import Memory
+from patchbay.store.tables import Memory
 from patchbay.workspace.copy import Copy
 
 

@@ -15,7 +15,7 @@ from patchbay.runs.talking.attachments import Attachments
 from patchbay.runs.talking.inheritance import Inheritance, inherit
 from patchbay.runs.talking.joining import is_on_this_branch
 from patchbay.settings.model import CheckSettings
-from patchbay.store.memories import Memory
+from patchbay.store.tables import Memory
 from patchbay.text.lines import split_lines, to_lf
 from patchbay.text.selection import select
 from patchbay.workspace.base import text_in

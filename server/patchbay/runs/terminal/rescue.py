@@ -13,7 +13,7 @@ from patchbay.landing.proposal import Proposal
 from patchbay.records import FileChange, FileState
 from patchbay.runs.deciding.proposals import add_revision
 from patchbay.runs.host import Host
-from patchbay.store.packing import pack_changes, reading, unpack_changes
+from patchbay.store.database import pack_changes, reading, unpack_changes
 from patchbay.workspace import disk
 
 

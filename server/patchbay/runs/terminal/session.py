@@ -30,7 +30,7 @@ from patchbay.runs.talking.turns import standing_run, turns_of
 from patchbay.runs.terminal.program import TerminalProgram
 from patchbay.runs.terminal.rescue import keep_for_rescue
 from patchbay.runs.terminal.turn import TerminalTurn
-from patchbay.text.buffers import UnsavedFiles
+from patchbay.text.encoding import UnsavedFiles
 from patchbay.text.printable import with_controls_shown
 from patchbay.workspace.copy import Copy
 

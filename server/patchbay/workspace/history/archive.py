@@ -17,18 +17,19 @@ from concurrent.futures import Future, wait
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from patchbay import limits
 from patchbay.errors import PatchbayError
 from patchbay.git.command import Git, GitError
+from patchbay.git.own_repository import initialize, isolated_git, joined, missing_in, write_stand_in
+from patchbay.git.repository import object_id
 from patchbay.process.background import in_background
 from patchbay.records import FileState
 from patchbay.settings.folders import project_key
 from patchbay.workspace import disk
 from patchbay.workspace.exclusions import SECRETS, Exclusions
-from patchbay.workspace.history import layout
-from patchbay.workspace.history.snapshot import Snapshot
-from patchbay.workspace.history.withheld import STAND_IN, Withheld, withheld_in, withheld_now
+from patchbay.workspace.history.snapshot import SUBMODULE, Snapshot
 from patchbay.workspace.patterns import lines_of
 from patchbay.workspace.pool import histories_folder
 
@@ -86,21 +87,21 @@ def is_news(root: Path, note: str) -> bool:
 def copy_objects(source: Git, oids: Sequence[str], repository: Path) -> None:
     """Git keeps a delta only if its base comes too, so nothing but these objects can be read from the pack."""
     if oids:
-        source.run(*_PACK, str(repository / "objects/pack/pack"), stdin=layout.joined(oids))
+        source.run(*_PACK, str(repository / "objects/pack/pack"), stdin=joined(oids))
 
 
 def is_abandoned(source: Git, commits: set[str], tips: set[str]) -> bool:
     """Whether any of the commits is no longer in the history of the tips."""
     if not (former := commits - tips):
         return False
-    revisions = layout.joined([*former, *(f"^{tip}" for tip in tips)])
-    return bool(layout.missing_in(source, former) or source.text("rev-list", "-n1", "--stdin", stdin=revisions))
+    revisions = joined([*former, *(f"^{tip}" for tip in tips)])
+    return bool(missing_in(source, former) or source.text("rev-list", "-n1", "--stdin", stdin=revisions))
 
 
 def _since(source: Git, tips: set[str], known: set[str], *options: str) -> list[str]:
     # A known tip may have been pruned from the user's repository since.
-    there = known - layout.missing_in(source, known) if known else known
-    revisions = layout.joined([*tips, *(f"^{tip}" for tip in there)])
+    there = known - missing_in(source, known) if known else known
+    revisions = joined([*tips, *(f"^{tip}" for tip in there)])
     return source.text("rev-list", *options, "--stdin", stdin=revisions).splitlines()
 
 
@@ -171,7 +172,7 @@ class Archive:
 
     def _withhold(self, found: Withheld) -> None:
         new = found.keys() - self._learned.withheld.keys()
-        if new and new != layout.missing_in(layout.isolated_git(self.repository, self._home), new):
+        if new and new != missing_in(isolated_git(self.repository, self._home), new):
             self._empty()  # It was packed under an earlier name.
         self._learned.withheld |= found
 
@@ -197,7 +198,7 @@ class Archive:
         learned, name = self._learned, ""
         listed = _since(source, tips, learned.packed, "--objects", "--no-object-names", "--missing=allow-any")
         for oid in learned.withheld.keys() & listed:
-            layout.write_stand_in(self.repository, oid, STAND_IN)
+            write_stand_in(self.repository, oid, STAND_IN)
         # Not straight into the archive, where a git that outlives this program could still put it much later.
         copy_objects(source, [oid for oid in listed if oid not in learned.withheld], source.folder)
         for file in sorted((source.folder / "objects/pack").iterdir(), reverse=True):  # The index comes last.
@@ -209,10 +210,10 @@ class Archive:
         folder = self.repository / "objects/pack"
         small = [pack for pack in folder.glob("*.pack") if pack.stem != self._learned.settled_pack]
         if len(small) >= _MOST_PACKS:
-            git = layout.isolated_git(self.repository, self._home)
+            git = isolated_git(self.repository, self._home)
             listed = (git.text("show-index", stdin=pack.with_suffix(".idx").read_bytes()) for pack in small)
             oids = [line.split()[1] for text in listed for line in text.splitlines()]
-            merged = git.text(*_PACK, str(folder / "pack"), stdin=layout.joined(oids))
+            merged = git.text(*_PACK, str(folder / "pack"), stdin=joined(oids))
             for file in (file for pack in small if merged not in pack.name for file in folder.glob(f"{pack.stem}.*")):
                 disk.remove(file)
 
@@ -220,7 +221,7 @@ class Archive:
         self._learned.packed, self._learned.settled, self._learned.settled_pack = set(), set(), ""
         (self._home / "learned").unlink(missing_ok=True)
         disk.remove(self.repository)
-        layout.initialize(self.repository, self._snapshot.is_sha256)
+        initialize(self.repository, self._snapshot.is_sha256)
 
     def _load(self) -> None:
         with suppress(OSError, ValueError, EOFError, TypeError):
@@ -271,3 +272,75 @@ def _link(source: str, target: str) -> None:
         os.link(source, target)
     except OSError:  # Some file systems have no hard links.
         shutil.copy(source, target)
+
+
+# --- Finding the blobs that hold an excluded file's content, under whatever name git has them.
+
+STAND_IN = "Patchbay withholds this content, because it is that of an excluded file.\n"
+_RAW = ("--raw", "-z", "--no-abbrev")
+
+Withheld = dict[str, str]  # Each blob, with the excluded path that it is withheld for.
+
+
+class _RawChange(NamedTuple):
+    commit: str
+    path: str
+    status: str
+    blob: str  # Empty if it was deleted, or is a submodule.
+    renamed_from: str
+
+
+def withheld_now(snapshot: Snapshot, exclusions: Exclusions, copied: Container[str] = ()) -> Withheld:
+    """The excluded files that are staged or lie in the root, unless a file that is not excluded shows the same."""
+    root, like = snapshot.root, "0" * (64 if snapshot.is_sha256 else 40)
+    others = (entry for entry in snapshot.index if entry.path not in copied and entry.mode != SUBMODULE)
+    found = {entry.oid: entry.path for entry in others if exclusions.forbids(entry.path)}
+    for name in filter(exclusions.forbids, os.listdir(root)):
+        file = root / name
+        if os.path.isfile(file) and os.access(file, os.R_OK) and file.stat().st_size <= limits.MIB:
+            found[object_id("blob", file.read_bytes(), like)] = name
+    for entry in snapshot.index:
+        if entry.oid in found and not exclusions.forbids(entry.path) and disk.status_of(root / entry.path):
+            del found[entry.oid]
+    return without_empty(found)
+
+
+def withheld_in(git: Git, commits: Sequence[str], exclusions: Exclusions) -> Withheld:
+    """What those commits put at excluded paths, and every earlier version of a file that they renamed to one."""
+    # With -c, a merge lists only what none of its parents has.
+    listed = git.fields("diff-tree", "--stdin", "-r", "--root", "-c", "--no-renames", *_RAW, stdin=joined(commits))
+    changes = list(_changes(listed))
+    excluded = set(filter(exclusions.forbids, {change.path for change in changes}))
+    found = {change.blob: change.path for change in changes if change.blob and change.path in excluded}
+    adding = {change.commit for change in changes if change.path in excluded and change.status == "A"}
+    removing = {change.commit for change in changes if change.path not in excluded and change.status == "D"}
+    if suspects := adding & removing:
+        renames = git.fields("diff-tree", "--stdin", "-r", "-M", "--diff-filter=R", *_RAW, stdin=joined(suspects))
+        for rename in _changes(renames):
+            if rename.path in excluded and rename.renamed_from not in excluded:
+                found |= dict.fromkeys(_versions(git, f"{rename.commit}^", rename.renamed_from), rename.path)
+    return without_empty(found)
+
+
+def without_empty(found: Withheld) -> Withheld:
+    """An empty file tells nothing, and shares its blob with all others."""
+    return {oid: path for oid, path in found.items() if oid != object_id("blob", b"", oid)}
+
+
+def _versions(git: Git, commit: str, path: str) -> set[str]:
+    listed = git.fields("log", "--follow", "--format=%H", *_RAW, commit, "--", path)
+    earlier = {change.blob for change in _changes(listed) if change.blob}
+    return earlier | {git.text("rev-parse", f"{commit}:{path}")}
+
+
+def _changes(fields: Sequence[str]) -> Iterator[_RawChange]:
+    """From a commit's id, and then `:modes ids status` and a path or two for each of its changes."""
+    commit, rest = "", iter(fields)
+    for item in map(str.strip, rest):
+        if not item.startswith(":"):
+            commit = item
+            continue
+        *sides, status = item.split()
+        mode, oid = sides[len(sides) // 2 - 1], sides[-1]
+        renamed_from = next(rest) if status[0] in "RC" and len(sides) == 4 else ""
+        yield _RawChange(commit, next(rest), status, "" if mode in (SUBMODULE, "000000") else oid, renamed_from)

@@ -8,13 +8,12 @@ from functools import cached_property
 
 from patchbay.errors import PatchbayError
 from patchbay.git.command import Git
+from patchbay.git.own_repository import isolated_git
 from patchbay.git.repository import Repository
 from patchbay.records import FileState
 from patchbay.workspace.exclusions import EXCLUDE_FILE, Exclusions
-from patchbay.workspace.history import layout
-from patchbay.workspace.history.archive import Archive, HistoryUnavailable, rules_digest
+from patchbay.workspace.history.archive import STAND_IN, Archive, HistoryUnavailable, rules_digest, withheld_now
 from patchbay.workspace.history.snapshot import Snapshot, take_snapshot, users_git
-from patchbay.workspace.history.withheld import STAND_IN, withheld_now
 from patchbay.workspace.listing import candidates
 
 
@@ -49,7 +48,7 @@ class GitReader:
         try:
             with self._archive.up_to_date(self._setting == "on", self._report):
                 folder = self._archive.repository
-                yield layout.isolated_git(folder, folder / "hooks")  # Any empty folder will do as its work tree.
+                yield isolated_git(folder, folder / "hooks")  # Any empty folder will do as its work tree.
         except HistoryUnavailable as reason:
             raise PatchbayError(f"The history is not available: {reason}.") from reason
 

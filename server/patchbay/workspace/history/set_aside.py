@@ -15,17 +15,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from patchbay.git.command import Git, GitError
+from patchbay.git.own_repository import joined
 from patchbay.records import LINK, FileChange, FileState
-from patchbay.text.cells import is_notebook
-from patchbay.text.conflicts import conflicts_in, has_marker
 from patchbay.text.lines import split_lines
-from patchbay.text.merge import merge_lines, pieces
+from patchbay.text.merge import conflicts_in, has_marker, merge_lines, pieces
+from patchbay.text.notebooks.cells import is_notebook
 from patchbay.workspace import disk
-from patchbay.workspace.history.layout import joined
-from patchbay.workspace.history.own import GitUse
-from patchbay.workspace.history.reflog import Move
+from patchbay.workspace.history.git_use import GitCommand, GitUse, Move, matches
 from patchbay.workspace.history.snapshot import index_of
-from patchbay.workspace.history.trace import GitCommand, matches
 
 _NAMES_IN_A_MESSAGE = 5
 

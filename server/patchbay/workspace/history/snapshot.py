@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from patchbay.git.command import Git
+from patchbay.git.own_repository import initialize, isolated_git, write_lines
 from patchbay.workspace import disk
-from patchbay.workspace.history import layout
 from patchbay.workspace.patterns import lines_of
 from patchbay.workspace.repository import git_folders, reader, stamps_of
 
@@ -58,20 +58,20 @@ class Snapshot:
         return any((self.common_folder / "objects/pack").glob("*.promisor"))
 
     def write_refs(self, folder: Path) -> None:
-        layout.write_lines(folder / "packed-refs", [f"{oid} {name}" for name, oid in self.refs.items()])
+        write_lines(folder / "packed-refs", [f"{oid} {name}" for name, oid in self.refs.items()])
         for name, target in self.symbolic_refs.items():
-            layout.write_lines(folder / name, [f"ref: {target}"])
-        layout.write_lines(folder / "HEAD", [f"ref: {self.branch}" if self.branch else self.head])
-        layout.write_lines(folder / "MERGE_HEAD", self.merge_heads)
-        layout.write_lines(folder / "shallow", self.shallow)
+            write_lines(folder / name, [f"ref: {target}"])
+        write_lines(folder / "HEAD", [f"ref: {self.branch}" if self.branch else self.head])
+        write_lines(folder / "MERGE_HEAD", self.merge_heads)
+        write_lines(folder / "shallow", self.shallow)
 
     def object_reader(self, folder: Path) -> Git:
         """A new repository that reads the user's objects. Having no remote, it cannot fetch what a clone lacks."""
         disk.remove(folder)
-        layout.initialize(folder, self.is_sha256)
-        layout.write_lines(folder / "objects/info/alternates", [str(self.common_folder / "objects")])
-        layout.write_lines(folder / "shallow", self.shallow)
-        return layout.isolated_git(folder, folder)
+        initialize(folder, self.is_sha256)
+        write_lines(folder / "objects/info/alternates", [str(self.common_folder / "objects")])
+        write_lines(folder / "shallow", self.shallow)
+        return isolated_git(folder, folder)
 
 
 def take_snapshot(root: Path) -> Snapshot:
