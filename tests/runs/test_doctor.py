@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from patchbay.runs.checking.offer import suggest_check
+from patchbay.runs.checking.judge import suggest_check
 from patchbay.service.doctor import diagnose
 from patchbay.settings.resolve import resolve_settings
 

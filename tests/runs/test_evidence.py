@@ -8,7 +8,7 @@ import tempfile
 import pytest
 
 from patchbay.records import FileChange, FileState
-from patchbay.runs.checking.offer import suggest_check
+from patchbay.runs.checking.judge import suggest_check
 from patchbay.runs.checking.tests import adds_tests, weakened_tests
 from support.copies import need
 

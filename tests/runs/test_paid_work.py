@@ -10,8 +10,8 @@ import pytest
 from patchbay.errors import Stopped
 from patchbay.records import Selection
 from patchbay.runs.deciding import review
-from patchbay.runs.refine import refinement
 from patchbay.runs.request import Request
+from patchbay.runs.talking.turns import refinement
 from patchbay.settings.folders import state_folder
 from patchbay.teams.race import race
 from support.desk import Desk

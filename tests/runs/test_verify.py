@@ -6,7 +6,7 @@ import pytest
 
 from patchbay import CodingAgentFactory, FeedbackGenerator, TurnOutcome
 from patchbay.runs.checking.feedback import read_feedback
-from patchbay.runs.refine import refinement
+from patchbay.runs.talking.turns import refinement
 from support.desk import Desk
 from support.model import SUBMIT, ModelServer, Reply, edit
 from support.project import LINES

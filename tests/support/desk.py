@@ -12,6 +12,7 @@ from patchbay.runs.deciding.session import file_saved, finish_session
 from patchbay.runs.host import Host
 from patchbay.runs.request import Request
 from patchbay.runs.runner import Runner
+from patchbay.service.service import Service
 from patchbay.settings.resolve import resolve_settings
 
 
@@ -39,7 +40,7 @@ class Desk:
     def __init__(self, root, **settings):
         self.root, self.editor, self.settings = root, MemoryEditor(), {"review": "apply", **settings}
         self.host = Host(self.editor, settings=lambda root: resolve_settings(root, [self.settings]))
-        self.runner = Runner(self.host)
+        self.runner, self.service = Runner(self.host), Service(self.host)
 
     def open(self, name, encoding="utf-8-sig"):
         if self.root / name not in self.editor.open:

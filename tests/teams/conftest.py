@@ -5,9 +5,6 @@ from pathlib import Path
 
 import pytest
 
-from patchbay.runs.refine import refinement
-from patchbay.teams.again import work_to_refine
-from patchbay.teams.team import team_run
 from support.desk import Desk
 from support.project import LINES
 
@@ -20,14 +17,13 @@ class TeamDesk(Desk):
         agents = [{"name": name, "backend": backend} for name, (backend, _) in named]
         tasks = [{"agent": name, "description": description} for name, (_, description) in named]
         self.file.write_text(json.dumps({"agents": agents, "tasks": tasks} | keys))
-        return self.runner.start(*team_run(self.runner, self.root, self.file, given or {}, None, trust_file=False))
+        return self.service.start_team(self.root, self.file, given or {}, None, trust_file=False)
 
     def team(self, *jobs, **keys):
         return self.wait(self.start(*jobs, **keys))
 
     def refine(self, record, feedback=None):
-        request = refinement(self.host, record, feedback)
-        return self.wait(self.runner.start(request, work_to_refine(self.runner, request)))
+        return self.wait(self.service.refine(record, feedback))
 
     def wait(self, run):
         assert run.done.wait(60)

@@ -7,8 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from patchbay.errors import PatchbayError
-from patchbay.teams.file import read_team
-from patchbay.teams.template import Template
+from patchbay.teams.file import Template, read_team
 
 AGENT = {"name": "ann", "backend": "mock"}
 

@@ -7,7 +7,7 @@ import pytest
 from patchbay.errors import UsageError
 from patchbay.records import CheckVerdict, Feedback, Hunk, Record
 from patchbay.runs.request import Request
-from patchbay.teams.race import _rank, choose, race
+from patchbay.teams.race import _rank, choose
 from support.editor import until
 from support.model import SUBMIT, ModelServer, Reply, edit
 
@@ -15,7 +15,7 @@ SMALL, LARGE = "shell:echo 'b = 2' > b.py", "shell:printf 'b = 3\\nc = 4\\n' > b
 
 
 def start(desk, *backends):
-    return desk.runner.start(Request(desk.root, "Raise b."), race(desk.runner, backends))
+    return desk.service.start_race(Request(desk.root, "Raise b."), backends)
 
 
 def entrant(name, status="superseded", passed=True, score=None, validity="valid", lines=1, cost=None):
@@ -91,4 +91,4 @@ def test_one_budget_covers_all_candidates(desk, monkeypatch):
 @pytest.mark.parametrize("backends", [[], ["noop", "claud"], ["noop"] * 17])
 def test_a_wrong_field_is_refused_at_once(desk, backends):
     with pytest.raises(UsageError, match="backend"):
-        race(desk.runner, backends)
+        desk.service.start_race(Request(desk.root, "Raise b."), backends)

@@ -14,7 +14,7 @@ from patchbay.acp.words import new_id
 from patchbay.errors import UsageError
 from patchbay.process.platform import path_of_uri
 from patchbay.process.platform.names import true_path
-from patchbay.runs.prompt import fenced
+from patchbay.text.models.quoting import fenced
 
 
 def read_prompt(blocks: Sequence[Any], folder: Path) -> tuple[str, list[Path]]:

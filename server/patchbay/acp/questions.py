@@ -10,7 +10,7 @@ from acp import schema
 
 from patchbay.acp.session import AcpSession
 from patchbay.records import Question, Record
-from patchbay.runs.prompt import fenced
+from patchbay.text.models.quoting import fenced
 
 _KINDS: Mapping[str, Any] = {"allow_always": "allow_always", "deny": "reject_once", "reject": "reject_once"}
 _IN_WORDS = "in words"

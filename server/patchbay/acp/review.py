@@ -20,7 +20,6 @@ from patchbay.process.background import in_background
 from patchbay.records import Hunk, Record
 from patchbay.runs.checking.branch import FinishCheck
 from patchbay.runs.deciding.proposals import BROKEN_OFF
-from patchbay.runs.prompt import fenced
 from patchbay.service.report import (
     doubt_about,
     findings,
@@ -31,6 +30,7 @@ from patchbay.service.report import (
     telling_output,
 )
 from patchbay.service.sides import texts_by_path
+from patchbay.text.models.quoting import fenced
 
 _ACCEPT = schema.PermissionOption(option_id="accept", name="Accept", kind="allow_once")
 _EACH = schema.PermissionOption(option_id="each", name="Hunk by Hunk", kind="allow_once")

@@ -6,7 +6,7 @@ import secrets
 
 from acp import schema
 
-from patchbay.runs.prompt import fenced
+from patchbay.text.models.quoting import fenced
 from patchbay.text.printable import escaped_outside_code
 
 

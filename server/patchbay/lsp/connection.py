@@ -29,8 +29,8 @@ from patchbay.process.background import in_background
 from patchbay.records import Record
 from patchbay.runs.host import Host, project_of
 from patchbay.service.doors.door import Door
+from patchbay.service.readiness import warm_up
 from patchbay.service.service import Service
-from patchbay.service.warm_up import warm_up
 from patchbay.store.store import Store
 
 _BEFORE_WARM_UP = 1.0  # Seconds: the editor is still starting.

@@ -28,7 +28,7 @@ from patchbay.errors import PatchbayError, Problem
 from patchbay.records import Auth, FileChange
 from patchbay.runs.checking.agents_try import try_the_check
 from patchbay.runs.checking.check import check_line
-from patchbay.runs.instructions import instructions_for
+from patchbay.runs.prompt import instructions_for
 from patchbay.runs.run import Run, TurnResult
 from patchbay.settings.resolve import Resolved
 from patchbay.text.patches import apply_patch

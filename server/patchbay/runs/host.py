@@ -39,7 +39,7 @@ class Host:
     store: Store = field(default_factory=Store)
     conversations: Conversations = field(default_factory=Conversations)
     checks: Checks = field(default_factory=Checks)
-    known_projects: set[Path] = field(default_factory=set)  # Those for which a former name has been looked for.
+    known_projects: set[Path] = field(default_factory=set)  # Those already searched for an earlier path.
     plans_looked_for: dict[str, tuple[int, int]] = field(default_factory=dict)  # By run: the landing, its files' stamp.
 
     def publish(self, record: Record) -> Record:

@@ -11,7 +11,7 @@ from patchbay.records import Record, Status
 from patchbay.runs.deciding.commit_message import run_of_commit
 from patchbay.runs.deciding.proposals import BROKEN_OFF, OPEN
 from patchbay.runs.host import Host
-from patchbay.runs.talking.turns import standing_run
+from patchbay.runs.talking.turns import effective_run
 
 # For each command: the statuses worth looking at (any, if empty), and what else the run must be.
 _FITS: dict[str, tuple[tuple[Status, ...], Callable[[Record], object]]] = {
@@ -74,12 +74,12 @@ def _can_be_refined(record: Record) -> bool:
 
 
 def _to_refine(host: Host, latest: Record) -> Record:
-    standing = standing_run(host.store, latest)
+    effective = effective_run(host.store, latest)
     if latest.kind == "ask":  # A question about a proposal leaves that proposal the thing to refine.
-        return standing if standing.status in OPEN else latest
-    if standing.status in ("rejected", "undone"):
+        return effective if effective.status in OPEN else latest
+    if effective.status in ("rejected", "undone"):
         raise UsageError(
-            f"The latest run, {standing.id}, is {standing.status}. To refine it all the same, give its `id`."
+            f"The latest run, {effective.id}, is {effective.status}. To refine it all the same, give its `id`."
         )
     return latest
 

@@ -16,14 +16,14 @@ from patchbay.store.tables import Costs
 class Meter:
     """Counts calls to backends. A part of a larger run counts towards that run too, and shares its budget."""
 
-    def __init__(self, costs: Costs, cancel: Cancel, budget: float | None, whole: Meter | None = None) -> None:
-        self._costs, self._cancel, self._budget, self._whole = costs, cancel, budget, whole
+    def __init__(self, costs: Costs, cancel: Cancel, budget: float | None, parent: Meter | None = None) -> None:
+        self._costs, self._cancel, self._budget, self._parent = costs, cancel, budget, parent
         self._calls: dict[str, tuple[float | None, Usage | None]] = {}
         self._lock = threading.Lock()
 
     @property
     def cost(self) -> float | None:
-        """Of the calls whose cost is known."""
+        """The sum over the calls whose cost is known."""
         with self._lock:
             known = [cost for cost, _ in self._calls.values() if cost is not None]
         return sum(known) if known else None
@@ -41,8 +41,8 @@ class Meter:
 
     @property
     def left(self) -> float | None:
-        if self._whole:
-            return self._whole.left
+        if self._parent:
+            return self._parent.left
         return None if self._budget is None else self._budget - (self.cost or 0.0)
 
     def charge(self, call: str, backend: str, cost: float | None, usage: Usage | None) -> None:
@@ -63,14 +63,14 @@ class Meter:
     def _count(self, call: str, totals: tuple[float | None, Usage | None]) -> None:
         with self._lock:
             self._calls[call] = totals
-        if self._whole:
-            self._whole._count(call, totals)
+        if self._parent:
+            self._parent._count(call, totals)
         elif (left := self.left) is not None and left < 0:
             self._cancel.stop(self._used_up())
 
     def _used_up(self) -> Stopped:
-        if self._whole:
-            return self._whole._used_up()
+        if self._parent:
+            return self._parent._used_up()
         return Stopped(
             f"The run has cost ${self.cost or 0:.4f} of its ${self._budget:g} budget. Raise budget_usd to allow more."
         )

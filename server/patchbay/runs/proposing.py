@@ -28,7 +28,7 @@ def propose(run: Run, raw: Sequence[FileChange], copy: Copy | None = None) -> bo
         return False
     if copy:
         run.note_warnings_of(copy)
-    replaced = inheritance.replaces if run.whole is None and run.proposed is None else []
+    replaced = inheritance.replaces if run.parent is None and run.proposed is None else []
     # No decision may fall between the look at what has been decided and the new revision.
     about = host.store.get(replaced[0]) if replaced else record if record.hunks else None
     with exclusive(host, Path(record.project), about=about) if about else nullcontext():
@@ -43,7 +43,7 @@ def propose(run: Run, raw: Sequence[FileChange], copy: Copy | None = None) -> bo
 
 
 def keep_unfinished(run: Run, raw: Sequence[FileChange]) -> None:
-    """The work of a run that broke off takes nothing's place."""
+    """Store the work of a run that broke off. Unlike a proposal, it supersedes no earlier run."""
     if run.record.kind != "ask" and not run.record.hunks and raw and list(raw) != run.inheritance.changes:
         _revise(run, raw)
 
@@ -71,7 +71,7 @@ def _revise(run: Run, raw: Sequence[FileChange]) -> None:
 
 
 def _message(run: Run, changes: Sequence[FileChange]) -> str:
-    """Unlike the rest of the record, it leaves this machine."""
+    """The commit message. It is masked, because unlike the rest of the record it leaves this machine."""
     record, earlier = run.record, run.inheritance.earlier
     if earlier and earlier.message and run.inheritance.changes and not run.has_committed:
         message = refined_message(earlier.message, record.message)

@@ -6,7 +6,7 @@ import os
 import secrets
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -38,7 +38,7 @@ from patchbay.workspace.copy import Copy
 from patchbay.workspace.history.archive import is_news
 
 SET_ASIDE_FILE = "set-aside"  # In the run's folder.
-_PROMPT_KEPT = 256 * 1024  # In the record, which is sent on every change. The request keeps it whole.
+_PROMPT_KEPT = 256 * 1024  # In the record, which is sent on every change. The request keeps all of it.
 
 
 @dataclass(frozen=True)
@@ -50,17 +50,22 @@ class TurnResult:
 
 
 class Run:
-    """While it is under way, what its agents say and do reaches the record only through these methods."""
+    """What its agents say and do reaches the record only through these methods."""
 
     def __init__(
-        self, host: Host, request: Request, resolved: Resolved, buffers: Mapping[Path, Buffer], whole: Run | None = None
+        self,
+        host: Host,
+        request: Request,
+        resolved: Resolved,
+        buffers: Mapping[Path, Buffer],
+        parent: Run | None = None,
     ) -> None:
-        """`buffers` are the editor's when the request was made. `whole` is the race or team that this is part of."""
-        self.host, self.request, self.resolved, self.buffers, self.whole = host, request, resolved, buffers, whole
+        """`buffers` are the editor's when the request was made. `parent` is the race or team that this is part of."""
+        self.host, self.request, self.resolved, self.buffers, self.parent = host, request, resolved, buffers, parent
         self.settings: Settings = resolved.settings
         self.cancel, self.done = Cancel(), threading.Event()
         self.meter: Meter = Meter(
-            host.store.costs, self.cancel, self.settings.budget_usd, whole.meter if whole else None
+            host.store.costs, self.cancel, self.settings.budget_usd, parent.meter if parent else None
         )
         self.redact = Redactor(os.environ, *_configured_secrets(self.settings))
         name = secrets.token_hex(4)
@@ -75,13 +80,13 @@ class Run:
             job=request.job,
             started=time.time(),
             refines=request.refines,
-            conversation=name if whole else request.conversation or name,
-            parent=whole.record.id if whole else None,
+            conversation=name if parent else request.conversation or name,
+            parent=parent.record.id if parent else None,
         )
         self.dialogue = UserDialogue(self)
-        # Of its conversation, oldest first, with those that were rewound. A part is a turn beside its whole.
-        self.earlier_turns: Sequence[Record] = whole.earlier_turns if whole else ()
-        self.seen_landing: int = whole.seen_landing if whole else 0
+        # Of its conversation, oldest first, with those that were rewound. A part shares those of its parent.
+        self.earlier_turns: Sequence[Record] = parent.earlier_turns if parent else ()
+        self.seen_landing: int = parent.seen_landing if parent else 0
         self.inheritance = Inheritance()
         self.follow_up: Run | None = None  # The turn that was started for steering which came too late.
         self.proposed: list[FileChange] | None = None  # The copy's changes from which its proposal was made.
@@ -95,7 +100,7 @@ class Run:
 
     @property
     def turn_before(self) -> Record | None:
-        """The latest of its conversation that an agent has heard, and that still counts."""
+        """The conversation's latest turn that reached an agent, and was not rewound."""
         turns = reversed(self.earlier_turns)
         return next((turn for turn in turns if has_reached_an_agent(turn) and not turn.rewound), None)
 
@@ -112,16 +117,16 @@ class Run:
         return self.record.has_decision() or self.record.superseded
 
     def lands_by_itself(self) -> bool:
-        return self.record.review == "apply" and self.whole is None and not self.is_decided()
+        return self.record.review == "apply" and self.parent is None and not self.is_decided()
 
     def holds_up_next_turn(self) -> bool:
-        waiting = self.host.store.turns(self.record.conversation, ["running"]) if self.whole is None else []
-        return waiting[-1:] not in ([], [self.record.id]) or (self.whole is None and self.dialogue.has_steering)
+        waiting = self.host.store.turns(self.record.conversation, ["running"]) if self.parent is None else []
+        return waiting[-1:] not in ([], [self.record.id]) or (self.parent is None and self.dialogue.has_steering)
 
     @contextmanager
-    def time_standing_still(self) -> Iterator[None]:
+    def timeout_paused(self) -> Iterator[None]:
         """For a wait that is not the agent's: a question, or a check."""
-        with self.cancel.paused(), self.whole.cancel.paused() if self.whole else nullcontext():
+        with self.cancel.paused(), self.parent.cancel.paused() if self.parent else nullcontext():
             yield
 
     @contextmanager
@@ -134,7 +139,7 @@ class Run:
             self.is_repairing = False
 
     def wait_until_idle(self) -> Run:
-        """Until its end or its next question. Returns the run that has come so far: itself, or its follow-up."""
+        """Wait for its end or its next question. Returns the run that got there: this one, or its follow-up."""
         with self.dialogue.changed:
             self.dialogue.changed.wait_for(lambda: self.record.question is not None or self.dialogue.is_over)
             if not self.dialogue.is_over:
@@ -186,7 +191,7 @@ class Run:
         self.record.backend, self.record.auth, self.record.model = backend, auth, model
 
     def take(self, result: TurnResult) -> None:
-        """Record a turn of its author's."""
+        """Write the result of a turn by the run's author into the record."""
         record, outcome = self.record, result.outcome
         record.model, record.auth, record.output = outcome.model, outcome.auth, outcome.output[-limits.OUTPUT_BYTES :]
         record.structured = sendable_json(outcome.structured or closing_json(record.output))
@@ -202,7 +207,7 @@ class Run:
             self.has_committed = bool(result.committed)
 
     def changes_of(self, result: TurnResult) -> list[FileChange]:
-        """For a turn outside a conversation, whose failure is the run's."""
+        """Record a turn outside a conversation, and return its changes. If the turn failed, that fails the run."""
         self.take(result)
         if result.error:
             raise PatchbayError(result.error.message, result.error.code)
@@ -276,7 +281,7 @@ class Run:
         self.host.listener.notice(self.record.id, self.told(problem).message)
 
     def told(self, problem: Problem) -> Problem:
-        """Its words end up in the logs of editors, and may quote a program."""
+        """The problem without secrets: its words end up in the logs of editors, and may quote a program."""
         return replace(problem, message=self.redact(printable(problem.message)))
 
     def remember(self, request: Request) -> None:
@@ -306,3 +311,7 @@ def _configured_secrets(settings: Settings) -> list[dict[str, str]]:
         for table in tables
         if isinstance(table, Mapping)
     ]
+
+
+# Returns the changes against the project as it was at the start; a PatchbayError fails the run.
+Work = Callable[[Run], Sequence[FileChange]]

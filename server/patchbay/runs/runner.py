@@ -20,26 +20,23 @@ from patchbay.landing.editor import Buffer
 from patchbay.process.background import in_background
 from patchbay.records import FileChange, Record
 from patchbay.runs.checking.judge import is_approved
-from patchbay.runs.checking.staleness import renew_verdicts
+from patchbay.runs.checking.verdict import renew_verdicts
 from patchbay.runs.deciding import review
 from patchbay.runs.deciding.proposals import needs_force
 from patchbay.runs.host import Host
 from patchbay.runs.meter import check_daily_budget
 from patchbay.runs.proposing import keep_unfinished, propose
-from patchbay.runs.refine import next_turn
 from patchbay.runs.request import Request
-from patchbay.runs.run import Run
+from patchbay.runs.run import Run, Work
 from patchbay.runs.solve import solve
 from patchbay.runs.talking import mailbox
 from patchbay.runs.talking.dialogue import Answer
-from patchbay.runs.talking.joining import join_conversation
-from patchbay.runs.talking.turns import cost_of_turns
+from patchbay.runs.talking.turn_input import join_conversation
+from patchbay.runs.talking.turns import cost_of_turns, next_turn
 from patchbay.settings.model import Settings
 from patchbay.settings.resolve import Resolved
 from patchbay.text.printable import printable
 
-# Returns the changes against the project as it was at the start; a PatchbayError fails the run.
-Work = Callable[[Run], Sequence[FileChange]]
 OnEnd = Callable[[Record], None] | None
 _PRUNE_EVERY = 25
 
@@ -58,7 +55,7 @@ class Runner:
         request: Request,
         work: Work = solve,
         buffers: Mapping[Path, Buffer] | None = None,
-        whole: Run | None = None,
+        parent: Run | None = None,
         on_end: OnEnd = None,
         is_under_way: bool = False,
     ) -> Run:
@@ -69,19 +66,19 @@ class Runner:
         if request.backend:
             check_backend_name(request.backend)
         try:
-            resolved = whole.resolved if whole else self.host.settings(request.root)
+            resolved = parent.resolved if parent else self.host.settings(request.root)
         except PatchbayError as error:
             resolved, work = Resolved(Settings(), False, []), _failing(error)
         if buffers is None:
-            buffers = whole.buffers if whole else self.host.editor.buffers()
-        run = Run(self.host, request, resolved, buffers, whole)
+            buffers = parent.buffers if parent else self.host.editor.buffers()
+        run = Run(self.host, request, resolved, buffers, parent)
         run.record.warn(*resolved.warnings, *(Problem("untrusted", warning) for warning in resolved.distrusted))
         try:
             self.host.store.add(run.record, run.stored_request())
         except PatchbayError as error:
             work = _failing(error)
         with self._lock:
-            if whole is None and sum(other.whole is None for other in self._live.values()) >= limits.RUNS_AT_ONCE:
+            if parent is None and sum(other.parent is None for other in self._live.values()) >= limits.RUNS_AT_ONCE:
                 advice = "Wait for one to end, or cancel one."
                 work = _failing(PatchbayError(f"The limit of {limits.RUNS_AT_ONCE} runs at once is reached. {advice}"))
             self._live[run.record.id] = run
@@ -145,7 +142,7 @@ class Runner:
         """Steering that the agent did not take is the next turn, unless the user has called a halt."""
         if not (words := "\n\n".join(run.dialogue.close())):
             return
-        if run.whole or run.record.outcome == "cancelled":
+        if run.parent or run.record.outcome == "cancelled":
             send = Remedy("Send It Now", "patchbay.steer", {"id": run.record.id, "text": words})
             run.warn(Problem("not_delivered", f"The run ended before the agent heard this: {words}", (send,)))
         else:
@@ -185,10 +182,10 @@ def _failing(error: PatchbayError) -> Work:
 def _attempt(run: Run, work: Work, live_run: Callable[[str], Run | None]) -> None:
     record, settings = run.record, run.settings
     too_long = Stopped(f"The run timed out after {settings.timeout:g} s. Raise the `timeout` setting, or ask for less.")
-    whole = run.whole.cancel if run.whole else run.cancel
+    outer = run.parent.cancel if run.parent else run.cancel
     try:
         join_conversation(run, live_run)
-        with run.cancel.after(settings.timeout, too_long), whole.on_stop(lambda: run.cancel.stop(whole.reason)):
+        with run.cancel.after(settings.timeout, too_long), outer.on_stop(lambda: run.cancel.stop(outer.reason)):
             if repository := Repository.at(run.request.root):
                 record.branch = repository.branch()
                 record.ref = session_ref(record.branch) if settings.git.mode != "off" else None
@@ -199,7 +196,7 @@ def _attempt(run: Run, work: Work, live_run: Callable[[str], Run | None]) -> Non
             run.warn(str(run.cancel.reason))
         if not record.hunks:
             propose(run, changes)
-        record.superseded |= run.whole is not None  # Only the whole is up for review.
+        record.superseded |= run.parent is not None  # Only the race or team itself is up for review.
         record.outcome = "completed"
     except Exception as error:
         if not isinstance(error, PatchbayError):
@@ -210,7 +207,7 @@ def _attempt(run: Run, work: Work, live_run: Callable[[str], Run | None]) -> Non
         if run.is_decided():  # It is too late for the proposal to count as unfinished.
             record.outcome = "completed"
             return
-        if record.hunks and run.whole is None:
+        if record.hunks and run.parent is None:
             run.warn(needs_force(record))
         record.outcome = "cancelled" if isinstance(error, Cancelled) else "failed"
 

@@ -5,22 +5,23 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from patchbay.backends.auth import PAYERS
-from patchbay.errors import PatchbayError, Problem, Remedy
-from patchbay.records import FileChange
+from patchbay.errors import PatchbayError, Problem, Remedy, UsageError
+from patchbay.records import FileChange, Record
 from patchbay.runs.assignment import Assignment
 from patchbay.runs.checking.judge import Judge
-from patchbay.runs.comments import remove_comment
-from patchbay.runs.jobs.daily import read_result
-from patchbay.runs.jobs.resolve import select_conflict
-from patchbay.runs.run import Run, TurnResult
-from patchbay.runs.talking.briefing import FollowUp, opening_words
+from patchbay.runs.deciding.proposals import load_proposal
+from patchbay.runs.jobs import read_result, select_conflict
+from patchbay.runs.request import Request, remove_comment
+from patchbay.runs.run import SET_ASIDE_FILE, Run, TurnResult, Work
 from patchbay.runs.talking.dialogue import Answer
+from patchbay.runs.talking.inheritance import Inheritance, keep_users_lines
 from patchbay.runs.talking.live import Conversation
-from patchbay.runs.talking.talk import Talk
+from patchbay.runs.talking.talk import FollowUp, Talk, opening_words
 from patchbay.runs.talking.turn_input import TurnInput, input_for
-from patchbay.runs.talking.users_lines import keep_users_lines
+from patchbay.store.database import reading, unpack_changes
 from patchbay.workspace.copy import Copy
 
 _PLAN = re.compile(r"^<proposed_plan>[ \t]*\r?\n(.*?)^</proposed_plan>[ \t]*\r?$", re.DOTALL | re.MULTILINE)
@@ -31,11 +32,11 @@ def solve(run: Run) -> list[FileChange]:
     run.record.backend = author.name
     run.credit(author.name, *author.as_author())
     # In a race, the others are the fallback.
-    stand_ins = [Assignment.of(run, name) for name in (() if run.whole else run.settings.fallback)]
+    stand_ins = [Assignment.of(run, name) for name in (() if run.parent else run.settings.fallback)]
     authors = [author, *(other for other in stand_ins if other.backend.config != author.backend.config)]
     judge = Judge(run)
     held_back = sorted({*judge.held_back, *(pattern for each in authors for pattern in each.backend.held_back)})
-    bounds = replace(run.settings.live_agents, count=0) if run.whole else run.settings.live_agents
+    bounds = replace(run.settings.live_agents, count=0) if run.parent else run.settings.live_agents
     with (
         run.host.conversations.held(
             run.record.conversation, request.root, bounds, run.cancel, author.backend.needs_folder
@@ -185,3 +186,24 @@ def _about_unfinished_work(changes: Sequence[FileChange]) -> str:
     paths = ", ".join(change.path for change in changes)[:2000]
     work = f" The work so far is in the files ({paths}): read them, and finish it." if paths else ""
     return f"Another agent began this turn, and was cut off.{work}"
+
+
+# Proposing after all what an agent's git did in its copy, such as a rebase. No agent works in such a run.
+
+
+def proposing_set_aside(earlier: Record) -> tuple[Request, Work]:
+    if (seen_landing := earlier.set_aside_at) is None:
+        raise UsageError(f"Run {earlier.id} has set nothing aside. Name the run whose warning says so.")
+
+    def work(run: Run) -> list[FileChange]:
+        store = run.host.store
+        with reading(earlier.id, "change"):
+            changes = unpack_changes((store.folder_of(earlier.id) / SET_ASIDE_FILE).read_bytes())
+        run.credit(earlier.backend, None, None)
+        run.record.branch, run.record.message, run.has_committed = earlier.branch, earlier.message, True
+        own = list(load_proposal(store, earlier.id).changes)
+        run.inheritance = Inheritance(earlier, own, [earlier.id, *earlier.carries], {}, seen_landing)
+        Judge(run).propose_and_check(None, changes)
+        return changes
+
+    return Request(Path(earlier.project), earlier.prompt, review="preview", conversation=earlier.conversation), work

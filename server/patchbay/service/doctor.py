@@ -20,8 +20,8 @@ from patchbay.errors import PatchbayError
 from patchbay.git.command import git_program
 from patchbay.git.repository import find_root
 from patchbay.records import Auth
-from patchbay.runs.checking.offer import suggest_check
-from patchbay.service.trial import LiveTrial
+from patchbay.runs.checking.judge import suggest_check
+from patchbay.service.readiness import LiveTrial
 from patchbay.settings.folders import config_folder
 from patchbay.settings.model import CommandLine, Settings
 from patchbay.settings.resolve import Resolved

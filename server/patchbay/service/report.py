@@ -23,7 +23,7 @@ def money(cost: float | None) -> str:
 
 
 def costs(record: Record) -> str:
-    """The turn's, and the conversation's where earlier turns have added to it. Empty if nothing was spent."""
+    """The turn's cost, and the conversation's where earlier turns have added to it. Empty if nothing was spent."""
     total = record.conversation_cost
     if total and total > (record.cost or 0) + _ROUNDING:
         return f"{money(record.cost)}; conversation {money(total)}"
@@ -51,7 +51,7 @@ def headline(record: Record) -> str:
 
 
 def ranks_of(record: Record) -> dict[int, str]:
-    """Each hunk's, by its id. An amendment leaves gaps between the ids."""
+    """Each hunk's position, such as "2 of 3", by its id. An amendment leaves gaps between the ids."""
     return {hunk.id: f"{rank} of {len(record.hunks)}" for rank, hunk in enumerate(record.hunks, 1)}
 
 
@@ -69,7 +69,7 @@ def findings(record: Record) -> Iterator[str]:
 
 
 def telling_output(record: Record) -> str:
-    """Of a check that did not pass, where that says more than its verdict does."""
+    """The output of a check that did not pass, where that says more than its verdict does."""
     check = record.verification
     output = check.output.rstrip() if check else ""
     return output if check and (check.state == "failed" or (check.state == "not_checked" and "\n" in output)) else ""
@@ -83,7 +83,7 @@ def doubt_about(record: Record) -> str | None:
 
 
 def remedies_of(record: Record, problem: Problem) -> list[Remedy]:
-    """Each names its run, so that it still does the same once there are newer ones."""
+    """The problem's remedies. Each names its run, so that it still does the same once there are newer ones."""
     return [
         one if one.command == "patchbay.finishSession" else replace(one, argument={"id": record.id, **one.argument})
         for one in problem.remedies

@@ -1,4 +1,4 @@
-"""The one door to the core. A front end turns its user's words into these calls, and their results into its own."""
+"""The only way into the core. A front end turns its user's words into these calls, and their results into its own."""
 
 from __future__ import annotations
 
@@ -19,8 +19,7 @@ from patchbay.process.cancel import Cancel
 from patchbay.records import Record
 from patchbay.runs.checking.branch import FinishCheck, finish_checked, tell_if_commit_fails
 from patchbay.runs.checking.queue import Urgency
-from patchbay.runs.checking.staleness import PresentText, renew_verdicts
-from patchbay.runs.checking.verdict import check_proposal, start_checking
+from patchbay.runs.checking.verdict import PresentText, check_proposal, renew_verdicts, start_checking
 from patchbay.runs.checking.watch import VerdictWatch
 from patchbay.runs.deciding import review
 from patchbay.runs.deciding.journal import recover
@@ -29,26 +28,35 @@ from patchbay.runs.deciding.review import rewind
 from patchbay.runs.deciding.session import FinishReport, file_saved
 from patchbay.runs.host import Host
 from patchbay.runs.lookup import default_run, find_run, recent
-from patchbay.runs.refine import refinement
 from patchbay.runs.request import Comment, LineComment, Request
-from patchbay.runs.run import Run
-from patchbay.runs.runner import Runner, Work
-from patchbay.runs.set_aside import proposing_set_aside
-from patchbay.runs.solve import solve
+from patchbay.runs.run import Run, Work
+from patchbay.runs.runner import Runner
+from patchbay.runs.solve import proposing_set_aside, solve
 from patchbay.runs.talking import mailbox
 from patchbay.runs.talking.dialogue import Answer, checked_answer
-from patchbay.runs.talking.turns import ConversationSummary, summaries, summary_named, turn_in_conversation, turns_of
+from patchbay.runs.talking.turns import (
+    ConversationSummary,
+    refinement,
+    summaries,
+    summary_named,
+    turn_in_conversation,
+    turns_of,
+)
 from patchbay.runs.terminal.rescue import rescue
-from patchbay.service import trial
+from patchbay.service.readiness import (
+    TRIAL_PROMPT,
+    LiveTrial,
+    ProjectStatus,
+    prepare_spare,
+    status_of,
+    trial_of,
+    try_the_backend,
+)
 from patchbay.service.sides import FileSides, sides_of
-from patchbay.service.status import ProjectStatus, status_of
-from patchbay.service.trial import LiveTrial, trial_of
-from patchbay.service.warm_up import prepare_spare
 from patchbay.settings.chosen_check import allow_for_check, choose_check
 from patchbay.settings.model import Review
 from patchbay.settings.trust import set_trusted
 from patchbay.teams import race
-from patchbay.teams.again import work_to_refine
 
 if TYPE_CHECKING:
     from patchbay.runs.terminal.session import TerminalSession
@@ -147,7 +155,7 @@ class Service:
         request = refinement(self.host, earlier, feedback, comment, line_comments, backend)
         review = review or (request.review if review_as_before else None)
         request = replace(request, review=review, overwrites_typing=force, is_attended=is_attended)
-        return self._start(request, work_to_refine(self._runner, request), buffers)
+        return self._start(request, self._work_to_refine(request), buffers)
 
     def steer(self, record: Record, text: str, is_attended: bool = False) -> Run | None:
         """The run that has the words: that one, or else the next turn. None if it is in another process."""
@@ -209,7 +217,7 @@ class Service:
         return self._runner.is_busy
 
     def live_run(self, run: str) -> Run | None:
-        """If it is under way in this process."""
+        """That run, if it is under way in this process."""
         return self._runner.live(run)
 
     def cancel(self, record: Record, wait: bool = False) -> Record | None:
@@ -241,7 +249,7 @@ class Service:
         return sides_of(self.host, find_run(self.host, run), path)
 
     def chosen_hunks(self, record: Record, hunks: Sequence[int] | None, path: str | None) -> Sequence[int] | None:
-        """Those of `hunks` that are in that file. None stands for all."""
+        """The ids among `hunks` that are in that file. None stands for all."""
         review.check_hunks(record, hunks)
         if path is None:
             return hunks
@@ -329,7 +337,7 @@ class Service:
 
     def try_backend(self, root: Path) -> LiveTrial:
         """It spends a little, and tells the listener first who pays."""
-        return trial_of(self._runner.start(Request(root, trial.PROMPT, "ask"), trial.try_the_backend).result())
+        return trial_of(self._runner.start(Request(root, TRIAL_PROMPT, "ask"), try_the_backend).result())
 
     def status(self, root: Path) -> ProjectStatus:
         return status_of(self.host, root)
@@ -352,6 +360,17 @@ class Service:
 
     def _start(self, request: Request, work: Work, buffers: Buffers | None) -> Run:
         return self._runner.start(request, work, buffers, on_end=self._on_run_end)
+
+    def _work_to_refine(self, request: Request) -> Work:
+        """One backend goes on from a result. Without a result, the race or the team starts again."""
+        if request.plan is None:
+            return solve
+        if request.kind != "team":
+            return race.race(self._runner, request.plan["backends"])
+        from patchbay.teams.team import team_work
+
+        # The file is read anew, so it needs the project's trust even if it was once named on the command line.
+        return team_work(self._runner, Path(request.plan["file"]), request.plan["inputs"], trust_file=False)
 
     def _recover(self, roots: Collection[Path]) -> None:
         rescue(self.host)

@@ -1,29 +1,103 @@
-"""One agent on one task, whatever the agent does: it may raise, exit, or never return."""
+"""One agent on one task, and the record of how that went. The agent may raise, exit, or never return."""
 
 from __future__ import annotations
 
+import json
 import os
 import time
 import traceback
 from concurrent.futures import wait
 from contextlib import suppress
+from dataclasses import asdict, dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any
 
 from patchbay.backends.plugins.styles import describe_error
 from patchbay.errors import PatchbayError
 from patchbay.process.background import in_background
 from patchbay.process.cancel import Cancel
 from patchbay.process.secrets import Redactor
+from patchbay.records import FileState
 from patchbay.runs.log import redacted
 from patchbay.settings.model import Settings
 from patchbay.store.store import Store
+from patchbay.suites.actions import Turn
 from patchbay.suites.agents import Agent
 from patchbay.suites.env import RepoEnv
-from patchbay.suites.results import Outcome, RunResult
 from patchbay.suites.tasks import Task
 from patchbay.text.patches import git_patch
+from patchbay.workspace import disk
 
 _WATCH = 0.1  # Seconds between looks at an agent that has not returned.
 _LAST_WORDS = 2  # Seconds for it to return once its task is over.
+
+
+@dataclass(frozen=True)
+class RunResult:
+    """`output` is the test's. `run` is for `patchbay show`. `resumed` is whether it was scored by an earlier call."""
+
+    task_id: str
+    passed: bool = False
+    score: int = 0
+    steps: int = 0
+    cost: float | None = None
+    error: str | None = None
+    agent: str = ""
+    started: float = 0.0
+    seconds: float = 0.0
+    output: str = ""
+    run: str | None = None
+    resumed: bool = False
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A result with its trajectory, patch and log, all redacted. Its cost is listed under the name in `backend`."""
+
+    result: RunResult
+    backend: str = ""
+    trajectory: list[Turn] = field(default_factory=list)
+    patch: str = ""
+    log: str = ""
+
+
+class Records:
+    """A folder of results, to read, replay or resume: a trajectory as TASK.json, and the rest in TASK/."""
+
+    def __init__(self, folder: Path | str) -> None:
+        self.folder = Path(folder).expanduser().resolve()
+        with disk.explained("make the folder", str(self.folder)):
+            self.folder.mkdir(parents=True, exist_ok=True)
+
+    def scored(self, task_id: str, fingerprint: str) -> RunResult | None:
+        """The result of this very task and agent, unless it was an error: that may have been mended since."""
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            kept = json.loads((self.folder / task_id / "result.json").read_bytes())
+            values = {part.name: kept["result"][part.name] for part in fields(RunResult)}
+            if kept["fingerprint"] == fingerprint and values["error"] is None:
+                return replace(RunResult(**values), resumed=True)
+        return None
+
+    def keep(self, outcome: Outcome, fingerprint: str) -> None:
+        result = outcome.result
+        summary = {
+            "run_name": self.folder.name,
+            "setting": "solo",
+            "started": result.started,
+            "fingerprint": fingerprint,
+            "result": result.to_json() | {"status": "Error" if result.error else "Submitted"},
+        }
+        files = {
+            ".json": json.dumps(outcome.trajectory, indent=1),
+            "/solo.patch": outcome.patch,
+            "/solo.log": outcome.log,
+            "/result.json": json.dumps(summary, indent=2),  # Last: it says that the rest is there.
+        }
+        for ending, text in files.items():
+            disk.write_state(self.folder, result.task_id + ending, FileState(text.encode(errors="replace")))
 
 
 def attempt(task: Task, agent: Agent, settings: Settings, store: Store, cancel: Cancel) -> Outcome:

@@ -2,24 +2,29 @@
 
 from __future__ import annotations
 
+import os
+import shlex
 import tempfile
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
-from patchbay.errors import PatchbayError
+from patchbay.backends.interface import Teamwork
+from patchbay.errors import PatchbayError, unknown
+from patchbay.git.command import Git
+from patchbay.git.commits import TreeEditor
+from patchbay.git.repository import Repository, TreeEntry
 from patchbay.landing.combine import Conflict
+from patchbay.process.cancel import Cancel
 from patchbay.records import FileChange
-from patchbay.runs.prompt import fenced
 from patchbay.runs.run import Run
-from patchbay.teams.changes import difference, merge_into
-from patchbay.teams.channels import Channels
-from patchbay.teams.crew import Crew, JobAttempt
+from patchbay.teams.crew import Crew, JobAttempt, difference, merge_into
 from patchbay.teams.file import Team
 from patchbay.teams.mailbox import Mailbox, all_messages
 from patchbay.teams.parts import succeeded
-from patchbay.teams.remote import Remote
-from patchbay.text.models.quoting import patch_for_models
+from patchbay.text.models.quoting import fenced, patch_for_models
+from patchbay.tools.tool import Tool, parameters
 from patchbay.workspace.copy import Copy
 
 _TASK_SHOWN, _PATCH_SHOWN = 2000, 200_000  # Characters.
@@ -42,7 +47,7 @@ class _Cooperation:
 
     def carry_out(self) -> list[JobAttempt]:
         crew, merged = self._crew, list[JobAttempt]()
-        crew.whole.stage(f"{len(self._team.jobs)} agents are working")
+        crew.parent.stage(f"{len(self._team.jobs)} agents are working")
         turns = [crew.start(job, self._work) for job in self._team.jobs]
         for turn in turns:
             turn.run.done.wait()
@@ -52,7 +57,7 @@ class _Cooperation:
             if not succeeded(record):
                 crew.left_out.append((turn, f"The team's {turn.job} failed: {record.error or 'It was cancelled.'}"))
         if crew.left_out:
-            crew.whole.cancel.check()
+            crew.parent.cancel.check()
         if len(crew.left_out) == len(turns):
             raise PatchbayError("\n".join(reason for _, reason in crew.left_out))
         for turn in (turn for turn in turns if succeeded(turn.run.record)):
@@ -115,7 +120,7 @@ class _Cooperation:
             merge_into(copy, [change for change in changes if change.path not in paths])
             again.perform(run, copy, [note])
 
-        crew.whole.stage(f"{turn.job.agent} is resolving a conflict")
+        crew.parent.stage(f"{turn.job.agent} is resolving a conflict")
         before, theirs = copy.changes(), [copy.read(change.path) for change in clashing]
         again = crew.start(turn.job, mend, name=f"{turn.name}.merge")
         again.run.done.wait()
@@ -124,8 +129,166 @@ class _Cooperation:
         resolved = succeeded(again.run.record) and all(copy.read(c.path) not in (c.after, other) for c, other in sides)
         crew.conflicts.append({"agent": turn.name, "with": rivals, "files": list(paths), "resolved": resolved})
         if resolved:
-            crew.whole.warn(f"{clash}. {turn.name} has merged them: read the result.")
+            crew.parent.warn(f"{clash}. {turn.name} has merged them: read the result.")
         else:
             copy.apply(difference(copy.changes(), before))
             crew.left_out.append((turn, f"There is a conflict: {clash}, and {turn.name} could not keep both."))
         return resolved
+
+
+# How agents that work at once reach each other: tools for a model, commands for a program.
+
+
+@dataclass
+class Channels:
+    """The notes, tools and variables by which one agent reaches the others."""
+
+    name: str
+    is_program: bool
+    notes: list[str] = field(default_factory=list)
+    tools: list[Tool] = field(default_factory=list)
+    teamwork: Teamwork = field(default_factory=Teamwork)
+
+    def add_messaging(self, box: Mailbox, cancel: Cancel) -> None:
+        if self.is_program:
+            command = box.install_command()
+            search_path = os.pathsep.join([str(command.parent), os.environ.get("PATH", os.defpath)])
+            self.teamwork = replace(self.teamwork, env={"PATH": search_path}, message_command=str(command))
+            path = shlex.quote(str(command))  # In full, as a login shell sets PATH anew.
+            self.notes.append(
+                f"To write to a teammate, run `{path} send NAME TEXT`; the NAME `all` reaches everyone. "
+                f"To read what was sent to you, run `{path} read`; add `--wait SECONDS` to wait for a message."
+            )
+            return
+        self.notes.append("Talk to your teammates with send_message and read_messages.")
+        self.tools += [
+            Tool(
+                "send_message",
+                "Send a message to a teammate.",
+                parameters(to=("string", "A teammate's name, or all"), text="string"),
+                box.send,
+            ),
+            Tool(
+                "read_messages",
+                "Read the messages that teammates have sent you since you last looked.",
+                parameters(wait=("number?", "Seconds to wait for one")),
+                partial(box.read, check=cancel.check),
+            ),
+        ]
+
+    def add_remote(self, remote: Remote, copy: Copy) -> None:
+        if self.is_program:
+            remote.connect(self.name, copy)
+            self.teamwork = replace(self.teamwork, shares_git=True)
+            self.notes.append(
+                "The team shares the git remote `origin`. "
+                f"To offer your work, commit and run `git push origin {self.name}`. "
+                "To build on a teammate's, commit and run `git pull --no-edit origin NAME`."
+            )
+            return
+        self.notes.append("Offer your work with push_changes, and build on a teammate's with pull_changes.")
+        self.tools += [
+            Tool(
+                "push_changes",
+                "Put your files, as they are now, on your branch of the team's git remote.",
+                parameters(message=("string", "The commit's message")),
+                partial(remote.push, self.name, copy),
+            ),
+            Tool(
+                "pull_changes",
+                "Merge what a teammate has pushed into your files.",
+                parameters(branch=("string", "The teammate's name")),
+                partial(remote.pull, self.name, copy),
+            ),
+        ]
+
+
+# A scratch git remote that the agents of one team share. It knows nothing of the user's repository.
+
+_OWN_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+_IDENTITY = ("-c", "user.name=Patchbay", "-c", "user.email=patchbay@localhost")
+
+
+class Remote:
+    """An agent program reaches it with git. A model reaches it with `push` and `pull`.
+
+    Those two never run git in the model's copy: it could have named a program in that repository's configuration.
+    """
+
+    def __init__(self, folder: Path, start: Copy) -> None:
+        folder.mkdir()
+        self._folder, self._repository = folder, Repository(folder)
+        self._git = self._repository.git = Git(folder, _OWN_CONFIG)
+        self._git.run("init", "-q", "--bare", "--template=", "--object-format=sha1")
+        self._git.run("symbolic-ref", "HEAD", "refs/heads/main")
+        start.commit_the_start()
+        self._git.run("fetch", "-q", str(start.folder()), "main:main")
+        self._start = self._git.text("rev-parse", "main")
+        self._heads: dict[str, list[str]] = {}  # For each model, the commits that its files rest on.
+
+    def connect(self, name: str, copy: Copy) -> None:
+        """Before a program starts: put its repository on branch `name`, from the start that all share."""
+        copy.commit_the_start()
+        git = Git(copy.folder(), _OWN_CONFIG)
+        git.run("remote", "add", "origin", str(self._folder))
+        git.run("fetch", "-q", "origin", "main")
+        git.run("reset", "-q", self._start)
+        git.run("checkout", "-q", "-b", name)
+        git.run("config", "pull.rebase", "false")
+        git.run("config", "push.default", "current")
+
+    def push(self, name: str, copy: Copy, message: str) -> str:
+        files = {c.path: self._repository.store(c.after) if c.after else None for c in copy.changes()}
+        editor = TreeEditor(self._repository, self._start, files)
+        editor.add_version(files)
+        [tree] = editor.write()
+        parents = [word for head in self._heads.get(name, [self._start]) for word in ("-p", head)]
+        commit = self._git.text(*_IDENTITY, "commit-tree", *parents, tree, stdin=message.encode(errors="replace"))
+        self._git.run("update-ref", f"refs/heads/{name}", commit)
+        self._heads[name] = [commit]
+        return f"Pushed to the branch {name}."
+
+    def pull(self, name: str, copy: Copy, branch: str) -> str:
+        listed = self._git.text("for-each-ref", "--format=%(refname:lstrip=2) %(objectname)", "refs/heads")
+        tips = dict(line.split(" ") for line in listed.splitlines())
+        if branch not in tips:
+            raise PatchbayError(f"{unknown('branch', branch, tips)} A teammate's is there once they have pushed.")
+        common = self._newest_common(
+            self._git.text("rev-list", "--topo-order", tips[branch]).split(), self.history(name)
+        )
+        changes = difference(self._changes_at(common, copy), self._changes_at(tips[branch], copy))
+        try:
+            merge_into(copy, changes)
+        except Conflict as conflict:
+            raise PatchbayError(
+                f"Nothing was pulled: you and {branch} changed the same lines of {', '.join(conflict.paths)}."
+            ) from None
+        self._heads[name] = [*dict.fromkeys([*self._heads.get(name, [self._start]), tips[branch]])]
+        return f"Merged {branch}. Changed: {', '.join(change.path for change in changes) or 'nothing'}."
+
+    def history(self, name: str, copy: Copy | None = None) -> list[str]:
+        """The commits that an agent's files rest on, newest first. Give the `copy` of a program."""
+        git = Git(copy.folder(), _OWN_CONFIG) if copy else self._git
+        heads = ["HEAD"] if copy else self._heads.get(name, [self._start])
+        return git.text("rev-list", "--topo-order", *heads, "--", ok=(0, 128)).split()
+
+    def unshared(
+        self, changes: Sequence[FileChange], history: Sequence[str], others: Iterable[str], copy: Copy
+    ) -> list[FileChange]:
+        """An agent's changes since the last commit that it has in common with the others."""
+        return difference(self._changes_at(self._newest_common(history, others), copy), changes)
+
+    def _newest_common(self, history: Sequence[str], others: Iterable[str]) -> str:
+        known = set(others)
+        return next((c for c in history if c in known and self._repository.objects([c])[0]), self._start)
+
+    def _changes_at(self, commit: str, copy: Copy) -> list[FileChange]:
+        """From the start to that commit, but for what `copy` may not hold."""
+        fields = self._git.fields("diff-tree", "-r", "-z", "--no-renames", self._start, commit)
+        sides: tuple[dict[str, TreeEntry], dict[str, TreeEntry]] = ({}, {})
+        for facts, path in zip(fields[::2], fields[1::2], strict=True):
+            old_mode, new_mode, old, new, _ = facts[1:].split()
+            if not copy.exclusions.excludes(path):
+                sides[0][path], sides[1][path] = TreeEntry(int(old_mode, 8), old), TreeEntry(int(new_mode, 8), new)
+        before, after = map(self._repository.files, sides)
+        return [FileChange(path, before.get(path), after.get(path)) for path in sides[0]]

@@ -9,11 +9,11 @@ from typing import Any
 
 from patchbay.backends.interface import Teamwork
 from patchbay.errors import PatchbayError
+from patchbay.landing.combine import Conflict, merge_change
 from patchbay.records import FileChange
 from patchbay.runs.assignment import Assignment
 from patchbay.runs.prompt import compose
 from patchbay.runs.run import Run
-from patchbay.teams.changes import difference
 from patchbay.teams.file import Job
 from patchbay.teams.parts import Parts
 from patchbay.workspace.copy import Copy
@@ -50,7 +50,7 @@ class JobAttempt:
 class Crew:
     """`held_back` is what any of the team's backends must not find in an untrusted project."""
 
-    whole: Run
+    parent: Run
     parts: Parts
     held_back: Sequence[str]
     programs: Collection[str]  # The jobs whose backends run commands of their own, rather than our tools.
@@ -76,7 +76,7 @@ class Crew:
             return turn.changes
 
         request = replace(
-            self.whole.request,
+            self.parent.request,
             kind="edit",
             prompt=job.description.fill(results),
             expected_output=job.expected_output.fill(results).strip() or _EXPECTED,
@@ -89,3 +89,33 @@ class Crew:
         turn.run = self.parts.start(request, work, **names, **labels)
         self.turns.append(turn)
         return turn
+
+
+# Changes from several agents in one copy.
+
+
+def difference(earlier: Sequence[FileChange], later: Sequence[FileChange]) -> list[FileChange]:
+    """What leads from one version to the other, each given as its changes to the same start."""
+    start = {change.path: change.before for change in (*earlier, *later)}
+    old, new = (start | {change.path: change.after for change in version} for version in (earlier, later))
+    return [FileChange(path, old[path], new[path]) for path in sorted(start) if old[path] != new[path]]
+
+
+def merge_into(copy: Copy, changes: Sequence[FileChange]) -> None:
+    """All of the changes or, with a Conflict that names every file in the way, none."""
+    merged, clashes = [], []
+    for change in changes:
+        ours = copy.read(change.source)
+        try:
+            merged.append(FileChange(change.path, ours, merge_change(change, ours), change.renamed_from))
+        except Conflict:
+            clashes.append(change.path)
+    if clashes:
+        raise Conflict(*clashes)
+    ordered = sorted(merged, key=lambda change: change.after is not None)  # A deletion may make way for a folder.
+    for done, change in enumerate(ordered):
+        try:
+            copy.apply([change])
+        except PatchbayError:  # One side made a file where the other has a folder.
+            copy.apply([applied.reversed() for applied in ordered[:done]])
+            raise Conflict(change.path) from None

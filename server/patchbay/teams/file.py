@@ -1,13 +1,14 @@
-"""A team file, read and checked whole."""
+"""A team file, read and checked before anything runs."""
 
 from __future__ import annotations
 
 import itertools
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, Literal
 
@@ -16,7 +17,6 @@ from patchbay.backends.factory import check_backend_name
 from patchbay.errors import PatchbayError, unknown
 from patchbay.settings.check import check_value
 from patchbay.settings.files import read_document
-from patchbay.teams.template import Template
 
 Mode = Literal["sequence", "coop"]
 _RESERVED = ("main", "head", "all")  # A job's name is also a git branch and an address for messages.
@@ -83,7 +83,7 @@ def read_team(path: Path, inputs: Mapping[str, Any]) -> Team:
 
 
 def inputs_of(path: Path) -> dict[str, str | None]:
-    """Those that the file declares, each with its own value if it has one."""
+    """The inputs that the file declares, each with its own value if it has one."""
     with _checked_file(path) as file:
         return _own_inputs(file)
 
@@ -171,3 +171,78 @@ def _free_name(agent: str, jobs: list[Job]) -> str:
     taken = {*_RESERVED, *(job.name.casefold() for job in jobs)}
     names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
     return next(name for name in names if name.casefold() not in taken)
+
+
+# Filling in `{input}` and `{taskResult:task1}`, in one pass, so that what is put in stays text.
+
+_BRACES = re.compile(r"\{([^{}\n]{1,200})\}")
+_NAME = re.compile(r"(?!\d)\w[\w-]*")
+_RESULT = re.compile(r"task_?result\s*:\s*(.*)", re.IGNORECASE)
+_TASK = re.compile(r"task\s*(\d{1,6})", re.IGNORECASE)
+# Where a name in braces is someone's code: a fence, backticks, an f-string, `${name}`, `key={name}`, `\macro{name}`.
+_CODE = re.compile(
+    r"""^[ ]*(`{3,}|~{3,}).*?(?:^[ ]*\1|\Z)|`[^`\n]+`|\br?fr?(["'])[^\n]*?\2|(?:[$=]|\\[A-Za-z]+)\{[^{}\n]*\}""",
+    re.DOTALL | re.MULTILINE,
+)
+
+
+class Template:
+    """A text whose references are known to be good. It may quote the results of the first `earlier` tasks."""
+
+    def __init__(self, where: str, text: str, inputs: Mapping[str, str | None], earlier: int = 0) -> None:
+        self.inputs_used: set[str] = set()
+        self._parts: list[str | int] = []  # A number is the index of a task.
+        position, code = (
+            0,
+            {match.start() for span in _CODE.finditer(text) for match in _BRACES.finditer(text, *span.span())},
+        )
+        for match in _BRACES.finditer(text):
+            name, (start, end) = match[1].strip(), match.span()
+            if text[start - 1 : start] == "{" and text[end : end + 1] == "}":  # Jinja, Vue, and the way to escape.
+                continue
+            part: str | int
+            if result := _RESULT.fullmatch(name):
+                part = _earlier_task(where, match[0], result[1], earlier)
+            elif name in inputs:
+                part = _value(where, name, inputs[name])
+                self.inputs_used.add(name)
+            else:
+                _check_is_code(where, match[1], inputs, start in code)
+                continue
+            self._parts += [text[position:start], part]
+            position = end
+        self._parts.append(text[position:])
+
+    def fill(self, results: Sequence[str] = ()) -> str:
+        """A result that is not given is only named."""
+        return "".join(
+            part if isinstance(part, str) else results[part] if part < len(results) else f"(task {part + 1}'s result)"
+            for part in self._parts
+        )
+
+
+def _value(where: str, name: str, value: str | None) -> str:
+    if value is None:
+        raise PatchbayError(
+            f"`{where}` uses the input {name!r}, which has no value. Give it one when you run the team."
+        )
+    return value
+
+
+def _earlier_task(where: str, written: str, task: str, earlier: int) -> int:
+    number = _TASK.fullmatch(task)
+    if number and 1 <= int(number[1]) <= earlier:
+        return int(number[1]) - 1
+    valid = ", ".join(f"task{index}" for index in range(1, earlier + 1))
+    advice = f"Valid values: {valid}." if valid else "None does: remove it, or run the tasks in sequence."
+    raise PatchbayError(f"`{where}` has {written}, but can only quote a task that ends before it starts. {advice}")
+
+
+def _check_is_code(where: str, inside: str, inputs: Mapping[str, object], in_code: bool) -> None:
+    """Braces that name no input stay as they are, unless they look like a mistake."""
+    head, colon, _ = inside.partition(":")
+    if colon and _NAME.fullmatch(head) and get_close_matches(head.lower(), ["taskresult"], cutoff=0.8):
+        raise PatchbayError(f"`{where}` has {{{inside}}}. Write a result as {{taskResult:task1}}.")
+    if _NAME.fullmatch(inside) and (not in_code or get_close_matches(inside, inputs, cutoff=0.85)):
+        advice = "Add it to `inputs` or, if it is code, put it in `backticks`."
+        raise PatchbayError(f"`{where}`: {unknown('input', inside, inputs)} {advice}")

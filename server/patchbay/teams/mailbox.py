@@ -20,7 +20,7 @@ _POLL = 0.1
 
 
 class Mailbox:
-    """One agent's. A message is moved into place whole, and is moved on once it has been read."""
+    """One agent's messages. Each is moved into place once it is complete, and is moved on once it has been read."""
 
     def __init__(self, office: Path, name: str) -> None:
         self._office, self._name, self._own = office, name, office / name

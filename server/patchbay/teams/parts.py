@@ -7,17 +7,17 @@ from typing import Any, Self
 
 from patchbay.records import Record
 from patchbay.runs.request import Request
-from patchbay.runs.run import Run
-from patchbay.runs.runner import Runner, Work
+from patchbay.runs.run import Run, Work
+from patchbay.runs.runner import Runner
 
-_TEXT_KEPT = 2000  # The whole's record is sent on every change. A part's own record has the rest.
+_TEXT_KEPT = 2000  # The parent's record is sent on every change. A part's own record has the rest.
 
 
 class Parts:
-    """No part outlives the block."""
+    """A context manager: leaving the block cancels the parts, and waits for them."""
 
-    def __init__(self, runner: Runner, whole: Run) -> None:
-        self._runner, self._whole = runner, whole
+    def __init__(self, runner: Runner, parent: Run) -> None:
+        self._runner, self._parent = runner, parent
         self._labels: dict[Run, dict[str, Any]] = {}
         self._lock = threading.Lock()
 
@@ -31,7 +31,7 @@ class Parts:
 
     def start(self, request: Request, work: Work, **labels: Any) -> Run:
         """`labels` are added to its entry in `candidates`."""
-        part = self._runner.start(request, work, whole=self._whole, on_end=lambda _: self._publish())
+        part = self._runner.start(request, work, parent=self._parent, on_end=lambda _: self._publish())
         with self._lock:
             self._labels[part] = labels
         self._publish()
@@ -43,12 +43,12 @@ class Parts:
 
     def _publish(self) -> None:
         with self._lock:
-            self._whole.record.candidates = [_in_brief(part.record) | labels for part, labels in self._labels.items()]
-            self._whole.host.publish(self._whole.record)
+            self._parent.record.candidates = [_in_brief(part.record) | labels for part, labels in self._labels.items()]
+            self._parent.host.publish(self._parent.record)
 
 
 def succeeded(record: Record) -> bool:
-    """A part that made a change ends as superseded, because only the whole is up for review."""
+    """A part that made a change ends as superseded, because only its parent is up for review."""
     return record.status in ("superseded", "no_change")
 
 

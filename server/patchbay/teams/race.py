@@ -11,14 +11,14 @@ from patchbay import limits
 from patchbay.backends.factory import check_backend_name
 from patchbay.errors import Cancelled, PatchbayError, UsageError
 from patchbay.records import FileChange, Record
-from patchbay.runs.checking.staleness import renew_verdicts
+from patchbay.runs.checking.verdict import renew_verdicts
 from patchbay.runs.deciding.journal import exclusive
 from patchbay.runs.deciding.proposals import BROKEN_OFF, add_revision, load_proposal, needs_force
 from patchbay.runs.host import Host
 from patchbay.runs.lookup import find_run
 from patchbay.runs.proposing import propose
-from patchbay.runs.run import Run
-from patchbay.runs.runner import Runner, Work
+from patchbay.runs.run import Run, Work
+from patchbay.runs.runner import Runner
 from patchbay.runs.solve import solve
 from patchbay.teams.parts import Parts, succeeded
 
@@ -63,44 +63,44 @@ def choose(host: Host, run: str, force: bool = False) -> Record:
     if not is_candidate(host, candidate):
         raise UsageError(f"`id` {run} is not a candidate of a race. A race's record lists them in `candidates`.")
     with exclusive(host, Path(candidate.project), about=find_run(host, candidate.parent or "")):
-        whole = find_run(host, candidate.parent or "")
-        if whole.status == "running":
-            return whole.refusing(f"Race {whole.id} is still running. Wait for it, or cancel it, then choose.")
+        parent = find_run(host, candidate.parent or "")
+        if parent.status == "running":
+            return parent.refusing(f"Race {parent.id} is still running. Wait for it, or cancel it, then choose.")
         if not candidate.hunks:
-            return whole.refusing(f"Candidate {run} is {candidate.status}, and has no change to choose.")
+            return parent.refusing(f"Candidate {run} is {candidate.status}, and has no change to choose.")
         if candidate.status in BROKEN_OFF and not force:
-            return whole.refusing(needs_force(candidate))
-        if whole.hunk_ids("applied"):
-            return whole.refusing(f"Part of race {whole.id} has landed. Undo it, then choose again.")
-        whole.outcome, whole.superseded, whole.undone, whole.failure = "completed", False, [], None
-        whole.amended_from, whole.handed_on = None, []
+            return parent.refusing(needs_force(candidate))
+        if parent.hunk_ids("applied"):
+            return parent.refusing(f"Part of race {parent.id} has landed. Undo it, then choose again.")
+        parent.outcome, parent.superseded, parent.undone, parent.failure = "completed", False, [], None
+        parent.amended_from, parent.handed_on = None, []
         with host.store.database.transaction():
-            host.store.landings.drop_plan(whole.id)
-            add_revision(host, whole, load_proposal(host.store, candidate.id))
-            _adopt(host, whole, candidate)
-            host.store.save_request(whole.id, host.store.request(candidate.id))
-            host.store.save(whole)
-        renew_verdicts(host, [whole])
-        return host.publish(whole)
+            host.store.landings.drop_plan(parent.id)
+            add_revision(host, parent, load_proposal(host.store, candidate.id))
+            _adopt(host, parent, candidate)
+            host.store.save_request(parent.id, host.store.request(candidate.id))
+            host.store.save(parent)
+        renew_verdicts(host, [parent])
+        return host.publish(parent)
 
 
 def is_candidate(host: Host, record: Record) -> bool:
-    whole = host.store.get(record.parent) if record.parent else None
-    return whole is not None and whole.kind != "team" and any(row["id"] == record.id for row in whole.candidates)
+    parent = host.store.get(record.parent) if record.parent else None
+    return parent is not None and parent.kind != "team" and any(row["id"] == record.id for row in parent.candidates)
 
 
-def _adopt(host: Host, whole: Record, candidate: Record) -> None:
-    whole.verification = candidate.verification and replace(candidate.verification, revision=whole.revision)
-    if host.store.turns(whole.conversation)[-1] == whole.id:  # The conversation goes on with that candidate's agent.
+def _adopt(host: Host, parent: Record, candidate: Record) -> None:
+    parent.verification = candidate.verification and replace(candidate.verification, revision=parent.revision)
+    if host.store.turns(parent.conversation)[-1] == parent.id:  # The conversation goes on with that candidate's agent.
         memory = host.store.memories.get(candidate.conversation)
-        host.store.memories.set(whole.conversation, memory and replace(memory, run=whole.id))
+        host.store.memories.set(parent.conversation, memory and replace(memory, run=parent.id))
     for name in _WINNERS_OWN:
-        setattr(whole, name, getattr(candidate, name))
-    earlier = {warning for row in whole.candidates if row["chosen"] for warning in row["warnings"]}
-    whole.warnings = [warning for warning in whole.warnings if warning not in earlier]
-    whole.cautions = []
-    whole.warn(*candidate.cautions, *candidate.warnings)
-    for row in whole.candidates:
+        setattr(parent, name, getattr(candidate, name))
+    earlier = {warning for row in parent.candidates if row["chosen"] for warning in row["warnings"]}
+    parent.warnings = [warning for warning in parent.warnings if warning not in earlier]
+    parent.cautions = []
+    parent.warn(*candidate.cautions, *candidate.warnings)
+    for row in parent.candidates:
         row["chosen"] = row["id"] == candidate.id
 
 

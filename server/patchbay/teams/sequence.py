@@ -6,12 +6,11 @@ from collections.abc import Sequence
 
 from patchbay.errors import PatchbayError
 from patchbay.records import Record
-from patchbay.runs.prompt import fenced
 from patchbay.runs.run import Run
-from patchbay.teams.changes import difference, merge_into
-from patchbay.teams.crew import Crew, JobAttempt
+from patchbay.teams.crew import Crew, JobAttempt, difference, merge_into
 from patchbay.teams.file import Job, Team
 from patchbay.teams.parts import succeeded
+from patchbay.text.models.quoting import fenced
 from patchbay.workspace.copy import Copy
 
 _RESULT_SHOWN = 16_000  # Characters, from the end. A description that quotes a result gets it whole.
@@ -19,7 +18,7 @@ _RESULT_SHOWN = 16_000  # Characters, from the end. A description that quotes a 
 
 def in_sequence(crew: Crew, team: Team, copy: Copy) -> list[JobAttempt]:
     """Every task's turn. The first that fails raises, and blocks the rest."""
-    done, finished_before = list[JobAttempt](), _finished_before(crew.whole)
+    done, finished_before = list[JobAttempt](), _finished_before(crew.parent)
 
     def act(turn: JobAttempt, run: Run) -> None:
         if not (finished_before and _take_over(turn, run, copy, finished_before.pop(0))):
@@ -27,7 +26,7 @@ def in_sequence(crew: Crew, team: Team, copy: Copy) -> list[JobAttempt]:
             turn.perform(run, copy, [_as_context(earlier) for earlier in done])
 
     for job in team.jobs:
-        crew.whole.stage(f"Task {job.number} of {len(team.jobs)}: {job.agent}")
+        crew.parent.stage(f"Task {job.number} of {len(team.jobs)}: {job.agent}")
         turn = crew.start(job, act, [earlier.run.record.output.strip() for earlier in done])
         turn.run.done.wait()
         if not succeeded(turn.run.record):
@@ -49,7 +48,7 @@ def _blocked(crew: Crew, failed: JobAttempt, rest: Sequence[Job]) -> PatchbayErr
 
     for job in rest:
         crew.start(job, refuse, outcome="Blocked").run.done.wait()
-    if stopped := crew.whole.cancel.reason or (failed.run.record.status == "cancelled" and failed.run.cancel.reason):
+    if stopped := crew.parent.cancel.reason or (failed.run.record.status == "cancelled" and failed.run.cancel.reason):
         return stopped
     blocked = f" That blocked {', '.join(map(str, rest))}." if rest else ""
     return PatchbayError(
@@ -58,10 +57,10 @@ def _blocked(crew: Crew, failed: JobAttempt, rest: Sequence[Job]) -> PatchbayErr
     )
 
 
-def _finished_before(whole: Run) -> list[Record]:
+def _finished_before(parent: Run) -> list[Record]:
     """The tasks that the run being refined got through, in order."""
-    store = whole.host.store
-    earlier = store.get(whole.request.refines) if whole.request.refines else None
+    store = parent.host.store
+    earlier = store.get(parent.request.refines) if parent.request.refines else None
     finished = []
     for row in earlier.candidates if earlier else ():
         if (record := store.get(row["id"])) is None or not succeeded(record):

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import json
 import os
+import shutil
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,17 +17,19 @@ from patchbay.runs.assignment import Assignment, check_can_be_copied
 from patchbay.runs.checking.judge import Judge
 from patchbay.runs.deciding.commit_message import subject_from
 from patchbay.runs.host import Host, project_of
+from patchbay.runs.log import redacted
 from patchbay.runs.prompt import compose
 from patchbay.runs.request import Request
-from patchbay.runs.run import Run
-from patchbay.runs.runner import Runner, Work
+from patchbay.runs.run import Run, Work
+from patchbay.runs.runner import Runner
+from patchbay.settings.folders import state_folder
 from patchbay.settings.model import Review
 from patchbay.teams.coop import in_cooperation
 from patchbay.teams.crew import Crew, JobAttempt
 from patchbay.teams.file import Team, read_team
 from patchbay.teams.parts import Parts
-from patchbay.teams.results import keep_results, patch_file
 from patchbay.teams.sequence import in_sequence
+from patchbay.text.patches import git_patch
 from patchbay.workspace.copy import Copy
 
 
@@ -66,7 +71,7 @@ def team_work(runner: Runner, file: Path, inputs: Mapping[str, Any], trust_file:
                 changes = _checked(run, authors[lead.job.name], judge, copy)
             finally:
                 run.record.warn(*(warning for turn in crew.turns for warning in turn.run.record.warnings))
-                keep_results(crew, team)
+                _keep_results(crew, team)
         _hand_over(crew, lead, changes)
         return changes
 
@@ -103,7 +108,7 @@ def _ready(run: Run, team: Team) -> dict[str, Assignment]:
 
 
 def _sum_up(crew: Crew, team: Team, merged: Sequence[JobAttempt]) -> None:
-    record, last = crew.whole.record, merged[-1].run.record
+    record, last = crew.parent.record, merged[-1].run.record
     if team.mode == "sequence":
         record.output, record.structured = last.output, last.structured
     else:
@@ -135,9 +140,9 @@ def _checked(run: Run, author: Assignment, judge: Judge, copy: Copy) -> list[Fil
 
 def _hand_over(crew: Crew, lead: JobAttempt, changes: Sequence[FileChange]) -> None:
     """Say what the proposal lacks, and name the agent that `refine` goes on with."""
-    run = crew.whole
+    run = crew.parent
     missing = "\n".join(
-        f"{reason}\nIts work is left out, and kept in {patch_file(crew, turn)}." for turn, reason in crew.left_out
+        f"{reason}\nIts work is left out, and kept in {_patch_file(crew, turn)}." for turn, reason in crew.left_out
     )
     if missing and not changes:
         raise PatchbayError(missing)
@@ -146,3 +151,57 @@ def _hand_over(crew: Crew, lead: JobAttempt, changes: Sequence[FileChange]) -> N
     if missing:
         run.record.failure = run.told(Problem("failed", f"{missing}\nAccept the rest, or refine it with {job.agent}."))
         run.record.review = "preview"  # Half of the work never lands unseen.
+
+
+# What a team leaves in its run's folder, and finding that again.
+
+_RESULT = "result.json"
+_FROM_THE_RECORD = ("id", "task", "backend", "model", "cost", "steps", "seconds", "files_changed", "error")
+
+
+def _patch_file(crew: Crew, turn: JobAttempt) -> Path:
+    return crew.parent.folder / f"{crew.parent.redact(turn.name)}.patch"
+
+
+def _keep_results(crew: Crew, team: Team) -> None:
+    """Each agent's patch and log, beside a result.json."""
+    parent, record = crew.parent, crew.parent.record
+    results = {
+        row["name"]: {"status": row["outcome"], **{key: row[key] for key in _FROM_THE_RECORD}}
+        for row in record.candidates
+    }
+    summary = {
+        "run_name": team.name,
+        "setting": team.mode,
+        "id": record.id,
+        "project": record.project,
+        "started": record.started,
+        "cost": parent.meter.cost,
+        "verification": record.verification and asdict(record.verification),
+        "results": results,
+        "left_out": [turn.name for turn, _ in crew.left_out],
+        "conflicts": crew.conflicts,
+        "messages": crew.messages,
+    }
+    try:
+        for turn in crew.turns:
+            patch = _patch_file(crew, turn)
+            patch.write_bytes(parent.redact(git_patch(turn.changes)).encode(errors="replace"))
+            shutil.copy(turn.run.log.path, patch.with_suffix(".log"))
+        (parent.folder / _RESULT).write_text(json.dumps(redacted(summary, parent.redact), indent=2), encoding="ascii")
+    except OSError as error:  # The proposal is worth more than these files.
+        parent.warn(f"The agents' patches and logs could not be kept in {parent.folder}: {error.strerror}.")
+
+
+def discover_runs(run_name: str | None = None, folder: Path | str | None = None) -> list[dict[str, Any]]:
+    """The teams that have run on this machine or, in `folder`, the tasks that a suite recorded. Oldest first.
+
+    Each is its result.json with `log_dir`, the folder that also holds the patches and logs.
+    """
+    runs = []
+    for file in (Path(folder) if folder else state_folder() / "runs").rglob(_RESULT):
+        with suppress(OSError, ValueError):
+            result = json.loads(file.read_bytes())
+            if isinstance(result, dict) and "setting" in result and run_name in (None, result.get("run_name")):
+                runs.append(result | {"log_dir": str(file.parent)})
+    return sorted(runs, key=lambda run: run.get("started", 0))

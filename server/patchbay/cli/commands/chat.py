@@ -12,7 +12,7 @@ from patchbay.cli.output import console
 from patchbay.cli.runs import is_attended
 from patchbay.cli.tasks import add_conversation_option
 from patchbay.process.background import in_background
-from patchbay.service.warm_up import warm_up
+from patchbay.service.readiness import warm_up
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:

@@ -21,7 +21,7 @@ from patchbay.settings.folders import state_folder
 from patchbay.text.printable import with_controls_shown
 
 if TYPE_CHECKING:
-    from patchbay.suites.results import RunResult
+    from patchbay.suites.attempt import RunResult
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -56,7 +56,7 @@ def run(args: argparse.Namespace) -> int:
 def _score(args: argparse.Namespace, specs: Sequence[str]) -> dict[str, list[RunResult]]:
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-    from patchbay.suites.specs import factory_for
+    from patchbay.suites.agents import factory_for
     from patchbay.suites.suite import run_suite
     from patchbay.suites.tasks import load_tasks
 

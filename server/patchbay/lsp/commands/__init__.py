@@ -15,7 +15,7 @@ from patchbay.lsp.connection import Connection
 from patchbay.process.background import in_background
 from patchbay.records import Record
 from patchbay.runs.deciding.session import FinishReport
-from patchbay.service.status import ProjectStatus
+from patchbay.service.readiness import ProjectStatus
 
 # The extension's types are generated from what these functions return.
 COMMANDS: dict[str, tuple[type, Callable[[CommandCall, Any], object]]] = {

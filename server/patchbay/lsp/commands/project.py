@@ -12,7 +12,7 @@ from patchbay.lsp.commands.call import CommandCall
 from patchbay.process.background import in_background
 from patchbay.runs.checking.branch import FinishCheck
 from patchbay.runs.deciding.session import FinishReport
-from patchbay.service.status import ProjectStatus
+from patchbay.service.readiness import ProjectStatus
 
 _QUICK_FINISH = 1.0  # Seconds. It needs nothing of the editor, so a frozen one may as well have the result.
 

@@ -15,8 +15,7 @@ from patchbay.lsp.showing.pages import proposed_line
 from patchbay.lsp.uris import real_path
 from patchbay.process.background import in_background
 from patchbay.records import Record, RunKind
-from patchbay.runs.comments import without_comment
-from patchbay.runs.request import Comment, LineComment
+from patchbay.runs.request import Comment, LineComment, without_comment
 from patchbay.runs.run import Run
 from patchbay.runs.talking.turns import ConversationSummary
 from patchbay.text.lines import split_lines

@@ -10,8 +10,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from patchbay.backends.factory import BackendListing
 from patchbay.records import Question, Record
 from patchbay.runs.talking.turns import ConversationSummary
+from patchbay.service.readiness import ProjectStatus
 from patchbay.service.report import as_comments, count, findings, headline, money, opening_words, todo_list
-from patchbay.service.status import ProjectStatus
 from patchbay.text.lines import to_lf
 from patchbay.text.printable import brief, printable, with_controls_shown
 

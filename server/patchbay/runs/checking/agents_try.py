@@ -10,8 +10,7 @@ from patchbay.errors import PatchbayError
 from patchbay.landing.intent import intended
 from patchbay.records import FileChange, FileState
 from patchbay.runs.checking.queue import Subject, Urgency
-from patchbay.runs.checking.staleness import PresentText
-from patchbay.runs.checking.verdict import progress_of
+from patchbay.runs.checking.verdict import PresentText, progress_of
 from patchbay.runs.run import Run
 from patchbay.store.tables import TreeVerdict
 from patchbay.workspace.check_folder import keep_installed
@@ -39,7 +38,7 @@ def verdict_on_its_text(run: Run, copy: Copy, changes: Sequence[FileChange], doi
         return replace(now.with_files(files), installed=run.record.installed)
 
     with (
-        run.time_standing_still(),
+        run.timeout_paused(),
         host.checks.wanted_for(run.record.id, run.cancel) as cancel,
         progress_of(host, run.record) as progress,
     ):

@@ -29,7 +29,7 @@ _LINES_TOLD, _LINE_LENGTH = 12, 200
 
 
 def finish_checked(host: Host, root: Path, options: FinishOptions, check: FinishCheck) -> FinishReport:
-    """The project is not held during the check, so what was checked is compared with what is then committed."""
+    """The project is not locked during the check, so what was checked is compared with what is then committed."""
     try:
         if check == "never" or options.preview or not host.settings(root).settings.verify.command:
             return finish_session(host, root, options)
@@ -66,7 +66,7 @@ def tell_if_commit_fails(host: Host, run: Record) -> bool:
 def _objections(
     host: Host, root: Path, rehearsal: Rehearsal, options: FinishOptions, check: FinishCheck
 ) -> dict[str, Problem]:
-    """For each run that has to wait. Raises PatchbayError to ask whether a slow check is to be waited for."""
+    """The reason for each run that has to wait. Raises PatchbayError to ask whether to wait for a slow check."""
     runs = [find_run(host, run) for commit in rehearsal.commits for run in commit.runs]
     if not runs or any(run.accepted_failing for run in runs):
         return {}
@@ -95,7 +95,7 @@ def _objections(
 
 
 def _verdict(host: Host, run: Record, files: _Files, installed: str | None, doing: str) -> TreeVerdict:
-    """Of HEAD with those files."""
+    """The verdict on HEAD with those files laid over it."""
     root = Path(run.project)
     with host.checks.wanted_for(run.id, Cancel()) as cancel, progress_of(host, run) as progress:
         progress.doing = doing

@@ -1,22 +1,27 @@
-"""Running the project's check: in the check's own folder for a verdict, or in a copy when its agent asks."""
+"""Running the project's check, in its own folder or in an agent's copy, and letting the user watch it."""
 
 from __future__ import annotations
 
 import os
 import shlex
-from collections.abc import Callable, Mapping, Sequence
+import threading
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from patchbay.errors import PatchbayError
+from patchbay.process.background import after_delay
 from patchbay.process.cancel import Cancel
 from patchbay.process.child import run_child, shell_argv
-from patchbay.process.secrets import Redactor
+from patchbay.process.secrets import REDACTED, Redactor
+from patchbay.runs.log import Redact, RunLog
 from patchbay.settings.model import CheckSettings, CommandLine
 from patchbay.text.printable import printable
 from patchbay.workspace.base import Launch
 from patchbay.workspace.copy import Copy
 
 _OUTPUT_KEPT = 16_000  # Characters, from the end, where test runners sum up.
+_GATHERED_FOR = 0.05  # Seconds. A message for each line would flood an editor.
 
 
 @dataclass(frozen=True)
@@ -80,3 +85,49 @@ def check_line(verify: CheckSettings) -> str | None:
     """The check as an agent would type it."""
     command = verify.command
     return (command.strip() if isinstance(command, str) else shlex.join(command or ())) or None
+
+
+class CheckProgress:
+    """`doing` is what the next check is for, in words for the user."""
+
+    def __init__(
+        self, log: RunLog, redact: Redact, on_stage: Callable[[str], None], on_output: Callable[[str], None]
+    ) -> None:
+        self._log, self._redact, self._on_stage, self._on_output = log, redact, on_stage, on_output
+        self.doing = "Running the check"
+        self._lines: list[str] = []
+        self._lock = threading.Lock()
+
+    def stage(self, text: str) -> None:
+        self._log.line(f"== {text}")
+        self._on_stage(text)
+
+    def waiting(self) -> None:
+        self.stage("Waiting for another check")
+
+    @contextmanager
+    def running(self, secrets: Collection[str]) -> Iterator[tuple[Redact, Callable[[str], None]]]:
+        """Gives what masks the check's secrets, and what takes each line of its output."""
+
+        def mask(text: str) -> str:
+            for secret in sorted(secrets, key=len, reverse=True):
+                text = text.replace(secret, REDACTED)
+            return self._redact(text)
+
+        def show() -> None:
+            with self._lock:
+                lines, self._lines = self._lines, []
+                if lines and (shown := self._log.line(printable(mask("".join(lines))))):
+                    self._on_output(shown)
+
+        def add(line: str) -> None:
+            with self._lock:
+                self._lines.append(line)
+                if len(self._lines) == 1:
+                    after_delay(_GATHERED_FOR, show)
+
+        self.stage(self.doing)
+        try:
+            yield mask, add
+        finally:
+            show()

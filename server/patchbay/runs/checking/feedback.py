@@ -12,7 +12,8 @@ from patchbay.backends.adapters import as_backend
 from patchbay.backends.factory import CodingAgentFactory
 from patchbay.backends.interface import CodingAgentConfig, Turn, TurnOutcome, Workplace
 from patchbay.records import Feedback
-from patchbay.runs.prompt import fenced, sections
+from patchbay.runs.prompt import sections
+from patchbay.text.models.quoting import fenced
 from patchbay.text.models.replies import closing_json
 from patchbay.workspace.folder import Folder
 

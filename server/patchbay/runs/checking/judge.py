@@ -3,35 +3,39 @@
 from __future__ import annotations
 
 import math
+import re
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import wait
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 from patchbay.backends.user import User
-from patchbay.errors import PatchbayError, Problem, Remedy, Stopped
+from patchbay.errors import Cancelled, PatchbayError, Problem, Remedy, Stopped
+from patchbay.landing.combine import comparable_lines, text_of, with_lines
 from patchbay.landing.intent import damage_in, restored
 from patchbay.process.background import in_background
 from patchbay.process.cancel import Cancel
-from patchbay.records import Feedback, FileChange, Record
+from patchbay.records import Feedback, FileChange, FileState, Record
 from patchbay.runs.assignment import Assignment
 from patchbay.runs.checking.agents_try import verdict_on_its_text
+from patchbay.runs.checking.check import CheckCommands
 from patchbay.runs.checking.feedback import read_feedback, review_prompt
-from patchbay.runs.checking.formatting import formatted
-from patchbay.runs.checking.offer import offer_a_check
 from patchbay.runs.checking.queue import Urgency
 from patchbay.runs.checking.verdict import CheckFailure, check_proposal, start_checking
 from patchbay.runs.deciding.proposals import load_proposal
-from patchbay.runs.prompt import fenced
 from patchbay.runs.proposing import propose
 from patchbay.runs.run import Run
-from patchbay.text.models.quoting import patch_for_models
+from patchbay.settings.chosen_check import choose_check, chosen_check
+from patchbay.text.models.quoting import fenced, patch_for_models
+from patchbay.text.notebooks.notebook import notebook_in
 from patchbay.text.printable import printable
+from patchbay.text.tracking.gate import formatted_within
 from patchbay.workspace.check_folder import keep_installed
 from patchbay.workspace.copy import Copy
 
-# Takes what is wrong with the copy's changes, and those. Gives them as they are after a turn that was told so.
+# A repair turn. It takes the objection and the copy's changes, and gives the changes after the turn.
 Mend = Callable[[str, Sequence[FileChange]], list[FileChange]]
 _LOOK_AGAIN = 0.1  # Seconds.
 _EARLIER_OUTPUT_TOLD = 4000  # Characters.
@@ -50,15 +54,15 @@ class Judge:
             in_background(lambda: run.host.checks.prepare(run.host.store, run.request.root, run.settings))
 
     def judged(self, copy: Copy, changes: list[FileChange], mend: Mend) -> list[FileChange]:
-        """Up to `verify.attempts`. If mending breaks off, or the user decides meanwhile, the last attempt stands."""
+        """The changes after up to `verify.attempts`. A repair that breaks off, or a decision, ends the attempts."""
         run, attempts = self._run, self._verify.attempts
         is_last = False
         for attempt in range(1, attempts + 1):
             is_last |= attempt == attempts
             if not (run.record.hunks or run.inheritance.is_changed_by(changes)):
                 break
-            if whole := [new for new, old in zip(restored(changes), changes, strict=True) if new != old]:
-                copy.apply(whole)  # The formatter and the agent are to see what would land.
+            if as_landed := [new for new, old in zip(restored(changes), changes, strict=True) if new != old]:
+                copy.apply(as_landed)  # The formatter and the agent are to see what would land.
                 changes = copy.changes()
             changes = formatted(run, copy, changes)
             if not self.propose_and_check(copy, changes, attempt):
@@ -85,8 +89,8 @@ class Judge:
         if not propose(run, changes, copy):
             return False
         if not self._verify.command:
-            if run.whole is None:
-                offer_a_check(run)
+            if run.parent is None:
+                _offer_a_check(run)
             return True
         run.flush()
         start_checking(run.host, run.record, attempt)  # The diff is shown from here on.
@@ -95,7 +99,7 @@ class Judge:
         def check() -> CheckFailure | None:
             return check_proposal(run.host, run.record, Urgency.NEW_CHANGE, cancel)
 
-        with run.time_standing_still(), run.cancel.on_stop(lambda: cancel.stop(run.cancel.reason)):
+        with run.timeout_paused(), run.cancel.on_stop(lambda: cancel.stop(run.cancel.reason)):
             with suppress(PatchbayError, OSError):  # The check then says what it misses.
                 run.note_installed(keep_installed(copy) if copy else None)
             checking = in_background(check, finish_before_exit=True)
@@ -174,3 +178,84 @@ def _about(failure: CheckFailure) -> str:
 
 def _some(paths: Sequence[str]) -> str:
     return ", ".join(paths[:5]) + (" and others" if paths[5:] else "")
+
+
+# Running the project's formatter on a change, and keeping only what it does to the lines of that change.
+
+_OUTPUT_TOLD = 1000  # Characters.
+
+
+def formatted(run: Run, copy: Copy, changes: list[FileChange]) -> list[FileChange]:
+    """The copy's changes afterwards. A formatter that fails is a warning."""
+    verify = run.settings.verify
+    if not (verify.format and changes):
+        return changes
+    run.stage("Formatting the change")
+    try:
+        with copy.scratch_writes():
+            ran = CheckCommands.in_copy(copy, verify, run.cancel).run(verify.format)
+            results = [copy.read(change.path) for change in changes]
+    except Cancelled:
+        raise
+    except PatchbayError as error:
+        run.warn(f"verify.format broke off, so the change is not formatted. {error}")
+        return changes
+    # pre-commit, among others, exits with 1 whenever it has changed a file.
+    if not ran.passed and results == [change.after for change in changes]:
+        run.warn(f"verify.format failed, so the change is not formatted: {ran.output[-_OUTPUT_TOLD:].strip()}")
+    for change, result in zip(changes, results, strict=True):
+        if result != change.after and (state := _within_the_change(change, result)):
+            copy.write(change.path, state)
+    return copy.changes()
+
+
+def _within_the_change(change: FileChange, result: FileState | None) -> FileState | None:
+    """As for a commit, each place is taken whole: a sorted import moves, and a wrapped call keeps its bracket."""
+    if change.after is None or not (text_of(change.after) and text_of(result)):
+        return None
+    if notebook_in(change.path, change.after):  # Parts of two layouts of its JSON do not fit together.
+        return None
+    lines = formatted_within(change.path, *map(comparable_lines, (change.before, change.after, result)))
+    return with_lines(change.after, lines, change.path)
+
+
+# Recognising a project's usual check, and offering it once.
+
+# A file, what it must hold, and the check that this suggests. The project's own choice comes before a guess.
+_CHECKS = (
+    ("Makefile", r"(?m)^test\s*:(?!=)", "make test"),
+    ("build/meson-info/intro-tests.json", '"name"', "meson test -C build"),
+    ("build/CTestTestfile.cmake", "", "cmake --build build && ctest --test-dir build --output-on-failure"),
+    ("package.json", r'"test"\s*:\s*"(?!echo )', "npm test"),
+    ("Cargo.toml", "", "cargo test --offline"),
+    ("go.mod", "", "go test ./..."),
+    ("pom.xml", "", "mvn --offline test"),
+    ("gradlew", "", "./gradlew --offline test"),
+    ("mix.exs", "", "mix test"),
+    *((name, "pytest", "pytest -q") for name in ("pyproject.toml", "pytest.ini", "setup.cfg", "tox.ini")),
+    *((name, "", "pytest -q") for name in ("conftest.py", "test_*.py", "tests/test_*.py")),
+)
+
+
+def suggest_check(root: Path) -> str | None:
+    """A command that would run the project's tests, judged by its files. Nothing is run."""
+    for pattern, content, command in _CHECKS:
+        for path in root.glob(pattern):
+            try:
+                if path.is_file() and re.search(content, path.read_text(encoding="utf-8", errors="replace")):
+                    return command
+            except OSError:
+                continue
+    return None
+
+
+def _offer_a_check(run: Run) -> None:
+    """For a run that has a change, in a project that has no check."""
+    root = run.request.root
+    if chosen_check(root) is not None or not (command := suggest_check(root)):
+        return
+    with suppress(PatchbayError):  # An offer that cannot be noted would be made on every run.
+        choose_check(root, "")
+        use = Remedy(f"Use {command} as the Check", "patchbay.check", {"id": run.record.id, "use": command})
+        message = f"Nothing has tested this change. `patchbay check --use '{command}'` tests it, and every later one."
+        run.warn(Problem("no_check", message, (use,)))

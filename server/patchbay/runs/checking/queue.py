@@ -17,9 +17,8 @@ from patchbay.errors import PatchbayError, Stopped
 from patchbay.process.cancel import Cancel
 from patchbay.process.secrets import without_secrets
 from patchbay.records import CheckBasis, CheckState, FileState
-from patchbay.runs.checking.check import CheckCommands
+from patchbay.runs.checking.check import CheckCommands, CheckProgress
 from patchbay.runs.checking.obstacles import obstacles
-from patchbay.runs.checking.progress import CheckProgress
 from patchbay.settings.model import Settings
 from patchbay.store.store import Store
 from patchbay.store.tables import TreeVerdict
@@ -144,7 +143,7 @@ class Checks:
         progress: CheckProgress,
         again: bool = False,
     ) -> tuple[Subject, TreeVerdict]:
-        """The subject is taken when its turn has come. With `again`, a known verdict does not serve."""
+        """`subject_now` is asked again at the head of the queue. With `again`, a stored verdict is not used."""
         subject = subject_now()
         known = None if again else store.verdicts.get(subject.key)
         if known is None:

@@ -1,22 +1,23 @@
-"""A run's verdict: the check on what would land, and what more it takes to know what that result means."""
+"""A run's verdict: the check on what would land, what its result means, and whether it still holds."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from patchbay.errors import PatchbayError, Problem, ProblemCode, Stopped
 from patchbay.git.repository import Repository
+from patchbay.landing.combine import Conflict, merge_change
+from patchbay.landing.present import Present
 from patchbay.process.cancel import Cancel
 from patchbay.process.secrets import Redactor
-from patchbay.records import CheckBasis, CheckVerdict, Record
-from patchbay.runs.checking.progress import CheckProgress
+from patchbay.records import CheckBasis, CheckVerdict, FileChange, FileState, Record
+from patchbay.runs.checking.check import CheckProgress
 from patchbay.runs.checking.queue import OutOfDate, Subject, Urgency
-from patchbay.runs.checking.staleness import FAILED_BEFORE, PresentText, failed_without, renew_verdicts, with_result
 from patchbay.runs.checking.tests import adds_tests, is_test_file, weakened_tests
 from patchbay.runs.deciding.proposals import load_proposal
 from patchbay.runs.host import Host
@@ -32,7 +33,7 @@ _OF_A_VERDICT: tuple[ProblemCode, ...] = (
 
 @dataclass(frozen=True)
 class CheckFailure:
-    """One that a change to the code could mend. `before` is the output without the change, if that failed too."""
+    """A failure that a repair could mend. `before` is the output without the change, if that failed too."""
 
     output: str
     before: str | None
@@ -48,7 +49,7 @@ def start_checking(host: Host, record: Record, attempt: int | None = None) -> No
 
 
 def check_proposal(host: Host, record: Record, urgency: Urgency, cancel: Cancel) -> CheckFailure | None:
-    """After `start_checking`. The user may decide and amend meanwhile, and the check then starts over."""
+    """Call `start_checking` first. The user may decide and amend meanwhile, and the check then starts over."""
     while True:
         with host.checks.wanted_for(record.id, cancel) as own, progress_of(host, record) as progress:
             try:
@@ -80,7 +81,7 @@ def progress_of(host: Host, record: Record) -> Iterator[CheckProgress]:
 
 
 def moment_of(host: Host, root: Path) -> str:
-    """It changes with a pull, a commit, a switch and a landing, but not with typing."""
+    """A mark that changes with a pull, a commit, a switch and a landing, but not with typing."""
     repository = Repository.at(root)
     return f"{repository and repository.head()} {host.store.landings.latest(root)}"
 
@@ -96,7 +97,7 @@ class _Judging:
     def judge(self) -> CheckFailure | None:
         record = self._record
         subject, result = self._verdict(lambda text: text.once_landed(record), self._urgency)
-        verdict = with_result(record.verification or CheckVerdict("running"), subject, result)
+        verdict = _with_result(record.verification or CheckVerdict("running"), subject, result)
         proposal = load_proposal(self._host.store, record.id)
         changes = proposal.select(record.hunk_ids("pending", "conflict", "applied"))
         if tests := ", ".join(weakened_tests(changes)):
@@ -107,7 +108,7 @@ class _Judging:
         record.warn(*result.obstacles_for(record.id))
         if result.state == "passed" and verdict.attempts > 1:  # The failed attempt has found that out.
             present = PresentText(self._host, subject.root)
-            verdict = replace(verdict, failed_before=failed_without(self._host, record, present))
+            verdict = replace(verdict, failed_before=_failed_without(self._host, record, present))
         self._tell(verdict := replace(verdict, revision=record.revision))
         if result.state == "failed":
             return self._try_without_the_change(verdict, result)
@@ -128,7 +129,7 @@ class _Judging:
         cannot_run = [one for one in result.obstacles if one.code == "check_cannot_run" and one in before.obstacles]
         record.warn(*cannot_run)
         if failed_before and not cannot_run:
-            record.warn(FAILED_BEFORE)
+            record.warn(_FAILED_BEFORE)
         verdict = replace(verdict, failed_before=None if before.state == "not_checked" else failed_before)
         self._tell(replace(verdict, state="not_checked") if cannot_run else verdict)
         if cannot_run or any(obstacle.code == "withheld" for obstacle in result.obstacles):
@@ -177,3 +178,97 @@ class _Judging:
         self._record.verification = verdict
         renew_verdicts(self._host, [self._record])
         self._host.publish(self._record)
+
+
+# What would land now, and whether a verdict is still about that.
+
+_FAILED_BEFORE = Problem("check_failed_before", "The check already failed before this change.")
+_NAMES_KEPT = 1000  # The record is sent on every change.
+
+
+class PresentText:
+    """The project as the user has it at this moment, unsaved text included."""
+
+    def __init__(self, host: Host, root: Path) -> None:
+        self._host, self._present = host, Present(root, host.editor)
+        saved = host.checks.saved_files(root, host.settings(root).settings)
+        unsaved = (path for path in self._present.unsaved(None, lambda _: None) if not saved.exclusions.excludes(path))
+        self.subject = saved.with_files({path: self._file(path) for path in unsaved})
+
+    def once_landed(self, record: Record) -> Subject:
+        """The present text with the run's undecided hunks. Raises Conflict."""
+        undecided = record.hunk_ids("pending", "conflict")
+        changes = load_proposal(self._host.store, record.id).select(undecided, record.hunk_ids("applied"))
+        return replace(self._with(changes, [*record.ignored, *record.vouched]), installed=record.installed)
+
+    def without(self, record: Record, but: Iterable[str] = ()) -> Subject:
+        """The present text without the run's change, except in the files of `but`. Raises Conflict."""
+        proposal, applied, kept = load_proposal(self._host.store, record.id), record.hunk_ids("applied"), set(but)
+        undecided = proposal.select(record.hunk_ids("pending", "conflict"), applied)
+        changes = [change.reversed() for change in proposal.select(applied) if change.path not in kept]
+        changes += [change for change in undecided if change.path in kept]
+        return self._with(changes, [*kept.intersection(record.ignored), *record.vouched])
+
+    def _with(self, changes: Sequence[FileChange], ignored: Iterable[str]) -> Subject:
+        """An `ignored` file of the change is no part of the saved files, even once it has landed."""
+        files = {path: self._file(path) for path in ignored} | dict.fromkeys(change.source for change in changes)
+        for change in changes:
+            files[change.path] = merge_change(change, self._file(change.source))
+            if change.renamed_from and self._file(change.path) not in (None, files[change.path]):
+                raise Conflict(change.path)
+        return self.subject.with_files(files)
+
+    def _file(self, path: str) -> FileState | None:
+        return self._present.file(path).newest
+
+
+def renew_verdicts(host: Host, records: Iterable[Record]) -> list[Record]:
+    """Have each verdict say what holds now. Returns the records whose verdict has changed by that."""
+    present, changed = cache(lambda root: PresentText(host, Path(root))), []
+    for record in records:
+        verdict = record.verification
+        if verdict is None or verdict.state not in ("passed", "failed") or (record.parent and record.superseded):
+            continue
+        try:
+            record.verification = _renewed(host, record, verdict, present(record.project))
+        except (PatchbayError, OSError) as error:  # A conflict, or what would land cannot be found out.
+            paths = list(error.paths) if isinstance(error, Conflict) else []
+            record.verification = replace(verdict, stale=True, changed_since=paths)
+        changed += [record] if record.verification != verdict else []
+    return changed
+
+
+def _with_result(verdict: CheckVerdict, subject: Subject, result: TreeVerdict) -> CheckVerdict:
+    """The run's verdict, filled in with the result for its tree."""
+    basis = subject.basis._replace(time=result.time, moment=verdict.basis.moment)
+    return CheckVerdict(
+        result.state, verdict.attempts, result.output, revision=verdict.revision, flaky=result.flaky, basis=basis
+    )
+
+
+def _failed_without(host: Host, record: Record, present: PresentText) -> bool | None:
+    """Whether the check fails without the run's change, if that is known."""
+    with suppress(PatchbayError):
+        if known := host.store.verdicts.get(present.without(record).key):
+            return known.state == "failed"
+    return None
+
+
+def _renewed(host: Host, record: Record, verdict: CheckVerdict, present: PresentText) -> CheckVerdict:
+    if record.superseded:
+        return replace(verdict, stale=True)
+    subject = present.once_landed(record)
+    then, now = verdict.basis, subject.basis
+    # An editor may have a check that the terminal knows nothing of.
+    has_other_check = subject.settings.verify.command and then.settings != now.settings
+    holds = (then.tree, then.surroundings) == (now.tree, now.surroundings) and not has_other_check
+    known = host.store.verdicts.get(subject.key) if holds or record.undecided_ids() else None
+    if known and (not holds or (known.time > then.time and known.state != verdict.state)):
+        record.drop_warnings("withheld", "check_cannot_run", "check_failed_before", "check_fails")
+        failed_before = _failed_without(host, record, present)
+        record.warn(
+            *([_FAILED_BEFORE] if failed_before and known.state == "failed" else []), *known.obstacles_for(record.id)
+        )
+        return replace(_with_result(verdict, subject, known), revision=record.revision, failed_before=failed_before)
+    changed = [] if then.tree == now.tree else host.checks.trees(subject.root).changed_since(then.tree, subject.tree)
+    return replace(verdict, stale=not holds, changed_since=changed[:_NAMES_KEPT])

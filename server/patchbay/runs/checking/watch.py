@@ -15,8 +15,7 @@ from patchbay.process.cancel import Cancel
 from patchbay.records import CheckVerdict, Record
 from patchbay.runs.checking.branch import tell_if_commit_fails
 from patchbay.runs.checking.queue import QUICK_CHECK, Urgency
-from patchbay.runs.checking.staleness import renew_verdicts
-from patchbay.runs.checking.verdict import check_proposal, moment_of, start_checking
+from patchbay.runs.checking.verdict import check_proposal, moment_of, renew_verdicts, start_checking
 from patchbay.runs.deciding.journal import is_on_branch
 from patchbay.runs.deciding.proposals import OPEN
 from patchbay.runs.host import Host

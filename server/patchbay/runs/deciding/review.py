@@ -13,7 +13,7 @@ from patchbay.landing.evidence import find_landed, find_missing_hunks
 from patchbay.landing.present import Present
 from patchbay.landing.proposal import amended
 from patchbay.records import FileChange, FileState, Record
-from patchbay.runs.checking.staleness import renew_verdicts
+from patchbay.runs.checking.verdict import renew_verdicts
 from patchbay.runs.deciding.installing import what_to_install
 from patchbay.runs.deciding.journal import exclusive, is_on_branch, land
 from patchbay.runs.deciding.proposals import (
@@ -29,7 +29,7 @@ from patchbay.runs.deciding.proposals import (
 from patchbay.runs.deciding.session import finish_if_decided, unsaved_elsewhere
 from patchbay.runs.host import Host
 from patchbay.runs.lookup import find_run
-from patchbay.runs.talking.turns import standing_run, turns_of
+from patchbay.runs.talking.turns import effective_run, turns_of
 from patchbay.store.tables import Landing, LandingKind
 from patchbay.workspace.disk import check_size
 
@@ -357,7 +357,7 @@ def rewind(host: Host, run: str) -> Record:
             return record.refusing(Problem("failed", f"The rewind stopped at run {turn.id}. {undone.error}"))
         if not (marked := change_run(host, turn.id, lambda run: _mark_rewound(host, run))).rewound:
             return record.refusing(Problem("failed", f"The rewind stopped at run {turn.id}. {marked.error}"))
-    standing = standing_run(host.store, record, despite_superseding=True)
+    standing = effective_run(host.store, record, despite_superseding=True)
     if (standing.superseded or standing.handed_on) and standing.parent is None:
         change_run(host, standing.id, lambda run: _reopen(host, run))
     return find_run(host, run)

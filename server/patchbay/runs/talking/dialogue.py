@@ -170,7 +170,7 @@ class UserDialogue(User):
         """Wait until no other question is open. The run's time stands still from here on."""
         run = self._run
         with ExitStack() as stack:
-            stack.enter_context(run.time_standing_still())
+            stack.enter_context(run.timeout_paused())
             for cancel in filter(None, [run.cancel, withdrawn]):
                 stack.enter_context(cancel.on_stop(self._wake))
             with self.changed:

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from patchbay.errors import PatchbayError
-from patchbay.landing.combine import Conflict, merge_change
+from patchbay.landing.combine import Conflict, merge_change, reviewed_lines, with_reviewed_lines
 from patchbay.landing.present import Present
 from patchbay.landing.proposal import Proposal
-from patchbay.records import FileChange, Record
-from patchbay.runs.deciding.proposals import BROKEN_OFF, OPEN, load_proposal
-from patchbay.runs.talking import news
+from patchbay.records import FileChange, FileState, Record
+from patchbay.runs.deciding.proposals import BROKEN_OFF, OPEN, differences, load_proposal
 from patchbay.store.store import Store
+from patchbay.text.lines import to_lf
+from patchbay.text.merge import Piece, merge_lines, pieces
+from patchbay.text.models.quoting import fenced, patch_for_models
 from patchbay.workspace.copy import Copy
 
 
@@ -33,7 +36,7 @@ class Inheritance:
         return self.replaces if self.changes else []
 
     def is_changed_by(self, changes: Sequence[FileChange]) -> bool:
-        """If not, there is nothing new to propose. Work that was left unfinished is proposed all the same."""
+        """Whether those changes hold anything new to propose. Work that was left unfinished counts as new."""
         is_unfinished = self.earlier is not None and self.earlier.status not in OPEN and bool(changes)
         return list(changes) != self.changes or is_unfinished
 
@@ -59,10 +62,10 @@ def inherit(store: Store, earlier: Record, copy: Copy, seen_landing: int, starts
         copy.mark_inherited()
         changes = copy.changes()
         shown = [change for change in proposal.select(left_out) if not copy.exclusions.forbids(change.path)]
-        notes += [news.about_conflicts(shown)] if shown else []
+        notes += [_about_conflicts(shown)] if shown else []
     if changes or earlier.hunk_ids("applied"):
         notes.insert(0, "Your earlier change is already in the files. Go on from there.")
-        notes += filter(None, [news.about_verdict(earlier)] if changes else [])
+        notes += filter(None, [about_verdict(earlier)] if changes else [])
     elif earlier.hunks:
         notes.insert(0, "Your earlier change is not in the files.")
     replaces = [earlier.id, *(inner.id for inner in within)]
@@ -70,7 +73,7 @@ def inherit(store: Store, earlier: Record, copy: Copy, seen_landing: int, starts
 
 
 def ignored_files_as_landed(store: Store, turns: Sequence[Record], present: Present) -> list[str]:
-    """Those that the conversation made. One that the user has since edited may hold a secret, and is theirs."""
+    """The ignored files that the conversation made, except any that the user has edited since: it may hold a secret."""
     found = set()
     for turn in (turn for turn in turns if (turn.ignored or turn.vouched) and turn.hunk_ids("applied")):
         with suppress(PatchbayError):
@@ -105,3 +108,133 @@ def _proposals_within(store: Store, record: Record) -> Iterator[Record]:
         if earlier.branch != record.branch:
             return
         yield (record := earlier)
+
+
+# What the user has done with an agent's changes, in words for that agent.
+
+_TURNS_FOLLOWED = 20  # Of those that changed files, the latest.
+_DIFF_SHOWN = 16_000  # Characters.
+_OUTPUT_SHOWN = 4000  # Characters of a failed check.
+_FILES_SHOWN = 20
+
+
+def news_of_turns(store: Store, turns: Sequence[Record], copy: Copy, refined: str | None) -> Iterator[tuple[str, str]]:
+    """Each piece of news with its subject. The copy has to hold the present text, without any pending hunk."""
+    followed: set[str] = set()
+    edits: list[FileChange] = []
+    for turn in reversed(turns[-_TURNS_FOLLOWED:]):
+        rejected = turn.hunk_ids("rejected")
+        if not (rejected or turn.amended_from) and followed.issuperset(turn.files_changed):
+            continue
+        with suppress(PatchbayError):  # A damaged turn must not end its conversation.
+            proposal = load_proposal(store, turn.id)
+            # To refine a run that was rejected entirely is to ask for another try.
+            if rejected and not (turn.id == refined and len(rejected) == len(turn.hunks)):
+                words = "The user rejected or undid this change of yours. Do not make it again unless asked to"
+                yield f"rejected in {turn.id}", _with_diff(words, proposal.select(rejected))
+            if amended := _amendments(store, turn):
+                words = "The user amended your proposal like this. Keep the user's version"
+                yield f"amended in {turn.id}", _with_diff(words, amended)
+            edits += _edits_since(proposal, turn, copy, but=followed)
+            followed.update(turn.files_changed)
+    for edit in edits[:_FILES_SHOWN]:
+        yield f"edits of {edit.path}", _with_diff(f"The user has edited {edit.path} since you changed it", [edit])
+    if rest := edits[_FILES_SHOWN:]:
+        yield "more edits", f"The user has also edited {', '.join(edit.path for edit in rest)[:_DIFF_SHOWN]}."
+
+
+def _files_left_by(proposal: Proposal, record: Record) -> dict[str, FileState | None]:
+    """Each of the run's files as it left it in the project."""
+    left = {change.source: change.before for change in proposal.changes}
+    for change in proposal.select(record.hunk_ids("applied")):
+        left |= {change.source: None, change.path: change.after}
+    return left
+
+
+def _edits_since(proposal: Proposal, record: Record, copy: Copy, but: Container[str]) -> Iterator[FileChange]:
+    for path, state in _files_left_by(proposal, record).items():
+        with suppress(PatchbayError):  # It is excluded by now.
+            if path not in but and (now := copy.read(path)) != state:
+                yield FileChange(path, state, now)
+
+
+def _amendments(store: Store, record: Record) -> list[FileChange]:
+    """From the files as the agent proposed them, to the same as the user amended them."""
+    return differences(store, record.id, record.amended_from, record.revision) if record.amended_from else []
+
+
+def about_verdict(record: Record) -> str | None:
+    if (verdict := record.verification) is None or verdict.state != "failed":
+        return None
+    before = " It already failed before that change." if verdict.failed_before else ""
+    return f"The project's check fails with your change:\n{fenced(verdict.output[-_OUTPUT_SHOWN:])}{before}"
+
+
+def about_history(turn: Record | None) -> dict[str, str]:
+    """By subject: what was set aside of the turn's work."""
+    told = [one.message for one in turn.cautions if one.code == "history_changed"] if turn else []
+    return {f"set aside in {turn.id}": f"The user was told this: {' '.join(told)}"} if turn and told else {}
+
+
+def _about_conflicts(changes: Sequence[FileChange]) -> str:
+    words = "This part is not in the files, as the user has changed the same lines. Make it anew if it is still needed"
+    return _with_diff(words, changes)
+
+
+def _with_diff(words: str, changes: Sequence[FileChange]) -> str:
+    patch = patch_for_models(changes)
+    cut = "\nThe diff is cut here." if len(patch) > _DIFF_SHOWN else ""
+    return f"{words}:\n{fenced(patch[:_DIFF_SHOWN], 'diff')}{cut}"
+
+
+# An agent that writes a file from memory puts back lines that the user has since changed. That is undone here.
+
+
+def keep_users_lines(
+    store: Store, turns: Sequence[Record], inheritance: Inheritance, copy: Copy, changes: Sequence[FileChange]
+) -> list[str]:
+    """`turns` are the conversation's earlier ones, oldest first. Returns the files in which lines were put back."""
+    inherited = {change.path: change.after for change in inheritance.changes}
+    own = [change for change in (*changes, *inheritance.taken_back_by(changes)) if change.after]
+    own = [change for change in own if change.after != inherited.get(change.path, change.before)]
+    kept = []
+    for change in own:
+        given = inherited.get(change.path, change.before)
+        for edit in _users_edits(store, turns, change):
+            kept += [change.path] if _put_back(edit, given, copy) else []
+    return list(dict.fromkeys(kept))
+
+
+def _users_edits(store: Store, turns: Sequence[Record], change: FileChange) -> Iterator[FileChange]:
+    """What the user made of the agent's text in that file: the typing since its last change, and every amendment."""
+    changed_it = [turn for turn in reversed(turns) if change.path in turn.files_changed and not turn.rewound]
+    for turn in changed_it:
+        with suppress(PatchbayError):  # A damaged turn must not end its conversation.
+            if turn is changed_it[0]:
+                left = _files_left_by(load_proposal(store, turn.id), turn).get(change.path)
+                yield FileChange(change.path, left, change.before)
+            yield from (amended for amended in _amendments(store, turn) if amended.path == change.path)
+
+
+def _put_back(edit: FileChange, given: FileState | None, copy: Copy) -> bool:
+    path, state = edit.path, copy.read(edit.path)
+    old, users, start, new = (reviewed_lines(path, version) for version in (edit.before, edit.after, given, state))
+    if old is None or users is None or start is None or new is None or state is None:
+        return False
+    gone_already = _undone(old, users, start)
+    undone = [piece for piece in _undone(old, users, new) if piece not in gone_already]
+    # An edit that meets one of the agent's stays out of the merge: that line was changed on purpose.
+    if is_needed := bool(undone) and (kept := merge_lines(old, new, undone).lines) != new:
+        copy.write(path, with_reviewed_lines(state, kept, path, edit.after))
+    return is_needed
+
+
+def _undone(old: Sequence[str], users: Sequence[str], new: Sequence[str]) -> list[Piece]:
+    """The user's edits of `old` whose lines `new` has lost, or whose deletions it has brought back."""
+    had, has = Counter(map(to_lf, users)), Counter(map(to_lf, new))
+
+    def any_in(lines: Sequence[str], bag: Counter[str]) -> bool:
+        return any(to_lf(line) in bag for line in [line for line in lines if line.strip()] or lines)
+
+    lost, back, edits = had - has, has - had, pieces(old, users)
+    return [edit for edit in edits if any_in(edit.lines, lost) or any_in(old[edit.start : edit.end], back)]

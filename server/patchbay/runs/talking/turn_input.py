@@ -1,25 +1,100 @@
-"""All that a turn works from. It is put together once, when the turn starts, and never changes."""
+"""What a turn starts from: its place in the conversation, and an input that is put together once and never changes."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
+from patchbay import limits
 from patchbay.backends.interface import AttachedImage
-from patchbay.records import Record, Selection
-from patchbay.runs.jobs.daily import material_for
+from patchbay.errors import PatchbayError
+from patchbay.git.repository import Repository
+from patchbay.records import FileState, Record, Selection
+from patchbay.runs.deciding.journal import exclusive, is_on_branch
+from patchbay.runs.jobs import material_for
 from patchbay.runs.request import Request
 from patchbay.runs.run import Run
-from patchbay.runs.talking import news
-from patchbay.runs.talking.attachments import Attachments
-from patchbay.runs.talking.inheritance import Inheritance, inherit
-from patchbay.runs.talking.joining import is_on_this_branch
+from patchbay.runs.talking import mailbox
+from patchbay.runs.talking.inheritance import Inheritance, about_history, inherit, news_of_turns
+from patchbay.runs.talking.turns import backend_that_held, effective_run, stored_request
 from patchbay.settings.model import CheckSettings
+from patchbay.store.locks import Busy
 from patchbay.store.tables import Memory
+from patchbay.text.encoding import Decoded, decode
 from patchbay.text.lines import split_lines, to_lf
+from patchbay.text.models.quoting import fenced, notes_on, shortened
+from patchbay.text.notebooks.notebook import as_cells
 from patchbay.text.selection import select
+from patchbay.workspace import disk
 from patchbay.workspace.base import text_in
 from patchbay.workspace.copy import Copy
+from patchbay.workspace.exclusions import SECRETS
+from patchbay.workspace.patterns import Patterns, Rules
+
+_LOOK_AGAIN = 0.05  # Seconds.
+_WAIT_FOR_A_LANDING = 5
+
+
+def join_conversation(run: Run, live_run: Callable[[str], Run | None]) -> None:
+    """Give the run its earlier turns and the present text, the run that it goes on from, and that one's backend."""
+    host, store, request = run.host, run.host.store, run.request
+    if run.parent or request.conversation is None:
+        return
+    ids = store.turns(request.conversation)
+    ids = ids[: ids.index(run.record.id)] if run.record.id in ids else ids
+    has_waited = _wait_for(run, set(ids), live_run)
+    with ExitStack() as stack:
+        # So that the turns and the text agree on a landing that is under way, as after Accept and a quick prompt.
+        with suppress(Busy):
+            stack.enter_context(exclusive(host, request.root, _WAIT_FOR_A_LANDING))
+        turns = [record for turn in ids if (record := store.get(turn))]
+        run.go_on_from(turns, host.editor.buffers(), store.landings.latest(request.root))
+    if not (kept := [turn for turn in turns if not turn.rewound]):
+        return
+    if not request.is_refinement or has_waited:
+        last = next(filter(is_on_this_branch, reversed(kept)), kept[-1])
+        request = replace(request, refines=effective_run(store, last).id)
+    if not (request.is_refinement or request.backend) and run.turn_before:
+        with suppress(PatchbayError):  # A damaged turn must not end its conversation.
+            before = stored_request(store, run.turn_before)
+            backend = backend_that_held(store, run.turn_before, before)
+            request = replace(request, backend=backend, model=request.model or before.model)
+    run.request, run.record.refines = request, request.refines
+
+
+def is_on_this_branch(turn: Record) -> bool:
+    """A proposal is not carried over to another branch: it stays open on its own."""
+    repository = Repository.at(Path(turn.project))
+    return not (repository and turn.branch) or is_on_branch(repository, turn.branch, turn.started)
+
+
+def _wait_for(run: Run, earlier: set[str], live_run: Callable[[str], Run | None]) -> bool:
+    """The store knows the order of arrival, also of the turns that other editors have started."""
+    store = run.host.store
+
+    def under_way() -> list[Record]:
+        """One of our own may have its result stored, and still be landing it."""
+        own = [live.record for live in map(live_run, earlier) if live]
+        stored = map(store.get, earlier.intersection(store.turns(run.record.conversation, ["running"])))
+        return own or [record for record in stored if record and record.outcome == "running"]
+
+    if not (waited_for := under_way()):
+        return False
+    run.stage("Waiting for the turn before it")
+    for record in (record for record in waited_for if record.question):
+        if live := live_run(record.id):
+            live.dialogue.make_way()
+        else:
+            mailbox.send(store, record.id, new_prompt=run.record.id)
+    while under_way():
+        run.cancel.sleep(_LOOK_AGAIN)
+    return True
+
+
+# The input.
 
 _ON_ANOTHER_BRANCH = "The user has switched to another branch. Your earlier change is not in these files."
 _READ_AGAIN = "The user may have edited the files since. Read them again, and keep what the user wrote."
@@ -50,12 +125,12 @@ def input_for(run: Run, copy: Copy) -> TurnInput:
         inheritance = Inheritance(notes=[_ON_ANOTHER_BRANCH, _READ_AGAIN])
     elif earlier:
         changed_files = [turn for turn in turns if turn.hunks and turn.branch == earlier.branch]
-        told = dict(news.of_turns(store, changed_files, copy, refined=earlier.id if request.is_refinement else None))
+        told = dict(news_of_turns(store, changed_files, copy, refined=earlier.id if request.is_refinement else None))
         # After a conflict, a refinement does the task again from the start.
         starts_again = earlier.status == "conflict" and request.is_refinement
         inheritance = inherit(store, earlier, copy, run.seen_landing, starts_again)
         inheritance = replace(inheritance, notes=[*inheritance.notes, _READ_AGAIN])
-    told |= news.about_history(before)
+    told |= about_history(before)
     inheritance = replace(inheritance, seen_landing=run.seen_landing)
     memory = store.memories.get(request.conversation or "") if run.is_heard_up_to(before) else None
     return TurnInput(
@@ -84,3 +159,87 @@ def _found_again(selection: Selection | None, copy: Copy) -> Selection | None:
     if text.count(wanted) != 1:
         return None
     return select(selection.path, text, text.index(wanted), text.index(wanted) + len(wanted))
+
+
+# The files and images that come with a prompt: those that were attached, and those that it names as `@path`.
+
+_MENTION = re.compile(r"""(?<![^\s(\[,])@(?:"([^"\n]{1,1000})"|([^\s"]{1,1000}))""")
+_AFTER_A_NAME = re.compile(r"""(?:[:#]L?\d+(?:-\d+)?)?(?:'s)?[.,;:!?)\]'`]*$""")
+_IMAGE_STARTS = {
+    "image/png": rb"\x89PNG\r\n\x1a\n", "image/jpeg": rb"\xff\xd8\xff", "image/gif": rb"GIF8[79]a",
+    "image/webp": rb"(?s)RIFF....WEBP",
+}  # fmt: skip
+_NAMES_LISTED = 200  # Of a folder.
+
+
+@dataclass
+class Attachments:
+    texts: dict[str, str] = field(default_factory=dict)  # As the prompt quotes them, by name.
+    images: list[AttachedImage] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, request: Request, copy: Copy) -> Attachments:
+        """The project's files are read from the copy, so that unsaved text counts and exclusions hold."""
+        words = "\n".join([request.prompt, *request.feedback])
+        files = list(dict.fromkeys([*map(Path, request.attachments), *_mentioned(words, copy)]))
+        if len(files) > limits.ATTACHMENTS:
+            raise PatchbayError(f"A prompt can have {limits.ATTACHMENTS} attachments. Name their folder in it instead.")
+        attachments = cls()
+        for file in files:
+            attachments._add(file, copy)
+        return attachments
+
+    def _add(self, file: Path, copy: Copy) -> None:
+        is_inside = file.resolve().is_relative_to(copy.root)
+        name = copy.resolve(str(file.resolve())) if is_inside else str(file)
+        if is_inside and file.is_dir():
+            paths = copy.paths(name)
+            more = [f"and {len(paths) - _NAMES_LISTED} more"] * (len(paths) > _NAMES_LISTED)
+            self.texts[name] = f"Attached folder: {name}/\n" + fenced("\n".join([*paths[:_NAMES_LISTED], *more]))
+            return
+        if (state := copy.read(name) if is_inside else _read_outside(file)) is None:
+            raise PatchbayError(f"The attachment {name} is not a file. Correct its name, or leave it out.")
+        if kind := next((kind for kind, start in _IMAGE_STARTS.items() if re.match(start, state.data)), None):
+            _check_size(name, state.data, limits.IMAGE_BYTES, "Scale it down.")
+            self.images.append(AttachedImage(name, kind, state.data))
+            return
+        if (decoded := copy.decode(name, state.data) if is_inside else _text_outside(name, state)) is None:
+            raise PatchbayError(
+                f"The attachment {name} is neither text nor a PNG, JPEG, GIF or WebP image. Convert it first."
+            )
+        text = shortened(decoded.text)
+        _check_size(name, text.encode(), limits.ATTACHED_TEXT_BYTES, "Attach a part, or name it without the @ sign.")
+        self.texts[name] = f"Attached file: {name}\n{fenced(text)}{notes_on(decoded, text)}"
+
+
+def _mentioned(words: str, copy: Copy) -> Iterator[Path]:
+    """Only what exists in the project: `@property` and `@types/node` are mostly just words."""
+    for quoted, bare in dict.fromkeys(_MENTION.findall(words)):
+        names = [quoted] if quoted else [bare, _AFTER_A_NAME.sub("", bare)]
+        if name := next((name for name in names if name.strip("./") and _is_in_project(name, copy)), None):
+            yield copy.root / name
+
+
+def _is_in_project(name: str, copy: Copy) -> bool:
+    file = copy.root / name
+    try:
+        return file.resolve().is_relative_to(copy.root) and (file.exists() or copy.read(name) is not None)
+    except (PatchbayError, OSError, ValueError):  # No file could have that name.
+        return False
+
+
+def _read_outside(file: Path) -> FileState | None:
+    real = file.resolve()
+    secrets = Rules(Path(real.anchor), [Patterns(SECRETS)])
+    if secrets.hides(real.relative_to(real.anchor).as_posix()):
+        raise PatchbayError(f"{file} is named like a file of secrets, so it is kept from agents. Leave it out.")
+    return disk.read_state(real.parent, real.name)
+
+
+def _text_outside(name: str, state: FileState) -> Decoded | None:
+    return as_cells(name, decode(state.data), state.data)
+
+
+def _check_size(name: str, data: bytes, most: int, advice: str) -> None:
+    if len(data) > most:
+        raise PatchbayError(f"The attachment {name} is over the limit of {most // limits.MIB} MiB. {advice}")

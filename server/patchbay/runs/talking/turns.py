@@ -1,4 +1,7 @@
-"""The stored turns of a conversation. They are the truth: a live agent only remembers them better."""
+"""The stored turns of a conversation, and the requests that go on from them.
+
+They are the truth: a live agent only remembers them better.
+"""
 
 from __future__ import annotations
 
@@ -8,11 +11,15 @@ from itertools import islice
 from pathlib import Path
 from typing import TypedDict
 
-from patchbay.errors import UsageError
+from patchbay.errors import PatchbayError, UsageError, unknown
+from patchbay.landing.combine import reviewed_lines
 from patchbay.records import Record
 from patchbay.runs.deciding.commit_message import subject_from
-from patchbay.runs.request import Request
+from patchbay.runs.deciding.proposals import proposal_to_show
+from patchbay.runs.host import Host
+from patchbay.runs.request import Comment, LineComment, Request
 from patchbay.store.store import Store
+from patchbay.text.models.quoting import fenced
 
 
 class ConversationSummary(TypedDict):
@@ -49,8 +56,8 @@ def backend_that_held(store: Store, record: Record, request: Request) -> str | N
     return request.backend or (record.backend if memory and memory.backend == record.backend else None)
 
 
-def standing_run(store: Store, record: Record, despite_superseding: bool = False) -> Record:
-    """A turn that came to no change stands for the run that it went on from."""
+def effective_run(store: Store, record: Record, despite_superseding: bool = False) -> Record:
+    """That run or, if it came to no change, the one that it went on from."""
     while record.kind != "team" and record.refines and not (record.hunks or record.candidates):
         earlier = store.get(record.refines)
         if record.status == "running" or earlier is None or (earlier.superseded and not despite_superseding):
@@ -60,7 +67,7 @@ def standing_run(store: Store, record: Record, despite_superseding: bool = False
 
 
 def summaries(store: Store, roots: Collection[Path]) -> Iterator[ConversationSummary]:
-    """Newest first."""
+    """The conversations of those projects, newest first."""
     return (_summary(turns_of(store, turn.conversation)) for turn in _one_turn_of_each(store, roots))
 
 
@@ -69,7 +76,7 @@ def summary_named(store: Store, name: str, roots: Collection[Path]) -> Conversat
 
 
 def turn_in_conversation(store: Store, name: str, roots: Collection[Path]) -> Record:
-    """Any one of its turns. That tells its id and its project, in a time that does not grow with its length."""
+    """Any turn of that conversation. It tells its id and its project, in a time that does not grow with its length."""
     turns = _one_turn_of_each(store, roots) if name == "last" else filter(None, map(store.get, store.turns(name)))
     if turn := next(turns, None):
         return turn
@@ -99,3 +106,66 @@ def _summary(turns: Sequence[Record]) -> ConversationSummary:
         "updated": turns[-1].started + (turns[-1].seconds or 0),
         "project": turns[0].project,
     }
+
+
+# Going on from an earlier run: to refine its result, or to say more.
+
+_LINE_QUOTED = 500  # Characters.
+
+
+def refinement(
+    host: Host,
+    earlier: Record,
+    feedback: str | None,
+    comment: Comment | None = None,
+    line_comments: Sequence[LineComment] = (),
+    backend: str | None = None,
+) -> Request:
+    if earlier.status == "running" and not earlier.hunks:  # With hunks, only its check is, and that holds up nothing.
+        raise PatchbayError(f"Run {earlier.id} is still running. Wait for it, steer it, or cancel it.")
+    effective = effective_run(host.store, earlier)
+    earlier = effective if line_comments and earlier.kind == "ask" else earlier
+    request = stored_request(host.store, earlier)
+    said = [*filter(None, [feedback]), *_in_words(host, effective, line_comments)]
+    gone = "".join(hunk.old_text for hunk in effective.hunks if hunk.state == "applied")
+    # A service may have refused one of them, and would again.
+    has_failed = earlier.failure is not None and earlier.outcome == "failed" and earlier.failure.code == "failed"
+    return replace(
+        request,
+        refines=effective.id,
+        conversation=earlier.conversation,
+        backend=backend or backend_that_held(host.store, earlier, request),
+        model=None if backend else request.model,
+        plan=None if backend and request.kind != "team" else request.plan,
+        attachments=() if has_failed else request.attachments,
+        feedback=(*request.feedback, *said),
+        refining_words="\n\n".join(said),
+        comments=(*(c for c in request.comments if c.prompt not in gone), *filter(None, [comment])),
+    )
+
+
+def next_turn(host: Host, earlier: Record, words: str, is_attended: bool) -> Request:
+    """The request that carries steering which came too late for its run."""
+    return Request(
+        Path(earlier.project),
+        words,
+        "ask" if earlier.kind == "ask" else "edit",
+        review=stored_request(host.store, earlier).review,
+        conversation=earlier.conversation,
+        is_attended=is_attended,
+    )
+
+
+def _in_words(host: Host, record: Record, comments: Sequence[LineComment]) -> Iterator[str]:
+    """The line comments, for the agent. Each quotes its line, whose number may be another in the copy."""
+    if comments and not record.hunks:
+        raise UsageError(f"Run {record.id} has no change to comment on. Give `feedback` instead.")
+    proposed = {change.path: change.after for change in proposal_to_show(host, record).changes} if comments else {}
+    for comment in comments:
+        if comment.path not in proposed:
+            raise UsageError(unknown("`path` in `comments`:", comment.path, proposed))
+        lines = reviewed_lines(comment.path, proposed[comment.path]) or [""]
+        if not 1 <= comment.line <= len(lines):
+            raise UsageError(f"`comments` names line {comment.line}, and the proposed {comment.path} has {len(lines)}.")
+        quoted = fenced(lines[comment.line - 1][:_LINE_QUOTED])
+        yield f"{comment.text}\nThat is about line {comment.line} of {comment.path}, as you proposed it:\n{quoted}"

@@ -23,10 +23,16 @@ from patchbay.runs.deciding.proposals import BROKEN_OFF, OPEN
 from patchbay.runs.meter import check_daily_budget
 from patchbay.runs.request import Request
 from patchbay.runs.runner import OnEnd, Runner
-from patchbay.runs.talking import news
-from patchbay.runs.talking.inheritance import Inheritance, ignored_files_as_landed, inherit
-from patchbay.runs.talking.joining import is_on_this_branch
-from patchbay.runs.talking.turns import standing_run, turns_of
+from patchbay.runs.talking.inheritance import (
+    Inheritance,
+    about_history,
+    about_verdict,
+    ignored_files_as_landed,
+    inherit,
+    news_of_turns,
+)
+from patchbay.runs.talking.turn_input import is_on_this_branch
+from patchbay.runs.talking.turns import effective_run, turns_of
 from patchbay.runs.terminal.program import TerminalProgram
 from patchbay.runs.terminal.rescue import keep_for_rescue
 from patchbay.runs.terminal.turn import TerminalTurn
@@ -196,9 +202,9 @@ class TerminalSession:
         self._vouched = ignored_files_as_landed(store, self._turns(), Present(copy.root, self._host.editor))
         copy.catch_up(unsaved, self._vouched)
         turns = [turn for turn in self._turns() if turn.hunks and not turn.rewound]
-        told = [text for _, text in news.of_turns(store, turns, copy, refined=None)]
-        told += news.about_history(self.records[-1] if self.records else None).values()
-        told += filter(None, [news.about_verdict(pending)] if pending else [])
+        told = [text for _, text in news_of_turns(store, turns, copy, refined=None)]
+        told += about_history(self.records[-1] if self.records else None).values()
+        told += filter(None, [about_verdict(pending)] if pending else [])
         nothing = Inheritance(seen_landing=seen_landing)
         self._inheritance = inherit(store, pending, copy, seen_landing) if pending else nothing
         self._proposed = self._program.changes(copy)
@@ -215,7 +221,7 @@ class TerminalSession:
     def _pending(self) -> Record | None:
         """The conversation's open proposal, which an editor may have refined."""
         last = next((turn for turn in reversed(self._turns()) if not turn.rewound and is_on_this_branch(turn)), None)
-        standing = last and standing_run(self._host.store, last)
+        standing = last and effective_run(self._host.store, last)
         return standing if standing and standing.hunks and standing.status in (*OPEN, *BROKEN_OFF) else None
 
     def _unsaved(self) -> UnsavedFiles:

@@ -10,8 +10,7 @@ from dataclasses import replace
 from patchbay import limits
 from patchbay.errors import Problem
 from patchbay.records import FileChange, Record
-from patchbay.runs.checking.formatting import formatted
-from patchbay.runs.checking.judge import Judge
+from patchbay.runs.checking.judge import Judge, formatted
 from patchbay.runs.request import Request
 from patchbay.runs.run import Run
 from patchbay.runs.runner import OnEnd, Runner

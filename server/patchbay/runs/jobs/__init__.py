@@ -1,1 +1,0 @@
-"""The daily jobs: reviewing what is uncommitted, writing a commit message, and resolving a merge conflict."""
