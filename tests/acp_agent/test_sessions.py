@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from patchbay.acp.words import plain
+from patchbay.acp.session import plain
 from support.editor import until
 from support.model import Call, ModelServer, Reply
 from support.project import LINES, PATCHBAY

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import base64
 import functools
 import io
 import sys
@@ -13,19 +14,18 @@ from contextlib import redirect_stdout
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar, cast
+from urllib.parse import unquote, urlsplit
 
 import acp
 from acp import schema
 
 from patchbay import __version__
 from patchbay.acp.files import ClientFiles
-from patchbay.acp.progress import RunOutputs
-from patchbay.acp.prompts import read_prompt
-from patchbay.acp.session import AcpSession
-from patchbay.acp.slash_commands import COMMANDS, offer_commands
+from patchbay.acp.review import COMMANDS, offer_commands
+from patchbay.acp.session import AcpSession, RunOutputs, new_id, plain
 from patchbay.acp.turns import FollowedRun
-from patchbay.acp.words import plain
 from patchbay.errors import PatchbayError, UsageError, unknown
+from patchbay.process.platform import path_of_uri
 from patchbay.process.platform.names import true_path
 from patchbay.process.streams import take_standard_streams
 from patchbay.runs.host import Host, project_of
@@ -33,6 +33,7 @@ from patchbay.runs.request import Request
 from patchbay.service.report import headline
 from patchbay.service.service import Service
 from patchbay.settings.resolve import Resolved, resolve_settings
+from patchbay.text.models.quoting import fenced
 
 _Parameters = ParamSpec("_Parameters")
 _Reply = TypeVar("_Reply")
@@ -125,7 +126,7 @@ class AcpAgent:
     @_explaining
     async def prompt(self, session_id: str, prompt: Sequence[Any], **_: Any) -> Any:
         session = self._session(session_id)
-        words, files = read_prompt(prompt, Path(self._images.name))
+        words, files = _read_prompt(prompt, Path(self._images.name))
         if not words:
             raise UsageError("The prompt has no words. Say what you want.")
         name, *rest = words.split(maxsplit=1)
@@ -252,3 +253,36 @@ def _mcp_settings(server: Any) -> dict[str, Any]:
     if not isinstance(server, schema.HttpMcpServer):
         raise UsageError(f"The MCP server {server.name} has neither a command nor an HTTP address. Leave it out.")
     return {"url": server.url, "headers": {each.name: each.value for each in server.headers}}
+
+
+def _read_prompt(blocks: Sequence[Any], folder: Path) -> tuple[str, list[Path]]:
+    """Images are put in `folder`. A file's own text is read from the copy instead, so that exclusions hold."""
+    words, files = "", []
+    for block in blocks:
+        match block:
+            case schema.TextContentBlock(text=text):
+                words += text
+            case schema.ImageContentBlock(data=data):
+                files.append(folder / f"image-{new_id()}")
+                files[-1].write_bytes(base64.b64decode(data))
+            case (
+                schema.ResourceContentBlock(uri=uri)
+                | schema.EmbeddedResourceContentBlock(
+                    resource=schema.TextResourceContents(uri=uri) | schema.BlobResourceContents(uri=uri)
+                )
+            ) if file := _file_of(uri):
+                files.append(file)
+                words += " ".join(filter(None, [file.name, urlsplit(uri).fragment]))  # Zed puts the lines there.
+            case schema.EmbeddedResourceContentBlock(resource=schema.TextResourceContents(text=text)):
+                words += f"\n{fenced(text)}\n"
+            case schema.ResourceContentBlock(uri=uri):
+                words += uri
+            case _:
+                raise UsageError("Patchbay takes text, files and images. Leave the rest out of the prompt.")
+    return words.strip(), list(dict.fromkeys(files))
+
+
+def _file_of(uri: str) -> Path | None:
+    parts = urlsplit(uri)
+    path = path_of_uri(parts.netloc, unquote(parts.path)) if parts.scheme == "file" else None
+    return path and true_path(path)

@@ -24,7 +24,7 @@ _REPLY_SECONDS = 60
 
 
 class ClientFiles(Editor):
-    """Its methods wait for the event loop, so that must never call them."""
+    """Its methods wait for the event loop, so they must never be called on it."""
 
     may_hide_line_ends = True
     operations = frozenset({"create"})
@@ -45,7 +45,7 @@ class ClientFiles(Editor):
         }
 
     def buffers(self) -> Mapping[Path, Buffer]:
-        """Those that differ from their files."""
+        """The client's texts that differ from their files on disk."""
         found = {}
         for path in {path for paths in self._of_interest.values() for path in paths} if self._can_read else ():
             with suppress(PatchbayError):

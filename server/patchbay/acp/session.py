@@ -1,23 +1,25 @@
-"""One session: its conversation, its options, and what it sends to the client."""
+"""One ACP session, which is a conversation: its options, and all that it sends to the client."""
 
 from __future__ import annotations
 
 import asyncio
-from collections import deque
+import secrets
+from collections import defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from acp import Client, schema
 
 from patchbay.acp.files import ClientFiles
-from patchbay.acp.progress import LOOK_AGAIN, AcpProgress, RunOutputs
-from patchbay.acp.words import plain
 from patchbay.errors import UsageError, unknown
-from patchbay.records import Record, RunKind
+from patchbay.records import OutputKind, Record, RunKind
+from patchbay.runs.host import Listener
 from patchbay.runs.run import Run
 from patchbay.service.service import Service
+from patchbay.text.models.quoting import fenced
+from patchbay.text.printable import escaped_outside_code
 
 DEFAULT = "default"
 _Result = TypeVar("_Result")
@@ -125,3 +127,82 @@ def _select(name: str, current: str, choices: Mapping[str, str], category: str |
     return schema.SessionConfigOptionSelect(
         type="select", id=name, name=name.capitalize(), current_value=current, options=options, category=category
     )
+
+
+# Passing on what runs and checks say and do. A stage is a tool call that lasts, and holds the check's last lines.
+
+LOOK_AGAIN = 0.02  # Seconds.
+OUTPUT_SHOWN = 2000  # Characters of a check.
+_Kind = OutputKind | Literal["stage"]
+
+
+class RunOutputs(Listener):
+    """Keeps what runs say on their own threads for the event loop. A notice may come between two prompts."""
+
+    def __init__(self, on_notice: Callable[[str, str], None]) -> None:
+        self.by_run: defaultdict[str, deque[tuple[_Kind, str]]] = defaultdict(deque)
+        self.followed: set[str] = set()
+        self._on_notice = on_notice
+
+    def output(self, run: str, kind: OutputKind, text: str) -> None:
+        self.by_run[run].append((kind, text[-OUTPUT_SHOWN:] if kind == "check" else text))
+
+    def stage(self, run: str, text: str) -> None:
+        if not text.endswith("is working"):
+            self.by_run[run].append(("stage", text))
+
+    def notice(self, run: str, text: str) -> None:
+        self._on_notice(run, text)
+
+    def unfollowed(self) -> list[str]:
+        return [run for run in list(self.by_run) if run not in self.followed]
+
+    def drop_unfollowed(self) -> None:
+        for run in self.unfollowed():
+            del self.by_run[run]
+
+
+class AcpProgress:
+    def __init__(self, session: AcpSession) -> None:
+        self._session = session
+        self.said = ""
+        self._stage: str | None = None  # The id of its tool call.
+        self._output = ""
+
+    async def pass_on(self, run: str) -> None:
+        session, waiting = self._session, self._session.outputs.by_run[run]
+        while waiting:
+            kind, text = waiting.popleft()
+            if kind == "check":
+                self._output = f"{self._output}{text}"[-OUTPUT_SHOWN:]
+                if self._stage and not (waiting and waiting[0][0] == "check"):
+                    content = [code_block(self._output)]
+                    await session.send(schema.ToolCallProgress(tool_call_id=self._stage, content=[*content]))
+                continue
+            await self.end_stage()
+            if kind == "text":
+                self.said += text
+                await session.say(text)
+            else:
+                call, title = new_id(), plain(text.strip().partition("\n")[0][:200])
+                self._stage = call if kind == "stage" else None
+                status: schema.ToolCallStatus = "in_progress" if self._stage else "completed"
+                await session.send(schema.ToolCallStart(tool_call_id=call, title=title, status=status))
+
+    async def end_stage(self) -> None:
+        call, self._stage, self._output = self._stage, None, ""
+        if call:
+            await self._session.send(schema.ToolCallProgress(tool_call_id=call, status="completed"))
+
+
+def plain(text: str) -> str:
+    """Outside `code`, none of this text is Markdown."""
+    return escaped_outside_code(text, r"[\\`<\[*]|\b_|_\b|(?<=_)_|_(?=_)|(?<=-)-")
+
+
+def code_block(text: str) -> schema.ContentToolCallContent:
+    return schema.ContentToolCallContent(type="content", content=schema.TextContentBlock(text=fenced(text)))
+
+
+def new_id() -> str:
+    return secrets.token_hex(8)

@@ -134,7 +134,7 @@ def _plugins() -> Iterator[BackendEntry]:
         module, _, attribute = point.value.partition("[")[0].partition(":")
         yield BackendEntry(canonical(point.name), module.strip(), attribute.strip(), outside=True)
     if modules := _listed_modules():
-        from patchbay.backends.plugins.discovery import listings
+        from patchbay.backends.plugins.channel import listings
 
         for module, listing in listings(modules):
             # A module that gives no name stands under its own, so that it is listed with what is wrong.

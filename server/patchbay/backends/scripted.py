@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 
 from patchbay.backends.api.agent import LoopBackend
 from patchbay.backends.api.messages import ModelRequest, Reply, ToolCall
-from patchbay.backends.api.progress import TurnInProgress
+from patchbay.backends.api.model import TurnInProgress
 from patchbay.backends.interface import CodingAgentConfig, Readiness, Said
 from patchbay.errors import PatchbayError
 from patchbay.settings.model import Count

@@ -1,4 +1,4 @@
-"""Everything that belongs to one connected editor."""
+"""Everything that belongs to one connected editor, and what follows when its user saves a file."""
 
 from __future__ import annotations
 
@@ -14,16 +14,13 @@ from pygls.lsp.server import LanguageServer
 from patchbay.errors import PatchbayError
 from patchbay.lsp.buffers.documents import Document, Documents
 from patchbay.lsp.buffers.editor import LspEditor
-from patchbay.lsp.client import Client
-from patchbay.lsp.configuration import Configuration
-from patchbay.lsp.edits import UserEdits
+from patchbay.lsp.client import Client, Configuration
 from patchbay.lsp.protocol import Protocol
-from patchbay.lsp.showing.announcer import Announcer
+from patchbay.lsp.showing.announcer import Announcer, QuestionAsker
 from patchbay.lsp.showing.board import Board
 from patchbay.lsp.showing.display import Display, HunkPlace
 from patchbay.lsp.showing.page_opener import PageOpener
 from patchbay.lsp.showing.pages import PageAddress, page_at
-from patchbay.lsp.showing.questions import QuestionAsker
 from patchbay.process import memory
 from patchbay.process.background import in_background
 from patchbay.records import Record
@@ -63,7 +60,7 @@ class Connection:
         return page_at(self.service.host.store, path)
 
     def projects(self) -> list[Path]:
-        """Those of the workspace folders, then those of the files that have been opened."""
+        """The projects of the workspace folders, then those of the files that have been opened."""
         return list(dict.fromkeys([*map(self.project, self.client.folders()), *list(self._loading)]))
 
     def loading(self, root: Path) -> Future[None]:
@@ -73,7 +70,7 @@ class Connection:
         return self._loading[root]
 
     def enter(self, root: Path) -> Future[None]:
-        """The user works in that project, with a file open or without. Done as `loading` is."""
+        """The user works in that project, with a file open or without. Returns the future of `loading`."""
         if root not in self._loading:
             in_background(lambda: self._warm_up(root))
         return self.loading(root)
@@ -116,3 +113,36 @@ class Connection:
         with memory.loading():
             self._protocol.warm_up()
             warm_up(self.service.host, root)
+
+
+class UserEdits:
+    """Called on the reading thread, which it does not hold up."""
+
+    def __init__(self, client: Client, service: Service, announcer: Announcer, pages: PageOpener) -> None:
+        self._client, self._service, self._announcer, self._pages = client, service, announcer, pages
+
+    def saved(self, document: Document) -> None:
+        if (page := page_at(self._service.host.store, document.path)) is None:
+            self.closed(document)
+        elif file := page.file:
+            in_background(lambda: self._amend(page.run, file, document.path), finish_before_exit=True)
+
+    def closed(self, document: Document) -> None:
+        """Closing counts as saving: either way, the file has no unsaved text any more."""
+
+        def follow() -> None:
+            for record in self._service.file_saved(root, document.path.relative_to(root).as_posix()):
+                self._announcer.outcome(record)
+
+        if (root := document.root) in document.path.parents and not self._service.host.store.holds(document.path):
+            in_background(follow, finish_before_exit=True)
+
+    def _amend(self, run: str, file: str, page: Path) -> None:
+        try:
+            # Not the buffer's text, in which some editors hide the line ends.
+            text = page.read_bytes().decode()
+            if text != self._service.sides(run, file).after:
+                record, revision = self._service.find("amend", run, ()), self._pages.revision_on(page)
+                self._announcer.amended(self._service.amend(record, file, text, revision), file)
+        except (PatchbayError, OSError, UnicodeDecodeError) as error:
+            self._client.say(f"Cannot amend {file}: {error} Your text is kept in {page}.", types.MessageType.Error)

@@ -9,13 +9,13 @@ from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 
 from patchbay.lsp import arguments
-from patchbay.lsp.actions.code_actions import code_actions
-from patchbay.lsp.actions.task_actions import lenses
-from patchbay.lsp.buffers.notebooks import Notebooks
+from patchbay.lsp.actions import lenses
+from patchbay.lsp.buffers.documents import Notebooks
+from patchbay.lsp.call import path_of
+from patchbay.lsp.code_actions import code_actions
 from patchbay.lsp.commands import execute
 from patchbay.lsp.connection import Connection
-from patchbay.lsp.requests import path_of
-from patchbay.lsp.showing.progress import run_of_token
+from patchbay.lsp.showing.display import run_of_token
 from patchbay.process.background import in_background
 
 

@@ -18,7 +18,6 @@ from pygls.exceptions import JsonRpcException, JsonRpcInvalidParams, JsonRpcRequ
 from pygls.protocol import LanguageServerProtocol, lsp_method
 
 from patchbay.errors import PatchbayError, UsageError
-from patchbay.lsp.capabilities import advertise
 
 _REQUEST_FAILED = -32803
 # pygls's own handlers for these keep a document model that corrupts text, and convert arguments loosely.
@@ -151,3 +150,30 @@ def _response_error(error: BaseException) -> types.ResponseError:
     logger.error("A request failed", exc_info=error)
     message = f"{type(error).__name__} in Patchbay. This is a bug: please report it, with the server's log."
     return types.ResponseError(code=types.ErrorCodes.InternalError.value, message=message)
+
+
+# What the server offers an editor. It is said before the handlers are loaded, so pygls cannot work it out.
+
+_COMMANDS = (
+    "edit", "ask", "race", "team", "refine", "steer", "answer", "conversations", "rewind", "amend", "check",
+    "show", "accept", "reject", "reopen", "choose", "cancel", "undo", "redo", "runs",
+    "finishSession", "listBackends", "trust", "status", "doctor",
+)  # fmt: skip
+
+
+def advertise(capabilities: types.ServerCapabilities) -> None:
+    capabilities.text_document_sync = types.TextDocumentSyncOptions(
+        open_close=True, change=types.TextDocumentSyncKind.Incremental, save=True
+    )
+    notebooks = types.NotebookDocumentFilterPattern(pattern="**/*.ipynb", scheme="file")
+    capabilities.notebook_document_sync = types.NotebookDocumentSyncOptions(
+        notebook_selector=[types.NotebookDocumentFilterWithNotebook(notebook=notebooks)], save=True
+    )
+    capabilities.code_action_provider = types.CodeActionOptions(
+        code_action_kinds=[types.CodeActionKind.QuickFix, types.CodeActionKind.RefactorRewrite]
+    )
+    capabilities.code_lens_provider = types.CodeLensOptions(resolve_provider=False)
+    capabilities.execute_command_provider = types.ExecuteCommandOptions(
+        commands=[f"patchbay.{name}" for name in _COMMANDS]
+    )
+    capabilities.experimental = {"patchbay": {"version": 1}}

@@ -3,7 +3,7 @@
 import pytest
 
 from patchbay import CodingAgentFactory
-from patchbay.backends.api import inquiry, openai
+from patchbay.backends.api import openai, served
 from patchbay.backends.context import RunContext
 from patchbay.backends.interface import Workplace
 from patchbay.process.cancel import Cancel
@@ -25,7 +25,7 @@ APIS = {
 @pytest.fixture
 def model(monkeypatch):
     monkeypatch.setattr(openai, "_refused", set())  # A port may be used again.
-    monkeypatch.setattr(inquiry, "_known", {})
+    monkeypatch.setattr(served, "_known", {})
     with ModelServer() as server:
         for name, value in server.env.items():
             monkeypatch.setenv(name, value)

@@ -5,8 +5,8 @@ import threading
 
 import pytest
 
-from patchbay.backends.api import claude_messages, messages
-from patchbay.backends.api.complaint import asked_wait
+from patchbay.backends.api import claude, messages
+from patchbay.backends.api.failure import asked_wait
 from patchbay.backends.interface import Turn
 from patchbay.backends.pricing import billed, has_price
 from patchbay.errors import Cancelled
@@ -190,7 +190,7 @@ def test_a_model_with_no_price_costs_what_the_service_reports(through, gateway, 
 @pytest.mark.parametrize(("counts", "cost"), [({"input_tokens": 9}, 0.5), ({}, None)])
 def test_a_cost_in_claudes_stream_counts_only_if_it_covers_the_prompt(counts, cost):
     reply = messages.Reply()
-    list(claude_messages.read([{"type": "message_delta", "usage": {"output_tokens": 1, "cost": 0.5, **counts}}], reply))
+    list(claude.read_events([{"type": "message_delta", "usage": {"output_tokens": 1, "cost": 0.5, **counts}}], reply))
     assert reply.cost == cost
 
 

@@ -12,7 +12,7 @@ import pytest
 import uvicorn
 
 from patchbay.backends.api.mcp import connection
-from patchbay.backends.api.mcp.adapting import portable_schema
+from patchbay.backends.api.mcp.offer import portable_schema
 from patchbay.errors import Cancelled
 from patchbay.settings.model import McpServer
 from patchbay.workspace.folder import Folder

@@ -2,7 +2,7 @@
 
 import pytest
 
-from patchbay.backends.api import messages, openai_chat
+from patchbay.backends.api import messages, openai
 from patchbay.backends.context import RunContext
 from support.model import Reply, edit
 
@@ -102,5 +102,5 @@ def test_a_server_that_refuses_tools_is_asked_for_text_from_then_on(start, model
 def test_calls_without_an_index_or_an_id_stay_apart():
     pieces = [{"function": {"name": "ls", "arguments": {"path": path}}} for path in "ab"]
     reply = messages.Reply()
-    list(openai_chat.read([{"choices": [{"message": {"tool_calls": pieces}, "finish_reason": "stop"}]}], reply))
+    list(openai.read_chat([{"choices": [{"message": {"tool_calls": pieces}, "finish_reason": "stop"}]}], reply))
     assert [(call.id, call.arguments) for call in reply.calls] == [("call_0", {"path": "a"}), ("call_1", {"path": "b"})]

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from patchbay.backends.api import inquiry
+from patchbay.backends.api import served
 from support.editor import Editor
 from support.model import SUBMIT, Reply, edit
 
@@ -85,7 +85,7 @@ def test_an_odd_answer_tells_nothing(talk_to, model, page):
 
 
 def test_ollamas_default_is_named_once_and_a_new_window_is_noticed(talk_to, model, monkeypatch):
-    monkeypatch.setattr(inquiry, "_FRESH_SECONDS", 0)
+    monkeypatch.setattr(served, "_FRESH_SECONDS", 0)
     model.pages, talk = ollama(["tools"]), talk_to("openai", model="mine")
     talk.say("One."), talk.say("Two.")
     assert len(talk.warnings) == 1 and "4,096" in talk.warnings[0] and "OLLAMA_CONTEXT_LENGTH" in talk.warnings[0]

@@ -13,7 +13,7 @@ from patchbay.backends import registry
 from patchbay.backends.adapters import BackendAsInterface
 from patchbay.backends.context import RunContext
 from patchbay.backends.factory import backend_for_runs, choose_backend, describe_backends
-from patchbay.backends.plugins import channel, discovery
+from patchbay.backends.plugins import channel
 from patchbay.errors import Cancelled, UsageError
 from patchbay.records import Selection
 from patchbay.settings.model import Settings
@@ -26,7 +26,7 @@ HEAD = "import os, sys, time\nfrom patchbay import CodingAgentInterface, CodingR
 def modules(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(registry, "_registered", {})
-    monkeypatch.setattr(discovery, "_listings", {})
+    monkeypatch.setattr(channel, "_listings", {})
 
     def write(**sources):
         for name, source in sources.items():

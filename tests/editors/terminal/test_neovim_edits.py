@@ -8,8 +8,8 @@ import pytest
 from lsprotocol import converters, types
 
 from editors.terminal.screen import PROGRAMS
+from patchbay.lsp.buffers.editor import find_edit
 from patchbay.lsp.buffers.positions import Convention, Text
-from patchbay.lsp.buffers.proof import find_edit
 from patchbay.text.lines import to_lf
 
 NEOVIM = Convention("utf-8", cr_ends_line=False, holds_lines=True)

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import json
 import re
+import time
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Literal
+from email.utils import parsedate_to_datetime
+from typing import Any, Literal
 
-from patchbay.backends.api.complaint import asked_wait, innermost_message
 from patchbay.backends.causes import SPENT_ACCOUNT
+from patchbay.backends.interface import Turn
 from patchbay.errors import PatchbayError, ProblemCode
 
 _LONGEST_BACKOFF = 30.0
@@ -72,14 +76,14 @@ class Failure(Exception):
             return cls("other", f"{type(cause).__name__}: {cause}", host)
         headers = getattr(getattr(error, "response", None), "headers", {})
         status = status if isinstance(status, int) else 200
-        return cls("refused", innermost_message(body), host, status, str(body), headers)
+        return cls("refused", _innermost_message(body), host, status, str(body), headers)
 
     @classmethod
     def in_stream(cls, error: object) -> Failure:
         """A gateway that has begun its reply gives the status of the service behind it as the error's code."""
         code = str(error.get("code")) if isinstance(error, dict) else ""
         status = int(code) if re.fullmatch(r"[45]\d\d", code) else 200
-        return cls("refused", innermost_message(error), status=status, details=str(error))
+        return cls("refused", _innermost_message(error), status=status, details=str(error))
 
     @property
     def is_busy(self) -> bool:
@@ -180,3 +184,69 @@ class Failure(Exception):
 
     def _asked_wait(self) -> float | None:
         return asked_wait(self.headers, self.details)
+
+
+# How often, and for how long, one request is tried again.
+
+_RETRIES = 3
+_RETRIES_WHEN_BUSY = 8  # A minute and a half in all.
+_LONGEST_WAIT = 300.0
+_WAITS_BEFORE_FALLBACK = 10.0  # Seconds in all.
+
+
+class Retries:
+    def __init__(self, turn: Turn, most: int | None) -> None:
+        self._turn, self._most = turn, most
+        self._count, self._waited = 0, 0.0
+
+    def next_delay(self, failure: Failure) -> float | None:
+        """Seconds to wait before the next attempt, or None to give up."""
+        usual = _RETRIES_WHEN_BUSY if failure.is_busy else _RETRIES
+        delay = failure.delay(self._count)
+        if delay is None or self._count >= (usual if self._most is None else self._most) or delay > self._patience():
+            return None
+        self._count, self._waited = self._count + 1, self._waited + delay
+        return delay
+
+    def _patience(self) -> float:
+        """A run that timed out while it waited would hide the cause."""
+        longest = _WAITS_BEFORE_FALLBACK - self._waited if self._turn.has_fallback else _LONGEST_WAIT
+        return min(longest, self._turn.cancel.seconds_left or longest)
+
+
+# Reading a service's error: what it says at its core, and how long it asks us to wait.
+
+_UNITS = {"ms": 0.001, "mil": 0.001, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "hou": 3600}
+_AMOUNT = r"(\d+(?:\.\d+)?) ?(ms|milliseconds?|s|secs?|seconds?|m|mins?|minutes?|h|hours?)(?![a-z])"
+_WAIT = re.compile(
+    rf"(?:(?:try again|retry|resets?|available) (?:in|after)|wait(?: for)?|retrydelay)\W+(?:about )?((?:{_AMOUNT} ?)+)"
+)
+
+
+def _innermost_message(body: Any) -> str:
+    """A gateway wraps the error of the service behind it, often as JSON in a string."""
+    if isinstance(body, list) and body:
+        return "; ".join(map(_innermost_message, body))
+    if isinstance(body, dict):
+        raw = body["metadata"].get("raw") if isinstance(body.get("metadata"), dict) else None
+        # Some servers have only the status's name under `error`.
+        wrapped = body.get("error") if isinstance(body.get("error"), dict) else None
+        if inner := raw or wrapped or body.get("message") or body.get("error") or body.get("detail"):
+            return _innermost_message(inner)
+    if isinstance(body, str) and body.lstrip().startswith(("{", "[")):
+        with suppress(ValueError, RecursionError):
+            return _innermost_message(json.loads(body))
+    return str(body or "")
+
+
+def asked_wait(headers: Mapping[str, str], words: str) -> float | None:
+    """How many seconds the service asks us to wait, if it says."""
+    with suppress(KeyError, ValueError):
+        return max(0.0, float(headers["retry-after-ms"]) / 1000)
+    with suppress(KeyError, ValueError):
+        return max(0.0, float(headers["retry-after"]))
+    with suppress(KeyError, ValueError):
+        return max(0.0, parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
+    if not (found := _WAIT.search(words.lower())):
+        return None
+    return sum(float(number) * _UNITS[unit[:3]] for number, unit in re.findall(_AMOUNT, found[1]))

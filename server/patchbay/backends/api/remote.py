@@ -10,13 +10,11 @@ from typing import Annotated, Any, ClassVar
 
 from patchbay.backends.addresses import backend_environment, explaining_withheld, withheld_headers
 from patchbay.backends.api.agent import LoopBackend
-from patchbay.backends.api.connection import ModelConnection, borrowed_connection, canned_connection
-from patchbay.backends.api.exchange import Exchange
-from patchbay.backends.api.failure import Failure
+from patchbay.backends.api.connection import Exchange, ModelConnection, borrowed_connection, canned_connection
+from patchbay.backends.api.failure import Failure, Retries
 from patchbay.backends.api.loop import SUBMIT
 from patchbay.backends.api.messages import ModelRequest, Prompt, Reply, dollars
-from patchbay.backends.api.progress import TurnInProgress
-from patchbay.backends.api.retries import Retries
+from patchbay.backends.api.model import TurnInProgress
 from patchbay.backends.interface import CodingAgentConfig, Logged, Readiness, Said, UsedTool, Warned
 from patchbay.backends.pricing import billed, context_window_of, cost_of, has_price
 from patchbay.errors import PatchbayError
@@ -65,7 +63,7 @@ class RemoteBackend(LoopBackend):
         """Send the request and fill in `reply`. Yield once for each event: its text, or ""."""
 
     def adapt(self, failure: Failure, request: ModelRequest) -> Logged | Warned | None:
-        """What to say of it, if the next request will do without the part that the server has turned down."""
+        """A note for the run if the next request will do without the part that the server has turned down."""
         return None
 
     def readiness(self) -> Readiness:
@@ -81,7 +79,7 @@ class RemoteBackend(LoopBackend):
 
     @property
     def address(self) -> str | None:
-        """Of a server that may not be the provider's, and so may have prices of its own."""
+        """The URL of a server that may not be the provider's, and so may have prices of its own."""
         return None
 
     def base_url(self, variable: str) -> str | None:

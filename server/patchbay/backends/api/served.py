@@ -9,10 +9,83 @@ vLLM and gateways    their list of models
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping
+import time
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
+
+from patchbay.backends.api.connection import Exchange, ModelConnection
+from patchbay.backends.api.failure import Failure
+from patchbay.backends.api.model import EditFormat, ModelTraits
+from patchbay.backends.pricing import context_window_of
+from patchbay.process.cancel import Cancel
+
+_SMALL = 7  # Billions of parameters. A model below that, with no tools, is asked for rewrites.
+_ANSWER_SECONDS, _LOADING_SECONDS = 3.0, 600.0
+_FRESH_SECONDS = 10.0  # For a server that its user may restart with another window.
+
+
+@dataclass
+class _Known:
+    served: ServedModel
+    traits: ModelTraits
+    asked_at: float
+
+
+_known: dict[tuple[str, str, str], _Known] = {}  # By server, model and the format in the settings.
+
+
+def traits_of(
+    url: str, model: str, chosen: EditFormat, key: str, prepare: Callable[[ModelConnection], None], cancel: Cancel
+) -> ModelTraits:
+    """`prepare` sets a connection up as for any request to that server."""
+    known = _known.get((url, model, chosen))
+    if known and (not known.served.remedy or time.monotonic() - known.asked_at < _FRESH_SECONDS):
+        return known.traits
+    answers: list[ServedModel] = []
+
+    def ask(connection: ModelConnection) -> Iterator[str]:
+        prepare(connection)
+        answers.append(_served_model(partial(_fetch, connection, key), url, model))
+        yield ""
+
+    with suppress(Failure):  # The first request will say what is wrong with the server.
+        list(Exchange(ask).texts(cancel))
+    served = answers[0] if answers else ServedModel()
+    traits = known.traits if known and known.served == served else _traits(served, model, chosen)
+    if answers:
+        _known[url, model, chosen] = _Known(served, traits, time.monotonic())
+    return traits
+
+
+def _traits(served: ServedModel, model: str, chosen: EditFormat) -> ModelTraits:
+    is_small = served.billions is not None and served.billions < _SMALL
+    if chosen == "auto" and served.calls_tools is False:
+        chosen, is_open = "rewrite" if is_small else "text", True
+    else:
+        is_open = chosen == "auto" and (is_small or not (served.calls_tools or context_window_of(model)))
+    remedy = served.remedy or _UNKNOWN_REMEDY
+    return ModelTraits(chosen, is_open, served.window, remedy, served.notice, may_be_cut=True)
+
+
+def _fetch(connection: ModelConnection, key: str, url: str, body: Mapping[str, Any] | None) -> Any:
+    """Raises if the server cannot be reached, is still starting or wants another key, so that it is asked again."""
+    import httpx2
+
+    connection.patience = _LOADING_SECONDS if body else _ANSWER_SECONDS
+    headers = {"Authorization": f"Bearer {key}"} if key else {}
+    with suppress(ValueError, httpx2.ReadTimeout):
+        response = connection.http.request("POST" if body else "GET", url, json=body, headers=headers)
+        if response.status_code in (httpx2.codes.UNAUTHORIZED, httpx2.codes.SERVICE_UNAVAILABLE):
+            response.raise_for_status()
+        if response.is_success and isinstance(answer := response.json(), dict):
+            return answer
+    return {}
+
+
+# Reading each kind of server's answers.
 
 # It takes a URL and, for a POST, a body. It gives the answer's JSON, or an empty object.
 Fetch = Callable[[str, Mapping[str, Any] | None], Any]
@@ -20,7 +93,7 @@ Fetch = Callable[[str, Mapping[str, Any] | None], Any]
 _WINDOW_FIELDS = ("max_model_len", "context_length", "context_window", "max_context_length", "max_input_tokens")
 _OLLAMAS_DEFAULT = 4096
 _OLLAMAS_REMEDY = "Start Ollama with OLLAMA_CONTEXT_LENGTH=32768, or raise the context length in its app's settings."
-UNKNOWN_REMEDY = "Give it a larger window (in Ollama, OLLAMA_CONTEXT_LENGTH), and set context_window to that size."
+_UNKNOWN_REMEDY = "Give it a larger window (in Ollama, OLLAMA_CONTEXT_LENGTH), and set context_window to that size."
 
 
 @dataclass(frozen=True)
@@ -32,7 +105,7 @@ class ServedModel:
     notice: str = ""
 
 
-def served_model(fetch: Fetch, url: str, model: str) -> ServedModel:
+def _served_model(fetch: Fetch, url: str, model: str) -> ServedModel:
     """`url` is the base URL of its OpenAI routes."""
     with suppress(AttributeError, LookupError, TypeError, ValueError):  # Any server's idea of these routes.
         entries = fetch(f"{url}/models", None).get("data") or []

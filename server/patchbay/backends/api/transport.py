@@ -54,7 +54,7 @@ def prepare_routes(env: Mapping[str, str]) -> None:
 
 
 def async_client(url: str, headers: Mapping[str, str], env: Mapping[str, str]) -> httpx2.AsyncClient:
-    """For that one server."""
+    """A client with the proxy and the certificates for that one server."""
     tls = tls_context(env)
     proxy = _proxy(proxy_for(url, env), tls)
     return httpx2.AsyncClient(headers=dict(headers), verify=tls, proxy=proxy, trust_env=False, timeout=None)

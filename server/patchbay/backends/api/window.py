@@ -1,23 +1,24 @@
-"""Fitting a prompt to the model's context window, and noticing when a server has cut one.
-
-Only a turn's background is shortened: the file, attachments, instructions and retold turns. The task and the selection
-are not part of that.
-"""
+"""Keeping requests within the model's context window: by shortening a prompt, and by summarising a history."""
 
 from __future__ import annotations
 
+import json
 import re
 from bisect import bisect_right
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from patchbay.backends.api.history import ModelHistory
-from patchbay.backends.api.messages import ModelRequest, Prompt, Reply, sendable
-from patchbay.backends.api.progress import TurnInProgress
-from patchbay.backends.interface import Warned
+from patchbay.backends.api import instructions
+from patchbay.backends.api.failure import RequestRefused
+from patchbay.backends.api.messages import ModelHistory, ModelRequest, Prompt, Reply, sendable
+from patchbay.backends.api.model import ModelBackend, TurnInProgress
+from patchbay.backends.interface import Emit, Said, UsedTool, Warned
 from patchbay.text.lines import split_lines, to_lf
 from patchbay.text.models.debris import FENCE
 from patchbay.workspace.base import text_in
+
+# Fitting a prompt to the window, and noticing when a server has cut one. Only a turn's background is shortened: the
+# file, attachments, instructions and retold turns. The task and the selection are not part of that.
 
 TOKEN_LENGTH = 3  # Characters. Prose has about four, and code fewer.
 _LEFT_OUT = "[... text omitted for brevity ...]\n"  # An edit that repeats this is refused, like any placeholder.
@@ -29,7 +30,7 @@ _LONGEST_TOKENS = 6  # Characters, on average and with room to spare.
 
 
 class PromptFit:
-    """For one turn, whose prompt is the last in the history."""
+    """Shortens one turn's prompt, which is the last message in the history."""
 
     def __init__(self, history: ModelHistory, progress: TurnInProgress, model: str) -> None:
         self._history, self._progress, self._model = history, progress, model
@@ -42,7 +43,7 @@ class PromptFit:
         self._has_told_of_cut = False
 
     def shorten_to(self, length: int) -> None:
-        """Characters, for the whole prompt."""
+        """`length` is in characters, and is for the whole prompt."""
         self._share_out(length - self.essential_length)
 
     def shorten_more(self) -> bool:
@@ -89,7 +90,7 @@ def _length(passages: Mapping[str, str]) -> int:
 
 
 def _cut(passage: str, length: int, focus: str) -> str:
-    """Its caption and fences stay, with the text around `focus`, or else with its two ends."""
+    """The passage at that length. Its caption and fences stay, with the text around `focus` or else both ends."""
     lines = split_lines(passage)
     is_fenced = len(lines) > 2 and FENCE.fullmatch(lines[1].rstrip()) and lines[1].strip() == lines[-1].strip()
     head, tail = ("".join(lines[:2]), lines[-1]) if is_fenced else ("", "")
@@ -106,7 +107,7 @@ def _cut(passage: str, length: int, focus: str) -> str:
 
 
 def _whole_lines(text: str, start: int, end: int) -> str:
-    """Those between two offsets. Of a line that is longer than that, a part."""
+    """The complete lines between two offsets or, where a long line fills most of that, just the text."""
     first = text.find("\n", start - 1) + 1 if start else 0
     lines = text[first : end if end >= len(text) else text.rfind("\n", 0, end) + 1] if first >= start else ""
     return lines if len(lines) > (end - start) // 2 else f"{text[start:end].rstrip()}\n"
@@ -125,3 +126,131 @@ def _was_cut(request: ModelRequest, reply: Reply) -> bool:
     # A count that is just the size of a usual window is suspect much sooner.
     fills_a_window = counted >= 2000 and min(counted % 2048, -counted % 2048) <= 1
     return counted < fewest * 0.9 or (fills_a_window and counted < len(_PIECE.findall(text)) * 0.75)
+
+
+# Replacing a long history by the model's own summary of it.
+#
+#     before   prompt, reply, results, ..., the newest prompt, reply, results
+#     after    one prompt: the instructions and the plan, the summary, the newest prompt
+#
+# The model is shown the history as plain text, cut to size, so the request for a summary fits where the history no
+# longer does, and holds no signature, call or image that a service could refuse.
+
+_FULL = 0.8  # Of the window. The rest is for the reply, and for the error of our estimate.
+_WORTH_FREEING = 0.1  # Of the window.
+_MOST_IN_A_TURN = 5
+_IMAGE_TOKENS = 1600
+_LONGEST_TRANSCRIPT = 400_000  # Characters, as are the next two. This bounds what a summary costs.
+_SHORTEST_TRANSCRIPT = 2000
+_LONGEST_TOOL_TEXT = 2000
+
+
+class Compaction:
+    """It serves one turn, and cannot loop: between two compactions lies a reply, and a turn has only a few."""
+
+    def __init__(self, backend: ModelBackend, model: str, history: ModelHistory, progress: TurnInProgress) -> None:
+        self._backend, self._model, self._history, self._progress = backend, model, history, progress
+        # A server's own word comes before a table's, but the user's setting before both.
+        self.window = backend.option("context_window") or progress.traits.window or backend.context_window(model)
+        self.count = 0
+
+    def before_request(self) -> None:
+        if not self._can_help() or not (window := self.window):
+            return
+        tokens = _tokens(self._history.messages)
+        if tokens > window * _FULL and tokens - self._unavoidable_tokens() > window * _WORTH_FREEING:
+            self._compact_unasked()
+
+    def after_overflow(self) -> bool:
+        """Whether the request is now worth sending again."""
+        if can_help := self._can_help():
+            self._compact_unasked()
+        return can_help
+
+    def compact(self, focus: str = "") -> str:
+        """Returns the summary."""
+        history, turn = self._history, self._progress.turn
+        self._progress.emit(UsedTool("Summarising the conversation"))
+        summary = self._summary(focus)
+        self.count += 1
+        newest = "\n\n".join(history.newest_requests)
+        parts = [
+            "" if turn.lasting in newest else turn.lasting,
+            instructions.AFTER_COMPACTION.format(summary=summary),
+            newest and instructions.NEWEST_REQUEST.format(request=newest),
+        ]
+        history.compact_to("\n\n".join(filter(None, parts)), [each for each in turn.images if each in history.images])
+        return summary
+
+    def _compact_unasked(self) -> None:
+        self.compact()
+        told = f"The conversation filled the context window of {self._model}, so its earlier part was summarised."
+        self._progress.emit(Warned(told))
+
+    def _can_help(self) -> bool:
+        first, *later = self._history.messages
+        if later:
+            return self.count < _MOST_IN_A_TURN
+        return not self.count and len(first.text) > len("\n\n".join(self._history.newest_requests))
+
+    def _unavoidable_tokens(self) -> int:
+        """After a compaction the service has counted them, with the tools, which may be many."""
+        messages = self._history.messages
+        if self._history.is_compacted and len(messages) > 1:
+            return _tokens(messages[:2])
+        return sum(map(len, [self._progress.turn.lasting, *self._history.newest_requests])) // TOKEN_LENGTH
+
+    def _summary(self, focus: str) -> str:
+        transcript = "\n\n".join(_transcript(self._history.messages)).replace(self._progress.turn.lasting, "")
+        window = self.window
+        room = min(len(transcript), _LONGEST_TRANSCRIPT, window * TOKEN_LENGTH // 2 if window else len(transcript))
+        while True:
+            try:
+                reply = self._ask(instructions.summary_request(_clipped(transcript, room), focus))
+            except RequestRefused as refusal:
+                if not (refusal.is_about_length or refusal.is_about_size) or room <= _SHORTEST_TRANSCRIPT:
+                    raise
+                room //= 3
+                continue
+            written = reply.text.strip() if reply.ending in ("complete", "token_limit") else ""
+            # Where the model gives none, the two ends of the transcript are the best summary that there is.
+            return _clipped(written or transcript, max(room // 4, _SHORTEST_TRANSCRIPT))
+
+    def _ask(self, text: str) -> Reply:
+        request = ModelRequest(self._model, instructions.SUMMARISE, (), [Prompt(sendable(text))], read_only=True)
+        return self._backend.answer(lambda: request, replace(self._progress, emit=_unspoken(self._progress.emit)))
+
+
+def _unspoken(emit: Emit) -> Emit:
+    return lambda event: None if isinstance(event, Said) else emit(event)
+
+
+def _tokens(messages: Sequence[Prompt | Reply]) -> int:
+    """The service's last count and an estimate of what has come since. A server that truncates counts too few."""
+    tokens = 0
+    for message in messages:
+        if isinstance(message, Prompt):
+            length = len(message.text) + sum(len(result.text) for result in message.results)
+            tokens += length // TOKEN_LENGTH + len(message.images) * _IMAGE_TOKENS
+        elif message.usage and message.usage.input_tokens > tokens // 2:
+            tokens = message.usage.input_tokens + message.usage.output_tokens
+        else:
+            tokens += (len(message.text) + sum(len(str(call.arguments)) for call in message.calls)) // TOKEN_LENGTH
+    return tokens
+
+
+def _transcript(messages: Sequence[Prompt | Reply]) -> Iterator[str]:
+    for message in messages:
+        if isinstance(message, Prompt):
+            yield from (f"Result: {_clipped(result.marked, _LONGEST_TOOL_TEXT)}" for result in message.results)
+        if message.text:
+            yield f"{'User' if isinstance(message, Prompt) else 'Agent'}: {message.text}"
+        if isinstance(message, Reply) and not message.is_written:
+            for call in message.calls:
+                arguments = json.dumps(call.arguments, ensure_ascii=False)
+                yield f"Agent calls {call.name}: {_clipped(arguments, _LONGEST_TOOL_TEXT)}"
+
+
+def _clipped(text: str, length: int) -> str:
+    """Keep its start, which sets the task, and more of its end."""
+    return text if len(text) <= length else f"{text[: length // 3]}\n[...]\n{text[len(text) - length * 2 // 3 :]}"

@@ -13,11 +13,11 @@ from lsprotocol import types
 
 from patchbay.errors import PatchbayError
 from patchbay.landing.editor import Buffer, BufferEdit, Editor, Receipt
-from patchbay.lsp.buffers.cell_edits import SplitEdit
 from patchbay.lsp.buffers.documents import Documents
 from patchbay.lsp.buffers.positions import Change, Text
-from patchbay.lsp.buffers.proof import find_edit
 from patchbay.lsp.client import Client
+from patchbay.text.lines import to_lf, usual_line_end, with_line_end
+from patchbay.text.notebooks.cells import Cell, cells_in, text_of_cells
 
 # Seconds.
 _REPLY = 600  # The editor may be asking its user.
@@ -176,3 +176,98 @@ def _operations(sent: _Sent) -> list[types.CreateFile | types.TextDocumentEdit]:
     document = types.OptionalVersionedTextDocumentIdentifier(uri=sent.uri, version=sent.edit.buffer.version)
     change = types.TextDocumentEdit(text_document=document, edits=sent.edits)
     return [types.CreateFile(uri=sent.uri), change] if sent.edit.creates else [change]
+
+
+# Finding an edit of ours in the changes that an editor reports. Its reply is a hint; this is the proof.
+
+# Up to this many changes, the text is looked at after each. Past it, only after each notification.
+_FEW = 200
+
+
+def find_edit(
+    start: Text, edits: Sequence[types.TextEdit], reported: Sequence[Sequence[Change]], unchecked: bool
+) -> tuple[str, str] | None:
+    """The text just before and after the edits, wherever the editor put them. None unless they arrived whole.
+
+    `unchecked`: the editor is known to apply them whatever the buffer's version is by then.
+    """
+    changes = [change for notification in reported for change in notification]
+    if not changes:
+        return None
+    if len(changes) <= len(edits):  # Most often nothing else happened.
+        end = str(start.changed(changes))
+        return (str(start), end) if _gist(end) == _gist(start.edited(edits)) else None
+    # Typing that an edit wrote over leaves no trace in the final text, so look for where the edits themselves begin.
+    for first in range(min(len(changes) - len(edits), _FEW) + 1):
+        ours = changes[first : first + len(edits)]
+        if unchecked or _echoes(ours, edits):
+            before = start.changed(changes[:first])
+            after = str(before.changed(ours))
+            if _gist(after) == _gist(before.edited(edits)):
+                typed = str(before).rstrip("\r\n") != str(start).rstrip("\r\n")
+                return str(before if typed or not unchecked else start), after
+    return _search(start, edits, reported if len(changes) > _FEW else [[change] for change in changes])
+
+
+def _echoes(changes: Sequence[Change], edits: Sequence[types.TextEdit]) -> bool:
+    """Editors make edits from the last to the first, which keeps their positions true."""
+    pairs = zip(changes, reversed(edits), strict=True)
+    return all(where == edit.range and to_lf(new) == to_lf(edit.new_text) for (where, new), edit in pairs)
+
+
+def _search(start: Text, edits: Sequence[types.TextEdit], steps: Sequence[Sequence[Change]]) -> tuple[str, str] | None:
+    """For an editor that reports an edit in pieces of its own."""
+    states = [start]
+    for changes in steps[:_FEW]:
+        states.append(states[-1].changed(changes))
+    gists = [_gist(str(state)) for state in states]
+    for index, state in enumerate(states[:-1]):
+        expected = _gist(state.edited(edits))
+        if expected != gists[index] and expected in gists[index + 1 :]:
+            return str(state), str(states[gists.index(expected, index + 1)])
+    return None
+
+
+def _gist(text: str) -> str:
+    """Editors choose the kind of line end themselves, and Neovim whether there is a last one."""
+    return to_lf(text).removesuffix("\n")
+
+
+# An edit to a notebook's text as edits to its cells' documents, and their receipts as one.
+
+
+class SplitEdit:
+    """`parts` are what the editor is sent. An edit to any other file is its own one part."""
+
+    def __init__(self, documents: Documents, edit: BufferEdit) -> None:
+        self._edit = edit
+        self._by_cell = _by_cell(documents, edit) if edit.buffer.has_cells else {0: edit}
+        self.parts = list(self._by_cell.values())
+
+    def receipt(self, receipts: Sequence[Receipt]) -> Receipt:
+        """If only some cells took theirs, the edit is planned anew, and then finds those done."""
+        if not self._edit.buffer.has_cells:
+            return receipts[0]
+        taken = [receipt.taken for receipt in receipts if receipt.taken]
+        if not taken or len(taken) < len(receipts):
+            return Receipt(refusal=next((receipt.refusal for receipt in receipts if receipt.refusal), None))
+        before, after = cells_in(self._edit.buffer.text), cells_in(self._edit.text)
+        for index, texts in zip(self._by_cell, taken, strict=True):
+            before[index], after[index] = (Cell.of(before[index].kind, text) for text in texts)
+        return Receipt((text_of_cells(before), text_of_cells(after)))
+
+
+def _by_cell(documents: Documents, edit: BufferEdit) -> dict[int, BufferEdit]:
+    """Nothing if the notebook has changed since the edit was planned."""
+    old, new = cells_in(edit.buffer.text), cells_in(edit.text)
+    with documents.changed:
+        notebook = documents.by_path().get(edit.path)
+        if notebook is None or str(notebook.text) != edit.buffer.text or len(old) != len(new):
+            return {}
+        return {
+            index: BufferEdit(
+                cell.address, cell.buffer(), with_line_end(new[index].source, usual_line_end(str(cell.text)))
+            )
+            for index, cell in enumerate(notebook.parts)
+            if old[index] != new[index]
+        }

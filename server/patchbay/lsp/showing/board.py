@@ -93,7 +93,7 @@ class Board:
         wanted = record.status in ("running", "answered", *OPEN) or can_be_reversed or is_kept_work or has_remedy
         with self._lock:
             entries = {run: entry for run, entry in self._entries.items() if run != record.id}
-            # A part of a race or team is decided through the whole, but asks its own questions.
+            # A part of a race or team is decided through its parent, but asks its own questions.
             if (wanted and record.parent is None and (record.reopenable or not record.rewound)) or record.question:
                 entries[record.id] = BoardEntry(copy.copy(record), files_of(record), bases, undecided)
             if record.parent is None and record.started >= self._latest.get(root, record).started:
@@ -121,7 +121,7 @@ class Board:
         return self._newest_first(lambda entry: path in entry.paths)
 
     def in_reach(self, path: Path, root: Path) -> list[BoardEntry]:
-        """Those of that file, and the project's newest: a conversation moves between files, or starts with none."""
+        """That file's runs, and the project's newest: a conversation moves between files, or starts with none."""
         latest = self.latest(root)
         return self._newest_first(lambda entry: path in entry.paths or bool(latest and latest.id == entry.record.id))
 
@@ -137,12 +137,12 @@ class Board:
 
 
 def is_up_for_review(record: Record) -> bool:
-    """A running record is, from the end of its agent's turn."""
+    """True also of a running record, once its agent's turn is over."""
     return record.status in ("running", *OPEN) and bool(record.undecided_ids())
 
 
 def _undecided_by_file(record: Record) -> dict[Path, list[Hunk]]:
-    """Copies, as a decision changes the record's own."""
+    """The hunks are copied, because a decision changes the record's own."""
     by_name: dict[str, list[Hunk]] = {}
     for hunk in record.hunks:
         if hunk.state in ("pending", "conflict"):

@@ -10,11 +10,16 @@ from lsprotocol import types
 from patchbay.errors import UsageError
 from patchbay.lsp.buffers.documents import Documents
 from patchbay.lsp.client import Client
-from patchbay.lsp.showing import page_texts
 from patchbay.lsp.showing.board import is_up_for_review
 from patchbay.lsp.showing.pages import (
     Page,
+    backends_page,
+    conversation_page,
+    conversations_page,
+    question_page,
     rewrite_diff,
+    runs_page,
+    status_page,
     write_message,
     write_page,
     write_plan,
@@ -50,7 +55,7 @@ class PageOpener:
             time.sleep(left)
 
     def offer(self, record: Record, page: Page | None = None) -> None:
-        """Unasked, so only where it leaves the keyboard alone. Helix gives the focus to whatever it opens."""
+        """Show a page unasked, but only where that leaves the keyboard alone. Helix focuses whatever it opens."""
         if self._client.shows_documents:
             self.show(record, page, take_focus=False)
 
@@ -130,21 +135,21 @@ class PageOpener:
                 self.questions_shown[record.id] = record.question.id
                 if record.question.kind == "plan":
                     return write_plan(service.host.store, record, record.question)
-                text = page_texts.question_page(record, record.question)
+                text = question_page(record, record.question)
             case "conversation":
                 turns = [turn for turn in service.turns(record.conversation) if not turn.rewound]
-                record, text = turns[-1], page_texts.conversation_page(turns)
+                record, text = turns[-1], conversation_page(turns)
             case "conversations":
-                text = page_texts.conversations_page(service.conversations([root], _MOST_LISTED))
+                text = conversations_page(service.conversations([root], _MOST_LISTED))
             case "runs":
-                text = page_texts.runs_page(run for run in service.recent([root], _MOST_LISTED) if not run.parent)
+                text = runs_page(run for run in service.recent([root], _MOST_LISTED) if not run.parent)
             case "status":
                 from patchbay.service.doctor import diagnose
 
                 diagnosis = diagnose(root, service.host.settings(root)).to_markdown()
-                text = page_texts.status_page(service.status(root), diagnosis)
+                text = status_page(service.status(root), diagnosis)
             case "backends":
-                text = page_texts.backends_page(service.backends(root))
+                text = backends_page(service.backends(root))
             case _:
                 return write_page(service.host, record, page)
         return write_to_read(service.host, record, f"{page}.md", text)

@@ -1,1 +1,0 @@
-"""The code actions and lenses that are offered at a place."""
