@@ -17,6 +17,7 @@ DOCUMENT_BYTES = 4 * MIB  # A settings, team or task file.
 DOCUMENT_VALUES = 50_000  # In one of those, with YAML's aliases written out.
 RUNS_AT_ONCE = 16
 IGNORE_PATTERN_LENGTH = 1024
+GIT_SECONDS = 600  # For one git command.
 
 LOG_BYTES = 8 * MIB  # One run's log.
 KEPT_RUNS = 2000

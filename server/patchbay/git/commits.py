@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from patchbay.errors import PatchbayError, UsageError
-from patchbay.git.command import NO_HOOKS, UTF8_MESSAGE, Git, GitError
+from patchbay.git.command import NO_HOOKS, SLOW_SECONDS, UTF8_MESSAGE, Git, GitError
 from patchbay.git.repository import BranchRename, Repository, TreeEntry, in_gits_spelling, object_id, pathspecs
 from patchbay.records import LINK, FileChange
 from patchbay.text.printable import printable
@@ -272,7 +272,7 @@ def _commit_from_own_index(
         )
         command = ("commit",) if hooks else (*NO_HOOKS, "commit", "--no-gpg-sign")
         options = ("-q", "--cleanup=whitespace", "--file=-", "--amend" if amend else "--no-amend")
-        usual.run(*UTF8_MESSAGE, *command, *options, stdin=message.encode(errors="replace"))
+        usual.run(*UTF8_MESSAGE, *command, *options, stdin=message.encode(errors="replace"), seconds=SLOW_SECONDS)
     commit = repository.head() or ""
     added = repository.git.fields("diff-tree", "-r", "-z", "--name-only", tree, commit)
     if swept := sorted(users.intersection(added)):

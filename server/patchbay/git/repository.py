@@ -12,11 +12,15 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
 from pathlib import Path
-from typing import NamedTuple
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from patchbay.git.command import UTF8_MESSAGE, Git, git_program
+from patchbay.git.command import UTF8_MESSAGE, Git, git_program, load_gitpython
 from patchbay.process.platform.names import folded, stored_name, stored_path
 from patchbay.records import LINK, FileChange, FileState
+
+if TYPE_CHECKING:
+    from git import Reference
 
 DETACHED = "HEAD"  # No branch can have this name.
 # What an operation leaves while it is under way. Git is asked for the refs, as with reftable they are no files.
@@ -24,6 +28,9 @@ _MARKER_FILES = {"MERGE_HEAD": "merge", "rebase-merge": "rebase", "rebase-apply"
 _MARKER_REFS = {"CHERRY_PICK_HEAD": "cherry-pick", "REVERT_HEAD": "revert"}
 _HIDING_FLAGS = {"S": ["--skip-worktree"], "s": ["--skip-worktree", "--assume-unchanged"], "h": ["--assume-unchanged"]}
 _LONGEST_PATHSPECS = 8000  # Characters.
+_OBJECT_ID = re.compile(r"([0-9a-f]{40}|[0-9a-f]{64})$")
+# What GitPython raises for a ref that it cannot read. Git is then asked, and has the last word.
+_UNREADABLE_REF = (ValueError, TypeError, AssertionError, IndexError, OSError, ImportError)
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,11 +91,9 @@ class Repository:
 
     def branch(self) -> str:
         """The checked-out branch, born or not, or DETACHED."""
-        # Every run asks, and the file is far quicker than git. With reftable it holds only a placeholder.
-        named = re.fullmatch(rb"ref: refs/heads/([^.].*)\n", (self.git_dir / "HEAD").read_bytes())
-        if named:
-            return os.fsdecode(named[1])
-        return self.git.text("symbolic-ref", "-q", "HEAD", ok=(0, 1)).removeprefix("refs/heads/") or DETACHED
+        ref = self._branch_by_gitpython()
+        name = str(ref.path) if ref else self.git.text("symbolic-ref", "-q", "HEAD", ok=(0, 1))
+        return name.removeprefix("refs/heads/") or DETACHED
 
     def renames(self) -> list[BranchRename]:
         """Of all branches, each with the name that it has now. `git branch -m` takes the reflog along."""
@@ -99,7 +104,29 @@ class Repository:
 
     def head(self) -> str | None:
         """None before the first commit."""
+        if ref := self._branch_by_gitpython():
+            with suppress(*_UNREADABLE_REF):
+                return ref.dereference_recursive(ref.repo, ref.path)
         return self.git.text("rev-parse", "-q", "--verify", "HEAD^{commit}", ok=(0, 1)) or None
+
+    def _branch_by_gitpython(self) -> Reference | None:
+        """It reads the files, which is far quicker than git. None if HEAD is detached, or is kept in a reftable."""
+        with suppress(*_UNREADABLE_REF):
+            load_gitpython(git_program() or "git")
+            from git import HEAD
+
+            ref = HEAD(self._ref_folders).reference
+            # GitPython ends a name at any kind of space, while git allows all but the plain one.
+            is_complete = (self.git_dir / "HEAD").stat().st_size == len(os.fsencode(f"ref: {ref.path}\n"))
+            return ref if is_complete and not ref.name.startswith(".") else None
+        return None
+
+    @cached_property
+    def _ref_folders(self) -> Any:
+        """All that GitPython's refs need of a `Repo`. A real one obeys GIT_COMMON_DIR, and knows no SHA-256 ids."""
+        pointer = self.git_dir / "commondir"  # In a linked work tree.
+        common = self.git_dir / os.fsdecode(pointer.read_bytes().strip()) if pointer.exists() else self.git_dir
+        return SimpleNamespace(git_dir=self.git_dir, common_dir=common, re_hexsha_only=_OBJECT_ID)
 
     def operation_under_way(self) -> str | None:
         found = [name for marker, name in _MARKER_FILES.items() if (self.git_dir / marker).exists()]

@@ -21,7 +21,7 @@ from typing import NamedTuple
 
 from patchbay import limits
 from patchbay.errors import PatchbayError
-from patchbay.git.command import Git, GitError
+from patchbay.git.command import SLOW_SECONDS, Git, GitError
 from patchbay.git.own_repository import initialize, isolated_git, joined, missing_in, write_stand_in
 from patchbay.git.repository import object_id
 from patchbay.process.background import in_background
@@ -87,7 +87,7 @@ def is_news(root: Path, note: str) -> bool:
 def copy_objects(source: Git, oids: Sequence[str], repository: Path) -> None:
     """Git keeps a delta only if its base comes too, so nothing but these objects can be read from the pack."""
     if oids:
-        source.run(*_PACK, str(repository / "objects/pack/pack"), stdin=joined(oids))
+        source.run(*_PACK, str(repository / "objects/pack/pack"), stdin=joined(oids), seconds=SLOW_SECONDS)
 
 
 def is_abandoned(source: Git, commits: set[str], tips: set[str]) -> bool:
