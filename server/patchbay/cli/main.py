@@ -1,8 +1,9 @@
-"""The entry point. It loads only the command that was called, so that the server starts quickly."""
+"""The entry point. It loads only the module of the command that was called, so that the server starts quickly."""
 
 from __future__ import annotations
 
 import argparse
+import inspect
 import os
 import sys
 from collections.abc import Sequence
@@ -19,6 +20,14 @@ _GROUPS = {
     "set up": ("demo", "doctor", "backends", "install", "trust", "setup", "serve", "acp"),
 }
 COMMANDS = tuple(name for names in _GROUPS.values() for name in names)
+# The modules of `commands/` that hold several. Any other command has one of its own name.
+_SHARED_MODULES = {
+    "tasks": ("edit", "ask", "refine", "steer", "answer", "team"),
+    "deciding": ("check", "accept", "reject", "reopen", "amend", "undo", "rewind"),
+    "history": ("show", "log", "conversations", "cost"),
+    "readiness": ("demo", "doctor", "backends", "install", "trust"),
+    "servers": ("serve", "acp"),
+}
 _INTERRUPTED = 130
 
 
@@ -46,7 +55,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
     except (PatchbayError, OSError) as error:
-        from patchbay.cli.remedies import print_problem
+        from patchbay.cli.output import print_problem
 
         print_problem(error.problem if isinstance(error, PatchbayError) else Problem("failed", str(error)))
         return 2 if isinstance(error, UsageError) else 1
@@ -60,10 +69,12 @@ def build_parser(names: Sequence[str] = COMMANDS) -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", help="one of these, each with its own --help")
     lines = {}
     for name in names:
-        module = import_module(f"patchbay.cli.commands.{name}")
-        command = commands.add_parser(name, description=(about := module.__doc__ or ""))
-        module.arguments(command)
-        command.set_defaults(run=module.run)
+        topic = next((topic for topic, held in _SHARED_MODULES.items() if name in held), name)
+        module = import_module(f"patchbay.cli.commands.{topic}")
+        run = getattr(module, f"{name}_command")
+        command = commands.add_parser(name, description=(about := inspect.getdoc(run) or ""))
+        getattr(module, f"{name}_arguments")(command)
+        command.set_defaults(run=run)
         lines[name] = f"    {name:15}" + about.partition("\n")[0]
     groups = ([f"{title}:", *(lines.get(name, "") for name in group)] for title, group in _GROUPS.items())
     parser.epilog, parser.formatter_class = "\n\n".join(map("\n".join, groups)), argparse.RawDescriptionHelpFormatter

@@ -1,22 +1,24 @@
-"""A run's result on a terminal, the exit status that goes with it, and the arguments that name a run."""
+"""What the commands share about a run: naming one, printing its result, and the exit status that goes with it."""
 
 from __future__ import annotations
 
 import argparse
 import sys
+from contextlib import suppress
+from pathlib import Path
 
-from patchbay.cli.context import root_here
-from patchbay.cli.output import console, errors, print_diff, print_json
+from patchbay.cli.output import console, errors, print_diff, print_json, print_problem, print_remedies, print_warnings
 from patchbay.cli.progress import spinner_of
-from patchbay.cli.remedies import print_problem, print_remedies, print_warnings
-from patchbay.cli.shown import note_shown, shown_revision
-from patchbay.errors import Remedy
+from patchbay.cli.text_editor import edit_and_send
+from patchbay.errors import PatchbayError, Remedy, UsageError
+from patchbay.process.platform.names import true_path
 from patchbay.records import Record
 from patchbay.runs.checking.judge import is_approved
-from patchbay.runs.deciding.proposals import proposal_to_show
-from patchbay.runs.host import Host
-from patchbay.service.report import doubt_about, findings, headline, telling_output
+from patchbay.runs.deciding.proposals import BROKEN_OFF, proposal_to_show
+from patchbay.runs.host import Host, project_of
+from patchbay.service.report import doubt_about, findings, headline, remedies_of, telling_output
 from patchbay.service.service import Service
+from patchbay.settings.resolve import Resolved, resolve_settings
 from patchbay.text.printable import with_controls_shown
 
 
@@ -81,7 +83,7 @@ def report_decision(service: Service, before: Record, after: Record, as_json: bo
 
 
 def commit_fails(service: Service, record: Record) -> bool:
-    """For a run whose commit on the branch came before its check, as it does in `current` mode."""
+    """Whether the check fails on a commit that came before its check, as one does in `current` mode."""
     if not record.branch_commit:
         return False
     with spinner_of(service).status:
@@ -112,3 +114,58 @@ def add_yes_option(parser: argparse.ArgumentParser) -> None:
 
 def named_run(service: Service, command: str, run: str | None) -> Record:
     return service.find(command, run or None, [root_here()])
+
+
+def root_here() -> Path:
+    return project_of(Path.cwd())
+
+
+def settings_here() -> Resolved:
+    return resolve_settings(root_here())
+
+
+# The revision of each run that `patchbay show` printed last. A decision without --revision is about that one.
+
+_SHOWN_FILE = "shown"  # In the run's folder.
+
+
+def note_shown(host: Host, record: Record) -> None:
+    with suppress(OSError):
+        if record.hunks:
+            (host.store.folder_of(record.id) / _SHOWN_FILE).write_text(str(record.revision), encoding="ascii")
+
+
+def shown_revision(host: Host, record: Record) -> int | None:
+    with suppress(OSError, ValueError):
+        return int((host.store.folder_of(record.id) / _SHOWN_FILE).read_bytes())
+    return None
+
+
+# Working on a proposal from a terminal.
+
+
+def unless_refused(before: Record, after: Record) -> Record:
+    """Returns `after`, or raises the error of the decision that led to it. A run that broke off has one all along."""
+    if after.error and (after.error != before.error or after.status not in BROKEN_OFF):
+        raise PatchbayError(after.error, after.problems[0].code, remedies_of(after, after.problems[0]))
+    return after
+
+
+def path_in(record: Record, given: str) -> str:
+    """A file may be named from the present folder, or as the diff names it."""
+    file = true_path(given)
+    from_here = file.relative_to(record.project).as_posix() if file.is_relative_to(record.project) else None
+    return from_here if from_here is not None and from_here in record.files_changed else given
+
+
+def amend_in_editor(service: Service, record: Record, path: str, line: int = 1) -> Record | None:
+    """None if the user changed nothing."""
+    if (proposed := service.sides(record.id, path).after) is None:
+        raise UsageError(
+            f"The proposal deletes {path}, so there is no text to edit. Reject that hunk to keep the file."
+        )
+
+    def send(text: str) -> Record:
+        return unless_refused(record, service.amend(record, path, text, record.revision))
+
+    return edit_and_send(proposed, Path(path).name, send, line)

@@ -1,1 +1,1 @@
-"""`patchbay chat`: a conversation in a terminal. Only `keyboard.py` and `completion.py` import prompt_toolkit."""
+"""`patchbay chat`: a conversation in a terminal. Only `keyboard.py` imports prompt_toolkit."""

@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections import Counter
 from typing import TYPE_CHECKING
 
-from patchbay.cli.chat.hunks import DrawnHunks
-from patchbay.cli.chat.session import ChatSession
-from patchbay.cli.chat.transcript import print_note
-from patchbay.cli.proposals import amend_in_editor
-from patchbay.cli.remedies import print_problem
+from patchbay.cli.chat.state import Chat
+from patchbay.cli.chat.transcript import DrawnHunks, print_note
+from patchbay.cli.output import print_problem
+from patchbay.cli.runs import amend_in_editor
 from patchbay.errors import PatchbayError
 from patchbay.records import Hunk, Record
 from patchbay.runs.deciding.proposals import BROKEN_OFF
@@ -34,17 +33,17 @@ _CHOICES = {
 class HunkReview:
     """Each decision is carried out at once. Comments are sent together at the end, as the next turn."""
 
-    def __init__(self, session: ChatSession, keyboard: Keyboard) -> None:
-        self._session, self._service, self._keyboard = session, session.service, keyboard
-        self._record = session.proposal_to("review")
+    def __init__(self, chat: Chat, keyboard: Keyboard) -> None:
+        self._chat, self._service, self._keyboard = chat, chat.service, keyboard
+        self._record = chat.proposal_to("review")
         self._passed_over: set[int] = set()
         self._comments: dict[int, str] = {}  # By hunk, as an amendment may move its lines.
 
     def go_through(self) -> None:
         if self._record.status in BROKEN_OFF:
             print_note("This turn broke off, so its change may be incomplete.")
-        if self._session.runs and self._session.is_unseen(self._record):
-            self._session.show_change(self._record)
+        if self._chat.runs and self._chat.is_unseen(self._record):
+            self._chat.show_change(self._record)
         shown: Hunk | None = None
         while hunks := self._left():
             drawn = DrawnHunks(self._service.host, self._record)
@@ -86,19 +85,19 @@ class HunkReview:
         before, self._record = self._record, record
         if record.failure and record.failure.code == "revision_replaced":
             self._passed_over.clear()
-        self._session.decided(before, record)
+        self._chat.decided(before, record)
         print_note(done)
 
     def _sum_up(self) -> None:
-        record, session = self._record, self._session
+        record, chat = self._record, self._chat
         hunks = Counter(_STATES.get(hunk.state, "undecided") for hunk in record.hunks)
         tally = [f"{number} {state}" for state, number in sorted(hunks.items())]
         print_note(f"\n{', '.join(tally)}.")
         if self._comments:
             print_note(f"Sending {count(len(self._comments), 'comment')}.")
-            session.follow(
+            chat.follow(
                 self._service.refine(
-                    record, None, backend=session.backend, line_comments=self._line_comments(), is_attended=True
+                    record, None, backend=chat.backend, line_comments=self._line_comments(), is_attended=True
                 )
             )
         elif doubt := doubt_about(record):

@@ -13,14 +13,13 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, NoReturn
 
 from patchbay.backends.factory import check_backend_name
 from patchbay.cli.chat.review import HunkReview
-from patchbay.cli.chat.session import ChatSession
+from patchbay.cli.chat.state import Chat
 from patchbay.cli.chat.transcript import outcome_of, print_note, print_verdicts
 from patchbay.cli.commands import finish
-from patchbay.cli.commands.conversations import print_conversations
+from patchbay.cli.commands.history import print_conversations
 from patchbay.cli.main import COMMANDS as PROGRAM_COMMANDS
-from patchbay.cli.output import print_table
-from patchbay.cli.proposals import unless_refused
-from patchbay.cli.remedies import print_warnings
+from patchbay.cli.output import print_table, print_warnings
+from patchbay.cli.runs import unless_refused
 from patchbay.errors import PatchbayError, UsageError
 from patchbay.process.platform.programs import shell_argv, split_command
 from patchbay.records import Record
@@ -60,38 +59,38 @@ class _Options(argparse.ArgumentParser):
 
 
 class SlashCommands:
-    def __init__(self, session: ChatSession, keyboard: Keyboard | None) -> None:
-        self._session, self._service, self._keyboard = session, session.service, keyboard
+    def __init__(self, chat: Chat, keyboard: Keyboard | None) -> None:
+        self._chat, self._service, self._keyboard = chat, chat.service, keyboard
 
     def carry_out(self, line: str) -> None:
         """Any line: what is not a command of ours is for the agent."""
-        session = self._session
+        chat = self._chat
         if self._keyboard and (argv := _outside_command(line)):  # What comes from a pipe may be anybody's text.
             return self._run_outside(argv)
         if line.startswith("//") and _COMMAND.fullmatch(line[1:]):
-            return session.say(line[1:])
+            return chat.say(line[1:])
         if (found := _COMMAND.fullmatch(line)) is None:
-            return session.say(line)
+            return chat.say(line)
         name, rest = found[1], found[2] or ""
         if name not in COMMANDS:
             self._check_is_for_agent(name)
-            return session.say(line)
+            return chat.say(line)
         during = COMMANDS[name].during
-        if session.runs and not (during == "turn" or (during == "check" and session.is_only_checking)):
+        if chat.runs and not (during == "turn" or (during == "check" and chat.is_only_checking)):
             raise UsageError(f"/{name} has to wait for the end of this turn. Ctrl+C stops it.")
         if rest and not COMMANDS[name].arguments:
             raise UsageError(f"/{name} takes no argument. For the agent's command of that name, write /{line}")
         COMMANDS[name].act(self, rest)
-        return session.refresh()
+        return chat.refresh()
 
     def _run_outside(self, argv: list[str]) -> None:
-        if status := subprocess.call(argv, cwd=self._session.root):
+        if status := subprocess.call(argv, cwd=self._chat.root):
             print_note(f"It ended with status {status}.")
-        self._session.refresh()
+        self._chat.refresh()
 
     def _check_is_for_agent(self, name: str) -> None:
         """Before its first turn an agent has not listed its commands, so only a likely slip is refused."""
-        theirs = self._session.agents_commands
+        theirs = self._chat.agents_commands
         nearest = get_close_matches(name, [*COMMANDS, *theirs], n=1, cutoff=0.75)
         if name not in theirs and (nearest or theirs):
             hint = f"Did you mean /{nearest[0]}?" if nearest else "/help lists the commands."
@@ -100,17 +99,17 @@ class SlashCommands:
     def ask(self, question: str) -> None:
         if not question:
             raise UsageError("Write the question after /ask.")
-        self._session.start(question, "ask")
+        self._chat.start(question, "ask")
 
     def review(self, _: str) -> None:
         if self._keyboard is None:
             raise UsageError("/review needs a terminal. Use /diff, /accept and /reject.")
-        HunkReview(self._session, self._keyboard).go_through()
+        HunkReview(self._chat, self._keyboard).go_through()
 
     def diff(self, _: str) -> None:
-        self._session.refresh()
-        record = self._session.proposal or self._newest(lambda turn: turn.hunks, "No turn has changed anything yet.")
-        self._session.show_change(record, most_lines=None)
+        self._chat.refresh()
+        record = self._chat.proposal or self._newest(lambda turn: turn.hunks, "No turn has changed anything yet.")
+        self._chat.show_change(record, most_lines=None)
         print_verdicts(record)
 
     def accept(self, text: str) -> None:
@@ -118,14 +117,14 @@ class SlashCommands:
         options.add_argument("hunks", nargs="*", type=int, metavar="HUNK")
         options.add_argument("--force", action="store_true")
         options.add_argument("--keep-both", action="store_true")
-        given, record = options.read(text), self._session.proposal_to("accept")
-        shown = self._session.revision_shown(record)
+        given, record = options.read(text), self._chat.proposal_to("accept")
+        shown = self._chat.revision_shown(record)
         self._tell(record, self._service.accept(record, given.hunks or None, given.force, given.keep_both, shown))
 
     def reject(self, text: str) -> None:
-        hunks, record = _hunks("reject", text), self._session.proposal_to("reject")
-        after = self._service.reject(record, hunks, self._session.revision_shown(record))
-        rejected = self._session.decided(record, after).hunk_ids("rejected")
+        hunks, record = _hunks("reject", text), self._chat.proposal_to("reject")
+        after = self._service.reject(record, hunks, self._chat.revision_shown(record))
+        rejected = self._chat.decided(record, after).hunk_ids("rejected")
         print_note(f"Rejected {count(len(rejected - record.hunk_ids('rejected')), 'hunk')}.")
 
     def reopen(self, text: str) -> None:
@@ -134,9 +133,9 @@ class SlashCommands:
         self._tell(record, self._service.reopen(record, hunks))
 
     def check(self, _: str) -> None:
-        self._session.refresh()
-        record = self._session.proposal or self._newest(lambda turn: turn.hunks, "There is no change to check.")
-        with self._session.inbox.status:
+        self._chat.refresh()
+        record = self._chat.proposal or self._newest(lambda turn: turn.hunks, "There is no change to check.")
+        with self._chat.inbox.status:
             checked = self._service.check(record)
         print_verdicts(unless_refused(record, checked))
         print_warnings(checked, [caution.message for caution in checked.cautions if caution.code != "who_pays"])
@@ -147,14 +146,14 @@ class SlashCommands:
         self._tell(record, self._service.undo(record, hunks))
 
     def redo(self, _: str) -> None:
-        self._session.refresh()
-        if (record := next((turn for turn in self._session.turns if turn.undone), None)) is None:
+        self._chat.refresh()
+        if (record := next((turn for turn in self._chat.turns if turn.undone), None)) is None:
             raise UsageError("Nothing of this conversation has been undone.")
         self._tell(record, self._service.redo(record))
 
     def rewind(self, number: str) -> None:
-        self._session.refresh()
-        turns = dict(enumerate(self._session.turns, 1))
+        self._chat.refresh()
+        turns = dict(enumerate(self._chat.turns, 1))
         if len(turns) < 2:
             raise UsageError(
                 "There is no earlier turn to go back to. /undo takes back a landing, and /new starts anew."
@@ -173,54 +172,54 @@ class SlashCommands:
 
     def finish(self, text: str) -> None:
         options = _Options("finish")
-        finish.arguments(options)
-        session = self._session
-        session.has_failed |= bool(finish.finish(self._service, session.root, options.read(text), session.is_attended))
+        finish.finish_arguments(options)
+        chat = self._chat
+        chat.has_failed |= bool(finish.finish(self._service, chat.root, options.read(text), chat.is_attended))
 
     def backend(self, name: str) -> None:
         if not name:
-            listed = self._service.backends(self._session.root)
+            listed = self._service.backends(self._chat.root)
             print_note(f"Ready: {', '.join(each['name'] for each in listed if each['available'])}.")
             print_note("/backend NAME chooses one. `patchbay backends` says what the others lack.")
             return
         check_backend_name(name)
-        self._session.backend, self._session.model = name, None
+        self._chat.backend, self._chat.model = name, None
         print_note(f"The next turn goes to {name}, with the conversation so far.")
 
     def model(self, name: str) -> None:
         if not name:
             raise UsageError("Name the model after /model.")
-        self._session.model = name
+        self._chat.model = name
         print_note(f"The next turn uses {name}.")
 
     def new(self, _: str) -> None:
-        if left := self._session.conversation:
+        if left := self._chat.conversation:
             print_note(f"A new conversation starts here. /resume {left} goes back.")
-        self._session.conversation = None
+        self._chat.conversation = None
 
     def resume(self, name: str) -> None:
         if name:
-            self._session.resume(name)
+            self._chat.resume(name)
         else:
-            print_conversations(self._service.conversations([self._session.root], 10))
+            print_conversations(self._service.conversations([self._chat.root], 10))
 
     def help(self, _: str) -> None:
         rows = [(f"/{name} {command.arguments}", command.about) for name, command in COMMANDS.items()]
         print_table(("command", "does"), rows)
         print_note(_KEYS_HELP)
-        if theirs := self._session.agents_commands:
+        if theirs := self._chat.agents_commands:
             print_note(f"The agent offers: {' '.join(f'/{name}' for name in theirs)}")
 
     def quit(self, _: str) -> None:
         raise EOFError
 
     def _tell(self, before: Record, after: Record) -> None:
-        self._session.decided(before, after)
+        self._chat.decided(before, after)
         print_note(f"{outcome_of(after)} {doubt_about(after) or ''}".strip())
 
     def _newest(self, fits: Callable[[Record], object], otherwise: str) -> Record:
-        self._session.refresh()
-        if (record := next(filter(fits, reversed(self._session.turns)), None)) is None:
+        self._chat.refresh()
+        if (record := next(filter(fits, reversed(self._chat.turns)), None)) is None:
             raise UsageError(otherwise)
         return record
 
@@ -236,7 +235,7 @@ def _hunks(command: str, text: str) -> list[int] | None:
 
 
 def _outside_command(line: str) -> list[str] | None:
-    """One for the shell, after `!`, or one of the program's, as a remedy is printed."""
+    """The command line, if the user typed `!COMMAND` or pasted a remedy such as `patchbay check`."""
     if line.startswith("!") and line[1:].strip():
         return shell_argv(line[1:])
     with suppress(ValueError):

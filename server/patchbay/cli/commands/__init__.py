@@ -1,1 +1,1 @@
-"""One module a command: `arguments(parser)` and `run(args)`. Its docstring is its help."""
+"""The commands, by topic. Each has `NAME_arguments(parser)` and `NAME_command(args)`, whose docstring is its help."""

@@ -1,15 +1,13 @@
-"""Commit the session's changes on the checked-out branch."""
+"""`patchbay finish`, which the chat's /finish also calls."""
 
 import argparse
 from contextlib import closing
 from pathlib import Path
 from typing import Any, Literal
 
-from patchbay.cli.context import root_here
-from patchbay.cli.output import add_json_option, console, errors, print_diff, print_json
+from patchbay.cli.output import add_json_option, console, errors, print_diff, print_json, print_problem
 from patchbay.cli.progress import service_with, spinner_of
-from patchbay.cli.remedies import print_problem
-from patchbay.cli.runs import is_attended
+from patchbay.cli.runs import is_attended, root_here
 from patchbay.landing.finishing.finish import FinishOptions
 from patchbay.process.background import in_background
 from patchbay.runs.checking.branch import FinishCheck
@@ -18,7 +16,7 @@ from patchbay.service.report import finish_summary, preview_of
 from patchbay.service.service import Service
 
 
-def arguments(parser: argparse.ArgumentParser) -> None:
+def finish_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--preview", action="store_true", help="show the commits, and make none")
     parser.add_argument("--squash", action="store_true", help="one commit for all runs")
     parser.add_argument("-m", "--message", help="the commit message")
@@ -36,7 +34,8 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     add_json_option(parser)
 
 
-def run(args: argparse.Namespace) -> int:
+def finish_command(args: argparse.Namespace) -> int:
+    """Commit the session's changes on the checked-out branch."""
     with closing(service_with()) as service:
         return finish(service, root_here(), args)
 

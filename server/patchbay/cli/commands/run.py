@@ -1,17 +1,13 @@
-"""Start an agent's own terminal interface, or any command, in a copy. What it changes becomes a proposal.
-
-After `--` come more arguments for BACKEND's program or, without a BACKEND, the whole command.
-"""
+"""`patchbay run`: an agent's own terminal interface, and the review after it."""
 
 import argparse
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 
-from patchbay.cli.context import root_here
 from patchbay.cli.output import errors
 from patchbay.cli.progress import Spinner
-from patchbay.cli.runs import add_yes_option, is_attended, print_result, print_summary
+from patchbay.cli.runs import add_yes_option, is_attended, print_result, print_summary, root_here
 from patchbay.process.background import in_background
 from patchbay.records import OutputKind, Record
 from patchbay.runs.host import Host
@@ -41,13 +37,17 @@ class _Stages(Spinner):
                 errors.print(with_controls_shown(text).rstrip(), style="dim")
 
 
-def arguments(parser: argparse.ArgumentParser) -> None:
+def run_arguments(parser: argparse.ArgumentParser) -> None:
     about = "claude_code, codex, opencode or aider; by default the `backend` setting"
     parser.add_argument("backend", nargs="?", help=about)
     add_yes_option(parser)
 
 
-def run(args: argparse.Namespace) -> int:
+def run_command(args: argparse.Namespace) -> int:
+    """Start an agent's own terminal interface, or any command, in a copy. What it changes becomes a proposal.
+
+    After `--` come more arguments for BACKEND's program or, without a BACKEND, the whole command.
+    """
     root, spinner = root_here(), _Stages()
     editors = OpenEditors(root, spinner)
     with closing(Service(Host(editors, editors), on_run_end=editors.run_ended)) as service:

@@ -1,4 +1,4 @@
-"""Print the configuration for Neovim, Helix, Emacs, Zed or the JetBrains editors, and say where it goes."""
+"""`patchbay setup`: the configuration for each editor."""
 
 import argparse
 import json
@@ -15,11 +15,12 @@ from patchbay.process.platform import CONFIG_FOLDER_VARIABLE
 from patchbay.process.platform.programs import find_program
 
 
-def arguments(parser: argparse.ArgumentParser) -> None:
+def setup_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("editor", help=", ".join(_EDITORS))
 
 
-def run(args: argparse.Namespace) -> int:
+def setup_command(args: argparse.Namespace) -> int:
+    """Print the configuration for Neovim, Helix, Emacs, Zed or the JetBrains editors, and say where it goes."""
     if args.editor not in _EDITORS:
         raise UsageError(unknown("editor", args.editor, _EDITORS))
     text = _EDITORS[args.editor](_own_command())

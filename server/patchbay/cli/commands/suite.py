@@ -1,4 +1,4 @@
-"""Score backends on a folder of tasks with hidden tests: pass rate, cost and time."""
+"""`patchbay suite`, and its tables of results."""
 
 from __future__ import annotations
 
@@ -13,8 +13,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from patchbay.cli.context import settings_here
 from patchbay.cli.output import add_json_option, console, errors, print_json, print_table, print_warning
+from patchbay.cli.runs import settings_here
 from patchbay.errors import UsageError
 from patchbay.service.report import count, money
 from patchbay.settings.folders import state_folder
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from patchbay.suites.attempt import RunResult
 
 
-def arguments(parser: argparse.ArgumentParser) -> None:
+def suite_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", metavar="DIR", help="a folder of tasks, or one task; naming it here trusts it")
     parser.add_argument(
         "--agent",
@@ -39,7 +39,8 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     add_json_option(parser)
 
 
-def run(args: argparse.Namespace) -> int:
+def suite_command(args: argparse.Namespace) -> int:
+    """Score backends on a folder of tasks with hidden tests: pass rate, cost and time."""
     if args.workers is not None and args.workers < 1:
         raise UsageError("--workers must be at least 1.")
     sys.path.append(os.getcwd())  # For pkg.module:Class. Last, so that nothing here hides a real module.

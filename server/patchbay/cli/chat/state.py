@@ -5,12 +5,18 @@ from __future__ import annotations
 from collections import defaultdict, deque
 from pathlib import Path
 
-from patchbay.cli.chat.hunks import DrawnHunks
-from patchbay.cli.chat.transcript import StreamedWords, print_earlier_turn, print_ending, print_note, print_tool_line
+from patchbay.cli.chat.transcript import (
+    DrawnHunks,
+    StreamedWords,
+    print_earlier_turn,
+    print_ending,
+    print_note,
+    print_tool_line,
+)
+from patchbay.cli.following import answer_with, print_question
 from patchbay.cli.output import errors, print_warning
 from patchbay.cli.progress import Spinner
-from patchbay.cli.proposals import unless_refused
-from patchbay.cli.questions import answer_with, print_question
+from patchbay.cli.runs import unless_refused
 from patchbay.errors import PatchbayError, UsageError
 from patchbay.records import OutputKind, Question, Record, RunKind
 from patchbay.runs.host import Host
@@ -48,14 +54,14 @@ class _Inbox(Spinner):
         self.stages[run] = text
 
 
-class ChatSession:
+class Chat:
     def __init__(self, root: Path, backend: str | None, model: str | None, is_attended: bool) -> None:
         self.root, self.backend, self.model, self.is_attended = root, backend, model, is_attended
         self.inbox = _Inbox()
         self.service = Service(Host(listener=self.inbox))
         self.conversation: str | None = None
         self.turns: list[Record] = []  # Without those that were rewound.
-        self.runs: deque[Run] = deque()  # Those whose end has not been shown. The first is being followed.
+        self.runs: deque[Run] = deque()  # Their end has not been shown yet. The first is being followed.
         self.words = StreamedWords()
         self.question: Question | None = None  # The open one, once the user has seen it.
         self.has_failed = False
@@ -193,7 +199,7 @@ class ChatSession:
             self.question = question
 
     def _new_revision(self, run: Run) -> Record | None:
-        """For a user who can decide it during the check."""
+        """The record, if it has a revision that the user has not seen and could decide during the check."""
         record = self.inbox.saved.get(run.record.id)
         return record if self.is_attended and record and record.undecided_ids() and self.is_unseen(record) else None
 
@@ -225,7 +231,7 @@ class ChatSession:
         self.refresh()
 
     def _new_warnings(self, run: Run) -> list[str]:
-        """Those about the settings come with every turn, and the prompt itself says when accepting needs force."""
+        """Warnings about the settings come with every turn, and the prompt itself says when accepting needs force."""
         known = self._warned.intersection([*run.resolved.warnings, *run.resolved.distrusted]) | self.inbox.noticed
         known |= {each.message for each in run.record.cautions if each.code == "needs_force" and self.is_attended}
         self._warned.update(run.record.warnings)

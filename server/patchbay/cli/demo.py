@@ -1,15 +1,17 @@
-"""One run from prompt to commit, through the real server."""
+"""The demo: one run from prompt to commit on a small sample project, through the real server."""
 
 from __future__ import annotations
 
+import json
 import os
 import subprocess
+import sys
 from pathlib import Path
 from typing import Any
 
-from patchbay.cli.demo import sample
 from patchbay.cli.output import console, print_diff, print_warning
 from patchbay.errors import PatchbayError
+from patchbay.git.command import Git
 from patchbay.lsp.small_client import SmallEditor, small_editor
 from patchbay.process.platform import HOME_VARIABLES
 from patchbay.records import Record
@@ -21,14 +23,14 @@ _INHERITED = ("PATH", "LANG", "PYTHONPATH", "SYSTEMROOT", "TMPDIR", "TEMP")
 
 async def tour(folder: Path, backend: str | None) -> None:
     root = folder / "project"
-    git = sample.make_repository(root)
-    settings: dict[str, Any] = {"review": "preview", "git": {"mode": "session"}, "verify": {"command": sample.CHECK}}
+    git = make_repository(root)
+    settings: dict[str, Any] = {"review": "preview", "git": {"mode": "session"}, "verify": {"command": CHECK}}
     if backend:
         console.print(f"This runs {backend} for real, with your credentials, and may cost a little.")
         settings["backend"], env = backend, dict(os.environ)
     else:
         console.print("The model's replies are scripted: this needs no key and spends nothing. The rest is real.")
-        sample.write_script(folder / "replies.json")
+        write_script(folder / "replies.json")
         settings |= {"backend": "scripted", "backends": {"scripted": {"script": str(folder / "replies.json")}}}
         env = {name: os.environ[name] for name in _INHERITED if name in os.environ}
         env |= dict.fromkeys(HOME_VARIABLES, str(folder / "home"))
@@ -36,9 +38,9 @@ async def tour(folder: Path, backend: str | None) -> None:
 
     _step("1. A new repository has a failing test.")
     _run_tests(root)
-    _step(f'2. An editor sends `patchbay serve` a prompt: "{sample.PROMPT}"')
-    async with small_editor(root / sample.FILE, settings, env, _detail) as editor:
-        record = await _command(editor, "edit", uri=editor.uri, prompt=sample.PROMPT)
+    _step(f'2. An editor sends `patchbay serve` a prompt: "{PROMPT}"')
+    async with small_editor(root / FILE, settings, env, _detail) as editor:
+        record = await _command(editor, "edit", uri=editor.uri, prompt=PROMPT)
         if record.status != "proposed":
             raise PatchbayError(f"{headline(record)} There is nothing to review. Try again, or try another backend.")
         _step(f"3. {' '.join([headline(record), *findings(record)])} Your files are untouched so far.")
@@ -64,7 +66,7 @@ async def _command(editor: SmallEditor, name: str, **argument: Any) -> Record:
 
 
 def _run_tests(root: Path) -> bool:
-    done = subprocess.run(sample.CHECK, cwd=root, capture_output=True, text=True, stdin=subprocess.DEVNULL)
+    done = subprocess.run(CHECK, cwd=root, capture_output=True, text=True, stdin=subprocess.DEVNULL)
     for line in done.stderr.splitlines():
         if line.startswith(("AssertionError", "FAIL", "ERROR", "Ran ", "OK")):
             console.print(f"   {with_controls_shown(line)}", style="red" if done.returncode else "green")
@@ -78,3 +80,59 @@ def _step(text: str) -> None:
 def _detail(text: str) -> None:
     for line in with_controls_shown(text).splitlines():
         console.print(f"   {line}")
+
+
+# A repository with a failing test, and the replies of a model that needs two attempts to fix it.
+
+FILE = "stats.py"
+PROMPT = "The median of an even number of values is wrong. Fix it."
+CHECK = [sys.executable, "-B", "-m", "unittest", "-q"]
+
+_CODE = '''\
+def median(values):
+    """The middle of the values, once they are in order."""
+    ordered = sorted(values)
+    middle = len(ordered) // 2
+    return ordered[middle]
+'''
+_TESTS = """\
+import unittest
+
+from stats import median
+
+
+class Median(unittest.TestCase):
+    def test_odd(self):
+        self.assertEqual(median([9, 1, 5]), 5)
+
+    def test_even(self):
+        self.assertEqual(median([4, 1, 3, 2]), 2.5)
+"""
+_MEAN = "    return (ordered[middle - 1] + ordered[middle]) / 2\n"
+_ATTEMPTS = (
+    ("    return ordered[middle]\n", _MEAN),  # This breaks the odd case.
+    (_MEAN, f"    if len(ordered) % 2:\n        return ordered[middle]\n{_MEAN}"),
+)
+
+
+def make_repository(root: Path) -> Git:
+    root.mkdir()
+    (root / FILE).write_text(_CODE, encoding="utf-8")
+    (root / "test_stats.py").write_text(_TESTS, encoding="utf-8")
+    # Nothing of the user's own git configuration: no hooks, no signing, no pager.
+    git = Git(root, {"GIT_CONFIG_GLOBAL": str(root / ".git" / "absent"), "GIT_CONFIG_NOSYSTEM": "1"})
+    git.run("init", "-q")
+    git.run("symbolic-ref", "HEAD", "refs/heads/main")
+    git.run("config", "user.name", "Patchbay demo")
+    git.run("config", "user.email", "demo@localhost")
+    git.run("add", ".")
+    git.run("commit", "-qm", "Add a median")
+    return git
+
+
+def write_script(path: Path) -> None:
+    submit = {"tool": "submit", "arguments": {"summary": "Average the two middle values of an even list"}}
+    edits = ({"file_path": FILE, "old_text": old, "new_text": new} for old, new in _ATTEMPTS)
+    path.write_text(
+        json.dumps([[{"tool": "edit_file", "arguments": edit}, submit] for edit in edits]), encoding="utf-8"
+    )

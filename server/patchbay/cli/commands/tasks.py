@@ -1,0 +1,226 @@
+"""The commands that give an agent work or words: edit, ask, refine, steer, answer and team."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import re
+import sys
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+from patchbay.cli.following import follow
+from patchbay.cli.output import add_json_option, errors, print_json
+from patchbay.cli.progress import Spinner, service_with
+from patchbay.cli.runs import add_id_argument, add_yes_option, is_attended, named_run, path_in, report, root_here
+from patchbay.errors import UsageError
+from patchbay.landing.combine import lines_of
+from patchbay.process.platform.names import true_path
+from patchbay.records import Record, RunKind, Selection
+from patchbay.runs.host import project_of
+from patchbay.runs.request import LineComment, Request
+from patchbay.service.actions import with_action
+from patchbay.service.report import count, money
+from patchbay.service.service import Service
+from patchbay.text.notebooks.notebook import notebook_in
+from patchbay.text.printable import with_controls_shown
+from patchbay.text.selection import in_cells_of, select
+from patchbay.workspace.disk import read_file
+
+
+def edit_arguments(parser: argparse.ArgumentParser) -> None:
+    add_task_arguments(parser)
+    parser.add_argument("--backend", action="append", help="instead of the `backend` setting; several make a race")
+    add_yes_option(parser)
+
+
+def edit_command(args: argparse.Namespace) -> int:
+    """Have a backend change a file or the project, and review the diff."""
+    backends = args.backend or []
+    with closing(service_with()) as service:
+        request = replace(task_request(service, args, "edit"), review=args.review)
+        if len(backends) > 1:
+            return follow(service, service.start_race(request, backends), args.json)
+        return follow(service, service.start(replace(request, backend=next(iter(backends), None))), args.json)
+
+
+def ask_arguments(parser: argparse.ArgumentParser) -> None:
+    add_task_arguments(parser)
+    parser.add_argument("--backend", help="instead of the `backend` setting")
+
+
+def ask_command(args: argparse.Namespace) -> int:
+    """Ask a backend about a file or the project. Nothing is changed."""
+    with closing(service_with()) as service:
+        request = replace(task_request(service, args, "ask"), backend=args.backend)
+        return follow(service, service.start(request), args.json)
+
+
+def refine_arguments(parser: argparse.ArgumentParser) -> None:
+    add_id_argument(parser)
+    parser.add_argument("-m", "--message", default="", metavar="FEEDBACK", help="- reads standard input")
+    about = "a remark on a line of the proposed text; may be repeated"
+    parser.add_argument("--comment", nargs=2, action="append", default=[], metavar=("FILE:LINE", "TEXT"), help=about)
+    parser.add_argument("--backend", help="hand the conversation over to that one")
+    parser.add_argument("--force", action="store_true", help="let it change lines that you have typed since")
+    add_yes_option(parser)
+    add_json_option(parser)
+
+
+def refine_command(args: argparse.Namespace) -> int:
+    """Have a backend go on with a run, on the present text and with your feedback."""
+    with closing(service_with()) as service:
+        earlier = named_run(service, "refine", args.id)
+        run = service.refine(
+            earlier,
+            read_message(args.message),
+            args.review,
+            review_as_before=False,  # An earlier --yes was for that run alone.
+            backend=args.backend,
+            line_comments=tuple(_line_comment(earlier, place, text) for place, text in args.comment),
+            force=args.force,
+            is_attended=is_attended(),
+        )
+        return follow(service, run, args.json)
+
+
+def _line_comment(earlier: Record, place: str, text: str) -> LineComment:
+    if (found := re.fullmatch(r"(.+):([1-9][0-9]{0,8})", place, re.DOTALL)) is None:
+        raise UsageError(f"--comment {place} names no line. Write --comment FILE:LINE TEXT, counting lines from one.")
+    return LineComment(path_in(earlier, found[1]), int(found[2]), text)
+
+
+def steer_arguments(parser: argparse.ArgumentParser) -> None:
+    add_id_argument(parser)
+    parser.add_argument("-m", "--message", required=True, metavar="TEXT", help="- reads standard input")
+    add_json_option(parser)
+
+
+def steer_command(args: argparse.Namespace) -> int:
+    """Tell a running agent something. If its run has ended, that is the next turn."""
+    text = required_message(args.message)
+    with closing(service_with()) as service:
+        record = named_run(service, "steer", args.id)
+        if next_turn := service.steer(record, text, is_attended=is_attended()):
+            return follow(service, next_turn, args.json)
+    if args.json:
+        print_json(record.to_json())
+    else:
+        errors.print(f"Passed on to run {record.id}.")
+    return 0
+
+
+def answer_arguments(parser: argparse.ArgumentParser) -> None:
+    add_id_argument(parser)
+    parser.add_argument("--option", help="the id of one of the question's options, such as allow")
+    parser.add_argument("-m", "--message", metavar="TEXT", help="your own words; - reads standard input")
+    add_json_option(parser)
+
+
+def answer_command(args: argparse.Namespace) -> int:
+    """Answer the question of a running agent. `patchbay show` prints the question and its options."""
+    if args.option is None and args.message is None:
+        raise UsageError("Give the answer with --option or -m. `patchbay show` prints the question and its options.")
+    text = None if args.message is None else required_message(args.message)
+    with closing(Service()) as service:
+        return report(service.answer(named_run(service, "answer", args.id), args.option, text), args.json, brief=True)
+
+
+class _Roll(Spinner):
+    """Says how each task ended."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._said: set[str] = set()
+
+    def changed(self, record: Record) -> None:
+        super().changed(record)
+        for row in record.candidates:
+            if row["status"] != "running" and row["id"] not in self._said:
+                self._said.add(row["id"])
+                outcome = f"{row['outcome'].lower()}, {count(len(row['files_changed']), 'file')}"
+                errors.print(with_controls_shown(f"{row['id']}  {row['name']}: {outcome}, cost {money(row['cost'])}"))
+
+
+def team_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="YAML or TOML; naming it here trusts it")
+    parser.add_argument("--input", action="append", default=[], metavar="NAME=VALUE", help="may be repeated")
+    add_yes_option(parser)
+    add_json_option(parser)
+
+
+def team_command(args: argparse.Namespace) -> int:
+    """Run a team file: its tasks in order or at once, each with its own backend, for one proposal."""
+    file = Path(args.file).absolute()
+    if not file.is_file():
+        raise UsageError(f"There is no file {args.file}. Name a team file, in YAML or TOML.")
+    if wrong := [given for given in args.input if "=" not in given]:
+        raise UsageError(f"--input {wrong[0]} has no value. Write --input NAME=VALUE.")
+    inputs = dict(given.split("=", 1) for given in args.input)
+    with closing(service_with(_Roll())) as service:
+        return follow(service, service.start_team(root_here(), file, inputs, args.review, trust_file=True), args.json)
+
+
+# The arguments that these commands share.
+
+
+def add_task_arguments(parser: argparse.ArgumentParser) -> None:
+    about = "a file, some of its lines, or a folder; by default the whole project"
+    parser.add_argument("file", nargs="?", default=".", metavar="FILE[:FIRST-LAST]", help=about)
+    parser.add_argument("-m", "--message", default="", metavar="PROMPT", help="the prompt; - reads standard input")
+    parser.add_argument("--action", metavar="NAME", help="a ready-made prompt, such as review, commit_message or tests")
+    parser.add_argument("--model", help="instead of the `model` setting")
+    add_conversation_option(parser)
+    parser.add_argument(
+        "--attach", action="append", default=[], metavar="FILE", help="a file or image; may be repeated"
+    )
+    add_json_option(parser)
+
+
+def add_conversation_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--conversation", metavar="ID", help="go on with that one; `last` is the newest")
+
+
+def read_message(given: str) -> str:
+    return sys.stdin.read() if given == "-" else given
+
+
+def required_message(given: str) -> str:
+    if not (message := read_message(given)).strip():
+        raise UsageError("The prompt is empty. Say what you want with -m.")
+    return message
+
+
+def task_request(service: Service, args: argparse.Namespace, kind: RunKind) -> Request:
+    prompt = read_message(args.message) if args.action else required_message(args.message)
+    numbered = None if Path(args.file).exists() else re.fullmatch(r"(.+):(\d+)(?:-(\d+))?", args.file, re.DOTALL)
+    file = true_path(numbered[1] if numbered else args.file)
+    if not file.exists():
+        raise UsageError(f"There is no file {args.file}. Name one as FILE or FILE:FIRST-LAST, or a folder.")
+    root = project_of(file, [Path.cwd()])
+    path = None if file.is_dir() else file.relative_to(root).as_posix()
+    selection = _lines(root, path, int(numbered[2]), int(numbered[3] or numbered[2])) if numbered and path else None
+    if missing := [name for name in args.attach if not Path(name).is_file()]:
+        raise UsageError(f"There is no file {missing[0]} to attach. Check its name.")
+    request = Request(
+        root,
+        prompt,
+        kind,
+        path,
+        selection,
+        model=args.model,
+        conversation=service.conversation_named(args.conversation, [root])["id"] if args.conversation else None,
+        attachments=tuple(os.path.abspath(name) for name in args.attach),
+        is_attended=is_attended(),
+    )
+    return with_action(request, args.action, service.host.settings(root).settings) if args.action else request
+
+
+def _lines(root: Path, path: str, first: int, last: int) -> Selection | None:
+    state = read_file(root, path)
+    lines = lines_of(state) or []
+    if not 1 <= first <= last or first > len(lines):
+        raise UsageError(f"{path} has no lines {first}-{last}. Choose from 1-{len(lines)}.")
+    selection = select(path, "".join(lines), len("".join(lines[: first - 1])), len("".join(lines[:last])))
+    return in_cells_of(notebook, selection) if (notebook := notebook_in(path, state)) else selection
