@@ -1,25 +1,26 @@
-"""The names that programs rely on, and the names by which a reader finds the way."""
+"""The shape of the source: a name means one thing, and no module needs itself."""
 
 import ast
-import inspect
 from collections import Counter
-from operator import attrgetter
+from graphlib import TopologicalSorter
 from pathlib import Path
+
+import grimp
 
 import patchbay
 
-RELEASED = Path(__file__).with_name("released-names.txt")
-
-
-def test_every_released_name_still_takes_its_parameters_in_their_order():
-    for name, *parameters in map(str.split, RELEASED.read_text().splitlines()[1:]):
-        offered = attrgetter(name)(patchbay)
-        if parameters:
-            signature = inspect.signature(offered.__init__ if inspect.isclass(offered) else offered)
-            assert [each for each in signature.parameters if each != "self"][: len(parameters)] == parameters, name
+# A run and its dialogue with the user hold each other. The dialogue imports only the run's type.
+KNOWN_CIRCLE = {"importer": "patchbay.runs.talking.dialogue", "imported": "patchbay.runs.run"}
 
 
 def test_no_class_name_is_defined_twice():
     trees = [ast.parse(file.read_bytes()) for file in Path(patchbay.__file__).parent.rglob("*.py")]
     names = Counter(node.name for tree in trees for node in ast.walk(tree) if isinstance(node, ast.ClassDef))
     assert [name for name, times in names.items() if times > 1] == []
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    """Imports inside functions count, and so do those for types alone. A circle raises CycleError, which lists it."""
+    graph = grimp.build_graph("patchbay", cache_dir=None)
+    graph.remove_import(**KNOWN_CIRCLE)
+    TopologicalSorter({module: graph.find_modules_directly_imported_by(module) for module in graph.modules}).prepare()

@@ -7,8 +7,18 @@ import threading
 
 import pytest
 
-from patchbay import Agent, ClaudeAgent, FunctionAgent, ShellAgent, WriteFile, discover_runs, run_suite
-from patchbay.backends.base import CodingAgentConfig, CodingAgentInterface, CodingResult
+from patchbay import (
+    Agent,
+    ClaudeAgent,
+    CodingAgentConfig,
+    CodingAgentInterface,
+    CodingResult,
+    FunctionAgent,
+    ShellAgent,
+    WriteFile,
+    discover_runs,
+    run_suite,
+)
 from patchbay.errors import UsageError
 from patchbay.settings.model import Price, Settings
 from patchbay.store.store import Store

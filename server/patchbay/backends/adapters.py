@@ -1,15 +1,17 @@
-"""The one place where `CodingAgentInterface` meets `Backend`, in both directions."""
+"""The one place where the other styles of backend meet `Backend`, in both directions."""
 
 from __future__ import annotations
 
 import contextlib
+import inspect
+import os
 from dataclasses import replace
 from typing import Any
 
-from patchbay.backends.base import CodingAgentInterface, CodingResult
-from patchbay.backends.context import RunContext
+from patchbay.backends.base import CodingAgentInterface, CodingResult, RunContext
 from patchbay.backends.interface import (
     Backend,
+    CodingAgentConfig,
     Emit,
     Event,
     LiveAgent,
@@ -25,6 +27,7 @@ from patchbay.backends.interface import (
     Workplace,
 )  # fmt: skip
 from patchbay.errors import PatchbayError
+from patchbay.process.child import run_child
 from patchbay.process.tail import TextTail
 from patchbay.records import Usage
 from patchbay.workspace.base import Workspace
@@ -97,11 +100,6 @@ class _InterfaceAsAgent(LiveAgent):
         return RunContext(
             **{name: getattr(turn, name) for name in _OF_A_TURN},
             trusted=place.trusted,
-            tools=place.tools,
-            prices=place.prices,
-            run_tests=turn.run_check,
-            extra_tools=teamwork.tools,
-            extra_env=teamwork.env,
             message_command=teamwork.message_command,
             shares_git=teamwork.shares_git,
             emit=lambda kind, text: emit(Said(str(text)) if kind == "text" else UsedTool(str(text))),
@@ -121,9 +119,6 @@ class BackendAsInterface(CodingAgentInterface):
         self._folder: Workspace | None = None
         traits = ("description", "capabilities", "options", "needs_folder", "held_back")
         vars(self).update({name: getattr(backend, name) for name in traits})
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(object.__getattribute__(self, "backend"), name)
 
     def initialize(self, workspace: str) -> None:
         self.cleanup()
@@ -147,9 +142,7 @@ class BackendAsInterface(CodingAgentInterface):
         if not (readiness := self.readiness()).available:
             return CodingResult(False, error=readiness.reason)
         agent, context = self._live_agent(), self.context
-        turn = Turn(
-            prompt, debug=debug_mode, run_check=context.run_tests, **{n: getattr(context, n) for n in _OF_A_TURN}
-        )
+        turn = Turn(prompt, debug=debug_mode, **{name: getattr(context, name) for name in _OF_A_TURN})
         # A run takes the changes from its copy, and keeps the log. Without one, both are for us to do.
         stamps = _stamps(agent.workplace.files) if self.needs_folder and not self._files else None
         transcript, spent = TextTail(), [Spent(None)]
@@ -172,8 +165,8 @@ class BackendAsInterface(CodingAgentInterface):
         context, files = self.context, self.files
         if not self._files:
             files = self._folder = self._folder if self._folder and self._folder.root == files.root else files
-        teamwork = Teamwork(context.extra_tools, context.extra_env, context.message_command, context.shares_git)
-        workplace = Workplace(files, context.trusted, context.tools, context.prices, teamwork, bool(self._files))
+        teamwork = Teamwork(message_command=context.message_command, shares_git=context.shares_git)
+        workplace = Workplace(files, context.trusted, teamwork=teamwork, is_copy=bool(self._files))
         if self._agent and self._agent.workplace != workplace:
             self._agent.close()
             self._agent = None
@@ -212,3 +205,89 @@ def _stamps(files: Workspace) -> set[tuple[str, int, int, int]]:
             status = (folder / path).lstat()
             stamps.add((path, status.st_mtime_ns, status.st_size, status.st_mode))
     return stamps
+
+
+# Making a backend of a plug-in's class, in whichever of the known styles it was written.
+
+_RUNNER_SUCCESS = {"submitted", "success", "succeeded", "completed", "done", "ok"}
+
+
+def instantiate(backend: type, config: CodingAgentConfig) -> Backend:
+    return backend(config) if issubclass(backend, Backend) else InterfaceAsBackend(_as_interface(backend, config))
+
+
+def _as_interface(backend: type, config: CodingAgentConfig) -> CodingAgentInterface:
+    if not (hasattr(backend, "generate_code") or hasattr(backend, "run")):
+        advice = "derive it from patchbay.Backend, or give it a generate_code method or a run method"
+        raise PatchbayError(f"{backend.__name__} is not a backend: {advice}.")
+    if not hasattr(backend, "generate_code"):
+        return RunMethodAgent(config, backend)
+    if not issubclass(backend, CodingAgentInterface):
+        # It has the methods without the base class, which supplies the rest.
+        backend = type(backend.__name__, (backend, CodingAgentInterface), {"__doc__": backend.__doc__})
+    takes_config = len(inspect.signature(backend.__init__).parameters) > 1  # type: ignore[misc]
+    agent: CodingAgentInterface = object.__new__(backend)
+    CodingAgentInterface.__init__(agent, config)  # The plug-in's own __init__ need not call ours.
+    backend.__init__(agent, *([config] if takes_config else []))  # type: ignore[misc]
+    return agent
+
+
+def describe_error(error: BaseException) -> str:
+    return str(error) if isinstance(error, PatchbayError) else f"{type(error).__name__}: {error}"
+
+
+class RunMethodAgent(CodingAgentInterface):
+    """A class with `run(task, image, timeout)`, which answers with a status, patch, cost, steps and log."""
+
+    def __init__(self, config: CodingAgentConfig, runner: type) -> None:
+        super().__init__(config)
+        self._runner = runner
+
+    def generate_code(self, prompt: str, debug_mode: bool = False) -> CodingResult:
+        options = {key: value for key, value in self.config.agent_specific.items() if key not in ("auth_mode", "image")}
+        model = self.model_for(debug_mode)
+        accepted = inspect.signature(self._runner).parameters.values()
+        if model and any(each.name == "model_name" or each.kind is each.VAR_KEYWORD for each in accepted):
+            options["model_name"] = model
+        task = {
+            "problem_statement": prompt,
+            "task_id": self.context.run_id,
+            "feature_id": 1,
+            "repo": self.files.root.name,
+            "workspace": self.workspace,
+            "git_enabled": self.context.shares_git,
+            "messaging_enabled": self.context.message_command is not None,
+        }
+        image = self.config.agent_specific.get("image", "")
+        runner = self._runner(**options)
+        for lent in (self.send_message, self.read_messages):
+            if task["messaging_enabled"] and not hasattr(runner, lent.__name__):
+                setattr(runner, lent.__name__, lent)
+        reply = runner.run(task, image, timeout=int(self.context.timeout or 3600))
+
+        def part(name: str) -> Any:
+            return reply.get(name) if isinstance(reply, dict) else getattr(reply, name, None)
+
+        success = str(part("status")).lower() in _RUNNER_SUCCESS and not part("error")
+        self._cumulative_cost += part("cost") or 0
+        return CodingResult(
+            success,
+            error=None if success else str(part("error") or f"The agent ended with status {part('status')}."),
+            patch=part("patch") or None,
+            cost=part("cost"),
+            steps=part("steps"),
+            log=part("log") or "",
+        )
+
+    def send_message(self, to_agent: str, message: str) -> str:
+        return self._mail("send", to_agent, text=message)
+
+    def read_messages(self, wait: float = 0) -> str:
+        return self._mail("read", f"--wait={wait}")
+
+    def _mail(self, *words: str, text: str = "") -> str:
+        argv = [str(self.context.message_command), *words]
+        done = run_child(argv, cwd=os.sep, env=os.environ, stdin=text.encode(), cancel=self.context.cancel)
+        if done.status:
+            raise PatchbayError(done.stderr.strip())
+        return done.stdout.removesuffix("\n")

@@ -1,20 +1,48 @@
-"""The interface of release 0.1, which plug-ins and Python callers still use. `adapters.py` joins it to ours."""
+"""`CodingAgentInterface`, the simpler way to write or call a backend. `adapters.py` joins it to `Backend`."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar
 
-from patchbay.backends.context import RunContext
 from patchbay.backends.interface import CAPABILITIES, CodingAgentConfig, Readiness
-from patchbay.records import Usage
+from patchbay.process.cancel import Cancel
+from patchbay.records import OutputKind, Selection, Usage
 
 if TYPE_CHECKING:
     from patchbay.workspace.base import Workspace
 
-__all__ = ["CAPABILITIES", "CodingAgentConfig", "CodingAgentInterface", "CodingResult", "Readiness"]
+
+def _ignore(*_: object) -> None:
+    pass
+
+
+@dataclass
+class RunContext:
+    """The `self.context` of a `CodingAgentInterface`. One that is used alone gets the defaults."""
+
+    run_id: str = ""
+    cancel: Cancel = field(default_factory=Cancel)  # Also fires on the run's timeout and budget.
+    path: str | None = None  # The file that the request is about.
+    selection: Selection | None = None
+    read_only: bool = False  # A question: whatever is changed is thrown away.
+    trusted: bool = False  # Whether the project's own agent configuration may take effect.
+    budget_usd: float | None = None  # What is left.
+    timeout: float | None = None
+    resume: str | None = None  # `metadata["session"]` of the result that this call continues.
+    message_command: str | None = None  # The program by which it writes to its teammates, if it may.
+    shares_git: bool = False  # Whether its copy has the team's remote.
+
+    # Live progress for the user; it goes to the log too.
+    emit: Callable[[OutputKind, str], None] = _ignore
+    # For the log alone. Both are redacted by the run.
+    log: Callable[[str], None] = _ignore
+    warn: Callable[[str], None] = _ignore
+    # What this call has used so far, in all (cost is None when unknown). Say it as soon as it is known:
+    # that is how a budget stops a run, and how a cancelled run is still counted.
+    spent: Callable[[float | None, Usage | None], None] = _ignore
 
 
 @dataclass
@@ -54,12 +82,6 @@ class CodingAgentInterface(ABC):
     # The copy for an untrusted project must not hold them.
     held_back: ClassVar[tuple[str, ...]] = ()
 
-    def __new__(cls, *_args: Any, **_options: Any) -> Self:
-        # A plug-in's own __init__ need not call ours.
-        agent = super().__new__(cls)
-        CodingAgentInterface.__init__(agent, CodingAgentConfig(cls.__name__))
-        return agent
-
     def __init__(self, config: CodingAgentConfig) -> None:
         self.config = config
         self.workspace = config.workspace
@@ -79,9 +101,11 @@ class CodingAgentInterface(ABC):
         """Release whatever `initialize` took."""
 
     def get_cumulative_cost(self) -> float:
+        """US dollars, over all calls. A subclass adds to `_cumulative_cost`, or overrides this."""
         return self._cumulative_cost
 
     def supports_native_git(self) -> bool:
+        """Whether it makes commits of its own."""
         return "native_git" in self.capabilities
 
     def get_capabilities(self) -> dict[str, bool]:

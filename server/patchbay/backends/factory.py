@@ -10,11 +10,10 @@ from functools import partial
 from typing import Any, TypedDict
 
 from patchbay.backends import registry
-from patchbay.backends.adapters import as_interface
+from patchbay.backends.adapters import as_interface, describe_error, instantiate
 from patchbay.backends.auto import AUTO_ORDER, about_the_choice, first_ready
 from patchbay.backends.base import CodingAgentInterface
 from patchbay.backends.interface import CAPABILITIES, Backend, CodingAgentConfig, Readiness
-from patchbay.backends.plugins.styles import describe_error, instantiate
 from patchbay.backends.programs.packages import PACKAGES
 from patchbay.backends.registry import BackendEntry
 from patchbay.errors import PatchbayError, UsageError, unknown
@@ -34,7 +33,6 @@ class CodingAgentFactory:
         model: str | None = None,
         debug_model: str | None = None,
         workspace: str = "",
-        use_git: bool = True,
         agent_specific: Mapping[str, Any] | None = None,
         **options: Any,
     ) -> CodingAgentConfig:
@@ -44,7 +42,7 @@ class CodingAgentFactory:
             agent_type = choose_backend(Settings(), model=model).agent_type
         entry, rest = registry.find(agent_type)
         config = _configure(entry, rest, Settings(backends={entry.name: options}), model, is_default=False)
-        return replace(config, workspace=str(workspace), use_git=use_git)
+        return replace(config, workspace=str(workspace))
 
     @staticmethod
     def create(config: CodingAgentConfig) -> CodingAgentInterface:

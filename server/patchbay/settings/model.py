@@ -116,6 +116,3 @@ class Settings:
     fallback: tuple[str, ...] = ()
     mcp_servers: Mapping[str, McpServer] = field(default_factory=dict)
     live_agents: LiveAgentSettings = LiveAgentSettings()
-
-
-Action, VerifySettings = PromptAction, CheckSettings  # Their names in release 0.1.

@@ -12,10 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from patchbay.backends import registry
-from patchbay.backends.adapters import InterfaceAsBackend
+from patchbay.backends.adapters import as_backend, describe_error
 from patchbay.backends.base import CodingAgentInterface
 from patchbay.backends.factory import backend_for_runs, choose_backend
-from patchbay.backends.plugins.styles import describe_error
 from patchbay.errors import PatchbayError, UsageError
 from patchbay.records import FileChange, Usage
 from patchbay.runs.assignment import Assignment
@@ -158,7 +157,7 @@ class _BuiltBackend(BackendAgent):
         return f"{self._built.config!r} {_source(type(self._built))}"
 
     def _author(self, run: Run) -> Assignment:
-        return Assignment(run, InterfaceAsBackend(self._built))
+        return Assignment(run, as_backend(self._built))
 
 
 def new_agent(factory: Callable[[], object]) -> Agent:

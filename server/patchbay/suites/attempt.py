@@ -12,7 +12,7 @@ from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
-from patchbay.backends.plugins.styles import describe_error
+from patchbay.backends.adapters import describe_error
 from patchbay.errors import PatchbayError
 from patchbay.process.background import in_background
 from patchbay.process.cancel import Cancel

@@ -4,7 +4,7 @@ import pytest
 
 from patchbay import CodingAgentFactory
 from patchbay.backends.api import openai, served
-from patchbay.backends.context import RunContext
+from patchbay.backends.base import RunContext
 from patchbay.backends.interface import Workplace
 from patchbay.process.cancel import Cancel
 from patchbay.settings.model import Settings

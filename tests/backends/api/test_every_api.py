@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from patchbay import CodingAgentFactory, limits
-from patchbay.backends.context import RunContext
+from patchbay.backends.base import RunContext
 from patchbay.errors import Cancelled
 from patchbay.records import Usage
 from support.model import SUBMIT, Reply, edit
@@ -43,7 +43,7 @@ def test_used_alone_it_edits_the_folder(project, model, name):
 
 def test_a_rehearsal_sends_nothing_and_costs_nothing(start, model, api):
     agent = start(api)
-    agent.rehearse()  # warm_up would hide its errors.
+    agent.backend.rehearse()  # warm_up would hide its errors.
     assert (model.requests, agent.usage) == ([], Usage())
 
 
@@ -85,10 +85,10 @@ def test_overload_is_retried_as_the_server_asks(start, model, api, waits):
 ])  # fmt: skip
 def test_a_lasting_refusal_fails_at_once_and_shows_no_key(start, model, api, reply, message):
     agent = start(api)
-    model.replies = [Reply(**vars(reply) | {"error": reply.error.replace("KEY", agent.key)})]
+    model.replies = [Reply(**vars(reply) | {"error": reply.error.replace("KEY", agent.backend.key)})]
     result = agent.generate_code("Two")
     assert message in result.error and "dummy" not in result.error and len(model.requests) == 1
-    assert "credentials" not in message or agent.credential in result.error
+    assert "credentials" not in message or agent.backend.credential in result.error
 
 
 def test_only_the_chosen_credential_is_sent(start, model, api, monkeypatch):
@@ -98,7 +98,7 @@ def test_only_the_chosen_credential_is_sent(start, model, api, monkeypatch):
     agent = start(api)
     agent.generate_code("Hello")
     sent = [value.removeprefix("Bearer ") for value in model.requests[0].headers.values() if "dummy" in value]
-    assert sent == [agent.key] != ["dummy-stray"]
+    assert sent == [agent.backend.key] != ["dummy-stray"]
 
 
 @pytest.mark.parametrize("ending", ["hang", "silent"])

@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from patchbay.backends.context import RunContext
+from patchbay.backends.base import RunContext
+from patchbay.backends.interface import Spent, Teamwork, Turn
 from patchbay.errors import Cancelled, Stopped
 from patchbay.records import Selection
 from patchbay.settings.model import Price, ToolSettings
@@ -52,35 +53,32 @@ def test_a_failed_edit_must_be_mended(project, start, model, turns, success, war
     ("write_file", {"file_path": "t.py", "contents": "# One\n# Two\n# Three\n# Four\n" + TWINS}),
     ("run_shell", {"command": "sed -i '1i import os, sys, and_a_long_name_too' t.py"}),
 ])  # fmt: skip
-def test_the_selection_keeps_step_with_earlier_edits(project, start, model, earlier):
+def test_the_selection_keeps_step_with_earlier_edits(project, talk_to, model, earlier):
     project.write({"t.py": TWINS.replace("\n", "\r\n")})
     model.replies = [Reply([earlier, ONE, SUBMIT])]
     selection = Selection("t.py", (4, 0), (6, 0), "def b():\r\n    return 0\r\n")
-    agent = start(context=RunContext(selection=selection, tools=ToolSettings(shell=True)))
-    assert agent.generate_code("One").steps == 1
-    text = agent.files.read("t.py").data
+    talk = talk_to(place={"tools": ToolSettings(shell=True)})
+    assert talk.say("One", selection=selection).steps == 1
+    text = talk.agent.workplace.files.read("t.py").data
     assert text.endswith(b"return 1\r\n") and text.count(b"return 1") == 1
 
 
-def test_a_question_has_no_writing_tools(start, model):
+def test_a_question_has_no_writing_tools(talk_to, model):
     model.replies = [Reply([GOOD]), Reply(text="It is one.")]
-    agent = start(context=RunContext(read_only=True, tools=ToolSettings(shell=True)))
-    result = agent.generate_code("What is n?")
-    assert (result.success, result.output, agent.files.changes()) == (True, "It is one.", [])
+    talk = talk_to(place={"tools": ToolSettings(shell=True)})
+    outcome = talk.say("What is n?", read_only=True)
+    assert (outcome.error, outcome.output, talk.agent.workplace.files.changes()) == (None, "It is one.", [])
     assert offered(model.requests[0]) == {"read_file", "grep", "find", "ls", "git", "ask_user", "run_shell"}
 
 
-def test_the_runs_own_tools(start, model):
+def test_the_runs_own_tools(talk_to, model):
     notes = []
     schema = {"type": "object", "properties": {"text": {"type": "string"}}}
-    context = RunContext(
-        tools=ToolSettings(shell=True, allowed_commands=("cat",)),
-        run_tests=lambda: (False, "1 failed"),
-        extra_tools=(Tool("note", "Leave a note.", schema, lambda text: notes.append(text) or "Noted."),),
-    )
+    note = Tool("note", "Leave a note.", schema, lambda text: notes.append(text) or "Noted.")
+    talk = talk_to(place={"tools": ToolSettings(shell=True, allowed_commands=("cat",)), "teamwork": Teamwork((note,))})
     shell = [("run_shell", {"command": command}) for command in ("cat a.py", "rm a.py")]
     model.replies = [Reply([GOOD, *shell, ("note", {"text": "hi"})]), Reply([("run_tests", {}), SUBMIT])]
-    assert start(context=context).generate_code("Two").steps == 3
+    assert talk.say("Two", run_check=lambda: (False, "1 failed")).steps == 3
     assert offered(model.requests[0]) >= {"run_shell", "run_tests", "note", "delete_file", "submit"}
     assert notes == ["hi"]
     assert all(said in model.requests[2].body for said in ("Exit code: 0\\nn = 2", "'rm' is not allowed", "1 failed"))
@@ -128,14 +126,20 @@ def test_max_turns(start, model):
     assert "max_turns" in start(max_turns=3).generate_code("Two").error and len(model.requests) == 3
 
 
-def test_a_spent_budget_stops_before_the_calls(start, model):
+def test_a_spent_budget_stops_before_the_calls(talk_to, model):
     model.replies, costs = lambda _: Reply([("ls", {})] if len(costs) < 1 else [GOOD]), []
-    context = RunContext(prices={"mine": Price(input=1000, output=10_000)})
-    context.spent = lambda cost, _: costs.append(cost) or (cost > 3 and context.cancel.stop(Stopped("Spent.")))
-    agent = start(context=context, model="mine")
+    agent = talk_to(place={"prices": {"mine": Price(input=1000, output=10_000)}}, model="mine").agent
+    turn = Turn("Two")
+
+    def count(event):
+        if isinstance(event, Spent):
+            costs.append(event.cost)
+            if event.cost > 3:
+                turn.cancel.stop(Stopped("Spent."))
+
     with pytest.raises(Stopped, match="Spent"):
-        agent.generate_code("Two")
-    assert (costs, agent.files.changes()) == ([2, 4], [])
+        agent.take_turn(turn, count)
+    assert (costs, agent.workplace.files.changes()) == ([2, 4], [])
 
 
 def test_an_unknown_price_is_no_cost(start):

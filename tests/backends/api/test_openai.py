@@ -3,7 +3,7 @@
 import pytest
 
 from patchbay.backends.api import messages, openai
-from patchbay.backends.context import RunContext
+from patchbay.backends.base import RunContext
 from support.model import Reply, edit
 
 

@@ -9,6 +9,7 @@ import pytest
 from patchbay.backends.adapters import as_interface
 from patchbay.backends.interface import CodingAgentConfig, Logged, Readiness, Turn, Workplace
 from patchbay.backends.programs import live, program
+from patchbay.backends.programs.call import Session
 from patchbay.backends.programs.dialogue import Dialogue
 from patchbay.backends.programs.live import LiveProgram
 from patchbay.backends.user import User
@@ -133,7 +134,7 @@ def test_it_is_started_again_when_what_it_was_given_changes(agent, backend, monk
 
 
 def test_a_session_that_is_lost_is_retold(agent):
-    outcome = take(agent, "sys.exit()", resume="lost", retold="pass")
+    outcome = take(agent, "sys.exit()", resume=str(Session("lost")), retold="pass")
     assert (outcome.error, outcome.structured[1:]) == (None, [])
 
 

@@ -12,8 +12,8 @@ from importlib import import_module
 from typing import Any
 
 from patchbay.backends import factory, registry
+from patchbay.backends.adapters import describe_error
 from patchbay.backends.interface import Backend, CodingAgentConfig, LiveAgent, Teamwork, Turn, TurnOutcome, Workplace
-from patchbay.backends.plugins.styles import describe_error
 from patchbay.records import Selection
 from patchbay.text.models.replies import sendable_json
 from patchbay.workspace.folder import Folder

@@ -44,12 +44,12 @@ class Session:
         return json.dumps(astuple(self))
 
     @classmethod
-    def parse(cls, text: str) -> Session:
+    def parse(cls, text: str) -> Session | None:
         try:
             name, cost, usage, *rest = json.loads(text)
             return cls(name, cost, Usage(*usage), *rest)
         except (ValueError, TypeError):
-            return cls(text)  # A program's own id, from a Python caller.
+            return None
 
     @classmethod
     def to_resume(cls, turn: Turn, workplace: Workplace) -> Session | None:
