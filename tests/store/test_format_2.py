@@ -1,4 +1,7 @@
-"""A store of format 2, with a conversation, an amendment, an undo and a session. format-2.sql never changes."""
+"""A store of format 2, as commit 485bfd1 writes it, with a conversation, an amendment, an undo and a session.
+
+format-2.sql never changes.
+"""
 
 import os
 import sqlite3
@@ -40,6 +43,21 @@ def test_its_runs_keep_their_statuses_and_no_old_verdict_counts_as_fresh(user):
         ("amended", "proposed", "failed", True),
         ("first turn", "superseded", "passed", True),
         ("second turn", "proposed", "passed", True),
+    ]
+
+
+def test_every_part_of_it_can_be_read(user):
+    store, stored = user.host.store, runs(user)
+    for prompt, run in stored.items():
+        assert store.request(run.id)["prompt"] == prompt
+        assert all(store.proposal(run.id, number)[0] for number in range(1, run.revision + 1))
+    assert store.turns(stored["second turn"].conversation) == [stored["first turn"].id, stored["second turn"].id]
+    assert (stored["amended"].amended_from, stored["amended"].revision) == (1, 2)
+    session = store.landings.in_state(user.root, "session")
+    assert [(one.kind, store.landings.changes(one)[0].path) for one in session] == [
+        ("accept", "landed.py"),
+        ("accept", "undone.py"),
+        ("undo", "undone.py"),
     ]
 
 
