@@ -1,6 +1,5 @@
 """Read a TOML or YAML file as people and their editors save them."""
 
-import codecs
 import re
 import tomllib
 from pathlib import Path
@@ -8,16 +7,10 @@ from typing import Any
 
 from patchbay import limits
 from patchbay.errors import PatchbayError
+from patchbay.text.encoding import decode, unicode_text
 
 SUFFIXES = (".toml", ".yaml", ".yml")
 
-# UTF-32's little-endian mark begins with UTF-16's, so it comes first.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 # Strings and comments. One that is never closed runs to its end, so that the search is linear.
 _TOML_TEXTS = re.compile(
     r'"""(?:\\.|"(?!"")|[^"\\])*+"{0,5}|"(?:\\.|[^"\\\n])*+"?' r"|'''.*?(?:'{3,5}|\Z)|'[^'\n]*+'?|#[^\n]*", re.DOTALL
@@ -89,14 +82,13 @@ def _read_text(path: Path) -> str:
         raise PatchbayError(f"Cannot read {path}: {error.strerror}.") from None
     if len(data) > limits.DOCUMENT_BYTES:
         raise PatchbayError(f"{path} is larger than the limit of {limits.DOCUMENT_BYTES // limits.MIB} MiB.")
-    encoding = next((name for mark, name in _MARKS.items() if data.startswith(mark)), "utf-8")
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise PatchbayError(f"{path} is not in {encoding.upper()} (at line {line}). Save it as UTF-8.") from None
-    if "\0" in text:
+    if decode(data) is None:
         raise PatchbayError(f"{path} is binary, or UTF-16 without a byte-order mark. Save it as UTF-8.")
+    try:
+        text = unicode_text(data)
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise PatchbayError(f"{path} is not in {error.encoding.upper()} (at line {line}). Save it as UTF-8.") from None
     return re.sub(r"\r+\n|\r", "\n", text.lstrip("\ufeff").removesuffix("\x1a"))
 
 

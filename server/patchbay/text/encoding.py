@@ -1,8 +1,13 @@
-"""Bytes to text and back, so that what was not changed comes back byte for byte."""
+"""Bytes to text and back.
+
+A file that is only read, such as a settings file, needs nothing but `unicode_text`. One that may be written back also
+needs the codec that gives exactly its bytes again. `decode` finds that for a file, and `find_view` for a buffer.
+"""
 
 from __future__ import annotations
 
 import codecs
+import json
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,14 +17,6 @@ from typing import NamedTuple
 from patchbay.errors import PatchbayError
 from patchbay.text.lines import has_mixed_ends, to_lf, usual_line_end, with_line_end
 
-# UTF-32 LE starts like UTF-16 LE, so it is tried first.
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF8, "utf-8"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
 # A coding comment in the first two lines, or the declaration of XML, HTML or CSS.
 _DECLARED = re.compile(
     rb"""(?xi) (?: (?:.*\n)? [ \t]* (?:\#|//|;|--|%|/\*) .*? coding[:=] [ \t]*
@@ -37,6 +34,11 @@ _WESTERN = "".join(bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byt
 _WESTERN_BYTES = codecs.charmap_build(_WESTERN)
 
 
+def unicode_text(data: bytes, errors: str = "strict") -> str:
+    """The text of UTF-8, UTF-16 or UTF-32, without its byte-order mark. JSON's way to tell them apart fits any text."""
+    return data.decode(json.detect_encoding(data), errors)
+
+
 @dataclass(frozen=True, slots=True)
 class Encoding:
     name: str = "utf-8"
@@ -50,6 +52,15 @@ class Encoding:
             return cls(codecs.lookup(name).name)
         except (LookupError, ValueError):
             return None
+
+    @classmethod
+    def marked_in(cls, data: bytes) -> Encoding:
+        """The one that writes the byte-order mark and the byte order of `data` again. Without a mark, it is UTF-8."""
+        name = json.detect_encoding(data)
+        bom = data[: len("".encode(name))]
+        if name in ("utf-16", "utf-32"):
+            return cls(f"{name}-le" if bom.startswith(codecs.BOM_LE) else f"{name}-be", bom)
+        return cls("utf-8", bom)
 
     @property
     def is_unicode(self) -> bool:
@@ -99,8 +110,7 @@ def decode(data: bytes, likely: Encoding | None = None) -> Decoded | None:
     Bytes that are not Unicode are read as `likely`, as the encoding that they declare, or as Western text.
     That last guess may show the wrong letters, but it gives every byte back.
     """
-    candidates = [Encoding(name, bom) for bom, name in _BOMS if data.startswith(bom)]
-    candidates.append(Encoding())
+    candidates = [Encoding.marked_in(data)]
     if likely:
         candidates.append(likely)
     if mentioned := _MENTIONED.search(data, 0, 300):

@@ -27,7 +27,7 @@ def settings_in(path: Path) -> Mapping[str, Any]:
 
 @lru_cache(maxsize=4)  # Each turn reads `.claude.json` several times, and it grows to megabytes.
 def _parsed(text: str) -> Mapping[str, Any]:
-    return json_object(text.removeprefix("\ufeff")) or {}
+    return json_object(text) or {}
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ def restricting_rules(root: Path) -> dict[str, dict[str, str]]:
         import json5
 
         with suppress(ValueError, AttributeError, TypeError):  # OpenCode would not read it either.
-            for tool, rules in as_table(json5.loads(text.removeprefix("\ufeff")).get("permission", {})).items():
+            for tool, rules in as_table(json5.loads(text).get("permission", {})).items():
                 restricting = {
                     pattern: action for pattern, action in as_table(rules).items() if action in ("deny", "ask")
                 }

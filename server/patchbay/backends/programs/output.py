@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from patchbay.errors import PatchbayError
+from patchbay.text.encoding import unicode_text
+from patchbay.text.lines import to_lf
 from patchbay.text.printable import printable
 
 ODD_SHAPE = (AttributeError, LookupError, TypeError, ValueError)  # From reading a message that is not as it should be.
@@ -38,6 +40,6 @@ def tail(text: str) -> str:
 def read_text(path: Path) -> str:
     """One of a program's own files, which need not exist."""
     try:
-        return path.read_text(encoding="utf-8", errors="replace")
+        return to_lf(unicode_text(path.read_bytes(), "replace"))
     except OSError:
         return ""

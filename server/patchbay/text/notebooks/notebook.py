@@ -20,6 +20,7 @@ from patchbay.text.encoding import (
     Decoded,
     Encoding,
     decode,
+    unicode_text,
 )
 from patchbay.text.lines import split_lines, usual_line_end, with_line_end
 from patchbay.text.notebooks.cells import KINDS, Cell, cells_in, is_notebook, paired, text_of_cells
@@ -204,7 +205,7 @@ def conformed_notebook(old: Notebook, data: bytes, path: str) -> bytes:
     If it left that text alone, dropping was the point.
     """
     if data.startswith(b"# %%"):  # It wrote the notebook as its prompt showed it.
-        return CellEncoding(notebook=old).encode(data.decode(errors="replace"), path)
+        return CellEncoding(notebook=old).encode(unicode_text(data, "replace"), path)
     if (new := Notebook.read(data)) is None:
         return data
     models, fields = new.fields["cells"], new.fields
