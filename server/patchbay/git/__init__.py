@@ -1,1 +1,1 @@
-"""The user's repository and the commits that Patchbay makes in it."""
+"""Running git, reading the user's repository, committing in it, and writing repositories of Patchbay's own."""

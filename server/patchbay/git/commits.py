@@ -1,4 +1,7 @@
-"""The session's ref: a commit for each landing, made without touching HEAD, the index or the stash."""
+"""The commits that Patchbay makes in the user's repository: on a session's ref, and on the user's branch.
+
+The session's ref gets a commit for each landing, made without touching HEAD, the index or the stash.
+"""
 
 from __future__ import annotations
 
@@ -14,8 +17,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 from patchbay.errors import PatchbayError, UsageError
-from patchbay.git.command import NO_HOOKS, SLOW_SECONDS, UTF8_MESSAGE, Git, GitError
-from patchbay.git.repository import BranchRename, Repository, TreeEntry, in_gits_spelling, object_id, pathspecs
+from patchbay.git.command import NO_HOOKS, SLOW_SECONDS, UTF8_MESSAGE, GitError
+from patchbay.git.repository import (
+    TREE,
+    BranchRename,
+    Repository,
+    TreeEntry,
+    git_status,
+    in_gits_spelling,
+    object_id,
+    pathspecs,
+)
 from patchbay.records import LINK, FileChange
 from patchbay.text.printable import printable
 
@@ -24,7 +36,7 @@ _BASE = "Patchbay-Base"
 RUN_TRAILER, LANDING_TRAILER = "Patchbay-Run", "Patchbay-Landing"
 _LAST_TRAILERS = re.compile(rf"\n{LANDING_TRAILER}: \w+-(\d+)\n{_BASE}: (?:none|([0-9a-f]+))\n\Z".encode())
 _TRAILER = re.compile(r"[\w-]+: \S")
-_STAND_IN = {
+_OWN_IDENTITY = {
     f"GIT_{role}_{part}": value
     for role in ("AUTHOR", "COMMITTER")
     for part, value in (("NAME", "Patchbay"), ("EMAIL", "patchbay@localhost"))
@@ -58,7 +70,7 @@ def present_name(branch: str, since: float, renames: Iterable[BranchRename]) -> 
 
 
 def landing_commits(repository: Repository, commits: Iterable[str]) -> dict[int, LandingCommit]:
-    """Those of the commits that git still has, by the number of their landing."""
+    """The given commits that git still has, by the number of their landing."""
     found = {}
     for commit, data in filter(None, repository.objects(commits)):
         if trailers := _LAST_TRAILERS.search(data):
@@ -172,14 +184,14 @@ def _commit(repository: Repository, tree: str, parent: str | None, message: str)
     try:
         return repository.commit_tree(tree, parent, message)
     except GitError:  # The user has no identity, and a private ref needs none of theirs.
-        return repository.commit_tree(tree, parent, message, _STAND_IN)
+        return repository.commit_tree(tree, parent, message, _OWN_IDENTITY)
 
 
 # --- Commits on the user's own branch that take nothing along of what the user has staged or left uncommitted.
 
 
 def message_to_amend(repository: Repository) -> str:
-    """HEAD's. Raises PatchbayError if that commit is not to be amended."""
+    """HEAD's message. Raises PatchbayError if that commit is pushed or is a merge."""
     if (head := repository.head()) is None:
         raise PatchbayError("There is no commit to amend yet. Finish without amend.")
     containing = ("--count=1", "--format=%(refname:short)", f"--contains={head}", "refs/remotes")
@@ -189,7 +201,7 @@ def message_to_amend(repository: Repository) -> str:
 
 
 def subject_to_fix_up(repository: Repository, name: str) -> str:
-    """Of the commit with that name. Raises PatchbayError if a rebase could not fold a commit into it."""
+    """The subject of the named commit. Raises PatchbayError if a rebase could not fold a commit into it."""
     commit = repository.git.text(
         "rev-parse", "-q", "--verify", "--end-of-options", f"{name}^{{commit}}", ok=(0, 1, 128)
     )
@@ -231,10 +243,8 @@ def commit_on_branch(
 
 
 def _stage(repository: Repository, entries: Entries, oid_length: int) -> None:
-    git, hidden = (
-        repository.git,
-        {path: flags for path, flags in repository.hidden(entries).items() if entries.get(path)},
-    )
+    git = repository.git
+    hidden = {path: flags for path, flags in repository.hidden(entries).items() if entries.get(path)}
     gone = TreeEntry(0, "0" * oid_length)
     # Removals come first, as a file may take the place of a folder.
     ordered = sorted(((entry or gone, path) for path, entry in entries.items()), key=lambda pair: pair[0].mode)
@@ -262,7 +272,8 @@ def _commit_from_own_index(
             shutil.copy2(repository.git_dir / "index", index)
         git = repository.git.with_env({"GIT_INDEX_FILE": str(index)})
         git.run("read-tree", "--reset", "-i", tree)
-        users = _uncommitted(git)
+        changed = git_status(git, "-uall", "--ignore-submodules=dirty")
+        uncommitted = {path for path, letters in changed if letters[1] != " "}
         if repository.head() != head:
             raise PatchbayError("HEAD moved while the commit was being made. Try again.")
         # Hooks run git too, and expect it as it usually is.
@@ -275,7 +286,7 @@ def _commit_from_own_index(
         usual.run(*UTF8_MESSAGE, *command, *options, stdin=message.encode(errors="replace"), seconds=SLOW_SECONDS)
     commit = repository.head() or ""
     added = repository.git.fields("diff-tree", "-r", "-z", "--name-only", tree, commit)
-    if swept := sorted(users.intersection(added)):
+    if swept := sorted(uncommitted.intersection(added)):
         back = ("HEAD", head, commit) if head else ("-d", "HEAD", commit)
         repository.git.run("update-ref", "-m", "patchbay: a hook added uncommitted work", *back)
         raise PatchbayError(
@@ -288,15 +299,8 @@ def _commit_from_own_index(
     return commit
 
 
-def _uncommitted(git: Git) -> set[str]:
-    """The paths at which the work tree differs from the index."""
-    listed = git.fields("status", "--porcelain", "-z", "--no-renames", "-uall", "--ignore-submodules=dirty")
-    return {line[3:] for line in listed if line[1] != " "}
-
-
 # --- New trees from old, rebuilt only along the changed paths, so that the cost does not grow with the project.
 
-TREE = 0o40000
 _KINDS = {TREE: "tree", 0o160000: "commit"}
 
 Entries = Mapping[str, TreeEntry | None]  # None is no file.

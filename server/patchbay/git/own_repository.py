@@ -1,4 +1,4 @@
-"""The files of a repository that is Patchbay's own, written without starting git."""
+"""A repository that is Patchbay's own, read and written without starting git: its layout, objects and index."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from patchbay.git.command import Git
-from patchbay.git.repository import Repository, TreeEntry, object_id
+from patchbay.git.repository import TREE, Repository, TreeEntry, object_id
 from patchbay.process.platform import HAS_EXECUTABLE_BIT, HAS_RESERVED_FILE_NAMES
 
 FOLDERS = ("objects", "objects/info", "objects/pack", "refs", "refs/heads", "info", "hooks")
@@ -64,13 +64,13 @@ def initialize(folder: Path, is_sha256: bool = False, settings: Mapping[str, str
 
 
 def isolated_git(git_dir: Path, work_tree: Path) -> Git:
-    """It obeys no setting and no variable of the user's."""
+    """git that obeys no setting and no variable of the user's."""
     inherited = dict.fromkeys(name for name in os.environ if name.startswith("GIT_") and name != "GIT_EXEC_PATH")
     return Git(work_tree, {**inherited, **_VARIABLES, "GIT_DIR": str(git_dir), "GIT_WORK_TREE": str(work_tree)})
 
 
 def write_lines(file: Path, lines: Sequence[str]) -> None:
-    """In one step, as git may be reading it. Without any lines there is no file."""
+    """Replace the file in one step, as git may be reading it. Without any lines, remove it."""
     if not lines:
         file.unlink(missing_ok=True)
         return
@@ -85,12 +85,7 @@ def write_stand_in(folder: Path, oid: str, text: str) -> None:
 
     Commits keep their ids this way. Were the blob just missing, or named in `refs/replace`, git could not commit.
     """
-    file, data = folder / "objects" / oid[:2] / oid[2:], text.encode()
-    if not file.exists():
-        file.parent.mkdir(exist_ok=True)
-        draft = file.with_name("tmp_obj_draft")
-        draft.write_bytes(zlib.compress(b"blob %d\0%s" % (len(data), data)))
-        draft.replace(file)
+    _write_loose(folder, oid, "blob", text.encode())
 
 
 def missing_in(git: Git, oids: Iterable[str]) -> set[str]:
@@ -112,13 +107,12 @@ def _quoted(text: str) -> str:
     return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'
 
 
-# --- The objects of a repository that is our own, read and written without starting git unless they are packed.
+# --- Objects. Git is asked only for those that are packed.
 #
 # With git, recording one changed file of a copy and reading it back takes seven processes, which is about as long as a
 # whole turn of a warm agent.
 
 _SHA1 = "0" * 40
-TREE = 0o40000
 _ENTRY = re.compile(rb"(\d+) ([^\0]+)\0(.{20})", re.DOTALL)
 
 _Folder = dict[bytes, tuple[bytes, bytes]]  # The mode and the id of each name, in git's order.
@@ -128,13 +122,13 @@ class OwnObjects:
     """An object that is lost or damaged raises OSError."""
 
     def __init__(self, git_dir: Path, repository: Repository) -> None:
-        self._folder, self._repository = git_dir / "objects", repository
+        self._git_dir, self._repository = git_dir, repository
 
     def read(self, oids: Iterable[str]) -> dict[str, bytes]:
         found, packed = {}, []
         for oid in set(oids):
             try:
-                found[oid] = zlib.decompress(self._file(oid).read_bytes()).partition(b"\0")[2]
+                found[oid] = zlib.decompress(_loose_file(self._git_dir, oid).read_bytes()).partition(b"\0")[2]
             except FileNotFoundError:
                 packed.append(oid)
             except zlib.error as error:
@@ -146,16 +140,11 @@ class OwnObjects:
         return found
 
     def write(self, kind: str, data: bytes) -> str:
-        file = self._file(oid := object_id(kind, data, _SHA1))
-        if not file.exists():
-            file.parent.mkdir(exist_ok=True)
-            draft = file.with_name("tmp_obj_draft")  # A name that git's own clean-up knows.
-            draft.write_bytes(zlib.compress(b"%s %d\0%s" % (kind.encode(), len(data), data), 1))
-            draft.replace(file)
+        _write_loose(self._git_dir, oid := object_id(kind, data, _SHA1), kind, data)
         return oid
 
     def files(self, tree: str, paths: Collection[str]) -> dict[str, TreeEntry]:
-        """The entries of those of the paths that are files in that tree."""
+        """The entry of each given path that is a file in that tree."""
         folders, found = self._folders(tree, paths), {}
         for path in paths:
             folder, _, name = path.rpartition("/")
@@ -164,7 +153,7 @@ class OwnObjects:
         return found
 
     def with_files_replaced(self, tree: str, files: Mapping[str, TreeEntry]) -> str:
-        """A tree with other versions of files that this one has."""
+        """Write a tree in which those files, all of which exist in `tree`, have new versions. Returns its id."""
         folders = self._folders(tree, files)
         for path, entry in files.items():
             _set(folders, path, entry)
@@ -193,8 +182,17 @@ class OwnObjects:
             level = next_level
         return folders
 
-    def _file(self, oid: str) -> Path:
-        return self._folder / oid[:2] / oid[2:]
+
+def _loose_file(git_dir: Path, oid: str) -> Path:
+    return git_dir / "objects" / oid[:2] / oid[2:]
+
+
+def _write_loose(git_dir: Path, oid: str, kind: str, data: bytes) -> None:
+    if not (file := _loose_file(git_dir, oid)).exists():
+        file.parent.mkdir(exist_ok=True)
+        draft = file.with_name("tmp_obj_draft")  # A name that git's own clean-up knows.
+        draft.write_bytes(zlib.compress(b"%s %d\0%s" % (kind.encode(), len(data), data), 1))
+        draft.replace(file)
 
 
 def _set(folders: dict[str, _Folder], path: str, entry: TreeEntry) -> None:
@@ -202,7 +200,7 @@ def _set(folders: dict[str, _Folder], path: str, entry: TreeEntry) -> None:
     folders[folder][os.fsencode(name)] = (b"%o" % entry.mode, bytes.fromhex(entry.oid))
 
 
-# --- Git's index, in version 2 and without extensions: see gitformat-index(5). Only for indexes that are our own.
+# --- The index, in version 2 and without extensions: see gitformat-index(5).
 
 _STATUS_BYTES, _CHECKSUM_BYTES = 40, 20
 
@@ -222,7 +220,7 @@ def write_index(file: Path, sorted_entries: Sequence[bytes]) -> None:
 
 
 def replace_entries(file: Path, entries: Mapping[tuple[str, str], bytes]) -> None:
-    """Put each in the place of the entry with that path and object. Raises OSError if there is none."""
+    """Overwrite the entries that have those paths and object ids. Raises OSError if one is missing."""
     with open(file, "r+b", buffering=0) as stream:
         data = bytearray(os.fstat(stream.fileno()).st_size)
         stream.readinto(data)

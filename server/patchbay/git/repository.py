@@ -27,6 +27,7 @@ DETACHED = "HEAD"  # No branch can have this name.
 _MARKER_FILES = {"MERGE_HEAD": "merge", "rebase-merge": "rebase", "rebase-apply": "rebase", "BISECT_LOG": "bisect"}
 _MARKER_REFS = {"CHERRY_PICK_HEAD": "cherry-pick", "REVERT_HEAD": "revert"}
 _HIDING_FLAGS = {"S": ["--skip-worktree"], "s": ["--skip-worktree", "--assume-unchanged"], "h": ["--assume-unchanged"]}
+TREE = 0o40000  # The mode of a folder.
 _LONGEST_PATHSPECS = 8000  # Characters.
 _OBJECT_ID = re.compile(r"([0-9a-f]{40}|[0-9a-f]{64})$")
 # What GitPython raises for a ref that it cannot read. Git is then asked, and has the last word.
@@ -35,7 +36,7 @@ _UNREADABLE_REF = (ValueError, TypeError, AssertionError, IndexError, OSError, I
 
 @dataclass(frozen=True, slots=True)
 class TreeEntry:
-    """A name's meaning in a tree or in the index."""
+    """What a tree or the index holds for one name."""
 
     mode: int
     oid: str
@@ -62,6 +63,11 @@ def pathspecs(paths: Collection[str]) -> list[str]:
     Git compares every file with every argument, and a command line has a limit.
     """
     return ["--", *paths] if sum(map(len, paths)) <= _LONGEST_PATHSPECS else []
+
+
+def git_status(git: Git, *options: str) -> list[tuple[str, str]]:
+    """Each path that `git status` lists, with its two letters: for the index, then for the work tree."""
+    return [(line[3:], line[:2]) for line in git.fields("status", "--porcelain", "-z", "--no-renames", *options)]
 
 
 def find_root(path: Path) -> Path | None:
@@ -96,14 +102,14 @@ class Repository:
         return name.removeprefix("refs/heads/") or DETACHED
 
     def renames(self) -> list[BranchRename]:
-        """Of all branches, each with the name that it has now. `git branch -m` takes the reflog along."""
+        """Every renaming of a branch, with the name that it has now. `git branch -m` takes the reflog along."""
         options = ("-g", "--branches", "--no-show-signature", "--date=unix", "--grep-reflog=^Branch: renamed ")
         listed = self.git.text("log", *options, "--format=%gD %gs", ok=(0, 128))
         found = re.findall(r"(?m)^(?:refs/heads/)?(\S+)@\{(\d+)\} Branch: renamed refs/heads/(\S+) to ", listed)
         return [BranchRename(int(time), old, present) for present, time, old in found]
 
     def head(self) -> str | None:
-        """None before the first commit."""
+        """The id of the checked-out commit. None before the first commit."""
         if ref := self._branch_by_gitpython():
             with suppress(*_UNREADABLE_REF):
                 return ref.dereference_recursive(ref.repo, ref.path)
@@ -139,8 +145,7 @@ class Repository:
     def uncommitted(self, paths: Iterable[str] = ()) -> set[str]:
         """The paths at which the work tree or the index differs from HEAD: of those that are given, if any are."""
         wanted = set(paths)
-        listed = self.git.fields("status", "--porcelain", "-z", "--no-renames", "-uall", *pathspecs(wanted))
-        return {line[3:] for line in listed if not wanted or line[3:] in wanted}
+        return {path for path, _ in git_status(self.git, "-uall", *pathspecs(wanted)) if not wanted or path in wanted}
 
     def hidden(self, paths: Collection[str] = ()) -> dict[str, list[str]]:
         """The files whose local changes, such as a password, git overlooks, with the options of `update-index`."""
@@ -148,14 +153,14 @@ class Repository:
         return {line[2:]: _HIDING_FLAGS[line[0]] for line in listed if line[0] in _HIDING_FLAGS}
 
     def ignored(self, paths: Collection[str]) -> set[str]:
-        """A file that is in the index does not count."""
+        """The given paths that git ignores. A file that is in the index does not count."""
         git = self.git.with_env({"GIT_LITERAL_PATHSPECS": None})  # This command takes no patterns, and refuses that.
         names = os.fsencode("".join(f"./{path}\0" for path in paths))
         found = {name[2:] for name in git.fields("check-ignore", "-z", "--stdin", "--no-index", stdin=names, ok=(0, 1))}
         return found.difference(self.staged(found))
 
     def last_commit_time(self) -> int:
-        """HEAD's; 0 before the first commit."""
+        """When HEAD was committed; 0 before the first commit."""
         return int(self.git.text("log", "-1", "--no-show-signature", "--format=%ct", ok=(0, 128)) or 0)
 
     def put_away(self, branch: str, since: float) -> set[str]:
@@ -209,7 +214,7 @@ class Repository:
         return TreeEntry(state.mode, self.git.text(*command, stdin=state.data))
 
     def store_all(self, files: Mapping[str, FileState]) -> dict[str, TreeEntry]:
-        """As `store` does with each and its path, but in one call for those that are saved like that."""
+        """Add a blob for each file, as `store` does. All that have this content on disk take one call together."""
         saved = [path for path, state in files.items() if len(files) > 1 and self._is_saved(path, state)]
         command = ("-c", "core.safecrlf=false", "hash-object", "-w", "--stdin-paths")
         oids = self.git.text(*command, stdin=os.fsencode("\n".join(saved))).split() if saved else []
@@ -234,7 +239,7 @@ class Repository:
 
 
 def in_gits_spelling(repository: Repository, changes: Sequence[FileChange]) -> list[FileChange]:
-    """Under the disk's names, a commit would gain a second file or folder."""
+    """The changes under git's names. Under the disk's, a commit would gain a second file or folder."""
     names = gits_names(repository, {path for change in changes for path in (change.source, change.path)})
     # Where a run has changed the spelling of a file or a folder, both are meant.
     pairs = [(change.source, change.path) for change in changes if folded(change.source) == folded(change.path)]

@@ -1,4 +1,4 @@
-"""Three-way merge of whole files: their existence, mode and content."""
+"""Three-way merge of files: their existence, mode and content."""
 
 from __future__ import annotations
 
@@ -30,12 +30,20 @@ class Conflict(PatchbayError):
 
 
 def text_of(state: FileState | None, likely: Encoding | None = None) -> Decoded | None:
-    """None for what has no lines: no file, a link or a binary file."""
+    """The file's text. None for no file, a link or a binary file."""
     return decode(state.data, likely) if state and state.mode != LINK else None
 
 
 def lines_of(state: FileState | None) -> list[str] | None:
     return split_lines(decoded.text) if (decoded := text_of(state)) else None
+
+
+def comparable_lines(state: FileState | None, is_text: bool = True) -> list[str]:
+    """Its lines, ended by LF. A binary file or a link counts as one line, its digest, so it is never cut apart."""
+    if state is None or not state.data:
+        return []
+    decoded = text_of(state) if is_text else None
+    return split_lines(to_lf(decoded.text)) if decoded else [hashlib.sha256(state.data).hexdigest() + "\n"]
 
 
 def with_lines(state: FileState, lines: Sequence[str], path: str) -> FileState:
@@ -58,12 +66,12 @@ def with_reviewed_lines(state: FileState, lines: Sequence[str], path: str, spare
 
 
 def merge_text(base: str, ours: str, theirs: str, path: str = "") -> str | None:
-    """None on a conflict. Lines that only we have or changed keep their bytes. `path` tells the language."""
+    """The merged text, or None on a conflict. Our own lines keep their bytes. `path` tells the language."""
     if ours == base or theirs == base:
         return theirs if ours == base else ours
     base_lines, our_lines, their_lines = map(split_lines, (base, ours, theirs))
     # Among repeated lines several merges are defensible, and users expect git's. Ours is for what git refuses.
-    if (by_git := merge_file(base_lines, our_lines, their_lines)) is not None:
+    if (by_git := _merged_by_git(base_lines, our_lines, their_lines)) is not None:
         return "".join(apply_in_style(our_lines, pieces(our_lines, by_git)))
     merged = merge_lines(base_lines, our_lines, pieces(base_lines, their_lines))
     if merged.conflicts or (path and is_torn(path, merged.lines, our_lines, their_lines)):
@@ -90,15 +98,27 @@ def merge_change(change: FileChange, ours: FileState | None) -> FileState | None
 
 def compose(landings: Iterable[Sequence[FileChange]]) -> list[FileChange]:
     """Successive changes as one. What others did to the files in between is no part of it. Raises Conflict."""
-    whole: dict[str, FileChange] = {}
+    composed: dict[str, FileChange] = {}
     for changes in landings:
         for change in changes:
             before, source = change.before, change.source
-            if earlier := whole.pop(change.source, None):
+            if earlier := composed.pop(change.source, None):
                 before, source = merge_change(earlier.reversed(), change.before), earlier.source
             path = change.path if change.after else source
-            whole[path] = FileChange(path, before, change.after, source if before and source != path else None)
-    return [change for change in whole.values() if change.before != change.after or change.renamed_from]
+            composed[path] = FileChange(path, before, change.after, source if before and source != path else None)
+    return [change for change in composed.values() if change.before != change.after or change.renamed_from]
+
+
+def _merged_by_git(base: Sequence[str], ours: Sequence[str], theirs: Sequence[str]) -> list[str] | None:
+    """The merged lines, ended by LF. None on a conflict, or if git cannot be run."""
+    try:
+        with tempfile.TemporaryDirectory(prefix="patchbay-") as folder:
+            for name, lines in (("ours", ours), ("base", base), ("theirs", theirs)):
+                Path(folder, name).write_bytes(to_lf("".join(lines)).encode(errors="surrogatepass"))
+            merged = Git(Path(folder)).run("merge-file", "-q", "-p", "ours", "base", "theirs")
+    except (GitError, OSError):
+        return None
+    return split_lines(merged.decode(errors="surrogatepass"))
 
 
 def _merge_data(change: FileChange, ours: FileState) -> bytes:
@@ -119,19 +139,11 @@ def _same_text(a: FileState | None, b: FileState | None) -> bool:
     return first is not None and second is not None and to_lf(first.text) == to_lf(second.text)
 
 
-def comparable_lines(state: FileState | None, is_text: bool = True) -> list[str]:
-    """What has no lines stands as one line, its digest. It is then one place, committed whole or not at all."""
-    if state is None or not state.data:
-        return []
-    decoded = text_of(state) if is_text else None
-    return split_lines(to_lf(decoded.text)) if decoded else [hashlib.sha256(state.data).hexdigest() + "\n"]
-
-
 # --- Fitting a change to the present file where a plain three-way merge would report a conflict.
 
 
 def reversed_despite_formatting(change: FileChange, present: FileState | None) -> FileChange:
-    """What takes a landed change back. A place that was only reformatted since is no conflict. Raises Conflict."""
+    """The change that undoes a landed one. A place that was only reformatted since is no conflict. Raises Conflict."""
     undoing = change.reversed()
     if present is None or present == change.after or not (text_of(present) and text_of(change.after)):
         return undoing
@@ -158,18 +170,3 @@ def keeping_both(change: FileChange, present: FileState | None) -> FileChange:
         after = with_reviewed_lines(present, merged.lines, change.path, change.after)
         return replace(change, before=present, after=replace(after, mode=mode or present.mode))
     return change
-
-
-# --- git's own three-way merge of one text.
-
-
-def merge_file(base: Sequence[str], ours: Sequence[str], theirs: Sequence[str]) -> list[str] | None:
-    """The merged lines, ended by LF. None on a conflict, or if git cannot be run."""
-    try:
-        with tempfile.TemporaryDirectory(prefix="patchbay-") as folder:
-            for name, lines in (("ours", ours), ("base", base), ("theirs", theirs)):
-                Path(folder, name).write_bytes(to_lf("".join(lines)).encode(errors="surrogatepass"))
-            merged = Git(Path(folder)).run("merge-file", "-q", "-p", "ours", "base", "theirs")
-    except (GitError, OSError):
-        return None
-    return split_lines(merged.decode(errors="surrogatepass"))

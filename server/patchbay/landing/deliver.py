@@ -1,4 +1,4 @@
-"""Carrying a plan out while the user keeps typing."""
+"""Carrying a plan out while the user keeps typing: edits for the editor, and atomic writes to disk."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ import hashlib
 import os
 import stat
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -16,19 +15,20 @@ from patchbay.errors import PatchbayError
 from patchbay.landing.combine import Conflict, merge_change, merge_text
 from patchbay.landing.editor import BufferEdit, Editor, Receipt
 from patchbay.landing.plan import Step, plan
-from patchbay.process.platform.files import cause_of, check_replaceable, copy_owner, patiently
+from patchbay.process.platform.files import check_replaceable, copy_owner, patiently
 from patchbay.process.platform.names import respell
 from patchbay.records import EXECUTABLE, LINK, FileChange, FileState
 from patchbay.text.lines import to_lf
 from patchbay.workspace.disk import explained, mode_of, read_file, status_of
 
 _TRIES = 4
+_MEND_IT = " Mend that, then try again."
 
 
 def deliver(root: Path, editor: Editor, steps: Sequence[Step], label: str) -> list[FileChange]:
     """Return what landed. After an error part of it may have: `find_landed` tells."""
-    with ExitStack() as way_back:
-        with staged(root, [step.write for step in steps if step.write]):
+    with contextlib.ExitStack() as way_back:
+        with _drafted(root, [step.write for step in steps if step.write]):
             landed, taken = _edit_buffers(root, editor, [step for step in steps if step.edit], label)
             for file, texts in taken.items():
                 way_back.callback(_take_back, editor, file, texts, label)
@@ -120,7 +120,7 @@ def _own_part(first: FileChange, step: Step, receipt: Receipt | None = None) -> 
         return first
 
 
-# --- Reading the user's files, and replacing them atomically.
+# --- Replacing the user's files atomically.
 
 
 class _Replacement(NamedTuple):
@@ -130,7 +130,7 @@ class _Replacement(NamedTuple):
 
 
 @contextlib.contextmanager
-def staged(root: Path, changes: Sequence[FileChange]) -> Iterator[None]:
+def _drafted(root: Path, changes: Sequence[FileChange]) -> Iterator[None]:
     """Write every new version beside its file, and if the block succeeds, put all of them in place or none.
 
     A full disk, a file in use or a refusal by the editor thus changes nothing. `before` is the file as it was read.
@@ -138,7 +138,7 @@ def staged(root: Path, changes: Sequence[FileChange]) -> Iterator[None]:
     drafts = {change.path: _draft_path(root, change.path) for change in changes if change.after}
     try:
         for change in changes:
-            with _explained(change.source):
+            with explained("write", change.source, _MEND_IT):
                 patiently(check_replaceable, root / change.source)
                 if change.after:
                     _write_draft(drafts[change.path], change.after, status_of(root / change.source))
@@ -213,7 +213,7 @@ def _replace_all(root: Path, replacements: Sequence[_Replacement]) -> None:
     with contextlib.ExitStack() as way_back:
         for path, draft, before in replacements:
             status = status_of(root / path)
-            with _explained(path):
+            with explained("write", path, _MEND_IT):
                 if before is None and mode_of(status):
                     raise PatchbayError(f"This disk takes {path} for another file of the change. Reject one of them.")
                 _put(root, path, draft)
@@ -237,11 +237,3 @@ def _put_back(root: Path, path: str, state: FileState | None, status: os.stat_re
         if draft and state:
             _write_draft(draft, state, status)
         _put(root, path, draft)
-
-
-@contextlib.contextmanager
-def _explained(path: str) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise PatchbayError(f"Cannot write {path}: {cause_of(error)}. Mend that, then try again.") from None

@@ -27,7 +27,7 @@ class BufferEdit:
 
 @dataclass(frozen=True)
 class Receipt:
-    """What became of an edit. `taken` is the buffer's text just before and after it, if it was seen to arrive whole."""
+    """What became of an edit. `taken` is the buffer's text just before and after it, if all of it arrived."""
 
     taken: tuple[str, str] | None = None
     refusal: str | None = None

@@ -34,7 +34,7 @@ def find_landed(present: Present, changes: Iterable[FileChange]) -> list[FileCha
 
 
 def find_landed_hunks(present: Present, proposal: Proposal, hunks: Collection[int]) -> list[int]:
-    """Those of the hunks that the present files have. The text of each file is compared once, however many they are."""
+    """The given hunks that are in the present files. Each file's text is compared once, however many hunks it has."""
     found = []
     for ids in proposal.ids_by_file(hunks):
         others = [number for number in ids if proposal.numbered[number].kind != "text"]
@@ -45,7 +45,7 @@ def find_landed_hunks(present: Present, proposal: Proposal, hunks: Collection[in
 
 
 def find_missing_hunks(present: Present, proposal: Proposal, hunks: Collection[int]) -> set[int]:
-    """Those of the hunks at whose place the present files are as they were before them."""
+    """The given hunks at whose place the present files still have the old text."""
     missing: set[int] = set()
     for ids in proposal.ids_by_file(hunks):
         others = [number for number in ids if proposal.numbered[number].kind != "text"]

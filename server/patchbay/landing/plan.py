@@ -1,4 +1,4 @@
-"""A landing worked out whole before anything is touched: what each file becomes, and who writes it."""
+"""A landing, worked out in full before anything is touched: what each file becomes, and who writes it."""
 
 from __future__ import annotations
 
@@ -28,15 +28,15 @@ class Step:
     wanted: FileChange
     change: FileChange  # From the present file to the merged one.
     view: BufferView | None = None
-    edit: BufferEdit | None = None  # Its text, by the editor.
+    edit: BufferEdit | None = None  # The change to its text, which the editor makes.
     write: FileChange | None = None  # What we do on disk ourselves.
-    move: tuple[Path, Path | None] | None = None  # Its renaming or deletion, by the editor.
+    move: tuple[Path, Path | None] | None = None  # A renaming or deletion that the editor makes.
     warning: str | None = None
     respells: bool = False  # Its new name is one that the disk takes for the old.
 
 
 def plan(root: Path, editor: Editor, changes: Sequence[FileChange]) -> list[Step]:
-    """Raises Conflict, naming every file that has one."""
+    """A step for each change. Raises Conflict, naming every file that has one."""
     present = Present(root, editor)
     deleted = {change.source for change in changes if change.after is None or change.renamed_from}
     respelled = {change.path for change in changes if is_one_file(root, change.source, change.path)}
@@ -59,7 +59,7 @@ def plan(root: Path, editor: Editor, changes: Sequence[FileChange]) -> list[Step
 
 
 def _respelling(present: Present, wanted: FileChange) -> Step:
-    """On disk, as an editor would take the renaming for a clash."""
+    """Only the case or Unicode form of a name changes. That is done on disk, as an editor would see a clash."""
     files = [present.file(path) for path in (wanted.source, wanted.path)]
     if any(file.unsaved for file in files):
         raise PatchbayError(
@@ -134,7 +134,7 @@ def _for_other_cells(editor: Editor, step: Step, is_unsaved: bool) -> Step:
 
 
 def _for_closed_file(root: Path, editor: Editor, step: Step, file: PresentFile) -> Step:
-    """Through the editor where that is safe, so that its own undo covers the whole landing."""
+    """The change goes through the editor where that is safe, so that its own undo covers the whole landing."""
     change = step.change
     directly = replace(step, write=change)
     states = [state for state in (change.before, change.after) if state]

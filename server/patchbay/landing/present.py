@@ -32,12 +32,12 @@ class PresentFile:
 
     @property
     def newest(self) -> FileState | None:
-        """A buffer that nobody has typed in may be older than its file."""
+        """The buffer if it has unsaved work, else the saved file: a buffer that nobody typed in may be older."""
         return self.state if self.unsaved else self.saved
 
 
 class Present:
-    """The buffers are those of one moment: by default, this one."""
+    """It sees the buffers as they were at one moment: by default, when it was made."""
 
     def __init__(self, root: Path, editor: Editor, buffers: Mapping[Path, Buffer] | None = None) -> None:
         self.root = root

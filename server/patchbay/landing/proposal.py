@@ -1,4 +1,4 @@
-"""The change that a run produced, as numbered hunks that can land one by one."""
+"""The change that a run produced, as numbered hunks that can land one by one and be amended."""
 
 from __future__ import annotations
 
@@ -54,16 +54,16 @@ class Proposal:
 
     def select(self, ids: Collection[int], landed: Collection[int] = ()) -> list[FileChange]:
         """The change that those hunks make together, to the text that has the `landed` ones."""
-        earlier, whole = self._by_file(landed), self._by_file({*ids, *landed})
+        earlier, together = self._by_file(landed), self._by_file({*ids, *landed})
         return [
-            replace(self._change(file, whole[file]), before=self._change(file, earlier[file]).after)
+            replace(self._change(file, together[file]), before=self._change(file, earlier[file]).after)
             if file in earlier
-            else self._change(file, whole[file])
+            else self._change(file, together[file])
             for file in self._by_file(ids)
         ]
 
     def without(self, ids: Collection[int]) -> Proposal:
-        """The other hunks keep their numbers."""
+        """The proposal less those hunks. The others keep their numbers."""
         if not ids:
             return self
         kept, parts = self.numbered.keys() - set(ids), []
@@ -78,7 +78,7 @@ class Proposal:
     def conflicting(
         self, ids: Collection[int], path: str, present: FileState | None, keep_both: bool = False
     ) -> set[int]:
-        """Those of the hunks that are to blame for a conflict in that file."""
+        """The given hunks that are to blame for a conflict in that file."""
         in_file = [number for number in self._in_order(ids) if self.changes[self.numbered[number].file].path == path]
         text, merged = self._merged(in_file, present, keep_both)
         if merged is None:
@@ -86,12 +86,12 @@ class Proposal:
         return {text[index] for index in merged.conflicts} or set(() if keep_both else text)
 
     def found_in(self, ids: Collection[int], present: FileState | None) -> set[int]:
-        """Those of one file's hunks of text that the present file has."""
+        """The given text hunks, all of one file, that are in the present file."""
         text, merged = self._merged(self._in_order(ids), present)
         return {text[index] for index in merged.made_already} if merged else set()
 
     def missing_in(self, ids: Collection[int], present: FileState | None) -> set[int]:
-        """Those of one file's hunks of text whose place is as it was before them, and whose lines have not moved."""
+        """The given text hunks, all of one file, whose place has the old text and whose lines are nowhere else."""
         text, merged = self._merged(self._in_order(ids), present)
         if merged is None:
             return set()
@@ -130,7 +130,7 @@ class Proposal:
 
     @cached_property
     def _lines(self) -> Callable[[int], tuple[list[str], list[str]]]:
-        """Of a file, before and after. One decision must not cost the reading of all files."""
+        """Gives a file's lines before and after. It is lazy, so that one decision does not read all files."""
         changes = self.changes
         return cache(lambda file: lines_of_both(changes[file]))
 
@@ -205,15 +205,15 @@ def parts_of(file: int, change: FileChange) -> Iterator[Part]:
 
 # --- A proposal with one file as the user wants it. Decided hunks keep their numbers, their places and their lines.
 #
-# start   proposed          the user's text   amended
-# a       A   1, landed     A                 A   1, landed
-# b       B   2, rejected   b                 B   2, rejected: it is put back, and still does not land
-# c       C   3, pending    K                 K   3, pending
-# d       d                 D                 D   4, pending
+#     start   proposed          the user's text   amended
+#     a       A   1, landed     A                 A   1, landed
+#     b       B   2, rejected   b                 B   2, rejected: it is put back, and still does not land
+#     c       C   3, pending    K                 K   3, pending
+#     d       d                 D                 D   4, pending
 
 
 def amended(proposal: Proposal, file: int, text: str, decided: Collection[int]) -> Proposal:
-    """`file` is an index of its changes. Raises PatchbayError if the text cannot be proposed."""
+    """The proposal with `text` for its change number `file`. Raises PatchbayError if that cannot be proposed."""
     change = proposal.changes[file]
     old = [part._replace(number=number) for number, part in proposal.numbered.items() if part.file == file]
     fixed = [part for part in old if part.number in decided]
@@ -221,8 +221,8 @@ def amended(proposal: Proposal, file: int, text: str, decided: Collection[int]) 
     if any(part.kind == "text" for part in fixed):
         change, new = _around_decided_hunks(change, lines, [part for part in fixed if part.kind == "text"])
         new = [*(part for part in old if part.kind == "mode"), *new]
-    elif whole := [part for part in fixed if part.kind != "mode"]:
-        raise _decided_already(change.path, whole[0])
+    elif decided_file := [part for part in fixed if part.kind != "mode"]:
+        raise _decided_already(change.path, decided_file[0])
     else:
         change = replace(change, after=_holding(lines, change))
         new = list(parts_of(file, change))

@@ -1,4 +1,4 @@
-"""The SQLite file, its schema and its migrations."""
+"""The SQLite file: its schema, its migrations, and the form in which values are stored."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import sqlite3
 import threading
 import time
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Sized
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -73,7 +73,7 @@ class Database:
 
     @contextmanager
     def transaction(self, write: bool = True) -> Iterator[sqlite3.Connection]:
-        """Joins the one that this thread is in, if any."""
+        """If this thread is in a transaction already, the block becomes part of that one."""
         with self._lock:
             try:
                 connection = self._connection = self._connection or self._open()
@@ -115,6 +115,10 @@ class Database:
                 connection.execute(statement)
         _upgrade_runs(connection, version)
         connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+
+
+def placeholders(values: Sized) -> str:
+    return ",".join("?" * len(values))
 
 
 def _upgrade_runs(connection: sqlite3.Connection, version: int) -> None:

@@ -80,7 +80,7 @@ class Locks:
 
     @contextmanager
     def waiting_for_editor(self, root: Path, landing: int) -> Iterator[None]:
-        """Inside `project`. An editor may take minutes to answer, so other processes have the project meanwhile."""
+        """Release `project` to other processes during the block, as an editor may take minutes to answer."""
         project_lock, marker = self._queues[root].project_lock, FileLock(self._marker(landing), mode=0o600)
         _acquire(marker, _FOR_EVER)
         project_lock.release()
@@ -124,7 +124,7 @@ class _LandingQueue:
 
 
 def _is_held(path: Path) -> bool:
-    """A lock file that nobody holds is removed."""
+    """Whether a process holds that lock file. If none does, the file is removed."""
     try:
         with FileLock(path, mode=0o600, timeout=0):
             pass

@@ -21,6 +21,7 @@ from patchbay.store.database import (
     damaged,
     pack_changes,
     pack_json,
+    placeholders,
     reading,
     unpack_changes,
     unpack_json,
@@ -39,7 +40,7 @@ class Store:
         self.unfinished_folder = self._folder / "unfinished"  # For the work of turns in a terminal.
 
     def folder_of(self, run: str) -> Path:
-        """For the run's log and the files that show it."""
+        """The folder for the run's log and the files that show it."""
         return private_folder(private_folder(self._folder / "runs") / run)
 
     def holds(self, path: Path) -> bool:
@@ -102,7 +103,7 @@ class Store:
             return dict(unpack_json(self._row(run, "request")[0]))
 
     def proposal(self, run: str, revision: int | None = None) -> tuple[list[FileChange], list[list[Any]]]:
-        """By default, its latest revision."""
+        """The changes and the hunks' places of one revision, by default the latest."""
         with self.database.transaction(write=False) as sql:
             row = sql.execute(
                 "SELECT changes, parts FROM revisions WHERE run = ? AND number = coalesce(?, number) "
@@ -130,25 +131,25 @@ class Store:
 
     def ids(self, roots: Collection[Path], statuses: Collection[Status] = (), own: bool = False) -> list[str]:
         values: list[object] = [self.locks.name] if own else [os.fsencode(root) for root in roots]
-        condition = "owner = ?" if own else f"project IN ({','.join('?' * len(roots))})"
+        condition = "owner = ?" if own else f"project IN ({placeholders(roots)})"
         if statuses:
-            condition += f" AND status IN ({','.join('?' * len(statuses))})"
+            condition += f" AND status IN ({placeholders(statuses)})"
         with self.database.transaction(write=False) as sql:
             rows = sql.execute(f"SELECT id FROM runs WHERE {condition} ORDER BY started DESC", [*values, *statuses])
             return [run for (run,) in rows]
 
     def turns(self, conversation: str, statuses: Collection[Status] = ()) -> list[str]:
-        """The ids of its runs, in the order in which they arrived."""
-        condition = f" AND status IN ({','.join('?' * len(statuses))})" if statuses else ""
+        """The ids of the conversation's runs, in the order in which they arrived."""
+        condition = f" AND status IN ({placeholders(statuses)})" if statuses else ""
         with self.database.transaction(write=False) as sql:
             query = f"SELECT id FROM runs WHERE conversation = ?{condition} ORDER BY rowid"
             return [run for (run,) in sql.execute(query, (ascii(conversation)[1:-1], *statuses))]
 
     def conversations(self, roots: Collection[Path]) -> list[str]:
-        """Those of the projects. The one with the newest run comes first."""
+        """The conversations of those projects. The one with the newest run comes first."""
         with self.database.transaction(write=False) as sql:
             rows = sql.execute(
-                f"SELECT conversation FROM runs WHERE project IN ({','.join('?' * len(roots))}) "
+                f"SELECT conversation FROM runs WHERE project IN ({placeholders(roots)}) "
                 "GROUP BY conversation ORDER BY max(started) DESC",
                 [os.fsencode(root) for root in roots],
             )
@@ -186,7 +187,7 @@ class Store:
         self.locks.forget_the_dead()
 
     def _unpacked(self, run: str, packed: bytes) -> Record:
-        """A damaged record stands as a failed run that says so. It must not hide the others."""
+        """A damaged record is read as a failed run that says so. It must not hide the others."""
         try:
             return replace(Record.from_json(unpack_json(packed)), as_stored=packed)
         except DAMAGE:
@@ -222,7 +223,7 @@ def _has_open_work(record: Record) -> bool:
 
 
 def _take_changes(ours: Record, before: Record, theirs: Record) -> None:
-    """Where both sides changed a field, ours stands. Warnings are taken one by one."""
+    """Where both sides changed a field, ours wins. Warnings are taken one by one."""
     for name in (part.name for part in fields(Record)):
         own, old, new = (getattr(record, name) for record in (ours, before, theirs))
         if new != old and own == old:

@@ -1,4 +1,4 @@
-"""Landings, each written down before it is made."""
+"""What the store keeps beside the runs: landings, verdicts, agents' memories and costs."""
 
 from __future__ import annotations
 
@@ -14,7 +14,16 @@ from typing import Literal
 
 from patchbay.errors import Problem
 from patchbay.records import CheckState, FileChange
-from patchbay.store.database import DAMAGE, Database, pack_changes, pack_json, reading, unpack_changes, unpack_json
+from patchbay.store.database import (
+    DAMAGE,
+    Database,
+    pack_changes,
+    pack_json,
+    placeholders,
+    reading,
+    unpack_changes,
+    unpack_json,
+)
 
 LandingKind = Literal["accept", "undo", "redo"]
 # planned: about to be sent. landed: in the files. session: also on the session's ref. finished: out of the session.
@@ -37,11 +46,13 @@ class Landing:
 
 
 class Landings:
+    """Each is written down before it is made."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
     def add(self, root: Path, landing: Landing, changes: Sequence[FileChange]) -> None:
-        """It takes the place of the run's earlier plan, if that never landed."""
+        """Store a planned landing. It replaces an earlier plan of the run that never landed."""
         row = (landing.run, os.fsencode(root), landing.state, _details(landing), pack_changes(changes))
         with self._database.transaction() as sql:
             self.drop_plan(landing.run)
@@ -62,12 +73,12 @@ class Landings:
             return unpack_changes(sql.execute("SELECT changes FROM landings WHERE id = ?", (landing.id,)).fetchone()[0])
 
     def of_run(self, run: str) -> list[Landing]:
-        """Those that landed, oldest first."""
+        """The run's landings that reached the files, oldest first."""
         return self._select("run = ? AND state != 'planned'", run)
 
     def latest(self, root: Path, states: Sequence[LandingState] = ("landed", "session", "finished")) -> int:
         """The id of the project's latest landing in one of those states, or 0."""
-        query = f"SELECT max(id) FROM landings WHERE state IN ({','.join('?' * len(states))}) AND project = ?"
+        query = f"SELECT max(id) FROM landings WHERE state IN ({placeholders(states)}) AND project = ?"
         with self._database.transaction(write=False) as sql:
             return sql.execute(query, (*states, os.fsencode(root))).fetchone()[0] or 0
 
@@ -75,10 +86,10 @@ class Landings:
         return next(iter(self._select("id = ?", landing)), None)
 
     def in_state(self, root: Path, *states: LandingState) -> list[Landing]:
-        return self._select(f"state IN ({','.join('?' * len(states))}) AND project = ?", *states, os.fsencode(root))
+        return self._select(f"state IN ({placeholders(states)}) AND project = ?", *states, os.fsencode(root))
 
     def awaiting(self, root: Path, path: str) -> list[Landing]:
-        """Those that saving this file may matter to."""
+        """The landings that may be waiting for this file to be saved."""
         found = self._select("project = ? AND instr(details, ?)", os.fsencode(root), json.dumps(path))
         return [one for one in found if path in (one.unsaved if one.state == "finished" else one.paths)]
 
@@ -108,7 +119,7 @@ class TreeVerdict:
     flaky: bool = False
 
     def obstacles_for(self, run: str) -> list[Problem]:
-        """With remedies for that run. That the check cannot run is left out, as the run's change may be why."""
+        """The obstacles, with remedies for that run. `check_cannot_run` is left out, as the run may be its cause."""
         return [
             replace(one, remedies=tuple(replace(way, argument={"id": run, **way.argument}) for way in one.remedies))
             for one in self.obstacles
@@ -128,7 +139,7 @@ class Verdicts:
         return found if is_reusable and found and found.state != "not_checked" else None
 
     def add(self, root: Path, key: str, verdict: TreeVerdict) -> TreeVerdict:
-        """Returns it as it is stored: flaky, if that tree has now both passed and failed."""
+        """Returns the verdict as it is stored: flaky, if that tree has now both passed and failed."""
         with self._database.transaction() as sql:
             if before := self._select("key = ?", key):
                 verdict = replace(verdict, flaky=before.flaky or {before.state, verdict.state} == {"passed", "failed"})
@@ -158,7 +169,7 @@ class Verdicts:
 class Memory:
     run: str  # The last one that the agent took part in.
     backend: str
-    resume: str  # By which that backend goes on from its own record of the conversation.
+    resume: str  # The token with which that backend resumes its own record of the conversation.
     seen: dict[str, str]  # What that record holds: a digest for each subject.
 
 
@@ -187,7 +198,7 @@ class Memories:
 class DayCost:
     day: str
     backend: str
-    calls: int  # To a backend: a repair or a review is one more.
+    calls: int  # Calls to the backend. A repair or a review counts as one more.
     cost: float | None  # Of the calls whose cost is known; None if there is none.
     unknown: int
 
@@ -204,7 +215,7 @@ class Costs:
             )
 
     def by_day(self, days: int) -> list[DayCost]:
-        """Newest first."""
+        """The costs of the last `days` days, newest first."""
         first = date.today() - timedelta(days=min(days, 36500) - 1)
         with self._database.transaction(write=False) as sql:
             rows = sql.execute(

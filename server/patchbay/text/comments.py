@@ -86,7 +86,7 @@ def without_prompt(
 
 
 def without_prompts(lines: Sequence[str], sparing: Collection[str]) -> list[str]:
-    """Without every prompt, and all its lines but those that are spared."""
+    """The lines without any prompt comments, except for the lines in `sparing`."""
     rests: dict[int, str] = {}
     for number, line in enumerate(lines):
         if line not in sparing and (comment := prompt_around(lines, number)):

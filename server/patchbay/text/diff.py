@@ -36,6 +36,15 @@ def diff_lines(a: Sequence[str], b: Sequence[str], *, exact: bool = False) -> li
     return _tidied(a, b, [edit for part in regions for edit in _aligned(a, b, trimmed(a, b, part))])
 
 
+def matching_lines(a: Sequence[str], b: Sequence[str]) -> Iterator[tuple[int, int]]:
+    """The index in `a` and in `b` of each line that the diff keeps."""
+    i = j = 0
+    for edit in diff_lines(a, b):
+        yield from zip(range(i, edit.a1), range(j, edit.b1), strict=True)
+        i, j = edit.a2, edit.b2
+    yield from zip(range(i, len(a)), range(j, len(b)), strict=True)
+
+
 def distance(a: Sequence[str], b: Sequence[str]) -> int:
     """The fewest insertions and deletions of items. The cost grows with the length times the result."""
     from rapidfuzz.distance import Indel
@@ -47,7 +56,7 @@ def distance(a: Sequence[str], b: Sequence[str]) -> int:
 
 
 def likeness(a: str, b: str) -> float:
-    """From 0 to 1. Of long lines only the two ends are compared, as the cost is quadratic."""
+    """How alike two lines are, from 0 to 1. Of long lines only the two ends are compared, as the cost is quadratic."""
     from rapidfuzz.distance import Indel
 
     a, b = (line if len(line) <= 2 * _LINE_END else line[:_LINE_END] + line[-_LINE_END:] for line in (a, b))

@@ -240,13 +240,13 @@ def likely_encoding(data: bytes, added: str | None = None) -> Likely | None:
 
 
 def apparent_encoding(data: bytes) -> Encoding | None:
-    """For a file that would otherwise be read as Western text, for want of anything that names its encoding."""
+    """The encoding that its language tells, for a file that nothing names one for. None if that is unclear."""
     found = likely_encoding(data) if (decoded := decode(data)) and decoded.is_guess else None
     return found.encoding if found and found.is_sure else None
 
 
 def _count(text: str, encoding: str) -> tuple[int, int]:
-    """The common ones among its letters, and all. What follows a Latin letter is rather an accent or an apostrophe."""
+    """How many of its letters are common, and how many it has. One after a Latin letter is more likely an accent."""
     common = letters = 0
     for run in _RUN.finditer(text):
         word = [letter for letter in run[2][:_LOOKED_AT] if letter.isalpha() or "\u2500" <= letter < "\u2600"]

@@ -6,6 +6,8 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+from patchbay.text.lines import indent_width
+
 Lines = Sequence[str]
 
 _TOKEN = re.compile(r"\w+|[<>=!]=|&&|\|\||->|=>|\S")
@@ -37,12 +39,12 @@ def is_blank(lines: Lines) -> bool:
 
 
 def indentation(lines: Lines) -> int | None:
-    """That of the least indented line; None if all are blank."""
-    return min((len(line) - len(line.lstrip()) for line in lines if line.strip()), default=None)
+    """The indentation of the least indented line; None if all are blank."""
+    return min((indent_width(line) for line in lines if line.strip()), default=None)
 
 
 def ends_block(line: str) -> bool:
-    """By a closing tag or a word such as `end` or `else`."""
+    """Whether it starts with a closing tag or a word such as `end` or `else`."""
     return bool(_CLAUSE.match(line))
 
 
@@ -94,7 +96,7 @@ def differs_in_layout_only(one: Lines, other: Lines) -> bool:
 
 
 def _strings(lines: Lines) -> dict[str, set[str]]:
-    """Their spaces are content. Not so between braces, where a formatter may find code."""
+    """The one-line strings, whose spaces are content. Not those with braces, where a formatter may find code."""
     found: dict[str, set[str]] = {}
     for _, content in _ONE_LINE_STRING.findall("".join(lines)):
         if "{" not in content:

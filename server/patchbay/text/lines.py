@@ -14,6 +14,10 @@ def split_lines(text: str) -> list[str]:
     return text.splitlines(keepends=True)
 
 
+def indent_width(line: str) -> int:
+    return len(line) - len(line.lstrip())
+
+
 def to_lf(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 

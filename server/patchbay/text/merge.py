@@ -23,7 +23,7 @@ class Piece(NamedTuple):
 
 @dataclass(frozen=True)
 class Merged:
-    """`lines` holds all that merged. The others are indexes of their pieces."""
+    """`lines` holds all that merged. `conflicts` and `made_already` are indexes into the other side's pieces."""
 
     lines: list[str]
     conflicts: frozenset[int]
@@ -52,8 +52,8 @@ def merge_lines(base: Sequence[str], ours: Sequence[str], theirs: Sequence[Piece
     mine = _Changes(base, ours)
     moved: list[Piece] = []
     conflicts, made_already = set(), set(range(len(theirs)))
-    for index, whole in enumerate(theirs):
-        for piece in line_by_line(base, whole) if mine.meeting(whole) else [whole]:
+    for index, change in enumerate(theirs):
+        for piece in line_by_line(base, change) if mine.meeting(change) else [change]:
             met = mine.meeting(piece)
             if met and _is_part_of(piece, met):
                 continue
@@ -138,7 +138,7 @@ def has_marker(line: str) -> bool:
 
 
 def conflicts_in(lines: Sequence[str]) -> list[range]:
-    """The lines of each, with its markers."""
+    """The lines of each conflict, with its markers."""
     conflicts, start, is_divided = [], None, False
     for number, line in enumerate(lines):
         if line.startswith("<<<<<<<") and has_marker(line):

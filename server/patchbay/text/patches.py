@@ -1,4 +1,4 @@
-"""Changes as git's unified diff, for people and programs to read."""
+"""Unified diffs: writing them as git does, reading them out of a model's text, and applying them."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ def drawn_patch(
 
 
 def hunk_number(line: str) -> int | None:
-    """That of the block which this line of a drawn patch opens."""
+    """The number of the hunk that this line of a drawn patch opens."""
     found = re.match(r"@@ [-+\d, ]+ @@ hunk (\d+)", line)
     return int(found[1]) if found else None
 
@@ -146,7 +146,7 @@ class PatchHunk:
 
     line: int | None
     lines: list[str]
-    is_whole: bool  # Whether it has all the lines that its header counts.
+    is_complete: bool  # Whether it has all the lines that its header counts.
 
     @property
     def old(self) -> list[str]:
@@ -258,7 +258,7 @@ class _Parser:
             lines.append(f"{' ' if bare else ''}{line}\n")
             olds, news = olds - (lines[-1][0] != "+"), news - (lines[-1][0] != "-")
         line_number = start + (old_count == 0) if header else None
-        return PatchHunk(line_number, lines[: len(lines) - bare], is_whole=olds <= 0 and news <= 0)
+        return PatchHunk(line_number, lines[: len(lines) - bare], is_complete=olds <= 0 and news <= 0)
 
     def _in_hunk(self, olds: int, news: int) -> bool:
         line = self._peek()
@@ -344,7 +344,7 @@ def _with_hunks(part: FilePatch, text: str, encoding: Encoding) -> str:
     done = 0
     for number, hunk in enumerate(part.hunks, 1):
         where = f"Hunk {number} of the patch to {part.path}"
-        if not hunk.is_whole:
+        if not hunk.is_complete:
             raise PatchbayError(f"{where} is cut short: it has fewer lines than its header counts.")
         start = _place(hunk, [_as_in(encoding, line).rstrip("\r\n") for line in hunk.old], keys, done, where)
         result += lines[done:start]

@@ -1,4 +1,4 @@
-"""Text from programs and models, made fit to be quoted in a message, a commit or a prompt."""
+"""Text from programs and models, made fit to be quoted in a message, a commit, a prompt or Markdown."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _CONTROLS = re.compile(
 
 
 def printable(text: str) -> str:
-    """Without what a terminal would act on, or what turns the direction of writing. Tabs and line ends stay."""
+    """The text without what a terminal would act on, or what turns the writing around. Tabs and line ends stay."""
     return _CONTROLS.sub("", to_lf(text))
 
 
@@ -29,10 +29,7 @@ def with_controls_shown(text: str) -> str:
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
-# --- Text that an editor reads as Markdown, though nobody wrote it as that.
-
-
 def escaped_outside_code(text: str, marks: str) -> str:
-    """With a backslash before each match of the pattern `marks`. What stands in `code` is shown as it is anyway."""
+    """For plain text that an editor reads as Markdown: a backslash before each match of `marks` outside `code`."""
     parts = re.split(r"(`[^`]+`)", text)
     return "".join(part if index % 2 else re.sub(marks, r"\\\g<0>", part) for index, part in enumerate(parts))

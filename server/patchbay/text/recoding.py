@@ -1,4 +1,4 @@
-"""An agent's version of a file, with only the changes that it meant."""
+"""An agent's version of a file, in the encoding and with the line ends that the file has."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def conform(before: bytes, after: bytes, named: Encoding | None = None) -> Recod
     old, new = decode(before), decode(after)
     if old is None or new is None:
         return Recoded(after)
-    if recoded := recode(before, after, named):
+    if recoded := _recode(before, after, named):
         # Latin-1 has a letter for each byte, so the lines of any legacy encoding pass through it unchanged.
         data = _in_style_of(Decoded(before.decode("latin-1"), LATIN_1), recoded.data.decode("latin-1"))
         return recoded._replace(data=data)
@@ -81,8 +81,8 @@ class Recoded(NamedTuple):
     doubt: str = ""
 
 
-def recode(before: bytes, after: bytes, named: Encoding | None) -> Recoded | None:
-    """None if the file is Unicode. A letter that cannot be written costs only itself, and becomes an escape."""
+def _recode(before: bytes, after: bytes, named: Encoding | None) -> Recoded | None:
+    """`after` in the file's legacy encoding, or None if it is Unicode. A letter that it lacks becomes an escape."""
     old, new = decode(before), decode(after)
     assert old and new
     stated = declared_in(after) or named

@@ -1,4 +1,4 @@
-"""Selections from offsets into a text."""
+"""Selections: from offsets into a text, from a notebook's JSON, or from the block of code around a line."""
 
 from __future__ import annotations
 
@@ -6,8 +6,8 @@ import re
 from collections.abc import Sequence
 
 from patchbay.records import Selection
-from patchbay.text.diff import diff_lines
-from patchbay.text.lines import split_lines, to_lf
+from patchbay.text.diff import matching_lines
+from patchbay.text.lines import indent_width, split_lines, to_lf
 from patchbay.text.notebooks.cells import unquoted
 from patchbay.text.notebooks.notebook import Notebook
 
@@ -20,11 +20,8 @@ def in_cells_of(notebook: Notebook, selection: Selection) -> Selection | None:
     """A selection in a notebook's JSON, as the lines of cells that it touches."""
     text, (last, column) = notebook.text, selection.end
     lines, stored = split_lines(text), list(unquoted(split_lines(notebook.stored.text)))
-    same = list(range(len(stored))), list(range(len(lines)))
-    for edit in reversed(diff_lines(stored, lines)):
-        del same[0][edit.a1 : edit.a2], same[1][edit.b1 : edit.b2]
     wanted = range(selection.start[0], max(selection.start[0] + 1, last + bool(column)))
-    if not (found := [shown for number, shown in zip(*same, strict=True) if number in wanted]):
+    if not (found := [shown for number, shown in matching_lines(stored, lines) if number in wanted]):
         return None
     return select(selection.path, text, len("".join(lines[: found[0]])), len("".join(lines[: found[-1] + 1])))
 
@@ -49,13 +46,13 @@ def block_around(lines: Sequence[str], number: int) -> range:
     if here is None:
         return range(number, number)
     start = _outermost(lines, [n for n in filled if n <= here])
-    depth = _indent(lines[start])
+    depth = indent_width(lines[start])
     while start > low and lines[start - 1].strip() and _is_preamble(lines[start - 1], depth):
         start -= 1
     end, entered = start, False
     for n in (n for n in filled if n > start):
-        inside = _indent(lines[n]) > depth
-        goes_on = _indent(lines[n]) == depth and (_CLOSES.match(lines[n]) or (n == end + 1 and not entered))
+        inside = indent_width(lines[n]) > depth
+        goes_on = indent_width(lines[n]) == depth and (_CLOSES.match(lines[n]) or (n == end + 1 and not entered))
         if n > here and not (inside or goes_on):
             break
         end, entered = n, entered or inside
@@ -68,7 +65,7 @@ def _outermost(lines: Sequence[str], above: Sequence[int]) -> int:
     for n in reversed(above):
         if _CLOSES.match(lines[n]):
             continue
-        if _indent(lines[n]) < _indent(lines[start]) + bool(_CLOSES.match(lines[start])):
+        if indent_width(lines[n]) < indent_width(lines[start]) + bool(_CLOSES.match(lines[start])):
             if _CONTAINER.match(lines[n]) and not _CLOSES.match(lines[start]):
                 break
             start = n
@@ -76,8 +73,4 @@ def _outermost(lines: Sequence[str], above: Sequence[int]) -> int:
 
 
 def _is_preamble(line: str, depth: int) -> bool:
-    return _indent(line) == depth and not _CLOSES.match(line)
-
-
-def _indent(line: str) -> int:
-    return len(line) - len(line.lstrip())
+    return indent_width(line) == depth and not _CLOSES.match(line)

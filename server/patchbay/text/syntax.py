@@ -145,7 +145,7 @@ def _by_indentation(lines: Lines) -> list[int | None]:
 
 
 def _opening(node: Node) -> Node | None:
-    """Its first keyword, sign or tag. A mere row of statements or keys has none, and is nobody's parent."""
+    """The node's first keyword, sign or tag. A mere row of statements or keys has none, and is nobody's parent."""
     marks = (c for c in node.children if c.type in ("start_tag", "jsx_opening_element") or not c.is_named)
     return next((mark for mark in marks if mark.type.strip("; \n")), None)
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from patchbay.process.platform.programs import find_program, script_in
 from patchbay.workspace import disk
 from patchbay.workspace.exclusions import Exclusions
-from patchbay.workspace.ignored.kinds import may_lend
+from patchbay.workspace.ignored.kinds import may_provide
 
 _SHELL_WORD = re.compile(r"""'([^']*)'|"([^"]*)"|([^\s;&|()<>'"]+)""")
 
@@ -38,7 +38,7 @@ def homes_of_programs(
             path = Path(file).relative_to(root).as_posix()
             for above in (*reversed(list(disk.parents_of(path))), path):
                 is_wanted = above == path or not is_frugal or _is_toolchain(root / above)
-                if is_wanted and above not in folders and may_lend(exclusions, above, (root / above).is_dir()):
+                if is_wanted and above not in folders and may_provide(exclusions, above, (root / above).is_dir()):
                     yield above
                     break
 

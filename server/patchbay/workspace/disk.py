@@ -73,7 +73,7 @@ def is_reachable(root: Path, path: str) -> bool:
 
 
 def entries_in(folder: Path | str) -> list[os.DirEntry[str]]:
-    """None if it has just vanished: a program that an agent left running may still be at work."""
+    """Empty if the folder has just vanished: a program that an agent left running may still be at work."""
     try:
         with os.scandir(folder) as listing:
             return list(listing)
@@ -101,11 +101,33 @@ def read_state(root: Path, path: str, any_size: bool = False) -> FileState | Non
         return None
     if not any_size:
         check_size(path, status.st_size)
-    with explained("read", path), suppress(*_VANISHED):
+    with explained("read", path):
+        return _content(file, mode)
+
+
+def read_file(root: Path, path: str) -> FileState | None:
+    """For landing. Unlike with `read_state`, a file in a folder that cannot be entered is an error, not missing."""
+    try:
+        status = os.lstat(root / path)
+    except _VANISHED:
+        return None
+    except OSError as error:
+        raise PatchbayError(f"Cannot read {path}: {error.strerror}. Check its permissions.") from None
+    if mode_of(status) and status.st_size > limits.FILE_BYTES:
+        raise PatchbayError(
+            f"{path} is over the limit of {limits.FILE_BYTES // limits.MIB} MiB a file. Work on a smaller one."
+        )
+    with explained("read", path, " Check its permissions."):
+        return _content(os.path.join(root, path), mode_of(status))
+
+
+def _content(file: str, mode: int | None) -> FileState | None:
+    with suppress(*_VANISHED):
         if mode == LINK:
             return FileState(os.fsencode(read_link(file)), mode)
-        with open(file, "rb", buffering=0) as stream:
-            return FileState(stream.read(), mode)
+        if mode:
+            with open(file, "rb", buffering=0) as stream:
+                return FileState(stream.read(), mode)
     return None
 
 
@@ -179,11 +201,11 @@ def unlock(path: Path, status: os.stat_result | None) -> None:
 
 
 @contextmanager
-def explained(verb: str, what: str) -> Iterator[None]:
+def explained(verb: str, what: str, advice: str = "") -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise PatchbayError(f"Cannot {verb} {what}: {cause_of(error)}.") from error
+        raise PatchbayError(f"Cannot {verb} {what}: {cause_of(error)}.{advice}") from error
 
 
 def _remove_empty(folder: Path) -> None:
@@ -191,23 +213,3 @@ def _remove_empty(folder: Path) -> None:
     if any(files_below(folder)):
         raise IsADirectoryError("it is a folder")
     remove(folder)
-
-
-def read_file(root: Path, path: str) -> FileState | None:
-    """None where there is no file: nothing, or a folder."""
-    target = root / path
-    try:
-        info = target.lstat()
-        if (mode := mode_of(info)) is None:
-            return None
-        if mode == LINK:
-            return FileState(os.fsencode(read_link(target)), LINK)
-        if info.st_size > limits.FILE_BYTES:
-            raise PatchbayError(
-                f"{path} is over the limit of {limits.FILE_BYTES // limits.MIB} MiB a file. Work on a smaller one."
-            )
-        return FileState(target.read_bytes(), mode)
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-    except OSError as error:
-        raise PatchbayError(f"Cannot read {path}: {error.strerror}. Check its permissions.") from None

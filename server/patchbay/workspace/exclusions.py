@@ -24,7 +24,7 @@ SECRETS = (
     ".netrc", ".pgpass", ".pypirc", ".git-credentials",
 )  # fmt: skip
 # Ignored in every project, unless tracked.
-LITTER = (
+JUNK = (
     "__pycache__/", "*.py[co]", "*.egg-info/", ".pytest_cache/", ".mypy_cache/", ".ruff_cache/", ".hypothesis/",
     ".tox/", ".nox/", ".coverage", ".venv/", "node_modules/", ".DS_Store", ".*.sw[op]",
     ".aider.chat.history.md", ".aider.input.history", ".aider.llm.history", ".aider.tags.cache.*/",
@@ -129,7 +129,7 @@ def _forbidden(root: Path, patterns: Sequence[str], defaults: Sequence[str]) -> 
 
 class _Ignored(Rules):
     def __init__(self, root: Path) -> None:
-        super().__init__(root, [Patterns(LITTER)])
+        super().__init__(root, [Patterns(JUNK)])
 
     def _layers(self, start: str, above: Layers) -> Layers:
         folder = self._root / start

@@ -13,7 +13,7 @@ from patchbay.git.command import GitError
 from patchbay.process.background import after_delay
 from patchbay.records import FileState
 from patchbay.workspace import disk
-from patchbay.workspace.exclusions import LITTER, Exclusions
+from patchbay.workspace.exclusions import JUNK, Exclusions
 from patchbay.workspace.history.copy_repository import CopiedProject
 from patchbay.workspace.ignored.ignored_files import IgnoredFiles
 from patchbay.workspace.listing import candidates
@@ -63,7 +63,7 @@ class HeldFolder:
 
     def make_repository(self, root: Path, like: CopiedProject | None) -> None:
         own_patterns = [line for git in git_folders(root)[-1:] for line in lines_of(git / "info/exclude")]
-        ignored = [*own_patterns, *LITTER, *map(literal, self.borrowed.programs)]
+        ignored = [*own_patterns, *JUNK, *map(literal, self.borrowed.programs)]
         self.note_on_git = self.mirror.start.make_repository(ignored, like)
         self.mirror.settle()
 

@@ -11,7 +11,7 @@ from patchbay.git.command import GitError
 from patchbay.process.platform.files import is_real_folder
 from patchbay.process.platform.names import StoredNames, stored_path
 from patchbay.workspace import disk
-from patchbay.workspace.exclusions import EXCLUDE_FILE, LITTER, Exclusions
+from patchbay.workspace.exclusions import EXCLUDE_FILE, JUNK, Exclusions
 from patchbay.workspace.repository import is_repository, reader
 
 
@@ -28,7 +28,7 @@ def candidates(exclusions: Exclusions, owner: str = "", under: str = "") -> list
         with suppress(GitError):
             listed = reader(exclusions.root / owner).fields(
                 *("-c", "core.fsmonitor=", "ls-files", "-z", "--cached", "--others", "--exclude-standard"),
-                *(f"--exclude={pattern}" for pattern in (*LITTER, f"!{EXCLUDE_FILE}")),
+                *(f"--exclude={pattern}" for pattern in (*JUNK, f"!{EXCLUDE_FILE}")),
                 *(["--", inner] if inner else []),
             )
             return [f"{owner}/{path}" for path in listed] if owner else listed

@@ -12,7 +12,7 @@ from patchbay.process.platform.programs import find_program
 from patchbay.settings.model import Settings
 from patchbay.workspace.exclusions import Exclusions
 from patchbay.workspace.ignored.folders import CACHE, Searched, digest_of, digest_of_packages, entries_of, search
-from patchbay.workspace.ignored.kinds import Included, is_dependencies, is_environment, is_generated, may_lend
+from patchbay.workspace.ignored.kinds import Included, is_dependencies, is_environment, is_generated, may_provide
 from patchbay.workspace.patterns import lines_of
 from patchbay.workspace.poetry import poetry_environment
 from patchbay.workspace.private_files import private_paths
@@ -33,7 +33,7 @@ def surroundings(root: Path, settings: Settings) -> str:
         is_wanted = is_wanted or (not is_folder and is_generated(path))
         if not (is_wanted or is_folder) or exclusions.forbids(path, is_folder):
             return False
-        if not may_lend(exclusions, path, is_folder):
+        if not may_provide(exclusions, path, is_folder):
             return None if is_folder else False
         return is_wanted or (None if included.may_lie_below(path) else False)
 

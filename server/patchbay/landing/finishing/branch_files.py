@@ -40,7 +40,7 @@ class BranchFiles:
         return self._as_seen(self._repository.committed(commit, paths))
 
     def commit(self, changes: Sequence[FileChange], message: str, hooks: bool, amend: bool) -> str | None:
-        """None in a rehearsal, and if git's filters leave nothing of the changes."""
+        """Returns the new commit. None in a rehearsal, and if git's filters leave nothing of the changes."""
         if self._is_rehearsal:
             self._rehearsed |= _files_after(changes)
             return None

@@ -1,4 +1,4 @@
-"""What the next commit of a session holds, over all files, and what stands in its way."""
+"""What the next commit of a session holds, over all files, and what may stop it: doubts, moved lines and secrets."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ Surprise = Literal["only_yours", "secret", "ignored"]
 
 @dataclass
 class CommitPlan:
-    """Where there are doubts or surprises, it is the plan for `include_mine` and `add`."""
+    """Where there are doubts or surprises, it is what would be committed with `include_mine` and `add`."""
 
     shares: dict[TrackedFile, FileShare]
     moves: list[tuple[str, FileChange]] = field(default_factory=list)  # The file that lines left, and their arrival.
@@ -59,12 +59,12 @@ class CommitPlan:
         return self._with_moves(share.own for share in self.shares.values())
 
     @property
-    def whole(self) -> list[FileChange]:
+    def combined(self) -> list[FileChange]:
         """`underneath` and `changes` in one."""
-        return self._with_moves(share.whole for share in self.shares.values())
+        return self._with_moves(share.combined for share in self.shares.values())
 
     def doubts(self) -> dict[Doubt, list[str]]:
-        """Each with the files that it concerns."""
+        """Each doubt, with the files that it concerns."""
         found: dict[Doubt, list[str]] = {}
         sources = dict(self.moves)
         for share in self.shares.values():
@@ -137,7 +137,7 @@ class CommitPlanner:
             for arrival in self._arrivals(share, plan):
                 plan.moves.append((share.path, arrival))
             if share.underneath and any(self._secrets.added_by([share.underneath], ())):
-                share.own, share.underneath = share.whole, None  # If the run has removed it, no commit gets it.
+                share.own, share.underneath = share.combined, None  # If the run has removed it, no commit gets it.
         plan.surprises = dict(self._surprises(plan, batch))
         # In these files the doubtful part is still there, so it cannot be told from the rest.
         plan.omit(plan.surprises.keys() & batch.omitted)
@@ -173,13 +173,14 @@ class CommitPlanner:
                 self._files[lineage] = TrackedFile(lineage, base, saved, committed)
 
     def _surprises(self, plan: CommitPlan, batch: Batch) -> Iterator[tuple[str, Surprise]]:
-        """A file's gravest comes last."""
+        """Each file with a surprise. Of several for one file, the gravest comes last."""
         for surprise in ("only_yours", "secret"):
             yield from ((share.target, surprise) for share in plan.shares.values() if surprise in share.text.doubts)
-        whole, landed = plan.whole, [c for run in batch.runs for changes in self._of_run[run].values() for c in changes]
-        new = [change.path for change in whole if change.after and (change.renamed_from or not change.before)]
+        combined = plan.combined
+        landed = [change for run in batch.runs for changes in self._of_run[run].values() for change in changes]
+        new = [change.path for change in combined if change.after and (change.renamed_from or not change.before)]
         yield from ((path, "ignored") for path in (self._repository.ignored(new) if new else ()))
-        yield from ((path, "secret") for path in self._secrets.added_by(whole, landed))
+        yield from ((path, "secret") for path in self._secrets.added_by(combined, landed))
 
     def _arrivals(self, share: FileShare, plan: CommitPlan) -> Iterator[FileChange]:
         """The changes by which the user put the lines that left this file into others."""
@@ -275,7 +276,7 @@ class SecretFinder:
         return bool(is_named) or self._redact(text) != text
 
     def added_by(self, changes: Iterable[FileChange], landed: Iterable[FileChange]) -> Iterator[str]:
-        """The files to which the changes add one that neither the file held nor those landings brought."""
+        """The files to which the changes add a secret that neither the file held nor those landings brought."""
         brought = cache(lambda: _words_added_by(landed) - self._amended)
         for change in changes:
             new_lines = set(comparable_lines(change.after)).difference(comparable_lines(change.before))

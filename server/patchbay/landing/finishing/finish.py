@@ -1,4 +1,4 @@
-"""Finishing a session: each run's change, as it now stands in the saved files, becomes a commit on the branch."""
+"""Finishing a session: each run's change, as it now is in the saved files, becomes a commit on the branch."""
 
 from __future__ import annotations
 
@@ -59,7 +59,7 @@ class SessionRun:
     message: str
     trailers: Sequence[str]
     changes: Sequence[LandedChange]
-    stands: bool = True  # Some of its hunks are still applied.
+    is_applied: bool = True  # Some of its hunks are still applied.
     amendments: Sequence[FileChange] = ()
     problem: Problem | None = None
     outcome: FinishOutcome = "waiting"
@@ -72,14 +72,14 @@ class SessionRun:
     def message_for(self, changes: Sequence[FileChange]) -> str:
         """After an undo of some hunks, the commit holds either the others or, if they were committed, the undo."""
         last = [landed for landed in self.changes if landed.order == self.changes[-1].order and landed.undoes]
-        if self.stands and last and Traces(changes).take((landed.change for landed in last), Presence.MOST):
+        if self.is_applied and last and Traces(changes).take((landed.change for landed in last), Presence.MOST):
             return f"Take back part of: {self.message}"
         return self.message
 
 
 @dataclass(frozen=True)
 class BranchCommit:
-    """One with no runs holds the user's lines that the next rests on. In a preview it has no `id`."""
+    """A commit with no runs holds the user's lines that the next commit rests on. In a preview it has no `id`."""
 
     runs: list[str]
     message: str
@@ -177,7 +177,7 @@ class _Finishing:
             # The user's message may be the only one that their commit-msg hook lets through.
             self._make([], with_trailers(given or f"Update {', '.join(c.path for c in underneath)}", []), underneath)
         trailers = [trailer for run in runs for trailer in run.trailers]
-        changes = plan.whole if self._options.is_folded else plan.changes
+        changes = plan.combined if self._options.is_folded else plan.changes
         message = with_trailers(given or self._message(runs, changes), trailers)
         is_made = self._make([run.id for run in runs], message, changes)
         plan.mark_committed()

@@ -43,14 +43,14 @@ class FileShare:
         return self.own.path if self.own else self.path
 
     def create(self, file: NamedFile) -> None:
-        """It was worked out against that file, which HEAD does not have."""
+        """Make the share create the file. It was worked out against that file, which HEAD does not have."""
         if self.underneath:
             self.underneath = replace(self.underneath, before=None)
         else:
             self.own, self.text.is_left = FileChange(file.path, None, self.own.after if self.own else file.state), True
 
     @property
-    def whole(self) -> FileChange | None:
+    def combined(self) -> FileChange | None:
         """`underneath` and `own` in one."""
         if not (self.underneath and self.own):
             return self.own or self.underneath
@@ -66,11 +66,11 @@ class Lineage:
 
     @property
     def names(self) -> list[str]:
-        """The latest first."""
+        """All the names that the file has had, the latest first."""
         return list(dict.fromkeys(name for one in self.changes[::-1] for name in (one.change.path, one.change.source)))
 
     def claim(self, files: dict[str, FileState]) -> NamedFile | None:
-        """Take it out of `files`, under the latest of its names that is there."""
+        """Take this file out of `files`, under the latest of its names that is there."""
         path = next((name for name in self.names if name in files), None)
         return NamedFile(path, files.pop(path)) if path else None
 
@@ -93,7 +93,7 @@ def lineages_of(changes: Iterable[LandedChange]) -> list[Lineage]:
 def locate(
     lineages: Sequence[Lineage], saved: Mapping[str, FileState], committed: Mapping[str, FileState]
 ) -> dict[Lineage, tuple[NamedFile | None, NamedFile | None]]:
-    """Each one's saved and committed file. A reused name is the later one's on disk, and the earlier one's in HEAD."""
+    """The saved and the committed file of each. A reused name is the later lineage's on disk, the earlier's in HEAD."""
     saved_left, committed_left = dict(saved), dict(committed)
     on_disk = {lineage: lineage.claim(saved_left) for lineage in reversed(lineages)}
     return {lineage: (on_disk[lineage], lineage.claim(committed_left)) for lineage in lineages}
@@ -122,7 +122,7 @@ class TrackedFile:
         self._last_landed = texts[-1].after if texts else []
 
     def is_up_to_date(self, saved: NamedFile | None, committed: NamedFile | None) -> bool:
-        """A hook may have changed either."""
+        """Whether the saved and the committed file are still as it knows them. A hook may have changed either."""
         return saved == self.saved and self._lines(committed and committed.state) == self._text.lines({})
 
     def take(self, share: FileShare) -> None:
@@ -173,7 +173,7 @@ class TrackedFile:
         return FileShare(self._path, text, own=FileChange(committed.path, committed.state, None), is_gone=True)
 
     def _name_and_mode(self, batch: Batch, committed: NamedFile | None) -> tuple[str | None, int | None]:
-        """Once the batch is committed. None for no file."""
+        """The file's name and mode once the batch is committed. None for no file."""
         changes = [landed.change for landed in self._changes]
         path, mode = (committed.path, committed.state.mode) if committed else (None, None)
         names = [(c.source if c.before else None, _name_and_mode_after(c)[0]) for c in changes]
@@ -205,7 +205,7 @@ class TrackedFile:
 def _effective(
     changes: Sequence[LandedChange], saved: NamedFile | None, committed: NamedFile | None
 ) -> list[LandedChange]:
-    """Without the deletions that were taken back. A buffer that was still blank counts as no file."""
+    """The changes without the deletions that were taken back. A buffer that was still blank counts as no file."""
     kept: list[LandedChange] = []
     for landed in changes:
         change = landed.change

@@ -1,4 +1,4 @@
-"""A run's commit message and trailers."""
+"""A run's commit message and trailers, and the way back from a commit to its run."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ def subject_of_follow_up(prompt: str, output: str) -> str:
 
 
 def message_from_summary(summary: str) -> str:
-    """Its subject is kept to the letter, as a project's commit-msg hook may judge it."""
+    """The agent's summary as a message. Its subject is kept exactly, as a project's commit-msg hook may judge it."""
     line = printable(summary).strip().partition("\n")[0].strip()
     return line if len(line) <= _LONGEST_GIVEN_SUBJECT else f"{subject_from(line)}\n\n{line[:4000]}"
 
@@ -55,7 +55,7 @@ def message_of(record: Record, kind: LandingKind) -> str:
 
 
 def trailers_of(record: Record, templates: Sequence[str]) -> list[str]:
-    """One whose value comes out empty, as `{model}` does where that is not known, is left out."""
+    """The filled-in templates. One whose value is empty, as `{model}` is where that is not known, is left out."""
     values = {"run": record.id, "id": record.id, "backend": record.backend, "model": record.model or ""}
 
     def filled(found: re.Match[str]) -> str:
@@ -73,7 +73,7 @@ _SHORTEST_WITHOUT_GIT = 7  # Digits. Git has dropped the commit, so it cannot te
 
 
 def run_of_commit(store: Store, roots: Collection[Path], name: str) -> str | None:
-    """`name` is a commit's id, whole or abbreviated. Of several runs in one commit, it gives the latest."""
+    """`name` is a commit's id, full or abbreviated. Of several runs in one commit, it gives the latest."""
     if not re.fullmatch(r"[0-9a-f]{4,64}", name := name.lower()):
         return None
     repositories = filter(None, map(Repository.at, roots))

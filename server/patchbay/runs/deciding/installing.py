@@ -32,7 +32,7 @@ _LISTS_DEPENDENCIES = re.compile(r"(?i)dependenc|^require(-dev)?$")
 
 
 def what_to_install(root: Path, changes: Sequence[FileChange]) -> list[Problem]:
-    """What an agent installed stayed in its copy."""
+    """A warning that names the commands to run, as what the agent installed stayed in its copy."""
     commands = dict.fromkeys(filter(None, (_command(root, change) for change in changes if change.after)))
     message = f"The change alters the project's dependencies. To install them, run {' and '.join(commands)}."
     return [Problem("install_needed", message)] if commands else []

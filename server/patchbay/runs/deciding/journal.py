@@ -73,7 +73,7 @@ def _settle_abandoned(host: Host, root: Path) -> list[Landing]:
 
 
 def recover(host: Host, root: Path) -> None:
-    """For those who only read: settle what was broken off, unless somebody is at work."""
+    """Before runs are read: settle the landings that broke off, unless another process holds the project."""
     follow_renamed_folder(host, root)
     if host.store.landings.in_state(root, "planned", "landed"):
         with contextlib.suppress(Busy), exclusive(host, root, seconds=0):
@@ -102,7 +102,7 @@ def land(
     host.store.landings.add(root, landing, changes)
     needs_editor = any(step.edit or step.move for step in steps)
     try:
-        with _lending_the_project(host, record, landing) if needs_editor else contextlib.nullcontext():
+        with _while_the_editor_answers(host, record, landing) if needs_editor else contextlib.nullcontext():
             landed = deliver(root, host.editor, steps, message_of(record, kind).partition("\n")[0])
     except PatchbayError:
         _settle(host, record, landing)
@@ -114,7 +114,7 @@ def land(
 
 
 @contextlib.contextmanager
-def _lending_the_project(host: Host, record: Record, landing: Landing) -> Iterator[None]:
+def _while_the_editor_answers(host: Host, record: Record, landing: Landing) -> Iterator[None]:
     try:
         with host.store.locks.waiting_for_editor(Path(record.project), landing.id):
             yield

@@ -1,4 +1,4 @@
-"""A run's proposal in the store, and what its record shows of it."""
+"""A run's proposal in the store, what its record shows of it, and how it passes from one turn to the next."""
 
 from __future__ import annotations
 
@@ -90,7 +90,7 @@ def rebased(store: Store, record: Record, changes: Sequence[FileChange]) -> list
 
 
 def with_decisions(store: Store, then: Record, changes: Sequence[FileChange]) -> tuple[list[FileChange], bool]:
-    """With what was rejected or amended since a run was taken over as `then`, and whether there was any."""
+    """The changes, with what the user has rejected or amended since the record `then`, and whether there was any."""
     now, files = store.get(then.id) or then, {change.path: change for change in changes}
     rejected = now.hunk_ids("rejected").difference(then.hunk_ids("rejected"), now.undone)
     decided = differences(store, then.id, then.revision, now.revision) if now.revision != then.revision else []
@@ -103,14 +103,14 @@ def with_decisions(store: Store, then: Record, changes: Sequence[FileChange]) ->
 
 
 def differences(store: Store, run: str, old: int, new: int) -> list[FileChange]:
-    """From the files as one revision proposes them, to the same as another does."""
+    """The changes that lead from the files of revision `old` to those of revision `new`."""
     later = {change.path: change.after for change in load_proposal(store, run, new).changes}
     pairs = (FileChange(c.path, c.after, later.get(c.path, c.before)) for c in load_proposal(store, run, old).changes)
     return [change for change in pairs if change.before != change.after]
 
 
 def follow_landings(host: Host, record: Record) -> None:
-    """For a proposal that has stood beside those that it carries. It gets a new revision if any of them has landed."""
+    """Give the proposal a new revision if hunks that it carries have landed from their own runs."""
     if record.hunk_ids("applied"):
         return
     seen, changes = record.seen_landing, load_proposal(host.store, record.id).changes
@@ -121,7 +121,10 @@ def follow_landings(host: Host, record: Record) -> None:
 
 
 def rebase_unfinished_work(host: Host, landed: Record) -> None:
-    """With the project held. A run that broke off holds the proposal that it went on from, yet leaves that open."""
+    """Update the runs that broke off while carrying hunks of `landed`. The caller holds the project's lock.
+
+    Such a run has the proposal that it went on from, yet leaves that proposal open.
+    """
     for record in filter(None, map(host.store.get, host.store.turns(landed.conversation, BROKEN_OFF))):
         if landed.id in record.carries and record.undecided_ids():
             follow_landings(host, record)
@@ -129,7 +132,7 @@ def rebase_unfinished_work(host: Host, landed: Record) -> None:
 
 
 def hand_on(host: Host, run: str, left_out: Collection[int] = ()) -> Problem | None:
-    """With the project held: a later turn takes the run's place. Hunks that it `left_out` stay open, as is said."""
+    """Let a later turn replace the run, under the project's lock. Hunks `left_out` stay open, with a warning."""
     if (record := host.store.get(run)) is None or not (undecided := record.undecided_ids()):
         return None
     host.store.landings.drop_plan(run)

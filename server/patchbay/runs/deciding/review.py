@@ -1,4 +1,4 @@
-"""What the user can do with a run's proposal: accept, reject, reopen, amend, undo and redo."""
+"""What the user can do with a run's proposal: accept, reject, reopen, amend, undo, redo and rewind."""
 
 from __future__ import annotations
 
@@ -68,7 +68,7 @@ def accept(
 
 
 def lost_hunks(host: Host, record: Record, hunks: Collection[int] | None = None) -> set[int]:
-    """Those that landed and are no longer in the files, as after "Don't save" or `git restore`."""
+    """The hunks that landed and are no longer in the files, as after "Don't save" or `git restore`."""
     applied, root = record.hunk_ids("applied"), Path(record.project)
     if record.superseded or not (chosen := applied if hunks is None else applied.intersection(hunks)):
         return set()
@@ -139,19 +139,19 @@ def amend(host: Host, run: str, path: str, text: str, revision: int | None = Non
 
 
 def reword(host: Host, run: str, message: str) -> None:
-    """Of a run that is still to be committed."""
+    """Replace the commit message of a run that is still to be committed."""
     if (record := host.store.get(run)) and record.hunks and not record.branch_commit:
         host.publish(replace(record, message=message))
 
 
 def landings_to_undo(host: Host, record: Record) -> list[Landing]:
-    """Those since nothing of the run was last in the files."""
-    standing: list[Landing] = []
+    """The run's landings since the last moment at which none of its hunks was applied."""
+    landings: list[Landing] = []
     hunks: set[int] = set()
     for landing in host.store.landings.of_run(record.id):
         hunks = hunks.difference(landing.hunks) if landing.kind == "undo" else hunks.union(landing.hunks)
-        standing = [*standing, landing] if hunks else []
-    return standing
+        landings = [*landings, landing] if hunks else []
+    return landings
 
 
 def undo(host: Host, run: str, hunks: Collection[int] | None = None) -> Record:
@@ -217,7 +217,7 @@ def _what_is_to_land(record: Record) -> object:
 
 
 def _check_revision(record: Record, shown: int | None) -> None:
-    """The user's own amendments do not count: they leave the other hunks as they were."""
+    """Refuse if the proposal has changed since it was `shown`, other than by the user's own amendments."""
     if shown is not None and shown > record.revision:
         raise UsageError(f"Run {record.id} has no `revision` {shown}. Its latest is {record.revision}.")
     if shown is not None and shown < (record.amended_from or record.revision):
@@ -254,7 +254,7 @@ def _check_needs_no_force(record: Record, hunks: Collection[int] | None) -> None
 
 
 def _take_up(host: Host, record: Record) -> None:
-    """The user takes the work of a run that broke off for a proposal."""
+    """Turn the work of a run that broke off into an ordinary proposal."""
     record.drop_warnings("needs_force")
     record.warn(f"The run broke off, so its change may be incomplete. {record.error or 'It was cancelled.'}")
     record.outcome, record.failure = "completed", None
@@ -364,7 +364,7 @@ def rewind(host: Host, run: str) -> Record:
 
 
 def _check_all_can_be_undone(host: Host, newest_first: Sequence[Record]) -> None:
-    """So that a conflict in the oldest does not leave the conversation half rewound."""
+    """Try the undos in memory first, so that a conflict does not leave the conversation half rewound."""
     present, undone = Present(Path(newest_first[0].project), host.editor), dict[str, FileState | None]()
     for record in (record for record in newest_first if record.hunk_ids("applied")):
         try:

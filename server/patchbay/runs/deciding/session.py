@@ -78,7 +78,7 @@ class RehearsalOutdated(Exception):
 
 
 def rehearse(host: Host, root: Path, options: FinishOptions, held: Mapping[str, Problem] | None = None) -> Rehearsal:
-    """It changes nothing, and raises PatchbayError where `finish_session` would report that there is no session."""
+    """What finishing would commit. It changes nothing, and raises PatchbayError if there is no session."""
     with _open_session(host, root) as session:
         return session.rehearse(options, held or {})
 
@@ -167,7 +167,7 @@ class _Session:
         return Rehearsal(self._repository.head(), self._commit(replace(options, preview=True), held)[1])
 
     def finish(self, options: FinishOptions, held: Mapping[str, Problem], is_automatic: bool = False) -> FinishReport:
-        """If it `is_automatic`, unsaved files are something to wait for, and no error."""
+        """Commit the runs. If it `is_automatic`, unsaved files are something to wait for, and no error."""
         amended = self._repository.head() if options.amend else None
         (runs, commits), root = self._commit(options, held), self._repository.root
         problems = {run.id: _with_remedies(run.id, run.problem, root, options) for run in runs if run.problem}
@@ -217,9 +217,9 @@ class _Session:
 
     def _run_of(self, record: Record, options: FinishOptions, is_unsaved: Callable[[str], bool]) -> SessionRun:
         host, root, landings = self._host, self._repository.root, self._landings[record.id]
-        stands = bool(record.hunk_ids("applied"))
-        message = message_of(record, "accept" if stands else landings[-1].kind)
-        run = SessionRun(record.id, message, trailers_of(record, self._git.trailers), [], stands)
+        is_applied = bool(record.hunk_ids("applied"))
+        message = message_of(record, "accept" if is_applied else landings[-1].kind)
+        run = SessionRun(record.id, message, trailers_of(record, self._git.trailers), [], is_applied)
         if record.id in options.leave_out:
             run.outcome = "discarded"
             return run
@@ -236,7 +236,7 @@ class _Session:
             if unsaved := ", ".join(sorted({*filter(is_unsaved, paths), *unsaved_elsewhere(host, root, landings)})):
                 raise PatchbayError(f"There are unsaved changes in {unsaved}. Save, then finish again.", "unsaved")
             lost = (never_saved(host, root, one) & {change.path for change in changes} for one, changes in landed)
-            if stands and (files := sorted(set[str]().union(*lost).difference(options.omit))):
+            if is_applied and (files := sorted(set[str]().union(*lost).difference(options.omit))):
                 raise _never_saved_error(record.id, files)
         except PatchbayError as error:
             run.problem = error.problem
@@ -244,7 +244,7 @@ class _Session:
 
     def _leave(self, record: Record, run: SessionRun, is_automatic: bool) -> None:
         record.branch_commit, record.failure = run.commit or record.branch_commit, None
-        if is_automatic and run.outcome == "discarded" and run.stands:  # There is no reply to say so.
+        if is_automatic and run.outcome == "discarded" and run.is_applied:  # There is no reply to say so.
             record.warn(
                 "Nothing of this run is in the saved files, so it has left the session without a commit. "
                 "To have it back, accept it again."
@@ -317,7 +317,7 @@ def _with_remedies(run: str, problem: Problem, root: Path, options: FinishOption
 
 
 def session_landings(host: Host, repository: Repository) -> list[Landing]:
-    """Those of the checked-out branch, and those that a switch has carried along to it.
+    """The unfinished landings of the checked-out branch, and those that a switch has carried along to it.
 
     A switch leaves work behind only in a stash or in a commit of the old branch. Where one has changed a run's files,
     those have to show that the run came along.
@@ -404,7 +404,7 @@ def _uncommitted(
 
 
 def _changed_files(host: Host, repository: Repository, landings: Iterable[Landing]) -> dict[str, str]:
-    """Their files that may differ from HEAD, each with git's name for it."""
+    """The landings' files that may differ from HEAD, each with git's name for it."""
     if not (names := gits_names(repository, _paths(landings))):
         return {}
     present, paths = Present(repository.root, host.editor), list(names.values())
@@ -417,7 +417,7 @@ def _paths(landings: Iterable[Landing]) -> set[str]:
 
 
 def _readable(host: Host, landings: Iterable[Landing]) -> list[FileChange]:
-    """One damaged landing must not stop the others."""
+    """The landings' changes, or none if they are damaged: that must not stop the other runs."""
     try:
         return [change for landing in landings for change in host.store.landings.changes(landing)]
     except PatchbayError:

@@ -7,6 +7,8 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 
+from patchbay.text.lines import indent_width
+
 _TAG = r"(?:\w+:)?(?:think|thinking(?:_process)?|thoughts?|reasoning|reflection|scratchpad)"
 _REASONING = re.compile(rf"(?is)\s*(?:<({_TAG})>.*?(?:</\1>\s*|\Z))+")
 # Some servers put the opening tag in the prompt, so that the reply holds only the closing one.
@@ -165,7 +167,7 @@ def _in_fences(lines: Sequence[str]) -> set[int]:
 def _in_scalars(lines: Sequence[str]) -> set[int]:
     inside, depth = set(), None
     for number, line in enumerate(lines):
-        indent = len(line) - len(line.lstrip())
+        indent = indent_width(line)
         if depth is not None and (indent > depth or not line.strip()):
             inside.add(number)
         else:

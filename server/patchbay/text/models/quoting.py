@@ -1,4 +1,4 @@
-"""What models are told beside a file's text, and diffs in the form in which they see the files."""
+"""Files and diffs as models are shown them: in fences, with notes, and with embedded data shortened."""
 
 from __future__ import annotations
 
@@ -82,7 +82,7 @@ def shortened(text: str) -> str:
 
 
 def shortened_lines(text: str) -> dict[int, str]:
-    """By their numbers in the text, from zero. Data that is wrapped over many lines takes only the first."""
+    """The shortened lines, by their numbers in the text from zero. Data that is wrapped takes only its first line."""
     text = to_lf(text)
     parts, folded, position, line = [], {}, 0, 0
     for start, end in _spans(text):
@@ -97,7 +97,7 @@ def shortened_lines(text: str) -> dict[int, str]:
 
 
 def embedded_data(text: str) -> dict[str, str]:
-    """By its marks."""
+    """The text's embedded data, by the mark that stands for each piece."""
     text = to_lf(text)
     return {_mark_for(text[start:end]): text[start:end] for start, end in _spans(text)}
 

@@ -1,4 +1,4 @@
-"""The code blocks of a reply, without those that it shows only as examples. The reply has LF line ends."""
+"""What a model's reply offers: code blocks that are not mere examples, and a closing JSON object."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class CodeBlock(NamedTuple):
 
 
 def offered_code(reply: str, path: str | None) -> list[CodeBlock]:
-    """`path` is the file that the request is about."""
+    """The blocks that are meant as the change. `reply` has LF line ends, and the request is about `path`."""
     lines = reply.split("\n")
     spans = list(_spans(lines, nests=path is not None and is_prose(path)))
     blocks, prose_start = list[CodeBlock](), 0

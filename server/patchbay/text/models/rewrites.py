@@ -1,4 +1,4 @@
-"""Putting a rewrite in its place. All text here has LF line ends.
+"""A model's new version of some code, made into an edit that loses nothing unasked. All text here has LF line ends.
 
 The rewrite may cover the selection, the whole file or any part, so its lines are paired with the file's. A line of the
 file that has no pair goes only if the task asks for that, or if new code has plainly taken it in. Otherwise it stays.
@@ -122,7 +122,7 @@ class _Merge:
         )
 
     def lines(self) -> list[str]:
-        """All those of the file, afterwards."""
+        """All lines of the file after the merge."""
         old, new, pairs = self._old, self._new, self._pairs
         start, end = self._start(), self._end()
         rows: list[tuple[int | None, int | None]] = []  # For each line: which of the file, and which of the rewrite.
@@ -403,7 +403,7 @@ _LONGEST = 300  # Characters of a line that are looked at.
 
 
 def defined_name(line: str) -> str | None:
-    """That of the function, class or the like that starts here."""
+    """The name of the function, class or the like that starts here."""
     found = _DEFINITION.match(line[:_LONGEST])
     return found[found.lastindex or 0] if found else None
 
@@ -423,12 +423,12 @@ def assigned_stems(lines: Iterable[str]) -> set[str]:
 
 
 def is_import(line: str) -> bool:
-    """One that is at the margin, and ends on its line."""
+    """Whether it is an import that starts at the margin and ends on its line."""
     return bool(_IMPORT.match(line)) and not line.rstrip().endswith(("(", "{", ",", "\\"))
 
 
 def is_hollow(line: str) -> bool:
-    """A comment, or what stands in for a body."""
+    """Whether it is a comment, or stands in for a body."""
     return bool(_HOLLOW.fullmatch(line))
 
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import PurePath
 from typing import NamedTuple
 
-from patchbay.text.diff import diff_lines, likeness
+from patchbay.text.diff import likeness, matching_lines
 from patchbay.text.lines import to_lf
 
 KINDS = ("code", "markdown", "raw")
@@ -29,7 +29,7 @@ class Cell(NamedTuple):
 
     @classmethod
     def of(cls, kind: str, source: str, cell_id: str | None = None) -> Cell:
-        """With LF line ends, and without the lone surrogates that JSON can hold and a file cannot."""
+        """A cell with LF line ends, and without the lone surrogates that JSON can hold and a file cannot."""
         return cls(kind, to_lf(source).encode(errors="replace").decode(), cell_id)
 
 
@@ -45,7 +45,7 @@ def text_of_cells(cells: Iterable[Cell]) -> str:
 
 
 def cells_in(text: str) -> list[Cell]:
-    """What stands before the first heading is a cell of code."""
+    """The cells of such a text. Anything before the first heading is a cell of code."""
     first, *rest = _STARTS_A_CELL.split(to_lf(text))
     found = [(None, None, first)] if first.strip() else []
     return [
@@ -87,7 +87,7 @@ def _content(cell: Cell) -> str:
 class _Pairs:
     def __init__(self, old: Sequence[Cell], new: Sequence[Cell]) -> None:
         self.found: dict[int, int] = {}
-        self._old, self._new = dict(enumerate(old)), dict(enumerate(new))  # Those that are still single.
+        self._old, self._new = dict(enumerate(old)), dict(enumerate(new))  # The cells not yet paired.
 
     def by_key(self, key: Callable[[Cell], Hashable]) -> None:
         waiting: dict[Hashable, list[int]] = {}
@@ -100,11 +100,8 @@ class _Pairs:
     def by_order(self) -> None:
         """Of several equal cells, the neighbours tell which is which."""
         old, new = list(self._old), list(self._new)
-        edits = diff_lines([*map(_content, self._old.values())], [*map(_content, self._new.values())])
-        for edit in reversed(edits):
-            del old[edit.a1 : edit.a2], new[edit.b1 : edit.b2]
-        for pair in zip(old, new, strict=True):
-            self._join(*pair)
+        for i, j in matching_lines([*map(_content, self._old.values())], [*map(_content, self._new.values())]):
+            self._join(old[i], new[j])
 
     def by_likeness(self) -> None:
         if len(self._old) * len(self._new) > _MOST_PAIRS:

@@ -92,7 +92,7 @@ class _Layout:
 
 
 def _members(text: str) -> tuple[list[_Member], str]:
-    """Those of an object or a list, and what follows the last."""
+    """The members of an object or a list, and the text after the last."""
 
     def after_gap(position: int) -> int:
         gap = _BETWEEN.match(text, position)

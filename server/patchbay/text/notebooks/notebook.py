@@ -15,13 +15,7 @@ from typing import Any
 
 from patchbay.errors import PatchbayError
 from patchbay.records import LINK, FileChange, FileState
-from patchbay.text.encoding import (
-    BufferView,
-    Decoded,
-    Encoding,
-    decode,
-    unicode_text,
-)
+from patchbay.text.encoding import BufferView, Decoded, Encoding, decode, unicode_text
 from patchbay.text.lines import split_lines, usual_line_end, with_line_end
 from patchbay.text.notebooks.cells import KINDS, Cell, cells_in, is_notebook, paired, text_of_cells
 from patchbay.text.notebooks.json_layout import rewritten
@@ -100,7 +94,7 @@ class Notebook:
 
 @dataclass(frozen=True, slots=True)
 class CellEncoding(Encoding):
-    """From a notebook's text, as a model has edited it, to its file."""
+    """Turns a notebook's text, as a model has edited it, into the bytes of its file."""
 
     notebook: Notebook | None = None
 

@@ -18,7 +18,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, chain, pairwise, takewhile
 
-from patchbay.text.diff import Edit, diff_lines, distance, likeness, trimmed
+from patchbay.text.diff import Edit, diff_lines, distance, likeness, matching_lines, trimmed
 from patchbay.text.layout import Lines, indentation, is_fence, left_open, line_key, words
 
 Pair = tuple[int, int]
@@ -52,15 +52,7 @@ def _same_lines(old: Lines, new: Lines, region: Edit) -> Iterator[Pair]:
     old_keys = {index: key for index in range(region.a1, region.a2) if (key := line_key(old[index]))}
     new_keys = {index: key for index in range(region.b1, region.b2) if (key := line_key(new[index]))}
     old_lines, new_lines = list(old_keys), list(new_keys)
-    return ((old_lines[a], new_lines[b]) for a, b in _matches(list(old_keys.values()), list(new_keys.values())))
-
-
-def _matches(old: Sequence[str], new: Sequence[str]) -> Iterator[Pair]:
-    a = b = 0
-    for edit in diff_lines(old, new):
-        yield from zip(range(a, edit.a1), range(b, edit.b1), strict=True)
-        a, b = edit.a2, edit.b2
-    yield from zip(range(a, len(old)), range(b, len(new)), strict=True)
+    return ((old_lines[a], new_lines[b]) for a, b in matching_lines(list(old_keys.values()), list(new_keys.values())))
 
 
 def _reworded_lines(old: Lines, new: Lines, region: Edit) -> list[Pair]:
@@ -123,7 +115,7 @@ def _shared_line_breaks(old: Lines, new: Lines, lump: Edit) -> Iterator[Pair]:
         return
     old_words = [(line, word) for line in range(lump.a1, lump.a2) for word in words([old[line]])]
     new_words = [(line, word) for line in range(lump.b1, lump.b2) for word in words([new[line]])]
-    matches = list(_matches([word for _, word in old_words], [word for _, word in new_words]))
+    matches = list(matching_lines([word for _, word in old_words], [word for _, word in new_words]))
     kept, total = Counter(old_words[i][0] for i, _ in matches), Counter(line for line, _ in old_words)
 
     def is_at_edge(found: Sequence[tuple[int, str]], index: int, step: int) -> bool:
@@ -174,15 +166,15 @@ def _joined_where_words_pass(old: Lines, new: Lines, edits: Sequence[Edit]) -> I
         return distance(words(as_one(group).removed(old)), words(as_one(group).added(new)))
 
     for group in _between_sure_cuts(old, new, edits):
-        if len(group) == 1 or sum(cost([edit]) for edit in group) == (whole := cost(group)):
+        if len(group) == 1 or sum(cost([edit]) for edit in group) == (together := cost(group)):
             yield from group
             continue
         # Among repeated words a diff has a choice, so the edits at the two ends may yet stand alone.
         tried = range(1, min(len(group), _EDITS_TRIED_APART))
         cuts = [0]
         for cut in sorted({*tried, *(len(group) - count for count in tried)}):
-            if cost(group[cuts[-1] : cut]) + (rest := cost(group[cut:])) == whole:
-                cuts, whole = [*cuts, cut], rest
+            if cost(group[cuts[-1] : cut]) + (rest := cost(group[cut:])) == together:
+                cuts, together = [*cuts, cut], rest
         yield from (as_one(group[start:stop]) for start, stop in pairwise([*cuts, len(group)]))
 
 
@@ -190,7 +182,7 @@ def _between_sure_cuts(old: Lines, new: Lines, edits: Sequence[Edit]) -> Iterato
     """The edits in groups. Each ends where a diff of the words finds the two texts in step."""
     old_words, new_words = ([words([line]) for line in lines] for lines in (old, new))
     old_starts, new_starts = ([0, *accumulate(map(len, found))] for found in (old_words, new_words))
-    matches = _matches(list(chain.from_iterable(old_words)), list(chain.from_iterable(new_words)))
+    matches = matching_lines(list(chain.from_iterable(old_words)), list(chain.from_iterable(new_words)))
     in_step = {(a + side, b + side) for a, b in matches for side in (0, 1)}
     group = [edits[0]]
     for above, below in pairwise(edits):

@@ -45,7 +45,7 @@ class _Nested(NamedTuple):
 
 
 class CommitGate:
-    """For one set of places. All others are as in `taken`, or else as in the version `otherwise`."""
+    """Tests choices for one set of places. The others are as in `taken`, or else as in the version `otherwise`."""
 
     def __init__(
         self, path: str, history: History, steps: Mapping[Place, TextStep], otherwise: int, taken: Choice, saved: int
@@ -70,7 +70,7 @@ class CommitGate:
         return None
 
     def with_edits(self, free: Collection[Place]) -> Choice | None:
-        """With the nearest free places that make it pass, whatever they hold. Failing that, without the touch-ups."""
+        """A choice that passes by taking the nearest free places, whatever they hold, or else by dropping touch-ups."""
         more = self._nearest(free)
         choices = (own | some for own in (self._wanted, self._as_landed) for some in chain([{}], _ever_more(more)))
         return next(filter(self._passes, choices), None)
@@ -83,7 +83,7 @@ class CommitGate:
         return all(keeps(lines) for keeps in checks) and self._keeps_parents(choice, lines)
 
     def _keeps_tokens(self, lines: Lines) -> bool:
-        """The text lies on a shortest way from the change as it landed to the file as it stands.
+        """The text lies on a shortest way from the change as it landed to the file as it is now.
 
         A token that it has lost or doubled would be a detour. If only layout has changed, the way has no length.
         """

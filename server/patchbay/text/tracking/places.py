@@ -22,6 +22,7 @@ from itertools import accumulate, chain, groupby, pairwise
 
 from patchbay.text.diff import Edit, diff_lines, slid
 from patchbay.text.layout import Lines, ends_block, indentation, is_blank, left_open, line_key, words
+from patchbay.text.lines import indent_width
 from patchbay.text.tracking.alignment import edits_that_need_each_other, separate_edits
 
 _FARTHEST_SLIDE = 8
@@ -35,7 +36,7 @@ class Stretch:
 
 @dataclass(eq=False)
 class Place:
-    """The numbers are versions. One with no landings is just an edit of the user's."""
+    """The numbers in its lists are versions. A place with no landings is just an edit of the user's."""
 
     stretches: list[Stretch] = field(default_factory=list)
     landings: list[int] = field(default_factory=list)
@@ -58,7 +59,7 @@ class History:
         self.stretches = [Stretch([list(lines)])] if lines else []
 
     def places(self) -> list[Place]:
-        """In the order of the file, and so are their stretches."""
+        """The places in the order of the file, each with its stretches in that order."""
         found: dict[Place, list[Stretch]] = {}
         for stretch in self.stretches:
             if stretch.place:
@@ -300,7 +301,7 @@ def _encloses(above: Stretch, inside: Stretch, following: Stretch) -> bool:
 
 def _depth(lines: Lines) -> int:
     """The indentation of the first line that is not blank; -1 if there is none."""
-    return next((len(line) - len(line.lstrip()) for line in lines if line.strip()), -1)
+    return next((indent_width(line) for line in lines if line.strip()), -1)
 
 
 def _slid_out_of_places(old: Lines, new: Lines, edits: Sequence[Edit], is_landed: Sequence[bool]) -> Iterator[Edit]:

@@ -1,4 +1,4 @@
-"""A run's change to one text as it now stands: which version of each place its commit gets.
+"""A run's share in one text after the user's edits: which version of each place its commit gets.
 
 A run takes each of its places from the last version before another run landed there, or else from the saved file.
 
@@ -87,7 +87,7 @@ class TrackedText:
         return self._history.mixture({**self._taken, **versions}, otherwise=self._head)
 
     def take(self, share: TextShare) -> None:
-        """The share has been committed."""
+        """Note that the share has been committed."""
         self._taken |= share.versions
 
     def share_of(self, batch: Batch) -> TextShare:
@@ -105,7 +105,7 @@ class TrackedText:
         return share
 
     def _add_place(self, share: TextShare, place: Place, batch: Batch) -> TextStep | None:
-        """None if the commit gets nothing of it."""
+        """Add the place to the share. None if the commit gets nothing of it."""
         pending = self._pending(place)
         own = [version for version in pending if self._landings[version].run in batch.runs]
         if not own:

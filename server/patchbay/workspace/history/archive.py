@@ -138,7 +138,7 @@ class Archive:
         raise HistoryNotReady("runs with other `exclude` settings keep changing it")
 
     def link_objects_into(self, repository: Path) -> None:
-        """A copy then needs no mount for them, and keeps them whatever becomes of the archive."""
+        """With hard links, a copy needs no mount for the objects, and keeps them whatever becomes of the archive."""
         shutil.copytree(self.repository / "objects", repository / "objects", copy_function=_link, dirs_exist_ok=True)
 
     def _is_complete(self) -> bool:
@@ -158,7 +158,7 @@ class Archive:
             self._save()
 
     def _search(self, source: Git) -> None:
-        """Oldest first and in steps, so that a program which ends before this does has not worked in vain."""
+        """Search new commits for excluded files. Progress is saved in steps, in case the program ends first."""
         learned = self._learned
         listed = _since(source, self._snapshot.tips, learned.searched, "--parents", "--topo-order", "--reverse")
         for start in range(0, len(listed), _COMMITS_IN_A_STEP):
@@ -177,7 +177,7 @@ class Archive:
         self._learned.withheld |= found
 
     def _pack(self, source: Git) -> None:
-        """What the user has amended away or deleted leaves the archive too. Mostly the settled pack can stay."""
+        """Pack new history. What the user amended away or deleted leaves, but the settled pack can mostly stay."""
         learned, tips, folder = self._learned, self._snapshot.tips, self.repository / "objects/pack"
         if is_abandoned(source, learned.settled, tips):
             self._empty()

@@ -22,7 +22,7 @@ from patchbay.git.own_repository import (
     write_lines,
     write_stand_in,
 )
-from patchbay.git.repository import object_id
+from patchbay.git.repository import git_status, object_id
 from patchbay.records import FileState
 from patchbay.workspace import disk
 from patchbay.workspace.exclusions import Exclusions
@@ -58,7 +58,7 @@ _TRACE_FOLDER = os.path.dirname(TRACE)
 
 
 class OwnRepository:
-    """It is like the user's. Where they have none, its one commit is the start, as recorded in `store`."""
+    """It imitates the user's repository. Where there is none, its one commit is the start, as recorded in `store`."""
 
     def __init__(self, store: Path, tree: Path) -> None:
         self._store, self._tree, self._folder = store, tree, tree / ".git"
@@ -122,7 +122,7 @@ class OwnRepository:
             (self._folder / name).write_bytes(joined(lines))
 
     def _stamps(self, files: Sequence[str]) -> object:
-        """Of all but the index."""
+        """A value that changes with any of the repository's files but the index."""
         if not disk.is_folder(status := disk.status_of(self._folder)) or not os.access(self._folder, os.R_OK):
             return None
         folders = sorted({folder for name in files for folder in disk.parents_of(name)})
@@ -190,7 +190,7 @@ class RepositoryTemplate:
         self._manifest.unlink(missing_ok=True)
 
     def drop_old_objects(self) -> None:
-        """Of the record of the start, which git in the copy can read. An earlier version may be a secret by now."""
+        """Prune the record of the start, which git in the copy can read. An earlier version may be a secret by now."""
         self.invalidate()
         git = isolated_git(self._store, self._tree)
         if any((self._store / "objects/pack").glob("*.pack")):
@@ -201,7 +201,7 @@ class RepositoryTemplate:
         return {path: stamp_of(disk.status_of(f"{self._tree}/{path}")) for path in paths}
 
     def _make(self, project: CopiedProject, snapshot: Snapshot, rules: str) -> tuple[bool, set[str]]:
-        """Whether the history is yet to come, and the files to watch."""
+        """Returns whether the history is yet to come, and the files to watch."""
         copied = {entry.path: entry for entry in index_of(isolated_git(self._store, self._tree))}
         folder, archive = self.folder, Archive(snapshot, project.exclusions, rules, copied)
         self._initialize(snapshot)
@@ -247,7 +247,7 @@ class RepositoryTemplate:
     def _add_present_objects(
         self, source: Git, staged: Sequence[IndexEntry], tree: str, exclusions: Exclusions, withheld: Withheld
     ) -> None:
-        """Those of the tree and of the `staged` entries that neither the archive nor the record of the start has."""
+        """Add the objects of `tree` and `staged` that neither the archive nor the record of the start has."""
         listed = [
             re.split("[ \t]", line, maxsplit=3)
             for line in (source.fields("ls-tree", "-r", "-t", "-z", tree) if tree else ())
@@ -321,7 +321,7 @@ def _is_there(snapshot: Snapshot, path: str) -> bool:
 
 
 def _intended_for_adding(snapshot: Snapshot, copied: Collection[str]) -> set[str]:
-    """After `git add -N`. A listing of the index shows them as empty files."""
+    """The paths that were given to `git add -N`. A listing of the index shows them as empty files."""
     empty = snapshot.index and object_id("blob", b"", snapshot.index[0].oid)
     if not any(entry.oid == empty for entry in snapshot.index):
         return set()
@@ -339,8 +339,6 @@ def _filtered(snapshot: Snapshot, paths: Collection[str]) -> set[str]:
 def _changed_for_the_user(snapshot: Snapshot, paths: Collection[str]) -> set[str]:
     if not paths:
         return set()
-    options = ("--porcelain", "-z", "--no-renames", "-uno", "--ignore-submodules")
-    listed = users_git(snapshot.root).fields(
-        "status", *options, "--", *(paths if len(paths) <= _PATHS_IN_A_CALL else ())
-    )
-    return {line[3:] for line in listed if line[1] != " "}
+    limit = paths if len(paths) <= _PATHS_IN_A_CALL else ()
+    listed = git_status(users_git(snapshot.root), "-uno", "--ignore-submodules", "--", *limit)
+    return {path for path, letters in listed if letters[1] != " "}

@@ -1,5 +1,6 @@
-"""The git commands that ran in a copy, from git's own trace: see api-trace2 in its manual.
+"""What an agent has done with git in a copy: the commands that it ran, and where HEAD went.
 
+The commands come from git's own trace: see api-trace2 in its manual.
 Nothing else tells `git restore` or `git clean` from an edit by hand. Neither leaves a reflog, and `clean` runs no hook.
 """
 
@@ -19,15 +20,6 @@ from typing import NamedTuple
 from patchbay.git.command import Git
 from patchbay.workspace import disk
 
-
-class GitUse(NamedTuple):
-    """What an agent has done with git in this run."""
-
-    git: Git  # Its refs and index are as the run began. It reads the agent's objects too.
-    commands: Sequence[GitCommand]
-    reflog: Reflog
-
-
 TRACE = "commands/trace"  # Within .git.
 
 _EVENT = re.compile(r'^\{"event":"(?:start|def_repo|cmd_name|def_param|exit)".*\}', re.MULTILINE)
@@ -38,8 +30,16 @@ _FOR_ANY_FILE = ("-f", "--force", "--discard-changes", "-p", "--patch", "--paths
 _OTHER_STASH_VERBS = ("list", "show", "drop", "clear", "store", "pop", "apply", "branch")
 
 
+class GitUse(NamedTuple):
+    """What an agent has done with git in this run."""
+
+    git: Git  # Its refs and index are as the run began. It reads the agent's objects too.
+    commands: Sequence[GitCommand]
+    reflog: Reflog
+
+
 def trace_variables(folder: Path) -> dict[str, str]:
-    """For a program that sees the copy at that path."""
+    """The variables that make git write its trace, for a program that sees the copy at that path."""
     return {
         "GIT_TRACE2_EVENT": str(folder / ".git" / TRACE),
         "GIT_TRACE2_EVENT_BRIEF": "1",
@@ -97,14 +97,14 @@ class GitCommand:
         return next(iter(self.arguments), "")
 
     def _from_root(self, pathspecs: Iterable[str]) -> list[str]:
-        """One with magic, such as `:!docs`, may mean any file."""
-        whole = (self.root if spec.startswith(":") else Path(self.root, self.prefix, spec) for spec in pathspecs)
-        relative = (posixpath.relpath(Path(path).as_posix(), Path(self.root).as_posix()) for path in whole)
+        """The pathspecs, from the root. One with magic, such as `:!docs`, may mean any file."""
+        absolute = (self.root if spec.startswith(":") else Path(self.root, self.prefix, spec) for spec in pathspecs)
+        relative = (posixpath.relpath(Path(path).as_posix(), Path(self.root).as_posix()) for path in absolute)
         return ["" if path == "." else path for path in relative]
 
 
 def commands_in(trace: str, roots: Collection[Path]) -> list[GitCommand]:
-    """Those that ran in one of `roots` and were not refused, without the steps that `stash` takes. Oldest first."""
+    """The commands that ran in one of `roots` and were not refused, oldest first, without `stash`'s inner steps."""
     found: dict[str, GitCommand] = {}
     for line in _EVENT.findall(trace):
         with suppress(ValueError, KeyError):  # A line that is still being written.
@@ -169,7 +169,7 @@ class Reflog:
                 self._follow(commit, action)
 
     def add_merge(self, other: str) -> None:
-        """One that has no commit yet."""
+        """Note a merge that has no commit yet."""
         if other and other != self._users_merge:
             self._merge(self.head, other)
 
@@ -177,12 +177,12 @@ class Reflog:
         self._merge(self._start, other)
 
     def add_pick(self, commit: str) -> None:
-        """The one at which a rebase has stopped."""
+        """Note the commit at which a rebase has stopped."""
         if commit and self.is_rebasing and (parents := self._parents(commit)):
             self.moves.append(Move(self.head, commit, parents[0]))
 
     def message(self) -> str | None:
-        """Of the agent's own commits, with their bodies. Amending another's commit counts if it words it anew."""
+        """The messages of the agent's own commits. Amending another's commit counts if that changes its message."""
         texts = (text for commit, amended in self._own.items() if (text := self._text(commit)) != self._text(amended))
         return "\n\n".join(dict.fromkeys(text for text in texts if text and not text.startswith(_SQUASHED))) or None
 

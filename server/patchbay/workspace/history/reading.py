@@ -9,7 +9,7 @@ from functools import cached_property
 from patchbay.errors import PatchbayError
 from patchbay.git.command import Git
 from patchbay.git.own_repository import isolated_git
-from patchbay.git.repository import Repository
+from patchbay.git.repository import Repository, git_status
 from patchbay.records import FileState
 from patchbay.workspace.exclusions import EXCLUDE_FILE, Exclusions
 from patchbay.workspace.history.archive import STAND_IN, Archive, HistoryUnavailable, rules_digest, withheld_now
@@ -54,14 +54,13 @@ class GitReader:
 
     def status(self) -> dict[str, str]:
         """Git's two letters for each file that the user has changed on disk."""
-        options = ("--porcelain", "-z", "--no-renames", "-uall", "--ignore-submodules")
-        listed = ((line[3:], line[:2]) for line in self._users.git.fields("status", *options))
+        listed = git_status(self._users.git, "-uall", "--ignore-submodules")
         return {
             path: letters for path, letters in listed if not (path.endswith("/") or self._is_kept_out(path, letters))
         }
 
     def committed(self, paths: Sequence[str]) -> Iterator[tuple[str, FileState | None]]:
-        """Each as it would be checked out from HEAD."""
+        """Each file as it would be checked out from HEAD."""
         entries = self._users.committed(self._users.head(), paths) if paths else {}
         withheld = withheld_now(self._snapshot, self.exclusions) if entries else {}
         for path in paths:

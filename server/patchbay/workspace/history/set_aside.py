@@ -97,22 +97,20 @@ def _without_git(
 
 
 def _wipers(use: GitUse, now: _Files) -> dict[str, GitCommand]:
-    """Those of the files whose uncommitted work a command has overwritten, each with that command."""
-    standing: list[GitCommand] = []
+    """The files whose uncommitted work a command has overwritten, each with that command."""
+    in_effect: list[GitCommand] = []
     for command in use.commands:
-        if command.brings_back_a_stash and (stashes := [other for other in standing if other.name == "stash"]):
-            standing.remove(stashes[-1])
+        if command.brings_back_a_stash and (stashes := [other for other in in_effect if other.name == "stash"]):
+            in_effect.remove(stashes[-1])
         elif command.pathspecs_to_wipe():
-            standing.append(command)
-    if not (standing and now):
+            in_effect.append(command)
+    if not (in_effect and now):
         return {}
     stages = {entry.path: entry.stage for entry in index_of(use.git)}
     found = {}
-    for command in standing:
-        earlier, pathspecs = (
-            {other.name for other in use.commands[: use.commands.index(command)]},
-            command.pathspecs_to_wipe(),
-        )
+    for command in in_effect:
+        earlier = {other.name for other in use.commands[: use.commands.index(command)]}
+        pathspecs = command.pathspecs_to_wipe()
         for path, state in now.items():
             if _reaches(command, earlier, stages.get(path), is_gone=state is None) and matches(path, pathspecs):
                 found[path] = command
@@ -145,7 +143,7 @@ def _paths_changed(git: Git, move: Move) -> set[str]:
 
 
 def _files_at(git: Git, commit: str, paths: Collection[str]) -> _Files:
-    """As git writes them, with its conversions of line ends and encodings."""
+    """The files of a commit as git writes them, with its conversions of line ends and encodings."""
     if not (paths and git.text("rev-parse", "-q", "--verify", commit, ok=(0, 1))):
         return dict.fromkeys(paths)
     with tempfile.TemporaryDirectory(dir=git.folder.parent) as folder:
@@ -190,7 +188,7 @@ def _still_has(path: str, committed: FileState | None, began: FileState | None, 
 
 
 def _without_markers(path: str, state: FileState | None) -> FileState | None:
-    """With the upper side of each conflict, which is what was there before the merge."""
+    """The file with the upper side of each conflict, which is what was there before the merge."""
     if state is None or not (lines := _lines(path, state)):
         return state
     for conflict in reversed(conflicts_in(lines)):
@@ -200,7 +198,7 @@ def _without_markers(path: str, state: FileState | None) -> FileState | None:
 
 
 def _lines(path: str, state: FileState | None) -> list[str] | None:
-    """Byte for byte. None for what cannot be merged by lines."""
+    """The lines, with one character for each byte. None for what cannot be merged by lines."""
     if state is None or state.mode == LINK or b"\0" in state.data or is_notebook(path):
         return None
     return split_lines(state.data.decode("latin-1"))

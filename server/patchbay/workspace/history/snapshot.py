@@ -101,7 +101,7 @@ def take_snapshot(root: Path) -> Snapshot:
 
 
 def users_git(root: Path) -> Git:
-    """It reaches no remote and starts no file monitor."""
+    """git in the user's repository. It reaches no remote and starts no file monitor."""
     no_monitor = {"GIT_CONFIG_PARAMETERS": "'core.fsmonitor='"}
     return reader(root).with_env({"GIT_ALLOW_PROTOCOL": "none", **no_monitor})
 
@@ -116,7 +116,7 @@ def index_of(git: Git) -> list[IndexEntry]:
 
 
 def repository_stamps(root: Path) -> list[int]:
-    """They change whenever a snapshot would. Git writes a ref by renaming a file, which its folder's stamp shows."""
+    """Stamps that change whenever a snapshot would. Git renames a ref into place, which changes its folder's stamp."""
     folders = git_folders(root)
     files = [folder / name for folder in folders for name in (*_STATE_FILES, "info/attributes")]
     files += [Path(inner) for folder in folders[-1:] for top in _REFS for inner, _, _ in os.walk(folder / top)]
@@ -124,7 +124,7 @@ def repository_stamps(root: Path) -> list[int]:
 
 
 def _settings(git: Git) -> dict[str, str]:
-    """With these, git knows each branch's upstream, but no address."""
+    """The settings that a copy takes over. With these, git knows each branch's upstream, but no address."""
     found: dict[str, str] = {}
     for field in git.fields("config", "-z", "--get-regexp", _SETTINGS, ok=(0, 1)):
         name, has_value, value = field.partition("\n")

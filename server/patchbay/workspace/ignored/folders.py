@@ -1,4 +1,4 @@
-"""Bounded looks at folders that may hold a million files: how large they are, and whether they have changed."""
+"""Folders that may hold a million files: measuring them, telling whether they have changed, and cloning them."""
 
 from __future__ import annotations
 
@@ -27,8 +27,8 @@ from patchbay.process.platform.files import (
 from patchbay.workspace import disk
 from patchbay.workspace.stamps import is_fresh, stamp_of
 
-GLANCE = 50  # Entries: what a later turn of a conversation can afford.
-LOOK = 20_000  # What a check can.
+GLANCE = 50  # How many entries a later turn of a conversation can afford to look at.
+LOOK = 20_000  # How many a check can.
 
 Entry = tuple[str, os.stat_result]
 # For each folder that was searched: its stamp, what was found in it, and the folders to enter.
@@ -51,7 +51,7 @@ _OUTER_FILES = 300
 
 
 def entries_of(top: Path, most: int | None, skips: re.Pattern[str] | None = None) -> list[Entry]:
-    """It and what is in it, the outer entries first, by paths that start at `top`."""
+    """`top` and what is in it, the outer entries first, by paths that start at `top`."""
     return list(islice(_breadth_first(top, skips), most))
 
 
@@ -64,13 +64,13 @@ def size_of(entries: Iterable[Entry]) -> int:
 
 
 def digest_of(entries: Iterable[Entry]) -> bytes:
-    """Moving a file, or making it anew with the same time, leaves it as it is."""
+    """A digest of names, sizes and times. Making a file anew with the same time does not change it."""
     facts = [path if disk.is_folder(status) else (path, status.st_size, status.st_mtime_ns) for path, status in entries]
     return hashlib.sha1(ascii(facts).encode()).digest()
 
 
 def digest_of_packages(folder: Path) -> bytes:
-    """It changes when a package is added, removed or upgraded, but not when one is used."""
+    """A digest that changes when a package is added, removed or upgraded, but not when one is used."""
     facts: list[object] = [disk.identity_of(folder), digest_of(entries_of(folder, _OUTER_FILES, _MAYBE_CACHE))]
     patterns = [f"*/{pattern}" if folder.name in _HOLDING_ENVIRONMENTS else pattern for pattern in _PACKAGE_FOLDERS]
     records = [(name, status) for name in _RECORDS if (status := disk.status_of(f"{folder}/{name}"))]

@@ -21,7 +21,7 @@ from patchbay.workspace.ignored.kinds import (
     is_native_product,
     is_native_source,
     kind_of,
-    may_lend,
+    may_provide,
 )
 from patchbay.workspace.ignored.placements import WITHHELD, Placements, Terms
 from patchbay.workspace.ignored.products import PRODUCTS, EarlierBuilds, Products
@@ -34,24 +34,24 @@ _ONE_WRITE = _SECOND // 20  # From a file's last byte to its renaming, at most.
 
 
 class IgnoredFiles:
-    """Their places outlast a run, because removing one would take the mount from under a living agent."""
+    """The ignored files of one warm folder. They outlast a run, as removing one would unmount it under a live agent."""
 
     def __init__(self, mirror: Mirror) -> None:
-        self._mirror, self._finder, self._loans = mirror, Finder(mirror), Placements(mirror)
-        self._installed, self._products = Installed(self._loans), Products(self._loans, mirror)
+        self._mirror, self._finder, self._placements = mirror, Finder(mirror), Placements(mirror)
+        self._installed, self._products = Installed(self._placements), Products(self._placements, mirror)
         self._found: dict[str, Kind] = {}
-        self._hollow: list[str] = []
+        self._empty_folders: list[str] = []
         self.excluded: list[str] = []  # The project's excluded files, outside its ignored folders.
         self._depth: int | None = None  # Of this run's last look at the project's products.
-        self.downloads, self.caches = self._installed.downloads, self._loans.home / "caches"
+        self.downloads, self.caches = self._installed.downloads, self._placements.home / "caches"
 
     @property
     def paths(self) -> KeysView[str]:
-        return self._loans.by_path.keys()
+        return self._placements.by_path.keys()
 
     @property
     def dependencies(self) -> list[str]:
-        return sorted(self._loans.of_kind("dependencies"))
+        return sorted(self._placements.of_kind("dependencies"))
 
     @property
     def usual(self) -> list[str]:
@@ -60,58 +60,60 @@ class IgnoredFiles:
 
     @property
     def programs(self) -> list[str]:
-        return sorted(self._loans.of_kind("program"))
+        return sorted(self._placements.of_kind("program"))
 
     @property
     def withheld_in_programs(self) -> list[str]:
-        return [f"{path}/{inner}" for path, loan in self._loans.of_kind("program").items() for inner in loan.withheld]
+        programs = self._placements.of_kind("program")
+        return [f"{path}/{inner}" for path, placement in programs.items() for inner in placement.withheld]
 
     @property
     def too_large(self) -> list[str]:
-        return [path for path, loan in self._loans.by_path.items() if loan.way == "too large"]
+        return [path for path, placement in self._placements.by_path.items() if placement.way == "too large"]
 
     @property
     def refused_links(self) -> list[str]:
-        return [path for loan in self._loans.by_path.values() for path in loan.refused_links]
+        return [path for placement in self._placements.by_path.values() for path in placement.refused_links]
 
     @property
     def has_installed(self) -> bool:
         """Whether the conversation would lose something with this folder."""
-        return self._loans.is_loaded and bool(self._installed.altered())
+        return self._placements.is_loaded and bool(self._installed.altered())
 
     def layers(self, starter: CommandStarter) -> dict[str, list[Path]]:
         """For each folder that is mounted, its layers from the lowest. That starter's commands write to the last."""
         return {
             path: [
                 self.original_of(path).resolve(),
-                self._loans.layer_of(loan) / WITHHELD,
-                self._loans.layer_of(loan) / (INSTALLED if loan.kind == "dependencies" else starter),
+                self._placements.layer_of(placement) / WITHHELD,
+                self._placements.layer_of(placement) / (INSTALLED if placement.kind == "dependencies" else starter),
             ]
-            for path, loan in sorted(self._loans.by_path.items())
-            if loan.way == "layered"
+            for path, placement in sorted(self._placements.by_path.items())
+            if placement.way == "layered"
         }
 
     def note_update(self) -> None:
         self._finder.note_update()
         for path in self.paths - self._mirror.tree.reserved - set(self.too_large):  # The project has taken its place.
-            del self._loans.by_path[path]
+            del self._placements.by_path[path]
         self._depth = None
 
     def furnish(
         self, terms: Terms, files: WarmFolder, include: Sequence[str], conversation: str, is_in_a_hurry: bool
     ) -> None:
-        """Before each program starts. Only the first call of a run, and the first that is not hurried, cost time."""
-        loans, is_start_of_run = self._loans, self._depth is None
-        depth = GLANCE if is_in_a_hurry and loans.is_loaded else LOOK
+        """Update the files before a program starts. Only a run's first call and first unhurried one are slow."""
+        placements, is_start_of_run = self._placements, self._depth is None
+        depth = GLANCE if is_in_a_hurry and placements.is_loaded else LOOK
         if is_start_of_run:
-            loans.load(terms)
+            placements.load(terms)
             found = self._finder.find(terms.exclusions, include, terms.is_check)
-            self._found, self._hollow = found.lent | dict.fromkeys(terms.installed, "dependencies"), found.hollow
+            self._found = found.provided | dict.fromkeys(terms.installed, "dependencies")
+            self._empty_folders = found.empty_folders
             self.excluded = found.excluded
             for path in self.programs:
                 original = terms.exclusions.root / path
-                if not (original.exists() and may_lend(terms.exclusions, path, original.is_dir())):
-                    loans.give_back(path)
+                if not (original.exists() and may_provide(terms.exclusions, path, original.is_dir())):
+                    placements.remove(path)
             self._installed.renew(self.usual, terms, conversation)
         if depth > (self._depth or 0):
             products = {path: kind for path, kind in self._found.items() if kind in PRODUCTS}
@@ -119,60 +121,60 @@ class IgnoredFiles:
                 self._products.set_times(files.differences().new)
                 self._mirror.settle()
             self._depth = depth
-        for path in self._hollow if is_start_of_run else ():
+        for path in self._empty_folders if is_start_of_run else ():
             if disk.is_reachable(self._mirror.tree.root, path) and self.paths.isdisjoint(disk.parents_of(path)):
                 with suppress(FileExistsError):
-                    loans.place_of(path).mkdir()
+                    placements.place_of(path).mkdir()
         self._products.note_command()
 
     def take_downloads(self, installed: str | None) -> None:
         """Give a check what its proposal's agent downloaded, and no other proposal's."""
-        if self._loans.notes.get("downloads_of") != installed:
+        if self._placements.notes.get("downloads_of") != installed:
             disk.remove(self.downloads)
             if installed:
                 copy_folder(kept_downloads(installed), self.downloads)
-            self._loans.notes["downloads_of"] = installed
+            self._placements.notes["downloads_of"] = installed
 
     def keep_installed(self, files: WarmFolder | None, exclusions: Exclusions, has_downloads: bool) -> str | None:
         if files and self._depth is not None:
             self._adopt(files.last_differences or files.differences(), exclusions)
-        if not self._loans.is_loaded:
+        if not self._placements.is_loaded:
             return None
-        return keep(self._loans, self._installed.altered(), self.downloads if has_downloads else None)
+        return keep(self._placements, self._installed.altered(), self.downloads if has_downloads else None)
 
     def original_of(self, path: str) -> Path:
-        return self._loans.original_of(path)
+        return self._placements.original_of(path)
 
     def lacks(self, path: str) -> bool:
         """Whether the project has it, and a command in the folder does not see it."""
-        if not os.path.lexists(self._mirror.source.root / path) or os.path.lexists(self._loans.place_of(path)):
+        if not os.path.lexists(self._mirror.source.root / path) or os.path.lexists(self._placements.place_of(path)):
             return False
-        lent = next((above for above in disk.parents_of(path) if above in self.paths), None)
-        if lent is None or (loan := self._loans.by_path[lent]).way not in ("layered", "shown"):
+        provided = next((above for above in disk.parents_of(path) if above in self.paths), None)
+        if provided is None or (placement := self._placements.by_path[provided]).way not in ("layered", "shown"):
             return True
-        return any(disk.is_below(path, f"{lent}/{inner}") for inner in loan.withheld)
+        return any(disk.is_below(path, f"{provided}/{inner}") for inner in placement.withheld)
 
     def spoil(self, path: str) -> None:
-        """Have it taken anew for the next check, which must not find a file that was laid into it."""
-        if (loan := self._loans.by_path[path]).kind == "build":
+        """Have that entry copied anew for the next check, which must not find a file that was laid into it."""
+        if (placement := self._placements.by_path[path]).kind == "build":
             self._products.note_command()
-        elif loan.way == "cloned":
-            loan.origin = {}
-        elif loan.way != "layered":
-            self._loans.give_back(path)
+        elif placement.way == "cloned":
+            placement.origin = {}
+        elif placement.way != "layered":
+            self._placements.remove(path)
 
     def begin_check(self, terms: Terms, commands: str, replacements: Mapping[str, FileState | None]) -> EarlierBuilds:
-        """Before `furnish`."""
-        self._loans.load(terms)
-        return EarlierBuilds(self._loans, self._mirror, commands, replacements)
+        """Call this before `furnish`."""
+        self._placements.load(terms)
+        return EarlierBuilds(self._placements, self._mirror, commands, replacements)
 
     def add_programs(self, homes: Iterable[str], terms: Terms, is_agents_own: bool) -> None:
         for path in homes:
-            is_lent = not self.paths.isdisjoint([path, *disk.parents_of(path)])
-            is_free = path in self._hollow and not any(disk.is_below(lent, path) for lent in self.paths)
-            if not is_lent and (is_free or not os.path.lexists(self._loans.place_of(path))):
-                withheld = [] if is_agents_own else self._loans.withheld_in(path, "dependencies", terms)
-                self._loans.show(path, withheld, terms)
+            is_provided = not self.paths.isdisjoint([path, *disk.parents_of(path)])
+            is_free = path in self._empty_folders and not any(disk.is_below(provided, path) for provided in self.paths)
+            if not is_provided and (is_free or not os.path.lexists(self._placements.place_of(path))):
+                withheld = [] if is_agents_own else self._placements.withheld_in(path, "dependencies", terms)
+                self._placements.show(path, withheld, terms)
                 self._mirror.start.ignore(literal(path))
 
     def before_check(self, differences: Differences) -> None:
@@ -180,7 +182,7 @@ class IgnoredFiles:
         if self._depth and self.layers("patchbay").keys() - self.dependencies:
             self._depth = GLANCE
         for path in differences.touched | differences.new:
-            status = disk.status_of(self._loans.place_of(path))
+            status = disk.status_of(self._placements.place_of(path))
             is_file = disk.mode_of(status) not in (None, LINK) and disk.is_reachable(self._mirror.tree.root, path)
             if status and is_file and status.st_mtime_ns < status.st_ctime_ns - _ONE_WRITE:
                 self._mirror.set_time(path, status, time.time_ns())
@@ -199,65 +201,65 @@ class IgnoredFiles:
         surveys = {place: entries_of(place, LOOK) for place in places}
         if any(len(entries) == LOOK for entries in surveys.values()):  # The new product may be among the rest.
             return []
-        below_layers = map(self._loans.original_of, self.layers("patchbay").keys() - self.dependencies)
+        below_layers = map(self._placements.original_of, self.layers("patchbay").keys() - self.dependencies)
         surveys |= {place: entries_of(place, LOOK) for place in below_layers}
         times = {place / path: status.st_mtime_ns for place, entries in surveys.items() for path, status in entries}
         newest = next(filter(is_native_product, sorted(times, key=times.__getitem__, reverse=True)), None)
-        statuses = {path: disk.status_of(self._loans.place_of(path)) for path in sources}
+        statuses = {path: disk.status_of(self._placements.place_of(path)) for path in sources}
         return [path for path, status in statuses.items() if newest and status and status.st_mtime_ns > times[newest]]
 
     def end_run(self, files: WarmFolder, exclusions: Exclusions) -> None:
         if self._depth is not None:
             differences = files.last_differences or files.differences()
             self._adopt(differences, exclusions)
-            has_products = self._loans.of_kind(*PRODUCTS)
+            has_products = self._placements.of_kind(*PRODUCTS)
             self._products.note_sources(differences.touched | differences.new if has_products else ())
 
     def end_check(self, files: WarmFolder, exclusions: Exclusions) -> None:
         self._adopt(differences := files.differences(), exclusions)
         for path in differences.ignored - self._mirror.tree.reserved:  # A build folder may have any name.
-            place = self._loans.place_of(path)
+            place = self._placements.place_of(path)
             entries = () if place.name == "__pycache__" else entries_of(place, GLANCE)
             if any(is_compiled(place / inner) for inner, _ in entries):
-                self._loans.adopt(path, "build")
+                self._placements.adopt(path, "build")
 
     def put_away(self) -> bool:
-        """When the folder goes back to the pool. Returns whether `size` may have changed."""
-        loans = self._loans
-        if not loans.is_loaded:
+        """Shelve the files, as the folder goes back to the pool. Returns whether `size` may have changed."""
+        placements = self._placements
+        if not placements.is_loaded:
             return False
-        grown = [path for path, loan in loans.by_path.items() if loan.kind != "dependencies" or not loan.size]
-        size = sum(size_of(entries_of(place, LOOK)) for place in (loans.home, *map(loans.place_of, grown)))
-        size += sum(loan.size for loan in loans.of_kind("dependencies").values())
-        loans.put_away()
-        (loans.home / "size").write_text(str(size))
+        grown = [path for path, one in placements.by_path.items() if one.kind != "dependencies" or not one.size]
+        size = sum(size_of(entries_of(place, LOOK)) for place in (placements.home, *map(placements.place_of, grown)))
+        size += sum(placement.size for placement in placements.of_kind("dependencies").values())
+        placements.put_away()
+        (placements.home / "size").write_text(str(size))
         return True
 
     @property
     def size(self) -> int:
         """About how many bytes were kept when the folder last went back to the pool."""
         try:
-            return int((self._loans.home / "size").read_text())
+            return int((self._placements.home / "size").read_text())
         except (OSError, ValueError):
             return 0
 
     def _places_built_in(self, differences: Differences, exclusions: Exclusions) -> list[Path]:
-        """By a check."""
+        """The folders in which a check may have built."""
         self._adopt(differences, exclusions)
-        built = [self._loans.place_of(path) for path in self._loans.of_kind("tracked build", "build")]
+        built = [self._placements.place_of(path) for path in self._placements.of_kind("tracked build", "build")]
         layered = self.layers("patchbay")
         return built + [layered[path][-1] for path in layered.keys() - self.dependencies]
 
     def _adopt(self, differences: Differences, exclusions: Exclusions) -> None:
         for path in differences.ignored - self._mirror.tree.reserved:
             kind = kind_of(self._mirror.tree.root, path)
-            if kind and kind != "given" and exclusions.ignores(path, self._loans.place_of(path).is_dir()):
-                had = self._loans.by_path.get(path)
-                self._loans.adopt(path, kind)
-                self._loans.by_path[path].origin = had.origin if had else {}
+            if kind and kind != "given" and exclusions.ignores(path, self._placements.place_of(path).is_dir()):
+                had = self._placements.by_path.get(path)
+                self._placements.adopt(path, kind)
+                self._placements.by_path[path].origin = had.origin if had else {}
 
 
 def outlast(build_ns: int) -> None:
-    """Before sources are rewritten: some versions of make and of setuptools compare whole seconds."""
+    """Wait until the second of that build is over: some versions of make and of setuptools compare whole seconds."""
     if (now := time.time_ns()) // _SECOND == build_ns // _SECOND:
         time.sleep(1.01 - now % _SECOND / _SECOND)

@@ -35,53 +35,54 @@ _MOST_COMPARED = 2000  # Entries of a clone, besides the lists of its packages.
 
 
 class Installed:
-    def __init__(self, loans: Placements) -> None:
-        self._loans = loans
-        self.downloads = loans.home / "downloads"  # What package managers add to their caches.
+    def __init__(self, placements: Placements) -> None:
+        self._placements = placements
+        self.downloads = placements.home / "downloads"  # What package managers add to their caches.
 
     def altered(self) -> dict[str, bytes]:
         """The folders that something was installed into, each with a digest of what it now holds."""
-        loans = self._loans.of_kind("dependencies")
-        return {path: now for path, loan in loans.items() if (now := self._digest(path, loan)) != loan.as_given}
+        folders = self._placements.of_kind("dependencies")
+        return {path: now for path, one in folders.items() if (now := self._digest(path, one)) != one.as_given}
 
     def renew(self, found: Collection[str], terms: Terms, conversation: str) -> None:
-        """Nothing that one check has installed is left for the next."""
-        loans = self._loans
-        is_anothers = loans.notes.get("conversation", NOBODY) not in (conversation, NOBODY)
-        for path, loan in loans.of_kind("dependencies").items():
-            if path not in found and (is_anothers or terms.is_check or loan.way != "made here"):
-                loans.give_back(path)
+        """Bring the dependency folders up to date. Nothing that one check has installed is left for the next."""
+        placements = self._placements
+        is_anothers = placements.notes.get("conversation", NOBODY) not in (conversation, NOBODY)
+        for path, placement in placements.of_kind("dependencies").items():
+            if path not in found and (is_anothers or terms.is_check or placement.way != "made here"):
+                placements.remove(path)
         spoiled = set(self.altered() if terms.is_check else ())
         if is_anothers:  # A clone may have been edited anywhere, which only comparing it would show.
-            spoiled |= {path for path, loan in loans.of_kind("dependencies").items() if self._may_be_edited(loan)}
+            spoiled |= {path for path, one in placements.of_kind("dependencies").items() if self._may_be_edited(one)}
             disk.remove(self.downloads)
         for path in found:
-            origin, had = {0: digest_of_packages(loans.original_of(path))}, loans.by_path.get(path)
-            withheld = loans.withheld_in(path, "dependencies", terms)
+            origin, had = {0: digest_of_packages(placements.original_of(path))}, placements.by_path.get(path)
+            withheld = placements.withheld_in(path, "dependencies", terms)
             if not had or (had.origin, had.withheld) != (origin, withheld) or path in spoiled:
                 self._take(path, Placement("dependencies", "layered", origin, withheld=withheld), terms)
-            elif terms.is_check and had.way == "cloned" and (caches := caches_in(loans.place_of(path))):
-                loans.clone(path, had, terms, caches)
-        loans.notes["conversation"] = conversation
+            elif terms.is_check and had.way == "cloned" and (caches := caches_in(placements.place_of(path))):
+                placements.clone(path, had, terms, caches)
+        placements.notes["conversation"] = conversation
 
-    def _take(self, path: str, loan: Placement, terms: Terms) -> None:
-        loans, original = self._loans, self._loans.original_of(path)
+    def _take(self, path: str, placement: Placement, terms: Terms) -> None:
+        placements, original = self._placements, self._placements.original_of(path)
         if terms.can_layer(original):
-            loans.layer(path, loan, [INSTALLED])
+            placements.layer(path, placement, [INSTALLED])
         else:
-            had, loan.way = loans.by_path.get(path), "cloned"
-            loan.size = had.size if had and had.origin == loan.origin else size_of(entries_of(original, _MOST_MEASURED))
-            loans.clone(path, loan, terms)
-        loan.as_given = self._digest(path, loan)
+            had, placement.way = placements.by_path.get(path), "cloned"
+            same = had if had and had.origin == placement.origin else None
+            placement.size = same.size if same else size_of(entries_of(original, _MOST_MEASURED))
+            placements.clone(path, placement, terms)
+        placement.as_given = self._digest(path, placement)
 
-    def _may_be_edited(self, loan: Placement) -> bool:
-        return loan.way != "layered" or self._loans.is_written(loan)
+    def _may_be_edited(self, placement: Placement) -> bool:
+        return placement.way != "layered" or self._placements.is_written(placement)
 
-    def _digest(self, path: str, loan: Placement) -> bytes:
-        if loan.way == "layered":
-            written = entries_of(self._loans.layer_of(loan) / INSTALLED, None, CACHE)
+    def _digest(self, path: str, placement: Placement) -> bytes:
+        if placement.way == "layered":
+            written = entries_of(self._placements.layer_of(placement) / INSTALLED, None, CACHE)
             return digest_of(entry for entry in written if not disk.is_folder(entry[1]))
-        place = self._loans.place_of(path)
+        place = self._placements.place_of(path)
         return digest_of_packages(place) + digest_of(entries_of(place, _MOST_COMPARED, CACHE))
 
 
@@ -94,12 +95,14 @@ _LIST = "list.json"  # The folders and their size. Its time is that of the last 
 _Installation = tuple[str, dict[str, str]]
 
 
-def keep(loans: Placements, altered: Mapping[str, bytes], downloads: Path | None) -> str | None:
-    """Returns a name that stands for their content. `downloads` is what package managers added to their caches."""
+def keep(placements: Placements, altered: Mapping[str, bytes], downloads: Path | None) -> str | None:
+    """Save the `altered` folders and the package managers' `downloads`. Returns a name made from their content."""
     downloaded = [entry for entry in entries_of(downloads, None) if disk.mode_of(entry[1])] if downloads else []
     if not (altered or downloaded):
         return None
-    facts = [(str(loans.original_of(path)), loans.by_path[path].origin, altered[path]) for path in sorted(altered)]
+    facts = [
+        (str(placements.original_of(path)), placements.by_path[path].origin, altered[path]) for path in sorted(altered)
+    ]
     name = hashlib.sha256(ascii((facts, digest_of(downloaded))).encode()).hexdigest()[:32]
     with suppress(PatchbayError):
         _listed(name)
@@ -107,7 +110,7 @@ def keep(loans: Placements, altered: Mapping[str, bytes], downloads: Path | None
     installations_folder().mkdir(parents=True, exist_ok=True)
     draft = Path(tempfile.mkdtemp(dir=installations_folder()))
     try:
-        folders = {path: _keep_folder(loans, path, draft / "files" / path) for path in altered}
+        folders = {path: _keep_folder(placements, path, draft / "files" / path) for path in altered}
         if downloads and downloaded:
             copy_folder(downloads, draft / "downloads")
         size = size_of(entry for entry in entries_of(draft, None) if entry[1].st_nlink == 1)
@@ -121,7 +124,7 @@ def keep(loans: Placements, altered: Mapping[str, bytes], downloads: Path | None
 
 
 def kept_folders(name: str, root: Path) -> dict[str, Path]:
-    """By the path in the project that each one takes the place of. They follow what the user has installed since."""
+    """The saved folders, by their paths in the project, with what the user has installed since."""
     home, folders = installations_folder() / name, {}
     for path, (origin, written) in _listed(name).items():
         folders[path], own = home / "files" / path, (root / path).resolve()
@@ -179,21 +182,21 @@ def kept_downloads(name: str) -> Path:
 
 
 def copy_folder(source: Path, target: Path) -> None:
-    """What the target has besides stays."""
+    """Copy it over the target, whose other files stay."""
     cloner = _cloner({})
     cloner.is_from_layer = True
     if source.is_dir():
         cloner.clone(str(source), str(target), "")
 
 
-def _keep_folder(loans: Placements, path: str, target: Path) -> _Installation:
-    """As the project's own would be after the installation. Files that are as in the project are links to those."""
-    loan, original, place = loans.by_path[path], loans.original_of(path), loans.place_of(path)
+def _keep_folder(placements: Placements, path: str, target: Path) -> _Installation:
+    """Save the folder as the project's would be after the installation. Unchanged files are hard links."""
+    placement, original, place = placements.by_path[path], placements.original_of(path), placements.place_of(path)
     origin = digest_of_packages(original.resolve()).hex()
-    _link(original, target, path, set(loan.withheld))
-    cloner = _cloner({loans.place_of(""): loans.original_of("")})
-    cloner.are_dependencies, cloner.is_from_layer = True, loan.way == "layered"
-    cloner.clone(str(loans.layer_of(loan) / INSTALLED if cloner.is_from_layer else place), str(target), path)
+    _link(original, target, path, set(placement.withheld))
+    cloner = _cloner({placements.place_of(""): placements.original_of("")})
+    cloner.are_dependencies, cloner.is_from_layer = True, placement.way == "layered"
+    cloner.clone(str(placements.layer_of(placement) / INSTALLED if cloner.is_from_layer else place), str(target), path)
     if not disk.is_folder(disk.status_of(target)):  # The agent has removed it, or left a link.
         disk.remove(target)
         target.mkdir()
@@ -206,7 +209,7 @@ def _cloner(moved: Mapping[Path, Path]) -> Cloner:
 
 
 def _prune() -> None:
-    """The one that was used last stays whatever its size."""
+    """Remove the saved installations that are past the limits. The last one used stays, whatever its size."""
     total = 0
     with suppress(OSError, ValueError):
         homes = sorted(installations_folder().iterdir(), key=_last_use, reverse=True)

@@ -1,4 +1,7 @@
-"""Telling which ignored files a copy should have. The rest may be anything, such as notes, data or local secrets."""
+"""Telling what an ignored file is: which ones a copy should have, and which of an agent's are worth proposing.
+
+One that is not recognised may be anything, such as notes, data or local secrets.
+"""
 
 from __future__ import annotations
 
@@ -16,7 +19,7 @@ from typing import Literal, NamedTuple
 
 from patchbay.process.platform.files import is_real_folder
 from patchbay.workspace import disk
-from patchbay.workspace.exclusions import LITTER, Exclusions
+from patchbay.workspace.exclusions import JUNK, Exclusions
 from patchbay.workspace.mirror import Mirror
 from patchbay.workspace.patterns import Patterns, Rules, lines_of
 
@@ -51,19 +54,19 @@ _GENERATED = Patterns((
 ))  # fmt: skip
 _NATIVE_SOURCES = (".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp", ".pyx", ".pxd", ".rs")
 _NATIVE_ENDINGS = (".o", ".obj", ".a", ".lib", ".so", ".dylib", ".dll", ".pyd", ".node", ".exe", ".rlib", ".rmeta")
-_LITTER = Patterns(LITTER)
+_JUNK = Patterns(JUNK)
 _MOST_INNER_FOLDERS = 50
 
 
 @dataclass
 class Found:
-    lent: dict[str, Kind] = field(default_factory=dict)  # The outermost entries only.
-    hollow: list[str] = field(default_factory=list)  # Folders that come empty, as programs expect to write into them.
+    provided: dict[str, Kind] = field(default_factory=dict)  # The outermost entries only.
+    empty_folders: list[str] = field(default_factory=list)  # Made because programs expect to write into them.
     excluded: list[str] = field(default_factory=list)  # Files, outside ignored folders.
 
 
 class Finder:
-    """It looks again only into the project's folders in which something was noticed."""
+    """Finds the ignored entries for a copy. It looks again only into folders in which a change was noticed."""
 
     def __init__(self, mirror: Mirror) -> None:
         self._mirror = mirror
@@ -91,17 +94,17 @@ class Finder:
             if exclusions.forbids(path, is_folder):
                 found.excluded += [] if is_folder else [path]
                 continue
-            is_ignored, is_included = may_lend(exclusions, path, is_folder), included.has(path, is_folder)
+            is_ignored, is_included = may_provide(exclusions, path, is_folder), included.has(path, is_folder)
             kind = kind_of(root, path) if is_ignored else None
             if is_ignored and (is_included or (kind and (is_check or is_made_by_a_tool(root / path)))):
-                found.lent[path] = kind or "given"
+                found.provided[path] = kind or "given"
             elif disk.is_folder(disk.status_of(root / path)):
                 if not is_ignored or included.may_lie_below(path):
                     waiting += self._uncopied(path)
                 elif kind:  # Such as build/debug, which CMake has marked.
                     waiting += filter(lambda inner: is_tracked_build(root / inner), _folders_in(root, path))
-                if not (kind or _LITTER.verdict(path, True)):
-                    found.hollow += _hollow(exclusions, path, is_check and is_ignored)
+                if not (kind or _JUNK.verdict(path, True)):
+                    found.empty_folders += _empty_folders(exclusions, path, is_check and is_ignored)
         return found
 
     def _uncopied(self, folder: str) -> list[str]:
@@ -153,7 +156,7 @@ def kind_of(root: Path, path: str) -> Kind | None:
 
 
 def is_generated(path: str) -> bool:
-    """By its name."""
+    """Whether its name is that of a generated file."""
     return bool(_GENERATED.verdict(path, False))
 
 
@@ -169,14 +172,14 @@ def is_native_product(file: Path) -> bool:
     return file.name.endswith(_NATIVE_ENDINGS) or is_native_program(file)
 
 
-def may_lend(exclusions: Exclusions, path: str, is_folder: bool) -> bool:
+def may_provide(exclusions: Exclusions, path: str, is_folder: bool) -> bool:
     """Whether it is ignored but not excluded. An environment's own .gitignore hides what is in it, not the folder."""
     probe = f"{path}/anything" if is_folder else path
     return exclusions.ignores(probe) and not exclusions.forbids(probe)
 
 
-def _hollow(exclusions: Exclusions, path: str, with_inner: bool) -> Iterator[str]:
-    """Not a package: Python would import an empty folder, and not say that it is missing."""
+def _empty_folders(exclusions: Exclusions, path: str, with_inner: bool) -> Iterator[str]:
+    """The folders to make empty. Not a package: Python would import that, and not say that it is missing."""
     folders = [path]
     for folder in folders:
         if not (exclusions.forbids(folder, True) or (exclusions.root / folder / "__init__.py").exists()):
@@ -254,7 +257,7 @@ def is_tracked_build(folder: Path) -> bool:
 
 
 def has_source(file: Path) -> bool:
-    """Beside it. People fill in a template by hand too, so one counts only where `configure` has named it."""
+    """Whether its source lies beside it. People fill in templates too, so one counts only if `configure` names it."""
     stems = {file.name.removesuffix(f".{ending}"): ending for ending in _SOURCES if file.name.endswith(f".{ending}")}
     sources = [f"{stem}.{source}" for stem, made in stems.items() for source in _SOURCES[made]]
     if _holds(file.parent, (*sources, *_MADE_FROM.get(file.name, ()))):
@@ -292,7 +295,7 @@ def _start_of(file: Path) -> bytes:
 
 _MOST_FILES = 200  # An agent does not write more into one new folder by hand.
 _NOT_WORTH_NAMING = Patterns(
-    (*LITTER, "*.log", "*.tmp", "*.swp", "*~", "*.orig", "*.map", "*.min.*", ".*cache*", ".coverage.*")
+    (*JUNK, "*.log", "*.tmp", "*.swp", "*~", "*.orig", "*.map", "*.min.*", ".*cache*", ".coverage.*")
 )
 # Unlike lib/ or bin/, these seldom hold what was written by hand, unless in a language that no tool emits.
 _OUTPUT_FOLDERS = Patterns(("build/", "_build/", "dist/", "out/", "target/", "obj/", ".*/",
@@ -317,7 +320,7 @@ class Leftovers:
         self._root, self._known, self._exclusions = root, known, exclusions
 
     def judge(self, entry: str) -> Leftover:
-        """Of an outermost ignored file or folder."""
+        """What to do with an outermost ignored file or folder."""
         found = list(islice(self._files(entry), _MOST_FILES + 1))
         unexplained = [path for path in found if not self._is_made_by_a_tool(path, entry)]
         if len(found) <= _MOST_FILES and any(path.lower().endswith(_SOURCE) for path in unexplained):

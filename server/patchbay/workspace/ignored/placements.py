@@ -1,4 +1,7 @@
-"""The places that ignored files take in a warm folder. While nobody holds the folder, they are put away beside it."""
+"""How each ignored file or folder of the project is put into a warm folder: cloned, mounted or linked.
+
+While no run holds the warm folder, these are moved to a shelf beside it.
+"""
 
 from __future__ import annotations
 
@@ -30,6 +33,8 @@ _PUBLIC_NAME = re.compile(r"\.pem$|cacerts|trust", re.IGNORECASE)
 
 @dataclass
 class Placement:
+    """One ignored file or folder in a copy."""
+
     kind: Kind
     # "layered": the project's own is mounted there, below a layer that takes the writes. "shown": only to be read.
     way: Literal["cloned", "layered", "shown", "made here", "too large"]
@@ -43,7 +48,7 @@ class Placement:
 
 @dataclass(frozen=True)
 class Terms:
-    """What one run lends by."""
+    """The settings and abilities of one run that decide what is placed, and how."""
 
     exclusions: Exclusions
     is_mounted: bool  # Whether commands find the copy at the project's own path.
@@ -58,7 +63,7 @@ class Placements:
         self._mirror = mirror
         self.home = mirror.store.with_name("ignored")  # It goes when the folder is made afresh.
         self.by_path: dict[str, Placement] = {}
-        self.notes: dict[str, Any] = {}  # Kept with the loans.
+        self.notes: dict[str, Any] = {}  # Kept with the placements.
         self._edition: object = None
         self._installed: Mapping[str, Path] = {}
 
@@ -67,31 +72,31 @@ class Placements:
         return self._edition is self._mirror.edition
 
     def of_kind(self, *kinds: Kind) -> dict[str, Placement]:
-        return {path: loan for path, loan in self.by_path.items() if loan.kind in kinds}
+        return {path: placement for path, placement in self.by_path.items() if placement.kind in kinds}
 
     def load(self, terms: Terms) -> None:
-        """Also forget those whose place the project has taken, or that were made on other terms."""
+        """Take the placements off the shelf. Remove any whose path the project has taken, or that had other terms."""
         if not self.is_loaded:
             self._edition = self._mirror.edition
             self._bring_back()
         self._installed = terms.installed
-        for path, loan in list(self.by_path.items()):
-            if self.notes.get("is_mounted") != terms.is_mounted or not self._is_in_place(path, loan):
-                self.give_back(path)
+        for path, placement in list(self.by_path.items()):
+            if self.notes.get("is_mounted") != terms.is_mounted or not self._is_in_place(path, placement):
+                self.remove(path)
         self.notes["is_mounted"] = terms.is_mounted
 
     def put_away(self) -> None:
         for path in [*self.of_kind("program"), *(path for path in self.by_path if not self._is_reachable(path))]:
-            self.give_back(path)
-        in_use = {loan.layer for loan in self.by_path.values()}
+            self.remove(path)
+        in_use = {placement.layer for placement in self.by_path.values()}
         for layer in (self.home / "layers").iterdir():
             if layer.name not in in_use:
                 disk.remove(layer)
         for path in self.by_path.keys() & self._mirror.tree.reserved:
             with suppress(FileNotFoundError):
                 os.rename(self.place_of(path), self._shelf(path))
-        loans = {path: vars(loan) for path, loan in self.by_path.items()}
-        disk.write_state(self.home, "ledger", FileState(marshal.dumps([_FORMAT, loans, self.notes])))
+        placements = {path: vars(placement) for path, placement in self.by_path.items()}
+        disk.write_state(self.home, "ledger", FileState(marshal.dumps([_FORMAT, placements, self.notes])))
         self._edition = None
 
     def place_of(self, path: str) -> Path:
@@ -103,14 +108,14 @@ class Placements:
         entry = self._installed.get(path, root / path)
         return entry.resolve() if entry.is_symlink() and not entry.resolve().is_relative_to(root) else entry
 
-    def layer_of(self, loan: Placement) -> Path:
-        return self.home / "layers" / loan.layer
+    def layer_of(self, placement: Placement) -> Path:
+        return self.home / "layers" / placement.layer
 
-    def is_written(self, loan: Placement) -> bool:
-        return any(upper.name != WITHHELD and os.listdir(upper) for upper in self.layer_of(loan).iterdir())
+    def is_written(self, placement: Placement) -> bool:
+        return any(upper.name != WITHHELD and os.listdir(upper) for upper in self.layer_of(placement).iterdir())
 
     def withheld_in(self, path: str, kind: Kind, terms: Terms) -> list[str]:
-        """The outermost entries within one of the project's that must not be lent."""
+        """The outermost entries within one of the project's that must not be provided."""
         if not (original := self.original_of(path)).is_dir():
             return []
 
@@ -126,63 +131,64 @@ class Placements:
         self.notes[f"searched {path}"] = rules, searched
         return found
 
-    def clone(self, path: str, loan: Placement, terms: Terms, parts: Iterable[str] = ("",)) -> bool:
-        """All of it, or those entries in it. Returns whether anything had to be written."""
+    def clone(self, path: str, placement: Placement, terms: Terms, parts: Iterable[str] = ("",)) -> bool:
+        """Copy the project's entry, or those `parts` of it. Returns whether anything had to be written."""
         if path in self.by_path and self.by_path[path].way not in ("cloned", "made here"):
-            self.give_back(path)
-        if not self._take_place(path, loan):
+            self.remove(path)
+        if not self._take_place(path, placement):
             return False
 
         def leaves_out(inner: str, is_folder: bool) -> bool:
-            return inner != path and self._is_withheld(path, inner[len(path) + 1 :], is_folder, loan.kind, terms)
+            return inner != path and self._is_withheld(path, inner[len(path) + 1 :], is_folder, placement.kind, terms)
 
         original, place = self.original_of(path), self.place_of(path)
         moved = {} if terms.is_mounted else {terms.exclusions.root: self._mirror.tree.root, original: place}
         cloner = Cloner(moved, leaves_out, terms.report)
-        cloner.are_dependencies = loan.kind == "dependencies"
-        if loan.size > limits.CLONED_BYTES:
+        cloner.are_dependencies = placement.kind == "dependencies"
+        if placement.size > limits.CLONED_BYTES:
             cloner.shares_from = limits.MIB
-        origin, loan.origin = loan.origin, {}  # A clone that is broken off must not count as up to date.
+        origin, placement.origin = placement.origin, {}  # A clone that is broken off must not count as up to date.
         for part in parts:
             cloner.clone(str(original / part), str(place / part), f"{path}/{part}".rstrip("/"))
-        loan.origin, loan.refused_links = origin, cloner.refused_links
+        placement.origin, placement.refused_links = origin, cloner.refused_links
         return bool(cloner.written)
 
-    def layer(self, path: str, loan: Placement, writers: Iterable[str]) -> None:
-        """With a new layer for each writer. An old one stays until the end, as a living agent may have it mounted."""
+    def layer(self, path: str, placement: Placement, writers: Iterable[str]) -> None:
+        """Prepare an overlay with a new layer for each writer. An old layer stays, as a live agent may be using it."""
         if path in self.by_path and self.by_path[path].way != "layered":
-            self.give_back(path)
-        if not self._take_place(path, loan):
+            self.remove(path)
+        if not self._take_place(path, placement):
             return
         self.place_of(path).mkdir(exist_ok=True)
-        loan.layer = os.urandom(8).hex()
+        placement.layer = os.urandom(8).hex()
         for upper in (WITHHELD, *writers):
-            (self.layer_of(loan) / upper).mkdir(parents=True)
-        for mark in (self.layer_of(loan) / WITHHELD / inner for inner in loan.withheld):
+            (self.layer_of(placement) / upper).mkdir(parents=True)
+        for mark in (self.layer_of(placement) / WITHHELD / inner for inner in placement.withheld):
             mark.parent.mkdir(parents=True, exist_ok=True)
             mark_as_deleted(mark)
 
     def show(self, path: str, withheld: list[str], terms: Terms) -> None:
-        if self._take_place(path, loan := Placement("program", "shown", withheld=withheld)):
+        if self._take_place(path, placement := Placement("program", "shown", withheld=withheld)):
             original, place = terms.exclusions.root / path, self.place_of(path)
             with suppress(OSError):  # Some disks have no links; the command then says what it misses.
                 if terms.is_mounted:  # Made now, and not by the sandbox, so that we know which one it mounts on.
                     place.mkdir() if original.is_dir() else place.touch()
                 elif not make_link(str(place), str(original), str(original)):
-                    loan.refused_links = [path]
+                    placement.refused_links = [path]
 
     def adopt(self, path: str, kind: Kind) -> None:
         """Keep what a command has made."""
         self.by_path[path] = Placement(kind, "made here")
         self._mirror.tree.reserved.add(path)
 
-    def give_back(self, path: str) -> None:
-        if (loan := self.by_path.pop(path, None)) is None or loan.kind != "program":  # That comes again with each run.
+    def remove(self, path: str) -> None:
+        placement = self.by_path.pop(path, None)
+        if placement is None or placement.kind != "program":  # That comes again with each run.
             self.notes.pop(f"searched {path}", None)
         self._mirror.tree.give_up(path)
 
-    def _take_place(self, path: str, loan: Placement) -> bool:
-        """What a command has put there gives way, but not a part of the project, nor a link on the way there."""
+    def _take_place(self, path: str, placement: Placement) -> bool:
+        """Reserve the path, clearing what a command put there. False if the project has it, or a link is in the way."""
         tree, parents = self._mirror.tree, list(disk.parents_of(path))
         above = [disk.status_of(tree.root / parent) for parent in parents]
         is_blocked = any(status and not disk.is_folder(status) for status in above)
@@ -192,23 +198,23 @@ class Placements:
         if path not in tree.reserved:
             disk.remove(self.place_of(path))
         self.place_of(path).parent.mkdir(parents=True, exist_ok=True)
-        self.by_path[path] = loan
+        self.by_path[path] = placement
         tree.reserved.add(path)
         return True
 
     def _bring_back(self) -> None:
         """The ledger is there only while all is put away, so after a crash everything is taken anew."""
         self.by_path.clear()
-        self.notes, loans = {}, {}
+        self.notes, placements = {}, {}
         with suppress(OSError, ValueError, EOFError, TypeError):
             version, saved, notes = marshal.loads((self.home / "ledger").read_bytes())
             if version == _FORMAT:
-                self.notes, loans = notes, {path: Placement(**loan) for path, loan in saved.items()}
+                self.notes, placements = notes, {path: Placement(**placement) for path, placement in saved.items()}
         disk.remove(self.home / "ledger" if self.notes else self.home)
-        for path, loan in loans.items():
-            if loan.way == "too large":
-                self.by_path[path] = loan
-            elif os.path.lexists(self._shelf(path)) and self._take_place(path, loan):
+        for path, placement in placements.items():
+            if placement.way == "too large":
+                self.by_path[path] = placement
+            elif os.path.lexists(self._shelf(path)) and self._take_place(path, placement):
                 os.rename(self._shelf(path), self.place_of(path))
         disk.remove(self.home / "shelf")
         for name in ("shelf", "layers"):
@@ -221,13 +227,14 @@ class Placements:
         """Whatever ran before may have put a link in a folder's place."""
         return disk.is_reachable(self._mirror.tree.root, path)
 
-    def _is_in_place(self, path: str, loan: Placement) -> bool:
+    def _is_in_place(self, path: str, placement: Placement) -> bool:
         status = disk.status_of(self.place_of(path))
-        is_there = disk.is_folder(status) if loan.way == "layered" else status is not None
-        return loan.way == "too large" or (is_there and path in self._mirror.tree.reserved and self._is_reachable(path))
+        is_there = disk.is_folder(status) if placement.way == "layered" else status is not None
+        is_in_place = is_there and path in self._mirror.tree.reserved and self._is_reachable(path)
+        return is_in_place or placement.way == "too large"
 
     def _is_withheld(self, folder: str, inner: str, is_folder: bool, kind: Kind, terms: Terms) -> bool:
-        """What CMake fetches into a build folder is a library too."""
+        """Whether that entry must stay out. What CMake fetches into a build folder counts as a dependency."""
         path = f"{folder}/{inner}"
         if kind != "dependencies" and "/_deps/" not in path:
             return terms.exclusions.forbids(path, is_folder)

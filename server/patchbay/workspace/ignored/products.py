@@ -37,33 +37,33 @@ LAYERED_FROM_FILES, LAYERED_FROM_BYTES = 2000, 128 * limits.MIB
 
 
 class Products:
-    def __init__(self, loans: Placements, mirror: Mirror) -> None:
-        self._loans, self._mirror = loans, mirror
+    def __init__(self, placements: Placements, mirror: Mirror) -> None:
+        self._placements, self._mirror = placements, mirror
 
     def renew(self, found: Mapping[str, Kind], terms: Terms, depth: int, is_start_of_run: bool) -> bool:
         """Take what the user has built since. Returns whether sources have to be given their times again."""
-        loans, had = self._loans, self._loans.of_kind(*PRODUCTS)
-        outdated = {path for path, loan in had.items() if path not in found and loan.way != "made here"}
+        placements, had = self._placements, self._placements.of_kind(*PRODUCTS)
+        outdated = {path for path, placement in had.items() if path not in found and placement.way != "made here"}
         outdated |= {path for path in found if path not in had or self._is_outdated(path, depth, terms)}
         # All or none: tsc would take its own record of the last build to be true of the user's products.
         is_mixed = terms.is_check and any(found.get(path, "build") == "build" for path in outdated)
         if is_start_of_run and (is_mixed or self._were_built_in_vain()):
-            outdated |= {path for path, loan in had.items() if self._may_mislead(loan)}
+            outdated |= {path for path, placement in had.items() if self._may_mislead(placement)}
         has_changed = False
         for path in sorted(outdated):
             if path in found:
                 has_changed |= self._take(path, found[path], terms)
             else:
-                loans.give_back(path)
+                placements.remove(path)
         if is_start_of_run:
-            loans.notes["built_here"] = any(loans.by_path.get(path) is loan for path, loan in had.items())
-        loans.notes["are_times_due"] = loans.notes.get("are_times_due") or has_changed
-        return bool(loans.notes["are_times_due"])
+            placements.notes["built_here"] = any(placements.by_path.get(path) is one for path, one in had.items())
+        placements.notes["are_times_due"] = placements.notes.get("are_times_due") or has_changed
+        return bool(placements.notes["are_times_due"])
 
     def set_times(self, new_files: Collection[str]) -> None:
         """Make each source newer than the products unless it is as in the project, where its time there decides."""
         mirror, now = self._mirror, time.time_ns()
-        source, tree, may_go_back = mirror.source, mirror.tree, not self._loans.notes["built_here"]
+        source, tree, may_go_back = mirror.source, mirror.tree, not self._placements.notes["built_here"]
         for path in [*tree.files.known, *new_files]:
             here, there = disk.status_of(f"{tree.root}/{path}"), source.status(path)
             if here is None or disk.mode_of(here) in (None, LINK):
@@ -72,62 +72,64 @@ class Products:
                 mirror.set_time(path, here, now)
             elif there.st_mtime_ns > here.st_mtime_ns or (may_go_back and there.st_mtime_ns != here.st_mtime_ns):
                 mirror.set_time(path, here, there.st_mtime_ns)
-        self._loans.notes["are_times_due"] = False
+        self._placements.notes["are_times_due"] = False
 
     def note_command(self) -> None:
-        """Until `note_sources`, nobody knows what the products are built from."""
-        self._loans.notes |= {"built_here": True, "built_from": None}
+        """A command starts. Until `note_sources`, nobody knows what the products are built from."""
+        self._placements.notes |= {"built_here": True, "built_from": None}
 
     def note_sources(self, changed: Collection[str]) -> None:
-        self._loans.notes["built_from"] = {path: self._digest_of_source(path) for path in changed}
+        self._placements.notes["built_from"] = {path: self._digest_of_source(path) for path in changed}
 
     def _were_built_in_vain(self) -> bool:
         """Whether the last run's change is gone, as when it was rejected, or a given file was altered."""
-        sources = self._loans.notes.get("built_from", {})
+        sources = self._placements.notes.get("built_from", {})
         if sources is None or any(self._digest_of_source(path) != digest for path, digest in sources.items()):
             return True
-        return any(self._is_altered(path, loan) for path, loan in self._loans.of_kind("given").items())
+        return any(self._is_altered(path, placement) for path, placement in self._placements.of_kind("given").items())
 
-    def _may_mislead(self, loan: Placement) -> bool:
-        if loan.kind == "tracked build" or loan.way == "too large":
+    def _may_mislead(self, placement: Placement) -> bool:
+        if placement.kind == "tracked build" or placement.way == "too large":
             return False
-        return loan.way != "layered" or self._loans.is_written(loan)
+        return placement.way != "layered" or self._placements.is_written(placement)
 
-    def _is_altered(self, path: str, loan: Placement) -> bool:
-        if loan.way == "layered":
-            return self._loans.is_written(loan)
-        return loan.way == "cloned" and loan.as_given != digest_of(entries_of(self._loans.place_of(path), GLANCE))
+    def _is_altered(self, path: str, placement: Placement) -> bool:
+        if placement.way == "layered":
+            return self._placements.is_written(placement)
+        place = self._placements.place_of(path)
+        return placement.way == "cloned" and placement.as_given != digest_of(entries_of(place, GLANCE))
 
     def _is_outdated(self, path: str, depth: int, terms: Terms) -> bool:
         """A large folder is not renewed at a glance: an editor's own builds would change it before every turn."""
-        loan = self._loans.by_path[path]
-        if loan.way in ("cloned", "layered") and loan.withheld != self._loans.withheld_in(path, loan.kind, terms):
+        placement = self._placements.by_path[path]
+        can_withhold = placement.way in ("cloned", "layered")
+        if can_withhold and placement.withheld != self._placements.withheld_in(path, placement.kind, terms):
             return True
-        if depth == GLANCE and loan.origin and GLANCE not in loan.origin:
+        if depth == GLANCE and placement.origin and GLANCE not in placement.origin:
             return False
-        return loan.origin.get(depth) != digest_of(entries_of(self._loans.original_of(path), depth))
+        return placement.origin.get(depth) != digest_of(entries_of(self._placements.original_of(path), depth))
 
     def _take(self, path: str, kind: Kind, terms: Terms) -> bool:
-        loans, original = self._loans, self._loans.original_of(path)
+        placements, original = self._placements, self._placements.original_of(path)
         entries = entries_of(original, limits.CLONED_FILES + 1)
         size = size_of(entries)
         is_large = len(entries) > LAYERED_FROM_FILES or size > LAYERED_FROM_BYTES
         origin = {depth: digest_of(entries[:depth]) for depth in ([LOOK] if is_large else [GLANCE, LOOK])}
-        withheld = loans.withheld_in(path, kind, terms)
+        withheld = placements.withheld_in(path, kind, terms)
         if is_large and terms.can_layer(original):
-            loans.layer(path, Placement(kind, "layered", origin, withheld=withheld), WRITERS)
+            placements.layer(path, Placement(kind, "layered", origin, withheld=withheld), WRITERS)
             return True
-        room = limits.CLONED_BYTES - sum(loan.size for at, loan in loans.of_kind(*PRODUCTS).items() if at != path)
+        room = limits.CLONED_BYTES - sum(one.size for at, one in placements.of_kind(*PRODUCTS).items() if at != path)
         if size > room or len(entries) > limits.CLONED_FILES:
-            if (had := loans.by_path.get(path)) and had.way == "made here":
+            if (had := placements.by_path.get(path)) and had.way == "made here":
                 had.origin = origin
             else:
-                loans.give_back(path)
-                loans.by_path[path] = Placement(kind, "too large", origin)
+                placements.remove(path)
+                placements.by_path[path] = Placement(kind, "too large", origin)
             return False
-        loan = Placement(kind, "cloned", origin, withheld=withheld, size=size)
-        has_changed = loans.clone(path, loan, terms)
-        loan.as_given = digest_of(entries_of(loans.place_of(path), GLANCE))
+        placement = Placement(kind, "cloned", origin, withheld=withheld, size=size)
+        has_changed = placements.clone(path, placement, terms)
+        placement.as_given = digest_of(entries_of(placements.place_of(path), GLANCE))
         return has_changed
 
     def _is_as_in_project(self, path: str, here: os.stat_result, there: os.stat_result) -> bool:
@@ -161,13 +163,13 @@ _Replacements = Mapping[str, FileState | None]
 
 
 class EarlierBuilds:
-    """Of one check. Make it before the folder is furnished, and the `replacements` are laid over it."""
+    """The products that one check finds. Make it before `furnish`, and before the `replacements` are written."""
 
-    def __init__(self, loans: Placements, mirror: Mirror, commands: str, replacements: _Replacements) -> None:
-        self._loans, self._mirror, self._commands, self._replacements = loans, mirror, commands, replacements
+    def __init__(self, placements: Placements, mirror: Mirror, commands: str, replacements: _Replacements) -> None:
+        self._placements, self._mirror, self._commands, self._replacements = placements, mirror, commands, replacements
         self._deleted = {path for path, state in replacements.items() if state is None}
         self._laid = {path: state and state.data for path, state in replacements.items() if path.endswith(_RECIPES)}
-        self._began, notes = 0, loans.notes
+        self._began, notes = 0, placements.notes
 
         recipe, sources = notes.get("last_check", (None, ()))
         if self._builds() and not (recipe == (commands, self._recipes) and self._sources.issuperset(sources)):
@@ -175,8 +177,8 @@ class EarlierBuilds:
         for path, text in notes.get("laid", {}).items():
             saved = disk.read_state(mirror.tree.root, path)
             if path.endswith(_CONFIGURING) and text != self._laid.get(path, saved and saved.data):
-                for folder in loans.of_kind("tracked build"):
-                    loans.give_back(folder)
+                for folder in placements.of_kind("tracked build"):
+                    placements.remove(folder)
         notes["laid"] = self._laid
 
     def orphans(self) -> list[str]:
@@ -188,7 +190,7 @@ class EarlierBuilds:
                 namesakes[_stem(path)].append(path)
         found = []
         for folder in self._builds() if namesakes else ():
-            for inner, status in entries_of(self._loans.original_of(folder), LOOK):
+            for inner, status in entries_of(self._placements.original_of(folder), LOOK):
                 product = disk.join(folder, inner).rstrip("/")
                 ranked = [(_kinship(product, path), path not in self._deleted) for path in namesakes[_stem(product)]]
                 if ranked and not disk.is_folder(status) and (best := max(ranked))[0] and not best[1]:
@@ -196,7 +198,7 @@ class EarlierBuilds:
         return found
 
     def begin(self, has_orphans: bool) -> None:
-        """Once all is laid. Make would not link again for a missing object, nor compile again for another flag."""
+        """Once all files are written. Make would not link again for a missing object, nor compile for a flag."""
         mirror = self._mirror
         if self._builds() and (has_orphans or self._laid):
             now = mirror.settle()
@@ -212,30 +214,34 @@ class EarlierBuilds:
         """
         stems = cache(lambda: set(map(_stem, self._sources)) if self._recipes else set())
         is_spoiled, newest = not is_whole, 0
-        for path, loan in self._builds("given").items():
-            original = self._loans.original_of(path)
-            place = self._loans.layer_of(loan) / "patchbay" if loan.way == "layered" else self._loans.place_of(path)
+        for path, placement in self._builds("given").items():
+            original = self._placements.original_of(path)
+            place = (
+                self._placements.layer_of(placement) / "patchbay"
+                if placement.way == "layered"
+                else self._placements.place_of(path)
+            )
             entries = entries_of(place, None)
             for inner, status in reversed(entries):
-                file, is_users = place / inner, loan.way != "made here"
+                file, is_users = place / inner, placement.way != "made here"
                 if last_change_ns(status) < self._began:
                     continue
                 if disk.is_folder(status):
                     if is_users and (original / inner).is_dir():
-                        is_spoiled = is_spoiled or self._has_lost(loan, original, place, inner)
+                        is_spoiled = is_spoiled or self._has_lost(placement, original, place, inner)
                     elif inner or not is_users:
                         with suppress(OSError):
                             file.rmdir()
-                elif loan.kind == "build" and disk.mode_of(status) and _is_built(file, stems()):
+                elif placement.kind == "build" and disk.mode_of(status) and _is_built(file, stems()):
                     newest = max(newest, status.st_mtime_ns)
                 elif is_users and os.path.lexists(original / inner):
                     is_spoiled = True
                 else:
                     file.unlink()
             is_spoiled = is_spoiled or not entries
-        self._loans.notes["built_from"] = None if is_spoiled else {}
+        self._placements.notes["built_from"] = None if is_spoiled else {}
         if self._builds():
-            self._loans.notes["last_check"] = (self._commands, self._recipes), self._sources
+            self._placements.notes["last_check"] = (self._commands, self._recipes), self._sources
         return newest
 
     @cached_property
@@ -248,14 +254,14 @@ class EarlierBuilds:
         return {**{path: stamps[path] for path in stamps if path.endswith(_RECIPES)}, **self._laid}
 
     def _builds(self, *others: Kind) -> dict[str, Placement]:
-        return {path: loan for path, loan in self._loans.of_kind("build", *others).items() if loan.way != "too large"}
+        return {path: one for path, one in self._placements.of_kind("build", *others).items() if one.way != "too large"}
 
-    def _has_lost(self, loan: Placement, original: Path, place: Path, folder: str) -> bool:
+    def _has_lost(self, placement: Placement, original: Path, place: Path, folder: str) -> bool:
         """A layer has a mark for each file that was removed, unless the whole folder was."""
-        if loan.way == "layered":
+        if placement.way == "layered":
             return hides_lower_layers(str(place / folder))
         lost = set(os.listdir(original / folder)).difference(os.listdir(place / folder))
-        return any(disk.join(folder, name) not in loan.withheld for name in lost)
+        return any(disk.join(folder, name) not in placement.withheld for name in lost)
 
 
 def _is_built(file: Path, stems: Collection[str]) -> bool:
