@@ -6,6 +6,7 @@ import signal
 import pytest
 from hypothesis import HealthCheck, settings
 
+from patchbay.backends import registry
 from patchbay.process.platform import files
 from support.project import Project, clean_environment
 
@@ -27,6 +28,11 @@ def home(tmp_path_factory, monkeypatch):
         monkeypatch.setenv(name, value)
     monkeypatch.setattr(files, "LASTING_TEMPORARY", folder)
     return folder
+
+
+@pytest.fixture(autouse=True)
+def no_registered_backends(monkeypatch):
+    monkeypatch.setattr(registry, "_registered", {})
 
 
 @pytest.fixture

@@ -2,14 +2,12 @@
 
 import pytest
 
-from patchbay.backends import registry
 from support.partner import Partner, Talker
 from support.project import LINES
 
 
 @pytest.fixture
-def partner(monkeypatch):
-    monkeypatch.setattr(registry, "_registered", {})
+def partner():
     return Partner("partner")
 
 

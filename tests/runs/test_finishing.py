@@ -67,7 +67,7 @@ def test_every_run_gets_an_outcome_and_a_preview_changes_nothing(project, desk):
 
 @pytest.mark.parametrize(("templates", "message", "expected"), [
     ([], None, "Change it"),
-    (["Assisted-by: {backend}", "Model: {model}"], None, "Change it\n\nAssisted-by: auto"),
+    (["Assisted-by: {backend}", "Model: {model}"], None, "Change it\n\nAssisted-by: function"),
     (["A: b"], "Mine\n\nSigned-off-by: Me", "Mine\n\nSigned-off-by: Me\nA: b"),
     ([], "Red \x1b[31mtext\x07\u202e", "Red text"),
 ])  # fmt: skip

@@ -11,7 +11,7 @@ from patchbay.records import Selection
 from patchbay.runs.log import RunLog
 from patchbay.runs.request import Request
 from patchbay.settings.folders import state_folder
-from support.desk import Desk
+from support.desk import Desk, backend_that
 from support.model import ModelServer, Reply
 
 
@@ -82,7 +82,7 @@ def test_what_is_past_a_limit_is_refused_with_the_limit(project, desk, monkeypat
     assert "huge" in desk.run(backend="shell:test ! -e huge").warnings[0]
     monkeypatch.setattr(limits, "RUNS_AT_ONCE", 1)
     release = threading.Event()
-    first = desk.runner.start(Request(project.root, "Wait"), lambda run: release.wait() and [])
+    first = desk.service.start(Request(project.root, "Wait", backend=backend_that(lambda _: release.wait())))
     assert "runs at once" in desk.run().error
     release.set()
     assert first.done.wait() and desk.run().error is None

@@ -9,11 +9,8 @@ import pytest
 
 from patchbay.errors import Stopped
 from patchbay.records import Selection
-from patchbay.runs.deciding import review
 from patchbay.runs.request import Request
-from patchbay.runs.talking.turns import refinement
 from patchbay.settings.folders import state_folder
-from patchbay.teams.race import race
 from support.desk import Desk
 from support.editor import until
 from support.project import LINES
@@ -29,7 +26,7 @@ def desk(project):
 
 def refine(desk, record, script, feedback="More."):
     desk.settings["backend"] = f"shell:{script}"
-    return desk.runner.start(refinement(desk.host, desk.get(record), feedback)).result()
+    return desk.service.refine(desk.get(record), feedback).result()
 
 
 def start(desk, script):
@@ -40,7 +37,7 @@ def start(desk, script):
 @pytest.mark.parametrize("ending", ["failed", "timed out", "cancelled"])
 def test_a_run_that_broke_off_keeps_its_patch_for_force(project, desk, tmp_path, ending):
     script = f"{SET_5}; touch {tmp_path}/done; {'false' if ending == 'failed' else 'sleep 100'}"
-    run = desk.runner.start(Request(project.root, "Go", backend=f"shell:{script}"))
+    run = desk.service.start(Request(project.root, "Go", backend=f"shell:{script}"))
     until((tmp_path / "done").exists)
     if ending != "failed":
         run.cancel.stop(Stopped("It timed out.") if ending == "timed out" else None)
@@ -92,7 +89,7 @@ def test_a_race_stores_no_selection_of_an_excluded_file(project, desk):
     project.write({".env": "WORD=canary\n"})
     selection = Selection(".env", (0, 0), (1, 0), "WORD=canary\n")
     request = Request(project.root, "Go", path=".env", selection=selection, diagnostics=("canary is unused",))
-    assert "exclude" in desk.runner.start(request, race(desk.runner, ["mock", "mock"])).result().error
+    assert "exclude" in desk.service.start_race(request, ["mock", "mock"]).result().error
     store = desk.host.store
     assert "canary" not in json.dumps([store.request(record.id) for record in store.newest([project.root])])
 
@@ -131,12 +128,12 @@ def test_a_commit_describes_the_whole_change_and_not_its_last_round(desk):
 
 def test_rejected_hunks_are_named_to_the_agent_and_never_come_back_unseen(desk, tmp_path):
     first = start(desk, f"{SET_5}; echo b = 2 > b.py")
-    review.reject(desk.host, first.id, [2])
+    desk.reject(first, 2)
     script = f"cat > {tmp_path}/prompt; while [ ! -e {tmp_path}/go ]; do sleep 0.01; done; touch new"
     desk.settings |= {"backend": f"shell:{script}", "review": "apply"}
-    second = desk.runner.start(refinement(desk.host, desk.get(first), "More."))
+    second = desk.service.refine(desk.get(first), "More.")
     assert "+b = 2" in until(lambda: (tmp_path / "prompt").exists() and (tmp_path / "prompt").read_text())
-    review.reject(desk.host, first.id)
+    desk.reject(first)
     (tmp_path / "go").touch()
     assert (second.result().status, second.record.problems[0].code) == ("proposed", "needs_review")
 

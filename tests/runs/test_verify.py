@@ -6,7 +6,6 @@ import pytest
 
 from patchbay import CodingAgentFactory, FeedbackGenerator, TurnOutcome
 from patchbay.runs.checking.feedback import read_feedback
-from patchbay.runs.talking.turns import refinement
 from support.desk import Desk
 from support.model import SUBMIT, ModelServer, Reply, edit
 from support.project import LINES
@@ -26,9 +25,7 @@ def verdict(**values):
 
 
 def refine(desk, record, feedback=None):
-    run = desk.runner.start(refinement(desk.host, record, feedback))
-    run.done.wait()
-    return run.record
+    return desk.service.refine(record, feedback).result()
 
 
 def test_a_failure_goes_back_on_the_debug_model_and_the_check_is_a_tool(project, desk, monkeypatch):

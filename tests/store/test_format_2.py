@@ -10,7 +10,6 @@ from pathlib import Path
 
 import pytest
 
-from patchbay.backends import registry
 from patchbay.settings.folders import state_folder
 from patchbay.store.database import pack_json, unpack_json
 from support.partner import Partner, Talker
@@ -68,8 +67,7 @@ def test_its_work_lands_and_is_finished(user, project):
     assert values == [b"20", b"20", b"21"]
 
 
-def test_its_conversation_is_resumed(user, monkeypatch):
-    monkeypatch.setattr(registry, "_registered", {})
+def test_its_conversation_is_resumed(user):
     partner = Partner("partner")
     partner.acts = [{"talked.py": ("= 4", "= 40")}]
     third = user.say(conversation=runs(user)["first turn"].id)

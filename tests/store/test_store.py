@@ -54,7 +54,7 @@ def test_pruning_drops_closed_runs_first_with_their_logs_and_keeps_costs(project
     desk.host.store.prune()
     assert [desk.get(record) is not None for record in records] == [True, False, False, True, True]
     assert [Path(record.log).exists() for record in records] == [True, False, False, True, True]
-    assert desk.host.store.costs.by_day(1)[0].calls == 4
+    assert {day.backend: day.calls for day in desk.host.store.costs.by_day(1)} == {"function": 1, "mock": 4}
 
 
 def test_pruning_never_drops_what_the_user_can_still_act_on(project, monkeypatch):

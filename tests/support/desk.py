@@ -1,19 +1,20 @@
-"""The run path in this process, with an editor in memory and a backend that is a function: quick, and all real git."""
+"""The service in this process, with an editor in memory and a backend that is a function: quick, and all real git."""
 
 import itertools
 import time
+import uuid
 from dataclasses import replace
 
+from patchbay import Backend, LiveAgent, TurnOutcome, register_agent
 from patchbay.landing.editor import Buffer, Editor, Receipt
 from patchbay.landing.finishing.finish import FinishOptions
 from patchbay.records import FileState
-from patchbay.runs.deciding import review
-from patchbay.runs.deciding.session import file_saved, finish_session
 from patchbay.runs.host import Host
 from patchbay.runs.request import Request
-from patchbay.runs.runner import Runner
 from patchbay.service.service import Service
 from patchbay.settings.resolve import resolve_settings
+
+_acts = {}
 
 
 class MemoryEditor(Editor):
@@ -34,13 +35,43 @@ class MemoryEditor(Editor):
         return [Receipt((edit.buffer.text, edit.text)) for edit in edits]
 
 
+class _FunctionBackend(Backend):
+    """Its model is the key of the function, so that several runs can be under way at once."""
+
+    needs_folder = False
+
+    def model_for(self, debug):
+        return ""
+
+    def open(self, workplace):
+        return _FunctionAgent(workplace, self.config.model)
+
+
+class _FunctionAgent(LiveAgent):
+    def __init__(self, workplace, key):
+        super().__init__(workplace)
+        self.key = key
+
+    def take_turn(self, turn, emit):
+        if act := _acts.pop(self.key, None):
+            act(self.workplace.files)
+        return TurnOutcome()
+
+
+def backend_that(act):
+    """A value for `backend` whose first turn is `act(copy)`. Any later turn, such as a repair, does nothing."""
+    register_agent("function")(_FunctionBackend)
+    _acts[key := uuid.uuid4().hex] = act
+    return f"function:{key}"
+
+
 class Desk:
     """Keywords are settings."""
 
     def __init__(self, root, **settings):
         self.root, self.editor, self.settings = root, MemoryEditor(), {"review": "apply", **settings}
         self.host = Host(self.editor, settings=lambda root: resolve_settings(root, [self.settings]))
-        self.runner, self.service = Runner(self.host), Service(self.host)
+        self.service = Service(self.host)
 
     def open(self, name, encoding="utf-8-sig"):
         if self.root / name not in self.editor.open:
@@ -59,42 +90,38 @@ class Desk:
             if buffer.edited:
                 path.write_bytes(buffer.text.encode())
                 self.editor.set(path, buffer.text, edited=False)
-                file_saved(self.host, self.root, path.relative_to(self.root).as_posix())
+                self.service.file_saved(self.root, path.relative_to(self.root).as_posix())
 
     def change(self, files, prompt="Change it", **request):
         """A run that changes files. A value is new content, None to delete, (old, new) to replace, or a function."""
 
-        def work(run):
-            with run.copy() as copy:
-                for name, value in files.items():
-                    copy.write(name, _changed(copy.read(name), value))
-                return copy.changes()
+        def act(copy):
+            for name, value in files.items():
+                copy.write(name, _changed(copy.read(name), value))
 
-        return self.run(prompt, work, **request)
+        return self.run(prompt, backend=backend_that(act), **request)
 
-    def run(self, prompt="Change it", *work, **request):
+    def run(self, prompt="Change it", **request):
         """A run of the configured backend."""
-        run = self.runner.start(Request(self.root, prompt, **request), *work)
-        run.done.wait()
-        return run.record
+        return self.service.start(Request(self.root, prompt, **request)).result()
 
     def get(self, record):
         return self.host.store.get(record.id)
 
     def accept(self, record, *hunks, **options):
-        return review.accept(self.host, record.id, hunks or None, **options)
+        return self.service.accept(record, hunks or None, **options)
 
     def reject(self, record, *hunks):
-        return review.reject(self.host, record.id, hunks or None)
+        return self.service.reject(record, hunks or None)
 
     def undo(self, record, *hunks):
-        return review.undo(self.host, record.id, hunks or None)
+        return self.service.undo(record, hunks or None)
 
     def redo(self, record):
-        return review.redo(self.host, record.id)
+        return self.service.redo(record)
 
     def finish(self, **options):
-        return finish_session(self.host, self.root, FinishOptions(**options))
+        return self.service.finish(self.root, FinishOptions(**options), check="never")
 
 
 def _changed(state, value):

@@ -8,7 +8,6 @@ from patchbay.backends import registry
 from patchbay.backends.interface import Readiness
 from patchbay.records import FileState
 from patchbay.runs.request import Request
-from patchbay.service.service import Service
 from support.desk import Desk
 
 
@@ -55,7 +54,6 @@ class Talker(Desk):
 
     def __init__(self, root, **settings):
         super().__init__(root, **{"backend": "partner", "review": "preview", **settings})
-        self.service = Service(self.host)
 
     def start(self, prompt="Go on.", kind="edit", **request):
         last = "last" if self.service.conversations([self.root], 1) else None

@@ -9,7 +9,7 @@ from patchbay.lsp.showing.pages import write_page
 from patchbay.runs.request import Comment, Request
 from patchbay.service.service import Service
 from patchbay.tools.coding_tools import CodingTools
-from support.desk import Desk
+from support.desk import Desk, backend_that
 
 # Read as Western text, "、" and "Ѓ" hold a byte that cp1252 lacks.
 WORDS = [("shift_jis", "表示", "変更、完了"), ("shift_jis", "表示、完了", "変更"), ("cp1251", "привет", "Ѓ пока")]
@@ -64,15 +64,13 @@ def test_reading_and_searching_show_the_letters_of_the_buffer(project, in_a_fold
     desk.open("unsaved.txt", "euc_jp")
     desk.type("unsaved.txt", "\n", "する\n")
 
-    def look(run):
-        with run.copy() as copy:
-            if in_a_folder:
-                copy.folder()
-            tools = CodingTools(workspace=copy)
-            seen.extend([tools.read_file("saved.txt"), tools.read_file("unsaved.txt"), tools.grep("表示")])
-            return []
+    def look(copy):
+        if in_a_folder:
+            copy.folder()
+        tools = CodingTools(workspace=copy)
+        seen.extend([tools.read_file("saved.txt"), tools.read_file("unsaved.txt"), tools.grep("表示")])
 
-    desk.run("Look", look)
+    desk.run("Look", backend=backend_that(look))
     assert seen == ["1 | 表示\n", "1 | 表示する\n", "saved.txt:1:表示\nunsaved.txt:1:表示する"]
 
 

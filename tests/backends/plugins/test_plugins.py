@@ -9,7 +9,6 @@ import psutil
 import pytest
 
 from patchbay import CodingAgentFactory, CodingAgentInterface, CodingResult, list_agents, register_agent
-from patchbay.backends import registry
 from patchbay.backends.adapters import BackendAsInterface
 from patchbay.backends.base import RunContext
 from patchbay.backends.factory import backend_for_runs, choose_backend, describe_backends
@@ -25,7 +24,6 @@ HEAD = "import os, sys, time\nfrom patchbay import CodingAgentInterface, CodingR
 @pytest.fixture
 def modules(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(registry, "_registered", {})
     monkeypatch.setattr(channel, "_listings", {})
 
     def write(**sources):
