@@ -116,7 +116,7 @@ class Repository:
         return self.git.text("rev-parse", "-q", "--verify", "HEAD^{commit}", ok=(0, 1)) or None
 
     def _branch_by_gitpython(self) -> Reference | None:
-        """It reads the files, which is far quicker than git. None if HEAD is detached, or is kept in a reftable."""
+        """The branch, read from the files, which is far quicker than git. None if detached, or with a reftable."""
         with suppress(*_UNREADABLE_REF):
             load_gitpython(git_program() or "git")
             from git import HEAD

@@ -109,7 +109,7 @@ class Proposal:
         return [list(group) for _, group in groupby(self._in_order(ids), lambda number: self.numbered[number].file)]
 
     def drawn(self) -> str:
-        """As a diff in which each block is one hunk, and says which. Git's own would join those that are close."""
+        """The proposal as a diff with a numbered block for each hunk. Git's own would join those that are close."""
         drawings = []
         for ids in self.ids_by_file(self.numbered):
             first = self.numbered[ids[0]]

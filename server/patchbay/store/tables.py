@@ -46,7 +46,7 @@ class Landing:
 
 
 class Landings:
-    """Each is written down before it is made."""
+    """A landing is written down before it is made."""
 
     def __init__(self, database: Database) -> None:
         self._database = database

@@ -46,7 +46,7 @@ class Encoding:
 
     @classmethod
     def named(cls, name: str) -> Encoding | None:
-        """None if Python has no text encoding of that name."""
+        """The text encoding of that name, or None if Python has none."""
         try:
             " ".encode(name)
             return cls(codecs.lookup(name).name)
@@ -224,7 +224,7 @@ class Likely(NamedTuple):
 
 
 def likely_encoding(data: bytes, added: str | None = None) -> Likely | None:
-    """With `added`, which is new text for that file, only the encodings of its language come into question."""
+    """The encoding that reads `data` best. If new text is `added`, only those of its language are considered."""
     counts = {name: _count(Encoding(name).decode(data) or "", name) for name in _IS_COMMON}
     shares = {name: common / max(letters, 1) for name, (common, letters) in counts.items()}
     fitting = [name for name in shares if added is None or _is_in_language(added, name)]

@@ -217,7 +217,7 @@ class _Finishing:
 
 
 def _add_or_omit(surprises: Mapping[str, Surprise]) -> PatchbayError:
-    """It quotes nothing from the files. Secrets come first and alone, so that no button adds one with other work."""
+    """The error quotes nothing from the files. Secrets come first and alone, so no button adds one with other work."""
     surprises = {path: kind for path, kind in surprises.items() if kind == "secret"} or surprises
     paths = {kind: [path for path in surprises if surprises[path] == kind] for kind in _SURPRISES}
     said = " ".join(words.format(", ".join(paths[kind])) for kind, words in _SURPRISES.items() if paths[kind])

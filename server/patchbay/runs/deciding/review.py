@@ -357,9 +357,9 @@ def rewind(host: Host, run: str) -> Record:
             return record.refusing(Problem("failed", f"The rewind stopped at run {turn.id}. {undone.error}"))
         if not (marked := change_run(host, turn.id, lambda run: _mark_rewound(host, run))).rewound:
             return record.refusing(Problem("failed", f"The rewind stopped at run {turn.id}. {marked.error}"))
-    standing = effective_run(host.store, record, despite_superseding=True)
-    if (standing.superseded or standing.handed_on) and standing.parent is None:
-        change_run(host, standing.id, lambda run: _reopen(host, run))
+    effective = effective_run(host.store, record, despite_superseding=True)
+    if (effective.superseded or effective.handed_on) and effective.parent is None:
+        change_run(host, effective.id, lambda run: _reopen(host, run))
     return find_run(host, run)
 
 

@@ -31,9 +31,9 @@ class MergedRewrite:
 
 
 def merge_rewrite(text: str, code: str, selected: range, task: str, path: str) -> MergedRewrite | None:
-    """None if `code` is no version of anything in `text`. Raises PatchbayError if it is one, but would do harm.
+    """The file with `code` in its place. None if `code` is no version of anything in `text`.
 
-    `selected` holds the numbers of lines, from zero.
+    Raises PatchbayError if it is one, but would do harm. `selected` holds the numbers of lines, from zero.
     """
     lines, given = text.split("\n"), code.split("\n")
     piece = re.compile(rf"\S[ \t]*(?<!\w){re.escape(code.strip())}(?!\w)")

@@ -36,7 +36,7 @@ class Notebook:
 
     @classmethod
     def read(cls, data: bytes) -> Notebook | None:
-        """None unless it is a notebook of format 4 whose cells can be made out."""
+        """The notebook in those bytes. None unless it is a notebook of format 4 whose cells can be made out."""
         if (stored := decode(data)) is None:
             return None
         try:

@@ -189,11 +189,11 @@ class CommitGate:
 
     @cached_property
     def _has_tree(self) -> bool:
-        """Of a text with errors the tree is a guess, and indentation says more."""
+        """Whether all sources parse. The tree of a text with errors is a guess, and indentation says more."""
         return all(parses(self._path, lines) for lines in self._sources)
 
     def _nesting_of(self, version: int | None) -> set[_Nested]:
-        """None stands for the text without any of the wanted places."""
+        """The nesting of a version. None stands for the text without any of the wanted places."""
         if version not in self._nestings:
             texts = self._texts({}) if version is None else self._history.texts({}, version)
             self._nestings[version] = self._nesting(texts)
@@ -285,7 +285,7 @@ def _has_moved_lines(place: Place, landed: int, present: int) -> bool:
 
 
 def _is_only_its_own_lines(place: Place, landed: int, present: int) -> bool:
-    """As with an import that was sorted in among the others. A move that took other code along is the user's edit."""
+    """Whether only added lines moved, as when an import is sorted in. Moving other code too is the user's edit."""
     return not _keys(place.text(landed - 1)) and _keys(place.text(landed)) == _keys(place.text(present))
 
 

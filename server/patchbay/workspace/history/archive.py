@@ -46,7 +46,7 @@ _updates: dict[Path, tuple[Future[None], float]] = {}
 
 
 class HistoryUnavailable(PatchbayError):
-    """Its message says why, and names the setting."""
+    """The history cannot be shown. The message says why, and names the setting."""
 
 
 class HistoryNotReady(HistoryUnavailable):

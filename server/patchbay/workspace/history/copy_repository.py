@@ -97,7 +97,10 @@ class OwnRepository:
             disk.write_state(self._folder, "info/exclude", FileState(os.fsencode(f"{listed}\n{pattern}\n")))
 
     def use(self, roots: Collection[Path]) -> GitUse | None:
-        """None unless git has committed or written files here, which takes no git to tell. `roots` name the folder."""
+        """What the agent did with git, or None if it neither committed nor wrote files. `roots` name the folder.
+
+        The None takes no git process to find out.
+        """
         commands, log = commands_in(_text_in(self._folder, TRACE), roots), _text_in(self._folder, "logs/HEAD")
         if not (log or any(command.name in ("merge", "pull") or command.pathspecs_to_wipe() for command in commands)):
             return None

@@ -18,7 +18,7 @@ from patchbay.workspace.listing import candidates
 
 
 class GitReader:
-    """For one run. `unsaved` gives the paths that the run may have otherwise than the user's disk."""
+    """One run's view of git. `unsaved` gives the paths at which the run's files may differ from the user's disk."""
 
     def __init__(
         self,

@@ -198,7 +198,10 @@ class EarlierBuilds:
         return found
 
     def begin(self, has_orphans: bool) -> None:
-        """Once all files are written. Make would not link again for a missing object, nor compile for a flag."""
+        """Call it once all files are written. It makes the sources new where Make would not notice a change.
+
+        Make does not link again for a missing object, nor compile again for another flag.
+        """
         mirror = self._mirror
         if self._builds() and (has_orphans or self._laid):
             now = mirror.settle()
