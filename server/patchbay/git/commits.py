@@ -42,6 +42,9 @@ _OWN_IDENTITY = {
     for part, value in (("NAME", "Patchbay"), ("EMAIL", "patchbay@localhost"))
 }
 
+# For each project: where HEAD was at this process's latest landing, and that landing's commit.
+_last_landing: dict[Path, tuple[str | None, str]] = {}
+
 
 class LandingCommit(NamedTuple):
     id: str
@@ -93,10 +96,7 @@ def commit_landing(
     ref, changes = f"refs/{session_ref(branch)}", in_gits_spelling(repository, changes)
     with ThreadPoolExecutor(1) as thread:  # Each of these steps is a process.
         blobs = thread.submit(repository.store_all, {change.path: change.after for change in changes if change.after})
-        head, tip = repository.objects(["HEAD", ref])
-        base = head[0] if head else "none"
-        goes_on = tip and re.search(rf"^{_BASE}: {base}\n\Z".encode(), tip[1], re.MULTILINE)
-        parent = tip[0] if tip and goes_on else head[0] if head else None
+        head, tip, parent = _where_to_commit(repository, ref)
         tree = TreeEditor(repository, parent, [path for change in changes for path in (change.source, change.path)])
 
     before: dict[str, TreeEntry | None] = {}
@@ -116,10 +116,11 @@ def commit_landing(
             before[change.source] = repository.store(old, change.source) if old else None
 
     commit = _add_commits(
-        repository, tree, parent, before, after, with_trailers(message, [*trailers, f"{_BASE}: {base}"])
+        repository, tree, parent, before, after, with_trailers(message, [*trailers, f"{_BASE}: {head or 'none'}"])
     )
     # The reflog keeps the commits that are left behind when the session moves to a new HEAD.
-    repository.git.run(*NO_HOOKS, "update-ref", "--create-reflog", "-m", "landing", ref, commit, tip[0] if tip else "")
+    repository.git.run(*NO_HOOKS, "update-ref", "--create-reflog", "-m", "landing", ref, commit, tip or "")
+    _last_landing[repository.root] = head, commit
     return commit
 
 
@@ -157,6 +158,17 @@ def find_commit(repository: Repository, branch: str, trailer: str, value: str) -
         f"refs/{session_ref(branch)}", "--", ok=(0, 128),
     )  # fmt: skip
     return next((line.split()[0] for line in listed.split("\n") if line.split()[1:] == [value]), None)
+
+
+def _where_to_commit(repository: Repository, ref: str) -> tuple[str | None, str | None, str | None]:
+    """HEAD, the ref's last commit, and the next one's parent. That is the last commit, unless HEAD has moved since."""
+    head, tip = repository.read_ref("HEAD"), repository.read_ref(ref)
+    if head and (head, tip) == _last_landing.get(repository.root):  # This saves a process in most landings.
+        return head, tip, tip
+    head_object, tip_object = repository.objects(["HEAD", ref])
+    head, tip = (found[0] if found else None for found in (head_object, tip_object))
+    goes_on = tip_object and re.search(rf"^{_BASE}: {head or 'none'}\n\Z".encode(), tip_object[1], re.MULTILINE)
+    return head, tip, tip if goes_on else head
 
 
 def _replayed(repository: Repository, commit: LandingCommit, parent: str | None) -> str:

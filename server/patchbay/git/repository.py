@@ -110,10 +110,14 @@ class Repository:
 
     def head(self) -> str | None:
         """The id of the checked-out commit. None before the first commit."""
-        if ref := self._branch_by_gitpython():
+        return self.read_ref("HEAD") or self.git.text("rev-parse", "-q", "--verify", "HEAD^{commit}", ok=(0, 1)) or None
+
+    def read_ref(self, name: str) -> str | None:
+        """The id that HEAD or a full ref names, without starting git. None if that cannot be told from the files."""
+        if branch := self._branch_by_gitpython():
             with suppress(*_UNREADABLE_REF):
-                return ref.dereference_recursive(ref.repo, ref.path)
-        return self.git.text("rev-parse", "-q", "--verify", "HEAD^{commit}", ok=(0, 1)) or None
+                return branch.dereference_recursive(branch.repo, branch.path if name == "HEAD" else name)
+        return None
 
     def _branch_by_gitpython(self) -> Reference | None:
         """The branch, read from the files, which is far quicker than git. None if detached, or with a reftable."""
