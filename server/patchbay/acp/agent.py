@@ -184,7 +184,7 @@ class AcpAgent:
             await followed.conclude()
 
     def _notice(self, run: str, text: str) -> None:
-        """For the run's own session, or else for those of its project. It is called from any thread."""
+        """Tell it in the run's own session, or else in those of its project. It is called from any thread."""
         record, sessions = self.service.host.store.get(run), list(self._sessions.values())
         near = [one for one in sessions if record and one.root == Path(record.project)]
         for session in [one for one in near if record and one.id == record.conversation] or near:

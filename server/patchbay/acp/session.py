@@ -69,14 +69,14 @@ class AcpSession:
             raise UsageError(unknown("option", option, ("mode", "backend", "model")))
 
     async def turns(self) -> list[Record]:
-        return [turn for turn in await asyncio.to_thread(self.service.turns, self.id) if not turn.rewound]
+        return await asyncio.to_thread(self.service.turns, self.id)
 
     def follow_files_of(self, *records: Record) -> None:
         changed = {self.root / path for record in records for path in record.files_changed}
         self.files.follow(self.id, self.named_files | changed)
 
     async def watching(self, work: Callable[[], _Result]) -> _Result:
-        """For work that may run the check: its progress is shown, and a cancel stops it."""
+        """Do work that may run the check. Its progress is shown, and a cancel stops it."""
         self.outputs.drop_unfollowed()
         progress, working = AcpProgress(self), asyncio.ensure_future(asyncio.to_thread(work))
         while True:

@@ -81,7 +81,7 @@ class FollowedRun:
         return None if is_left else await offer(session, remedies_for(record))
 
     def _has_new_revision(self) -> bool:
-        """With `review = "apply"`, the verdict comes first."""
+        """Whether there is a revision to put up for review. With `review = "apply"`, the verdict comes first."""
         record = self.run.record
         is_checked = record.verification is not None and record.verification.revision == record.revision
         is_new = record.revision > (self._shown.revision if self._shown else 0)
@@ -109,7 +109,7 @@ class FollowedRun:
                 await choosing
 
     async def _say_the_rest(self) -> None:
-        """Not every backend streams all its words."""
+        """Send the agent's last words unless they were streamed, which not every backend does."""
         words = self.run.redact(self.run.record.output).strip()
         if self.run.record.outcome in ("running", "completed") and words not in self._progress.said:
             self._progress.said += words

@@ -23,14 +23,14 @@ _INHERITED = ("PATH", "LANG", "PYTHONPATH", "SYSTEMROOT", "TMPDIR", "TEMP")
 
 async def tour(folder: Path, backend: str | None) -> None:
     root = folder / "project"
-    git = make_repository(root)
-    settings: dict[str, Any] = {"review": "preview", "git": {"mode": "session"}, "verify": {"command": CHECK}}
+    git = _make_repository(root)
+    settings: dict[str, Any] = {"review": "preview", "git": {"mode": "session"}, "verify": {"command": _CHECK}}
     if backend:
         console.print(f"This runs {backend} for real, with your credentials, and may cost a little.")
         settings["backend"], env = backend, dict(os.environ)
     else:
         console.print("The model's replies are scripted: this needs no key and spends nothing. The rest is real.")
-        write_script(folder / "replies.json")
+        _write_script(folder / "replies.json")
         settings |= {"backend": "scripted", "backends": {"scripted": {"script": str(folder / "replies.json")}}}
         env = {name: os.environ[name] for name in _INHERITED if name in os.environ}
         env |= dict.fromkeys(HOME_VARIABLES, str(folder / "home"))
@@ -38,9 +38,9 @@ async def tour(folder: Path, backend: str | None) -> None:
 
     _step("1. A new repository has a failing test.")
     _run_tests(root)
-    _step(f'2. An editor sends `patchbay serve` a prompt: "{PROMPT}"')
-    async with small_editor(root / FILE, settings, env, _detail) as editor:
-        record = await _command(editor, "edit", uri=editor.uri, prompt=PROMPT)
+    _step(f'2. An editor sends `patchbay serve` a prompt: "{_PROMPT}"')
+    async with small_editor(root / _FILE, settings, env, _detail) as editor:
+        record = await _command(editor, "edit", uri=editor.uri, prompt=_PROMPT)
         if record.status != "proposed":
             raise PatchbayError(f"{headline(record)} There is nothing to review. Try again, or try another backend.")
         _step(f"3. {' '.join([headline(record), *findings(record)])} Your files are untouched so far.")
@@ -66,7 +66,7 @@ async def _command(editor: SmallEditor, name: str, **argument: Any) -> Record:
 
 
 def _run_tests(root: Path) -> bool:
-    done = subprocess.run(CHECK, cwd=root, capture_output=True, text=True, stdin=subprocess.DEVNULL)
+    done = subprocess.run(_CHECK, cwd=root, capture_output=True, text=True, stdin=subprocess.DEVNULL)
     for line in done.stderr.splitlines():
         if line.startswith(("AssertionError", "FAIL", "ERROR", "Ran ", "OK")):
             console.print(f"   {with_controls_shown(line)}", style="red" if done.returncode else "green")
@@ -84,9 +84,9 @@ def _detail(text: str) -> None:
 
 # A repository with a failing test, and the replies of a model that needs two attempts to fix it.
 
-FILE = "stats.py"
-PROMPT = "The median of an even number of values is wrong. Fix it."
-CHECK = [sys.executable, "-B", "-m", "unittest", "-q"]
+_FILE = "stats.py"
+_PROMPT = "The median of an even number of values is wrong. Fix it."
+_CHECK = [sys.executable, "-B", "-m", "unittest", "-q"]
 
 _CODE = '''\
 def median(values):
@@ -115,9 +115,9 @@ _ATTEMPTS = (
 )
 
 
-def make_repository(root: Path) -> Git:
+def _make_repository(root: Path) -> Git:
     root.mkdir()
-    (root / FILE).write_text(_CODE, encoding="utf-8")
+    (root / _FILE).write_text(_CODE, encoding="utf-8")
     (root / "test_stats.py").write_text(_TESTS, encoding="utf-8")
     # Nothing of the user's own git configuration: no hooks, no signing, no pager.
     git = Git(root, {"GIT_CONFIG_GLOBAL": str(root / ".git" / "absent"), "GIT_CONFIG_NOSYSTEM": "1"})
@@ -130,9 +130,9 @@ def make_repository(root: Path) -> Git:
     return git
 
 
-def write_script(path: Path) -> None:
+def _write_script(path: Path) -> None:
     submit = {"tool": "submit", "arguments": {"summary": "Average the two middle values of an even list"}}
-    edits = ({"file_path": FILE, "old_text": old, "new_text": new} for old, new in _ATTEMPTS)
+    edits = ({"file_path": _FILE, "old_text": old, "new_text": new} for old, new in _ATTEMPTS)
     path.write_text(
         json.dumps([[{"tool": "edit_file", "arguments": edit}, submit] for edit in edits]), encoding="utf-8"
     )

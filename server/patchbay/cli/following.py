@@ -71,7 +71,7 @@ class _Following:
         return report_decision(service, record, self._decide(record, answer), as_json=False)
 
     def _attend(self) -> None:
-        """Until the next thing to show or to ask."""
+        """Wait for the next thing to show or to ask, and do that."""
         spinner = self._spinner
         if (shown := self._shown) and self._can_decide() and not self._has_news():
             if answer := self._read_decision():
@@ -166,7 +166,7 @@ def print_question(question: Question, with_text: bool = True) -> None:
     if with_text:
         # A line break of ours would change the look of a command.
         errors.print(with_controls_shown(question.text).rstrip(), soft_wrap=question.kind == "permission")
-    labels = {key: option["label"] for key, option in zip(keys_of(question), question.options, strict=True)}
+    labels = {key: option["label"] for key, option in zip(_keys_of(question), question.options, strict=True)}
     if question.kind == "plan":
         labels[_EDIT_PLAN] = "Edit it, then carry it out"
     for key, label in labels.items():
@@ -175,7 +175,7 @@ def print_question(question: Question, with_text: bool = True) -> None:
         errors.print(f"  {hint}", style="dim")
 
 
-def keys_of(question: Question) -> list[str]:
+def _keys_of(question: Question) -> list[str]:
     """What to type for each option."""
     if question.kind in ("permission", "plan"):
         return [_KEYS[option["id"]] for option in question.options]
@@ -190,7 +190,7 @@ def answer_with(service: Service, record: Record, question: Question, typed: str
             raise PatchbayError(answered.error)
         return answered
 
-    key, keys = _SPELLED_OUT.get(typed.lower(), typed.lower()), keys_of(question)
+    key, keys = _SPELLED_OUT.get(typed.lower(), typed.lower()), _keys_of(question)
     if key in keys:
         send(question.options[keys.index(key)]["id"])
     elif question.kind == "plan" and key == _EDIT_PLAN:

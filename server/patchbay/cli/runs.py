@@ -104,7 +104,7 @@ def add_revision_option(parser: argparse.ArgumentParser) -> None:
 
 
 def revision_meant(service: Service, record: Record, args: argparse.Namespace) -> int | None:
-    return shown_revision(service.host, record) if args.revision is None else int(args.revision)
+    return _shown_revision(service.host, record) if args.revision is None else int(args.revision)
 
 
 def add_yes_option(parser: argparse.ArgumentParser) -> None:
@@ -135,7 +135,7 @@ def note_shown(host: Host, record: Record) -> None:
             (host.store.folder_of(record.id) / _SHOWN_FILE).write_text(str(record.revision), encoding="ascii")
 
 
-def shown_revision(host: Host, record: Record) -> int | None:
+def _shown_revision(host: Host, record: Record) -> int | None:
     with suppress(OSError, ValueError):
         return int((host.store.folder_of(record.id) / _SHOWN_FILE).read_bytes())
     return None
@@ -159,7 +159,7 @@ def path_in(record: Record, given: str) -> str:
 
 
 def amend_in_editor(service: Service, record: Record, path: str, line: int = 1) -> Record | None:
-    """None if the user changed nothing."""
+    """Let the user amend a proposed file in $EDITOR. None if they changed nothing."""
     if (proposed := service.sides(record.id, path).after) is None:
         raise UsageError(
             f"The proposal deletes {path}, so there is no text to edit. Reject that hunk to keep the file."

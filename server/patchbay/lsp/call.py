@@ -80,7 +80,7 @@ class CommandCall:
         return [self.project(where)] if self._place(where) else self.connection.projects()
 
     def project(self, where: arguments.Argument) -> Path:
-        """Without a `uri`: that of this editor's newest run, else of its first folder."""
+        """The project of `uri`. Without one: that of this editor's newest run, else of its first folder."""
         if place := self._place(where):
             return self.connection.project(place)
         newest = next(self.service.host.store.newest((), own=True), None)

@@ -61,7 +61,7 @@ class Client:
         return {path: uri for uri in uris if (path := real_path(uri))}
 
     def uri_of(self, path: Path) -> str:
-        """For a closed file: below a workspace folder as the editor spells that, even through a link."""
+        """The URI of a closed file, below a workspace folder as the editor spells that, even through a link."""
         for folder, uri in self.folders().items():
             if folder in path.parents and (spelled := spelled_path(uri)):
                 return (spelled / path.relative_to(folder)).as_uri()

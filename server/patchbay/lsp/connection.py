@@ -47,7 +47,6 @@ class Connection:
         self.pages: PageOpener = PageOpener(self.client, self.service, self.documents)
         self.announcer: Announcer = Announcer(self.client, self.service, self.pages)
         self.questions: QuestionAsker = QuestionAsker(self.client, self.service, self.pages)
-        self.edits = UserEdits(self.client, self.service, self.announcer, self.pages)
         self._loading: dict[Path, Future[None]] = {}
         self._door = self._open_door()
 
@@ -79,6 +78,23 @@ class Connection:
         if not self.service.host.store.holds(document.path):
             self.enter(document.root).add_done_callback(lambda _: self.display.mark_soon(document.path))
 
+    def saved(self, document: Document) -> None:
+        """Called on the reading thread, which it does not hold up. Saving a proposed page amends the proposal."""
+        if (page := self.page_at(document.path)) is None:
+            self.closed(document)
+        elif file := page.file:
+            in_background(lambda: self._amend(page.run, file, document.path), finish_before_exit=True)
+
+    def closed(self, document: Document) -> None:
+        """Closing counts as saving: either way, the file has no unsaved text any more."""
+
+        def follow() -> None:
+            for record in self.service.file_saved(root, document.path.relative_to(root).as_posix()):
+                self.announcer.outcome(record)
+
+        if (root := document.root) in document.path.parents and not self.service.host.store.holds(document.path):
+            in_background(follow, finish_before_exit=True)
+
     def places(self, uri: str) -> list[HunkPlace]:
         if document := self.documents.get(uri):
             self.loading(document.root).result()
@@ -95,6 +111,16 @@ class Connection:
         with suppress(OSError, PatchbayError):  # On a full disk, the editor still works by itself.
             return Door(self.service.host, self.projects, self.announcer.run_ended)
         return None
+
+    def _amend(self, run: str, file: str, page: Path) -> None:
+        try:
+            # Not the buffer's text, in which some editors hide the line ends.
+            text = page.read_bytes().decode()
+            if text != self.service.sides(run, file).after:
+                record, revision = self.service.find("amend", run, ()), self.pages.revision_on(page)
+                self.announcer.amended(self.service.amend(record, file, text, revision), file)
+        except (PatchbayError, OSError, UnicodeDecodeError) as error:
+            self.client.say(f"Cannot amend {file}: {error} Your text is kept in {page}.", types.MessageType.Error)
 
     def _run_changed(self, record: Record) -> None:
         self.questions.changed(record)
@@ -113,36 +139,3 @@ class Connection:
         with memory.loading():
             self._protocol.warm_up()
             warm_up(self.service.host, root)
-
-
-class UserEdits:
-    """Called on the reading thread, which it does not hold up."""
-
-    def __init__(self, client: Client, service: Service, announcer: Announcer, pages: PageOpener) -> None:
-        self._client, self._service, self._announcer, self._pages = client, service, announcer, pages
-
-    def saved(self, document: Document) -> None:
-        if (page := page_at(self._service.host.store, document.path)) is None:
-            self.closed(document)
-        elif file := page.file:
-            in_background(lambda: self._amend(page.run, file, document.path), finish_before_exit=True)
-
-    def closed(self, document: Document) -> None:
-        """Closing counts as saving: either way, the file has no unsaved text any more."""
-
-        def follow() -> None:
-            for record in self._service.file_saved(root, document.path.relative_to(root).as_posix()):
-                self._announcer.outcome(record)
-
-        if (root := document.root) in document.path.parents and not self._service.host.store.holds(document.path):
-            in_background(follow, finish_before_exit=True)
-
-    def _amend(self, run: str, file: str, page: Path) -> None:
-        try:
-            # Not the buffer's text, in which some editors hide the line ends.
-            text = page.read_bytes().decode()
-            if text != self._service.sides(run, file).after:
-                record, revision = self._service.find("amend", run, ()), self._pages.revision_on(page)
-                self._announcer.amended(self._service.amend(record, file, text, revision), file)
-        except (PatchbayError, OSError, UnicodeDecodeError) as error:
-            self._client.say(f"Cannot amend {file}: {error} Your text is kept in {page}.", types.MessageType.Error)

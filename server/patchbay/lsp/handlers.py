@@ -67,12 +67,12 @@ def _add_documents(server: LanguageServer, connection: Connection) -> None:
     @server.feature(types.TEXT_DOCUMENT_DID_SAVE)
     def saved(params: types.DidSaveTextDocumentParams) -> None:
         if document := connection.documents.save(params.text_document.uri):
-            connection.edits.saved(document)
+            connection.saved(document)
 
     @server.feature(types.TEXT_DOCUMENT_DID_CLOSE)
     def closed(params: types.DidCloseTextDocumentParams) -> None:
         if document := connection.documents.close(params.text_document.uri):
-            connection.edits.closed(document)
+            connection.closed(document)
 
 
 def _add_notebooks(server: LanguageServer, connection: Connection) -> None:
@@ -91,12 +91,12 @@ def _add_notebooks(server: LanguageServer, connection: Connection) -> None:
     @server.feature(types.NOTEBOOK_DOCUMENT_DID_SAVE)
     def saved(params: types.DidSaveNotebookDocumentParams) -> None:
         if notebook := notebooks.save(params.notebook_document.uri):
-            connection.edits.saved(notebook)
+            connection.saved(notebook)
 
     @server.feature(types.NOTEBOOK_DOCUMENT_DID_CLOSE)
     def closed(params: types.DidCloseNotebookDocumentParams) -> None:
         if notebook := notebooks.close(params.notebook_document.uri):
-            connection.edits.closed(notebook)
+            connection.closed(notebook)
 
 
 def _add_requests(server: LanguageServer, connection: Connection) -> None:

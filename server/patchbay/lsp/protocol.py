@@ -77,7 +77,7 @@ class Protocol(LanguageServerProtocol):
                 self._converter.get_structure_hook(received)
 
     def notify_in_json(self, method: str, params: dict[str, Any]) -> None:
-        """For a notification of LSP's that carries a field of ours, which the typed model would drop."""
+        """Send a standard notification with a field of ours, which the typed model would drop."""
         self._send_data({"jsonrpc": self.VERSION, "method": method, "params": params})
 
     def structure_message(self, data: dict[str, Any]) -> Any:

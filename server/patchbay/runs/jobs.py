@@ -168,7 +168,7 @@ def _warn_of_markers(run: Run, changes: Sequence[FileChange]) -> None:
 
 
 def _at_stage(repository: Repository, path: str, stage: int) -> FileState | None:
-    """None where that side has no such file. Raises PatchbayError if git has no conflict there."""
+    """One side of the conflict, or None if it has no such file. Raises PatchbayError if git has no conflict there."""
     listed = repository.git.fields("ls-files", "-z", "--unmerged", "--", path)
     if not listed:
         raise PatchbayError(f"git has no conflict in {path}.")
@@ -195,7 +195,7 @@ def _repository_of(run: Run) -> Repository:
 
 
 def _diff_from_head(run: Run, copy: Copy, paths: Iterable[str], read: Callable[[str], FileState | None]) -> str:
-    """Empty if those files are as in HEAD. Excluded files are not even named, and nothing else is cut in silence."""
+    """The diff, empty if there is none. Excluded files are not even named, and nothing else is cut in silence."""
     repository = _repository_of(run)
     wanted = sorted(path for path in set(paths) if not copy.exclusions.forbids(path))
     wanted, left_out = wanted[:_MOST_FILES], wanted[_MOST_FILES:]

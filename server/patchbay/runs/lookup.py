@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from itertools import chain, islice
 from pathlib import Path
 
@@ -86,7 +86,3 @@ def _to_refine(host: Host, latest: Record) -> Record:
 
 def files_of(record: Record) -> frozenset[Path]:
     return frozenset(Path(record.project, name) for name in (*record.files_changed, record.path) if name)
-
-
-def recent(host: Host, roots: Collection[Path], limit: int) -> Iterator[Record]:
-    return islice(host.store.newest(roots), limit)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import threading
+from collections.abc import Iterable
 from dataclasses import astuple
 
 from patchbay.errors import PatchbayError, Stopped
@@ -11,6 +12,12 @@ from patchbay.process.cancel import Cancel
 from patchbay.records import Usage
 from patchbay.settings.model import Settings
 from patchbay.store.tables import Costs
+
+
+def total_cost(costs: Iterable[float | None]) -> float | None:
+    """The sum of the costs that are known. None if none is."""
+    known = [cost for cost in costs if cost is not None]
+    return sum(known) if known else None
 
 
 class Meter:
@@ -23,10 +30,8 @@ class Meter:
 
     @property
     def cost(self) -> float | None:
-        """The sum over the calls whose cost is known."""
         with self._lock:
-            known = [cost for cost, _ in self._calls.values() if cost is not None]
-        return sum(known) if known else None
+            return total_cost(cost for cost, _ in self._calls.values())
 
     @property
     def usage(self) -> Usage | None:

@@ -37,7 +37,7 @@ def compose(
     feedback: Sequence[str] = (),
     background: Sequence[str] = (),
 ) -> str:
-    """For work outside a conversation."""
+    """The prompt for work outside a conversation, such as a team's task."""
     context = [*background, *quoted_file(request, files), *about_the_place(request), *instructions.values()]
     return task_prompt(request, context, feedback)
 
@@ -118,7 +118,7 @@ class _InstructionFile:
 
 
 def instructions_for(path: str | None, copy: Copy, own: OwnInstructions, warn: Callable[[str], None]) -> dict[str, str]:
-    """As a prompt quotes them, by their paths, with the nearest last. What the agent reads by itself is left out."""
+    """The quoted files by path, with the nearest last. What the agent reads by itself is left out."""
     known: set[str] = set()
     if read_anyway := next(filter(None, (_read(name, copy) for name in own.names if _is_in_copy(name, copy))), None):
         files = _with_imports(read_anyway, copy, warn) if own.follows_imports else [read_anyway]
@@ -163,7 +163,7 @@ def _with_imports(start: _InstructionFile, copy: Copy, warn: Callable[[str], Non
 
 
 def _imports(file: _InstructionFile, copy: Copy) -> Iterator[str]:
-    """Only files that exist: `@alice` and `@types/node` are just words."""
+    """The files that it imports. They must exist: `@alice` and `@types/node` are just words."""
     lines = split_lines(file.text)
     in_code = quoted_lines(lines, "instructions.md")
     for line in (line for number, line in enumerate(lines) if "@" in line and number not in in_code):

@@ -63,6 +63,11 @@ class Request:
     def is_refinement(self) -> bool:
         return self.refining_words is not None
 
+    @property
+    def opening_words(self) -> str:
+        """What the user says with this request."""
+        return self.prompt if self.refining_words is None else self.refining_words or "Try that again."
+
     def to_json(self) -> dict[str, Any]:
         return asdict(self) | {"root": str(self.root)}
 

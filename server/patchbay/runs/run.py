@@ -125,7 +125,7 @@ class Run:
 
     @contextmanager
     def timeout_paused(self) -> Iterator[None]:
-        """For a wait that is not the agent's: a question, or a check."""
+        """Stop the clock for a wait that is not the agent's: a question, or a check."""
         with self.cancel.paused(), self.parent.cancel.paused() if self.parent else nullcontext():
             yield
 

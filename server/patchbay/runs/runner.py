@@ -24,7 +24,7 @@ from patchbay.runs.checking.verdict import renew_verdicts
 from patchbay.runs.deciding import review
 from patchbay.runs.deciding.proposals import needs_force
 from patchbay.runs.host import Host
-from patchbay.runs.meter import check_daily_budget
+from patchbay.runs.meter import check_daily_budget, total_cost
 from patchbay.runs.proposing import keep_unfinished, propose
 from patchbay.runs.request import Request
 from patchbay.runs.run import Run, Work
@@ -32,7 +32,7 @@ from patchbay.runs.solve import solve
 from patchbay.runs.talking import mailbox
 from patchbay.runs.talking.dialogue import Answer
 from patchbay.runs.talking.turn_input import join_conversation
-from patchbay.runs.talking.turns import cost_of_turns, next_turn
+from patchbay.runs.talking.turns import next_turn
 from patchbay.settings.model import Settings
 from patchbay.settings.resolve import Resolved
 from patchbay.text.printable import printable
@@ -223,7 +223,7 @@ def _conclude(run: Run) -> None:
     host, record, settings = run.host, run.record, run.settings
     record.seconds = round(time.time() - record.started, 3)
     record.cost, record.usage = run.meter.cost, run.meter.usage
-    record.conversation_cost = cost_of_turns([*run.earlier_turns, record])
+    record.conversation_cost = total_cost(turn.cost for turn in (*run.earlier_turns, record))
     if run.meter.has_unknown and (settings.budget_usd is not None or settings.daily_budget_usd is not None):
         run.warn("The cost of this run is unknown, so no budget counts it. If its model has no price, set `prices`.")
     elif run.meter.has_unknown and record.cost is not None:

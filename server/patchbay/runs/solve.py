@@ -19,7 +19,7 @@ from patchbay.runs.run import SET_ASIDE_FILE, Run, TurnResult, Work
 from patchbay.runs.talking.dialogue import Answer
 from patchbay.runs.talking.inheritance import Inheritance, keep_users_lines
 from patchbay.runs.talking.live import Conversation
-from patchbay.runs.talking.talk import FollowUp, Talk, opening_words
+from patchbay.runs.talking.talk import FollowUp, Talk
 from patchbay.runs.talking.turn_input import TurnInput, input_for
 from patchbay.store.database import reading, unpack_changes
 from patchbay.workspace.copy import Copy
@@ -67,7 +67,7 @@ class _Turns:
         if given.images and not author.backend.takes_images:
             raise PatchbayError(f"{author.name} cannot take images. Leave the image out, or name another backend.")
         self._talk = self._engage(author)
-        run.dialogue.note("user", opening_words(given.request))
+        run.dialogue.note("user", given.request.opening_words)
 
     def work(self) -> list[FileChange]:
         """The copy's changes once the agent has done as it was asked, and has carried out any approved plan."""
@@ -140,7 +140,7 @@ class _Turns:
         return False
 
     def _proposed_plan(self, result: TurnResult) -> str | None:
-        """Any backend can write one in its answer. Some have a way of their own."""
+        """The plan that the turn proposes. Any backend can write one in its answer, and some have a mode for it."""
         record, own = self._run.record, result.outcome.plan
         written = _PLAN.search(record.output) if record.kind == "ask" or own else None
         if written:

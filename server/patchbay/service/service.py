@@ -27,7 +27,7 @@ from patchbay.runs.deciding.proposals import OPEN
 from patchbay.runs.deciding.review import rewind
 from patchbay.runs.deciding.session import FinishReport, file_saved
 from patchbay.runs.host import Host
-from patchbay.runs.lookup import default_run, find_run, recent
+from patchbay.runs.lookup import default_run, find_run
 from patchbay.runs.request import Comment, LineComment, Request
 from patchbay.runs.run import Run, Work
 from patchbay.runs.runner import Runner
@@ -38,7 +38,7 @@ from patchbay.runs.talking.turns import (
     ConversationSummary,
     refinement,
     summaries,
-    summary_named,
+    summary_of,
     turn_in_conversation,
     turns_of,
 )
@@ -102,7 +102,7 @@ class Service:
         return TerminalSession(self._runner, request, words, self._on_run_end)
 
     def start_once(self, request: Request, buffers: Buffers | None = None) -> Run | Record:
-        """For a button that may be pressed twice. Its first run serves while it is running or open."""
+        """Start a run for a button that may be pressed twice. The first run serves while it is running or open."""
         with self._starting_once:
             key = (request.root, request.path, request.prompt, request.comments)
             if (twin := self._started_once.get(key)) and (run := self.live_run(twin)):
@@ -187,17 +187,17 @@ class Service:
 
     def conversation_named(self, name: str, roots: Collection[Path]) -> ConversationSummary:
         """`name` is an id, or "last" for the newest in those projects."""
-        self._recover(roots)
-        return summary_named(self.host.store, name, roots)
+        return summary_of(turns_of(self.host.store, self.turn_in_conversation(name, roots).conversation))
 
     def turn_in_conversation(self, name: str, roots: Collection[Path]) -> Record:
         """Quicker than `conversation_named`, where its id and its project are enough."""
         self._recover(roots)
         return turn_in_conversation(self.host.store, name, roots)
 
-    def turns(self, conversation: str) -> list[Record]:
-        """Oldest first, with those that were rewound."""
-        return self._as_of_now(*turns_of(self.host.store, conversation))
+    def turns(self, conversation: str, with_rewound: bool = False) -> list[Record]:
+        """Oldest first."""
+        turns = self._as_of_now(*turns_of(self.host.store, conversation))
+        return [turn for turn in turns if with_rewound or not turn.rewound]
 
     def rewind(self, record: Record) -> Record:
         return rewind(self.host, record.id)
@@ -208,7 +208,7 @@ class Service:
         prepare_spare(self.host, root)
 
     def watch(self, root: Path) -> None:
-        """For a front end that stays open: its listener hears of stale verdicts, which are renewed after a pull."""
+        """Tell the listener of stale verdicts from now on, and renew them after a pull."""
         if self._watches.setdefault(root, watch := VerdictWatch(self.host, root)) is watch:
             in_background(watch.follow)
 
@@ -243,7 +243,7 @@ class Service:
 
     def recent(self, roots: Collection[Path], limit: int) -> list[Record]:
         self._recover(roots)
-        return self._as_of_now(*recent(self.host, roots, limit))
+        return self._as_of_now(*islice(self.host.store.newest(roots), limit))
 
     def sides(self, run: str, path: str) -> FileSides:
         return sides_of(self.host, find_run(self.host, run), path)
@@ -325,7 +325,7 @@ class Service:
         return finish_checked(self.host, root, options, check)
 
     def check_commit(self, run: str) -> bool:
-        """For a run that was committed unchecked. Returns whether the branch fails; the listener is then told."""
+        """Check a run that was committed unchecked. Returns whether the branch fails; the listener is then told."""
         return tell_if_commit_fails(self.host, find_run(self.host, run))
 
     def file_saved(self, root: Path, path: str) -> list[Record]:

@@ -104,7 +104,7 @@ class FunctionAgent(Agent):
 
 
 class BackendAgent(Agent):
-    """Any value of the `backend` setting. `options` outrank its `backends.<name>` settings."""
+    """An agent made of any value of the `backend` setting. `options` outrank its `backends.<name>` settings."""
 
     def __init__(self, backend: str, model: str | None = None, **options: Any) -> None:
         self.backend, self.model, self.options = backend, model, options

@@ -135,7 +135,7 @@ def attempt(task: Task, agent: Agent, settings: Settings, store: Store, cancel: 
 
 
 def failure(task: Task, agent: str, error: BaseException) -> Outcome:
-    """For a task that no run was made for."""
+    """The outcome of a task that failed before it had a run."""
     redact = Redactor(os.environ)
     return Outcome(RunResult(task.id, error=redact(describe_error(error)), agent=redact(agent), started=time.time()))
 

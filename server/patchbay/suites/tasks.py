@@ -14,7 +14,7 @@ from patchbay.git.repository import find_root
 from patchbay.process.cancel import Cancel
 from patchbay.process.child import run_child, shell_argv
 from patchbay.records import FileChange, FileState
-from patchbay.runs.checking.tests import edited_tests
+from patchbay.runs.checking.tests import is_test_file
 from patchbay.settings.check import check_value
 from patchbay.settings.files import SUFFIXES, read_document
 from patchbay.settings.model import CommandLine, Seconds, Settings
@@ -178,7 +178,7 @@ def _rigging(task: Task, changes: Sequence[FileChange]) -> set[str]:
     command = task.test if isinstance(task.test, str) else " ".join(task.test)
     shadows = [f"^{module}" for module in _MODULE_RUN.findall(command) if not _is_in_repo(module, contents.repo)]
     steering = re.compile(f"({'|'.join([f'(^|/)({_STEERING})', *shadows])})($|[./])")
-    suspects = {*edited_tests(changes), *(change.path for change in changes if steering.search(change.path))}
+    suspects = {change.path for change in changes if is_test_file(change) or steering.search(change.path)}
     if contents.solution:  # Without one, a file that the command names may be the very code to mend.
         suspects |= {word.removeprefix("./") for word in re.findall(r"[\w./-]+", command)} & contents.repo.keys()
         suspects.update(_PYTEST_SETTINGS if "pytest" in command else ())

@@ -102,7 +102,7 @@ def difference(earlier: Sequence[FileChange], later: Sequence[FileChange]) -> li
 
 
 def merge_into(copy: Copy, changes: Sequence[FileChange]) -> None:
-    """All of the changes or, with a Conflict that names every file in the way, none."""
+    """Merge all of the changes into the copy, or none. The Conflict names every file in the way."""
     merged, clashes = [], []
     for change in changes:
         ours = copy.read(change.source)

@@ -71,7 +71,7 @@ def _starts_a_line(text: str, at: int) -> bool:
 
 
 def _is_meant(text: str, at: int) -> bool:
-    """Rather than quoted, shown as an example, or part of some code."""
+    """Whether the call there is meant to run, and is not quoted, shown as an example, or part of some code."""
     *above, before = text[:at].split("\n")
     fences = [fence for line in above if (fence := FENCE.fullmatch(line))]
     is_in_code = len(fences) % 2 and fences[-1][2] not in _CALL_FENCES
@@ -121,7 +121,7 @@ def _element_call(text: str, opening: re.Match[str], tools: Mapping[str, Tool]) 
 
 
 def _python_calls(reply: str, tools: Mapping[str, Tool]) -> list[ToolCall]:
-    """Only if they are the whole reply, or stand where nothing but calls can: elsewhere they are just code."""
+    """Calls written as Python count only as the whole reply, or inside a marker: elsewhere they are just code."""
     marked = re.search(
         r"(?s)(?:```tool_code\n|<\|(?:python_tag|python_start|tool_call_start)\|>)(.*?)(?:```|<\||\Z)", reply
     )

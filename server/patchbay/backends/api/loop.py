@@ -154,7 +154,7 @@ class ToolLoop:
             self._left_undone |= {path for path, edit in zip(paths, edits, strict=True) if path and edit.failed}
 
     def _existing_path(self, call: ToolCall) -> str | None:
-        """None for a wrong name, which a later edit mends under another."""
+        """The file that the call edits. None for a wrong name, which a later edit mends under another."""
         with suppress(PatchbayError):
             if (path := self._files.resolve(_subject(call))) and self._files.read(path):
                 return path

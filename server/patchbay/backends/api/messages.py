@@ -138,7 +138,7 @@ class ModelHistory:
         return [image for message in self.messages if isinstance(message, Prompt) for image in message.images]
 
     def messages_for(self, reasoning_scope: Hashable) -> list[Prompt | Reply]:
-        """Of a reply from another scope only the words and calls go back, as its reasoning would be refused."""
+        """The messages to send. A reply from another scope goes back without its reasoning, which would be refused."""
         return [
             replace(message, native=[])
             if isinstance(message, Reply) and message.reasoning_scope != reasoning_scope

@@ -459,7 +459,7 @@ def _response_items(message: Prompt | Reply) -> Iterator[Mapping[str, Any]]:
 
 
 def _unsigned(reply: Reply) -> Iterator[Mapping[str, Any]]:
-    """Without the items' ids, for which the service would demand the reasoning that came with them."""
+    """The reply without its items' ids, for which the service would demand the reasoning that came with them."""
     if reply.text:
         yield {"role": "assistant", "content": reply.text}
     for call in () if reply.is_written else reply.calls:

@@ -194,7 +194,7 @@ class Compaction:
         return not self.count and len(first.text) > len("\n\n".join(self._history.newest_requests))
 
     def _unavoidable_tokens(self) -> int:
-        """After a compaction the service has counted them, with the tools, which may be many."""
+        """The tokens that no summary can free. After a compaction the service has counted them, tools included."""
         messages = self._history.messages
         if self._history.is_compacted and len(messages) > 1:
             return _tokens(messages[:2])

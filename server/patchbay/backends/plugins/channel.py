@@ -59,7 +59,7 @@ class Channel:
         raise PatchbayError(f"Its process ended with status {status}. {tail(''.join(self._printed))}".strip())
 
     def ask_briefly(self, method: str, **arguments: Any) -> Any:
-        """For a request that does no real work. A worker that hangs in it is killed."""
+        """Make a request that does no real work. A worker that hangs in it is killed."""
         clock = Cancel()
         limit = PatchbayError(f"It did not answer within {LOAD_SECONDS:g} s.")
         try:

@@ -50,12 +50,14 @@ class Keyboard:
         """`commands` are the chat's own, each with what it does."""
         self._chat, self._commands = chat, commands
         self._prompt: PromptSession[str] = PromptSession(
-            lambda: list(live_area(chat)),
-            placeholder=lambda: list(placeholder(chat)),
+            lambda: list(_live_area(chat)),
+            placeholder=lambda: list(_placeholder(chat)),
             multiline=True,
             prompt_continuation="  ",
             history=_PrivateHistory(chat.root),
-            complete_while_typing=Condition(lambda: can_complete(get_app().current_buffer.document.text_before_cursor)),
+            complete_while_typing=Condition(
+                lambda: _can_complete(get_app().current_buffer.document.text_before_cursor)
+            ),
             reserve_space_for_menu=6,
             enable_open_in_editor=True,
             enable_suspend=True,
@@ -87,7 +89,7 @@ class Keyboard:
             keys.add(key)(lambda event: event.app.exit(result=cancel))
         for key in ("c-m", "c-j", "<bracketed-paste>"):
             keys.add(key)(lambda event: None)
-        legend: list[StyledText] = [(FAINT, f"{title}:")]
+        legend: list[StyledText] = [(_FAINT, f"{title}:")]
         for key, does in choices.items():
             legend += [("bold ansicyan", f" {key} "), ("", f"{does} ")]
         return PromptSession[str](list(legend), key_bindings=keys, erase_when_done=True).prompt()
@@ -147,7 +149,7 @@ class Keyboard:
 # The lines above the cursor, which are redrawn in place: the turn under way, or what waits for the user.
 
 StyledText = tuple[str, str]  # A style of prompt_toolkit, and the text.
-FAINT = "ansibrightblack"
+_FAINT = "ansibrightblack"
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _VERDICTS = {
     "running": "the check is running",
@@ -158,25 +160,25 @@ _VERDICTS = {
 _MOST_ROWS = 8  # Of words, and of the to-do list. What does not fit on the screen cannot be erased again.
 
 
-def live_area(chat: Chat) -> list[StyledText]:
+def _live_area(chat: Chat) -> list[StyledText]:
     lines: list[StyledText] = [("", "")]
     if chat.runs and not chat.question:
         lines = _turn_under_way(chat)
     elif not chat.runs and chat.proposal:
         if (check := chat.proposal.verification) and check.state == "running":
-            lines += [(FAINT, line) for line in chat.inbox.check_lines]
+            lines += [(_FAINT, line) for line in chat.inbox.check_lines]
         lines.append(_waiting(chat.proposal))
     mark = ("bold ansiyellow", "? ") if chat.question else ("bold ansicyan", "> ")
     return [*((style, f"{with_controls_shown(text)}\n") for style, text in lines), mark]
 
 
-def placeholder(chat: Chat) -> list[StyledText]:
+def _placeholder(chat: Chat) -> list[StyledText]:
     if chat.runs and not (chat.is_only_checking and chat.proposal):
-        return [(FAINT, "your answer" if chat.question else "type to steer")]
+        return [(_FAINT, "your answer" if chat.question else "type to steer")]
     if chat.proposal is None:
         return []
     accept = "/accept --force" if chat.proposal.status in BROKEN_OFF else "/accept"
-    return [(FAINT, f"Enter to review, {accept}, /reject, or say what to change")]
+    return [(_FAINT, f"Enter to review, {accept}, /reject, or say what to change")]
 
 
 def _turn_under_way(chat: Chat) -> list[StyledText]:
@@ -186,17 +188,17 @@ def _turn_under_way(chat: Chat) -> list[StyledText]:
     stage = "Stopping" if run.cancel.reason else chat.inbox.stages.get(run.record.id, "Starting")
     return [
         *(("", row) for row in [*words, ""]),
-        *([(FAINT, line) for line in chat.inbox.check_lines] if run.record.hunks else _todo_rows(run.record)),
-        (FAINT, f"{_SPINNER[int(seconds * 10) % len(_SPINNER)]} {stage} · {seconds:.0f} s · Ctrl+C stops it"),
+        *([(_FAINT, line) for line in chat.inbox.check_lines] if run.record.hunks else _todo_rows(run.record)),
+        (_FAINT, f"{_SPINNER[int(seconds * 10) % len(_SPINNER)]} {stage} · {seconds:.0f} s · Ctrl+C stops it"),
     ]
 
 
 def _todo_rows(record: Record) -> list[StyledText]:
-    """Of a long list, the part that the agent is at."""
+    """The agent's to-do list or, if that is long, the part that it is working on."""
     states = [item["status"] for item in record.todo]
     start = max(0, min(states.count("completed") - 1, len(states) - _MOST_ROWS))
     rows = list(zip(states, todo_list(record).split("\n"), strict=False))[start : start + _MOST_ROWS]
-    return [("bold" if state == "in_progress" else FAINT, row) for state, row in rows]
+    return [("bold" if state == "in_progress" else _FAINT, row) for state, row in rows]
 
 
 def _waiting(proposal: Record) -> StyledText:
@@ -218,7 +220,7 @@ _COMPLETABLE = re.compile(r"\A/(?P<command>[\w:-]*)\Z|\A/backend +(?P<backend>\S
 _MOST_PATHS = 50
 
 
-def can_complete(text_before_cursor: str) -> bool:
+def _can_complete(text_before_cursor: str) -> bool:
     return bool(_COMPLETABLE.search(text_before_cursor))
 
 

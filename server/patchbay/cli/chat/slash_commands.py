@@ -63,7 +63,7 @@ class SlashCommands:
         self._chat, self._service, self._keyboard = chat, chat.service, keyboard
 
     def carry_out(self, line: str) -> None:
-        """Any line: what is not a command of ours is for the agent."""
+        """Act on a typed line. What is not a command of ours goes to the agent."""
         chat = self._chat
         if self._keyboard and (argv := _outside_command(line)):  # What comes from a pipe may be anybody's text.
             return self._run_outside(argv)

@@ -112,8 +112,7 @@ class Chat:
         return self.proposal
 
     def refresh(self) -> None:
-        turns = self.service.turns(self.conversation) if self.conversation else []
-        self.turns = [turn for turn in turns if not turn.rewound]
+        self.turns = self.service.turns(self.conversation) if self.conversation else []
 
     def resume(self, name: str) -> None:
         found = self.service.conversation_named(name, [self.root])

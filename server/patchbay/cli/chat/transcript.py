@@ -61,7 +61,7 @@ class StreamedWords:
             console.print(text, soft_wrap=not console.is_terminal)
 
 
-def print_words(text: str) -> None:
+def _print_words(text: str) -> None:
     if text.strip():
         StreamedWords().add(f"{text.strip()}\n")
 
@@ -81,7 +81,7 @@ def print_tool_line(text: str) -> None:
 
 
 def outcome_of(record: Record) -> str:
-    """Without the cost, which the chat gives once for each turn."""
+    """The run's headline without the cost, which the chat gives once for each turn."""
     return headline(replace(record, cost=None, conversation_cost=None))
 
 
@@ -113,8 +113,8 @@ def print_earlier_turn(record: Record) -> None:
     if not record.dialogue:
         print_prompt(record.prompt)
     for remark in record.dialogue:
-        (print_words if remark["speaker"] == "agent" else print_prompt)(remark["text"])
-    print_words(record.output)
+        (_print_words if remark["speaker"] == "agent" else print_prompt)(remark["text"])
+    _print_words(record.output)
     if record.status not in ("answered", "no_change"):
         print_note(outcome_of(record))
 

@@ -37,19 +37,19 @@ def chat_command(args: argparse.Namespace) -> int:
         if args.conversation:
             chat.resume(args.conversation)
         if not has_terminal:
-            chat_by_lines(chat)
+            _chat_by_lines(chat)
             return int(chat.has_failed)
         if not args.conversation:
-            greet(chat)
+            _greet(chat)
         if not (args.conversation or args.backend):  # Only the configured backend is started ahead.
             in_background(lambda: warm_up(chat.service.host, chat.root))
             chat.service.prepare(chat.root)
         chat.service.watch(chat.root)
-        chat_at_terminal(chat)
+        _chat_at_terminal(chat)
     return 0
 
 
-def chat_at_terminal(chat: Chat) -> None:
+def _chat_at_terminal(chat: Chat) -> None:
     from patchbay.cli.chat.keyboard import Keyboard
 
     keyboard = Keyboard(chat, {name: command.about for name, command in COMMANDS.items()})
@@ -68,7 +68,7 @@ def chat_at_terminal(chat: Chat) -> None:
         print_note(f"To go on: patchbay chat --conversation {chat.conversation}")
 
 
-def chat_by_lines(chat: Chat) -> None:
+def _chat_by_lines(chat: Chat) -> None:
     commands = SlashCommands(chat, None)
     with suppress(EOFError):
         for data in sys.stdin.buffer:
@@ -85,7 +85,7 @@ def chat_by_lines(chat: Chat) -> None:
         print_note(f"A proposal has not landed. To land it: patchbay accept {chat.proposal.id}")
 
 
-def greet(chat: Chat) -> None:
+def _greet(chat: Chat) -> None:
     status = chat.service.status(chat.root)
     backend = chat.backend or " ".join(filter(None, [status.backend, chat.model or status.model]))
     print_note(f"patchbay {__version__} · {backend} · {chat.root}\n/help lists the commands, and Ctrl+D leaves.")

@@ -24,6 +24,7 @@ from patchbay.cli.runs import add_id_argument, named_run, note_shown, print_resu
 from patchbay.errors import PatchbayError, UsageError
 from patchbay.records import Record
 from patchbay.runs.deciding.commit_message import subject_from
+from patchbay.runs.meter import total_cost
 from patchbay.runs.talking.turns import ConversationSummary
 from patchbay.service.report import money, opening_words
 from patchbay.service.service import Service
@@ -94,7 +95,8 @@ def log_command(args: argparse.Namespace) -> int:
     limit, roots = checked_limit(args), [root_here()]
     with closing(Service()) as service:
         if args.conversation:
-            records = service.turns(service.conversation_named(args.conversation, roots)["id"])[::-1][:limit]
+            conversation = service.conversation_named(args.conversation, roots)["id"]
+            records = service.turns(conversation, with_rewound=True)[::-1][:limit]
         else:
             records = service.recent(roots, limit)
     if args.json:
@@ -163,9 +165,8 @@ def cost_command(args: argparse.Namespace) -> int:
     if args.json:
         print_json([asdict(row) for row in rows])
     elif rows:
-        known = [row.cost for row in rows if row.cost is not None]
         calls, unknown = sum(row.calls for row in rows), sum(row.unknown for row in rows)
-        total = ("total", "", calls, money(sum(known) if known else None), unknown or "")
+        total = ("total", "", calls, money(total_cost(row.cost for row in rows)), unknown or "")
         table = [(row.day, row.backend, row.calls, money(row.cost), row.unknown or "") for row in rows]
         print_table(("day", "backend", "calls", "cost", "calls of unknown cost"), [*table, total])
     else:

@@ -51,17 +51,17 @@ def run_command(args: argparse.Namespace) -> int:
     root, spinner = root_here(), _Stages()
     editors = OpenEditors(root, spinner)
     with closing(Service(Host(editors, editors), on_run_end=editors.run_ended)) as service:
-        session = service.in_terminal(Request(root, "", backend=args.backend, review=args.review), args.passed_on)
-        with closing(session):
+        program = service.in_terminal(Request(root, "", backend=args.backend, review=args.review), args.passed_on)
+        with closing(program):
             with spinner.status:
-                session.prepare()
-            with _handling(_ENDING, lambda: in_background(session.stop)):
+                program.prepare()
+            with _handling(_ENDING, lambda: in_background(program.stop)):
                 with _handling(_FOR_THE_PROGRAM, lambda: None):
-                    status = session.attend()
+                    status = program.attend()
                 spinner.is_after_program = True
-                session.conclude(status)
+                program.conclude(status)
         with suppress(OSError):  # The terminal may be gone.
-            for record in [record for record in session.records if record.hunks or record.error][-1:]:
+            for record in [record for record in program.records if record.hunks or record.error][-1:]:
                 _review(service, service.find("show", record.id, [root]))
     return status if status >= 0 else 128 - status
 

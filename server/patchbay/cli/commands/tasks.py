@@ -30,7 +30,7 @@ from patchbay.workspace.disk import read_file
 
 
 def edit_arguments(parser: argparse.ArgumentParser) -> None:
-    add_task_arguments(parser)
+    _add_task_arguments(parser)
     parser.add_argument("--backend", action="append", help="instead of the `backend` setting; several make a race")
     add_yes_option(parser)
 
@@ -39,21 +39,21 @@ def edit_command(args: argparse.Namespace) -> int:
     """Have a backend change a file or the project, and review the diff."""
     backends = args.backend or []
     with closing(service_with()) as service:
-        request = replace(task_request(service, args, "edit"), review=args.review)
+        request = replace(_task_request(service, args, "edit"), review=args.review)
         if len(backends) > 1:
             return follow(service, service.start_race(request, backends), args.json)
         return follow(service, service.start(replace(request, backend=next(iter(backends), None))), args.json)
 
 
 def ask_arguments(parser: argparse.ArgumentParser) -> None:
-    add_task_arguments(parser)
+    _add_task_arguments(parser)
     parser.add_argument("--backend", help="instead of the `backend` setting")
 
 
 def ask_command(args: argparse.Namespace) -> int:
     """Ask a backend about a file or the project. Nothing is changed."""
     with closing(service_with()) as service:
-        request = replace(task_request(service, args, "ask"), backend=args.backend)
+        request = replace(_task_request(service, args, "ask"), backend=args.backend)
         return follow(service, service.start(request), args.json)
 
 
@@ -74,7 +74,7 @@ def refine_command(args: argparse.Namespace) -> int:
         earlier = named_run(service, "refine", args.id)
         run = service.refine(
             earlier,
-            read_message(args.message),
+            _read_message(args.message),
             args.review,
             review_as_before=False,  # An earlier --yes was for that run alone.
             backend=args.backend,
@@ -99,7 +99,7 @@ def steer_arguments(parser: argparse.ArgumentParser) -> None:
 
 def steer_command(args: argparse.Namespace) -> int:
     """Tell a running agent something. If its run has ended, that is the next turn."""
-    text = required_message(args.message)
+    text = _required_message(args.message)
     with closing(service_with()) as service:
         record = named_run(service, "steer", args.id)
         if next_turn := service.steer(record, text, is_attended=is_attended()):
@@ -122,7 +122,7 @@ def answer_command(args: argparse.Namespace) -> int:
     """Answer the question of a running agent. `patchbay show` prints the question and its options."""
     if args.option is None and args.message is None:
         raise UsageError("Give the answer with --option or -m. `patchbay show` prints the question and its options.")
-    text = None if args.message is None else required_message(args.message)
+    text = None if args.message is None else _required_message(args.message)
     with closing(Service()) as service:
         return report(service.answer(named_run(service, "answer", args.id), args.option, text), args.json, brief=True)
 
@@ -165,7 +165,7 @@ def team_command(args: argparse.Namespace) -> int:
 # The arguments that these commands share.
 
 
-def add_task_arguments(parser: argparse.ArgumentParser) -> None:
+def _add_task_arguments(parser: argparse.ArgumentParser) -> None:
     about = "a file, some of its lines, or a folder; by default the whole project"
     parser.add_argument("file", nargs="?", default=".", metavar="FILE[:FIRST-LAST]", help=about)
     parser.add_argument("-m", "--message", default="", metavar="PROMPT", help="the prompt; - reads standard input")
@@ -182,18 +182,18 @@ def add_conversation_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--conversation", metavar="ID", help="go on with that one; `last` is the newest")
 
 
-def read_message(given: str) -> str:
+def _read_message(given: str) -> str:
     return sys.stdin.read() if given == "-" else given
 
 
-def required_message(given: str) -> str:
-    if not (message := read_message(given)).strip():
+def _required_message(given: str) -> str:
+    if not (message := _read_message(given)).strip():
         raise UsageError("The prompt is empty. Say what you want with -m.")
     return message
 
 
-def task_request(service: Service, args: argparse.Namespace, kind: RunKind) -> Request:
-    prompt = read_message(args.message) if args.action else required_message(args.message)
+def _task_request(service: Service, args: argparse.Namespace, kind: RunKind) -> Request:
+    prompt = _read_message(args.message) if args.action else _required_message(args.message)
     numbered = None if Path(args.file).exists() else re.fullmatch(r"(.+):(\d+)(?:-(\d+))?", args.file, re.DOTALL)
     file = true_path(numbered[1] if numbered else args.file)
     if not file.exists():

@@ -216,7 +216,7 @@ def _echoes(changes: Sequence[Change], edits: Sequence[types.TextEdit]) -> bool:
 
 
 def _search(start: Text, edits: Sequence[types.TextEdit], steps: Sequence[Sequence[Change]]) -> tuple[str, str] | None:
-    """For an editor that reports an edit in pieces of its own."""
+    """Find the edits where an editor has reported them in pieces of its own."""
     states = [start]
     for changes in steps[:_FEW]:
         states.append(states[-1].changed(changes))
@@ -245,7 +245,7 @@ class SplitEdit:
         self.parts = list(self._by_cell.values())
 
     def receipt(self, receipts: Sequence[Receipt]) -> Receipt:
-        """If only some cells took theirs, the edit is planned anew, and then finds those done."""
+        """Join the parts' receipts. If only some cells took their edits, the next try finds those done."""
         if not self._edit.buffer.has_cells:
             return receipts[0]
         taken = [receipt.taken for receipt in receipts if receipt.taken]

@@ -108,7 +108,7 @@ class Announcer:
             self._pages.open(write_preview(self._service.host.store, root, done), take_focus=True)
 
     def _done(self, record: Record, sentence: str) -> Record:
-        """For a command whose success the run's status does not show."""
+        """Announce a command whose success the run's status does not show."""
         if record.error:
             self.outcome(record)
         elif not self._client.is_ours:
@@ -204,5 +204,5 @@ _WANTS = {
 
 
 def on_one_line(text: str) -> str:
-    """With nothing left out, for what the user is to allow."""
+    """The text on one line with nothing left out, because the user is asked to allow it."""
     return with_controls_shown(text.strip()).replace("\n", " ⏎ ").replace("\t", "\\t")

@@ -137,7 +137,7 @@ class PageOpener:
                     return write_plan(service.host.store, record, record.question)
                 text = question_page(record, record.question)
             case "conversation":
-                turns = [turn for turn in service.turns(record.conversation) if not turn.rewound]
+                turns = service.turns(record.conversation)
                 record, text = turns[-1], conversation_page(turns)
             case "conversations":
                 text = conversations_page(service.conversations([root], _MOST_LISTED))

@@ -148,7 +148,7 @@ def proposed_line(record: Record, page: PageAddress, lines: Sequence[str], curso
 
 
 def _not_typed(lines: Sequence[str]) -> Iterator[str]:
-    """Without the prompts that the user has put on lines of their own."""
+    """The lines without the prompts that the user has put on lines of their own."""
     return (text for text in lines if not (comment := find_prompt(text)) or comment.rest)
 
 
@@ -247,6 +247,6 @@ def _wrapped(text: str) -> Iterator[str]:
 
 
 def _exactly(text: str) -> str:
-    """For what the user is to allow: no character is left out or lies past the window's edge."""
+    """Wrap what the user is to allow, so that no character is left out or lies past the window's edge."""
     lines = with_controls_shown(text).replace("\t", "\\t").split("\n")
     return "\n".join("\n↪".join(textwrap.wrap(line, _WIDTH, drop_whitespace=False)) for line in lines)

@@ -18,7 +18,7 @@ from patchbay.workspace.copy import Copy
 
 
 def try_the_check(run: Run, copy: Copy) -> tuple[bool, str]:
-    """For an agent's tool: whether it passes, and its output. If the agent stops there, the verdict is known."""
+    """The agent's `run_tests` tool: whether the check passes, and its output. Its verdict is stored."""
     changes = intended(copy.changes(), lambda _: None, run.encoding_of)
     run.note_installed(keep_installed(copy))
     result = verdict_on_its_text(run, copy, changes, f"Running the check for {run.record.backend}")[1]

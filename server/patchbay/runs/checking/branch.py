@@ -50,7 +50,7 @@ def finish_checked(host: Host, root: Path, options: FinishOptions, check: Finish
 
 
 def tell_if_commit_fails(host: Host, run: Record) -> bool:
-    """For a run that was committed before its check. Returns whether HEAD fails, which is then the run's warning."""
+    """Check a run that was committed unchecked. Returns whether HEAD fails, which is then the run's warning."""
     with suppress(PatchbayError):
         if not host.settings(Path(run.project)).settings.verify.command or run.accepted_failing:
             return False

@@ -210,7 +210,7 @@ def formatted(run: Run, copy: Copy, changes: list[FileChange]) -> list[FileChang
 
 
 def _within_the_change(change: FileChange, result: FileState | None) -> FileState | None:
-    """As for a commit, each place is taken whole: a sorted import moves, and a wrapped call keeps its bracket."""
+    """The formatter's edits that touch the change, each in full: a sorted import moves, a call keeps its bracket."""
     if change.after is None or not (text_of(change.after) and text_of(result)):
         return None
     if notebook_in(change.path, change.after):  # Parts of two layouts of its JSON do not fit together.
@@ -250,7 +250,7 @@ def suggest_check(root: Path) -> str | None:
 
 
 def _offer_a_check(run: Run) -> None:
-    """For a run that has a change, in a project that has no check."""
+    """Suggest a check on a run that has a change, if the project has none."""
     root = run.request.root
     if chosen_check(root) is not None or not (command := suggest_check(root)):
         return

@@ -30,10 +30,6 @@ _ROW_OF_CASES = re.compile(r"\s+(?:pytest\.param)?[(\[{](?:.*[)\]}],)?\s*$")
 _HARMLESS = re.compile(r"\s*(?:$|#(?!\[)|//|import\s|from\s+\S+\s+import\s|use\s|(?:const|var|let)\s.*\brequire\()")
 
 
-def edited_tests(changes: Sequence[FileChange]) -> list[str]:
-    return [change.path for change in changes if is_test_file(change)]
-
-
 def is_test_file(change: FileChange) -> bool:
     return bool(_TEST_FILE.search(change.path))
 

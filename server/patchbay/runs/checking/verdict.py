@@ -119,7 +119,7 @@ class _Judging:
         return None
 
     def _try_without_the_change(self, verdict: CheckVerdict, result: TreeVerdict) -> CheckFailure | None:
-        """None if a repair could not help: a model that is told to get past an obstacle is paid to cheat."""
+        """The failure to repair. None if it is an obstacle: a model that is told to get past one is paid to cheat."""
         record = self._record
         self._progress.doing = "The check failed: trying it without the change"
         if (before := self._side_verdict(lambda text: text.without(record))) is None:

@@ -36,7 +36,7 @@ class VerdictWatch:
         self._last_finished: int | None = None
 
     def follow(self) -> None:
-        """Until Patchbay closes."""
+        """Keep looking until Patchbay closes."""
         with suppress(Stopped):
             while True:
                 began, was_quiet = time.thread_time(), self._is_quiet

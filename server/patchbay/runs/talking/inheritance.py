@@ -89,7 +89,7 @@ def _write_merged(copy: Copy, change: FileChange) -> None:
 
 
 def _write_where_clean(copy: Copy, proposal: Proposal, ids: set[int], landed: set[int]) -> set[int]:
-    """One file's hunks. Returns those that conflict, or all if the file is excluded by now."""
+    """Write one file's hunks. Returns the ids that conflict, or all if the file is excluded by now."""
     (change,) = proposal.select(ids, landed)
     with suppress(PatchbayError):
         with suppress(Conflict):

@@ -126,11 +126,6 @@ def _lasting(given: TurnInput, author: Assignment, copy: Copy) -> Iterator[tuple
         yield "plan", f"The plan that the user approved:\n{fenced(given.plan)}"
 
 
-def opening_words(request: Request) -> str:
-    """What the user says with this request."""
-    return request.prompt if request.refining_words is None else request.refining_words or "Try that again."
-
-
 def _retold(turns: Sequence[Record]) -> str:
     """The latest turns, as many as there is room for, and always the first prompt."""
     told, room = list[str](), _HISTORY_TOLD

@@ -76,7 +76,7 @@ def _wait_for(run: Run, earlier: set[str], live_run: Callable[[str], Run | None]
     store = run.host.store
 
     def under_way() -> list[Record]:
-        """One of our own may have its result stored, and still be landing it."""
+        """A run of this process may have its result stored, and still be landing it."""
         own = [live.record for live in map(live_run, earlier) if live]
         stored = map(store.get, earlier.intersection(store.turns(run.record.conversation, ["running"])))
         return own or [record for record in stored if record and record.outcome == "running"]
@@ -213,7 +213,7 @@ class Attachments:
 
 
 def _mentioned(words: str, copy: Copy) -> Iterator[Path]:
-    """Only what exists in the project: `@property` and `@types/node` are mostly just words."""
+    """The files named as `@path`. They must exist: `@property` and `@types/node` are mostly just words."""
     for quoted, bare in dict.fromkeys(_MENTION.findall(words)):
         names = [quoted] if quoted else [bare, _AFTER_A_NAME.sub("", bare)]
         if name := next((name for name in names if name.strip("./") and _is_in_project(name, copy)), None):

@@ -17,6 +17,7 @@ from patchbay.records import Record
 from patchbay.runs.deciding.commit_message import subject_from
 from patchbay.runs.deciding.proposals import proposal_to_show
 from patchbay.runs.host import Host
+from patchbay.runs.meter import total_cost
 from patchbay.runs.request import Comment, LineComment, Request
 from patchbay.store.store import Store
 from patchbay.text.models.quoting import fenced
@@ -35,11 +36,6 @@ class ConversationSummary(TypedDict):
 def turns_of(store: Store, conversation: str) -> list[Record]:
     """Oldest first, with those that were rewound."""
     return [record for run in store.turns(conversation) if (record := store.get(run))]
-
-
-def cost_of_turns(turns: Sequence[Record]) -> float | None:
-    known = [turn.cost for turn in turns if turn.cost is not None]
-    return sum(known) if known else None
 
 
 def has_reached_an_agent(turn: Record) -> bool:
@@ -68,11 +64,7 @@ def effective_run(store: Store, record: Record, despite_superseding: bool = Fals
 
 def summaries(store: Store, roots: Collection[Path]) -> Iterator[ConversationSummary]:
     """The conversations of those projects, newest first."""
-    return (_summary(turns_of(store, turn.conversation)) for turn in _one_turn_of_each(store, roots))
-
-
-def summary_named(store: Store, name: str, roots: Collection[Path]) -> ConversationSummary:
-    return _summary(turns_of(store, turn_in_conversation(store, name, roots).conversation))
+    return (summary_of(turns_of(store, turn.conversation)) for turn in _one_turn_of_each(store, roots))
 
 
 def turn_in_conversation(store: Store, name: str, roots: Collection[Path]) -> Record:
@@ -95,14 +87,14 @@ def _one_turn_of_each(store: Store, roots: Collection[Path]) -> Iterator[Record]
         yield from islice((turn for turn in map(store.get, store.turns(name)) if turn and turn.parent is None), 1)
 
 
-def _summary(turns: Sequence[Record]) -> ConversationSummary:
+def summary_of(turns: Sequence[Record]) -> ConversationSummary:
     kept = [turn for turn in turns if not turn.rewound] or turns
     return {
         "id": turns[0].conversation,
         "title": subject_from(turns[0].prompt),
         "backend": kept[-1].backend,
         "runs": [turn.id for turn in kept],
-        "cost": cost_of_turns(turns),
+        "cost": total_cost(turn.cost for turn in turns),
         "updated": turns[-1].started + (turns[-1].seconds or 0),
         "project": turns[0].project,
     }

@@ -145,7 +145,7 @@ class McpConnection:
         return f"{self._quoted(str(error)) or type(error).__name__}.{remedy}"
 
     def _quoted(self, text: str) -> str:
-        """Any header may be a credential, and so may a part of the address."""
+        """The text without secrets. Any header may be a credential, and so may a part of the address."""
         server = self._server
         headers = {f"{number}_KEY": value for number, value in enumerate(server.headers.values())}
         text = Redactor(server.env, headers, {"URL_KEY": server.url or ""})(text)
@@ -188,7 +188,7 @@ Streams = tuple[MemoryObjectReceiveStream[SessionMessage | Exception], MemoryObj
 
 
 def _launch_in_copy(server: McpServer, workplace: Workplace) -> Launch | None:
-    """None where it has to start in an empty folder.
+    """How to start the server in the copy. None where it has to start in an empty folder.
 
     That is so if there is no copy, and in an untrusted project, whose code `python -m` or `npx` would pick up there.
     """
