@@ -24,8 +24,8 @@ COMMANDS = tuple(name for names in _GROUPS.values() for name in names)
 _SHARED_MODULES = {
     "tasks": ("edit", "ask", "refine", "steer", "answer", "team"),
     "deciding": ("check", "accept", "reject", "reopen", "amend", "undo", "rewind"),
-    "history": ("show", "log", "conversations", "cost"),
-    "readiness": ("demo", "doctor", "backends", "install", "trust"),
+    "history": ("show", "log", "conversations"),
+    "readiness": ("demo", "doctor", "backends", "trust"),
     "servers": ("serve", "acp"),
 }
 _INTERRUPTED = 130

@@ -8,13 +8,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from patchbay.backends.api.messages import ModelRequest, Reply
-from patchbay.backends.interface import (
-    Backend,
-    Emit,
-    Spent,
-    Turn,
-    Workplace,
-)
+from patchbay.backends.interface import Backend, Emit, Spent, Turn, Workplace
 from patchbay.process.cancel import Cancel
 from patchbay.records import Usage
 

@@ -1,4 +1,4 @@
-"""The commands that look back: show, log, conversations and cost."""
+"""The commands that look back: show, log and conversations."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import argparse
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import asdict
 from pathlib import Path
 from typing import TextIO
 
@@ -21,14 +20,12 @@ from patchbay.cli.output import (
     when,
 )
 from patchbay.cli.runs import add_id_argument, named_run, note_shown, print_result, print_summary, report, root_here
-from patchbay.errors import PatchbayError, UsageError
+from patchbay.errors import PatchbayError
 from patchbay.records import Record
 from patchbay.runs.deciding.commit_message import subject_from
-from patchbay.runs.meter import total_cost
 from patchbay.runs.talking.turns import ConversationSummary
 from patchbay.service.report import money, opening_words
 from patchbay.service.service import Service
-from patchbay.store.store import Store
 from patchbay.text.printable import with_controls_shown
 
 _SECONDS_BETWEEN_LOOKS = 0.2
@@ -150,25 +147,3 @@ def print_conversations(found: Sequence[ConversationSummary]) -> None:
         for each in found
     ]
     print_table(("conversation", "updated", "backend", "turns", "cost", "title"), rows)
-
-
-def cost_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--days", type=int, default=30, help="how far back (default: 30)")
-    add_json_option(parser)
-
-
-def cost_command(args: argparse.Namespace) -> int:
-    """Show what runs have cost, by day and backend, in all projects."""
-    if args.days < 1:
-        raise UsageError("--days must be at least 1.")
-    rows = Store().costs.by_day(args.days)
-    if args.json:
-        print_json([asdict(row) for row in rows])
-    elif rows:
-        calls, unknown = sum(row.calls for row in rows), sum(row.unknown for row in rows)
-        total = ("total", "", calls, money(total_cost(row.cost for row in rows)), unknown or "")
-        table = [(row.day, row.backend, row.calls, money(row.cost), row.unknown or "") for row in rows]
-        print_table(("day", "backend", "calls", "cost", "calls of unknown cost"), [*table, total])
-    else:
-        console.print("Nothing has been spent in that time.")
-    return 0

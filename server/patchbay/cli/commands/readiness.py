@@ -1,14 +1,10 @@
-"""The commands that get a project ready: demo, doctor, backends, install and trust."""
+"""The commands that get a project ready: demo, doctor, backends and trust."""
 
 import argparse
-import sys
 import tempfile
 from contextlib import closing
-from dataclasses import asdict
 from pathlib import Path
 
-from patchbay.backends.programs.install import install
-from patchbay.backends.programs.packages import PACKAGES
 from patchbay.cli.output import add_json_option, console, print_json, print_table
 from patchbay.cli.progress import service_with
 from patchbay.cli.runs import root_here, settings_here
@@ -79,24 +75,6 @@ def backends_command(args: argparse.Namespace) -> int:
         for each in backends
     ]
     print_table(["backend", "ready", "what it is", "what it lacks"], rows)
-    return 0
-
-
-def install_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("backend", metavar="BACKEND", help=f"one of {', '.join(PACKAGES)}")
-    parser.add_argument("--release", metavar="VERSION", help="another version than the tested one")
-    parser.add_argument("--python", metavar="PATH", help="the Python for an agent that is written in it")
-    add_json_option(parser)
-
-
-def install_command(args: argparse.Namespace) -> int:
-    """Install an agent program, in a version known to work and an environment of its own."""
-    done = install(args.backend, lambda line: print(line, end="", file=sys.stderr), args.release, args.python)
-    if args.json:
-        print_json(asdict(done))
-    else:
-        print(f"{done.name} {done.version} is {'now' if done.changed else 'already'} installed: {done.program}")
-        print("`patchbay doctor` shows whether it has credentials.")
     return 0
 
 
