@@ -147,7 +147,7 @@ export interface Finding {
 }
 
 export interface ServerProblem {
-  code: "failed" | "needs_force" | "conflict" | "other_branch" | "unsaved" | "needs_your_lines" | "follows_another_run" | "commit_refused" | "needs_review" | "possible_secret" | "damaged_record" | "disk_full" | "not_ready" | "bad_credentials" | "untrusted" | "check_failed_before" | "usage_limit" | "outage" | "handed_over" | "typing_kept" | "not_delivered" | "question_withdrawn" | "no_check" | "check_cannot_run" | "withheld" | "tests_weakened" | "tests_prove_nothing" | "install_needed" | "who_pays" | "history_changed" | "add_or_omit" | "check_fails" | "slow_check" | "flaky" | "revision_replaced";
+  code: "failed" | "needs_force" | "conflict" | "other_branch" | "unsaved" | "needs_your_lines" | "follows_another_run" | "commit_refused" | "needs_review" | "possible_secret" | "damaged_record" | "disk_full" | "not_ready" | "bad_credentials" | "untrusted" | "check_failed_before" | "usage_limit" | "outage" | "handed_over" | "typing_kept" | "not_delivered" | "question_withdrawn" | "no_check" | "check_cannot_run" | "withheld" | "tests_weakened" | "tests_prove_nothing" | "install_needed" | "who_pays" | "history_changed" | "add_or_omit" | "check_fails" | "slow_check" | "flaky" | "revision_replaced" | "dev_server";
   message: string;
   remedies: Array<Remedy>;
 }

@@ -14,7 +14,7 @@ ProblemCode = Literal[
     "bad_credentials", "untrusted", "check_failed_before", "usage_limit", "outage", "handed_over", "typing_kept",
     "not_delivered", "question_withdrawn", "no_check", "check_cannot_run", "withheld", "tests_weakened",
     "tests_prove_nothing", "install_needed", "who_pays", "history_changed", "add_or_omit", "check_fails",
-    "slow_check", "flaky", "revision_replaced",
+    "slow_check", "flaky", "revision_replaced", "dev_server",
 ]  # fmt: skip
 
 

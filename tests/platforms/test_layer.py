@@ -19,12 +19,12 @@ from patchbay.workspace import disk
 ASKS_FOR_THE_SYSTEM = re.compile(
     r"\bos\.name\b|\bsys\.platform\b|\bplatform\.system\b|hasattr\(os\b|from (os|sys) import .*\b(name|platform)\b"
 )
-FOR_MYPY = '\nassert sys.platform != "win32"\n'
+FOR_MYPY = re.compile(r'\nassert sys.platform != "win32"\n|\nif sys.platform != "linux":\n    raise ImportError\n')
 
 
 def test_no_other_module_asks_which_system_it_runs_on():
     modules = Path(patchbay.__file__).parent.rglob("*.py")
-    sources = {file: file.read_text("utf-8").replace(FOR_MYPY, "") for file in modules}
+    sources = {file: FOR_MYPY.sub("", file.read_text("utf-8")) for file in modules}
     asking = {file.parent for file, source in sources.items() if ASKS_FOR_THE_SYSTEM.search(source)}
     assert asking == {Path(platform.__file__).parent}
 

@@ -127,7 +127,10 @@ class FollowedRun:
 
 # An agent's question, put to the user.
 
-_KINDS: Mapping[str, Any] = {"allow_always": "allow_always", "deny": "reject_once", "reject": "reject_once"}
+_KINDS: Mapping[str, Any] = {
+    **dict.fromkeys(("allow_always", "allow_prefix", "allow_project"), "allow_always"),
+    **dict.fromkeys(("deny", "reject"), "reject_once"),
+}
 _IN_WORDS = "in words"
 
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from patchbay.backends.user import User
@@ -62,6 +63,7 @@ class Teamwork:
     env: Mapping[str, str] = field(default_factory=dict)  # For an agent program.
     message_command: str | None = None  # The program by which it writes to them.
     shares_git: bool = False  # Whether its copy has the team's remote.
+    folders: tuple[Path, ...] = ()  # Where it writes to them.
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,7 @@ class Workplace:
     is_copy: bool = True  # False for a folder that a Python caller has handed to the backend.
     check_command: str | None = None  # `verify.command` as a line for the shell. It needs no permission.
     mcp_servers: Mapping[str, McpServer] = field(default_factory=dict)
+    free_commands: tuple[str, ...] = ()  # `allow.commands`
 
 
 @dataclass(frozen=True)
@@ -141,6 +144,13 @@ class Warned:
 
 
 @dataclass(frozen=True)
+class Served:
+    """Where the user can open a server that the agent has started."""
+
+    text: str
+
+
+@dataclass(frozen=True)
 class Logged:
     """For the log alone."""
 
@@ -168,7 +178,7 @@ class Remembered:
     resume: str
 
 
-Event = Said | UsedTool | Spent | Warned | Logged | ListedTodo | OfferedCommands | Remembered
+Event = Said | UsedTool | Spent | Warned | Served | Logged | ListedTodo | OfferedCommands | Remembered
 Emit = Callable[[Event], None]
 
 

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import json
+import os
 from dataclasses import dataclass
 
 from patchbay.backends.interface import Turn, Workplace
+from patchbay.backends.registries import registries_of
 from patchbay.backends.user import PermissionRequest
 from patchbay.process.cancel import Cancel
 from patchbay.tools.policy import CommandPolicy, Ruling
@@ -26,7 +28,13 @@ class Permissions:
         place = self.workplace
         # What a question writes in a copy is thrown away. In a caller's own folder it would stay.
         must_not_write = self.turn.read_only and not place.is_copy
-        return CommandPolicy(place.tools, place.files, self.starter, must_not_write, place.check_command)
+        return CommandPolicy(
+            place.tools, place.files, self.starter, must_not_write, place.check_command, place.free_commands
+        )
+
+    @property
+    def is_confined(self) -> bool:
+        return self.workplace.files.confines(self.starter)
 
     def for_command(self, command: str | None, title: str = "") -> Ruling:
         """`command` is a line for the shell. If the agent does not say what it would run, `title` has to stand in."""
@@ -35,7 +43,25 @@ class Permissions:
         if command is None:
             return self.for_action(f"use {title or 'a tool'}, which may run any command", ruling.reason)
         text = f"Run this command outside a sandbox?\n{command}"
-        return self._asked(PermissionRequest(text, f"this exact command: {command}", ruling.reason))
+        wider = f"all commands that start with: {prefix}" if (prefix := self.policy.prefix_of(command)) else ""
+        return self._asked(PermissionRequest(text, f"this exact command: {command}", ruling.reason, wider))
+
+    def for_own_rule(self, command: str) -> Ruling:
+        """For a command that the user's own rules for the agent have it ask about. No setting of ours spares that."""
+        text = f"Your own settings for the agent say to ask first. Run this command?\n{command}"
+        return self._asked(PermissionRequest(text, f"this exact command: {command}", "its own settings say to ask"))
+
+    def for_host(self, host: str) -> Ruling:
+        registries = registries_of(self.workplace.files.root, os.environ)
+        hosts = tuple(registries) if host in registries else (host,)
+        named = f"the project's package registries ({', '.join(hosts)})" if host in registries else host
+        refusal = f"it needs a permission. Add {', '.join(map(json.dumps, hosts))} to allow.hosts"
+        text = f"Let the agent connect to {named}? It could send the project's files there."
+        return self._asked(PermissionRequest(text, f"connections to {named}", refusal, hosts=hosts))
+
+    def for_outside(self, action: str) -> Ruling:
+        """For a place outside the project. Where the agent is confined, the sandbox rules on that."""
+        return Ruling("allow") if self.is_confined else self.for_action(action)
 
     def for_network(self, command: str) -> Ruling:
         """For a command in the sandbox, which could then also send the project's files anywhere."""

@@ -33,6 +33,9 @@ class ShellBackend(Program):
             return Readiness(False, "It has no command. Set backends.shell.command, or use `shell:<command>`.")
         return Readiness(True)
 
+    def is_known(self) -> bool:
+        return False
+
     def command(self, call: Call) -> list[str]:
         command = self.option("command")
         call.stdin = call.prompt

@@ -17,6 +17,8 @@ class PermissionRequest:
     text: str  # For the user. It quotes exactly what would be done.
     scope: str  # All that `allow_always` covers, in words: "this exact command: make lint". Equal words, equal scope.
     refusal: str  # The reason to give where nobody can be asked, with the setting that would allow it.
+    wider_scope: str = ""  # Offered too, as `allow_prefix`.
+    hosts: tuple[str, ...] = ()  # What `allow_project` adds to the project's `allow.hosts`.
 
 
 class User:

@@ -150,7 +150,15 @@ class _Following:
 # An agent's question: how it is shown, and what a typed line means as its answer.
 
 _TITLES = {"permission": "Permission", "choice": "Question", "text": "Question", "plan": "Approve the plan?"}
-_KEYS = {"allow": "y", "allow_always": "a", "deny": "n", "approve": "y", "reject": "n"}
+_KEYS = {
+    "allow": "y",
+    "allow_always": "a",
+    "allow_prefix": "p",
+    "allow_project": "p",
+    "deny": "n",
+    "approve": "y",
+    "reject": "n",
+}
 _REFUSALS = {"permission": "deny", "plan": "reject"}  # They go with words, which must never count as consent.
 _EDIT_PLAN = "e"
 _SPELLED_OUT = {"yes": "y", "always": "a", "no": "n", "edit": _EDIT_PLAN}

@@ -215,7 +215,7 @@ def _name(record: Record) -> str:
 # Talking with an agent: answering it, steering it and going on with its conversation.
 
 _FITS_A_MENU = 64  # Characters. Editors cut longer titles off.
-_CONSENTS = ("allow", "allow_always", "approve")
+_CONSENTS = ("allow", "allow_always", "allow_prefix", "allow_project", "approve")
 _NOUNS = {"permission": "request", "plan": "plan", "choice": "question", "text": "question"}
 
 
@@ -226,7 +226,7 @@ def answer_actions(record: Record, question: Question, is_shown: bool) -> Iterat
     for option in question.options:
         title = f'Answer "{brief(option["label"])}"' if question.kind == "choice" else on_one_line(option["label"])
         if option["id"] in _CONSENTS and not is_shown:
-            title += "" if option["id"] == "allow_always" else f": {on_one_line(question.text)}"
+            title += "" if option["id"].startswith("allow_") else f": {on_one_line(question.text)}"
             if len(title) > _FITS_A_MENU:
                 continue
         yield action(title, "answer", {"id": record.id, "question": question.id, "option": option["id"]})

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import socket
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from fnmatch import fnmatchcase
 from functools import cache
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from typing import TYPE_CHECKING
@@ -50,6 +51,31 @@ def for_a_program(env: Mapping[str, str]) -> dict[str, str]:
     if bundle := next(filter(os.path.isfile, (env.get(name, "") for name in _BUNDLES)), None):
         mended.setdefault("NODE_EXTRA_CA_CERTS", bundle)
     return mended
+
+
+def host_name(host: str, port: int) -> str:
+    """As `allow.hosts` has it."""
+    return f"localhost:{port}" if _is_loopback(host) else host.lower().rstrip(".")
+
+
+def host_of(url: str) -> str | None:
+    with suppress(ValueError):
+        if (parts := urlsplit(url.strip())).scheme in ("http", "https", "ws", "wss") and parts.hostname:
+            return host_name(parts.hostname, parts.port or (443 if parts.scheme in ("https", "wss") else 80))
+    return None
+
+
+def local_port(name: str) -> int | None:
+    host, _, port = name.rpartition(":")
+    return int(port) if port.isdecimal() and int(port) < 65536 and _is_loopback(host.strip("[]")) else None
+
+
+def is_among(name: str, port: int, hosts: Iterable[str]) -> bool:
+    """Whether a `host_name` is. One of `hosts` may have a `*` or a port, or be a URL."""
+    patterns = [host_of(host) or host.strip().lower() for host in hosts]
+    if local_port(name):
+        return port in map(local_port, patterns)
+    return any(fnmatchcase(name, pattern.removesuffix(f":{port}")) for pattern in patterns)
 
 
 def tls_context(env: Mapping[str, str] = os.environ) -> ssl.SSLContext:

@@ -53,6 +53,7 @@ def workplace_for(copy: Copy, resolved: Resolved, teamwork: Teamwork | None = No
         teamwork or Teamwork(),
         check_command=check_line(settings.verify),
         mcp_servers=settings.mcp_servers,
+        free_commands=settings.allow.commands,
     )
 
 

@@ -12,7 +12,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from patchbay import limits
-from patchbay.backends.interface import Event, ListedTodo, Logged, OfferedCommands, Said, TurnOutcome, UsedTool, Warned
+from patchbay.backends.interface import (
+    Event,
+    ListedTodo,
+    Logged,
+    OfferedCommands,
+    Said,
+    Served,
+    TurnOutcome,
+    UsedTool,
+    Warned,
+)
 from patchbay.errors import PatchbayError, Problem, Remedy
 from patchbay.landing.editor import Buffer
 from patchbay.landing.present import Present
@@ -221,6 +231,9 @@ class Run:
                 self.emit("tool", text)
             case Warned(text):
                 self.warn(text)
+            case Served(text):
+                self.announce(Problem("dev_server", text))
+                self.host.publish(self.record)
             case Logged(text):
                 self.log.line(text)
             case OfferedCommands(names):
@@ -276,7 +289,7 @@ class Run:
         self.record.warn(self._shown(warning))
 
     def announce(self, problem: Problem) -> None:
-        """A warning that cannot wait for the run's end, because money is about to be spent."""
+        """A warning that cannot wait for the run's end, as when money is about to be spent."""
         self.warn(problem)
         self.host.listener.notice(self.record.id, self.told(problem).message)
 

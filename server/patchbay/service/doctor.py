@@ -26,7 +26,7 @@ from patchbay.settings.folders import config_folder
 from patchbay.settings.model import CommandLine, Settings
 from patchbay.settings.resolve import Resolved
 from patchbay.text.printable import escaped_outside_code
-from patchbay.workspace.sandbox import choose_sandbox, why_there_is_none
+from patchbay.workspace.sandbox import choose_sandbox, why_there_is_no_better
 
 _WITHOUT_A_MODEL = ("mock", "noop", "scripted")
 
@@ -133,9 +133,10 @@ def _examine_sandbox(report: Report, settings: Settings) -> None:
         report.next_steps.append(str(error))
         return
     report.sandbox = sandbox.name if sandbox else None
-    if sandbox is None and settings.sandbox == "auto":
+    if settings.sandbox == "auto" and (cause := why_there_is_no_better(settings)):
+        state = f"Only {sandbox.name} works, which leaves the network open" if sandbox else "There is no sandbox"
         report.warnings.append(
-            f"There is no sandbox, so models must ask to run commands: {why_there_is_none(settings)}."
+            f"{state}, so models must ask to run commands. As to the system's best sandbox, {cause}."
         )
 
 

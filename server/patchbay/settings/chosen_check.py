@@ -1,7 +1,7 @@
-"""What the user chose for the check when offered. It is kept in their state, so the project gains no file."""
+"""What the user chose for the check, or allowed in a project, when offered. It is kept in their state."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from patchbay.settings.folders import private_folder, project_key, state_folder
 
 _ALLOWABLE: dict[str, Any] = {
     "verify.network": bool,
-    **dict.fromkeys(("verify.files", "verify.env", "include"), tuple[str, ...]),
+    **dict.fromkeys(("verify.files", "verify.env", "include", "allow.hosts"), tuple[str, ...]),
 }
 
 
@@ -26,8 +26,17 @@ def chosen_check(root: Path) -> str | None:
 def choose_check(root: Path, command: str) -> None:
     """An empty command also takes back what the check was allowed."""
     _write(root, _entry_path(root), command.strip())
-    if not command.strip() and allowed_for_check(root):
-        _write(root, _allowed_path(root), "{}")
+    if not command.strip():
+        _take_back(root, _ALLOWABLE.keys() - {"allow.hosts"})
+
+
+def forget_hosts(root: Path) -> None:
+    _take_back(root, {"allow.hosts"})
+
+
+def _take_back(root: Path, keys: Collection[str]) -> None:
+    if allowed := allowed_for_check(root):
+        _write(root, _allowed_path(root), json.dumps({key: allowed[key] for key in allowed if key not in keys}))
 
 
 def allowed_for_check(root: Path) -> dict[str, Any]:

@@ -21,7 +21,7 @@ Key = tuple[str, ...]
 NAMED_BACKEND = ""
 
 _MOST_STRANGE_KEYS = 200
-_SECTIONS = ("git", "verify", "tools", "live_agents", "coding_agent")
+_SECTIONS = ("git", "verify", "tools", "allow", "live_agents", "coding_agent")
 _ALIASES = {"coding_agent.type": "backend", "coding_agent.model": "model", "coding_agent.debug_model": "debug_model"}
 _AGENT_SPECIFIC = "coding_agent.agent_specific"
 # To go on without one of these could spend money or show a secret, so a near miss is an error.

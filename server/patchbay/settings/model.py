@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 AuthMode = Literal["auto", "bedrock", "api_key", "oauth", "inherit"]
 Review = Literal["preview", "apply"]
 PermissionMode = Literal["ask", "allow", "deny"]
-SandboxName = Literal["auto", "bubblewrap", "seatbelt", "docker", "none"]
+SandboxName = Literal["auto", "bubblewrap", "landlock", "seatbelt", "docker", "none"]
 # A list runs as it is; a string runs in the shell.
 CommandLine = str | tuple[str, ...]
 
@@ -53,6 +53,14 @@ class CheckSettings:
 class ToolSettings:
     shell: bool | None = None
     allowed_commands: tuple[str, ...] | None = None
+
+
+@dataclass(frozen=True)
+class AllowSettings:
+    read: tuple[str, ...] = ()
+    write: tuple[str, ...] = ()
+    hosts: tuple[str, ...] = ()
+    commands: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -107,6 +115,7 @@ class Settings:
     verify: CheckSettings = CheckSettings()
     sandbox: SandboxName = "auto"
     sandbox_image: str = "python:3.12"
+    allow: AllowSettings = AllowSettings()
     tools: ToolSettings = ToolSettings()
     exclude: tuple[str, ...] = ()
     actions: tuple[PromptAction, ...] = ()

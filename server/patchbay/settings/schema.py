@@ -41,8 +41,12 @@ _DESCRIPTIONS = {
     "verify.files": "Untracked files that only the check gets although they are excluded, such as `.env`.",
     "verify.recheck": "Whether open proposals are checked again after a pull or a landing. "
     "Unset: if the check is confined and quick.",
-    "sandbox": "What confines checks and a model's commands. `auto` takes the system's own where it works.",
+    "sandbox": "What confines agents, checks and a model's commands. `auto` takes the system's best that works.",
     "sandbox_image": "The image of the `docker` sandbox.",
+    "allow.read": "Paths that agents and checks may read although the sandbox hides them, such as `~/.aws`.",
+    "allow.write": "Paths outside the project that agents and checks may write to.",
+    "allow.hosts": "Hosts that a confined agent may reach unasked: `example.org`, `*.example.org` or `localhost:5432`.",
+    "allow.commands": "The starts of commands that need no permission where no sandbox confines them: `uv run pytest`.",
     "tools.shell": "Whether an agent may run commands. Unset: freely if a sandbox confines them, else by permission.",
     "tools.allowed_commands": "The only programs that it may run. Unset: any.",
     "exclude": "Gitignore patterns for what stays out of copies, tools and prompts, beside `.env` and the like.",

@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 from patchbay.errors import PatchbayError
+from patchbay.settings.chosen_check import forget_hosts
 from patchbay.settings.folders import private_folder, project_key, state_folder
 
 FORMAT_VERSION = 1
@@ -26,6 +27,7 @@ def set_trusted(root: Path, trusted: bool) -> None:
         path = _entry_path(root)
         if not trusted:
             path.unlink(missing_ok=True)
+            forget_hosts(root)
             return
         with tempfile.NamedTemporaryFile("w", dir=private_folder(path.parent), delete=False) as file:
             json.dump(_entry(root), file)

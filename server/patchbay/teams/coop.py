@@ -153,7 +153,9 @@ class Channels:
         if self.is_program:
             command = box.install_command()
             search_path = os.pathsep.join([str(command.parent), os.environ.get("PATH", os.defpath)])
-            self.teamwork = replace(self.teamwork, env={"PATH": search_path}, message_command=str(command))
+            self.teamwork = replace(
+                self.teamwork, env={"PATH": search_path}, message_command=str(command), folders=(box.office,)
+            )
             path = shlex.quote(str(command))  # In full, as a login shell sets PATH anew.
             self.notes.append(
                 f"To write to a teammate, run `{path} send NAME TEXT`; the NAME `all` reaches everyone. "
@@ -179,7 +181,7 @@ class Channels:
     def add_remote(self, remote: Remote, copy: Copy) -> None:
         if self.is_program:
             remote.connect(self.name, copy)
-            self.teamwork = replace(self.teamwork, shares_git=True)
+            self.teamwork = replace(self.teamwork, shares_git=True, folders=(*self.teamwork.folders, remote.folder))
             self.notes.append(
                 "The team shares the git remote `origin`. "
                 f"To offer your work, commit and run `git push origin {self.name}`. "
@@ -217,7 +219,7 @@ class Remote:
 
     def __init__(self, folder: Path, start: Copy) -> None:
         folder.mkdir()
-        self._folder, self._repository = folder, Repository(folder)
+        self.folder, self._repository = folder, Repository(folder)
         self._git = self._repository.git = Git(folder, _OWN_CONFIG)
         self._git.run("init", "-q", "--bare", "--template=", "--object-format=sha1")
         self._git.run("symbolic-ref", "HEAD", "refs/heads/main")
@@ -230,7 +232,7 @@ class Remote:
         """Before a program starts: put its repository on branch `name`, from the start that all share."""
         copy.commit_the_start()
         git = Git(copy.folder(), _OWN_CONFIG)
-        git.run("remote", "add", "origin", str(self._folder))
+        git.run("remote", "add", "origin", str(self.folder))
         git.run("fetch", "-q", "origin", "main")
         git.run("reset", "-q", self._start)
         git.run("checkout", "-q", "-b", name)

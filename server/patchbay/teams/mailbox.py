@@ -23,7 +23,7 @@ class Mailbox:
     """One agent's messages. Each is moved into place once it is complete, and is moved on once it has been read."""
 
     def __init__(self, office: Path, name: str) -> None:
-        self._office, self._name, self._own = office, name, office / name
+        self.office, self._name, self._own = office, name, office / name
 
     @classmethod
     def open_all(cls, office: Path, names: Iterable[str]) -> dict[str, Mailbox]:
@@ -43,7 +43,7 @@ class Mailbox:
         for receiver in receivers:
             draft = self._own / "drafts" / f"{time.time_ns():020}.{os.urandom(4).hex()}.{self._name}"
             draft.write_bytes(text.encode(errors="replace"))
-            draft.replace(self._office / receiver / "new" / draft.name)
+            draft.replace(self.office / receiver / "new" / draft.name)
         gone = [name for name in receivers if self._has_left(name)]
         return f"Sent, but {', '.join(gone)} will not read it, having finished." if gone else "Sent."
 
@@ -66,17 +66,17 @@ class Mailbox:
     def install_command(self) -> Path:
         """A program that is this mailbox, whatever its caller's environment and folder are."""
         start = f"import sys; sys.path.insert(0, {str(Path(__file__).parents[2])!r}); import {__name__} as m; m.main()"
-        words = [sys.executable, "-I", "-S", "-B", "-X", "utf8", "-c", start, str(self._office), self._name]
+        words = [sys.executable, "-I", "-S", "-B", "-X", "utf8", "-c", start, str(self.office), self._name]
         command = self._own / "bin" / COMMAND
         command.write_bytes(os.fsencode(f'#!/bin/sh\nexec {shlex.join(words)} "$@"\n'))
         command.chmod(0o700)
         return command
 
     def _others(self) -> list[str]:
-        return sorted(name for name in os.listdir(self._office) if name != self._name)
+        return sorted(name for name in os.listdir(self.office) if name != self._name)
 
     def _has_left(self, name: str) -> bool:
-        return (self._office / name / "left").exists()
+        return (self.office / name / "left").exists()
 
 
 def all_messages(office: Path) -> list[dict[str, str]]:
@@ -86,7 +86,7 @@ def all_messages(office: Path) -> list[dict[str, str]]:
 
 
 def _parse(file: Path) -> dict[str, str]:
-    text = file.read_bytes().decode(errors="replace")
+    text = "" if file.is_symlink() else file.read_bytes().decode(errors="replace")  # A link could lead to a secret.
     return {"from": file.suffix[1:], "to": file.parents[1].name, "text": text}
 
 

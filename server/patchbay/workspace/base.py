@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol
 
@@ -11,15 +12,63 @@ from patchbay.records import LINK, FileState
 from patchbay.text.encoding import Decoded
 from patchbay.workspace.history.reading import GitReader
 
-# Who starts a command: Patchbay, for a check or one of its own tools, or an agent program by itself.
-CommandStarter = Literal["patchbay", "agent"]
+# Who starts a command: Patchbay (for a check or one of its own tools), an agent program whose needs Patchbay knows,
+# or any other program.
+CommandStarter = Literal["patchbay", "agent", "unknown"]
+
+
+@dataclass(frozen=True)
+class OutsideProgram:
+    """One of the user's own that an agent starts, such as an MCP server. It needs what the sandbox withholds."""
+
+    argv: Sequence[str]
+    env: Mapping[str, str]
+    is_in_copy: bool = False  # Whether it starts in the project's folder. Otherwise that is an empty one.
+
+
+@dataclass
+class Needs:
+    """What an agent program needs of the machine. A sandbox withholds the rest.
+
+    A program that is not known keeps the network and its variables, as nobody can say which of them it needs.
+    """
+
+    name: str = "program"
+    is_known: bool = False
+    hosts: list[str] = field(default_factory=list)  # As in `allow.hosts`.
+    credentials: list[str] = field(default_factory=list)  # Patterns for the names of variables.
+    readable: list[Path] = field(default_factory=list)  # Although they are among the credential stores.
+    state: list[Path] = field(default_factory=list)  # Its own folders. What it writes there is thrown away.
+    fresh: list[str] = field(default_factory=list)  # Patterns for the entries there that it starts without.
+    files: dict[Path, bytes] = field(default_factory=dict)  # There or in its home, in place of the user's.
+    logins: list[Path] = field(default_factory=list)  # The files there that it may renew for the user too.
+    kept: list[Path] = field(default_factory=list)  # Folders whose writes last, apart from the user's own.
+    shared: list[Path] = field(default_factory=list)  # Folders that it really writes to. They hold nothing that runs.
+    outside: dict[str, OutsideProgram] = field(default_factory=dict)
+    door: Path | None = None  # The socket, in `scratch`, by which it starts those.
+
+
+class Gateway:
+    """The way out of a program's sandbox. It is open while the program runs. This one is for a program without walls."""
+
+    def open(self) -> None: ...
+
+    def close(self) -> None: ...
+
+    @contextmanager
+    def attended(self, permit: Callable[[str], bool], tell: Callable[[str], object]) -> Iterator[None]:
+        """During the block, `permit` is asked about each further host, and `tell` hears of the program's servers."""
+        yield
+
+    def forward(self, port: int) -> int:
+        """The port on this machine that leads to one of the program's."""
+        return port
 
 
 @dataclass(frozen=True)
 class LaunchBasis:
     """What an agent program's view of a copy rests on, for as long as it lives."""
 
-    mounts: Mapping[Path, Path]
     borrowed: Sequence[str]
     fingerprint: object
 
@@ -33,6 +82,7 @@ class Launch:
     env: dict[str, str]
     basis: LaunchBasis | None = None
     wrappers: int = 0  # In a terminal: the processes that stay above the program.
+    gateway: Gateway = field(default_factory=Gateway)
 
 
 class Workspace(Protocol):
@@ -85,8 +135,14 @@ class Workspace(Protocol):
     def scratch(self) -> Path:
         """A private folder outside the project for prompt files and the like. Agents see it at the same path."""
 
-    def launch_agent(self, argv: Sequence[str], env: Mapping[str, str], mounts: Mapping[Path, Path] = ...) -> Launch:
-        """An agent program: it keeps the network and `env`. `mounts` (seen at: real folder) needs a sandbox."""
+    def holds_agents(self, with_own_sandbox: bool = False) -> bool:
+        """Whether agent programs run in the sandbox. If their own could not start in it, this run does without it."""
+
+    def launch_agent(self, argv: Sequence[str], env: Mapping[str, str], needs: Needs | None = None) -> Launch:
+        """An agent program, which a sandbox confines to its `needs`."""
+
+    def launch_outside(self, argv: Sequence[str], env: Mapping[str, str]) -> Launch:
+        """One of the user's own programs. It works in these files, and is not confined."""
 
     def still_serves(self, launch: Launch) -> bool:
         """Whether an agent program that was started so, perhaps in an earlier run, sees the files as they now are.

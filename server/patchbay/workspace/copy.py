@@ -21,7 +21,7 @@ from patchbay.settings.model import Settings
 from patchbay.text.encoding import Decoded, UnsavedFiles, apparent_encoding, decode
 from patchbay.text.notebooks.notebook import as_cells
 from patchbay.workspace import disk
-from patchbay.workspace.base import CommandStarter, Launch
+from patchbay.workspace.base import CommandStarter, Launch, Needs
 from patchbay.workspace.encodings import configured_encoding
 from patchbay.workspace.exclusions import Exclusions, excluded_error
 from patchbay.workspace.held import HeldFolder, make_first_folder, update_idle_folder
@@ -34,7 +34,7 @@ from patchbay.workspace.mirror import HELD_BACK
 from patchbay.workspace.overlay import Overlay
 from patchbay.workspace.paths import resolve_path
 from patchbay.workspace.pool import used_folders
-from patchbay.workspace.sandbox import Sandbox, choose_sandbox
+from patchbay.workspace.sandbox import AgentSandbox, Sandbox, choose_sandbox
 from patchbay.workspace.sandbox.bubblewrap import surviving_interrupts
 from patchbay.workspace.warm import WarmFolder
 
@@ -296,17 +296,29 @@ class Copy:
         held = self._held
         return (held if held and not self._is_folder_due else self._real().held).scratch
 
-    def launch_agent(self, argv: Sequence[str], env: Mapping[str, str], mounts: Mapping[Path, Path] = {}) -> Launch:
-        if self._sandbox and not self._sandbox.covers_project and self._settings.sandbox != "auto":
+    def holds_agents(self, with_own_sandbox: bool = False) -> bool:
+        if with_own_sandbox and isinstance(self._sandbox, AgentSandbox) and not self._sandbox.can_nest():
+            with self._lock:
+                self._sandbox = None
+                if real := self._real_files:
+                    self._real_files = real._replace(launcher=self._launcher(real.held, real.files))
+        return isinstance(self._sandbox, AgentSandbox)
+
+    def launch_agent(self, argv: Sequence[str], env: Mapping[str, str], needs: Needs | None = None) -> Launch:
+        if self._sandbox and not self.holds_agents() and self._settings.sandbox != "auto":
             self._note(
                 "The {} sandbox holds checks and a model's commands. The agent ran outside it.", [self._sandbox.name]
             )
         with self._launching() as launcher:
-            return launcher.agent(argv, {**env, **trace_variables(launcher.visible_folder)}, mounts)
+            return launcher.agent(argv, env, needs or Needs())
 
-    def launch_in_terminal(self, argv: Sequence[str], env: Mapping[str, str]) -> Launch:
-        launch = self.launch_agent(argv, env)
-        return launch if self._real().launcher.exposes_project else surviving_interrupts(launch)
+    def launch_in_terminal(self, argv: Sequence[str], env: Mapping[str, str], needs: Needs) -> Launch:
+        launch = self.launch_agent(argv, env, needs)
+        return surviving_interrupts(launch) if self.sandbox == "bubblewrap" else launch
+
+    def launch_outside(self, argv: Sequence[str], env: Mapping[str, str]) -> Launch:
+        with self._launching() as launcher:
+            return launcher.outside(argv, env)
 
     def still_serves(self, launch: Launch) -> bool:
         return self.has_folder and self._real().launcher.still_serves(launch)
@@ -358,8 +370,11 @@ class Copy:
         for path, reason in held.mirror.left_out.items():
             if reason != HELD_BACK and kind_of(self.root, path) != "dependencies":
                 self._note(f"Left out of the copy ({reason}): {{}}.", [path])
+        return _RealFiles(held, files, self._launcher(held, files))
+
+    def _launcher(self, held: HeldFolder, files: WarmFolder) -> Launcher:
         parts = (self._settings, self._sandbox, self.exclusions, held, files)
-        return _RealFiles(held, files, Launcher(*parts, self.conversation, self._report, self._hidden))
+        return Launcher(*parts, self.conversation, self._report, self._hidden)
 
     def _git_use(self) -> GitUse | None:
         real = self._real_files

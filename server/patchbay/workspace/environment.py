@@ -1,11 +1,14 @@
 """The variables that a program gets in a workspace."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from patchbay.git.command import REPOSITORY_VARIABLES
 from patchbay.process.secrets import without_secrets
+
+PROXY_PORT = 61080  # In an agent's own network, above the ports that the system hands out.
 
 _NAMING_FOLDERS = ("PATH", "VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONPATH", "NODE_PATH", "LD_LIBRARY_PATH")
 
@@ -19,6 +22,25 @@ def agent_environment(env: Mapping[str, str], folder: Path) -> dict[str, str]:
 def confined_environment() -> dict[str, str]:
     # Bytecode is told from its source by size and second, so it could outlive a quick edit.
     return without_secrets(os.environ) | {"PYTHONDONTWRITEBYTECODE": "1"}
+
+
+def with_only(env: Mapping[str, str], credentials: Sequence[str]) -> dict[str, str]:
+    """`env` without any credential but those whose names match one of these patterns."""
+    return without_secrets(env) | {
+        name: env[name] for name in env if any(fnmatchcase(name, one) for one in credentials)
+    }
+
+
+def through_the_proxy(env: Mapping[str, str]) -> dict[str, str]:
+    """For a program in a network of its own. Node and Java do not obey the usual variables by themselves."""
+    kept = {name: value for name, value in env.items() if not name.lower().endswith("_proxy")}
+    ours = dict.fromkeys(("http_proxy", "https_proxy"), f"http://127.0.0.1:{PROXY_PORT}")
+    ours["no_proxy"] = "localhost,.localhost,127.0.0.1,::1,0.0.0.0"
+    java = " ".join(f"-D{kind}.proxyHost=127.0.0.1 -D{kind}.proxyPort={PROXY_PORT}" for kind in ("http", "https"))
+    java += " -Daether.connector.http.useSystemProperties=true"
+    others = {name: f"{env.get(name, '')} {java}".lstrip() for name in ("GRADLE_OPTS", "MAVEN_OPTS")}
+    others |= {"NODE_USE_ENV_PROXY": "1", "YARN_HTTPS_PROXY": ours["https_proxy"]}
+    return kept | ours | {name.upper(): value for name, value in ours.items()} | others
 
 
 def without_shared_daemons(env: Mapping[str, str], own: Path) -> dict[str, str]:

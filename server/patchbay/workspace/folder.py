@@ -8,12 +8,11 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
-from patchbay.errors import PatchbayError
 from patchbay.records import FileState
 from patchbay.text.encoding import Decoded, decode
 from patchbay.text.notebooks.notebook import as_cells
 from patchbay.workspace import disk
-from patchbay.workspace.base import CommandStarter, Launch
+from patchbay.workspace.base import CommandStarter, Launch, Needs
 from patchbay.workspace.environment import agent_environment, confined_environment
 from patchbay.workspace.exclusions import Exclusions, excluded_error
 from patchbay.workspace.listing import project_files
@@ -72,9 +71,13 @@ class Folder:
         self._scratch = self._scratch or Path(tempfile.mkdtemp(dir=_scratch_space().name))
         return self._scratch
 
-    def launch_agent(self, argv: Sequence[str], env: Mapping[str, str], mounts: Mapping[Path, Path] = {}) -> Launch:
-        if mounts:
-            raise PatchbayError("This backend needs a sandbox. Use it through a run, with bubblewrap installed.")
+    def holds_agents(self, with_own_sandbox: bool = False) -> bool:
+        return False
+
+    def launch_agent(self, argv: Sequence[str], env: Mapping[str, str], needs: Needs | None = None) -> Launch:
+        return self.launch_outside(argv, env)
+
+    def launch_outside(self, argv: Sequence[str], env: Mapping[str, str]) -> Launch:
         return Launch(list(argv), self.root, agent_environment(env, self.root))
 
     def still_serves(self, launch: Launch) -> bool:

@@ -39,7 +39,8 @@ class HeldFolder:
         self.borrowed = IgnoredFiles(self.mirror)
         self.scratch, self.shared = self.slot.run / "scratch", self.slot.run / "shared"
         self.note_on_git = ""
-        self.has_downloads = False  # Whether a confined command was given the network.
+        self.has_downloads = False  # Whether a confined program was given the network.
+        self.has_way_out = False  # Whether a program in it could have had another, outside, write to the project.
         self._audit: Callable[[], None] | None = None  # Calls off the one that is waiting.
 
     def update(

@@ -12,28 +12,34 @@ from pathlib import Path
 
 from patchbay.errors import PatchbayError
 from patchbay.process.child import ProgramNotFound, shell_argv
+from patchbay.process.network import local_port
 from patchbay.process.platform import PROGRAM_FOLDER, PYTHON_PROGRAM
 from patchbay.process.platform.programs import find_program
-from patchbay.settings.folders import project_key
+from patchbay.settings.folders import private_folder, project_key
 from patchbay.settings.model import Settings
 from patchbay.workspace import disk
-from patchbay.workspace.base import CommandStarter, Launch, LaunchBasis
+from patchbay.workspace.base import CommandStarter, Gateway, Launch, LaunchBasis, Needs, OutsideProgram
 from patchbay.workspace.dependencies import homes_of_programs, shell_words
 from patchbay.workspace.environment import (
     agent_environment,
     confined_environment,
     led_to_copy,
     prepend,
+    through_the_proxy,
+    with_only,
     without_shared_daemons,
 )
 from patchbay.workspace.exclusions import Exclusions
 from patchbay.workspace.held import HeldFolder
+from patchbay.workspace.history.git_use import trace_variables
 from patchbay.workspace.ignored.ignored_files import outlast
 from patchbay.workspace.ignored.kinds import is_environment
 from patchbay.workspace.ignored.placements import Terms
 from patchbay.workspace.poetry import poetry_environment
 from patchbay.workspace.repository import SIGNING, git_folders, signs_commits
-from patchbay.workspace.sandbox import Bubblewrap, Sandbox, SandboxView
+from patchbay.workspace.sandbox import AgentSandbox, Bubblewrap, Sandbox, SandboxView
+from patchbay.workspace.sandbox.credentials import own_folders, secret_places
+from patchbay.workspace.sandbox.home import OwnHome
 from patchbay.workspace.warm import WarmFolder
 
 _STARTUP = Path(__file__).with_name("startup")
@@ -69,33 +75,45 @@ class Launcher:
 
     @property
     def exposes_project(self) -> bool:
-        """Whether an agent could write to the real project."""
-        return self._mounter is None
+        """Whether an agent could write to the real project, by itself or through a daemon."""
+        return self._mounter is None or self._held.has_way_out
 
-    def agent(self, argv: Sequence[str], env: Mapping[str, str], mounts: Mapping[Path, Path]) -> Launch:
-        self.furnish("agent")
-        self._borrow_programs([*argv[:1], *shell_words(argv)[:1], sys.executable], env, is_agents_own=True)
-        variables = self._variables(env)
-        # The project's packages must not take the place of the program that the user has named.
-        program = find_program(argv[0], env.get("PATH")) if argv and not os.path.dirname(argv[0]) else None
-        if program and find_program(argv[0], variables.get("PATH")) != program:
-            argv = [program, *argv[1:]]
-        view, scratch = self._view("agent"), self._held.scratch
-        if self._mounter:
-            self._require(argv, variables)
-            launch = self._mounter.agent(argv, variables, view, {scratch: scratch, **mounts})
-        elif mounts:
-            raise PatchbayError("This backend needs the bubblewrap sandbox. Install it, and set `sandbox` to auto.")
-        else:
-            launch = Launch(list(argv), self._folder, variables)
-        return replace(launch, basis=self._basis(dict(mounts), view.programs))
+    def agent(self, argv: Sequence[str], env: Mapping[str, str], needs: Needs) -> Launch:
+        if not isinstance(sandbox := self._sandbox, AgentSandbox):
+            return self.outside(argv, env)
+        argv, variables = self._for_a_program(argv, with_only(env, needs.credentials) if needs.is_known else env)
+        variables |= _UNSIGNED if signs_commits(self._root) and "GIT_CONFIG_COUNT" not in variables else {}
+        has_own_network = needs.is_known and "agent" in sandbox.confines
+        self._held.has_way_out |= not has_own_network or bool(self._settings.allow.write)
+        place = self._held.slot.run / f"home-{os.urandom(6).hex()}"
+        home = OwnHome(place, self._root, needs, secret_places(), " ".join(argv))
+        view = replace(self._view("agent"), named=[*argv, *self._pythons(), os.path.realpath(sys.executable)])
+        with disk.explained("prepare the sandbox in", str(self._held.slot.path)):
+            for folder in needs.shared:
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            launch = sandbox.agent(
+                argv, through_the_proxy(variables) if has_own_network else variables, view, needs, home
+            )
+        if needs.is_known:
+            launch = replace(launch, gateway=self._gateway(needs, home, env, has_own_network))
+        return replace(launch, basis=self._basis(view.programs))
+
+    def outside(self, argv: Sequence[str], env: Mapping[str, str]) -> Launch:
+        argv, variables = self._for_a_program(argv, env)
+        self._held.has_way_out, view = True, self._view("agent")
+        launch = (
+            self._mounter.outside(argv, variables, view, view.root)
+            if self._mounter
+            else Launch(argv, self._folder, variables)
+        )
+        return replace(launch, basis=self._basis(view.programs))
 
     def still_serves(self, launch: Launch) -> bool:
         self.furnish("agent")
         basis = launch.basis
         if basis is None or not self._borrowed.paths >= set(basis.borrowed):
             return False
-        return basis == self._basis(basis.mounts, basis.borrowed)
+        return basis == self._basis(basis.borrowed)
 
     def confined(
         self, argv: Sequence[str], network: bool, lent: Mapping[str, str], private: Sequence[str] = ()
@@ -113,14 +131,12 @@ class Launcher:
             variables.setdefault("UV_NO_SYNC", "1")  # To sync, `uv run` would fetch what builds the project.
         if not self._sandbox:
             return Launch(list(argv), self._folder, variables)
-        if not network:
+        if not network and self._sandbox.confines:
             variables.setdefault("UV_OFFLINE", "1")
-        if self._mounter:
+        if isinstance(self._sandbox, AgentSandbox):
             self._require(argv, variables)
         programs = (find_program(word, variables.get("PATH")) for word in (*argv[:1], *shell_words(argv)))
-        # An environment is of no use without the Python that it links to.
-        pythons = (str(self._on_disk(path) / PYTHON_PROGRAM) for path in self._environments())
-        named = [*own_words, *filter(None, programs), *pythons]
+        named = [*own_words, *filter(None, programs), *self._pythons()]
         view = replace(
             self._view("patchbay"), named=named, passed_on=[*lent], private=private, is_check=self.terms.is_check
         )
@@ -167,6 +183,51 @@ class Launcher:
             self._borrowed.furnish(self.terms, self._files, include, self._conversation, is_in_a_hurry)
         self._files.last_differences = None
 
+    def _for_a_program(self, argv: Sequence[str], env: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
+        self.furnish("agent")
+        self._borrow_programs([*argv[:1], *shell_words(argv)[:1], sys.executable], env, is_agents_own=True)
+        variables = self._variables(env) | trace_variables(self.visible_folder)
+        # The project's packages must not take the place of the program that the user has named.
+        program = find_program(argv[0], env.get("PATH")) if argv and not os.path.dirname(argv[0]) else None
+        if program and find_program(argv[0], variables.get("PATH")) != program:
+            argv = [program, *argv[1:]]
+        if isinstance(self._sandbox, AgentSandbox):
+            self._require(argv, variables)
+        return list(argv), variables
+
+    def _gateway(self, needs: Needs, home: OwnHome, env: Mapping[str, str], has_own_network: bool) -> Gateway:
+        from patchbay.workspace.sandbox.gateway import AgentGateway  # It loads asyncio.
+
+        held, view, own_hosts = self._held, self._view("agent"), tuple(needs.hosts)
+
+        def outside(program: OutsideProgram) -> Launch:
+            """With the user's own PATH and, unless it works on the project, nothing of the agent's to pick up."""
+            empty = private_folder(held.slot.run / "empty")
+            if not self._mounter:
+                return Launch(list(program.argv), self._folder if program.is_in_copy else empty, dict(program.env))
+            return self._mounter.outside(program.argv, program.env, view, view.root if program.is_in_copy else empty)
+
+        def note_connection(host: str) -> None:
+            held.has_downloads |= host not in own_hosts
+            held.has_way_out |= host not in own_hosts and local_port(host) is not None
+
+        assert needs.door
+        held.has_way_out |= bool(needs.outside)
+        programs = {name: outside(program) for name, program in needs.outside.items()}
+        hosts = [*own_hosts, *self._settings.allow.hosts] if has_own_network else None
+        return AgentGateway(needs.door, home, programs, hosts, env, note_connection)
+
+    def _pythons(self) -> list[str]:
+        """An environment is of no use without the Python that it links to."""
+        return [str(self._on_disk(path) / PYTHON_PROGRAM) for path in self._environments()]
+
+    def _allowed(self, paths: Sequence[str]) -> list[Path]:
+        """Never the project, which the copy stands for, and never Patchbay's own folders."""
+        places = ((self._root / os.path.expanduser(path.strip())).resolve() for path in paths)
+        return [
+            one for one in places if one.exists() and not any(map(one.is_relative_to, (self._root, *own_folders())))
+        ]
+
     def _variables(self, env: Mapping[str, str]) -> dict[str, str]:
         variables = agent_environment(env, self.visible_folder)
         if self._mounter:
@@ -198,22 +259,23 @@ class Launcher:
         homes = homes_of_programs(self._exclusions, self._mirror.tree.folders, programs, env.get("PATH"), is_frugal)
         self._borrowed.add_programs(homes, self.terms, is_agents_own)
 
-    def _basis(self, mounts: Mapping[Path, Path], borrowed: Sequence[str]) -> LaunchBasis:
+    def _basis(self, borrowed: Sequence[str]) -> LaunchBasis:
         """A mount or a working folder stays with the folder that it was given, not with that folder's name."""
         places, layers = [self._folder, self._held.scratch], self._borrowed.layers("agent")
         if self._mounter:
-            places += [self._root, self._mirror.store, *git_folders(self._root), *mounts.values(), *self._hidden]
+            places += [self._root, self._mirror.store, *git_folders(self._root), *self._hidden]
             places += [side / path for path in (*borrowed, *layers) for side in (self._root, self._folder)]
         fingerprint = (
             self._mirror.edition,
             self._mirror.hold_back,
             self._sandbox and self._sandbox.name,
+            self._settings.allow,
             self._borrowed.usual,
             self._environments(),
             layers,
             [(place, disk.identity_of(place)) for place in places],
         )
-        return LaunchBasis(mounts, borrowed, fingerprint)
+        return LaunchBasis(borrowed, fingerprint)
 
     def _view(self, starter: CommandStarter) -> SandboxView:
         held, borrowed, dependencies = self._held, self._borrowed, self._borrowed.dependencies
@@ -222,9 +284,20 @@ class Launcher:
             if self._is_checking and (path in dependencies or self.passing_layer(path).exists()):
                 stack.append(self.passing_layer(path))
         programs, work = list(filter(self._can_mount, borrowed.programs)), held.slot.run / "work" / starter
-        folders = (self._root, self._folder, self._mirror.store, held.shared)
+        folders = (self._root, self._folder, self._mirror.store, held.shared, held.scratch)
         hidden = [*self._hidden, *filter(Path.exists, map(self._root.joinpath, borrowed.withheld_in_programs))]
-        return SandboxView(*folders, programs, layers, work, borrowed.caches, borrowed.downloads, hidden=hidden)
+        return SandboxView(
+            *folders,
+            programs=programs,
+            layers=layers,
+            work=work,
+            caches=borrowed.caches,
+            downloads=borrowed.downloads,
+            hidden=hidden,
+            excluded=[self._root / path for path in borrowed.excluded],
+            readable=self._allowed(self._settings.allow.read),
+            writable=self._allowed(self._settings.allow.write),
+        )
 
     def _can_mount(self, path: str) -> bool:
         """Whatever ran before may have put a link where a mount is to go."""

@@ -34,6 +34,11 @@ def installations_folder() -> Path:
     return copies_folder() / "installations"
 
 
+def lasting_folder(root: Path, program: str) -> Path:
+    """What a sandbox keeps for an agent program from one start to the next, apart from the user's own files."""
+    return cache_folder().resolve() / "homes" / f"{project_key(root)}-{project_key(Path(program))}"
+
+
 def unhidden_folder() -> Path | None:
     """In place of `copies_folder`, if that is below a hidden one: Express and others refuse to serve files there."""
     if not any(name.startswith(".") for name in copies_folder().parts):

@@ -29,6 +29,7 @@ from patchbay.errors import PatchbayError, Stopped
 from patchbay.records import Usage
 from patchbay.settings.check import check_value
 from patchbay.settings.model import Dollars
+from patchbay.workspace.base import Needs
 
 _SENT_OF_A_TURN = ("prompt", "retold", "resume", "run_id", "path", "read_only", "debug", "budget_usd", "timeout")
 
@@ -99,7 +100,8 @@ class _IsolatedAgent(LiveAgent):
 
     def _start(self, turn: Turn, emit: Emit) -> Channel:
         files, teamwork = self.workplace.files, self.workplace.teamwork
-        launch = files.launch_agent(worker_command(), {**os.environ, **teamwork.env}, {})
+        needs = Needs(self._backend.entry.name, shared=[*teamwork.folders])
+        launch = files.launch_agent(worker_command(), {**os.environ, **teamwork.env}, needs)
         worker = self._stack.enter_context(open_worker(launch, turn.cancel, lambda line: emit(Logged(line))))
         config = replace(self._backend.config, workspace=str(files.visible_folder()))
         worker.ask("load", entry=asdict(self._backend.entry), config=asdict(config))

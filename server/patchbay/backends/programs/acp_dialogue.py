@@ -177,7 +177,7 @@ class AcpDialogue(JsonRpcDialogue):
 
     def _mcp_servers(self, call: Call) -> list[dict[str, Any]]:
         listed: list[dict[str, Any]] = []
-        for name, server in call.workplace.mcp_servers.items():
+        for name, server in call.mcp_servers.items():
             if server.command:  # The protocol wants a full path.
                 command = find_program(server.command, call.env.get("PATH")) or server.command
                 listed.append({"name": name, "command": command, "args": server.args, "env": _pairs(server.env)})

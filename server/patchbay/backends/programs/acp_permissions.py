@@ -34,7 +34,7 @@ def _ruling(gate: Gate, agent: str, tool: Mapping[str, Any]) -> Ruling:
     if kind in ("edit", "delete", "move"):
         return gate.for_change(paths, is_free_in_project=True)
     if outside := gate.outside(paths):
-        ruling = gate.for_action(f"work outside the project, at {', '.join(outside)}")
+        ruling = gate.for_outside(f"work outside the project, at {', '.join(outside)}")
         if ruling.kind != "allow":
             return ruling
     if kind == "switch_mode" and gate.call.turn.read_only:

@@ -22,6 +22,7 @@ from patchbay.backends.programs.wire import Wire
 from patchbay.process.child import Finished
 from patchbay.process.platform import FORKS_SAFELY
 from patchbay.process.tail import TextTail
+from patchbay.workspace.environment import with_only
 
 # Streaming is off because with it aider only estimates its tokens.
 _UNATTENDED = (
@@ -78,13 +79,22 @@ class Aider(MeteredProgram, LiveProgram):
         options = self.flags(edit_format="--edit-format", weak_model="--weak-model")
         return [*start, "--no-gitignore", *self._model_arguments(call), *options]
 
+    def declare(self, call: Call) -> None:
+        needs, home = call.needs, self.home()
+        needs.files |= {home / name: read_text(home / name).encode() for name in _OWN_FILES if (home / name).is_file()}
+        super().declare(call)
+        if shared := needs.files.get(home / ".env"):  # Other programs keep their secrets there too.
+            variables = dict(re.findall(r"(?m)^[ \t]*(?:export +)?(\w+)[ \t]*=(.*)", shared.decode()))
+            lines = (f"{name}={value}\n" for name, value in with_only(variables, needs.credentials).items())
+            needs.files[home / ".env"] = "".join(lines).encode()
+        needs.state.append(home / ".aider")
+        needs.kept.append(home / ".aider/caches")
+
     def dialogue(self, wire: Wire) -> Dialogue:
         return _WarmAider(self, wire)
 
     def arguments(self, call: Call) -> list[str]:
-        prompt = call.scratch / "prompt.md"
-        prompt.write_bytes(as_task(call.prompt).encode(errors="replace"))
-        argv = [*_UNATTENDED, "--message-file", str(prompt)]
+        argv = [*_UNATTENDED, "--message-file", call.file("prompt.md", as_task(call.prompt))]
         for record in ("chat-history-file", "input-history-file", "llm-history-file", "analytics-log"):
             (call.scratch / record).unlink(missing_ok=True)  # It would add to the last turn's.
             argv += [f"--{record}", str(call.scratch / record)]
@@ -127,12 +137,10 @@ class Aider(MeteredProgram, LiveProgram):
         return argv
 
     def conclude(self, call: Call, ended: Finished) -> None:
-        events = [
-            (json_object(line) or {}).get("event") for line in read_text(call.scratch / "analytics-log").split("\n")
-        ]
+        events = [(json_object(line) or {}).get("event") for line in call.read("analytics-log").split("\n")]
         sends = [event for event in events if event in ("message_send_starting", "message_send")]
         # The last reply may be a commit's message. Those are not in this history.
-        reply = read_text(call.scratch / "llm-history-file").rpartition("\nLLM RESPONSE ")[2]
+        reply = call.read("llm-history-file").rpartition("\nLLM RESPONSE ")[2]
         call.output = "\n".join(re.findall(r"(?m)^ASSISTANT ?(.*)$", reply)).strip()
         call.finished = True
         if gave_up := _GAVE_UP.search(ended.stdout):

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import astuple, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,6 +15,7 @@ from patchbay.backends.interface import (
     Logged,
     Remembered,
     Said,
+    Served,
     Spent,
     Turn,
     TurnOutcome,
@@ -20,12 +23,16 @@ from patchbay.backends.interface import (
     Warned,
     Workplace,
 )
+from patchbay.backends.permissions import Permissions
 from patchbay.backends.pricing import cost_of
-from patchbay.backends.programs.output import read_text
 from patchbay.backends.programs.providers import KEYS, provider_of
+from patchbay.backends.programs.walls import asking_for_hosts, refused_path
 from patchbay.errors import ProblemCode
-from patchbay.records import Auth, Usage
-from patchbay.workspace.base import Workspace
+from patchbay.process.cancel import Cancel
+from patchbay.records import LINK, Auth, FileState, Usage
+from patchbay.settings.model import McpServer
+from patchbay.workspace import disk
+from patchbay.workspace.base import Gateway, Needs, Workspace
 
 _SUBJECTS = ("file_path", "filePath", "path", "command", "pattern", "url", "description")
 
@@ -69,7 +76,9 @@ class Call:
     resumed: Session | None
     auth: Auth | None = None
     stdin: str = ""
-    mounts: dict[Path, Path] = field(default_factory=dict)
+    needs: Needs = field(default_factory=Needs)
+    is_held: bool = False  # Whether a sandbox holds it to those.
+    mcp_servers: Mapping[str, McpServer] = field(default_factory=dict)  # The workplace's, as it is to start them.
     written: dict[str, str] = field(default_factory=dict)  # By `file`.
 
     has_begun: bool = False  # It has said, done or spent something.
@@ -102,18 +111,35 @@ class Call:
     def prompt(self) -> str:
         return self.turn.prompt if self.resumed else self.turn.prompt_with_history
 
+    def permissions(self, withdrawn: Cancel | None = None) -> Permissions:
+        return Permissions(self.workplace, self.turn, "agent" if self.needs.is_known else "unknown", withdrawn)
+
+    def attending(self, gateway: Gateway) -> AbstractContextManager[None]:
+        return asking_for_hosts(gateway, self.permissions(), lambda text: self.emit(Served(text)))
+
     def file(self, name: str, text: str) -> str:
         """Put `text` in a file for the program, and give its path."""
-        path, self.written[name] = self.scratch / name, text
-        if not path.exists() or read_text(path) != text:  # A live program may be watching it.
-            path.write_bytes(text.encode(errors="replace"))
-        return str(path)
+        self.written[name] = text
+        if not self._is_in_reach(name):
+            disk.remove(self.scratch)
+        if not (self.scratch / name).is_file() or self.read(name) != text:  # A live program may be watching it.
+            disk.write_state(self.scratch, name, FileState(text.encode(errors="replace")))
+        return str(self.scratch / name)
+
+    def read(self, name: str) -> str:
+        """A file that the program may have left. A link there could lead to what its sandbox hides."""
+        state = disk.read_state(self.scratch, name, any_size=True) if self._is_in_reach(name) else None
+        return state.data.decode(errors="replace") if state and state.mode != LINK else ""
+
+    def _is_in_reach(self, name: str) -> bool:
+        return disk.is_reachable(self.scratch.parent, f"{self.scratch.name}/{name}")
 
     def say(self, text: str) -> None:
         """Show the agent's words."""
         if text:
             self.has_begun = True
             self.emit(Said(text))
+            self._explain_refusal(text)
 
     def act(self, tool: object, subject: object = "") -> None:
         """Show a step, with paths as the user knows them."""
@@ -129,6 +155,12 @@ class Call:
     def note(self, line: str) -> None:
         """Keep a line for the log alone."""
         self.emit(Logged(line))
+        self._explain_refusal(line)
+
+    def _explain_refusal(self, output: str) -> None:
+        if self.is_held and "refusal" not in self.state and (warning := refused_path(output, self.files)):
+            self.state["refusal"] = warning
+            self.warn(warning)
 
     def warn(self, text: str) -> None:
         self.emit(Warned(text))

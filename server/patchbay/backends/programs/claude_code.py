@@ -31,17 +31,21 @@ from patchbay.backends.programs.claude_gateway import (
     switched_provider,
     takes,
 )
+from patchbay.backends.programs.claude_needs import declare_claude_code
 from patchbay.backends.programs.claude_permissions import settings_for
 from patchbay.backends.programs.claude_rules import restricting_rules
 from patchbay.backends.programs.dialogue import Dialogue
 from patchbay.backends.programs.live import LiveProgram
+from patchbay.backends.programs.needs import entries_outside
 from patchbay.backends.programs.output import json_object, read_text
 from patchbay.backends.programs.program import Program
 from patchbay.backends.programs.wire import Wire
 from patchbay.errors import PatchbayError
 from patchbay.records import Auth
 from patchbay.settings.model import Count, Dollars, McpServer
+from patchbay.workspace.base import Workspace
 
+_MANAGED = Path("/etc/claude-code/managed-settings.json")
 _HOOK_SECONDS = 86_400  # It waits for the check, which has a time limit of its own.
 _NO_WORK_BETWEEN_TURNS = {"CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1", "CLAUDE_CODE_DISABLE_CRON": "1"}
 
@@ -105,7 +109,7 @@ class ClaudeCode(LiveProgram):
         return OwnInstructions(("CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md") * is_reading, follows_imports=True)
 
     def command(self, call: Call) -> list[str]:
-        settings = self._one_route(call) | settings_for(call.workplace, self._rules(call), is_bare(self, call))
+        settings = self._one_route(call) | settings_for(call, self._rules(call), is_bare(self, call))
         settings["env"] |= _NO_WORK_BETWEEN_TURNS
         argv = [self.program(), "-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose"]
         argv += ["--include-partial-messages", "--permission-prompt-tool", "stdio"]
@@ -139,6 +143,14 @@ class ClaudeCode(LiveProgram):
             return []
         place = [f"--resume-session-at={call.resumed.mark}"] if call.resumed.mark else []
         return [f"--resume={call.resumed.id}", "--fork-session", *place]
+
+    def has_own_sandbox(self, files: Workspace) -> bool:
+        own = (files.root / f".claude/settings{part}.json" for part in ("", ".local"))
+        sandboxes = (settings_in(file).get("sandbox") for file in (self._own_files()[0], _MANAGED, *own))
+        return any(isinstance(sandbox, dict) and sandbox.get("enabled") for sandbox in sandboxes)
+
+    def declare(self, call: Call) -> None:
+        declare_claude_code(call, *self._own_files(), self._sources())
 
     def dialogue(self, wire: Wire) -> Dialogue:
         return ClaudeDialogue(self, wire)
@@ -216,8 +228,8 @@ class ClaudeCode(LiveProgram):
 
     def _tools(self, call: Call) -> list[str]:
         servers = self.option("mcp_servers", {})
-        shared = {name: _server_entry(server) for name, server in call.workplace.mcp_servers.items()}
-        given = self._servers_added_for(call) | shared | dict(servers)
+        shared = {name: _server_entry(server) for name, server in call.mcp_servers.items()}
+        given = entries_outside(call, self._servers_added_for(call)) | shared | entries_outside(call, servers)
         # In a file, because their settings often hold tokens.
         configs = [call.file("mcp.json", json.dumps({"mcpServers": given}))] if given else []
         configs += filter(None, [self.own_file(call, "mcp_config")])

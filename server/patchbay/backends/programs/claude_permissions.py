@@ -10,7 +10,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from patchbay.backends.interface import Workplace
 from patchbay.backends.permissions import Permissions
 from patchbay.backends.programs.call import Call
 from patchbay.backends.user import NOBODY_TO_ANSWER
@@ -22,13 +21,14 @@ EDIT_TOOLS = ("Edit", "Write", "NotebookEdit")
 # They would go on working when the turn is over, or in a folder whose changes nobody reads.
 _TOOLS_THAT_LEAVE_THE_TURN = ("Monitor", "ScheduleWakeup", "Workflow", "EnterWorktree", "RemoteTrigger")
 SUBAGENT_TOOLS = ("Agent", "Task")
+_LEAVES_ITS_SANDBOX = "dangerouslyDisableSandbox"
 _A_QUESTION = "a question changes nothing"
 
 
-def settings_for(workplace: Workplace, own_rules: Mapping[str, list[str]], is_bare: bool) -> dict[str, Any]:
+def settings_for(call: Call, own_rules: Mapping[str, list[str]], is_bare: bool) -> dict[str, Any]:
     """Its settings that keep each tool call inside the turn and under the policy."""
     tools, rules = (
-        workplace.tools,
+        call.workplace.tools,
         {"deny": [*own_rules["deny"], *_TOOLS_THAT_LEAVE_THE_TURN], "ask": [*own_rules["ask"]]},
     )
     # In plan mode it would otherwise pay a model to judge the commands.
@@ -37,6 +37,7 @@ def settings_for(workplace: Workplace, own_rules: Mapping[str, list[str]], is_ba
         rules["deny"] += COMMAND_TOOLS  # It then offers tools for searching instead.
     elif tools.allowed_commands is not None and is_bare:
         rules["ask"] += COMMAND_TOOLS  # There is no hook to `veto` them.
+        call.state["asks_for_us"] = True
     if tools.shell is False or tools.allowed_commands is not None:
         settings["disableSkillShellExecution"] = True  # A skill's inline commands are no tool calls.
     return settings
@@ -46,7 +47,7 @@ def veto(call: Call, tool: str, arguments: Mapping[str, Any], mode: str) -> str 
     """Why a tool call must not happen, even if Claude Code's own mode or rules would let it through unasked."""
     if tool in COMMAND_TOOLS:
         # A question may run what Claude Code knows to be harmless, as that is how it searches.
-        policy = replace(Permissions(call.workplace, call.turn, "agent").policy, read_only=False)
+        policy = replace(call.permissions().policy, read_only=False)
         ruling = policy.for_command(arguments.get("command"))
         return ruling.reason if ruling.kind == "deny" else None
     if tool in SUBAGENT_TOOLS and arguments.get("isolation"):
@@ -69,7 +70,7 @@ def answer(call: Call, request: Mapping[str, Any], withdrawn: Cancel) -> dict[st
     tool, arguments = request["tool_name"], request["input"]
     if tool == "AskUserQuestion":
         return _ask_user(call, arguments, withdrawn)
-    permissions = Permissions(call.workplace, call.turn, "agent", withdrawn)
+    permissions = call.permissions(withdrawn)
     if reason := _ruled_out(call, permissions, tool, arguments):
         return {"behavior": "deny", "message": refuse(call, tool, reason)}
     ruling = _ruling(call, permissions, request)
@@ -94,7 +95,11 @@ def _ruled_out(call: Call, permissions: Permissions, tool: str, arguments: Mappi
 
 def _ruling(call: Call, permissions: Permissions, request: Mapping[str, Any]) -> Ruling:
     tool, arguments = request["tool_name"], request["input"]
+    is_by_a_rule = request.get("decision_reason_type") in ("rule", "hook") or request.get("matched_ask_rule")
+    if tool in COMMAND_TOOLS and is_by_a_rule and "asks_for_us" not in call.state:
+        return permissions.for_own_rule(str(arguments.get("command")))
     if tool in COMMAND_TOOLS:
+        permissions = replace(permissions, starter="unknown") if arguments.get(_LEAVES_ITS_SANDBOX) else permissions
         return permissions.for_command(arguments.get("command"), tool)
     if server := (request.get("mcp_server") or {}).get("name"):
         prefix = f"mcp__{re.sub(r'[^A-Za-z0-9_-]', '_', server)}__"
@@ -102,7 +107,8 @@ def _ruling(call: Call, permissions: Permissions, request: Mapping[str, Any]) ->
     if (path := _file_in(call, arguments)) and tool in (*EDIT_TOOLS, "Read"):
         folder = call.folder.resolve()
         named = path.relative_to(folder) if path.is_relative_to(folder) else f"{path}, outside the project"
-        return permissions.for_action(f"{'read' if tool == 'Read' else 'change'} {named}")
+        rule_on = permissions.for_action if is_by_a_rule or path.is_relative_to(folder) else permissions.for_outside
+        return rule_on(f"{'read' if tool == 'Read' else 'change'} {named}")
     if tool == "WebFetch":
         return permissions.for_action(f"fetch {arguments.get('url')}")
     return permissions.for_action(f"use {tool} with {json.dumps(arguments, ensure_ascii=False)}")

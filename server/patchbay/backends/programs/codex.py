@@ -7,6 +7,7 @@ import json
 import re
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
@@ -18,15 +19,22 @@ from patchbay.backends.programs.codex_dialogue import KEY_FOR_LOGIN, THREAD_SETT
 from patchbay.backends.programs.codex_requests import asks_about_everything
 from patchbay.backends.programs.dialogue import Dialogue
 from patchbay.backends.programs.live import LiveProgram
+from patchbay.backends.programs.needs import need_services, need_variables, need_what_is_named, server_outside, texts_in
 from patchbay.backends.programs.output import json_object, read_text
 from patchbay.backends.programs.program import Program
 from patchbay.backends.programs.wire import Wire
 from patchbay.errors import PatchbayError
 from patchbay.process.child import Finished
-from patchbay.process.platform import OWN_SANDBOX
+from patchbay.process.platform import OWN_SANDBOXES
+from patchbay.process.secrets import without_secrets
 from patchbay.settings.model import Price
+from patchbay.workspace.base import Workspace
+from patchbay.workspace.pool import lasting_folder
 
 _KEYS = ("CODEX_API_KEY", "OPENAI_API_KEY")
+_IN_A_TERMINAL = "in_a_terminal"  # In `call.state`.
+# Its databases, the socket of its shared server, and what it makes anew.
+_FRESH = ("*.sqlite*", "history.jsonl", "app-server-*", "sessions", "tmp", ".tmp", "log", "shell_snapshots", "*locks")
 _SERVER_FLAGS = ("-c", "--config", "--enable", "--disable", "--strict-config")
 
 
@@ -82,7 +90,7 @@ class Codex(LiveProgram):
         return not model or has_price(model, prices)
 
     def command(self, call: Call) -> list[str]:
-        arguments = [*self._provider(call), *self.option("extra_args", ())]
+        arguments = [*self._provider(call), *self._servers_outside(call), *self.option("extra_args", ())]
         if not self.stays_alive:
             return self._exec_command(call, arguments)
         # A login shell would reset PATH, and so lose the project's own programs.
@@ -91,7 +99,7 @@ class Codex(LiveProgram):
             _drop(config, key.split("."))
         settings = {
             "model": call.model or None,
-            "sandbox": self._sandbox_mode(),
+            "sandbox": self._sandbox_mode(call),
             "approvalPolicy": "untrusted" if asks_about_everything(call.workplace.tools) else "on-request",
             "approvalsReviewer": "user",
             "config": config | {"features.goals": False},  # For a goal it would begin turns that nobody sees.
@@ -105,7 +113,35 @@ class Codex(LiveProgram):
     def terminal_command(self, call: Call, signal: list[str]) -> list[str]:
         argv = [self.program(), *self._provider(call), "-c", f"notify={json.dumps([*signal, 'ended'])}"]
         argv += [f"--model={call.model}"] if call.model else []
-        return [*argv, *self.flags(profile="--profile", sandbox_mode="--sandbox")]
+        call.state[_IN_A_TERMINAL] = True
+        mode = self._sandbox_mode(call) if call.is_held else self.option("sandbox_mode")
+        return [
+            *argv,
+            *self._servers_outside(call),
+            *self.flags(profile="--profile"),
+            *(["-c", f'sandbox_mode="{mode}"'] if mode else []),
+        ]
+
+    def has_own_sandbox(self, files: Workspace) -> bool:
+        """It has one by default, which withholds the network. Ours takes its place only if it does so too."""
+        is_chosen = self.option("sandbox_mode") or self._config().get("sandbox_mode") == "read-only"
+        is_needed = is_chosen or self._has_permission_profile() or not files.confines("agent")
+        return bool(is_needed) and is_chosen != "danger-full-access"
+
+    def declare(self, call: Call) -> None:
+        needs, folder, config = call.needs, self._own_path(""), self._config()
+        need_services(call, ["openai", *filter(None, [config.get("model_provider")])])
+        need_variables(call, ["CODEX_*"])
+        servers = config.pop("mcp_servers", {})
+        need_what_is_named(call, [config, [server for server in servers.values() if "url" in server]])
+        needs.state.append(folder)
+        needs.fresh += _FRESH
+        needs.logins.append(folder / "auth.json")
+        # A conversation in its own interface is the user's. Ours must not be what `codex resume --last` finds.
+        is_users = _IN_A_TERMINAL in call.state
+        (needs.shared if is_users else needs.kept).append(folder / "sessions")
+        needs.shared.append(index := lasting_folder(call.files.root, f"codex's index {is_users}"))
+        call.env["CODEX_SQLITE_HOME"] = str(index)
 
     def is_users_turn(self, about: Mapping[str, Any]) -> bool:
         """It notifies for every thread. One that writes a title is not stored, and a subagent's names its parent."""
@@ -129,8 +165,8 @@ class Codex(LiveProgram):
     def _exec_command(self, call: Call, arguments: list[str]) -> list[str]:
         call.stdin = call.prompt
         must_not_write = call.turn.read_only and not call.workplace.is_copy
-        mode = "read-only" if must_not_write else self._sandbox_mode()
-        if mode == "workspace-write" and OWN_SANDBOX is None:
+        mode = "read-only" if must_not_write else self._sandbox_mode(call)
+        if mode == "workspace-write" and not OWN_SANDBOXES:
             call.warn(
                 "On this system `codex exec` can stay read-only without saying so. "
                 "If it changes nothing, keep to the flags in backends.codex.extra_args that its server takes."
@@ -159,13 +195,32 @@ class Codex(LiveProgram):
     def _own_text(self, name: str) -> str:
         return read_text(self._own_path(name))
 
-    def _sandbox_mode(self) -> str | None:
+    def _config(self) -> dict[str, Any]:
+        with suppress(ValueError):  # Codex says what is wrong with it.
+            return tomllib.loads(self._own_text("config.toml")) | self._profile()
+        return {}
+
+    def _servers_outside(self, call: Call) -> list[str]:
+        arguments = list[str]()
+        for name, server in self._config().get("mcp_servers", {}).items() if call.is_held else ():
+            passed_on = {key: call.env[key] for _, key in texts_in(server.get("env_vars")) if key in call.env}
+            words = [text for _, text in texts_in([server.get("command"), server.get("args")])]
+            env = without_secrets(call.env) | passed_on | dict(texts_in(server.get("env")))
+            if words and (argv := server_outside(call, name, words, env)):
+                for key, value in (("command", argv[0]), ("args", argv[1:])):
+                    arguments += ["-c", f"mcp_servers.{name}.{key}={json.dumps(value)}"]
+        return arguments
+
+    def _sandbox_mode(self, call: Call) -> str | None:
         """Any mode would take the place of the user's own profile of permissions, and so of what that denies."""
+        if not self.has_own_sandbox(call.files):
+            return "danger-full-access"  # Of our sandbox, where a host is a question and no failure.
         mode: str | None = self.option("sandbox_mode")
-        has_profile = self._sets("default_permissions") or "default_permissions" in _overridden_keys(
-            self.option("extra_args", ())
-        )
-        return mode or (None if has_profile else "workspace-write")
+        return mode or (None if self._has_permission_profile() else "workspace-write")
+
+    def _has_permission_profile(self) -> bool:
+        overridden = _overridden_keys(self.option("extra_args", ()))
+        return self._sets("default_permissions") or "default_permissions" in overridden
 
     def _has_own_provider(self) -> bool:
         return self._sets("model_provider|openai_base_url")

@@ -52,7 +52,7 @@ class CodexDialogue(JsonRpcDialogue):
         if key := call.state.get(KEY_FOR_LOGIN):
             self._log_in(call, key)
         settings = json_object(call.written[THREAD_SETTINGS]) or {}
-        settings["config"] |= codex_requests.mcp_settings(call.workplace.mcp_servers, settings["config"])
+        settings["config"] |= codex_requests.mcp_settings(call.mcp_servers, settings["config"])
         opened = self._go_back(call, call.resumed, settings) if call.resumed else None
         if opened is None:
             # With `cwd`, Codex would mark that folder as trusted in the user's config.toml.
@@ -93,7 +93,8 @@ class CodexDialogue(JsonRpcDialogue):
             edits_need_no_answer = self.program.option("sandbox_mode") != "read-only"
         else:
             edits_need_no_answer = codex_requests.asks_about_everything(call.workplace.tools)
-        return codex_requests.answering(call, method, params, item, edits_need_no_answer)
+        has_sandbox = self._opened["sandbox"]["type"] != "dangerFullAccess"
+        return codex_requests.answering(call, method, params, item, edits_need_no_answer, has_sandbox)
 
     def on_notification(self, call: Call, method: str, params: dict[str, Any]) -> None:
         turn, thread = self._turn, params.get("threadId", self._thread)

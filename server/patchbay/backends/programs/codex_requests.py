@@ -30,12 +30,17 @@ def mcp_settings(servers: Mapping[str, McpServer], config: Mapping[str, Any]) ->
 
 
 def answering(
-    call: Call, method: str, params: Mapping[str, Any], item: Mapping[str, Any], edits_need_no_answer: bool
+    call: Call,
+    method: str,
+    params: Mapping[str, Any],
+    item: Mapping[str, Any],
+    edits_need_no_answer: bool,
+    has_sandbox: bool,
 ) -> Answering | None:
     """No answer is one of those that Codex would remember, as it keeps some of them in the user's files."""
 
     def answer(withdrawn: Cancel) -> dict[str, Any]:
-        gate = Gate("Codex", call, withdrawn)
+        gate = Gate("Codex", call, withdrawn, leaves_own_sandbox=has_sandbox)
         match method, params:
             case "item/commandExecution/requestApproval", _:
                 return _decision(_for_command(gate, params))
@@ -67,6 +72,8 @@ def _for_command(gate: Gate, params: Mapping[str, Any]) -> Ruling:
         return gate.for_command(None, line or params["kind"])
     if line and gate.outside([folder := params.get("cwd") or ""]):
         line = f"cd {shlex.quote(folder)} && {line}"
+    if line and "requires approval by policy" in (params.get("reason") or ""):
+        return gate.for_own_rule(line)
     return gate.for_command(line, "a command", is_its_way_to_read=asks_about_everything(gate.call.workplace.tools))
 
 

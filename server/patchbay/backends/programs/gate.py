@@ -26,6 +26,9 @@ class Gate:
     agent: str  # Its name, to begin a sentence.
     call: Call
     withdrawn: Cancel
+    leaves_own_sandbox: bool = (
+        False  # Whether what is allowed escapes one that the user has set up, inside ours or not.
+    )
 
     def refuse(self, what: str, reason: str) -> Ruling:
         self.call.warn(f"{self.agent} was refused {what[:300]}: {reason}.")
@@ -48,6 +51,13 @@ class Gate:
     def for_mcp_tool(self, server: str, tool: str, arguments: object) -> Ruling:
         return self._told(f"the tool {tool} of {server}", self._permissions.for_mcp_tool(server, tool, arguments))
 
+    def for_own_rule(self, line: str) -> Ruling:
+        ruling = self.for_command(line, needs_no_answer=True)
+        return self._told(line, self._permissions.for_own_rule(line)) if ruling.kind == "allow" else ruling
+
+    def for_outside(self, action: str) -> Ruling:
+        return self._told(f"to {action}", self._permissions.for_outside(action))
+
     def for_action(self, action: str) -> Ruling:
         return self._told(f"to {action}", self._permissions.for_action(action))
 
@@ -59,7 +69,9 @@ class Gate:
         if root != self.call.folder and any(Path(os.path.realpath(path)).is_relative_to(root) for path in outside):
             reason = f"that file is the user's own, and the copy to work in is {self.call.folder}"
             return self.refuse(f"to change {named}", reason)
-        return Ruling("allow") if is_free_in_project and not outside else self.for_action(f"change {named}")
+        if not is_free_in_project:
+            return self.for_action(f"change {named}")
+        return self.for_outside(f"change {named}") if outside else Ruling("allow")
 
     def outside(self, paths: Sequence[str]) -> list[str]:
         """Those that are not among the copy's files, as full paths. Links are followed."""
@@ -78,7 +90,8 @@ class Gate:
 
     @property
     def _permissions(self) -> Permissions:
-        return Permissions(self.call.workplace, self.call.turn, "agent", self.withdrawn)
+        permissions = self.call.permissions(self.withdrawn)
+        return replace(permissions, starter="unknown") if self.leaves_own_sandbox else permissions
 
     def _told(self, what: str, ruling: Ruling) -> Ruling:
         """Where there is a run, it says by itself that nobody could answer."""

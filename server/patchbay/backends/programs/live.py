@@ -28,7 +28,7 @@ GRACE_SECONDS = 2.0  # For a program to end its turn, or to exit, before it is k
 class LiveProgram(Program):
     """An adapter gives `command`, and a `Dialogue` that speaks the program's protocol. `converse` is not used.
 
-    `command` is asked before every turn. When its words, `call.env`, `call.mounts` or the text of a `call.file` differ
+    `command` is asked before every turn. When its words, `call.env` or the text of a `call.file` differ
     from those of the running process, a new process is started. So it should use only what a process cannot change
     later, and leave the prompt, `read_only` and the session to the dialogue.
 
@@ -139,6 +139,8 @@ class _LiveProgramAgent(LiveAgent):
 
     def _new_call(self, turn: Turn, emit: Emit, resumed: Session | None) -> Call:
         self._scratch = self.workplace.files.scratch() / self._scratch_name
+        if self._scratch.is_symlink():
+            self._scratch.unlink()
         self._scratch.mkdir(mode=0o700, exist_ok=True)
         return self._program.new_call(turn, self.workplace, emit, self._scratch, resumed)
 
@@ -162,7 +164,7 @@ class _LiveProgramAgent(LiveAgent):
     def _start(self, call: Call, argv: list[str], halt: Cancel) -> _RunningProgram:
         halt.check()
         program, started_with = self._program, _given(call, argv)
-        launch = call.files.launch_agent([*argv, *program.session_arguments(call)], call.env, call.mounts)
+        launch = program.launch(call, [*argv, *program.session_arguments(call)])
         folder = call.files.folder()
         litter, dialogue = program.litter_in(folder), program.dialogue(Wire(launch))
         running = self._running = _RunningProgram(dialogue, launch, started_with, set(), folder, litter)
@@ -173,7 +175,7 @@ class _LiveProgramAgent(LiveAgent):
 
     def _talk(self, running: _RunningProgram, call: Call, halt: Cancel) -> None:
         dialogue, running.stands_at = running.dialogue, call.kept_sessions
-        with ExitStack() as grace, dialogue.attending():
+        with ExitStack() as grace, dialogue.attending(), call.attending(running.launch.gateway):
 
             def interrupt() -> None:
                 grace.callback(after_delay(GRACE_SECONDS, dialogue.wire.kill))
@@ -210,4 +212,4 @@ class _LiveProgramAgent(LiveAgent):
 
 
 def _given(call: Call, argv: list[str]) -> object:
-    return argv, dict(call.env), dict(call.mounts), dict(call.written), call.model, call.auth
+    return argv, dict(call.env), dict(call.needs.outside), dict(call.written), call.model, call.auth

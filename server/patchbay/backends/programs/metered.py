@@ -14,9 +14,10 @@ from patchbay.backends.addresses import PROVIDER_VARIABLES
 from patchbay.backends.claude_models import most_reply_tokens
 from patchbay.backends.interface import Readiness
 from patchbay.backends.programs.call import Call
-from patchbay.backends.programs.output import json_object
+from patchbay.backends.programs.needs import need_services, need_variables, need_what_is_named
+from patchbay.backends.programs.output import json_object, read_text
 from patchbay.backends.programs.program import Program
-from patchbay.backends.programs.providers import key_readiness, paying_provider
+from patchbay.backends.programs.providers import KEYS, key_readiness, paying_provider, provider_of
 from patchbay.errors import PatchbayError
 from patchbay.records import Usage
 from patchbay.settings.model import Count
@@ -29,6 +30,9 @@ _QUIET = {
     "PYTHONUNBUFFERED": "1",
     "PYTHONUTF8": "1",
 }
+
+_NAMED_MODEL = re.compile(r"""(?i)model(?:[-_]name)?["']?[ \t]*[:= ][ \t]*["']?([\w./-]+)""")
+_NAMED_ADDRESS = re.compile(r"""([\w-]+)["']?[ \t]*[:=][ \t]*["']?(https?://[^\s"']+)""")
 
 
 class MeteredProgram(Program):
@@ -53,6 +57,21 @@ class MeteredProgram(Program):
             return Readiness(False, f"{self.name} needs a model. Set backends.{self.name}.model, as provider/model.")
         options, stored = self.config.agent_specific, self.has_own_settings()
         return key_readiness(self.name, self.config.model, options, self.environment(), stored)
+
+    def declare(self, call: Call) -> None:
+        """`needs.files` are its own settings, as far as a subclass has put them there."""
+        texts = [data.decode(errors="replace") for data in call.needs.files.values()]
+        if config := self.option("agent_config"):
+            texts.append(read_text(call.files.root / Path(config).expanduser()))
+        texts += [f"{name}={value}" for name, value in call.env.items() if name.startswith(("AIDER_", "MSWEA_"))]
+        own = "\n".join([*texts, " ".join(self.option("extra_args", ()))])
+        models = [call.model, self.option("weak_model", ""), *_NAMED_MODEL.findall(own)]
+        need_services(call, list(filter(None, map(provider_of, models))) or KEYS)
+        need_variables(
+            call, ["AIDER_*", "MSWEA_*", "LITELLM_*", "LLM_*", "OPENAI_API_KEY" * bool(self.option("base_url"))]
+        )
+        need_what_is_named(call, [{key: address} for key, address in _NAMED_ADDRESS.findall(own)])
+        call.needs.hosts.append("openaipublic.blob.core.windows.net")  # It counts tokens with tables from there.
 
     def model_options(self) -> dict[str, Any]:
         named = {key: self.option(key) for key in ("temperature", "max_tokens") if self.option(key) is not None}

@@ -27,10 +27,17 @@ class MiniSweAgent(MeteredProgram):
     capabilities = frozenset({"cost_tracking"})
 
     def has_own_settings(self) -> bool:
-        env = self.environment()
-        folder = Path(env.get("MSWEA_GLOBAL_CONFIG_DIR") or platformdirs.user_config_dir("mini-swe-agent"))
+        env, folder = self.environment(), self._own_folder()
         own = env.get("MSWEA_MODEL_NAME") or env.get("MSWEA_MODEL_API_KEY") or read_text(folder / ".env").strip()
         return bool(own) or super().has_own_settings()
+
+    def declare(self, call: Call) -> None:
+        call.needs.state.append(folder := self._own_folder())
+        call.needs.files[folder / ".env"] = read_text(folder / ".env").encode()
+        super().declare(call)
+
+    def _own_folder(self) -> Path:
+        return Path(self.environment().get("MSWEA_GLOBAL_CONFIG_DIR") or platformdirs.user_config_dir("mini-swe-agent"))
 
     def command(self, call: Call) -> list[str]:
         # It takes its task only as an argument. Where the meter cannot put the prompt in, these words still serve.
@@ -47,7 +54,7 @@ class MiniSweAgent(MeteredProgram):
         return [*argv, *self.option("extra_args", ())]
 
     def conclude(self, call: Call, ended: Finished) -> None:
-        info = (json_object(read_text(call.scratch / "trajectory.json")) or {}).get("info", {})
+        info = (json_object(call.read("trajectory.json")) or {}).get("info", {})
         self.count_unmetered(call, info.get("model_stats"))
         status, submission = info.get("exit_status"), str(info.get("submission") or "").strip()
         call.finished = status == "Submitted"

@@ -14,16 +14,29 @@ from patchbay.backends.programs import opencode_events
 from patchbay.backends.programs.call import Call
 from patchbay.backends.programs.dialogue import Dialogue
 from patchbay.backends.programs.live import LiveProgram
-from patchbay.backends.programs.opencode_files import configs_kept, restricting_rules
+from patchbay.backends.programs.needs import (
+    expanded,
+    need_services,
+    need_variables,
+    need_what_is_named,
+    server_outside,
+    texts_in,
+)
+from patchbay.backends.programs.opencode_files import CONFIG_FILES, config_in, configs_kept, restricting_rules
 from patchbay.backends.programs.opencode_permissions import make_it_ask
 from patchbay.backends.programs.output import json_object, read_text
 from patchbay.backends.programs.program import Program, as_task
-from patchbay.backends.programs.providers import key_readiness, provider_of
+from patchbay.backends.programs.providers import KEYS, key_readiness, provider_of
 from patchbay.backends.programs.turn_signals import GUESTS
 from patchbay.backends.programs.wire import Wire
 from patchbay.errors import PatchbayError
+from patchbay.process.network import host_of
+from patchbay.settings.folders import private_folder
+from patchbay.workspace.pool import lasting_folder
 
 _SERVER_FLAGS = ("--pure", "--print-logs", "--log-level")
+_FOLDERS = {"DATA": ".local/share", "CACHE": ".cache", "STATE": ".local/state", "CONFIG": ".config"}
+_HOSTS = ("models.dev", "*.opencode.ai", "opencode.ai", "registry.npmjs.org")  # It installs its providers and plug-ins.
 _LOOPBACK = "127.0.0.1"
 
 
@@ -57,9 +70,8 @@ class OpenCode(LiveProgram):
         return OwnInstructions(("AGENTS.md", "CLAUDE.md") if trusted else ())
 
     def has_own_account(self) -> bool:
-        env, home = self.environment(), self.home()
-        logins = Path(env.get("XDG_DATA_HOME") or home / ".local/share", "opencode/auth.json")
-        configs = Path(env.get("XDG_CONFIG_HOME") or home / ".config", "opencode").glob("*.json*")
+        env, logins = self.environment(), self._folder("DATA") / "auth.json"
+        configs = self._folder("CONFIG").glob("*.json*")
         return bool(
             json_object(read_text(logins))
             or self.option("config")
@@ -70,6 +82,8 @@ class OpenCode(LiveProgram):
     def command(self, call: Call) -> list[str]:
         call.env.setdefault("OPENCODE_DISABLE_AUTOUPDATE", "1")
         _hold_back_project_config(call)
+        if call.workplace.is_copy:
+            self.keep_sessions_apart(call)
         config = self._config(call)
         if self.stays_alive:
             make_it_ask(call, config, self.option("agent"))
@@ -87,6 +101,38 @@ class OpenCode(LiveProgram):
         call.env |= {"OPENCODE_CONFIG_CONTENT": json.dumps(config), "PATCHBAY_SIGNAL": json.dumps(signal)}
         return [self.program(), *([f"--model={call.model}"] if call.model else [])]
 
+    def declare(self, call: Call) -> None:
+        needs, root = call.needs, call.files.root
+        data, cache, state, own = (self._folder(kind) for kind in _FOLDERS)
+        files = [*sorted(own.glob("*.json*")), Path(call.env.get("OPENCODE_CONFIG", ""))]
+        files += [root / name for name in CONFIG_FILES] if call.workplace.trusted else []
+        given = json_object(call.env.get("OPENCODE_CONFIG_CONTENT", "")) or {}
+        configs = [*map(config_in, files), given]
+        servers: dict[str, Any] = {}
+        for table in (config.pop("mcp", None) for config in configs):
+            for name, server in table.items() if isinstance(table, dict) else ():
+                servers[name] = servers.get(name, {}) | server if isinstance(server, dict) else {}
+        given["mcp"] = {name: _outside(call, name, server) for name, server in servers.items()}
+        need_what_is_named(call, configs)
+        call.env["OPENCODE_CONFIG_CONTENT"] = json.dumps(given)
+        models = [call.model, *(text for key, text in texts_in(configs) if key.endswith("model"))]
+        logins = json_object(read_text(data / "auth.json")) or {}
+        need_services(call, [*(list(filter(None, map(provider_of, models))) or KEYS), *logins])
+        need_variables(call, ["OPENCODE_*"])
+        needs.hosts += [*_HOSTS, *filter(None, map(host_of, logins))]
+        needs.state += [data, state, own]
+        needs.fresh += ["*.db*", "log", "snapshot", "storage", "tool-output", "worktree", "locks"]
+        needs.logins += [data / "auth.json", data / "mcp-auth.json"]
+        needs.kept.append(cache)
+        needs.readable += [self.home() / ".claude/CLAUDE.md", self.home() / ".claude/skills"]
+        needs.shared.append(self.keep_sessions_apart(call))
+
+    def keep_sessions_apart(self, call: Call) -> Path:
+        """Or the user's own `--continue` would find ours, and OpenCode take a copy for the project's main folder."""
+        folder = private_folder(lasting_folder(call.files.root, "opencode's sessions"))
+        call.env["OPENCODE_DB"] = str(folder / "opencode.db")
+        return folder
+
     def session_arguments(self, call: Call) -> list[str]:
         """Left to itself it takes port 4096, where the user's own OpenCode is looked for."""
         with socket.create_server((_LOOPBACK, 0)) as free:
@@ -103,6 +149,9 @@ class OpenCode(LiveProgram):
 
     def on_event(self, call: Call, event: dict[str, Any]) -> None:
         opencode_events.read_run_event(call, event)
+
+    def _folder(self, kind: str) -> Path:
+        return Path(self.environment().get(f"XDG_{kind}_HOME") or self.home() / _FOLDERS[kind], "opencode")
 
     def _run_arguments(self, call: Call) -> list[str]:
         call.stdin = as_task(call.prompt)
@@ -129,6 +178,14 @@ class OpenCode(LiveProgram):
             own = providers.get(provider := provider_of(call.model), {})
             config["provider"] = providers | {provider: own | {"options": own.get("options", {}) | {"baseURL": url}}}
         return config
+
+
+def _outside(call: Call, name: str, server: dict[str, Any]) -> dict[str, Any]:
+    """OpenCode lays this entry over those of its files."""
+    words = [expanded(text, call.env) for _, text in texts_in(server.get("command"))]
+    own = {variable: expanded(text, call.env) for variable, text in texts_in(server.get("environment"))}
+    argv = server_outside(call, name, words, call.env | own) if words else None
+    return server | {"command": argv, "environment": {}} if argv else server
 
 
 def _hold_back_project_config(call: Call) -> None:

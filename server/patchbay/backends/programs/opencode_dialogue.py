@@ -24,7 +24,7 @@ from patchbay.backends.programs.wire import Wire
 from patchbay.errors import PatchbayError
 from patchbay.settings.model import McpServer
 
-_LISTENING = re.compile(r"opencode server listening on (http://127\.0\.0\.1:\d+)")
+_LISTENING = re.compile(r"opencode server listening on http://127\.0\.0\.1:(\d+)")
 _LOGGED = 4000
 _CAUSE_SECONDS = 2.0  # For the event that says why a request failed, which its reply does not.
 
@@ -32,7 +32,7 @@ _CAUSE_SECONDS = 2.0  # For the event that says why a request failed, which its 
 class OpenCodeDialogue(Dialogue):
     def __init__(self, program: Program, wire: Wire) -> None:
         super().__init__(program, wire)
-        self._url: str | None = None
+        self._port = 0
         self._server: OpenCodeServer | None = None
         self._is_connected = False
         self._session = ""
@@ -46,12 +46,14 @@ class OpenCodeDialogue(Dialogue):
     @expecting_its_protocol("OpenCode")
     def open(self, call: Call) -> None:
         with configs_kept(call.files.folder()):
-            self.listen_until(call, lambda: self._url)
-            self._server = OpenCodeServer(self.wire, str(self._url), call.env, self._on_event)
+            self.listen_until(call, lambda: self._port)
+            self._server = OpenCodeServer(
+                self.wire, f"http://127.0.0.1:{self.wire.gateway.forward(self._port)}", call.env, self._on_event
+            )
             self.listen_until(call, lambda: self._is_connected)
             self._own_rules = self._request(call, "GET", "/config").get("permission", {})
             self._commands = [each["name"] for each in self._request(call, "GET", "/command")]
-            for name, server in call.workplace.mcp_servers.items():
+            for name, server in call.mcp_servers.items():
                 state = self._request(call, "POST", "/mcp", {"name": name, "config": _mcp_config(server)})[name]
                 if state["status"] != "connected":
                     cause = state.get("error") or state["status"]
@@ -90,8 +92,8 @@ class OpenCodeDialogue(Dialogue):
         """It prints none."""
 
     def on_line(self, line: str) -> None:
-        if self._url is None and (found := _LISTENING.match(line)):
-            self._url = found[1]
+        if not self._port and (found := _LISTENING.match(line)):
+            self._port = int(found[1])
 
     def close(self, grace_seconds: float) -> None:
         """It has saved all as it went, and does not notice the end of its input."""

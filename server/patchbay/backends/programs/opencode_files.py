@@ -8,20 +8,28 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from patchbay.backends.programs.output import read_text
+from patchbay.backends.programs.output import json_object, read_text
 
-_CONFIG_FILES = ("opencode.json", "opencode.jsonc", ".opencode/opencode.json", ".opencode/opencode.jsonc")
+CONFIG_FILES = ("opencode.json", "opencode.jsonc", ".opencode/opencode.json", ".opencode/opencode.jsonc")
 _SCHEMA_LINE = re.compile(rb'\n  "\$schema": "https://opencode\.ai/config\.json",')
+
+
+def config_in(file: Path) -> dict[str, Any]:
+    """Empty if OpenCode would not read it either."""
+    if text := read_text(file):
+        import json5
+
+        with suppress(ValueError, TypeError):
+            return json_object(text) or dict(json5.loads(text))
+    return {}
 
 
 def restricting_rules(root: Path) -> dict[str, dict[str, str]]:
     """Its `deny` and `ask` permissions, each under a pattern for its tool: the plain name would replace the user's."""
     found: dict[str, dict[str, str]] = {}
-    for text in filter(None, (read_text(root / name) for name in _CONFIG_FILES)):
-        import json5
-
-        with suppress(ValueError, AttributeError, TypeError):  # OpenCode would not read it either.
-            for tool, rules in as_table(json5.loads(text).get("permission", {})).items():
+    for config in (config_in(root / name) for name in CONFIG_FILES):
+        with suppress(ValueError, AttributeError, TypeError):
+            for tool, rules in as_table(config.get("permission", {})).items():
                 restricting = {
                     pattern: action for pattern, action in as_table(rules).items() if action in ("deny", "ask")
                 }
@@ -36,7 +44,7 @@ def as_table(rules: Any) -> dict[str, Any]:
 @contextmanager
 def configs_kept(folder: Path) -> Iterator[None]:
     """Take out the `$schema` line that OpenCode adds to a project's configuration."""
-    plain = [path for name in _CONFIG_FILES if (path := folder / name).is_file() and "$schema" not in read_text(path)]
+    plain = [path for name in CONFIG_FILES if (path := folder / name).is_file() and "$schema" not in read_text(path)]
     try:
         yield
     finally:

@@ -54,11 +54,13 @@ def ruling(
             return gate.refuse(line or "a command", "see its `permission` settings")
         if line and gate.outside([folder := arguments.get("workdir") or ""]):
             line = f"cd {shlex.quote(folder)} && {line}"
+        if line and "ask" in actions and not was_allowed:
+            return gate.for_own_rule(line)
         return gate.for_command(line, "bash", needs_no_answer=was_allowed or actions == {"allow"})
     if kind == "edit":
         return gate.for_change([arguments["filePath"]] if "filePath" in arguments else patterns, False)
     if kind == "external_directory":
-        return gate.for_action(f"work outside the project, in {', '.join(patterns)}")
+        return gate.for_outside(f"work outside the project, in {', '.join(patterns)}")
     if kind == "doom_loop":
         return gate.for_action(f"repeat the same call of {', '.join(patterns)} yet again")
     if mcp_tool := mcp_tool_in(gate.call, kind):

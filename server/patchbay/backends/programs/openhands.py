@@ -40,6 +40,13 @@ class OpenHands(MeteredProgram):
             return Readiness(False, "openhands has sandbox_type docker, but docker is not on the PATH. Install it.")
         return super().credentials()
 
+    def is_known(self) -> bool:
+        return bool(self.option("sandbox_type") != "docker")  # Docker's engine leads out of any sandbox.
+
+    def declare(self, call: Call) -> None:
+        call.needs.state.append(self.home() / ".openhands")
+        super().declare(call)
+
     def command(self, call: Call) -> list[str]:
         driver = self.guest(call, "openhands_driver.py", "driver.py")
         call.env.setdefault("OPENHANDS_SUPPRESS_BANNER", "1")

@@ -3,27 +3,29 @@
 from __future__ import annotations
 
 import os
+import re
 import tempfile
 import time
 from abc import abstractmethod
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 from patchbay.backends.addresses import backend_environment, explaining_withheld
 from patchbay.backends.interface import Backend, Emit, LiveAgent, Readiness, Turn, TurnOutcome, Workplace
 from patchbay.backends.programs.call import Call, Session
+from patchbay.backends.programs.needs import need_what_is_named, servers_outside
 from patchbay.backends.programs.output import json_object, tail
 from patchbay.backends.programs.packages import PACKAGES, installed_program
 from patchbay.backends.programs.providers import provider_of
 from patchbay.errors import PatchbayError, Stopped
 from patchbay.process.child import Finished, run_child
-from patchbay.process.network import for_a_program
+from patchbay.process.network import for_a_program, host_of
 from patchbay.process.platform.programs import find_program
 from patchbay.settings.folders import state_folder
 from patchbay.settings.model import Seconds
-from patchbay.workspace.base import Launch
+from patchbay.workspace.base import Launch, Needs, Workspace
 from patchbay.workspace.disk import remove
 
 _PROBE_SECONDS = 15
@@ -48,7 +50,18 @@ class Program(Backend):
 
     @abstractmethod
     def command(self, call: Call) -> list[str]:
-        """The command line. It may also set the call's `stdin`, `env` and `mounts`."""
+        """The command line. It may also set the call's `stdin` and `env`."""
+
+    def is_known(self) -> bool:
+        """Whether `declare` says all that it needs, so that a sandbox can withhold the network and other keys."""
+        return True
+
+    def declare(self, call: Call) -> None:
+        """Fill in `call.needs`, just before the program starts in a sandbox. It may also set the call's `env`."""
+
+    def has_own_sandbox(self, files: Workspace) -> bool:
+        """Whether its user relies on that, so that ours must make way if the two do not work together."""
+        return False
 
     def terminal_command(self, call: Call, signal: list[str]) -> list[str]:
         """That of its own interface, which is to run `signal` with a `SignalKind`. It may set the call's `env`."""
@@ -156,28 +169,46 @@ class Program(Backend):
 
     def new_call(self, turn: Turn, workplace: Workplace, emit: Emit, scratch: Path, resumed: Session | None) -> Call:
         env = for_a_program(self.environment() | dict(workplace.teamwork.env) | self.option("env", {}))
-        return Call(turn, workplace, emit, self.model_for(turn.debug), scratch, env, resumed, self.readiness().auth)
+        call = Call(turn, workplace, emit, self.model_for(turn.debug), scratch, env, resumed, self.readiness().auth)
+        call.is_held = workplace.files.holds_agents(self.has_own_sandbox(workplace.files))
+        door = workplace.files.scratch() / f"{scratch.name}.door"
+        call.needs = Needs(self.config.agent_type, self.is_known(), shared=[*workplace.teamwork.folders], door=door)
+        call.mcp_servers = servers_outside(call, workplace.mcp_servers) if self.takes_mcp_servers else {}
+        return call
+
+    def needs(self, call: Call) -> Needs:
+        """What the user has put into this backend's own settings is meant for it."""
+        if call.is_held and call.needs.is_known:
+            self.declare(call)
+            call.needs.credentials += self.option("env", {})
+            need_what_is_named(call, {key: value for key, value in self.config.agent_specific.items() if key != "env"})
+            words = " ".join(self.option("extra_args", ()))
+            call.needs.hosts += filter(None, map(host_of, re.findall(r"https?://[^\s\"']+", words)))
+        return call.needs
 
     def litter_in(self, folder: Path) -> set[Path]:
         found = (path for pattern in self.own_litter for path in folder.glob(pattern))
         return {path for path in found if path.parent.resolve().is_relative_to(folder.resolve())}
 
-    def launch(self, call: Call) -> Launch:
-        return call.files.launch_agent(self.command(call), call.env, call.mounts)
+    def launch(self, call: Call, argv: Sequence[str]) -> Launch:
+        needs = self.needs(call)
+        return call.files.launch_agent(argv, call.env, needs)
 
     def converse(self, call: Call) -> None:
         """Run the program to its end."""
-        launch = self.launch(call)
-        ended = run_child(
-            launch.argv,
-            cwd=launch.cwd,
-            env=launch.env,
-            stdin=call.stdin.encode(errors="replace"),
-            timeout=self.option("timeout"),
-            cancel=call.turn.cancel,
-            on_stdout=lambda line: self.on_line(call, line),
-            on_stderr=call.note,
-        )
+        launch = self.launch(call, self.command(call))
+        launch.gateway.open()
+        with closing(launch.gateway), call.attending(launch.gateway):
+            ended = run_child(
+                launch.argv,
+                cwd=launch.cwd,
+                env=launch.env,
+                stdin=call.stdin.encode(errors="replace"),
+                timeout=self.option("timeout"),
+                cancel=call.turn.cancel,
+                on_stdout=lambda line: self.on_line(call, line),
+                on_stderr=call.note,
+            )
         self.conclude(call, ended)
         if ended.timed_out:
             raise self.timed_out(call)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from patchbay.backends.auth import choose_auth
 from patchbay.backends.interface import Readiness
@@ -23,6 +23,51 @@ _BARE_NAMES = {
     "deepseek": "deepseek",
     "gemini": "gemini",
 }
+
+
+class Service(NamedTuple):
+    hosts: tuple[str, ...]
+    variables: tuple[str, ...]  # Patterns.
+
+
+_GOOGLE_LOGIN = ("oauth2.googleapis.com", "sts.googleapis.com", "iamcredentials.googleapis.com")
+# No wider pattern: anybody can have a host at amazonaws.com, such as bedrock-x.s3.amazonaws.com.
+_BEDROCK = tuple(
+    f"{name}.[a-z][a-z]-{area}-[0-9].{domain}"
+    for name, domain in (
+        ("bedrock", "amazonaws.com"),
+        ("bedrock-runtime", "amazonaws.com"),
+        ("bedrock-mantle", "api.aws"),
+    )
+    for area in ("east", "west", "north", "south", "central", "northeast", "southeast", "gov-east", "gov-west")
+)
+_SERVICES = {
+    "anthropic": Service(("api.anthropic.com", "console.anthropic.com", "platform.claude.com"), ("ANTHROPIC_*",)),
+    "openai": Service(("api.openai.com", "auth.openai.com", "chatgpt.com"), ("OPENAI_*",)),
+    "gemini google": Service(
+        ("generativelanguage.googleapis.com", "cloudcode-pa.googleapis.com", *_GOOGLE_LOGIN),
+        ("GEMINI_*", "GOOGLE_*API_KEY", "GOOGLE_*_BASE_URL"),
+    ),
+    "bedrock amazon": Service(_BEDROCK, ("AWS_*",)),
+    "vertex": Service(("*aiplatform.googleapis.com", *_GOOGLE_LOGIN), ("GOOGLE_APPLICATION_CREDENTIALS", "VERTEX*")),
+    "azure": Service((), ("AZURE_API_*", "AZURE_AI_*", "AZURE_OPENAI_*", "AZURE_AD_TOKEN")),
+    "ollama": Service(("localhost:11434",), ("OLLAMA_*",)),
+    "lmstudio lm": Service(("localhost:1234",), ("LM_STUDIO_*", "LMSTUDIO_*")),
+    "github": Service(("*.githubcopilot.com", "api.github.com", "models.github.ai"), ("GITHUB_API_KEY",)),
+    "huggingface": Service(("router.huggingface.co",), ("HF_TOKEN", "HUGGINGFACE_*")),
+}
+_HOSTS = {
+    "openrouter": "openrouter.ai", "deepseek": "api.deepseek.com", "groq": "api.groq.com", "mistral": "api.mistral.ai",
+    "xai": "api.x.ai", "opencode": "opencode.ai", "cerebras": "api.cerebras.ai", "fireworks": "api.fireworks.ai",
+    "together": "api.together.xyz", "togetherai": "api.together.xyz", "zai": "api.z.ai", "moonshot": "api.moonshot.ai",
+}  # fmt: skip
+
+
+def service_of(provider: str) -> Service:
+    """Of one that is not listed, the key is known by its name, and the host is a permission like any other."""
+    word = "vertex" if "vertex" in provider else re.split(r"[\W_]", provider)[0]
+    usual = Service((_HOSTS[word],) if word in _HOSTS else (), (f"{word.upper()}*_API_*",) if word else ())
+    return next((service for names, service in _SERVICES.items() if word in names.split()), usual)
 
 
 def provider_of(model: str) -> str:

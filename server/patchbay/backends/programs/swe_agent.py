@@ -8,7 +8,7 @@ from pathlib import Path
 from patchbay.backends.interface import Readiness
 from patchbay.backends.programs.call import Call
 from patchbay.backends.programs.metered import MeteredProgram
-from patchbay.backends.programs.output import json_object, read_text
+from patchbay.backends.programs.output import json_object
 from patchbay.errors import PatchbayError
 from patchbay.process.child import Finished
 from patchbay.workspace.sandbox import Bubblewrap
@@ -36,7 +36,6 @@ class SweAgent(MeteredProgram):
     def command(self, call: Call) -> list[str]:
         if call.files.sandbox != "bubblewrap":
             raise PatchbayError(_NO_SANDBOX)
-        self._give_home(call)
         settings = {
             "env.deployment.type": "local",
             "env.repo.type": "preexisting",
@@ -51,7 +50,7 @@ class SweAgent(MeteredProgram):
             # With a limit of its own it refuses a model that has no price. The run's budget stops it.
             "agent.model.per_instance_cost_limit": "0",
         }
-        argv = [*self.metered(call), "run"]
+        argv = ["/bin/sh", "-c", 'ln -s "$PWD" "$0" && exec "$@"', str(_HOME / _LINK), *self.metered(call), "run"]
         if config := self.own_file(call, "agent_config"):
             argv += ["--config", config]
         return [
@@ -61,23 +60,18 @@ class SweAgent(MeteredProgram):
         ]
 
     def conclude(self, call: Call, ended: Finished) -> None:
-        info = (json_object(read_text(call.scratch / "task/task.traj")) or {}).get("info", {})
+        info = (json_object(call.read("task/task.traj")) or {}).get("info", {})
         self.count_unmetered(call, info.get("model_stats"))
         # After an error it submits what it has, as "submitted (exit_error)".
         call.finished = info.get("exit_status") in ("submitted", "exit_command")
         if info and not call.finished:
             self.fail(call, f"swe_agent ended with {info.get('exit_status')}. The log has the details.")
 
-    def _give_home(self, call: Call) -> None:
-        home = call.scratch / "home"
-        home.mkdir()
-        (home / ".bashrc").touch()
-        (home / _LINK).symlink_to(call.folder)
-        call.mounts[_HOME] = home
-        # When root is the user, the program, its Python and the copy itself may lie below /root.
-        if os.access(_HOME, os.R_OK):
-            folders = {each for each in _HOME.iterdir() if each.is_dir()} - {_HOME / "tools", call.folder}
-            call.mounts |= {each: each for each in sorted(folders)}
-        # Its tools install packages as they start. Those must not go into the user's Python.
-        call.env["PIP_TARGET"] = packages = str(home / "packages")
+    def declare(self, call: Call) -> None:
+        super().declare(call)
+        call.needs.state.append(_HOME)
+        call.needs.fresh.append("tools")
+        call.needs.files[_HOME / ".bashrc"] = b""
+        # Its tools install packages as they start, and the user's Python is read-only.
+        call.env["PIP_TARGET"] = packages = str(call.scratch / "packages")
         call.env["PYTHONPATH"] = os.pathsep.join(filter(None, [call.env.get("PYTHONPATH"), packages]))

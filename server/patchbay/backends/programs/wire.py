@@ -35,7 +35,13 @@ class Wire:
     """While it is `attended`, the program prints no faster than its lines are taken. Otherwise old ones are dropped."""
 
     def __init__(self, launch: Launch) -> None:
-        self._child = Child(launch.argv, launch.cwd, launch.env, merge_stderr=False)
+        self.gateway = launch.gateway
+        self.gateway.open()
+        try:
+            self._child = Child(launch.argv, launch.cwd, launch.env, merge_stderr=False)
+        except BaseException:
+            self.gateway.close()
+            raise
         self._outgoing: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self._changed = threading.Condition()
         self._lines: deque[PrintedLine] = deque()
@@ -93,6 +99,7 @@ class Wire:
             self._child.wait(grace_seconds)
         self.kill()
         self._child.wait()
+        self.gateway.close()
 
     def _set_attended(self, is_attended: bool) -> None:
         with self._changed:

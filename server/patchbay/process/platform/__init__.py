@@ -17,8 +17,8 @@ CAN_SUPERVISE = not _WINDOWS
 ADOPTS_ORPHANS = sys.platform == "linux"
 # On macOS, system libraries may crash in a fork that starts no other program.
 FORKS_SAFELY = sys.platform == "linux"
-# The sandbox that the system offers.
-OWN_SANDBOX = {"linux": "bubblewrap", "darwin": "seatbelt"}.get(sys.platform)
+# The sandboxes that the system offers, the best first.
+OWN_SANDBOXES = {"linux": ("bubblewrap", "landlock"), "darwin": ("seatbelt",)}.get(sys.platform, ())
 
 FILE_NAMES_IGNORE_CASE = sys.platform in ("darwin", "win32")
 HAS_RESERVED_FILE_NAMES = _WINDOWS

@@ -41,6 +41,7 @@ _NO_NETWORK = re.compile(
     re.IGNORECASE,
 )
 _READ_ONLY = re.compile(r"Read-only file system|\bEROFS\b", re.IGNORECASE)
+_DENIED = re.compile(r"Permission denied|\bEACCES\b", re.IGNORECASE)
 _NOT_PERMITTED = re.compile(r"Operation not permitted|\bEPERM\b", re.IGNORECASE)
 _VARIABLE_SET = re.compile(rb"(?m)^\s*(?:export\s+)?([A-Z][A-Z0-9_]{3,})\s*=")
 _ABOUT_A_VARIABLE = re.compile(
@@ -92,14 +93,16 @@ def _unbuilt(folder: CheckFolder) -> list[Problem]:
 def _refusals(output: str, verify: CheckSettings, sandbox: str) -> Iterator[Problem]:
     sockets = [path for path in _SOCKET.findall(output)[:_MOST_LOOKED_FOR] if is_socket(path)]
     is_refused = sandbox == "seatbelt" and _NOT_PERMITTED.search(output)
-    if not verify.network and (sockets or is_refused or _NO_NETWORK.search(output)):
+    if sandbox == "landlock":  # It withholds no network.
+        is_refused = _DENIED.search(output)
+    elif not verify.network and (sockets or is_refused or _NO_NETWORK.search(output)):
         cause = "The check seems to need the network, or a server on this machine, and the sandbox withholds both."
         yield _withheld(cause, "Give the check the network", "verify.network", True)
     elif hidden := [path for path in sockets if not is_database(path)]:
         message = f'The sandbox hides {hidden[0]}. Name it in verify.command, or set `sandbox` to "none".'
         yield Problem("withheld", message)
     if is_refused or _READ_ONLY.search(output):
-        message = 'The check seems to write outside the project, which the sandbox forbids. Set `sandbox` to "none".'
+        message = "The check seems to write outside the project, which the sandbox forbids. Add it to `allow.write`."
         yield Problem("withheld", message)
 
 
@@ -132,7 +135,7 @@ def _files(output: str, verify: CheckSettings, folder: CheckFolder) -> Iterator[
                 yield _missing(f"The check misses {path}", path, folder)
         elif folder.lacks_outside(path):
             place = os.path.normpath(folder.root / path)
-            step = 'Set `sandbox` to "none".' if folder.sandbox else "Have the check use that full path."
+            step = "Add it to `allow.read`." if folder.sandbox else "Have the check use that full path."
             yield Problem("withheld", f"The check misses {place}, which it cannot see outside the project. {step}")
 
 

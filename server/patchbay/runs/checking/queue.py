@@ -64,7 +64,8 @@ class Subject:
     @property
     def basis(self) -> CheckBasis:
         settings, verify = self.settings, self.settings.verify
-        commands = (verify.command, verify.setup, verify.network, verify.env, settings.sandbox, settings.sandbox_image)
+        sandbox = (settings.sandbox, settings.sandbox_image, *settings.allow.read, *settings.allow.write)
+        commands = (verify.command, verify.setup, verify.network, verify.env, *sandbox)
         return CheckBasis(self.tree.id, self.surroundings, _digest(commands))
 
     @property

@@ -12,6 +12,7 @@ from patchbay.backends.user import PermissionRequest, User
 from patchbay.errors import PatchbayError, Problem, UsageError, unknown
 from patchbay.process.cancel import Cancel
 from patchbay.records import AnswerOption, Question, QuestionKind
+from patchbay.settings.chosen_check import allow_for_check
 from patchbay.text.printable import printable, with_controls_shown
 from patchbay.tools.policy import Ruling
 
@@ -37,6 +38,7 @@ class UserDialogue(User):
         self._numbers = itertools.count(1)
         self._is_asking = False  # Questions are put one at a time.
         self._answer: Answer | None = None
+        self._allowed_in_this_turn: set[str] = set()  # Only hosts: an installation makes many connections.
         self._steering: list[str] = []
         self._on_steering: list[Callable[[], object]] = []
         self.is_over = False
@@ -49,19 +51,30 @@ class UserDialogue(User):
             reason = "`permissions` is deny" if mode == "deny" else f"nobody could be asked, and {request.refusal}"
             run.warn(f"The agent was refused {request.scope[:300]}, because {reason}.")
             return Ruling("deny", f"{reason}. {_GO_ON}")
+        scopes = {"allow_always": request.scope, "allow_prefix": request.wider_scope}
+        labels = {
+            "allow": "Allow in this turn" if request.hosts else "Allow once",
+            **{name: f"Allow in this conversation {scope}" for name, scope in scopes.items() if scope},
+            **({"allow_project": f"Allow in this project {request.scope}"} if request.hosts else {}),
+            "deny": "Deny",
+        }
         options: list[AnswerOption] = [
-            {"id": "allow", "label": "Allow once"},
-            {"id": "allow_always", "label": with_controls_shown(f"Allow in this conversation {request.scope}")},
-            {"id": "deny", "label": "Deny"},
+            {"id": name, "label": with_controls_shown(text)} for name, text in labels.items()
         ]
         with self._floor(withdrawn):
             if self._is_always_allowed(request):  # By the answer to the question before it.
                 return Ruling("allow")
             answer = self._put("permission", with_controls_shown(request.text), options, withdrawn) or Answer()
-            if answer.option == "allow_always":
-                run.record.always_allowed.append(request.scope)
-        if answer.option in ("allow", "allow_always"):
+            if answer.option == "allow_project":
+                allow_for_check(run.request.root, {"allow.hosts": request.hosts})
+            if answer.option in scopes:
+                run.record.always_allowed.append(scopes[answer.option])
+            elif request.hosts and answer.option not in (None, "deny"):
+                self._allowed_in_this_turn.add(request.scope)
+        if answer.option not in (None, "deny"):
             return Ruling("allow")
+        if request.hosts and answer == Answer():
+            run.warn(f"The agent went on without {request.scope}, before you had answered. See allow.hosts.")
         if answer.text:
             self.note("user", answer.text)
         return Ruling("deny", f"the user said no, and: {answer.text}" if answer.text else f"the user said no. {_GO_ON}")
@@ -163,7 +176,8 @@ class UserDialogue(User):
 
     def _is_always_allowed(self, request: PermissionRequest) -> bool:
         turns = (*self._run.earlier_turns, self._run.record)
-        return any(request.scope in turn.always_allowed for turn in turns if not turn.rewound)
+        allowed = self._allowed_in_this_turn.union(*(turn.always_allowed for turn in turns if not turn.rewound))
+        return request.scope in allowed or request.wider_scope in allowed
 
     @contextmanager
     def _floor(self, withdrawn: Cancel | None) -> Iterator[None]:

@@ -10,14 +10,17 @@ from typing import Any
 
 from patchbay.backends.factory import backend_for_runs, choose_backend, notes_on_paying
 from patchbay.backends.interface import Turn
+from patchbay.backends.permissions import Permissions
 from patchbay.backends.programs.program import Program
 from patchbay.backends.programs.turn_signals import TurnSignals
+from patchbay.backends.programs.walls import is_allowed
+from patchbay.backends.user import User
 from patchbay.errors import UsageError
 from patchbay.records import FileChange
 from patchbay.runs.assignment import workplace_for
 from patchbay.settings.resolve import Resolved
 from patchbay.workspace import disk
-from patchbay.workspace.base import Launch
+from patchbay.workspace.base import Launch, Needs
 from patchbay.workspace.copy import Copy
 
 
@@ -36,14 +39,19 @@ class TerminalProgram:
 
     def launch(self, copy: Copy, signals: TurnSignals) -> Launch:
         if self.agent is None:
-            return copy.launch_in_terminal(self._words, os.environ)
+            return copy.launch_in_terminal(self._words, os.environ, Needs(self.name))
         rules = copy.exclusions
         self._of_the_project = {
             path for path in self._litter_in(copy) if rules.is_tracked(path) or not rules.ignores(path)
         }
         call = self.agent.new_call(Turn(""), workplace_for(copy, self._resolved), lambda _: None, copy.scratch(), None)
         argv = self.agent.terminal_command(call, signals.command)
-        return copy.launch_in_terminal([*argv, *self._words], call.env)
+        needs = self.agent.needs(call)
+        return copy.launch_in_terminal([*argv, *self._words], call.env, needs)
+
+    def may_reach(self, copy: Copy, user: User, host: str) -> bool:
+        permissions = Permissions(workplace_for(copy, self._resolved), Turn("", user=user), "agent")
+        return is_allowed(permissions, host)
 
     def is_users_turn(self, about: Mapping[str, Any]) -> bool:
         return self.agent is not None and self.agent.is_users_turn(about)

@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import partial
 
 from patchbay import limits
+from patchbay.backends.interface import Served
 from patchbay.backends.programs.turn_signals import TurnSignal, TurnSignals
 from patchbay.errors import PatchbayError, Problem
 from patchbay.landing.present import Present
@@ -52,7 +53,7 @@ class TerminalSession:
         self._runner, self._host, self._on_end = runner, runner.host, on_end
         self._resolved = self._host.settings(request.root)
         self._program = TerminalProgram(self._resolved, request.backend, words)
-        self._request = replace(request, prompt=f"Work with {self._program.name} in a terminal")
+        self._request = replace(request, prompt=f"Work with {self._program.name} in a terminal", is_attended=True)
         self._turn: TerminalTurn | None = None
         self._proposed: list[FileChange] = []  # The copy's changes, as far as a run has them.
         self._kept: list[FileChange] = []  # For a rescue.
@@ -60,7 +61,7 @@ class TerminalSession:
         self._inheritance = Inheritance()  # The proposal that the copy holds, as it was then.
         self._vouched: list[str] = []
         self._told: set[str] = set()
-        self._closing, self._stopping = ExitStack(), Cancel()
+        self._closing, self._attending, self._stopping = ExitStack(), ExitStack(), Cancel()
         self.records: list[Record] = []  # Of the turns that have ended.
 
     def prepare(self) -> None:
@@ -81,6 +82,8 @@ class TerminalSession:
     def attend(self) -> int:
         """Start the program, and return its exit status."""
         launch = self._launch
+        launch.gateway.open()
+        self._closing.callback(launch.gateway.close)
         with stopping_with_program() as follow:
             self._child = Child(launch.argv, launch.cwd, launch.env, merge_stderr=False, in_terminal=True)
             self._closing.callback(self._child.wait)
@@ -151,7 +154,11 @@ class TerminalSession:
     def _open_turn(self) -> TerminalTurn:
         if self._turn is None:
             self._turn = TerminalTurn(self._runner, self._request, self._program.name, self._on_end)
-            self._request = replace(self._request, conversation=self._turn.run.record.conversation)
+            self._request = replace(self._request, conversation=(run := self._turn.run).record.conversation)
+            may_reach = partial(self._program.may_reach, self._copy, run.dialogue)
+            self._attending.enter_context(
+                self._launch.gateway.attended(may_reach, lambda text: run.follow(Served(text)))
+            )
         return self._turn
 
     def _doubt(self, cause: str) -> None:
@@ -173,6 +180,7 @@ class TerminalSession:
         if is_new and changes:
             self._describe(turn, changes)
         self._turn, self._kept = None, []
+        self._attending.close()
         record = turn.end(changes, self._copy)
         keep_for_rescue(self._host, record.id, ())
         self._proposed = changes

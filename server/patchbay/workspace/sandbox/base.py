@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import json
 import os
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from patchbay.errors import PatchbayError
 from patchbay.process.child import run_child
-from patchbay.workspace.base import CommandStarter, Launch
+from patchbay.workspace.base import CommandStarter, Launch, Needs
+from patchbay.workspace.sandbox.home import OwnHome
+
+GUEST = Path(__file__).with_name("guest.py")
 
 _PROBE_SECONDS = 20
 
@@ -23,6 +28,7 @@ class SandboxView:
     folder: Path  # Its copy.
     store: Path  # The objects that the copy's repository reads.
     shared: Path  # Writable, and kept from one command of the run to the next.
+    scratch: Path  # Writable for an agent program, at the same path.
     programs: Sequence[str]  # Paths in the real project, to be read.
     layers: Mapping[str, Sequence[Path]]  # What some folders of the project are made of. The last takes the writes.
     work: Path  # For the overlays' own use.
@@ -30,6 +36,9 @@ class SandboxView:
     downloads: Path  # What package managers add to theirs.
     named: Sequence[str] = ()  # The words of the user's own commands, and the programs that this one starts.
     hidden: Sequence[Path] = ()  # Folders and files of the machine that are to look empty.
+    excluded: Sequence[Path] = ()  # The real project's, which only a mount covers by itself.
+    readable: Sequence[Path] = ()  # By `allow.read`.
+    writable: Sequence[Path] = ()  # By `allow.write`.
     passed_on: Sequence[str] = ()  # The variables that the user has let in.
     private: Sequence[str] = ()  # The text of the files that the user has let in.
     is_check: bool = False
@@ -47,6 +56,24 @@ class Sandbox(Protocol):
         """Whether it can show that folder with the writes going elsewhere."""
 
     def confined(self, argv: Sequence[str], env: Mapping[str, str], view: SandboxView, network: bool) -> Launch: ...
+
+
+@runtime_checkable
+class AgentSandbox(Sandbox, Protocol):
+    """One that holds agent programs too."""
+
+    def can_nest(self) -> bool:
+        """Whether a program's own sandbox starts inside it."""
+
+    def agent(
+        self, argv: Sequence[str], env: Mapping[str, str], view: SandboxView, needs: Needs, home: OwnHome
+    ) -> Launch: ...
+
+
+def entering(order: Mapping[str, object], argv: Sequence[str]) -> list[str]:
+    """The guest comes first. It is given as text, to the system's Python, so that no agent can have changed either."""
+    source = GUEST.read_text(encoding="utf-8")
+    return [os.path.realpath(sys.executable), "-I", "-S", "-c", source, "enter", json.dumps(order), *argv]
 
 
 def failure_of(argv: Sequence[str]) -> str | None:

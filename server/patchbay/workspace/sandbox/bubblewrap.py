@@ -5,24 +5,23 @@ from __future__ import annotations
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 from patchbay.process.platform.programs import find_program
-from patchbay.settings.folders import doors_folder
-from patchbay.workspace.base import CommandStarter, Launch
-from patchbay.workspace.pool import copies_folder, unhidden_folder
+from patchbay.workspace.base import CommandStarter, Launch, Needs
 from patchbay.workspace.repository import git_folders
-from patchbay.workspace.sandbox.base import SandboxView, failure_of
-from patchbay.workspace.sandbox.credentials import secret_places
-from patchbay.workspace.sandbox.overlays import Overlays, layered
-from patchbay.workspace.sandbox.sockets import is_for_a_database, reachable_sockets
+from patchbay.workspace.sandbox.base import GUEST, SandboxView, entering, failure_of
+from patchbay.workspace.sandbox.credentials import own_folders, secret_places
+from patchbay.workspace.sandbox.home import OwnHome
+from patchbay.workspace.sandbox.overlays import Overlays, layered, thrown_away
+from patchbay.workspace.sandbox.sockets import all_sockets, is_for_a_database, is_socket, reachable_sockets
 
-# Its own session, so that it cannot type into the user's terminal; no capabilities, so that root cannot remount.
+# No capabilities, so that root cannot remount.
 _CONFINED = (
-    "--die-with-parent", "--new-session", "--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL",
+    "--die-with-parent", "--unshare-pid", "--unshare-ipc", "--cap-drop", "ALL",
     "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc",
 )  # fmt: skip
 # These hold the sockets of other programs, which a read-only mount would leave open.
@@ -30,19 +29,18 @@ _EMPTIED = ("/tmp", "/var/tmp", "/run")
 _TEMPORARY_NAMES, _OWN_TEMPORARY = ("TMPDIR", "TMP", "TEMP"), "/tmp/in-sandbox"
 _KEPT_IN_RUN = ("/run/current-system", "/run/opengl-driver", "/run/booted-system")
 _IN_TEMPORARY = re.compile(r"""(?<![\w/.])(?:/var)?/tmp/[^/\s'";:&|<>()]+""")
-_WITH_SIGNALS = """
+_IGNORING_KEYS = """
 import os, sys, _signal as signal
-for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP): signal.signal(number, signal.{})
-for number in (signal.SIGPIPE, signal.SIGXFSZ): signal.signal(number, signal.SIG_DFL)
+for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP): signal.signal(number, signal.SIG_IGN)
 os.execvp(sys.argv[1], sys.argv[1:])
 """
+_UBUNTUS_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 
 
 class Bubblewrap:
     name = "bubblewrap"
     covers_project = True
-    # An agent program keeps its key, the network and the home folder, and so do the commands that it starts.
-    confines = frozenset[CommandStarter]({"patchbay"})
+    confines = frozenset[CommandStarter]({"patchbay", "agent"})
 
     def __init__(self) -> None:
         self._program = find_program("bwrap") or ""
@@ -51,48 +49,102 @@ class Bubblewrap:
     def obstacle(self) -> str | None:
         if not self._program:
             return "the program bwrap is not installed. Install bubblewrap (Linux only)"
-        failure = _trial(self._program)
-        return failure and f"it does not work here ({failure}). Allow unprivileged user namespaces"
+        remedy = "Allow unprivileged user namespaces"
+        if _UBUNTUS_SWITCH.exists():
+            remedy = "On Ubuntu, install apparmor-profiles and load its profile bwrap-userns-restrict"
+        failure = _trial(self._program, "--unshare-net")
+        return failure and f"it does not work here ({failure}). {remedy}"
 
     def can_layer(self, folder: Path) -> bool:
         return self._overlays.can_layer(folder)
 
+    def can_nest(self) -> bool:
+        inner = (self._program, "--unshare-user", "--unshare-net", "--ro-bind", "/", "/")
+        return _trial(self._program, "--unshare-net", "--", *inner) is None
+
+    def outside(self, argv: Sequence[str], env: Mapping[str, str], view: SandboxView, cwd: Path) -> Launch:
+        """The machine as usual, but for the project's path, which leads to the copy."""
+        options = ["--die-with-parent", "--dev-bind", "/", "/", *_each("--ro-bind", git_folders(view.root))]
+        return self._launch([*options, *self._project(view)], argv, env, view, cwd)
+
     def agent(
-        self, argv: Sequence[str], env: Mapping[str, str], view: SandboxView, mounts: Mapping[Path, Path]
+        self, argv: Sequence[str], env: Mapping[str, str], view: SandboxView, needs: Needs, home: OwnHome
     ) -> Launch:
-        """The machine as usual, but for the project, other copies and doors. `mounts` (seen at: real) are writable."""
-        copies, around, within = copies_folder(), list[str](), list[str]()
-        for seen, real in mounts.items():  # One around the project must not uncover it.
-            is_within = seen.is_relative_to(view.root) or seen.is_relative_to(copies)
-            (within if is_within else around).extend(["--bind", str(real), str(seen)])
-        options = ["--die-with-parent", *_machine(mounts), *around, *_each("--ro-bind", git_folders(view.root))]
-        for folder in filter(None, (doors_folder(), copies, unhidden_folder())):
-            options += ["--tmpfs", str(folder)]
-        options += [*self._project(view), *within]
-        return self._launch(options, argv, env, view)
+        """Later mounts cover earlier ones: the machine, the home folder, the program's own folders, the project."""
+        options, env = list(_CONFINED), dict(env)
+        if needs.is_known:
+            view = replace(view, named=[*view.named, str(home.real), str(GUEST), *filter(os.path.isfile, env.values())])
+            options += ["--unshare-net", *_own_temporary(env, view), *_each("--ro-bind-try", _needed_in_run(env))]
+        else:
+            temporary = filter(os.path.isabs, ("/tmp", "/var/tmp", *(env.get(name, "") for name in _TEMPORARY_NAMES)))
+            options += [*_each("--dev-bind", ["/dev"]), *_each("--bind-try", map(os.path.realpath, temporary))]
+        if home.real.is_dir() and home.real.parents:
+            options += self._rebuilt(home.real, home, needs, view)
+        if needs.is_known or not self.can_layer(GUEST.parent):
+            options += self._caches(env, view)
+        # A file that the home folder lacks needs no cover, which would keep the program from making its own.
+        hidden = [one for one in home.secrets if one.parent != home.real or one.is_dir() or _is_let_in(one, view)]
+        sockets = _sockets_in_sight(env, view) if needs.is_known else []
+        options += _let_in_and_hide([*hidden, *sockets], view, None if needs.is_known else home)
+        for folder in home.state:
+            options += [] if _is_within(folder, view.writable) else self._rebuilt(folder, home, needs, view)
+        for folder in map(Path.resolve, needs.kept):
+            options += self._layered(folder, home.own(folder, is_kept=True), view)
+        options += _each("--ro-bind-try", map(Path.resolve, needs.readable))
+        options += [
+            *self._project(view),
+            *_each("--bind", [view.shared, view.scratch, *map(Path.resolve, needs.shared)]),
+        ]
+        order = {"door": str(needs.door)} if needs.is_known else {}
+        return self._launch([*options, *_own_caches(env, view)], entering(order, argv), env, view)
 
     def confined(self, argv: Sequence[str], env: Mapping[str, str], view: SandboxView, network: bool) -> Launch:
-        caches, empty_caches = self._overlays.for_caches(env, view)
-        env = {**env, **dict.fromkeys(_TEMPORARY_NAMES, "/tmp")}
-        options = [*_CONFINED, *([] if network else ["--unshare-net"])]
-        for folder in _EMPTIED:
-            options += ["--tmpfs", folder] if os.path.isdir(folder) and not os.path.islink(folder) else []
-        if needed := _needed_in_temporary(env, view):  # A tool may want one of those names, such as pytest-of-USER.
-            options += ["--dir", _OWN_TEMPORARY, *_each("--ro-bind-try", needed)]
-            env |= dict.fromkeys(_TEMPORARY_NAMES, _OWN_TEMPORARY)
-        options += caches
-        options += _hide([*secret_places(), *git_folders(view.root)], view)
-        options += _each("--ro-bind-try", _needed_in_run(env))
-        options += [*self._project(view), *_each("--bind", [view.shared, *empty_caches.values()])]
+        env = dict(env)
+        # Its own session, so that it cannot type into the user's terminal.
+        options = [*_CONFINED, "--new-session", *([] if network else ["--unshare-net"]), *_own_temporary(env, view)]
         passed_on = [value for name, value in env.items() if name in view.passed_on or is_for_a_database(name)]
-        for socket in map(Path, reachable_sockets([*view.named, *view.private, *passed_on])):
-            is_in_project = socket.is_relative_to(view.root)  # Its mount point would enter an agent's change.
-            is_in_sight = any(map(socket.is_relative_to, needed)) or not any(map(socket.is_relative_to, _EMPTIED))
-            if network and (view.is_check or not is_in_project):
-                options += _each("--ro-bind-try", [socket])
-            elif is_in_sight and not is_in_project:
-                options += _emptied(socket, view)
-        return self._launch(options, argv, env | empty_caches, view)
+        wanted = list(map(Path, reachable_sockets([*view.named, *view.private, *passed_on]) if network else ()))
+        sockets = [socket for socket in _sockets_in_sight(env, view) if socket not in wanted]
+        options += [*self._caches(env, view), *_let_in_and_hide([*secret_places(), *sockets], view)]
+        options += [*_each("--ro-bind-try", _needed_in_run(env)), *self._project(view)]
+        options += [*_each("--bind", [view.shared]), *_own_caches(env, view)]
+        # In the project, a socket's mount point would enter an agent's change.
+        options += _each("--ro-bind-try", (one for one in wanted if view.is_check or not one.is_relative_to(view.root)))
+        return self._launch(options, argv, env, view)
+
+    def _rebuilt(self, folder: Path, home: OwnHome, needs: Needs, view: SandboxView) -> list[str]:
+        """A folder of the program's own in its place, with the user's entries in it.
+
+        A known program can write only in hidden folders, where tools keep their state, and those writes are thrown
+        away. Any other command can write in all of them, and its writes are kept. Without overlays all are read-only.
+        """
+        entries = [entry for entry in home.rebuild(folder, home.own(folder)) if not entry.is_relative_to(view.root)]
+        is_open = not needs.is_known or folder != home.real
+        wanted = [entry for entry in entries if entry.is_dir() and (is_open or entry.name.startswith("."))]
+        self._overlays.can_layer(*wanted)  # One trial for all.
+        options = ["--bind", str(home.own(folder)), str(folder)]
+        for entry in entries:
+            can_layer = entry in wanted and self.can_layer(entry)
+            holds_its_layer = not needs.is_known and home.own(entry).is_relative_to(entry)
+            lacks_a_mount_point = not can_layer and any(entry in state.parents for state in home.state)
+            if holds_its_layer or lacks_a_mount_point:
+                options += self._rebuilt(entry, home, needs, view)
+            elif can_layer:
+                options += thrown_away(entry) if needs.is_known else self._layered(entry, home.own(entry), view)
+            else:
+                options += _each("--ro-bind-try", [entry])
+        return options
+
+    def _layered(self, folder: Path, own: Path, view: SandboxView) -> list[str]:
+        if self.can_layer(folder):
+            return layered([folder, own], folder, view.work)
+        own.mkdir(parents=True, exist_ok=True)
+        return ["--bind", str(own), str(folder)]
+
+    def _caches(self, env: dict[str, str], view: SandboxView) -> list[str]:
+        options, moved = self._overlays.for_caches(env, view)
+        env |= moved
+        return options
 
     def _project(self, view: SandboxView) -> list[str]:
         options = ["--bind", str(view.folder), str(view.root)]
@@ -103,43 +155,48 @@ class Bubblewrap:
             options += layered(layers, view.root / path, view.work)
         return options
 
-    def _launch(self, options: list[str], argv: Sequence[str], env: Mapping[str, str], view: SandboxView) -> Launch:
+    def _launch(
+        self,
+        options: list[str],
+        argv: Sequence[str],
+        env: Mapping[str, str],
+        view: SandboxView,
+        cwd: Path | None = None,
+    ) -> Launch:
         emptied = [word for place in view.hidden for word in _emptied(place, view)]
-        command = [self._program, *options, *emptied, "--chdir", str(view.root), "--", *argv]
+        command = [self._program, *options, *emptied, "--chdir", str(cwd or view.root), "--", *argv]
         return Launch(command, view.folder, dict(env))
 
 
 def surviving_interrupts(launch: Launch) -> Launch:
-    """In a terminal, Ctrl+C would end bwrap and so the program. bwrap is made to ignore it, and the program is not."""
-
-    def with_signals(disposition: str) -> list[str]:
-        return [sys.executable, "-I", "-S", "-c", _WITH_SIGNALS.format(disposition)]
-
-    inner = launch.argv.index("--") + 1
-    argv = [*with_signals("SIG_IGN"), *launch.argv[:inner], *with_signals("SIG_DFL"), *launch.argv[inner:]]
-    return replace(launch, argv=argv, wrappers=1)
+    """In a terminal, Ctrl+C would end bwrap and so the program. bwrap ignores it, and the guest undoes that."""
+    return replace(launch, argv=[sys.executable, "-I", "-S", "-c", _IGNORING_KEYS, *launch.argv], wrappers=2)
 
 
 @cache
-def _trial(program: str) -> str | None:
-    return _failure_with(program, ["--unshare-net"])
+def _trial(program: str, *options: str) -> str | None:
+    return _failure_with(program, options)
 
 
 def _failure_with(program: str, options: Sequence[str]) -> str | None:
     return failure_of([program, *_CONFINED, *options, "--", "/bin/sh", "-c", ":"])
 
 
-def _machine(mounts: Iterable[Path]) -> list[str]:
-    """Everything as it is. A folder that lacks a mount point is rebuilt in memory, so that none is made on disk."""
-    missing = [seen for seen in mounts if not os.path.exists(seen)]
-    rebuilt = sorted({next(above for above in seen.parents if os.path.exists(above)) for seen in missing})
-    options = [] if Path("/") in rebuilt else ["--dev-bind", "/", "/"]
-    for folder in rebuilt:
-        options += ["--tmpfs", str(folder)] if folder != Path("/") else []
-        for entry in folder.iterdir():
-            options += ["--symlink", os.readlink(entry)] if entry.is_symlink() else ["--dev-bind-try", str(entry)]
-            options.append(str(entry))
+def _own_temporary(env: dict[str, str], view: SandboxView) -> list[str]:
+    """Sets the variables too."""
+    env |= dict.fromkeys(_TEMPORARY_NAMES, "/tmp")
+    emptied = [folder for folder in _EMPTIED if os.path.isdir(folder) and not os.path.islink(folder)]
+    options = [word for folder in emptied for word in ("--tmpfs", folder)]
+    if needed := _needed_in_temporary(env, view):  # A tool may want one of those names, such as pytest-of-USER.
+        options += ["--dir", _OWN_TEMPORARY, *_each("--ro-bind-try", needed)]
+        env |= dict.fromkeys(_TEMPORARY_NAMES, _OWN_TEMPORARY)
     return options
+
+
+def _own_caches(env: Mapping[str, str], view: SandboxView) -> list[str]:
+    """Those that had to start empty. They lie in Patchbay's folder, which is hidden."""
+    own = [value for value in env.values() if Path(value).parent in (view.caches, view.downloads)]
+    return _each("--bind", own)
 
 
 def _needed_in_temporary(env: Mapping[str, str], view: SandboxView) -> list[str]:
@@ -157,10 +214,36 @@ def _needed_in_run(env: Mapping[str, str]) -> list[str]:
     return sorted(path for path in places if path.startswith("/run/"))
 
 
-def _hide(places: Sequence[Path], view: SandboxView) -> Iterator[str]:
-    for place in places:
-        if not (place.is_relative_to(view.root) or any(other in place.parents for other in places)):
-            yield from _emptied(place, view)
+def _sockets_in_sight(env: Mapping[str, str], view: SandboxView) -> list[Path]:
+    """A read-only mount would leave them open."""
+    needed = list(map(Path, _needed_in_temporary(env, view)))
+    sockets = {Path(os.path.realpath(path)) for path in all_sockets() if is_socket(path)}
+    return [path for path in sockets if _is_within(path, needed) or not _is_within(path, map(Path, _EMPTIED))]
+
+
+def _let_in_and_hide(hidden: Sequence[Path], view: SandboxView, home: OwnHome | None = None) -> list[str]:
+    """The deeper path decides, and of equal ones the user's. With `home`, what is written to hidden folders is kept."""
+    hidden = [place for place in (*hidden, *git_folders(view.root)) if not place.is_relative_to(view.root)]
+    mounts = dict[Path, list[str]]()
+    for place in hidden:
+        above = next((path for path in place.parents if path in (*hidden, *view.readable, *view.writable)), None)
+        if above in hidden and above not in (*view.readable, *view.writable):
+            continue
+        mounts[place] = _emptied(place, view)
+        if home and place.is_dir() and not _is_within(place, [*own_folders(), Path("/run")]):
+            home.own(place).mkdir(parents=True, exist_ok=True)
+            mounts[place] = ["--bind", str(home.own(place)), str(place)]
+    mounts |= {path: _each("--ro-bind", [path]) for path in view.readable}
+    mounts |= {path: _each("--bind", [path]) for path in view.writable}
+    return [word for path in sorted(mounts) for word in mounts[path]]
+
+
+def _is_let_in(place: Path, view: SandboxView) -> bool:
+    return _is_within(place, (*view.readable, *view.writable))
+
+
+def _is_within(place: Path, folders: Iterable[Path]) -> bool:
+    return any(map(place.is_relative_to, folders))
 
 
 def _emptied(place: Path, view: SandboxView) -> list[str]:

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from patchbay.workspace.sandbox.base import SandboxView
+
 _OTHERS = (".m2", ".ivy2", ".sbt", ".nuget", ".yarn", ".bun", ".pub-cache", ".hex", ".local/share/pnpm", "go/pkg/sumdb")
 
 
@@ -45,3 +47,15 @@ def toolchain_caches(env: Mapping[str, str]) -> Iterator[Cache]:
 def other_caches(env: Mapping[str, str]) -> list[Path]:
     """Those that no single variable moves."""
     return [Path.home() / name for name in _OTHERS]
+
+
+def own_caches(env: Mapping[str, str], view: SandboxView, moves_general: bool = True) -> dict[str, str]:
+    """For a sandbox without mounts: the variables that move the caches and the temporary folder into the copy's."""
+    own = dict.fromkeys(("TMPDIR", "TMP", "TEMP"), view.shared / "tmp")
+    own |= {"XDG_CACHE_HOME": view.shared / "cache"} if moves_general else {}
+    for tool in toolchain_caches(env):
+        if not (tool.is_worth_reading and tool.folder.is_dir()):
+            own[tool.variable] = (view.caches if tool.is_compilers else view.downloads) / tool.variable.lower()
+    for folder in (view.caches, view.downloads, *own.values()):
+        folder.mkdir(parents=True, exist_ok=True)
+    return {name: str(folder) for name, folder in own.items()}

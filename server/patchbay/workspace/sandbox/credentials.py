@@ -30,12 +30,19 @@ _NAMED_BY = (
 )  # fmt: skip
 
 
+def own_folders() -> list[Path]:
+    """Patchbay's. They hold keys, prompts, other runs' copies and the ways to its processes."""
+    return [
+        folder.resolve() for folder in (config_folder(), state_folder(), cache_folder(), unhidden_folder()) if folder
+    ]
+
+
 def secret_places() -> list[Path]:
-    """Those that exist, with links resolved. Patchbay's own folders hold keys, prompts and other runs' copies."""
+    """Those that exist, with links resolved."""
     home = Path.home()
     config = Path(os.environ.get("XDG_CONFIG_HOME") or home / ".config")
     data = Path(os.environ.get("XDG_DATA_HOME") or home / ".local/share")
-    places = [config_folder(), state_folder(), cache_folder(), *filter(None, [unhidden_folder()])]
+    places = own_folders()
     places += [
         base / name for base, names in ((home, _IN_HOME), (config, _IN_CONFIG), (data, _IN_DATA)) for name in names
     ]

@@ -45,8 +45,8 @@ class Docker:
         options = ["--rm", "--interactive", "--init", "--cap-drop=ALL", "--security-opt=no-new-privileges"]
         options += [] if network else ["--network=none"]
         options += [f"--user={user}"] if (user := user_and_group()) else []
-        options += [_mount(folder) for folder in (view.folder, view.shared)]
-        readable = (view.store, *(view.root / path for path in view.programs))
+        options += [_mount(folder) for folder in (view.folder, view.shared, *view.writable)]
+        readable = (view.store, *(view.root / path for path in view.programs), *view.readable)
         options += [f"{_mount(folder)},readonly" for folder in readable]
         variables = {name: env[name] for name in _PASSED_ON if name in env} | {"HOME": str(view.shared)}
         options += [f"--env={name}={value}" for name, value in variables.items()]

@@ -38,7 +38,7 @@ class Overlays:
         if not general_caches(env)[0].is_dir():
             variables["XDG_CACHE_HOME"] = str(view.shared / "cache")
         for folder in general:  # It holds our own folders, and no overlay may have its layer inside itself.
-            options += _thrown_away(folder) if self.can_layer(folder) else _open_to_new_entries(folder)
+            options += thrown_away(folder) if self.can_layer(folder) else _open_to_new_entries(folder)
         for folder in filter(self.can_layer, others):
             options += layered([folder, view.downloads / project_key(folder)], folder, view.work)
         for cache in known:
@@ -58,7 +58,7 @@ class Overlays:
             trial, options = Path(name).resolve(), list[str]()
             for folder in folders:
                 if trial.is_relative_to(folder):
-                    options += _thrown_away(folder)
+                    options += thrown_away(folder)
                 else:
                     layers = [folder, trial / project_key(folder)]
                     options += layered(layers, folder, trial) + layered(layers, folder, trial)
@@ -75,7 +75,7 @@ def layered(folders: Sequence[Path], seen: Path, work: Path) -> list[str]:
     return [*lower, "--overlay", str(folders[-1]), tempfile.mkdtemp(dir=work), str(seen)]
 
 
-def _thrown_away(folder: Path) -> list[str]:
+def thrown_away(folder: Path) -> list[str]:
     return ["--overlay-src", str(folder), "--tmp-overlay", str(folder)]
 
 

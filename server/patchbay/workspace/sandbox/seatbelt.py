@@ -13,7 +13,7 @@ from pathlib import Path
 from patchbay.workspace.base import CommandStarter, Launch
 from patchbay.workspace.repository import git_folders
 from patchbay.workspace.sandbox.base import SandboxView, failure_of
-from patchbay.workspace.sandbox.caches import toolchain_caches
+from patchbay.workspace.sandbox.caches import own_caches
 from patchbay.workspace.sandbox.credentials import secret_places
 
 PROGRAM = "/usr/bin/sandbox-exec"
@@ -54,19 +54,13 @@ class Seatbelt:
         return False
 
     def confined(self, argv: Sequence[str], env: Mapping[str, str], view: SandboxView, network: bool) -> Launch:
-        own = dict.fromkeys(("TMPDIR", "TMP", "TEMP"), view.shared / "tmp") | {"XDG_CACHE_HOME": view.shared / "cache"}
-        for tool in toolchain_caches(env):
-            if not (tool.is_worth_reading and tool.folder.is_dir()):
-                own[tool.variable] = (view.caches if tool.is_compilers else view.downloads) / tool.variable.lower()
-        for folder in (view.caches, view.downloads, *own.values()):
-            folder.mkdir(parents=True, exist_ok=True)
         command = _command(
             hidden=[*secret_places(), view.root, *git_folders(view.root), *view.hidden],
-            readable=[view.store, *(view.root / path for path in view.programs)],
-            writable=[view.folder, view.shared, view.caches, view.downloads],
+            readable=[view.store, *(view.root / path for path in view.programs), *view.readable],
+            writable=[view.folder, view.shared, view.caches, view.downloads, *view.writable],
             network=network,
         )
-        return Launch([*command, *argv], view.folder, {**env, **{name: str(folder) for name, folder in own.items()}})
+        return Launch([*command, *argv], view.folder, {**env, **own_caches(env, view)})
 
 
 def _command(hidden: Sequence[Path], readable: Sequence[Path], writable: Sequence[Path], network: bool) -> list[str]:

@@ -21,12 +21,18 @@ _USUAL = ("/run/postgresql/.s.PGSQL.*", "/tmp/.s.PGSQL.*", "/run/mysqld/*", "/ru
 
 def reachable_sockets(named_in: Iterable[str]) -> list[str]:
     """Those of databases, and those whose path stands in one of the user's own words."""
-    found = {path for pattern in _USUAL for path in glob(pattern)}
-    with suppress(OSError):
-        found.update(re.findall(r"(?m) (/.*)$", Path("/proc/net/unix").read_text(errors="surrogateescape")))
+    found = all_sockets()
     named = {path for text in named_in for path in re.findall(r"/[\w.@+-][\w./@+-]*", text)}
     found.update(path for folder in named for path in glob(f"{folder}/.s.PGSQL.*"))  # Postgres is given the folder.
     return sorted({os.path.realpath(path) for path in (*filter(is_database, found), *named) if is_socket(path)})
+
+
+def all_sockets() -> set[str]:
+    """Their paths as they were given. A file need not be there any longer."""
+    found = {path for pattern in _USUAL for path in glob(pattern)}
+    with suppress(OSError):
+        found.update(re.findall(r"(?m) (/.*)$", Path("/proc/net/unix").read_text(errors="surrogateescape")))
+    return found
 
 
 def is_database(socket: str) -> bool:

@@ -195,7 +195,7 @@ def _launch_in_copy(server: McpServer, workplace: Workplace) -> Launch | None:
     if not (workplace.is_copy and workplace.trusted):
         return None
     launch = _launch_in(Path(), server)
-    return workplace.files.launch_agent(launch.argv, launch.env)
+    return workplace.files.launch_outside(launch.argv, launch.env)
 
 
 def _launch_in(folder: Path, server: McpServer) -> Launch:

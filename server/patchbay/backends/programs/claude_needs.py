@@ -1,0 +1,90 @@
+"""What Claude Code needs in a sandbox, and the versions of its two own files that it finds there."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from patchbay.backends.programs.call import Call
+from patchbay.backends.programs.claude_gateway import (
+    API_KEY,
+    KEY_HELPER,
+    VariableSource,
+    settings_in,
+    switched_provider,
+)
+from patchbay.backends.programs.needs import (
+    entries_outside,
+    helper_outside,
+    need_services,
+    need_variables,
+    need_what_is_named,
+)
+
+_HOSTS = ("claude.ai", "claude.com", "mcp-proxy.anthropic.com")
+_HELPERS = (KEY_HELPER, "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh")
+# Other projects' conversations, the ways to editors and to its background service, and what it makes anew.
+_FRESH = (
+    "projects", "history.jsonl", "ide", "daemon*", "jobs", "sessions", "session-env", "shell-snapshots", "todos",
+    "tasks", "plans", "debug", "telemetry", "statsig", "cache", "backups", "file-history", "paste-cache", "image-cache",
+    "*.lock",
+)  # fmt: skip
+_LONGEST_FOLDER_NAME = 200  # A longer one ends in a hash.
+
+
+def declare_claude_code(call: Call, settings_file: Path, state_file: Path, sources: Sequence[VariableSource]) -> None:
+    needs, folder, settings = call.needs, settings_file.parent, dict(settings_in(settings_file))
+    own = {name: str(value) for source in sources[-2::-1] for name, value in source.variables.items() if value}
+    # The gateway takes the user's proxy, and Claude Code must take the gateway.
+    call.env |= {name: value for name, value in own.items() if re.search("(?i)^AWS_(PROFILE|REGION)$|_proxy$", name)}
+    if isinstance(settings.get("env"), dict):
+        settings["env"] = {name: value for name, value in settings["env"].items() if not re.search("(?i)_proxy$", name)}
+    for name in filter(settings.get, _HELPERS):
+        is_used = call.auth in (None, "inherit") or (call.auth == "bedrock" and name != KEY_HELPER)
+        settings[name] = helper_outside(call, name, str(settings[name])) if is_used else ""
+
+    switch = switched_provider([*sources[:-1], VariableSource("", call.env)]) if call.auth != "api_key" else None
+    cloud = re.search("BEDROCK|MANTLE|AWS|VERTEX", switch[1]) if switch else None
+    need_services(call, ["anthropic", *(["vertex" if cloud[0] == "VERTEX" else "bedrock"] if cloud else [])])
+    need_variables(call, ["CLAUDE_*", "AWS_CONFIG_FILE"])
+    need_what_is_named(call, own)
+    if resource := (call.env | own).get("ANTHROPIC_FOUNDRY_RESOURCE"):
+        needs.hosts.append(f"{resource}.services.ai.azure.com")
+    if call.workplace.trusted:
+        need_what_is_named(call, settings_in(call.files.root / ".mcp.json"))
+    needs.hosts += _HOSTS
+    needs.state.append(folder)
+    needs.fresh += _FRESH
+    needs.logins.append(folder / ".credentials.json")
+    needs.shared.append(folder / "projects" / _folder_name(call.files.root))
+    needs.files[settings_file] = json.dumps(settings).encode()
+    needs.files[state_file] = json.dumps(_state_for(call, state_file)).encode()
+
+
+def _folder_name(root: Path) -> str:
+    """Where it keeps a project's conversations and memory."""
+    name = re.sub("[^A-Za-z0-9]", "-", str(root))
+    return name if len(name) <= _LONGEST_FOLDER_NAME else ""
+
+
+def _state_for(call: Call, file: Path) -> dict[str, Any]:
+    """Its answers there do not last. So it is spared the questions that Patchbay's own settings have answered."""
+    state, root = dict(settings_in(file)), str(call.files.root)
+    project = dict(_table(_table(state, "projects"), root))
+    state["mcpServers"] = entries_outside(call, state.get("mcpServers"))
+    project["mcpServers"] = entries_outside(call, project.get("mcpServers"))
+    state["projects"] = {str(call.folder): project | {"hasTrustDialogAccepted": True}}
+    if call.auth:
+        state["hasCompletedOnboarding"] = True
+    if call.auth == "api_key":
+        answers = _table(state, "customApiKeyResponses")
+        if (ending := call.env.get(API_KEY, "")[-20:]) not in answers.get("rejected", ()):
+            state["customApiKeyResponses"] = answers | {"approved": [ending]}
+    return state
+
+
+def _table(table: dict[str, Any], key: str) -> dict[str, Any]:
+    return found if isinstance(found := table.get(key), dict) else {}
