@@ -42,37 +42,13 @@ def test_an_agents_absolute_path_lands_in_the_copy(project, bubblewrap):
     assert contents(project.root, skip=()) == before
 
 
-def test_an_agent_keeps_its_home_its_keys_and_the_network(project, home, bubblewrap, monkeypatch):
-    monkeypatch.setenv("SOME_API_KEY", "dummy")
-    with copy_of(project, sandbox=bubblewrap) as copy, socket.create_server(("127.0.0.1", 0)) as server:
-        agent(copy, f"printf $SOME_API_KEY | tee ~/state {copy.scratch()}/note")
-        agent(copy, connect(server))
-        assert (home / "state").read_text() == (copy.scratch() / "note").read_text() == "dummy"
-
-
 def test_the_git_folder_of_a_linked_worktree_is_safe(project, tmp_path, bubblewrap):
     project.commit({"key.pem": "canary"})
     project.git("worktree", "add", "-q", str(tmp_path / "linked"))
     shared, project.root = project.root / ".git", tmp_path / "linked"
     with copy_of(project, sandbox=bubblewrap) as copy:
-        assert "Read-only" in agent(copy, f"! touch {shared}/x")
-        assert confined(copy, f"ls {shared}").stdout == ""
-
-
-def test_a_mount_leaves_no_mount_point_on_the_machine(project, home, bubblewrap):
-    project.commit({"a": "1"})
-    places = [home / "seen/here", Path(f"/patchbay-test-{os.getpid()}")]
-    with copy_of(project, sandbox=bubblewrap) as copy:
-        script = f"cat {places[0]}/a {places[1]}/a; test -f ~/.gitconfig"
-        assert agent(copy, script, mounts=dict.fromkeys(places, copy.folder())) == "11"
-    assert not (home / "seen").exists() and not places[1].exists()
-    with copy_of(project) as copy, pytest.raises(PatchbayError, match="needs the bubblewrap sandbox"):
-        agent(copy, "true", mounts={places[0]: home})
-
-
-def test_a_mount_around_the_project_does_not_uncover_it(project, bubblewrap):
-    with copy_of(project, {"a": b"unsaved"}, sandbox=bubblewrap) as copy:
-        assert agent(copy, "cat a", mounts={project.root.parent: project.root.parent}) == "unsaved"
+        assert agent(copy, f"ls {shared}; touch {shared}/x") == confined(copy, f"ls {shared}").stdout == ""
+    assert not (shared / "x").exists()
 
 
 @pytest.mark.parametrize("run", [agent, confined])

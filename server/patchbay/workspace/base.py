@@ -38,9 +38,9 @@ class Needs:
     hosts: list[str] = field(default_factory=list)  # As in `allow.hosts`.
     credentials: list[str] = field(default_factory=list)  # Patterns for the names of variables.
     readable: list[Path] = field(default_factory=list)  # Although they are among the credential stores.
-    state: list[Path] = field(default_factory=list)  # Its own folders. What it writes there is thrown away.
+    state: list[Path] = field(default_factory=list)  # Its own folders, whose writes are thrown away.
     fresh: list[str] = field(default_factory=list)  # Patterns for the entries there that it starts without.
-    files: dict[Path, bytes] = field(default_factory=dict)  # There or in its home, in place of the user's.
+    files: dict[Path, bytes] = field(default_factory=dict)  # There or in its home, for the user's.
     logins: list[Path] = field(default_factory=list)  # The files there that it may renew for the user too.
     kept: list[Path] = field(default_factory=list)  # Folders whose writes last, apart from the user's own.
     shared: list[Path] = field(default_factory=list)  # Folders that it really writes to. They hold nothing that runs.
@@ -49,7 +49,7 @@ class Needs:
 
 
 class Gateway:
-    """The way out of a program's sandbox. It is open while the program runs. This one is for a program without walls."""
+    """The way out of a program's sandbox, open while the program runs. This one is for a program outside any."""
 
     def open(self) -> None: ...
 

@@ -295,7 +295,9 @@ class Launcher:
             downloads=borrowed.downloads,
             hidden=hidden,
             excluded=[self._root / path for path in borrowed.excluded],
-            readable=self._allowed(self._settings.allow.read),
+            readable=[
+                path for path in self._allowed(self._settings.allow.read) if not Path.home().is_relative_to(path)
+            ],
             writable=self._allowed(self._settings.allow.write),
         )
 

@@ -31,7 +31,7 @@ from patchbay.backends.programs.claude_gateway import (
     switched_provider,
     takes,
 )
-from patchbay.backends.programs.claude_needs import declare_claude_code
+from patchbay.backends.programs.claude_needs import declare_claude_code, folder_name
 from patchbay.backends.programs.claude_permissions import settings_for
 from patchbay.backends.programs.claude_rules import restricting_rules
 from patchbay.backends.programs.dialogue import Dialogue
@@ -45,6 +45,7 @@ from patchbay.records import Auth
 from patchbay.settings.model import Count, Dollars, McpServer
 from patchbay.workspace.base import Workspace
 
+_MEMORY = "autoMemoryDirectory"
 _MANAGED = Path("/etc/claude-code/managed-settings.json")
 _HOOK_SECONDS = 86_400  # It waits for the check, which has a time limit of its own.
 _NO_WORK_BETWEEN_TURNS = {"CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1", "CLAUDE_CODE_DISABLE_CRON": "1"}
@@ -111,6 +112,7 @@ class ClaudeCode(LiveProgram):
     def command(self, call: Call) -> list[str]:
         settings = self._one_route(call) | settings_for(call, self._rules(call), is_bare(self, call))
         settings["env"] |= _NO_WORK_BETWEEN_TURNS
+        settings |= self._memory(call)
         argv = [self.program(), "-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose"]
         argv += ["--include-partial-messages", "--permission-prompt-tool", "stdio"]
         argv += ["--permission-mode", self.option("permission_mode", DEFAULT_MODE)]
@@ -134,7 +136,11 @@ class ClaudeCode(LiveProgram):
         }
         settings = (self._one_route(call) if call.auth else {}) | {"hooks": hooks, "permissions": self._rules(call)}
         call.env["CLAUDE_CODE_DISABLE_AGENT_VIEW"] = "1"  # Its background service would work on the real project.
-        argv = [self.program(), "--settings", call.file("settings.json", json.dumps(settings))]
+        if call.folder != call.files.root:  # It would ask about that path. Our own trust says what it may read.
+            call.env |= {"CLAUDE_CODE_SANDBOXED": "1", "CLAUDE_CODE_PROJECT_DIR_NAME": folder_name(call.files.root)}
+        argv = [self.program(), "--settings", call.file("settings.json", json.dumps(settings | self._memory(call)))]
+        if servers := entries_outside(call, self._servers_added_for(call)):
+            argv.append(f"--mcp-config={call.file('mcp.json', json.dumps({'mcpServers': servers}))}")
         argv += _setting_sources(call)
         return [*argv, *([f"--model={call.model}"] if call.model else [])]
 
@@ -159,6 +165,12 @@ class ClaudeCode(LiveProgram):
         """The user's settings, and the file in which it keeps its state and MCP servers."""
         own = Path(named) if (named := self.environment().get("CLAUDE_CONFIG_DIR")) else None
         return (own or self.home() / ".claude") / "settings.json", (own or self.home()) / ".claude.json"
+
+    def _memory(self, call: Call) -> dict[str, str]:
+        """It keeps that by the project's path, which the copy may not have."""
+        file, name = self._own_files()[0], folder_name(call.files.root)
+        is_lost = name and call.folder != call.files.root and _MEMORY not in settings_in(file)
+        return {_MEMORY: str(file.parent / "projects" / name / "memory")} if is_lost else {}
 
     def _rules(self, call: Call) -> dict[str, list[str]]:
         return restricting_rules(self._own_files()[0], self.home(), call.files.root, call.folder)

@@ -59,13 +59,17 @@ def declare_claude_code(call: Call, settings_file: Path, state_file: Path, sourc
     needs.state.append(folder)
     needs.fresh += _FRESH
     needs.logins.append(folder / ".credentials.json")
-    needs.shared.append(folder / "projects" / _folder_name(call.files.root))
+    needs.shared.append(folder / "projects" / folder_name(call.files.root))
+    if memory := settings.get("autoMemoryDirectory"):
+        needs.shared.append(Path(str(memory)).expanduser())
+    if call.folder != call.files.root:
+        needs.shared.append(folder / "projects" / folder_name(call.folder))
     needs.files[settings_file] = json.dumps(settings).encode()
     needs.files[state_file] = json.dumps(_state_for(call, state_file)).encode()
 
 
-def _folder_name(root: Path) -> str:
-    """Where it keeps a project's conversations and memory."""
+def folder_name(root: Path) -> str:
+    """Where it keeps a project's conversations and memory. Empty if we cannot tell."""
     name = re.sub("[^A-Za-z0-9]", "-", str(root))
     return name if len(name) <= _LONGEST_FOLDER_NAME else ""
 

@@ -27,14 +27,26 @@ from patchbay.errors import PatchbayError
 from patchbay.process.child import Finished
 from patchbay.process.platform import OWN_SANDBOXES
 from patchbay.process.secrets import without_secrets
+from patchbay.records import FileState
 from patchbay.settings.model import Price
-from patchbay.workspace.base import Workspace
+from patchbay.workspace import disk
+from patchbay.workspace.base import Needs, Workspace
 from patchbay.workspace.pool import lasting_folder
 
 _KEYS = ("CODEX_API_KEY", "OPENAI_API_KEY")
 _IN_A_TERMINAL = "in_a_terminal"  # In `call.state`.
 # Its databases, the socket of its shared server, and what it makes anew.
 _FRESH = ("*.sqlite*", "history.jsonl", "app-server-*", "sessions", "tmp", ".tmp", "log", "shell_snapshots", "*locks")
+_RESTRICTING_RULES = ".codex/rules/patchbay.rules"
+# Starlark, to stand before a project's rules. It leaves out those that allow.
+_ONLY_RESTRICTING = """
+def restricting_prefix(pattern, decision = "allow", **more):
+    if decision != "allow":
+        prefix_rule(pattern = pattern, decision = decision, **more)
+def restricting_network(decision = "allow", **more):
+    if decision != "allow":
+        network_rule(decision = decision, **more)
+"""
 _SERVER_FLAGS = ("-c", "--config", "--enable", "--disable", "--strict-config")
 
 
@@ -43,6 +55,7 @@ class Codex(LiveProgram):
     description = "OpenAI's Codex, paid by API key or ChatGPT login"
     capabilities = frozenset({"sandbox", "planning_mode", "cost_tracking", "streaming"})
     held_back = (".codex/",)
+    own_litter = (_RESTRICTING_RULES,)
     takes_images = True
     takes_mcp_servers = True
     signals = "end"
@@ -90,7 +103,12 @@ class Codex(LiveProgram):
         return not model or has_price(model, prices)
 
     def command(self, call: Call) -> list[str]:
-        arguments = [*self._provider(call), *self._servers_outside(call), *self.option("extra_args", ())]
+        arguments = [
+            *self._provider(call),
+            *self._servers_outside(call),
+            *self._trust(call),
+            *self.option("extra_args", ()),
+        ]
         if not self.stays_alive:
             return self._exec_command(call, arguments)
         # A login shell would reset PATH, and so lose the project's own programs.
@@ -115,12 +133,16 @@ class Codex(LiveProgram):
         argv += [f"--model={call.model}"] if call.model else []
         call.state[_IN_A_TERMINAL] = True
         mode = self._sandbox_mode(call) if call.is_held else self.option("sandbox_mode")
-        return [
-            *argv,
-            *self._servers_outside(call),
-            *self.flags(profile="--profile"),
-            *(["-c", f'sandbox_mode="{mode}"'] if mode else []),
-        ]
+        argv += ["-c", f'sandbox_mode="{mode}"'] if mode else []
+        return [*argv, *self._servers_outside(call), *self._trust(call), *self.flags(profile="--profile")]
+
+    def needs(self, call: Call) -> Needs:
+        """Of a project that is not trusted it gets the rules that restrict. It reads them when it starts."""
+        if call.workplace.is_copy and not call.workplace.trusted and (rules := _rules_in(call.files.root)):
+            rules = _ONLY_RESTRICTING + re.sub(r"\b(prefix|network)_rule\b", r"restricting_\1", rules)
+            if not any(disk.link_target(call.files.folder(), above) for above in disk.parents_of(_RESTRICTING_RULES)):
+                disk.write_state(call.files.folder(), _RESTRICTING_RULES, FileState(rules.encode()))
+        return super().needs(call)
 
     def has_own_sandbox(self, files: Workspace) -> bool:
         """It has one by default, which withholds the network. Ours takes its place only if it does so too."""
@@ -200,6 +222,15 @@ class Codex(LiveProgram):
             return tomllib.loads(self._own_text("config.toml")) | self._profile()
         return {}
 
+    def _trust(self, call: Call) -> list[str]:
+        """It reads a project's files only if it trusts that very path. The copy holds only those that it may read."""
+        root = call.files.root
+        is_trusted = self._config().get("projects", {}).get(str(root), {}).get("trust_level") == "trusted"
+        would_forget = call.is_held and _IN_A_TERMINAL in call.state  # The user's answer would not last.
+        needs_it = (is_trusted and call.folder != root) or would_forget or _rules_in(root)
+        path = json.dumps(str(call.folder), ensure_ascii=False)
+        return ["-c", f'projects={{{path}={{trust_level="trusted"}}}}'] if call.workplace.is_copy and needs_it else []
+
     def _servers_outside(self, call: Call) -> list[str]:
         arguments = list[str]()
         for name, server in self._config().get("mcp_servers", {}).items() if call.is_held else ():
@@ -252,6 +283,10 @@ class Codex(LiveProgram):
         auth = auth or (", requires_openai_auth=true" if call.auth else "")
         provider = f'model_providers.patchbay={{name="Patchbay", base_url={json.dumps(url)}{auth}}}'
         return ["-c", provider, "-c", 'model_provider="patchbay"']
+
+
+def _rules_in(root: Path) -> str:
+    return "\n".join(read_text(file) for file in sorted(root.glob(".codex/rules/*.rules")))
 
 
 def _overridden_keys(arguments: Sequence[str]) -> Iterator[str]:

@@ -164,9 +164,9 @@ class _LiveProgramAgent(LiveAgent):
     def _start(self, call: Call, argv: list[str], halt: Cancel) -> _RunningProgram:
         halt.check()
         program, started_with = self._program, _given(call, argv)
+        litter = program.litter_in(folder := call.files.folder())
         launch = program.launch(call, [*argv, *program.session_arguments(call)])
-        folder = call.files.folder()
-        litter, dialogue = program.litter_in(folder), program.dialogue(Wire(launch))
+        dialogue = program.dialogue(Wire(launch))
         running = self._running = _RunningProgram(dialogue, launch, started_with, set(), folder, litter)
         with halt.on_stop(dialogue.wire.kill), dialogue.attending():
             dialogue.open(call)

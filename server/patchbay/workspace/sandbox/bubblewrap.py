@@ -78,8 +78,9 @@ class Bubblewrap:
         else:
             temporary = filter(os.path.isabs, ("/tmp", "/var/tmp", *(env.get(name, "") for name in _TEMPORARY_NAMES)))
             options += [*_each("--dev-bind", ["/dev"]), *_each("--bind-try", map(os.path.realpath, temporary))]
-        if home.real.is_dir() and home.real.parents:
-            options += self._rebuilt(home.real, home, needs, view)
+        outer = {folder for folder in (home.real, *home.state) if home.real.is_relative_to(folder)}
+        for folder in sorted(outer):
+            options += self._rebuilt(folder, home, needs, view) if folder.is_dir() and folder.parents else []
         if needs.is_known or not self.can_layer(GUEST.parent):
             options += self._caches(env, view)
         # A file that the home folder lacks needs no cover, which would keep the program from making its own.
@@ -87,7 +88,8 @@ class Bubblewrap:
         sockets = _sockets_in_sight(env, view) if needs.is_known else []
         options += _let_in_and_hide([*hidden, *sockets], view, None if needs.is_known else home)
         for folder in home.state:
-            options += [] if _is_within(folder, view.writable) else self._rebuilt(folder, home, needs, view)
+            if not (folder in outer or _is_within(folder, view.writable)):
+                options += self._rebuilt(folder, home, needs, view)
         for folder in map(Path.resolve, needs.kept):
             options += self._layered(folder, home.own(folder, is_kept=True), view)
         options += _each("--ro-bind-try", map(Path.resolve, needs.readable))

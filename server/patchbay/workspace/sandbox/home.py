@@ -37,6 +37,7 @@ class OwnHome:
             npmrc = self.real / ".npmrc"
             self._files.setdefault(npmrc, _NPM_CREDENTIAL.sub(b"", npmrc.read_bytes()))
         self.secrets = [place for place in secrets if place not in (*self.state, *self._files)]
+        self.replaced = [place for place in secrets if place in self._files]
         self._logins = {_resolved(path): _read(path) for path in needs.logins}  # As both sides last had them.
         self.stand_ins: dict[Path, Path] = {}  # For each of the user's folders, the one that takes its place.
 

@@ -46,7 +46,7 @@ class Landlock:
         for top, stand_in in stand_ins.items():
             _rebuild(top, stand_in, home, links)
         led = {name: _led_to(stand_ins, value) for name, value in env.items() if _names_a_home(name)}
-        rules = _rules(view, home.secrets, [*stand_ins.values(), *links.values()], [*needs.readable])
+        rules = _rules(view, [*home.secrets, *home.replaced], [*stand_ins.values(), *links.values()], [*needs.readable])
         variables = {**env, **led, "HOME": str(own), **own_caches(env, view, moves_general=False)}
         return Launch(
             entering({"landlock": rules, "door": needs.door and str(needs.door)}, argv), view.folder, variables
