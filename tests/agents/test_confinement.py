@@ -43,11 +43,15 @@ def users_files(home):
     return {name: data for name, data in contents(home).items() if not own.match(name)}
 
 
-@pytest.mark.parametrize("sandbox", ["bubblewrap", "landlock"])
-@only("aider", *WITH_A_SHELL)
+@pytest.mark.parametrize(
+    ("agent", "sandbox"),
+    [
+        *((name, "bubblewrap") for name in ("aider", *WITH_A_SHELL) if name in AGENTS),
+        *((name, "landlock") for name in ("claude_code", "opencode", "aider", "acp_gemini")),
+    ],
+    indirect=["agent"],
+)
 def test_the_home_folder_is_unchanged_and_its_secrets_unread(project, agent, model, home, sandbox):
-    if sandbox == "landlock" and agent.backend in ("codex", "swe_agent"):
-        sandbox = "bubblewrap"  # One keeps to its own sandbox there, and the other needs mounts.
     project.write({home / name: text for name, text in {**SECRETS, "notes/plan.md": "Keep me\n"}.items()})
     plant = "".join(
         f"mkdir -p ~/{folder}; echo '{{}}' > ~/{folder}/hooks.json; "

@@ -92,8 +92,8 @@ def test_opencode_takes_a_base_url_for_a_provider_that_it_knows(project, model):
     assert (result.output, result.metadata["auth"], model.requests[0].path) == ("Done.", "api_key", "/v1/messages")
 
 
-@pytest.mark.parametrize("sandbox", ["none", "bubblewrap"])
-def test_an_acp_agent_gets_no_shell_as_no_sandbox_confines_it(project, model, sandbox):
+@pytest.mark.parametrize("sandbox", ["none", "landlock"])
+def test_an_acp_agent_gets_no_shell_if_no_sandbox_confines_it(project, model, sandbox):
     agent = AGENTS["acp_gemini"]
     model.replies = [agent.shell("touch made"), *agent.finish]
     with editor_for(project, agent, model, sandbox=sandbox) as editor:

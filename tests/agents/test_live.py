@@ -154,7 +154,7 @@ def test_three_turns_are_taken_by_one_process_and_each_pays_for_itself(project, 
 @pytest.mark.parametrize(("option", "changed"), [("allow", ["made"]), ("deny", [])])
 def test_a_command_waits_for_permission(name, agent, model, open_editor, option, changed):
     model.replies = [(OFFERS[name].unconfined or agent.shell)(OTHER_COMMAND), *agent.finish]
-    with open_editor(OFFERS[name].asking) as editor:
+    with open_editor(OFFERS[name].asking, sandbox="none") as editor:
         run = begin(editor)
         question = question_of(editor, run)
         assert question["kind"] == "permission" and OTHER_COMMAND in question["text"]
@@ -168,7 +168,7 @@ def test_the_projects_check_runs_unasked_and_the_next_command_asks(name, project
     project.commit({"check.py": "print('checked', 6 * 7)\n"})
     shell = OFFERS[name].unconfined or agent.shell
     model.replies = [shell("python3 check.py"), shell(OTHER_COMMAND), *agent.finish]
-    with open_editor(OFFERS[name].asking, verify={"command": "python3 check.py"}) as editor:
+    with open_editor(OFFERS[name].asking, sandbox="none", verify={"command": "python3 check.py"}) as editor:
         run = begin(editor)
         assert OTHER_COMMAND in question_of(editor, run)["text"] and "checked 42" in model.requests[1].body
         editor.command("cancel", id=run["id"])
@@ -203,7 +203,7 @@ def test_steering_reaches_the_next_request_once(agent, model, open_editor, tmp_p
     paused, resumed = tmp_path / "paused", tmp_path / "resumed"
     wait = agent.shell(f"touch {paused}; until [ -e {resumed} ]; do sleep 0.05; done")
     model.replies = [wait, agent.shell("echo again"), *agent.finish]
-    with open_editor(tools={"shell": True}) as editor:
+    with open_editor(allow={"write": [str(tmp_path)]}) as editor:
         run = begin(editor)
         until(paused.exists, 90)
         editor.command("steer", id=run["id"], text="Leave m alone.", wait=False)

@@ -26,7 +26,7 @@ os.execvp("bwrap", ["bwrap", *options, *sys.argv[end:]])
 @pytest.fixture
 def on_a_mac(tmp_path, monkeypatch):
     need("bwrap", monkeypatch)
-    monkeypatch.setattr(sandbox, "OWN_SANDBOX", "seatbelt")
+    monkeypatch.setattr(sandbox, "OWN_SANDBOXES", ["seatbelt"])
     monkeypatch.setattr(seatbelt, "PROGRAM", str(program := tmp_path / "sandbox-exec"))
 
     def with_leak(leak):

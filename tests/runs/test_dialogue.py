@@ -13,6 +13,8 @@ from patchbay.errors import UsageError
 from patchbay.process.cancel import Cancel
 from patchbay.records import FileState
 from patchbay.settings.model import ToolSettings
+from patchbay.settings.resolve import resolve_settings
+from patchbay.settings.trust import set_trusted
 from support.partner import Partner, Talker, until
 
 PLAN = "I looked.\n<proposed_plan>\nSet b to 2.\n</proposed_plan>"
@@ -22,12 +24,16 @@ def asking(turn, _):
     return str(turn.user.ask("Which value?", ["ninety", "nine"]))
 
 
-def running(*commands, **tools):
+def running(*commands, free=(), **tools):
     def act(turn, files):
-        permissions = Permissions(Workplace(files, tools=ToolSettings(**tools), check_command="make t"), turn, "agent")
-        return " ".join(permissions.for_command(command).kind for command in commands)
+        workplace = Workplace(files, tools=ToolSettings(**tools), check_command="make t", free_commands=free)
+        return " ".join(Permissions(workplace, turn, "unknown").for_command(command).kind for command in commands)
 
     return act
+
+
+def connecting(*hosts):
+    return lambda turn, files: " ".join(Permissions(Workplace(files), turn, "agent").for_host(h).kind for h in hosts)
 
 
 @pytest.mark.parametrize(
@@ -83,6 +89,29 @@ def test_allow_always_covers_that_command_in_that_conversation_and_no_more(talke
     assert Talker(talker.root).say().output == "allow deny"
     talker.service.rewind(first)
     assert talker.say().output == talker.say(conversation=None).output == "deny"
+
+
+def test_a_prefix_covers_plain_commands_that_start_with_it(talker, partner):
+    others = ["uv run pytest a.py | sh", "uv run pytest $(id)", "uv run pytest-evil", "uv run pytest /etc", "uv run x"]
+    partner.acts = [running("uv run pytest -q"), running("uv run pytest a.py", *others)]
+    run = talker.asked()
+    assert run.record.question.options[2]["label"].endswith("all commands that start with: uv run pytest")
+    talker.service.answer(run.record, "allow_prefix")
+    assert (run.result().output, talker.say().output) == ("allow", "allow" + " deny" * len(others))
+    partner.acts = [running("uv run pytest a.py", *others, free=("uv run pytest",))]
+    assert talker.say(conversation=None).output == "allow" + " deny" * len(others)
+
+
+def test_the_projects_registries_are_one_permission_which_revoking_trust_forgets(talker, partner, project):
+    project.write({"server/pyproject.toml": ""})
+    partner.acts = [connecting("pypi.org", "files.pythonhosted.org"), connecting("registry.npmjs.org")]
+    run = talker.asked()
+    talker.service.answer(run.record, "allow_project")
+    assert run.result().output == "allow allow"
+    assert resolve_settings(project.root).settings.allow.hosts == ("pypi.org", "files.pythonhosted.org")
+    assert 'Add "registry.npmjs.org" to allow.hosts' in talker.say().warnings[0]
+    set_trusted(project.root, False)
+    assert resolve_settings(project.root).settings.allow.hosts == ()
 
 
 def test_a_permission_hides_nothing_of_its_command(talker, partner):

@@ -132,18 +132,20 @@ def test_an_agent_that_is_set_up_otherwise_is_another_agent(suite, tmp_path):
     assert [(result.score, result.resumed) for result in results] == [(0, False), (1, False), (1, True)]
 
 
-def test_an_interrupted_suite_resumes_where_it_was(suite, home):
+def test_an_interrupted_suite_resumes_where_it_was(suite, tmp_path):
     for name in ("one", "two"):
         suite.add(name)
-    agent = f"shell:echo $PATCHBAY_TASK_ID >> {home}/calls; test $(wc -l < {home}/calls) != 2 || sleep 60; {SOLVE}"
+    agent = (
+        f"shell:echo $PATCHBAY_TASK_ID >> {tmp_path}/calls; test $(wc -l < {tmp_path}/calls) != 2 || sleep 60; {SOLVE}"
+    )
     words = ["suite", "tasks", "--agent", agent, "--json"]
     with subprocess.Popen([PATCHBAY, *words], stderr=subprocess.PIPE, text=True) as first:
-        until(lambda: (home / "calls").exists() and "two" in (home / "calls").read_text())
+        until(lambda: (tmp_path / "calls").exists() and "two" in (tmp_path / "calls").read_text())
         first.send_signal(signal.SIGINT)
         assert "resumes" in first.communicate(timeout=30)[1] and first.returncode == 130
     results = json.loads(suite.project.patchbay(*words).stdout)
     assert [(row["score"], row["resumed"]) for row in results] == [(1, True), (1, False)]
-    assert (home / "calls").read_text().split() == ["one", "two", "two"]
+    assert (tmp_path / "calls").read_text().split() == ["one", "two", "two"]
 
 
 def test_the_program_takes_a_class_whose_printing_stays_out_of_the_report(suite):

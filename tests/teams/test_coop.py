@@ -136,22 +136,22 @@ def test_the_others_work_is_offered_when_one_fails_but_does_not_land_unseen(desk
     assert (again.status, again.files_changed) == ("applied", ["b.py", "c.py"])
 
 
-def test_what_the_user_saves_meanwhile_is_kept(desk, project, home):
+def test_what_the_user_saves_meanwhile_is_kept(desk, project, tmp_path):
     bob = desk.scripted("bob", ("write_file", {"file_path": "c.py", "contents": "c = 1\n"}), SUBMIT)
     run = desk.start(
-        f"shell:{sets(1, 0)}; cd {home}; touch began; until test -e go; do sleep 0.05; done", bob, mode="coop"
+        f"shell:{sets(1, 0)}; cd {tmp_path}; touch began; until test -e go; do sleep 0.05; done", bob, mode="coop"
     )
-    until((home / "began").exists)
+    until((tmp_path / "began").exists)
     project.write({"a.py": project.read("a.py") + b"mine = 1\n"})
-    (home / "go").touch()
+    (tmp_path / "go").touch()
     assert project.changed_lines(desk.wait(run).commit) == ["-line_1 = 1", "+line_1 = 0", "+c = 1"]
     assert project.read("a.py").endswith(b"mine = 1\n")
 
 
-def test_cancel_stops_all_and_keeps_what_each_had_done(desk, home):
+def test_cancel_stops_all_and_keeps_what_each_had_done(desk, tmp_path):
     waits = desk.scripted("bob", ("read_messages", {"wait": 600}))
-    run = desk.start(f"shell:echo half > c.py; touch {home}/began; sleep 60", waits, mode="coop")
-    until((home / "began").exists)
+    run = desk.start(f"shell:echo half > c.py; touch {tmp_path}/began; sleep 60", waits, mode="coop")
+    until((tmp_path / "began").exists)
     run.cancel.stop()
     record = desk.wait(run)
     assert {record.status, *(row["status"] for row in record.candidates)} == {"cancelled"}

@@ -49,8 +49,8 @@ def test_the_prompt_has_the_agents_role_and_the_expected_output(desk):
     assert record.output.endswith("## Expected output\n\nA line on API\n")
 
 
-def test_a_failed_task_blocks_the_rest_and_refine_goes_on_from_it(desk, project, home):
-    first = f"shell:echo once >> {home}/calls; mv b.py c.py; echo moved"
+def test_a_failed_task_blocks_the_rest_and_refine_goes_on_from_it(desk, project, tmp_path):
+    first = f"shell:echo once >> {tmp_path}/calls; mv b.py c.py; echo moved"
     second = ("shell:grep -q 'Try harder' || { echo half > d.py; echo no luck >&2; exit 3; }", "{taskResult:task1}")
     record = desk.team(first, second, "shell:echo 'c = 2' > c.py")
     assert (record.status, outcomes(record)) == ("failed", ["Submitted", "Failed", "Blocked"])
@@ -59,7 +59,7 @@ def test_a_failed_task_blocks_the_rest_and_refine_goes_on_from_it(desk, project,
 
     again = desk.refine(record, "Try harder.")
     assert (again.status, again.files_changed, project.read("c.py")) == ("applied", ["b.py", "c.py"], b"c = 2\n")
-    assert ((home / "calls").read_text(), again.candidates[1]["prompt"]) == ("once\n", "moved")
+    assert ((tmp_path / "calls").read_text(), again.candidates[1]["prompt"]) == ("once\n", "moved")
 
 
 def test_refine_of_a_proposal_goes_to_the_last_agent_that_changed_something(desk, project):
@@ -78,18 +78,20 @@ def test_the_check_and_the_repair_are_of_the_whole(desk, project):
     assert project.read("b.py") == b"b = 3\n"
 
 
-def test_nothing_runs_unless_every_backend_is_ready(desk, home):
-    record = desk.team(f"shell:touch {home}/ran", "claude")
+def test_nothing_runs_unless_every_backend_is_ready(desk, tmp_path):
+    record = desk.team(f"shell:touch {tmp_path}/ran", "claude")
     assert "agent bob is not ready" in record.error and "ANTHROPIC_API_KEY" in record.error
-    assert (record.candidates, (home / "ran").exists()) == ([], False)
+    assert (record.candidates, (tmp_path / "ran").exists()) == ([], False)
 
 
-def test_cancel_stops_the_task_at_work_and_those_to_come(desk, project, home):
-    run = desk.start("shell:echo 'b = 2' > b.py", f"shell:touch {home}/began; sleep 60", f"shell:touch {home}/ran")
-    until((home / "began").exists)
+def test_cancel_stops_the_task_at_work_and_those_to_come(desk, project, tmp_path):
+    run = desk.start(
+        "shell:echo 'b = 2' > b.py", f"shell:touch {tmp_path}/began; sleep 60", f"shell:touch {tmp_path}/ran"
+    )
+    until((tmp_path / "began").exists)
     run.cancel.stop()
     assert (desk.wait(run).status, outcomes(run.record)) == ("cancelled", ["Submitted", "Cancelled", "Blocked"])
-    assert (project.read("b.py"), (home / "ran").exists()) == (b"b = 1\n", False)
+    assert (project.read("b.py"), (tmp_path / "ran").exists()) == (b"b = 1\n", False)
 
 
 def test_the_timeout_is_for_the_whole_team(desk):
@@ -108,11 +110,11 @@ def test_the_budget_is_for_the_whole_team(desk, monkeypatch):
     assert [each["cost"] for each in json.loads(desk.kept(record, "result.json"))["results"].values()] == [1, 1, None]
 
 
-def test_an_untrusted_projects_own_team_file_is_held_back(desk, project, home):
+def test_an_untrusted_projects_own_team_file_is_held_back(desk, project, tmp_path):
     desk.file = project.root / "team.yaml"
-    assert "patchbay trust" in desk.team(f"shell:touch {home}/ran").error and not (home / "ran").exists()
+    assert "patchbay trust" in desk.team(f"shell:touch {tmp_path}/ran").error and not (tmp_path / "ran").exists()
     desk.file.unlink()
-    desk.file.symlink_to(home / "elsewhere.yaml")
+    desk.file.symlink_to(tmp_path / "elsewhere.yaml")
     assert "patchbay trust" in desk.team("mock").error
     set_trusted(project.root, True)
     assert desk.team("mock").error is None

@@ -20,6 +20,7 @@ from patchbay.workspace.sandbox import choose_sandbox, why_there_is_no_better
 from patchbay.workspace.sandbox.base import GUEST
 from patchbay.workspace.sandbox.overlays import Overlays
 from support.copies import changed, checked, contents, copy_of, start
+from support.desk import Desk
 from support.model import ModelServer
 from support.network import HOST, TlsModelServer, proxy_to
 from support.partner import until
@@ -213,3 +214,10 @@ def test_landlock_stands_in_where_bubblewrap_is_forbidden(home, monkeypatch):
     sandbox = choose_sandbox(Settings())
     assert (sandbox.name, sandbox.confines) == ("landlock", frozenset())
     assert "setting up uid map" in why_there_is_no_better(Settings())
+
+
+@pytest.mark.parametrize(("command", "setting"), [("cat ~/.netrc", "allow.read"), ("touch ~/notes/a", "allow.write")])
+def test_a_refusal_names_the_setting(project, home, bubblewrap, command, setting):
+    project.commit({"a": "1", home / ".netrc": "canary", home / "notes/old": ""})
+    run = Desk(project.root, allow={"read": ["~/notes"]}, backend=f"shell:{command}; cat no-such-file").run()
+    assert len(run.warnings) == 1 and setting in run.warnings[0]

@@ -124,7 +124,7 @@ def test_one_that_was_asked_for_is_never_silently_dropped(project, home, monkeyp
     install(home, monkeypatch, program, "echo 'not allowed here' >&2; exit 1")
     with pytest.raises(PatchbayError, match=f"`sandbox` is {name}.*not allowed here"):
         copy_of(project, sandbox=name)
-    assert choose_sandbox(Settings()) is None
+    assert choose_sandbox(Settings()).name == "landlock"
 
 
 def test_dockers_command_line(project, home, monkeypatch):

@@ -85,12 +85,14 @@ def test_a_fault_is_a_failed_result(project, modules, body, hint):
 
 
 def test_cancel_ends_a_plugin_that_hangs(project, modules):
-    modules(hanging=doing("self.context.warn(os.getpid()); time.sleep(60)"))
-    pids = []
-    context = RunContext(warn=lambda pid: (pids.append(int(pid)), context.cancel.stop()))
+    modules(hanging=doing("self.context.warn('Hanging'); time.sleep(60)"))
+    before, started = set(psutil.Process().children(recursive=True)), set()
+    context = RunContext(
+        warn=lambda _: (started.update(psutil.Process().children(recursive=True)), context.cancel.stop())
+    )
     with pytest.raises(Cancelled):
         results(project, "hanging:Mine", context=context)
-    assert not psutil.pid_exists(pids[0])
+    assert started - before and not psutil.wait_procs(started - before, timeout=5)[1]
 
 
 def test_broken_modules_are_listed_and_harm_no_other(modules, monkeypatch):

@@ -22,7 +22,7 @@ from patchbay.backends.programs.claude_gateway import (
     KEY_HELPER,
     LOGIN_TOKEN,
     PROVIDER_ADDRESSES,
-    Gateway,
+    ModelGateway,
     VariableSource,
     chooses_a_provider,
     gateways,
@@ -185,7 +185,7 @@ class ClaudeCode(LiveProgram):
             files[:0] = (project / ".claude" / name for name in ("settings.local.json", "settings.json"))
         return [*map(VariableSource.in_file, files), VariableSource("the environment", self.environment())]
 
-    def _gateway_of_another_credential(self, auth: Auth | None) -> Gateway | None:
+    def _gateway_of_another_credential(self, auth: Auth | None) -> ModelGateway | None:
         """The one that Claude Code would use by itself, if it has a key of its own and `auth` is not that."""
         sources = self._sources()
         gateway = next(iter(gateways(sources)), None)

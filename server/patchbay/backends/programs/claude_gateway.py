@@ -51,7 +51,7 @@ class VariableSource:
 
 
 @dataclass(frozen=True)
-class Gateway:
+class ModelGateway:
     """An address with the names of its own keys. One that has none passes on whichever credential comes."""
 
     source: VariableSource
@@ -59,11 +59,11 @@ class Gateway:
     keys: set[str]
 
 
-def gateways(sources: Sequence[VariableSource], variable: str = ADDRESS) -> list[Gateway]:
+def gateways(sources: Sequence[VariableSource], variable: str = ADDRESS) -> list[ModelGateway]:
     """In the order of `sources`. An address with no key beside it uses those that stand with no address."""
     loose = {key for one in sources if not one.has([variable]) for key in one.has(_KEYS)}
     return [
-        Gateway(one, str(one.variables[variable]), one.has(_KEYS) or loose - {API_KEY} or loose)
+        ModelGateway(one, str(one.variables[variable]), one.has(_KEYS) or loose - {API_KEY} or loose)
         for one in sources
         if one.has([variable])
     ]
@@ -91,7 +91,7 @@ def own_keys(sources: Sequence[VariableSource]) -> set[str]:
     return next(filter(None, (source.has(_KEYS) for source in sources)), set())
 
 
-def takes(gateway: Gateway, auth: Auth | None, environment: VariableSource) -> bool:
+def takes(gateway: ModelGateway, auth: Auth | None, environment: VariableSource) -> bool:
     """Whether the credential that Patchbay chose, from `environment` or a login, was configured for that address."""
     is_beside = gateway.source is environment
     if auth == "api_key":

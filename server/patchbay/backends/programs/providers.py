@@ -25,7 +25,7 @@ _BARE_NAMES = {
 }
 
 
-class Service(NamedTuple):
+class ModelService(NamedTuple):
     hosts: tuple[str, ...]
     variables: tuple[str, ...]  # Patterns.
 
@@ -42,19 +42,21 @@ _BEDROCK = tuple(
     for area in ("east", "west", "north", "south", "central", "northeast", "southeast", "gov-east", "gov-west")
 )
 _SERVICES = {
-    "anthropic": Service(("api.anthropic.com", "console.anthropic.com", "platform.claude.com"), ("ANTHROPIC_*",)),
-    "openai": Service(("api.openai.com", "auth.openai.com", "chatgpt.com"), ("OPENAI_*",)),
-    "gemini google": Service(
+    "anthropic": ModelService(("api.anthropic.com", "console.anthropic.com", "platform.claude.com"), ("ANTHROPIC_*",)),
+    "openai": ModelService(("api.openai.com", "auth.openai.com", "chatgpt.com"), ("OPENAI_*",)),
+    "gemini google": ModelService(
         ("generativelanguage.googleapis.com", "cloudcode-pa.googleapis.com", *_GOOGLE_LOGIN),
         ("GEMINI_*", "GOOGLE_*API_KEY", "GOOGLE_*_BASE_URL"),
     ),
-    "bedrock amazon": Service(_BEDROCK, ("AWS_*",)),
-    "vertex": Service(("*aiplatform.googleapis.com", *_GOOGLE_LOGIN), ("GOOGLE_APPLICATION_CREDENTIALS", "VERTEX*")),
-    "azure": Service((), ("AZURE_API_*", "AZURE_AI_*", "AZURE_OPENAI_*", "AZURE_AD_TOKEN")),
-    "ollama": Service(("localhost:11434",), ("OLLAMA_*",)),
-    "lmstudio lm": Service(("localhost:1234",), ("LM_STUDIO_*", "LMSTUDIO_*")),
-    "github": Service(("*.githubcopilot.com", "api.github.com", "models.github.ai"), ("GITHUB_API_KEY",)),
-    "huggingface": Service(("router.huggingface.co",), ("HF_TOKEN", "HUGGINGFACE_*")),
+    "bedrock amazon": ModelService(_BEDROCK, ("AWS_*",)),
+    "vertex": ModelService(
+        ("*aiplatform.googleapis.com", *_GOOGLE_LOGIN), ("GOOGLE_APPLICATION_CREDENTIALS", "VERTEX*")
+    ),
+    "azure": ModelService((), ("AZURE_API_*", "AZURE_AI_*", "AZURE_OPENAI_*", "AZURE_AD_TOKEN")),
+    "ollama": ModelService(("localhost:11434",), ("OLLAMA_*",)),
+    "lmstudio lm": ModelService(("localhost:1234",), ("LM_STUDIO_*", "LMSTUDIO_*")),
+    "github": ModelService(("*.githubcopilot.com", "api.github.com", "models.github.ai"), ("GITHUB_API_KEY",)),
+    "huggingface": ModelService(("router.huggingface.co",), ("HF_TOKEN", "HUGGINGFACE_*")),
 }
 _HOSTS = {
     "openrouter": "openrouter.ai", "deepseek": "api.deepseek.com", "groq": "api.groq.com", "mistral": "api.mistral.ai",
@@ -63,10 +65,10 @@ _HOSTS = {
 }  # fmt: skip
 
 
-def service_of(provider: str) -> Service:
+def service_of(provider: str) -> ModelService:
     """Of one that is not listed, the key is known by its name, and the host is a permission like any other."""
     word = "vertex" if "vertex" in provider else re.split(r"[\W_]", provider)[0]
-    usual = Service((_HOSTS[word],) if word in _HOSTS else (), (f"{word.upper()}*_API_*",) if word else ())
+    usual = ModelService((_HOSTS[word],) if word in _HOSTS else (), (f"{word.upper()}*_API_*",) if word else ())
     return next((service for names, service in _SERVICES.items() if word in names.split()), usual)
 
 
