@@ -8,7 +8,7 @@ import httpx2
 import psutil
 import pytest
 
-from agents.cast import AGENTS, codex_unconfined, only, opencode_env, tool
+from agents.cast import AGENTS, codex_unconfined, editor_for, only, opencode_env, tool
 from agents.test_live import processes
 from patchbay.backends.interface import ListedTodo, OfferedCommands
 from patchbay.errors import Cancelled
@@ -224,13 +224,9 @@ def test_opencode_names_a_model_that_it_lacks(model, project):
 
 
 @pytest.mark.parametrize(("name", "flag"), [("codex", "--ephemeral"), ("opencode", "--thinking")])
-def test_a_flag_that_only_its_command_for_one_turn_has_still_works(name, flag, model, project):
-    agent = AGENTS[name]
-    model.replies = agent.script(project.root / "a.py", "n = 1", "n = 2")
-    with talk_to(agent, model, project, {"extra_args": [flag]}) as talk:
-        outcome = talk.say("Go.")
-        assert (outcome.error, changed(talk), processes(project)) == (None, ["a.py"], set())
-    assert outcome.cost == pytest.approx(agent.price * len(model.requests))
+def test_a_flag_that_its_server_does_not_take_is_refused_before_anything_is_spent(name, flag, model, project):
+    with editor_for(project, AGENTS[name], model, {"extra_args": [flag]}) as editor:
+        assert f"extra_args has {flag}" in editor.edit("a.py")["error"] and not model.requests
 
 
 def test_aider_stays_loaded_and_each_turn_counts_for_itself(model, project):

@@ -136,7 +136,7 @@ class Workspace(Protocol):
         """A private folder outside the project for prompt files and the like. Agents see it at the same path."""
 
     def holds_agents(self, with_own_sandbox: bool = False) -> bool:
-        """Whether agent programs run in the sandbox. If their own could not start in it, this run does without it."""
+        """Whether agent programs run in the sandbox. One whose own could not start in it runs outside."""
 
     def launch_agent(self, argv: Sequence[str], env: Mapping[str, str], needs: Needs | None = None) -> Launch:
         """An agent program, which a sandbox confines to its `needs`."""

@@ -103,7 +103,7 @@ class Copy:
         self._encodings = buffers.encodings if isinstance(buffers, UnsavedFiles) else {}
         self._start_empty()
         self._real_files: _RealFiles | None = None
-        self._is_folder_due = self._is_for_a_team = False
+        self._is_folder_due = self._is_for_a_team = self._lets_agents_out = False
         # Whether the last `changes` deletes most of the project, as a clean-up that is part-way would also do.
         self.has_lost_most = False
         self._notes: dict[str, set[str]] = {}  # A warning, with {} for the files that it names.
@@ -180,7 +180,8 @@ class Copy:
         return [text.replace("{}", _named(paths)) for text, paths in self._notes.items()]
 
     def confines(self, starter: CommandStarter) -> bool:
-        return self._sandbox is not None and starter in self._sandbox.confines
+        is_held = starter == "patchbay" or self.holds_agents()
+        return is_held and self._sandbox is not None and starter in self._sandbox.confines
 
     def resolve(self, path: str) -> str:
         return self._plain(path, follow_last=True)
@@ -297,12 +298,14 @@ class Copy:
         return (held if held and not self._is_folder_due else self._real().held).scratch
 
     def holds_agents(self, with_own_sandbox: bool = False) -> bool:
-        if with_own_sandbox and isinstance(self._sandbox, AgentSandbox) and not self._sandbox.can_nest():
+        if not isinstance(sandbox := self._sandbox, AgentSandbox):
+            return False
+        if with_own_sandbox and not (self._lets_agents_out or sandbox.can_nest()):
             with self._lock:
-                self._sandbox = None
+                self._lets_agents_out = True
                 if real := self._real_files:
                     self._real_files = real._replace(launcher=self._launcher(real.held, real.files))
-        return isinstance(self._sandbox, AgentSandbox)
+        return not self._lets_agents_out
 
     def launch_agent(self, argv: Sequence[str], env: Mapping[str, str], needs: Needs | None = None) -> Launch:
         if self._sandbox and not self.holds_agents() and self._settings.sandbox != "auto":
@@ -314,7 +317,7 @@ class Copy:
 
     def launch_in_terminal(self, argv: Sequence[str], env: Mapping[str, str], needs: Needs) -> Launch:
         launch = self.launch_agent(argv, env, needs)
-        return surviving_interrupts(launch) if self.sandbox == "bubblewrap" else launch
+        return surviving_interrupts(launch) if self.sandbox == "bubblewrap" and self.holds_agents() else launch
 
     def launch_outside(self, argv: Sequence[str], env: Mapping[str, str]) -> Launch:
         with self._launching() as launcher:
@@ -374,7 +377,7 @@ class Copy:
 
     def _launcher(self, held: HeldFolder, files: WarmFolder) -> Launcher:
         parts = (self._settings, self._sandbox, self.exclusions, held, files)
-        return Launcher(*parts, self.conversation, self._report, self._hidden)
+        return Launcher(*parts, self.conversation, self._report, self._hidden, self.holds_agents())
 
     def _git_use(self) -> GitUse | None:
         real = self._real_files

@@ -62,14 +62,18 @@ class Launcher:
         conversation: str,
         report: Callable[[str], None],
         hidden: Sequence[Path] = (),
+        holds_agents: bool = True,
     ) -> None:
         self._settings, self._sandbox, self._exclusions = settings, sandbox, exclusions
         self._held, self._mirror, self._borrowed = held, held.mirror, held.borrowed
         self._root, self._folder = exclusions.root, held.mirror.tree.root
         self._hidden = [path for path in hidden if path.is_dir() and not self._root.is_relative_to(path)]
-        self._mounter = sandbox if isinstance(sandbox, Bubblewrap) else None
+        self._holder = sandbox if holds_agents and isinstance(sandbox, AgentSandbox) else None
+        self._mounter = self._holder if isinstance(self._holder, Bubblewrap) else None
         self._files, self._conversation = files, conversation
-        self.terms = Terms(exclusions, bool(self._mounter), sandbox.can_layer if sandbox else lambda _: False, report)
+        self.terms = Terms(
+            exclusions, bool(self._mounter), self._mounter.can_layer if self._mounter else lambda _: False, report
+        )
         self._is_checking = False
         self.visible_folder = self._root if self._mounter else self._folder
 
@@ -79,7 +83,7 @@ class Launcher:
         return self._mounter is None or self._held.has_way_out
 
     def agent(self, argv: Sequence[str], env: Mapping[str, str], needs: Needs) -> Launch:
-        if not isinstance(sandbox := self._sandbox, AgentSandbox):
+        if not (sandbox := self._holder):
             return self.outside(argv, env)
         argv, variables = self._for_a_program(argv, with_only(env, needs.credentials) if needs.is_known else env)
         variables |= _UNSIGNED if signs_commits(self._root) and "GIT_CONFIG_COUNT" not in variables else {}
@@ -191,7 +195,7 @@ class Launcher:
         program = find_program(argv[0], env.get("PATH")) if argv and not os.path.dirname(argv[0]) else None
         if program and find_program(argv[0], variables.get("PATH")) != program:
             argv = [program, *argv[1:]]
-        if isinstance(self._sandbox, AgentSandbox):
+        if self._holder:
             self._require(argv, variables)
         return list(argv), variables
 
@@ -268,7 +272,7 @@ class Launcher:
         fingerprint = (
             self._mirror.edition,
             self._mirror.hold_back,
-            self._sandbox and self._sandbox.name,
+            self._holder and self._holder.name,
             self._settings.allow,
             self._borrowed.usual,
             self._environments(),

@@ -184,12 +184,10 @@ class Call:
         """The user's `prices` come before what a program says."""
         return not self.workplace.prices.keys().isdisjoint([model, model.partition("/")[2]])
 
-    def keep_session(
-        self, name: object, cost: float | None = None, usage: Usage | None = None, mark: str | None = None
-    ) -> None:
+    def keep_session(self, name: object, cost: float | None = None, mark: str | None = None) -> None:
         """Let a later call continue this conversation, given the program's totals for it."""
         if name:
-            session = Session(str(name), cost or 0.0, usage or Usage(), str(self.folder), mark)
+            session = Session(str(name), cost or 0.0, Usage(), str(self.folder), mark)
             self.kept_sessions.add(session)
             self.resume = str(session)
             self.emit(Remembered(self.resume))

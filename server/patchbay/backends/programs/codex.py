@@ -11,9 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
-from patchbay.backends.interface import CodingAgentConfig, OwnInstructions, Readiness
+from patchbay.backends.interface import OwnInstructions, Readiness
 from patchbay.backends.pricing import has_price
-from patchbay.backends.programs import codex_exec
 from patchbay.backends.programs.call import Call
 from patchbay.backends.programs.codex_dialogue import KEY_FOR_LOGIN, THREAD_SETTINGS, CodexDialogue
 from patchbay.backends.programs.codex_requests import asks_about_everything
@@ -24,8 +23,6 @@ from patchbay.backends.programs.output import json_object, read_text
 from patchbay.backends.programs.program import Program
 from patchbay.backends.programs.wire import Wire
 from patchbay.errors import PatchbayError
-from patchbay.process.child import Finished
-from patchbay.process.platform import OWN_SANDBOXES
 from patchbay.process.secrets import without_secrets
 from patchbay.records import FileState
 from patchbay.settings.model import Price
@@ -47,7 +44,6 @@ def restricting_network(decision = "allow", **more):
     if decision != "allow":
         network_rule(decision = decision, **more)
 """
-_SERVER_FLAGS = ("-c", "--config", "--enable", "--disable", "--strict-config")
 
 
 class Codex(LiveProgram):
@@ -56,6 +52,7 @@ class Codex(LiveProgram):
     capabilities = frozenset({"sandbox", "planning_mode", "cost_tracking", "streaming"})
     held_back = (".codex/",)
     own_litter = (_RESTRICTING_RULES,)
+    server_flags = ("-c", "--config", "--enable", "--disable", "--strict-config")
     takes_images = True
     takes_mcp_servers = True
     signals = "end"
@@ -67,10 +64,6 @@ class Codex(LiveProgram):
         "profile": str,
         "json_schema": Mapping[str, Any],
     }
-
-    def __init__(self, config: CodingAgentConfig) -> None:
-        super().__init__(config)
-        self.stay_alive_only_with(_SERVER_FLAGS)
 
     def credentials(self) -> Readiness:
         env, mode = self.environment(), self.option("auth_mode", "auto")
@@ -109,8 +102,6 @@ class Codex(LiveProgram):
             *self._trust(call),
             *self.option("extra_args", ()),
         ]
-        if not self.stays_alive:
-            return self._exec_command(call, arguments)
         # A login shell would reset PATH, and so lose the project's own programs.
         config = {"allow_login_shell": False} | self._profile()
         for key in _overridden_keys(arguments):  # The thread's settings would otherwise win over them.
@@ -176,30 +167,6 @@ class Codex(LiveProgram):
 
     def dialogue(self, wire: Wire) -> Dialogue:
         return CodexDialogue(self, wire)
-
-    def on_event(self, call: Call, event: dict[str, Any]) -> None:
-        codex_exec.read(call, event)
-
-    def conclude(self, call: Call, ended: Finished) -> None:
-        if self.option("json_schema"):
-            call.structured = json_object(call.output)
-
-    def _exec_command(self, call: Call, arguments: list[str]) -> list[str]:
-        call.stdin = call.prompt
-        must_not_write = call.turn.read_only and not call.workplace.is_copy
-        mode = "read-only" if must_not_write else self._sandbox_mode(call)
-        if mode == "workspace-write" and not OWN_SANDBOXES:
-            call.warn(
-                "On this system `codex exec` can stay read-only without saying so. "
-                "If it changes nothing, keep to the flags in backends.codex.extra_args that its server takes."
-            )
-        argv = [self.program(), "exec", "--json", "--skip-git-repo-check", *(["--sandbox", mode] if mode else [])]
-        if call.model:
-            argv += ["--model", call.model]
-        if schema := self.option("json_schema"):
-            argv += ["--output-schema", call.file("schema.json", json.dumps(schema))]
-        argv += [*self.flags(profile="--profile"), *arguments]
-        return [*argv, *(["fork", call.resumed.id] if call.resumed else []), "-"]
 
     def _profile(self) -> dict[str, Any]:
         """The server has no flag for it."""

@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 import threading
 from abc import abstractmethod
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from patchbay.backends.interface import Emit, LiveAgent, Turn, TurnOutcome, Workplace
+from patchbay.backends.interface import Emit, LiveAgent, Readiness, Turn, TurnOutcome, Workplace
 from patchbay.backends.programs.call import Call, Session
 from patchbay.backends.programs.dialogue import Dialogue, ProgramEnded
 from patchbay.backends.programs.program import Program
@@ -42,6 +42,7 @@ class LiveProgram(Program):
 
     asks_permission = True
     stays_alive = True
+    server_flags: tuple[str, ...] = ()  # If there are any, `extra_args` may have no others.
 
     @abstractmethod
     def dialogue(self, wire: Wire) -> Dialogue:
@@ -51,11 +52,12 @@ class LiveProgram(Program):
         """What follows `command` for a program that is told of `call.resumed` on its command line."""
         return []
 
-    def stay_alive_only_with(self, flags: Collection[str]) -> None:
-        """Any other flag in `extra_args` is for its command for one turn, which `converse` then runs after all."""
+    def readiness(self) -> Readiness:
         given = (word.partition("=")[0] for word in self.option("extra_args", ()) if word.startswith("-"))
-        if not all(flag in flags for flag in given):
-            self.stays_alive = self.asks_permission = self.takes_images = self.takes_mcp_servers = False
+        if self.server_flags and (flag := next((flag for flag in given if flag not in self.server_flags), None)):
+            takes = f"Its server takes only {', '.join(self.server_flags)}"
+            return Readiness(False, f"backends.{self.name}.extra_args has {flag}. {takes}, so take that out.")
+        return super().readiness()
 
     def open(self, workplace: Workplace) -> LiveAgent:
         return _LiveProgramAgent(workplace, self) if self.stays_alive else super().open(workplace)

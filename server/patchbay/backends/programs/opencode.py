@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from patchbay.backends.interface import CodingAgentConfig, OwnInstructions, Readiness
-from patchbay.backends.programs import opencode_events
 from patchbay.backends.programs.call import Call
 from patchbay.backends.programs.dialogue import Dialogue
 from patchbay.backends.programs.live import LiveProgram
@@ -22,10 +21,10 @@ from patchbay.backends.programs.needs import (
     server_outside,
     texts_in,
 )
-from patchbay.backends.programs.opencode_files import CONFIG_FILES, config_in, configs_kept, restricting_rules
+from patchbay.backends.programs.opencode_files import CONFIG_FILES, config_in, restricting_rules
 from patchbay.backends.programs.opencode_permissions import make_it_ask
 from patchbay.backends.programs.output import json_object, read_text
-from patchbay.backends.programs.program import Program, as_task
+from patchbay.backends.programs.program import Program
 from patchbay.backends.programs.providers import KEYS, key_readiness, provider_of
 from patchbay.backends.programs.turn_signals import GUESTS
 from patchbay.backends.programs.wire import Wire
@@ -34,7 +33,6 @@ from patchbay.process.network import host_of
 from patchbay.settings.folders import private_folder
 from patchbay.workspace.pool import lasting_folder
 
-_SERVER_FLAGS = ("--pure", "--print-logs", "--log-level")
 _FOLDERS = {"DATA": ".local/share", "CACHE": ".cache", "STATE": ".local/state", "CONFIG": ".config"}
 _HOSTS = ("models.dev", "*.opencode.ai", "opencode.ai", "registry.npmjs.org")  # It installs its providers and plug-ins.
 _LOOPBACK = "127.0.0.1"
@@ -47,6 +45,7 @@ class OpenCode(LiveProgram):
     # No switch stops it from running a project's plug-ins.
     held_back = (".opencode/", "opencode.json", "opencode.jsonc", ".env")
     own_litter = tuple(f".opencode/{name}" for name in (".gitignore", "node_modules", "package*.json", "bun.lock"))
+    server_flags = ("--pure", "--print-logs", "--log-level")
     takes_images = True
     takes_mcp_servers = True
     signals = "start and end"
@@ -59,7 +58,6 @@ class OpenCode(LiveProgram):
 
     def __init__(self, config: CodingAgentConfig) -> None:
         super().__init__(config)
-        self.stay_alive_only_with(_SERVER_FLAGS)
         self._password = secrets.token_urlsafe()  # Any user of this machine can reach its port.
 
     def credentials(self) -> Readiness:
@@ -85,14 +83,9 @@ class OpenCode(LiveProgram):
         if call.workplace.is_copy:
             self.keep_sessions_apart(call)
         config = self._config(call)
-        if self.stays_alive:
-            make_it_ask(call, config, self.option("agent"))
-            call.env["OPENCODE_SERVER_PASSWORD"] = self._password
-            argv = ["serve", f"--hostname={_LOOPBACK}", "--mdns=false"]
-        else:
-            argv = self._run_arguments(call)
-        call.env["OPENCODE_CONFIG_CONTENT"] = json.dumps(config)
-        return [self.program(), *argv, *self.option("extra_args", ())]
+        make_it_ask(call, config, self.option("agent"))
+        call.env |= {"OPENCODE_SERVER_PASSWORD": self._password, "OPENCODE_CONFIG_CONTENT": json.dumps(config)}
+        return [self.program(), "serve", f"--hostname={_LOOPBACK}", "--mdns=false", *self.option("extra_args", ())]
 
     def terminal_command(self, call: Call, signal: list[str]) -> list[str]:
         _hold_back_project_config(call)
@@ -143,25 +136,8 @@ class OpenCode(LiveProgram):
 
         return OpenCodeDialogue(self, wire)
 
-    def converse(self, call: Call) -> None:
-        with configs_kept(call.files.folder()):
-            super().converse(call)
-
-    def on_event(self, call: Call, event: dict[str, Any]) -> None:
-        opencode_events.read_run_event(call, event)
-
     def _folder(self, kind: str) -> Path:
         return Path(self.environment().get(f"XDG_{kind}_HOME") or self.home() / _FOLDERS[kind], "opencode")
-
-    def _run_arguments(self, call: Call) -> list[str]:
-        call.stdin = as_task(call.prompt)
-        argv = ["run", "--format", "json", "--title", opencode_events.title_for(call)]
-        argv += ["--agent", "plan"] if call.turn.read_only else self.flags(agent="--agent")
-        if call.model:
-            argv += ["--model", call.model]
-        if call.resumed:
-            argv += ["--session", call.resumed.id]
-        return [*argv, *self.flags(variant="--variant")]
 
     def _config(self, call: Call) -> dict[str, Any]:
         given = call.env.get("OPENCODE_CONFIG_CONTENT") or "{}"

@@ -19,24 +19,6 @@ def title_for(call: Call) -> str:
     return f"Patchbay {call.turn.run_id}".strip()
 
 
-def read_run_event(call: Call, event: dict[str, Any]) -> None:
-    part = event.get("part") or {}
-    match event.get("type"):
-        case "text":
-            call.output, call.finished = str(part.get("text", "")), True
-            call.say(f"{call.output}\n")
-        case "tool_use":
-            call.use(part.get("tool"), part.get("state", {}).get("input"))
-            warn_of_its_refusal(call, part)
-        case "step_finish":
-            call.finished = True
-            count_step(call, call.model, part)
-            note_early_stop(call, part)
-            call.keep_session(event.get("sessionID"))
-        case "error":
-            note_failure(call, event.get("error") or {})
-
-
 def count_step(call: Call, model: str, part: Mapping[str, Any]) -> None:
     tokens = part.get("tokens", {})
     read, written = (tokens.get("cache", {}).get(kind, 0) for kind in ("read", "write"))
