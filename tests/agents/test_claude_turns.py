@@ -24,7 +24,7 @@ from patchbay.backends.interface import (
     Warned,
     Workplace,
 )
-from patchbay.backends.programs.claude_code import ClaudeCode
+from patchbay.backends.programs.claude.program import ClaudeCode
 from patchbay.backends.user import NOBODY_TO_ANSWER, User
 from patchbay.errors import Cancelled
 from patchbay.process.background import in_background

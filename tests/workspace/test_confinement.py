@@ -18,7 +18,7 @@ from patchbay.settings.model import AllowSettings, Settings
 from patchbay.workspace.base import Needs, OutsideProgram
 from patchbay.workspace.sandbox import choose_sandbox, why_there_is_no_better
 from patchbay.workspace.sandbox.base import GUEST
-from patchbay.workspace.sandbox.overlays import Overlays
+from patchbay.workspace.sandbox.caches import Overlays
 from support.copies import changed, checked, contents, copy_of, start
 from support.desk import Desk
 from support.model import ModelServer

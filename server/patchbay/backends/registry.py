@@ -18,12 +18,12 @@ MODULES_VARIABLE = "PATCHBAY_EXTERNAL_AGENTS"
 
 BUILT_IN = {
     "aider": "programs.aider:Aider",
-    "claude_code": "programs.claude_code:ClaudeCode",
+    "claude_code": "programs.claude.program:ClaudeCode",
     "claude": "api.claude:ClaudeBackend",
     "gemini": "api.gemini:GeminiBackend",
     "openai": "api.openai:OpenAIBackend",
-    "opencode": "programs.opencode:OpenCode",
-    "codex": "programs.codex:Codex",
+    "opencode": "programs.opencode.program:OpenCode",
+    "codex": "programs.codex.program:Codex",
     "openhands": "programs.openhands:OpenHands",
     "mini_swe_agent": "programs.mini_swe_agent:MiniSweAgent",
     "swe_agent": "programs.swe_agent:SweAgent",

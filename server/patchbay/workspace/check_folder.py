@@ -36,7 +36,7 @@ from patchbay.workspace.neighbours import link_neighbours
 from patchbay.workspace.pool import copies_folder, unhidden_folder
 from patchbay.workspace.private_files import private_files, secrets_in
 from patchbay.workspace.sandbox import choose_sandbox
-from patchbay.workspace.sandbox.sockets import is_socket
+from patchbay.workspace.sandbox.hidden import is_socket
 from patchbay.workspace.stamps import FEW_FILES
 from patchbay.workspace.warm import WarmFolder
 

@@ -38,7 +38,7 @@ from patchbay.workspace.ignored.placements import Terms
 from patchbay.workspace.poetry import poetry_environment
 from patchbay.workspace.repository import SIGNING, git_folders, signs_commits
 from patchbay.workspace.sandbox import AgentSandbox, Bubblewrap, Sandbox, SandboxView
-from patchbay.workspace.sandbox.credentials import own_folders, secret_places
+from patchbay.workspace.sandbox.hidden import own_folders, secret_places
 from patchbay.workspace.sandbox.home import OwnHome
 from patchbay.workspace.warm import WarmFolder
 

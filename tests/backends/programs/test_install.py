@@ -6,8 +6,7 @@ from pathlib import Path
 import pytest
 
 from patchbay import CodingAgentFactory
-from patchbay.backends.programs.install import install
-from patchbay.backends.programs.packages import PACKAGES, Package, installed_program
+from patchbay.backends.programs.packages import PACKAGES, Package, install, installed_program
 from patchbay.errors import PatchbayError, UsageError
 
 NPM = """#!/bin/sh

@@ -9,16 +9,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
+from patchbay.backends.claude_models import most_reply_tokens
 from patchbay.backends.interface import LiveAgent, Workplace
-from patchbay.backends.programs import aider_models
 from patchbay.backends.programs.call import Call
-from patchbay.backends.programs.dialogue import Dialogue
+from patchbay.backends.programs.dialogue import Dialogue, Wire
 from patchbay.backends.programs.live import LiveProgram
 from patchbay.backends.programs.metered import MeteredProgram, python_of
 from patchbay.backends.programs.output import json_object, read_text, tail
 from patchbay.backends.programs.program import as_task
+from patchbay.backends.programs.providers import KEYS, provider_of
 from patchbay.backends.programs.turn_signals import GUESTS
-from patchbay.backends.programs.wire import Wire
 from patchbay.process.child import Finished
 from patchbay.process.platform import FORKS_SAFELY
 from patchbay.process.tail import TextTail
@@ -124,15 +124,15 @@ class Aider(MeteredProgram, LiveProgram):
             files.append(call.files.folder() / Path(config).expanduser())
         variables = [f"{name}={value}" for name, value in call.env.items() if name.startswith("AIDER_MODEL")]
         own = "\n".join([*map(read_text, files), *variables, *self.option("extra_args", ())])
-        named = None if call.model else aider_models.named_model(own)
-        model = named or call.model or aider_models.default_model(own, call.env)
+        named = None if call.model else named_model(own)
+        model = named or call.model or default_model(own, call.env)
         if not model:
             return []
         if any(model in read_text(folder / _MODEL_SETTINGS) for folder in folders) or _OWN_TABLE.search(own):
             return [] if named else ["--model", model]
-        model = named or aider_models.with_provider(model)
+        model = named or with_provider(model)
         argv = [] if named else ["--model", model]
-        if settings := aider_models.settings_of(model):
+        if settings := settings_of(model):
             argv += ["--model-settings-file", call.file("model-settings.yml", json.dumps([settings]))]
         return argv
 
@@ -181,3 +181,49 @@ class _WarmAider(Dialogue):
 
     def interrupt(self, call: Call) -> None:
         self.wire.kill()
+
+
+# --- Models for aider, whose own defaults have been retired and whose table ends before today's models.
+
+_DEFAULTS = {
+    "openrouter": "openrouter/anthropic/claude-sonnet-5.5",
+    "anthropic": "anthropic/claude-sonnet-5-5",
+    "deepseek": "deepseek/deepseek-v4-pro",
+    "openai": "openai/gpt-6.2-sol",
+    "gemini": "gemini/gemini-4-hydrogen",
+}
+_NEWER = re.compile(r"gpt-(5\.[3-9]|[6-9])|gemini-(3\.\d|[4-9])|deepseek-(v[4-9]|flash)")
+_MODEL = re.compile(r"""(?m)(?:^(?:export )?(?:model|AIDER_MODEL)\s*[:=]|^--model[=\n])\s*["']?([^\s"']+)""")
+
+
+def named_model(settings: str) -> str | None:
+    """The last that is named in the text of aider's own files, variables and arguments."""
+    return next(reversed(_MODEL.findall(settings)), None)
+
+
+def default_model(settings: str, env: Mapping[str, str]) -> str:
+    """For the key that aider would choose. Empty if it has none that we know."""
+    for provider, keys in KEYS.items():
+        stored = rf"(?im)^[^#\n]*\b{provider}([-_]api[-_]key\s*[:=]|=)[ \t\"']*[^\s\"']"
+        if any(map(env.get, keys)) or re.search(stored, settings):
+            return _DEFAULTS[provider]
+    return ""
+
+
+def with_provider(model: str) -> str:
+    """Its litellm tells the provider only of a name that it knows."""
+    return f"{provider_of(model)}/{model}" if "/" not in model and provider_of(model) and settings_of(model) else model
+
+
+def settings_of(model: str) -> dict[str, Any] | None:
+    """Without them it asks for whole files in 4,096 tokens, with a temperature that such models refuse."""
+    most = most_reply_tokens(model)
+    if not (most or _NEWER.search(model)):
+        return None
+    return {
+        "name": model,
+        "edit_format": "diff-fenced" if "gemini" in model else "diff",
+        "use_repo_map": True,
+        "use_temperature": False,
+        "extra_params": {"max_tokens": most} if most else None,
+    }

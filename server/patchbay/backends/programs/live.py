@@ -13,9 +13,8 @@ from pathlib import Path
 
 from patchbay.backends.interface import Emit, LiveAgent, Readiness, Turn, TurnOutcome, Workplace
 from patchbay.backends.programs.call import Call, Session
-from patchbay.backends.programs.dialogue import Dialogue, ProgramEnded
+from patchbay.backends.programs.dialogue import Dialogue, ProgramEnded, Wire
 from patchbay.backends.programs.program import Program
-from patchbay.backends.programs.wire import Wire
 from patchbay.errors import PatchbayError, Stopped
 from patchbay.process.background import after_delay
 from patchbay.process.cancel import Cancel

@@ -15,7 +15,7 @@ from patchbay.backends.permissions import Permissions
 from patchbay.errors import Stopped
 from patchbay.process.cancel import Cancel
 from patchbay.workspace.base import Gateway, Workspace
-from patchbay.workspace.sandbox.credentials import secret_places
+from patchbay.workspace.sandbox.hidden import secret_places
 
 # Agent programs and package managers call these by themselves, and work as well without. Nobody wants to be asked.
 _NEVER_ASKED = (

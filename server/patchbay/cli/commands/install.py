@@ -4,8 +4,7 @@ import argparse
 import sys
 from dataclasses import asdict
 
-from patchbay.backends.programs.install import install
-from patchbay.backends.programs.packages import PACKAGES
+from patchbay.backends.programs.packages import PACKAGES, install
 from patchbay.cli.output import add_json_option, print_json
 
 

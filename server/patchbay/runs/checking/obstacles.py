@@ -17,7 +17,7 @@ from patchbay.settings.model import CheckSettings
 from patchbay.workspace.check_folder import CheckFolder
 from patchbay.workspace.dependencies import shell_words
 from patchbay.workspace.patterns import literal
-from patchbay.workspace.sandbox.sockets import is_database, is_socket
+from patchbay.workspace.sandbox.hidden import is_database, is_socket
 
 _SHELL_CANNOT_RUN = (126, 127)
 _NOTHING_TO_RUN = re.compile(

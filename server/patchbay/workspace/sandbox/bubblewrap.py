@@ -14,10 +14,16 @@ from patchbay.process.platform.programs import find_program
 from patchbay.workspace.base import CommandStarter, Launch, Needs
 from patchbay.workspace.repository import git_folders
 from patchbay.workspace.sandbox.base import GUEST, SandboxView, entering, failure_of
-from patchbay.workspace.sandbox.credentials import own_folders, secret_places
+from patchbay.workspace.sandbox.caches import Overlays, layered, thrown_away
+from patchbay.workspace.sandbox.hidden import (
+    all_sockets,
+    is_for_a_database,
+    is_socket,
+    own_folders,
+    reachable_sockets,
+    secret_places,
+)
 from patchbay.workspace.sandbox.home import OwnHome
-from patchbay.workspace.sandbox.overlays import Overlays, layered, thrown_away
-from patchbay.workspace.sandbox.sockets import all_sockets, is_for_a_database, is_socket, reachable_sockets
 
 # No capabilities, so that root cannot remount.
 _CONFINED = (

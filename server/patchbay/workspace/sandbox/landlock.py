@@ -12,7 +12,7 @@ from patchbay.workspace.base import CommandStarter, Launch, Needs
 from patchbay.workspace.repository import git_folders
 from patchbay.workspace.sandbox.base import SandboxView, entering, failure_of
 from patchbay.workspace.sandbox.caches import own_caches
-from patchbay.workspace.sandbox.credentials import secret_places
+from patchbay.workspace.sandbox.hidden import secret_places
 from patchbay.workspace.sandbox.home import OwnHome
 
 _TEMPORARY = ("/tmp", "/var/tmp", "/dev/shm")

@@ -14,7 +14,7 @@ from patchbay.workspace.base import CommandStarter, Launch
 from patchbay.workspace.repository import git_folders
 from patchbay.workspace.sandbox.base import SandboxView, failure_of
 from patchbay.workspace.sandbox.caches import own_caches
-from patchbay.workspace.sandbox.credentials import secret_places
+from patchbay.workspace.sandbox.hidden import secret_places
 
 PROGRAM = "/usr/bin/sandbox-exec"
 

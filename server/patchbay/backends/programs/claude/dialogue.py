@@ -3,20 +3,26 @@
 from __future__ import annotations
 
 import base64
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 from uuid import uuid4
 
 from patchbay.backends.interface import AttachedImage, ListedTodo, OfferedCommands
-from patchbay.backends.programs import claude_events
 from patchbay.backends.programs.call import Call
-from patchbay.backends.programs.claude_control import HOOKS, ClaudeControl
-from patchbay.backends.programs.claude_permissions import COMMAND_TOOLS, refuse
-from patchbay.backends.programs.claude_todo import ClaudeTodoList
-from patchbay.backends.programs.dialogue import Dialogue
+from patchbay.backends.programs.claude.events import OVER_BUDGET, TOTAL_BEFORE, ClaudeTodoList, count_total, read_event
+from patchbay.backends.programs.claude.permissions import (
+    COMMAND_TOOLS,
+    EDIT_TOOLS,
+    SUBAGENT_TOOLS,
+    answer,
+    refuse,
+    veto,
+)
+from patchbay.backends.programs.dialogue import Dialogue, Wire
 from patchbay.backends.programs.program import Program
-from patchbay.backends.programs.wire import Wire
 from patchbay.errors import PatchbayError
+from patchbay.process.cancel import Cancel
 
 DEFAULT_MODE = "acceptEdits"
 # Claude Code looks for `@path` and `/command` in a message's last block alone, so that block is always one of these.
@@ -60,7 +66,7 @@ class ClaudeDialogue(Dialogue):
         if call.finished:  # It could not resume.
             self.wire.kill()
             return
-        call.state[claude_events.TOTAL_BEFORE] = self._total
+        call.state[TOTAL_BEFORE] = self._total
         self._unread, self._tool_calls = {}, {}
         if self._commands is not None:
             call.emit(OfferedCommands(self._commands))
@@ -88,7 +94,7 @@ class ClaudeDialogue(Dialogue):
             return
         is_its_own = not message.get("parent_tool_use_id")  # And not a subagent's.
         self._control.on_message(call, message)
-        claude_events.read(call, message)
+        read_event(call, message)
         match message:
             case {"type": "system", "subtype": "init", "session_id": str(session)}:
                 self._session = session
@@ -161,13 +167,13 @@ class ClaudeDialogue(Dialogue):
         if not limits or call.error:
             return
         if call.cost is not None and call.cost >= min(limits):
-            call.error = claude_events.OVER_BUDGET
+            call.error = OVER_BUDGET
             self.interrupt(call)
         elif call.cost is None or not is_counted:
 
             def count(present: Call, reply: dict[str, Any]) -> None:
                 if present is call and not call.finished:
-                    claude_events.count_total(call, reply.get("session", {}).get("total_cost_usd"))
+                    count_total(call, reply.get("session", {}).get("total_cost_usd"))
                     if call.cost is not None:
                         self._mind_budget(call)
 
@@ -210,3 +216,110 @@ def _blocks(images: Sequence[AttachedImage], *texts: str) -> list[dict[str, Any]
     )
     pictures = [{"type": "image", "source": source} for source in sources]
     return [*pictures, *({"type": "text", "text": text} for text in texts if text.strip())]
+
+
+# --- Claude Code's control protocol: the requests that pass in both directions beside its events.
+
+_BEFORE_TOOL, _AFTER_TOOLS = "before_tool", "after_tools"
+_VETOED_TOOLS = "|".join((*COMMAND_TOOLS, *EDIT_TOOLS, *SUBAGENT_TOOLS, "EnterPlanMode"))
+HOOKS = {
+    "PreToolUse": [{"matcher": _VETOED_TOOLS, "hookCallbackIds": [_BEFORE_TOOL]}],
+    "PostToolBatch": [{"hookCallbackIds": [_AFTER_TOOLS]}],
+}
+_PLAN_IS_WITH_THE_USER = "The plan has been shown to the user. Their next message says what to do."
+
+
+class ClaudeControl:
+    """`before_model_request` is called while Claude Code waits between a step's tools and its next request."""
+
+    def __init__(self, dialogue: Dialogue, before_model_request: Callable[[Call], object]) -> None:
+        self._dialogue, self._before_model_request = dialogue, before_model_request
+        self._awaited: dict[str, Callable[[Call, dict[str, Any]], object]] = {}
+
+    def request(
+        self, subtype: str, on_reply: Callable[[Call, dict[str, Any]], object] | None = None, **fields: object
+    ) -> str:
+        """The reply to a request that failed is empty."""
+        number = str(uuid4())
+        self._awaited[number] = on_reply or (lambda *_: None)
+        self._dialogue.send(
+            {"type": "control_request", "request_id": number, "request": {"subtype": subtype, **fields}}
+        )
+        return number
+
+    def wait_for(self, call: Call, number: str) -> None:
+        self._dialogue.listen_until(call, lambda: number not in self._awaited or call.finished)
+
+    def on_message(self, call: Call, message: dict[str, Any]) -> None:
+        match message:
+            case {"type": "control_response", "response": {"request_id": str(number)} as reply}:
+                if reply.get("error"):
+                    call.note(f"Claude Code refused a request: {reply['error']}")
+                if on_reply := self._awaited.pop(number, None):
+                    on_reply(call, reply.get("response") or {})
+            case {"type": "control_request", "request_id": str(number), "request": dict(request)}:
+                self._on_request(call, number, request)
+            case {"type": "control_cancel_request", "request_id": str(number)}:
+                self._dialogue.withdraw(number)
+            case {"type": "result", "permission_denials": list(denials)}:
+                _warn_of_its_own_denials(call, denials)
+
+    def _on_request(self, call: Call, number: str, request: dict[str, Any]) -> None:
+        match request:
+            case {"subtype": "can_use_tool", "tool_name": "ExitPlanMode", "input": dict(arguments)}:
+                call.plan = str(arguments.get("plan") or "")
+                self._reply(number, {"behavior": "deny", "message": _PLAN_IS_WITH_THE_USER})
+            case {"subtype": "can_use_tool", "tool_name": str(), "input": dict()}:
+                _ruled_on(call).add(request.get("tool_use_id"))
+                self._dialogue.answer_later(number, partial(self._permit, call, number, request))
+            case {"subtype": "hook_callback", "input": {"tool_name": str(), "tool_input": dict()} as about}:
+                self._reply(number, _before_tool(call, about))
+            case {"subtype": "hook_callback", "input": {"tool_calls": list()} as about}:
+                self._reply(number, self._after_tools(call, about))
+            case {"subtype": "elicitation"}:
+                call.warn(f"The MCP server {request.get('mcp_server_name')} asked for input, which was declined.")
+                self._reply(number, {"action": "decline"})
+            case _:  # Unanswered, it would wait for ever.
+                failure = {"subtype": "error", "request_id": number, "error": "Patchbay does not know this request."}
+                self._dialogue.send({"type": "control_response", "response": failure})
+
+    def _permit(self, call: Call, number: str, request: dict[str, Any], withdrawn: Cancel) -> None:
+        self._reply(number, answer(call, request, withdrawn))
+
+    def _after_tools(self, call: Call, about: Mapping[str, Any]) -> dict[str, Any]:
+        if about.get("agent_id"):  # A subagent's step.
+            return {}
+        for each in about["tool_calls"]:
+            match each:  # It turns down a plan that is not in its plan file, which is of no matter to the user.
+                case {"tool_name": "ExitPlanMode", "tool_input": {"plan": str(plan)}} if call.turn.read_only:
+                    call.plan = call.plan or plan
+        if call.plan is not None:
+            return {"continue": False, "stopReason": _PLAN_IS_WITH_THE_USER}
+        self._before_model_request(call)
+        return {}
+
+    def _reply(self, number: str, response: Mapping[str, Any]) -> None:
+        success = {"subtype": "success", "request_id": number, "response": response}
+        self._dialogue.send({"type": "control_response", "response": success})
+
+
+def _before_tool(call: Call, about: Mapping[str, Any]) -> dict[str, Any]:
+    tool = about["tool_name"]
+    reason = veto(call, tool, about["tool_input"], about.get("permission_mode", ""))
+    if reason is None:
+        return {}
+    _ruled_on(call).add(about.get("tool_use_id"))
+    words = refuse(call, tool, reason)
+    verdict = {"hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": words}
+    return {"hookSpecificOutput": verdict}
+
+
+def _warn_of_its_own_denials(call: Call, denials: list[dict[str, Any]]) -> None:
+    tools = {str(each.get("tool_name")) for each in denials if each.get("tool_use_id") not in _ruled_on(call)}
+    if (tools := tools - {"ExitPlanMode"}) and not call.turn.cancel.reason:
+        call.warn(f"Claude Code was refused {', '.join(sorted(tools))}: see backends.claude_code.allowed_tools.")
+
+
+def _ruled_on(call: Call) -> set[object]:
+    tool_calls: set[object] = call.state.setdefault("ruled_on", set())
+    return tool_calls

@@ -1,12 +1,46 @@
-"""An agent program's questions and forms, put to the user one at a time."""
+"""What passes alike between a turn and any live program: images, slash commands, questions and to-do lists."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import base64
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
+from patchbay.backends.interface import AttachedImage
 from patchbay.backends.programs.call import Call
 from patchbay.process.cancel import Cancel
+from patchbay.records import TodoItem
+
+
+def base64_of(image: AttachedImage) -> str:
+    return base64.b64encode(image.data).decode()
+
+
+def data_url(image: AttachedImage) -> str:
+    return f"data:{image.media_type};base64,{base64_of(image)}"
+
+
+def keep_refused_images_out(call: Call) -> bool:
+    """Whether the turn has to be forgotten. With those images in the session, the service would refuse each turn."""
+    if not (call.error and call.turn.images and not call.has_begun):
+        return False
+    call.has_begun = True  # Starting afresh would send them again.
+    call.error += " The attached images were left out of the conversation."
+    return True
+
+
+def named_command(call: Call, offered: Container[str]) -> str | None:
+    """The name of the user's slash command, if the agent has it."""
+    name = (call.turn.slash_command or "/").split()[0][1:]
+    return name if name in offered else None
+
+
+def adds_to_command(call: Call) -> bool:
+    """Whether the prompt holds more than the user's command: the history, or what the user has done since."""
+    return call.prompt.strip() != (call.turn.slash_command or "").strip()
+
+
+# --- An agent program's questions and forms, put to the user one at a time.
 
 _YES_OR_NO = {"Yes": True, "No": False}
 _TRIES = 3
@@ -57,3 +91,12 @@ def _choices(field: Mapping[str, Any]) -> Mapping[str, object]:
         return _YES_OR_NO
     titled = field.get("oneOf") or field.get("anyOf") or [{"const": value} for value in field.get("enum") or ()]
     return {str(each.get("title") or each["const"]): each["const"] for each in titled}
+
+
+# --- An item of an agent's to-do list, whichever way the agent spells its status.
+
+
+def todo_item(text: object, status: object) -> TodoItem:
+    if status in ("in_progress", "inProgress"):
+        return {"text": str(text), "status": "in_progress"}
+    return {"text": str(text), "status": "completed" if status in ("completed", "cancelled") else "pending"}

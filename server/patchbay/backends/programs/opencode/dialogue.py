@@ -11,16 +11,13 @@ from urllib.parse import quote
 import httpx2
 
 from patchbay.backends.interface import OfferedCommands
-from patchbay.backends.programs import opencode_events
 from patchbay.backends.programs.call import Call, Session
-from patchbay.backends.programs.dialogue import Dialogue
-from patchbay.backends.programs.opencode_files import configs_kept
-from patchbay.backends.programs.opencode_server import OpenCodeServer
-from patchbay.backends.programs.opencode_turn import OpenCodeTurn
+from patchbay.backends.programs.dialogue import Dialogue, Wire
+from patchbay.backends.programs.messages import adds_to_command, data_url, keep_refused_images_out, named_command
+from patchbay.backends.programs.opencode.config import configs_kept
+from patchbay.backends.programs.opencode.turn import OpenCodeServer, OpenCodeTurn, note_failure, title_for
 from patchbay.backends.programs.output import ODD_SHAPE, expecting_its_protocol, json_object
 from patchbay.backends.programs.program import Program
-from patchbay.backends.programs.prompts import adds_to_command, data_url, keep_refused_images_out, named_command
-from patchbay.backends.programs.wire import Wire
 from patchbay.errors import PatchbayError
 from patchbay.settings.model import McpServer
 
@@ -69,7 +66,7 @@ class OpenCodeDialogue(Dialogue):
         while self._warnings:
             call.warn(self._warnings.pop(0))
         if not self._session:  # Not sooner, or each spare agent would leave one in the user's list.
-            self._session = self._request(call, "POST", "/session", {"title": opencode_events.title_for(call)})["id"]
+            self._session = self._request(call, "POST", "/session", {"title": title_for(call)})["id"]
         assert self._server
         turn = self._turn = OpenCodeTurn(call, self._session, self, self._server, self._own_rules, self._steer)
         self._steering, self._is_ending = [], False
@@ -163,7 +160,7 @@ class OpenCodeDialogue(Dialogue):
             self.listen_for(call, lambda: turn.failure, _CAUSE_SECONDS)
             failure = turn.failure or json_object(reply.text) or {"name": reply.text}
         if failure:
-            opencode_events.note_failure(call, failure)
+            note_failure(call, failure)
 
     def _steer(self) -> None:
         """OpenCode looks for new messages before each request to its model, and before it ends a turn."""

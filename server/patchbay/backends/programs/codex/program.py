@@ -14,14 +14,17 @@ from typing import Any, ClassVar, Literal
 from patchbay.backends.interface import OwnInstructions, Readiness
 from patchbay.backends.pricing import has_price
 from patchbay.backends.programs.call import Call
-from patchbay.backends.programs.codex_dialogue import KEY_FOR_LOGIN, THREAD_SETTINGS, CodexDialogue
-from patchbay.backends.programs.codex_requests import asks_about_everything
-from patchbay.backends.programs.dialogue import Dialogue
+from patchbay.backends.programs.codex.dialogue import (
+    KEY_FOR_LOGIN,
+    THREAD_SETTINGS,
+    CodexDialogue,
+    asks_about_everything,
+)
+from patchbay.backends.programs.dialogue import Dialogue, Wire
 from patchbay.backends.programs.live import LiveProgram
 from patchbay.backends.programs.needs import need_services, need_variables, need_what_is_named, server_outside, texts_in
 from patchbay.backends.programs.output import json_object, read_text
 from patchbay.backends.programs.program import Program
-from patchbay.backends.programs.wire import Wire
 from patchbay.errors import PatchbayError
 from patchbay.process.secrets import without_secrets
 from patchbay.records import FileState

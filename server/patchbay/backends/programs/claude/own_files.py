@@ -1,15 +1,15 @@
-"""What Claude Code needs in a sandbox, and the versions of its two own files that it finds there."""
+"""Claude Code's own files as it finds them in a copy: what it needs in a sandbox, and the rules that always hold."""
 
 from __future__ import annotations
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from patchbay.backends.programs.call import Call
-from patchbay.backends.programs.claude_gateway import (
+from patchbay.backends.programs.claude.gateway import (
     API_KEY,
     KEY_HELPER,
     VariableSource,
@@ -92,3 +92,41 @@ def _state_for(call: Call, file: Path) -> dict[str, Any]:
 
 def _table(table: dict[str, Any], key: str) -> dict[str, Any]:
     return found if isinstance(found := table.get(key), dict) else {}
+
+
+# --- Claude Code's own `deny` and `ask` rules. They only restrict, so they hold in a copy, trusted or not.
+
+_WITH_A_PATH = re.compile(r"(Read|Edit|Write|NotebookEdit|Glob|Grep)\((/.*|~/.*)\)", re.DOTALL)
+
+
+def restricting_rules(users_file: Path, home: Path, root: Path, copy: Path) -> dict[str, list[str]]:
+    """Those of the user's and the project's files, by their kind, with paths in the project leading to the `copy`."""
+    files = {users_file: users_file.parent} | {root / f".claude/settings{part}.json": root for part in ("", ".local")}
+
+    def rules(kind: str) -> Iterator[str]:
+        for file, base in files.items():
+            permissions = settings_in(file).get("permissions")
+            listed = permissions.get(kind) if isinstance(permissions, dict) else None
+            for rule in listed if isinstance(listed, list) else ():
+                if isinstance(rule, str):
+                    yield from _for_the_copy(rule, base, home, root, copy)
+
+    return {kind: list(dict.fromkeys(rules(kind))) for kind in ("deny", "ask")}
+
+
+def _for_the_copy(rule: str, base: Path, home: Path, root: Path, copy: Path) -> Iterator[str]:
+    """In a rule, `//a` is an absolute path, and `/a` starts at the `base` of its file."""
+    if not (found := _WITH_A_PATH.fullmatch(rule)):
+        yield rule
+        return
+    tool, pattern = found.groups()
+    start = "/" if pattern.startswith("//") else f"{_spelled(home if pattern[0] == '~' else base)}/"
+    path = start + pattern.removeprefix("~").lstrip("/")
+    yield f"{tool}(/{path})"
+    if path.startswith(f"{_spelled(root)}/"):
+        yield f"{tool}(/{_spelled(copy)}{path.removeprefix(_spelled(root))})"
+
+
+def _spelled(folder: Path) -> str:
+    """It matches `C:\\Users` as `/c/Users`."""
+    return re.sub("^([A-Za-z]):", lambda drive: f"/{drive[1].lower()}", folder.as_posix())

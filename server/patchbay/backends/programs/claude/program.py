@@ -13,8 +13,8 @@ from patchbay.backends.addresses import is_same_server
 from patchbay.backends.auth import aws_region, choose_auth, rivals_of
 from patchbay.backends.interface import OwnInstructions, Readiness
 from patchbay.backends.programs.call import Call
-from patchbay.backends.programs.claude_dialogue import DEFAULT_MODE, ClaudeDialogue, is_bare
-from patchbay.backends.programs.claude_gateway import (
+from patchbay.backends.programs.claude.dialogue import DEFAULT_MODE, ClaudeDialogue, is_bare
+from patchbay.backends.programs.claude.gateway import (
     ADDRESS,
     API_KEY,
     BEDROCK_ADDRESS,
@@ -31,15 +31,13 @@ from patchbay.backends.programs.claude_gateway import (
     switched_provider,
     takes,
 )
-from patchbay.backends.programs.claude_needs import declare_claude_code, folder_name
-from patchbay.backends.programs.claude_permissions import settings_for
-from patchbay.backends.programs.claude_rules import restricting_rules
-from patchbay.backends.programs.dialogue import Dialogue
+from patchbay.backends.programs.claude.own_files import declare_claude_code, folder_name, restricting_rules
+from patchbay.backends.programs.claude.permissions import settings_for
+from patchbay.backends.programs.dialogue import Dialogue, Wire
 from patchbay.backends.programs.live import LiveProgram
 from patchbay.backends.programs.needs import entries_outside
 from patchbay.backends.programs.output import json_object, read_text
 from patchbay.backends.programs.program import Program
-from patchbay.backends.programs.wire import Wire
 from patchbay.errors import PatchbayError
 from patchbay.records import Auth
 from patchbay.settings.model import Count, Dollars, McpServer

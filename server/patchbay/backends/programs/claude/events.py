@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 from patchbay.backends.causes import cause_of_status
 from patchbay.backends.interface import UsedTool, failed_step
 from patchbay.backends.programs.call import Call
 from patchbay.errors import PatchbayError, ProblemCode
-from patchbay.records import Auth, Usage
+from patchbay.records import Auth, TodoItem, Usage
 
 TOTAL_BEFORE = "total_before"  # In `call.state`: the process's running cost when the turn began.
 OVER_BUDGET = "Claude Code reached its budget. Raise budget_usd or backends.claude_code.max_budget_usd."
@@ -33,7 +34,7 @@ _LIMITS = {
 }
 
 
-def read(call: Call, event: dict[str, Any]) -> None:
+def read_event(call: Call, event: dict[str, Any]) -> None:
     match event:
         case {"type": "system", "subtype": "init", "model": str(model)}:
             call.answering_model = model
@@ -129,3 +130,37 @@ def _usage(counts: dict[str, Any]) -> Usage:
         counts.get(f"{kind}_tokens") or 0 for kind in ("input", "output", "cache_read_input", "cache_creation_input")
     )
     return Usage(fresh + read + written, output, read, written)
+
+
+# --- Claude Code's to-do list, pieced together from its tool calls.
+
+
+class ClaudeTodoList:
+    def __init__(self) -> None:
+        self._items: dict[str, TodoItem] = {}
+
+    @property
+    def items(self) -> list[TodoItem]:
+        return list(self._items.values())
+
+    def follow(self, tool: str, arguments: Mapping[str, Any], result: object) -> bool:
+        """Take in a finished tool call, and say whether the list has changed."""
+        before = self.items
+        match tool, result:
+            case "TodoWrite", {"newTodos": list(todos)}:
+                self._items = {str(place): _item(todo["content"], todo["status"]) for place, todo in enumerate(todos)}
+            case "TaskList", {"tasks": list(tasks)}:
+                self._items = {task["id"]: _item(task["subject"], task["status"]) for task in tasks}
+            case "TaskCreate", {"task": {"id": str(number), "subject": str(subject)}}:
+                self._items[number] = _item(subject, "pending")
+            case "TaskUpdate", {"success": True, "taskId": str(number)} if arguments.get("status") == "deleted":
+                self._items.pop(number, None)
+            case "TaskUpdate", {"success": True, "taskId": str(number)} if old := self._items.get(number):
+                self._items[number] = _item(
+                    arguments.get("subject") or old["text"], arguments.get("status") or old["status"]
+                )
+        return self.items != before
+
+
+def _item(text: object, status: Any) -> TodoItem:
+    return {"text": str(text), "status": status if status in ("in_progress", "completed") else "pending"}

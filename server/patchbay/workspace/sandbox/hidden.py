@@ -1,6 +1,13 @@
-"""The places on this machine that a confined command must not read."""
+"""What a sandbox hides: the places that hold credentials, and the sockets of other programs."""
+
+from __future__ import annotations
 
 import os
+import re
+import stat
+from collections.abc import Iterable
+from contextlib import suppress
+from glob import glob
 from pathlib import Path
 
 from patchbay.process.secrets import is_secret_name
@@ -50,3 +57,46 @@ def secret_places() -> list[Path]:
     found = {place.resolve() for place in places if place.is_absolute() and os.path.exists(place)}
     found.discard(Path(os.devnull))  # The usual way to say that there is no such file.
     return sorted(place for place in found if not home.resolve().is_relative_to(place))
+
+
+# --- The Unix sockets that a command with the network may reach. Most others lead out of a sandbox, as Docker's does.
+
+_DATABASE = re.compile(
+    r"(?<![a-z])(db|pg(bouncer|sql)?|postgres\w*|mysql\w*|mariadb|sql|database|redis|valkey|mongo\w*|memcached?)"
+    r"(?![a-z])",
+    re.IGNORECASE,
+)
+# The system's list lacks those of a container that shares a folder with this machine.
+_USUAL = ("/run/postgresql/.s.PGSQL.*", "/tmp/.s.PGSQL.*", "/run/mysqld/*", "/run/redis*/*")
+
+
+def reachable_sockets(named_in: Iterable[str]) -> list[str]:
+    """Those of databases, and those whose path stands in one of the user's own words."""
+    found = all_sockets()
+    named = {path for text in named_in for path in re.findall(r"/[\w.@+-][\w./@+-]*", text)}
+    found.update(path for folder in named for path in glob(f"{folder}/.s.PGSQL.*"))  # Postgres is given the folder.
+    return sorted({os.path.realpath(path) for path in (*filter(is_database, found), *named) if is_socket(path)})
+
+
+def all_sockets() -> set[str]:
+    """Their paths as they were given. A file need not be there any longer."""
+    found = {path for pattern in _USUAL for path in glob(pattern)}
+    with suppress(OSError):
+        found.update(re.findall(r"(?m) (/.*)$", Path("/proc/net/unix").read_text(errors="surrogateescape")))
+    return found
+
+
+def is_database(socket: str) -> bool:
+    """By its own name, or by that of its folder in /run."""
+    folder, name = os.path.split(os.path.realpath(socket))
+    return bool(_DATABASE.search(name) or (os.path.dirname(folder) == "/run" and _DATABASE.search(folder)))
+
+
+def is_for_a_database(variable: str) -> bool:
+    return variable.startswith("PG") or bool(_DATABASE.search(variable))
+
+
+def is_socket(path: str) -> bool:
+    with suppress(OSError, ValueError):
+        return stat.S_ISSOCK(os.stat(path).st_mode)
+    return False

@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 
 from patchbay.backends.interface import CodingAgentConfig, OwnInstructions, Readiness
 from patchbay.backends.programs.call import Call
-from patchbay.backends.programs.dialogue import Dialogue
+from patchbay.backends.programs.dialogue import Dialogue, Wire
 from patchbay.backends.programs.live import LiveProgram
 from patchbay.backends.programs.needs import (
     expanded,
@@ -21,13 +21,11 @@ from patchbay.backends.programs.needs import (
     server_outside,
     texts_in,
 )
-from patchbay.backends.programs.opencode_files import CONFIG_FILES, config_in, restricting_rules
-from patchbay.backends.programs.opencode_permissions import make_it_ask
+from patchbay.backends.programs.opencode.config import CONFIG_FILES, config_in, make_it_ask, restricting_rules
 from patchbay.backends.programs.output import json_object, read_text
 from patchbay.backends.programs.program import Program
 from patchbay.backends.programs.providers import KEYS, key_readiness, provider_of
 from patchbay.backends.programs.turn_signals import GUESTS
-from patchbay.backends.programs.wire import Wire
 from patchbay.errors import PatchbayError
 from patchbay.process.network import host_of
 from patchbay.settings.folders import private_folder
@@ -132,7 +130,7 @@ class OpenCode(LiveProgram):
             return [f"--port={free.getsockname()[1]}"]
 
     def dialogue(self, wire: Wire) -> Dialogue:
-        from patchbay.backends.programs.opencode_dialogue import OpenCodeDialogue  # It loads an HTTP client.
+        from patchbay.backends.programs.opencode.dialogue import OpenCodeDialogue
 
         return OpenCodeDialogue(self, wire)
 

@@ -1,0 +1,1 @@
+"""Claude Code. Start at program.py."""

@@ -1,0 +1,1 @@
+"""Codex. Start at program.py."""

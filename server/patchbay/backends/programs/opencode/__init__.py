@@ -1,0 +1,1 @@
+"""OpenCode. Start at program.py."""
