@@ -10,6 +10,7 @@ from pathlib import Path
 import checks
 import edits
 import peers
+import proxy
 import responsiveness
 import scaling
 import turns
@@ -20,6 +21,7 @@ from support.project import clean_environment
 PARTS = {
     "edit": edits.api_edit,
     **{agent: partial(turns.turns, agent) for agent in ("claude_code", "codex", "opencode")},
+    "proxy": proxy.proxy,
     "conversations": turns.conversations,
     "aider": peers.aider,
     "program": edits.program_edit,

@@ -2,17 +2,21 @@
 
 import json
 import os
+import re
 import shlex
+import socket
 import threading
 import time
 from contextlib import contextmanager
 from pathlib import Path
+from uuid import uuid4
 
 import pytest
 
 from agents.cast import AGENTS, prepare_home, tool
 from agents.own_interfaces import INTERFACES, skip_first_questions
 from editors.terminal.screen import Screen
+from support.editor import until
 from support.model import Reply
 from support.project import LINES, PATCHBAY
 
@@ -40,7 +44,7 @@ def send(screen, text):
 
 
 @contextmanager
-def own_interface(name, project, home, *options):
+def own_interface(name, project, home, *options, more=()):
     """At its prompt. The user leaves it when the block ends."""
     prompt, arguments, leave = INTERFACES[name]
     prepare_home(home)
@@ -48,7 +52,7 @@ def own_interface(name, project, home, *options):
     (home / "second").mkdir()
     terminal = Screen(home / "second", ["bash", "--norc"], project.root, os.environ)
     try:
-        terminal.enter(shlex.join([PATCHBAY, "run", *options, name, "--", *arguments]) + "; echo status $?")
+        terminal.enter(shlex.join([PATCHBAY, "run", *options, name, "--", *arguments, *more]) + "; echo status $?")
         terminal.see(prompt)
         yield terminal
         send(terminal, leave)
@@ -90,6 +94,34 @@ def test_both_changes_survive_and_the_commit_holds_the_agents(name, project, hom
     assert prompts(project) == ["Raise line 15"]
     neovim.saved({"a.py": LINES.replace("_3 = 3", "_3 = 33").replace("= 15", "= 99")})
     assert project.changed_lines("patchbay/main") == ["-line_15 = 15", "+line_15 = 99"]
+
+
+@pytest.mark.parametrize("sandbox", ["bubblewrap", "landlock", "none"])
+def test_claude_code_continues_the_projects_conversation(project, home, model, settings, sandbox):
+    project.commit({"a.py": LINES})
+    settings(**AGENTS["claude_code"].settings(model), sandbox=sandbox)
+    session, folder = str(uuid4()), home / ".claude/projects" / re.sub("[^A-Za-z0-9]", "-", str(project.root))
+    said = {"type": "user", "message": {"role": "user", "content": "Said earlier"}, "uuid": str(uuid4())}
+    about = {"sessionId": session, "cwd": str(project.root), "timestamp": "2026-01-01T00:00:00Z", "parentUuid": None}
+    project.write({folder / f"{session}.jsonl": json.dumps(said | about, separators=(",", ":")) + "\n"})
+    with own_interface("claude_code", project, home, more=["--continue"]) as terminal:
+        terminal.see("Said earlier")
+
+
+def test_the_sandbox_holds_in_a_terminal_and_its_question_is_answered_in_another(project, home, model, settings):
+    agent = AGENTS["codex"]
+    project.commit({"a.py": LINES, home / ".ssh/id_rsa": "canary"})
+    settings(**agent.settings(model))
+    with socket.create_server(("127.0.0.1", 0)) as users:
+        command = f"cat ~/.ssh/id_rsa; bash -c 'echo > /dev/tcp/127.0.0.1/{users.getsockname()[1]}' && touch reached"
+        model.replies = for_the_turn([agent.shell(command), *agent.finish])
+        with own_interface("codex", project, home, "--yes") as terminal:
+            send(terminal, "Raise line 15")
+            assert "localhost:" in until(lambda: runs(project)[0]["question"])["text"]
+            answered = project.patchbay("answer", "--option", "allow")
+            assert answered.returncode == 0, answered.stderr
+            until((project.root / "reached").exists)
+    assert not any("canary" in request.body for request in model.requests)
 
 
 def test_a_subagent_of_codex_ends_no_turn(project, home, model, settings):

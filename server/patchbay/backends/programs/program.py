@@ -67,6 +67,10 @@ class Program(Backend):
         """That of its own interface, which is to run `signal` with a `SignalKind`. It may set the call's `env`."""
         raise NotImplementedError
 
+    def terminal_arguments(self, call: Call, words: Sequence[str]) -> list[str]:
+        """Those that the user has added, as they have to be in a copy."""
+        return list(words)
+
     def is_users_turn(self, about: Mapping[str, Any]) -> bool:
         """Whether a signal that says this is about the user's own exchange with it."""
         return True

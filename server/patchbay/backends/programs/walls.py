@@ -7,7 +7,6 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
 
@@ -17,12 +16,6 @@ from patchbay.process.cancel import Cancel
 from patchbay.workspace.base import Gateway, Workspace
 from patchbay.workspace.sandbox.hidden import secret_places
 
-# Agent programs and package managers call these by themselves, and work as well without. Nobody wants to be asked.
-_NEVER_ASKED = (
-    "*.datadoghq.com", "*.sentry.io", "*statsig*", "*.posthog.com", "*.growthbook.io", "ab.chatgpt.com",
-    "play.googleapis.com", "downloads.claude.ai", "telemetry.*", "*.telemetry.*", "169.254.*",
-    "metadata.google.internal",
-)  # fmt: skip
 _CAUSES = ("ead-only file system", "o such file or directory", "ermission denied")
 _PATH = re.compile(r"(?<![\w/.~])/[\w.@+/-]+")
 _NEAR = 120  # Characters between a path and the cause.
@@ -41,7 +34,7 @@ def asking_for_hosts(gateway: Gateway, permissions: Permissions, tell: Callable[
 
 def is_allowed(permissions: Permissions, host: str) -> bool:
     with suppress(Stopped):
-        return not any(fnmatchcase(host, one) for one in _NEVER_ASKED) and permissions.for_host(host).kind == "allow"
+        return permissions.for_host(host).kind == "allow"
     return False
 
 

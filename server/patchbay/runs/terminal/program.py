@@ -47,7 +47,7 @@ class TerminalProgram:
         call = self.agent.new_call(Turn(""), workplace_for(copy, self._resolved), lambda _: None, copy.scratch(), None)
         argv = self.agent.terminal_command(call, signals.command)
         needs = self.agent.needs(call)
-        return copy.launch_in_terminal([*argv, *self._words], call.env, needs)
+        return copy.launch_in_terminal([*argv, *self.agent.terminal_arguments(call, self._words)], call.env, needs)
 
     def may_reach(self, copy: Copy, user: User, host: str) -> bool:
         permissions = Permissions(workplace_for(copy, self._resolved), Turn("", user=user), "agent")

@@ -40,6 +40,14 @@ if sys.platform != "linux":
 
 _LOOK_AGAIN = 0.5  # Seconds, for new servers and renewed logins.
 _FIRST_RANDOM_PORT = 32768  # A server up there is a test's, not one to be opened.
+# Agent programs and package managers call these by themselves, and work as well without. Nobody wants to be asked.
+_TELEMETRY = (
+    "*.datadoghq.com", "*.sentry.io", "*statsig*", "*.posthog.com", "*.growthbook.io", "ab.chatgpt.com",
+    "play.googleapis.com", "downloads.claude.ai", "telemetry.*", "*.telemetry.*", "169.254.*",
+    "metadata.google.internal",
+)  # fmt: skip
+# So it is with these while a program starts and looks for news. Later it is the model that wants them.
+_NEWS, _STARTING_SECONDS = ("github.com", "*.github.com", "*.githubusercontent.com"), 5
 _LOOPBACKS = ((socket.AF_INET, "127.0.0.1"), (socket.AF_INET6, "::1"))
 
 
@@ -82,6 +90,7 @@ class AgentGateway(Gateway):
         door.listen()
         self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
         self._loop, self._is_closed, self._one_request = self._runner.get_loop(), asyncio.Event(), asyncio.Lock()
+        self._opened_at = self._loop.time()
         self._ended: Future[None] = in_background(partial(self._run, door))
 
     def close(self) -> None:
@@ -238,7 +247,8 @@ class AgentGateway(Gateway):
     async def _may_reach(self, host: str, port: int) -> bool:
         name, attendance = host_name(host, port), self._attendance
         if not is_among(name, port, self._hosts or ()):
-            if attendance is None:
+            is_starting = self._loop.time() < self._opened_at + _STARTING_SECONDS
+            if attendance is None or is_among(name, port, _TELEMETRY + _NEWS * is_starting):
                 return False
             if name not in attendance.answers:
                 attendance.answers[name] = asyncio.wrap_future(in_background(partial(attendance.permit, name)))

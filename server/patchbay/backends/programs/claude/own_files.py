@@ -23,6 +23,7 @@ from patchbay.backends.programs.needs import (
     need_variables,
     need_what_is_named,
 )
+from patchbay.backends.programs.output import read_text
 
 _HOSTS = ("claude.ai", "claude.com", "mcp-proxy.anthropic.com")
 _HELPERS = (KEY_HELPER, "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh")
@@ -55,6 +56,8 @@ def declare_claude_code(call: Call, settings_file: Path, state_file: Path, sourc
         needs.hosts.append(f"{resource}.services.ai.azure.com")
     if call.workplace.trusted:
         need_what_is_named(call, settings_in(call.files.root / ".mcp.json"))
+    # What these would download is thrown away.
+    call.env |= dict.fromkeys(("DISABLE_AUTOUPDATER", "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL"), "1")
     needs.hosts += _HOSTS
     needs.state.append(folder)
     needs.fresh += _FRESH
@@ -72,6 +75,13 @@ def folder_name(root: Path) -> str:
     """Where it keeps a project's conversations and memory. Empty if we cannot tell."""
     name = re.sub("[^A-Za-z0-9]", "-", str(root))
     return name if len(name) <= _LONGEST_FOLDER_NAME else ""
+
+
+def last_conversation(own_folder: Path, projects: Sequence[Path]) -> Path | None:
+    """The file of the newest one that was held in its own interface, at any of those paths."""
+    files = (file for path in projects for file in (own_folder / "projects" / folder_name(path)).glob("*.jsonl"))
+    newest_first = sorted(files, key=lambda file: file.stat().st_mtime_ns, reverse=True)
+    return next((file for file in newest_first if '"entrypoint":"sdk' not in read_text(file)), None)
 
 
 def _state_for(call: Call, file: Path) -> dict[str, Any]:

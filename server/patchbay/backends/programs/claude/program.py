@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, Literal
@@ -31,7 +31,12 @@ from patchbay.backends.programs.claude.gateway import (
     switched_provider,
     takes,
 )
-from patchbay.backends.programs.claude.own_files import declare_claude_code, folder_name, restricting_rules
+from patchbay.backends.programs.claude.own_files import (
+    declare_claude_code,
+    folder_name,
+    last_conversation,
+    restricting_rules,
+)
 from patchbay.backends.programs.claude.permissions import settings_for
 from patchbay.backends.programs.dialogue import Dialogue, Wire
 from patchbay.backends.programs.live import LiveProgram
@@ -43,6 +48,7 @@ from patchbay.records import Auth
 from patchbay.settings.model import Count, Dollars, McpServer
 from patchbay.workspace.base import Workspace
 
+_CONTINUE = ("--continue", "-c")
 _MEMORY = "autoMemoryDirectory"
 _MANAGED = Path("/etc/claude-code/managed-settings.json")
 _HOOK_SECONDS = 86_400  # It waits for the check, which has a time limit of its own.
@@ -135,12 +141,18 @@ class ClaudeCode(LiveProgram):
         settings = (self._one_route(call) if call.auth else {}) | {"hooks": hooks, "permissions": self._rules(call)}
         call.env["CLAUDE_CODE_DISABLE_AGENT_VIEW"] = "1"  # Its background service would work on the real project.
         if call.folder != call.files.root:  # It would ask about that path. Our own trust says what it may read.
-            call.env |= {"CLAUDE_CODE_SANDBOXED": "1", "CLAUDE_CODE_PROJECT_DIR_NAME": folder_name(call.files.root)}
+            call.env["CLAUDE_CODE_SANDBOXED"] = "1"
         argv = [self.program(), "--settings", call.file("settings.json", json.dumps(settings | self._memory(call)))]
         if servers := entries_outside(call, self._servers_added_for(call)):
             argv.append(f"--mcp-config={call.file('mcp.json', json.dumps({'mcpServers': servers}))}")
         argv += _setting_sources(call)
         return [*argv, *([f"--model={call.model}"] if call.model else [])]
+
+    def terminal_arguments(self, call: Call, words: Sequence[str]) -> list[str]:
+        """It looks for the last conversation by the project's path, which the copy may not have."""
+        wants_it = call.folder != call.files.root and not set(_CONTINUE).isdisjoint(words)
+        last = wants_it and last_conversation(self._own_files()[0].parent, [call.files.root, call.folder])
+        return [f"--resume={last}" if last and word in _CONTINUE else word for word in words]
 
     def session_arguments(self, call: Call) -> list[str]:
         if call.resumed is None:
