@@ -11,9 +11,9 @@ __version__ = "0.1.0"
 _HOMES = {
     **dict.fromkeys(("Backend", "LiveAgent", "Workplace", "Turn", "TurnOutcome", "Readiness"), "backends.interface"),
     **dict.fromkeys(("Said", "UsedTool", "Spent", "Warned", "Logged"), "backends.interface"),
-    "CodingAgentConfig": "backends.base",
-    "CodingAgentInterface": "backends.base",
-    "CodingResult": "backends.base",
+    "CodingAgentConfig": "backends.adapters",
+    "CodingAgentInterface": "backends.adapters",
+    "CodingResult": "backends.adapters",
     "CodingAgentFactory": "backends.factory",
     "list_agents": "backends.registry",
     "register_agent": "backends.registry",

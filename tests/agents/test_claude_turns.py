@@ -15,22 +15,23 @@ from agents.cast import AGENTS, SONNET, alone, tool
 from agents.test_claude_code import MCP_SERVER
 from agents.test_live import OTHER_COMMAND, PLAN, claude_plan, claude_question, in_order
 from patchbay.backends.interface import (
+    NOBODY_TO_ANSWER,
     AttachedImage,
     CodingAgentConfig,
     ListedTodo,
     OfferedCommands,
     Remembered,
     Turn,
+    User,
     Warned,
     Workplace,
 )
 from patchbay.backends.programs.claude_code import ClaudeCode
-from patchbay.backends.user import NOBODY_TO_ANSWER, User
 from patchbay.errors import Cancelled
 from patchbay.process.background import in_background
 from patchbay.process.cancel import Cancel
 from patchbay.settings.model import McpServer, Settings, ToolSettings
-from patchbay.tools.policy import Ruling
+from patchbay.tools.commands import Ruling
 from patchbay.workspace.copy import Copy
 from support.editor import until
 from support.model import Call, Reply

@@ -2,7 +2,7 @@
 
 import pytest
 
-from patchbay.backends.pricing import cost_of
+from patchbay.backends.models import cost_of
 from patchbay.records import Usage
 from patchbay.settings.model import Price
 

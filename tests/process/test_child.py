@@ -9,7 +9,8 @@ import pytest
 from patchbay import limits
 from patchbay.errors import Cancelled, PatchbayError
 from patchbay.process.cancel import Cancel
-from patchbay.process.child import Finished, ProgramNotFound, run_child, shell_argv, start_child
+from patchbay.process.child import Finished, ProgramNotFound, run_child, start_child
+from patchbay.process.platform.programs import shell_argv
 
 
 def run(command, **options):

@@ -11,7 +11,7 @@ from contextlib import nullcontext
 import pytest
 
 from patchbay.errors import Cancelled
-from patchbay.process import supervised
+from patchbay.process import child
 from patchbay.process.cancel import Cancel
 from patchbay.process.child import run_child, start_child
 
@@ -30,15 +30,15 @@ time.sleep(float(sys.argv[1]))
 """
 SERVER = """
 import os, sys
-from patchbay.process import child, supervised
-supervised.ADOPTS_ORPHANS = sys.argv[1] == "True"
+from patchbay.process import child
+child.ADOPTS_ORPHANS = sys.argv[1] == "True"
 child.run_child(sys.argv[2:], cwd=".", env=os.environ, on_stdout=lambda line: print(line, flush=True))
 """
 
 
-@pytest.fixture(params=["adopted", "searched for"] if supervised.ADOPTS_ORPHANS else ["searched for"])
+@pytest.fixture(params=["adopted", "searched for"] if child.ADOPTS_ORPHANS else ["searched for"])
 def orphans(request, monkeypatch):
-    monkeypatch.setattr(supervised, "ADOPTS_ORPHANS", request.param == "adopted")
+    monkeypatch.setattr(child, "ADOPTS_ORPHANS", request.param == "adopted")
 
 
 def daemon(seconds=60):
@@ -88,7 +88,7 @@ def test_no_descendant_outlives_the_block(home, orphans):
 
 
 def test_no_descendant_outlives_a_server_whose_whole_group_is_killed(home, orphans):
-    argv = [sys.executable, "-c", SERVER, str(supervised.ADOPTS_ORPHANS), *daemon()]
+    argv = [sys.executable, "-c", SERVER, str(child.ADOPTS_ORPHANS), *daemon()]
     with subprocess.Popen(argv, cwd=home, stdout=subprocess.PIPE, start_new_session=True) as server:
         server.stdout.readline()
         assert not is_gone(home)

@@ -9,9 +9,8 @@ from hypothesis import strategies as st
 
 from patchbay.errors import PatchbayError
 from patchbay.settings.folders import config_folder
-from patchbay.settings.model import GitSettings, Price, PromptAction, Settings
+from patchbay.settings.model import GitSettings, Price, PromptAction, Settings, setting_types
 from patchbay.settings.resolve import resolve_settings
-from patchbay.settings.schema import setting_types
 from patchbay.settings.trust import set_trusted
 
 

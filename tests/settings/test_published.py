@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from patchbay.settings.model import describe
 from patchbay.settings.resolve import resolve_settings
-from patchbay.settings.schema import describe
 
 ROOT = Path(__file__).parents[2]
 OWN_KEYS = ["patchbay.serverPath", "patchbay.reviewInFile"]

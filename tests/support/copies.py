@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from patchbay.process.child import run_child, shell_argv
+from patchbay.process.child import run_child
+from patchbay.process.platform.programs import shell_argv
 from patchbay.records import FileState
 from patchbay.settings.model import Settings
 from patchbay.workspace.check_folder import CheckFolder

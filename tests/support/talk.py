@@ -1,8 +1,7 @@
 """A conversation with one live agent, held as a run would hold it, and a user who follows a script."""
 
-from patchbay.backends.interface import Remembered, Turn, Warned
-from patchbay.backends.user import User
-from patchbay.tools.policy import Ruling
+from patchbay.backends.interface import Remembered, Turn, User, Warned
+from patchbay.tools.commands import Ruling
 
 
 class ScriptedUser(User):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from patchbay.landing.intent import intended
 from patchbay.records import FileChange, FileState
 from patchbay.text.encoding import Encoding, declared_in
-from patchbay.workspace.encodings import configured_encoding
+from patchbay.workspace.repository import configured_encoding
 
 WORDS = {
     "cp1251": ("привет", "пока мир"),

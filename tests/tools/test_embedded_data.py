@@ -11,9 +11,9 @@ from patchbay.errors import PatchbayError
 from patchbay.runs.prompt import quoted_file
 from patchbay.runs.request import Request
 from patchbay.tools.editing import FileEditor
-from patchbay.tools.output import OutputLimits
 from patchbay.tools.reading import read_file
-from patchbay.workspace.folder import Folder
+from patchbay.tools.tool import OutputLimits
+from patchbay.workspace.base import Folder
 from support.notebooks import PLOT
 
 DATA = {

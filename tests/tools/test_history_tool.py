@@ -6,7 +6,7 @@ from patchbay.errors import PatchbayError
 from patchbay.process.cancel import Cancel
 from patchbay.records import FileState
 from patchbay.tools.history import git_tool
-from patchbay.tools.output import OutputLimits
+from patchbay.tools.tool import OutputLimits
 from patchbay.workspace.history import archive
 from support.copies import contents, copy_of
 from support.project import LINES

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from patchbay.errors import PatchbayError
 from patchbay.text.notebooks.cells import KINDS, Cell, cells_in, text_of_cells
 from patchbay.tools.editing import FileEditor
-from patchbay.tools.output import OutputLimits
 from patchbay.tools.reading import read_file
-from patchbay.workspace.folder import Folder
+from patchbay.tools.tool import OutputLimits
+from patchbay.workspace.base import Folder
 from support.notebooks import PLOT, code, notebook, sample_cells, sources
 
 LAYOUTS = {

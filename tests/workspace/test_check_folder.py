@@ -9,9 +9,9 @@ from patchbay.errors import PatchbayError
 from patchbay.settings.model import CheckSettings, Settings
 from patchbay.workspace import check_folder
 from patchbay.workspace.check_folder import keep_installed, release_check_folders
+from patchbay.workspace.check_inputs import surroundings
 from patchbay.workspace.ignored import installed, products
 from patchbay.workspace.pool import installations_folder, used_folders
-from patchbay.workspace.surroundings import surroundings
 from support.copies import agent, checked, contents, copy_of
 
 PACKAGES = ".venv/lib/python3.11/site-packages"

@@ -12,7 +12,7 @@ from urllib.request import urlopen
 import pytest
 import trustme
 
-from patchbay.process.child import shell_argv
+from patchbay.process.platform.programs import shell_argv
 from patchbay.settings.folders import state_folder
 from patchbay.settings.model import AllowSettings, Settings
 from patchbay.workspace.base import Needs, OutsideProgram

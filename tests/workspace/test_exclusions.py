@@ -8,8 +8,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from patchbay.errors import PatchbayError
-from patchbay.workspace.exclusions import SECRETS, Exclusions
-from patchbay.workspace.listing import project_files, walk
+from patchbay.workspace.exclusions import SECRETS, Exclusions, project_files, walk
 from patchbay.workspace.patterns import Patterns
 from support.project import Project
 

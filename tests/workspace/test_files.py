@@ -7,7 +7,7 @@ import pytest
 from patchbay import limits
 from patchbay.errors import PatchbayError
 from patchbay.records import EXECUTABLE, LINK, FileState
-from patchbay.workspace.folder import Folder
+from patchbay.workspace.base import Folder
 from support.copies import confined, copy_of
 
 

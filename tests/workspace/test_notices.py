@@ -14,7 +14,7 @@ import pytest
 
 from patchbay.git.command import Git
 from patchbay.settings.model import Settings
-from patchbay.workspace import held, mirror, notices, stamps
+from patchbay.workspace import held, mirror, stamps
 from patchbay.workspace.copy import Copy
 from support.copies import agent, changed, contents, copy_of
 from support.project import Project
@@ -200,7 +200,7 @@ def test_without_notices_it_scans(project, monkeypatch, obstacle):
     if obstacle == "no more watches":
         monkeypatch.setattr("inotify_simple.INotify.add_watch", refuse)
     else:
-        monkeypatch.setattr(notices, "gives_change_notices", lambda _: False)
+        monkeypatch.setattr(stamps, "gives_change_notices", lambda _: False)
     project.commit(START)
     copy = keep(project)
     project.write({"d/b": "9"})

@@ -27,7 +27,7 @@ from patchbay.acp.turns import FollowedRun
 from patchbay.errors import PatchbayError, UsageError, unknown
 from patchbay.process.platform import path_of_uri
 from patchbay.process.platform.names import true_path
-from patchbay.process.streams import take_standard_streams
+from patchbay.process.serving import take_standard_streams
 from patchbay.runs.host import Host, project_of
 from patchbay.runs.request import Request
 from patchbay.service.report import headline

@@ -7,20 +7,19 @@ agent.take_turn(turn, emit) -> outcome, with events for `emit` and questions for
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
-from patchbay.backends.user import User
 from patchbay.errors import ProblemCode
 from patchbay.process.cancel import Cancel
 from patchbay.records import Auth, Selection, TodoItem, Usage
 from patchbay.settings.model import McpServer, Price, ToolSettings
-
-if TYPE_CHECKING:
-    from patchbay.tools.tool import Tool
-    from patchbay.workspace.base import Workspace
+from patchbay.tools.commands import Ruling
+from patchbay.tools.tool import Tool
+from patchbay.workspace.base import Workspace
 
 CAPABILITIES = ("native_git", "sandbox", "planning_mode", "cost_tracking", "streaming")
 
@@ -79,6 +78,46 @@ class Workplace:
     check_command: str | None = None  # `verify.command` as a line for the shell. It needs no permission.
     mcp_servers: Mapping[str, McpServer] = field(default_factory=dict)
     free_commands: tuple[str, ...] = ()  # `allow.commands`
+
+
+NOBODY_TO_ANSWER = "Nobody can answer now. Go on as best you can, and say what you assumed."
+
+
+@dataclass(frozen=True)
+class PermissionRequest:
+    text: str  # For the user. It quotes exactly what would be done.
+    scope: str  # All that `allow_always` covers, in words: "this exact command: make lint". Equal words, equal scope.
+    refusal: str  # The reason to give where nobody can be asked, with the setting that would allow it.
+    wider_scope: str = ""  # Offered too, as `allow_prefix`.
+    hosts: tuple[str, ...] = ()  # What `allow_project` adds to the project's `allow.hosts`.
+
+
+class User:
+    """The user, as an agent reaches them during a turn. This one is away: a run gives its agent one who can answer.
+
+    Any thread may call these. `permit` and `ask` wait for the answer, and raise the reason of the turn's `cancel` when
+    that fires. `withdrawn` lets the agent take its question back, which counts as a refusal or as no answer.
+    """
+
+    def permit(self, request: PermissionRequest, withdrawn: Cancel | None = None) -> Ruling:
+        """It is `allow`, or `deny` with a reason for the agent."""
+        return Ruling("deny", request.refusal)
+
+    def ask(self, question: str, options: Sequence[str] = (), withdrawn: Cancel | None = None) -> str | None:
+        """The user's own words, or the option that was chosen. None if there is no answer."""
+        return None
+
+    def take_steering(self) -> list[str]:
+        """What the user has said since. Each message is given once; what nobody takes becomes the next turn."""
+        return []
+
+    def return_steering(self, messages: Sequence[str]) -> None:
+        """Give back those that were taken but did not reach the model."""
+
+    @contextmanager
+    def on_steering(self, callback: Callable[[], object]) -> Iterator[None]:
+        """Call `callback` during the block whenever there is steering to take. It must not block."""
+        yield
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from importlib.util import find_spec
 from typing import TypeVar
 
 from patchbay.errors import PatchbayError, UsageError, unknown
-from patchbay.settings.spelling import backend_key
+from patchbay.settings.check import backend_key
 
 ENTRY_POINTS = "patchbay.backends"
 MODULES_VARIABLE = "PATCHBAY_EXTERNAL_AGENTS"

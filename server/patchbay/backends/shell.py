@@ -12,8 +12,8 @@ from patchbay.backends.interface import Readiness
 from patchbay.backends.programs.call import Call
 from patchbay.backends.programs.program import PROCESS_OPTIONS, Program
 from patchbay.errors import PatchbayError
-from patchbay.process.child import Finished, shell_argv
-from patchbay.process.platform.programs import is_for_cmd, plain_words
+from patchbay.process.child import Finished
+from patchbay.process.platform.programs import is_for_cmd, plain_words, shell_argv
 from patchbay.settings.model import CommandLine
 
 PLACEHOLDER = "{prompt}"

@@ -15,7 +15,7 @@ from patchbay.text.encoding import WESTERN, BufferView, Encoding, UnsavedFiles, 
 from patchbay.text.lines import to_lf
 from patchbay.text.notebooks.notebook import CellsView, Notebook, notebook_in
 from patchbay.workspace.disk import read_file, status_of
-from patchbay.workspace.encodings import configured_encoding
+from patchbay.workspace.repository import configured_encoding
 from patchbay.workspace.stamps import stamp_of
 
 # Once edits have replaced all of a buffer's own letters, nothing else tells which legacy encoding it is in.

@@ -16,9 +16,9 @@ from patchbay.errors import PatchbayError, Problem
 from patchbay.lsp.buffers.positions import Convention
 from patchbay.lsp.protocol import Protocol
 from patchbay.lsp.uris import real_path, spelled_path
+from patchbay.settings.check import snake_case
 from patchbay.settings.model import Settings
 from patchbay.settings.resolve import Resolved, resolve_settings
-from patchbay.settings.spelling import snake_case
 from patchbay.text.printable import printable
 
 _LF_ONLY_EDITORS = ("neovim", "eglot", "emacs", "helix")

@@ -21,8 +21,8 @@ from patchbay.lsp.showing.board import Board
 from patchbay.lsp.showing.display import Display, HunkPlace
 from patchbay.lsp.showing.page_opener import PageOpener
 from patchbay.lsp.showing.pages import PageAddress, page_at
-from patchbay.process import memory
 from patchbay.process.background import in_background
+from patchbay.process.serving import loading
 from patchbay.records import Record
 from patchbay.runs.host import Host, project_of
 from patchbay.service.doors.door import Door
@@ -136,6 +136,6 @@ class Connection:
     def _warm_up(self, root: Path) -> None:
         self.service.watch(root)
         time.sleep(_BEFORE_WARM_UP)
-        with memory.loading():
+        with loading():
             self._protocol.warm_up()
             warm_up(self.service.host, root)

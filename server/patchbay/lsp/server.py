@@ -13,8 +13,7 @@ from pygls.lsp.server import LanguageServer
 
 from patchbay import __version__
 from patchbay.lsp.protocol import Protocol
-from patchbay.process.memory import loading
-from patchbay.process.streams import take_standard_streams
+from patchbay.process.serving import loading, take_standard_streams
 
 if TYPE_CHECKING:
     from patchbay.lsp.connection import Connection

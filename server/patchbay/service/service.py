@@ -53,9 +53,8 @@ from patchbay.service.readiness import (
     try_the_backend,
 )
 from patchbay.service.sides import FileSides, sides_of
-from patchbay.settings.chosen_check import allow_for_check, choose_check
 from patchbay.settings.model import Review
-from patchbay.settings.trust import set_trusted
+from patchbay.settings.trust import allow_for_check, choose_check, set_trusted
 from patchbay.teams import race
 
 if TYPE_CHECKING:

@@ -4,24 +4,32 @@ Not pydantic: its import and first validation of the settings take about 150 ms,
 530 ms for importing the server. Every command that reads the settings would pay that.
 """
 
+from __future__ import annotations
+
 import math
 import re
 import reprlib
 from collections.abc import Mapping, Sequence
-from dataclasses import MISSING, fields, is_dataclass
+from dataclasses import MISSING, dataclass, fields, is_dataclass
 from functools import cache
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from patchbay.errors import PatchbayError, unknown
-from patchbay.settings.model import AtLeast
-from patchbay.settings.spelling import snake_case
 
 # No leading zero: "1.000" is a number, but "010" and "1,5" could be several.
 _NUMBER = re.compile(r"[-+]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _WORDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text", NoneType: "null"}
 _LISTS = (list, tuple, Sequence)
 _TABLES = (dict, Mapping)
+
+
+@dataclass(frozen=True)
+class AtLeast:
+    """A number's lower bound, for `Annotated`."""
+
+    bound: float
+    exclusive: bool = False
 
 
 class _OtherKind(Exception):
@@ -174,3 +182,18 @@ def _describe(annotation: Any) -> str:
     if kind in _TABLES or is_dataclass(kind):
         return "a table of keys and values"
     return _WORDS.get(kind, f"a {kind.__name__}")
+
+
+# --- The spellings that mean the same name.
+
+_WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|-")
+
+
+def snake_case(key: str) -> str:
+    """`debugModel`, `debug-model` and `debug_model` alike."""
+    return _WORD_BREAK.sub("_", key.strip()).lower()
+
+
+def backend_key(name: str) -> str:
+    """The key under `backends` for a backend's name. `pkg.module:Class` is Python's to spell."""
+    return name if ":" in name else snake_case(name)

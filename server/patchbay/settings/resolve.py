@@ -1,24 +1,28 @@
 """Lay the sources of settings over one another: the user's file, the project's file, then the editor."""
 
+from __future__ import annotations
+
 import os
-from collections.abc import Mapping, Sequence
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from pathlib import Path
+from types import NoneType
 from typing import Any
 
 from patchbay.errors import PatchbayError
-from patchbay.settings.check import check_value
-from patchbay.settings.chosen_check import allowed_for_check, chosen_check
-from patchbay.settings.files import SUFFIXES, read_document
+from patchbay.settings.check import as_table, backend_key, check_value, members, snake_case
+from patchbay.settings.files import ODD_SPACE, SUFFIXES, read_document
 from patchbay.settings.folders import config_folder
-from patchbay.settings.layer import NAMED_BACKEND, Key, Layer, read_layer
-from patchbay.settings.model import Settings
-from patchbay.settings.spelling import backend_key
-from patchbay.settings.trust import is_trusted
+from patchbay.settings.model import OPEN_KEYS, McpServer, PromptAction, Settings, setting_types
+from patchbay.settings.trust import allowed_for_check, chosen_check, is_trusted
 
 _BUILT_IN_ACTIONS = ("refactor", "document", "tests", "explain", "fix")
 _MODEL_KEYS = ("model", "debug_model")
 
+Key = tuple[str, ...]
 Values = dict[Key, Any]
 
 
@@ -144,3 +148,172 @@ def _build(values: Values) -> Settings:
         table[name] = value
     settings: Settings = check_value("patchbay", tree, Settings)
     return settings
+
+
+# --- Reading one source of settings, in any of its spellings, as a flat table of checked values.
+
+
+# Under `backends`, it stands for the backend that `backend` names, which may be another layer's word.
+NAMED_BACKEND = ""
+
+_MOST_STRANGE_KEYS = 200
+_SECTIONS = ("git", "verify", "tools", "allow", "live_agents", "coding_agent")
+_ALIASES = {"coding_agent.type": "backend", "coding_agent.model": "model", "coding_agent.debug_model": "debug_model"}
+_AGENT_SPECIFIC = "coding_agent.agent_specific"
+# To go on without one of these could spend money or show a secret, so a near miss is an error.
+_GUARDS = (
+    "budget_usd", "daily_budget_usd", "auth_mode", "exclude", "sandbox", "permissions",
+    "tools", "tools.shell", "tools.allowed_commands", "verify", "verify.command",
+)  # fmt: skip
+
+
+@dataclass
+class Layer:
+    source: str
+    values: dict[Key, Any] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    ignored: list[str] = field(default_factory=list)  # For want of trust.
+
+
+def read_layer(raw: Any, source: str, *, trusted: bool = True) -> Layer:
+    """Every message names `source`. What an untrusted source may not set is not even checked."""
+    layer, strange = Layer(source), list[str]()
+    try:
+        for name, rest, value in _entries(raw, ""):
+            strange += [] if name in setting_types() else [name]
+            if len(strange) > _MOST_STRANGE_KEYS:  # Each costs a search for the nearest.
+                raise PatchbayError(f"over {_MOST_STRANGE_KEYS} of its keys are no settings. Is it the right file?")
+            if not trusted and name not in OPEN_KEYS and _nearest(name) != "exclude":
+                layer.ignored.append(name)
+            elif name not in setting_types() and name != _AGENT_SPECIFIC:
+                layer.warnings.append(f"In {source}: {_unknown_key(name)}")
+            else:
+                for key, checked in _values(name, rest, value):
+                    if layer.values.setdefault(key, checked) != checked:
+                        raise PatchbayError(f"`{'.'.join(key)}` is set twice, in two spellings. Keep one.")
+    except RecursionError:
+        raise PatchbayError(f"In {source}: a table contains itself.") from None
+    except PatchbayError as error:
+        raise PatchbayError(f"In {source}: {error}") from None
+    for name in ("command", "setup", "format"):  # A shell takes it for part of a word.
+        if re.search(ODD_SPACE, "".join(layer.values.get(("verify", name)) or ())):
+            layer.warnings.append(f"In {source}: `verify.{name}` has a no-break or invisible space. Type a plain one.")
+    return layer
+
+
+def _entries(raw: Any, section: str) -> Iterator[tuple[str, str, Any]]:
+    """Each setting's dotted name, what followed that name in a dotted key, and the value."""
+    for written, value in as_table(section.rstrip(".") or "patchbay", raw).items():
+        head, _, rest = written.partition(".")
+        name = section + snake_case(head)
+        if name in _SECTIONS or name == "patchbay":
+            yield from _entries({rest: value} if rest else value, "" if name == "patchbay" else f"{name}.")
+        else:
+            yield _ALIASES.get(name, name), rest, value
+
+
+def _values(name: str, rest: str, value: Any) -> Iterator[tuple[Key, Any]]:
+    value = {rest: value} if rest else value
+    if name == "backends":
+        yield from _backends(value)
+    elif name == _AGENT_SPECIFIC:
+        yield from _options(NAMED_BACKEND, as_table(name, value))
+    elif name == "mcp_servers":
+        yield from _mcp_servers(value)
+    elif name == "prices":
+        yield from _prices(value)
+    elif name == "actions":
+        yield (name,), _actions(value)
+    else:
+        yield from _plain(name, value)
+
+
+def _plain(name: str, value: Any) -> Iterator[tuple[Key, Any]]:
+    kinds = members(setting_types()[name])
+    if str in kinds and (value == [] or (isinstance(value, str) and not value.strip())):
+        # A field that was cleared. It switches off what can be off, such as a weaker layer's check.
+        if NoneType in kinds:
+            yield tuple(name.split(".")), None
+    else:
+        yield tuple(name.split(".")), check_value(name, value, setting_types()[name])
+
+
+def _backends(value: Any) -> Iterator[tuple[Key, Any]]:
+    for written, options in as_table("backends", value).items():
+        module, colon, tail = written.rpartition(":")  # The dots of `pkg.module:Class` are part of its name.
+        name, _, option = tail.partition(".")
+        backend = backend_key(module + colon + name)
+        yield from _options(backend, {option: options} if option else as_table(f"backends.{backend}", options))
+
+
+def _options(backend: str, options: Mapping[str, Any]) -> Iterator[tuple[Key, Any]]:
+    """The backend checks these itself. `env` goes variable by variable, so that layers can each give some."""
+    for written, value in options.items():
+        head, _, rest = written.partition(".")
+        key, value = ("backends", backend, snake_case(head)), {rest: value} if rest else value
+        if key[-1] == "env":
+            yield from (((*key, variable), text) for variable, text in as_table(".".join(key), value).items())
+        else:
+            yield key, value
+
+
+def _mcp_servers(value: Any) -> Iterator[tuple[Key, Any]]:
+    """Each server is one value: a stronger source must not put its own address under a weaker one's headers."""
+    servers: dict[str, dict[str, Any]] = {}
+    for written, table in as_table("mcp_servers", value).items():
+        name, _, key = written.partition(".")
+        servers.setdefault(name, {}).update({key: table} if key else as_table(f"mcp_servers.{name}", table))
+    for name, table in servers.items():
+        spelled = {snake_case(key): item for key, item in table.items()}
+        yield ("mcp_servers", name), check_value(f"mcp_servers.{name}", spelled, McpServer)
+
+
+def _prices(value: Any) -> Iterator[tuple[Key, Any]]:
+    for model, price in as_table("prices", value).items():
+        if not isinstance(price, Mapping) and "." in model:  # A dotted key; models' names have dots too.
+            model, _, part = model.rpartition(".")
+            price = {part: price}
+        for part, dollars in as_table(f"prices.{model}", price).items():
+            if isinstance(dollars, Mapping):
+                raise PatchbayError(f'Put a model\'s name that has a dot in quotes: prices."{model}.{part}".')
+            yield ("prices", model, snake_case(part)), dollars
+
+
+def _actions(value: Any) -> tuple[PromptAction, ...]:
+    tables = check_value("actions", value, list[Mapping[str, Any]])
+    titled = [{**table, "title": table.get("title") or table.get("name")} for table in tables]
+    actions: tuple[PromptAction, ...] = check_value("actions", titled, tuple[PromptAction, ...])
+    names = Counter(action.name for action in actions)
+    for action in actions:
+        if not (action.name.strip() and action.prompt.strip()):
+            raise PatchbayError("Each of `actions` needs a `name` and a `prompt` that are not empty.")
+        if names[action.name] > 1:
+            raise PatchbayError(f"Two of `actions` are named {action.name!r}. Rename one.")
+    return actions
+
+
+def _unknown_key(name: str) -> str:
+    """The warning for it, unless it is an error."""
+    nearest = _nearest(name)
+    if nearest is None:
+        keys = dict.fromkeys(key.partition(".")[0] for key in setting_types())
+        return f"Unknown setting `{name}` was ignored. The settings are {', '.join(keys)}."
+    question = f"Did you mean `{nearest}`?"
+    if "." in name and "." not in nearest:
+        question += " It belongs at the top level, above every [section]."
+    if nearest in _GUARDS:
+        raise PatchbayError(f"Unknown setting `{name}`. {question} Nothing runs until it is corrected or removed.")
+    return f"Unknown setting `{name}` was ignored. {question}"
+
+
+def _nearest(name: str) -> str | None:
+    """The key that was probably meant: misspelt, in the wrong section, or both."""
+    section, _, leaf = name[:100].rpartition(".")
+    keys = [*_SECTIONS, *setting_types(), *_ALIASES, _AGENT_SPECIFIC]
+    neighbours = {key.rpartition(".")[2]: key for key in keys if key.rpartition(".")[0] == section}
+    anywhere = {key: key for key in keys} | {key.rpartition(".")[2]: key for key in reversed(keys)}
+    anywhere |= {key: key for key in keys if "." not in key}
+    for candidates, likeness in ((anywhere | neighbours, 1), (neighbours, 0.75), (anywhere, 0.75), (neighbours, 0.58)):
+        if found := get_close_matches(leaf, candidates, n=1, cutoff=likeness):
+            return candidates[found[0]]
+    return "budget_usd" if "budget" in leaf or "cost" in leaf else None

@@ -12,8 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from patchbay.backends import registry
-from patchbay.backends.adapters import as_backend, describe_error
-from patchbay.backends.base import CodingAgentInterface
+from patchbay.backends.adapters import CodingAgentInterface, as_backend, describe_error
 from patchbay.backends.factory import backend_for_runs, choose_backend
 from patchbay.errors import PatchbayError, UsageError
 from patchbay.records import FileChange, Usage

@@ -27,9 +27,8 @@ from patchbay.settings.resolve import Resolved, resolve_settings
 from patchbay.store.store import Store
 from patchbay.suites.actions import Action, Submit, Turn, as_call, outside_turn
 from patchbay.suites.tasks import Task, answers_to, lay, score
-from patchbay.tools.output import OutputLimits
-from patchbay.tools.policy import CommandPolicy
-from patchbay.tools.tool import Tool, parameters
+from patchbay.tools.commands import CommandPolicy
+from patchbay.tools.tool import OutputLimits, Tool, parameters
 from patchbay.tools.toolbox import READING, WRITING, Toolbox
 from patchbay.workspace.copy import Copy
 

@@ -12,7 +12,8 @@ from pathlib import Path
 from patchbay.errors import PatchbayError, UsageError, unknown
 from patchbay.git.repository import find_root
 from patchbay.process.cancel import Cancel
-from patchbay.process.child import run_child, shell_argv
+from patchbay.process.child import run_child
+from patchbay.process.platform.programs import shell_argv
 from patchbay.records import FileChange, FileState
 from patchbay.runs.checking.tests import is_test_file
 from patchbay.settings.check import check_value

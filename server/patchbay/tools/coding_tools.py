@@ -10,12 +10,10 @@ from pathlib import Path
 
 from patchbay.errors import PatchbayError, UsageError
 from patchbay.process.cancel import Cancel
-from patchbay.tools.allowlist import DEFAULT_COMMANDS
-from patchbay.tools.output import OutputLimits
-from patchbay.tools.shell import SHELL_SECONDS, CommandFailed
+from patchbay.tools.commands import DEFAULT_COMMANDS, SHELL_SECONDS, CommandFailed
+from patchbay.tools.tool import OutputLimits
 from patchbay.tools.toolbox import READING, WRITING, Toolbox
-from patchbay.workspace.base import Workspace
-from patchbay.workspace.folder import Folder
+from patchbay.workspace.base import Folder, Workspace
 
 
 class CodingTools:

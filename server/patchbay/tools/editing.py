@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 import posixpath
+from bisect import bisect_right
+from contextlib import suppress
 from dataclasses import dataclass
+
+from rapidfuzz.distance import Postfix, Prefix
 
 from patchbay.errors import PatchbayError
 from patchbay.limits import FILE_BYTES, MIB
@@ -14,15 +18,13 @@ from patchbay.text.lines import has_mixed_ends, split_lines, to_lf, usual_line_e
 from patchbay.text.models.debris import find_debris
 from patchbay.text.models.elision import find_elision
 from patchbay.text.models.matching import Replacement, Span, find_replacement, line_starts
-from patchbay.text.models.quoting import shortened
+from patchbay.text.models.quoting import embedded_data, expanded, has_marks, shortened, stray_mark
 from patchbay.text.notebooks.cells import code_in, is_notebook
 from patchbay.text.notebooks.notebook import CellEncoding
 from patchbay.text.patches import git_patch
-from patchbay.tools.embedded_data import EmbeddedData
-from patchbay.tools.output import OutputLimits
 from patchbay.tools.reading import existing_file, text_of
-from patchbay.tools.selection import SelectedSpan
-from patchbay.workspace.base import Workspace
+from patchbay.tools.tool import OutputLimits
+from patchbay.workspace.base import Workspace, text_in
 
 
 @dataclass(frozen=True)
@@ -182,3 +184,94 @@ def _with_ends_of(original: str, text: str) -> str:
 def _diff(path: str, before: str, after: str) -> str:
     patch = git_patch([FileChange(path, FileState(before.encode()), FileState(after.encode()))])
     return patch.partition("\n")[2]
+
+
+# --- The user's selection, kept in step with the edits that are made around it.
+
+
+class SelectedSpan:
+    """All text here has LF line ends."""
+
+    def __init__(self, selection: Selection, text: str) -> None:
+        starts = line_starts(split_lines(text))
+
+        def offset(line: int, column: int) -> int:
+            return min(starts[line] + column, starts[line + 1]) if line + 1 < len(starts) else len(text)
+
+        self._text = text
+        self._span = Span(offset(*selection.start), offset(*selection.end))
+
+    def within(self, text: str) -> Span:
+        """Where it is now. The file may have been rewritten, by a tool or a command."""
+        if text != self._text:
+            old, new = split_lines(self._text), split_lines(text)
+            old_starts, new_starts = line_starts(old), line_starts(new)
+            edits = diff_lines(old, new)
+            reached = bisect_right(edits, self._span.end, key=lambda edit: old_starts[edit.a1])
+            for a1, a2, b1, b2 in reversed(edits[:reached]):
+                self._move(Span(old_starts[a1], old_starts[a2]), new_starts[b2] - new_starts[b1])
+            self._text = text
+        return self._span
+
+    def follow(self, replacement: Replacement, text: str) -> None:
+        """Take note of the edit that gave `text`. That is surer than a diff, among lines that repeat."""
+        (start, end), new = replacement
+        old = self._text[start:end]
+        head = 0 if new.endswith(old) else Prefix.similarity(old, new)
+        tail = Postfix.similarity(old[head:], new[head:])
+        self._move(Span(start + head, end - tail), len(new) - head - tail)
+        self._text = text
+
+    def _move(self, changed: Span, length: int) -> None:
+        start, end = self._span
+        growth = length - (changed.end - changed.start)
+        if changed.end <= start:
+            self._span = Span(start + growth, end + growth)
+        elif changed.start < end:
+            self._span = Span(min(start, changed.start), max(end, changed.end) + growth)
+
+
+# --- Keeping the data that a model has seen only as marks, whatever it writes.
+
+_ELLIPSES = ("...", "…")
+
+
+class EmbeddedData:
+    def __init__(self, files: Workspace, is_shortened: bool) -> None:
+        self._files, self._is_shortened = files, is_shortened
+        self._known: dict[str, str] = {}  # By mark. Data that one edit cuts out, the next may put elsewhere.
+
+    def expand(self, written: str, file_text: str) -> str:
+        """With data for its marks. Those that the file itself has as text stay."""
+        if not (self._is_shortened and has_marks(written)):
+            return written
+        self._known |= embedded_data(file_text)
+        if stray_mark(file_text, expanded(written, self._known)):
+            self._look_in_other_files(written)
+        return expanded(written, {mark: data for mark, data in self._known.items() if mark not in file_text})
+
+    def check(self, path: str, before: str, after: str, old: str = "", new: str = "") -> None:
+        """Data may go only by an edit whose `old` text names it, or to make way for other data."""
+        if not self._is_shortened:
+            return
+        if mark := stray_mark(before, after):
+            raise PatchbayError(
+                f"{path} is unchanged: {mark} is no mark of any data. Read the file again, and copy its marks exactly."
+            )
+        had = embedded_data(before)
+        lost = [mark for mark, data in had.items() if data not in after]
+        if not lost or embedded_data(after).keys() - had.keys():
+            return
+        is_abridged = any(new.count(dots) > old.count(dots) for dots in _ELLIPSES)
+        for mark in lost:
+            if is_abridged or not (mark in old or had[mark] in old or (old and old in had[mark])):
+                raise PatchbayError(
+                    f"{path} is unchanged: the new text lacks the data that {mark} stands for. Repeat that mark "
+                    "to keep it. To remove it, quote the mark in the old text of an edit."
+                )
+
+    def _look_in_other_files(self, written: str) -> None:
+        for path in self._files.paths():
+            with suppress(PatchbayError, OSError):
+                if (state := self._files.peek(path)) and (decoded := text_in(self._files, path, state)):
+                    self._known |= {mark: data for mark, data in embedded_data(decoded.text).items() if mark in written}

@@ -15,8 +15,7 @@ from patchbay.process.child import run_child
 from patchbay.records import FileChange
 from patchbay.text.patches import git_patch
 from patchbay.text.printable import printable
-from patchbay.tools.output import OutputLimits
-from patchbay.tools.tool import Tool, parameters
+from patchbay.tools.tool import OutputLimits, Tool, parameters
 from patchbay.workspace import disk
 from patchbay.workspace.base import Workspace
 from patchbay.workspace.history.reading import GitReader

@@ -8,13 +8,11 @@ from functools import partial
 
 from patchbay.process.cancel import Cancel
 from patchbay.records import Selection
+from patchbay.tools.commands import SHELL_SECONDS, Shell
 from patchbay.tools.editing import FileEditor
 from patchbay.tools.history import git_tool
-from patchbay.tools.output import OutputLimits
-from patchbay.tools.reading import read_file
-from patchbay.tools.searching import Searcher
-from patchbay.tools.shell import SHELL_SECONDS, Shell
-from patchbay.tools.tool import Tool, parameters
+from patchbay.tools.reading import Searcher, read_file
+from patchbay.tools.tool import OutputLimits, Tool, parameters
 from patchbay.workspace.base import Workspace
 
 READING = ("read_file", "grep", "find", "ls")

@@ -21,24 +21,23 @@ from patchbay.errors import PatchbayError
 from patchbay.process.background import after_delay
 from patchbay.process.cancel import Cancel
 from patchbay.process.child import run_child
-from patchbay.process.platform.files import mark_as_deleted
+from patchbay.process.platform.files import make_link, mark_as_deleted
 from patchbay.records import FileState
 from patchbay.settings.model import Settings
 from patchbay.workspace import disk
 from patchbay.workspace.base import Launch
+from patchbay.workspace.check_inputs import private_files, secrets_in
 from patchbay.workspace.copy import Copy
+from patchbay.workspace.copy_files import WarmFolder
 from patchbay.workspace.exclusions import Exclusions
-from patchbay.workspace.held import HeldFolder
+from patchbay.workspace.held import LEVELS, HeldFolder
 from patchbay.workspace.ignored.ignored_files import outlast
 from patchbay.workspace.ignored.installed import kept_folders
 from patchbay.workspace.launcher import Launcher
-from patchbay.workspace.neighbours import link_neighbours
 from patchbay.workspace.pool import copies_folder, unhidden_folder
-from patchbay.workspace.private_files import private_files, secrets_in
 from patchbay.workspace.sandbox import choose_sandbox
 from patchbay.workspace.sandbox.sockets import is_socket
 from patchbay.workspace.stamps import FEW_FILES
-from patchbay.workspace.warm import WarmFolder
 
 _IDLE_SECONDS = 1800
 
@@ -225,3 +224,27 @@ def _rest(root: Path, held: HeldFolder) -> None:
         else:
             _resting[root] = held, after_delay(_IDLE_SECONDS, lambda: release_check_folders(root))
             held.rest(_lock)
+
+
+# --- Where a check's folder has a path of its own, links let `../lib` lead where it does from the project.
+
+_MOST_ENTRIES = 2000
+
+
+def link_neighbours(root: Path, folder: Path, is_wanted: bool) -> None:
+    """Whatever else stands beside the folder was left by an earlier check."""
+    for real, twin, _ in zip((root, *root.parents), (folder, *folder.parents), range(LEVELS), strict=False):
+        names = set[str]()
+        with suppress(OSError):
+            names = set(os.listdir(real.parent) if is_wanted else ()) - {real.name, twin.name, ".git"}
+        if len(names) > _MOST_ENTRIES:
+            names.clear()
+        with os.scandir(twin.parent) as entries:
+            present = {entry.name: entry.is_symlink() for entry in entries if entry.name != twin.name}
+        kept = {name for name, is_link in present.items() if is_link and name in names}
+        for name in present.keys() - kept:
+            disk.remove(twin.parent / name)
+        for name in names - kept:
+            with suppress(OSError):  # Some disks have no links.
+                link, target = f"{twin.parent}/{name}", str(real.parent / name)
+                make_link(link, target, target) if os.path.isdir(target) else os.symlink(target, link)

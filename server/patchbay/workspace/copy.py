@@ -22,7 +22,8 @@ from patchbay.text.encoding import Decoded, UnsavedFiles, apparent_encoding, dec
 from patchbay.text.notebooks.notebook import as_cells
 from patchbay.workspace import disk
 from patchbay.workspace.base import CommandStarter, Launch, Needs
-from patchbay.workspace.encodings import configured_encoding
+from patchbay.workspace.copy_files import Overlay, WarmFolder
+from patchbay.workspace.disk import resolve_path
 from patchbay.workspace.exclusions import Exclusions, excluded_error
 from patchbay.workspace.held import HeldFolder, make_first_folder, update_idle_folder
 from patchbay.workspace.history.git_use import GitUse, trace_variables
@@ -31,12 +32,10 @@ from patchbay.workspace.history.set_aside import SetAside, separate
 from patchbay.workspace.ignored.kinds import kind_of
 from patchbay.workspace.launcher import Launcher
 from patchbay.workspace.mirror import HELD_BACK
-from patchbay.workspace.overlay import Overlay
-from patchbay.workspace.paths import resolve_path
 from patchbay.workspace.pool import used_folders
+from patchbay.workspace.repository import configured_encoding
 from patchbay.workspace.sandbox import AgentSandbox, Sandbox, choose_sandbox
 from patchbay.workspace.sandbox.bubblewrap import surviving_interrupts
-from patchbay.workspace.warm import WarmFolder
 
 ABOUT_THE_COPY = (
     "You work in a private copy of the project. Your edits reach the user as a proposal, and the messages of your "

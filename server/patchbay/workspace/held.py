@@ -13,12 +13,10 @@ from patchbay.git.command import GitError
 from patchbay.process.background import after_delay
 from patchbay.records import FileState
 from patchbay.workspace import disk
-from patchbay.workspace.exclusions import JUNK, Exclusions
+from patchbay.workspace.exclusions import JUNK, Exclusions, candidates
 from patchbay.workspace.history.copy_repository import CopiedProject
 from patchbay.workspace.ignored.ignored_files import IgnoredFiles
-from patchbay.workspace.listing import candidates
 from patchbay.workspace.mirror import Mirror
-from patchbay.workspace.neighbours import LEVELS
 from patchbay.workspace.patterns import lines_of, literal
 from patchbay.workspace.pool import has_any_folder, take_slot, take_used_slot
 from patchbay.workspace.repository import git_folders, is_repository
@@ -29,6 +27,7 @@ AUDIT_SECONDS = SETTLED_SECONDS + 0.5
 # A run waits for a folder that is being warmed, which is far quicker than making a second one beside it.
 _warming: defaultdict[Path, threading.RLock] = defaultdict(threading.RLock)
 _FEWEST_TO_COPY_EARLY = 2000  # Files. Fewer are copied in about a second, when they are needed.
+LEVELS = 2  # Of folders above the project that a check's folder imitates.
 
 
 class HeldFolder:

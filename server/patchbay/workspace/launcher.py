@@ -3,27 +3,29 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
 from patchbay.errors import PatchbayError
-from patchbay.process.child import ProgramNotFound, shell_argv
+from patchbay.process.child import ProgramNotFound
 from patchbay.process.network import local_port
 from patchbay.process.platform import PROGRAM_FOLDER, PYTHON_PROGRAM
-from patchbay.process.platform.programs import find_program
+from patchbay.process.platform.programs import find_program, script_in, shell_argv
 from patchbay.settings.folders import private_folder, project_key
 from patchbay.settings.model import Settings
 from patchbay.workspace import disk
 from patchbay.workspace.base import CommandStarter, Gateway, Launch, LaunchBasis, Needs, OutsideProgram
-from patchbay.workspace.dependencies import homes_of_programs, shell_words
+from patchbay.workspace.copy_files import WarmFolder
 from patchbay.workspace.environment import (
     agent_environment,
     confined_environment,
     led_to_copy,
+    poetry_environment,
     prepend,
     through_the_proxy,
     with_only,
@@ -33,14 +35,12 @@ from patchbay.workspace.exclusions import Exclusions
 from patchbay.workspace.held import HeldFolder
 from patchbay.workspace.history.git_use import trace_variables
 from patchbay.workspace.ignored.ignored_files import outlast
-from patchbay.workspace.ignored.kinds import is_environment
+from patchbay.workspace.ignored.kinds import is_environment, may_provide
 from patchbay.workspace.ignored.placements import Terms
-from patchbay.workspace.poetry import poetry_environment
 from patchbay.workspace.repository import SIGNING, git_folders, signs_commits
 from patchbay.workspace.sandbox import AgentSandbox, Bubblewrap, Sandbox, SandboxView
 from patchbay.workspace.sandbox.credentials import own_folders, secret_places
 from patchbay.workspace.sandbox.home import OwnHome
-from patchbay.workspace.warm import WarmFolder
 
 _STARTUP = Path(__file__).with_name("startup")
 # Tests commit in scratch repositories, and a command has neither the user's keys nor their key agent.
@@ -317,3 +317,40 @@ class Launcher:
             if find_program(file) or any(map(os.path.lexists, twins)):
                 return
         raise ProgramNotFound(program)
+
+
+# --- The ignored folders that hold the programs which a user's commands name.
+
+_SHELL_WORD = re.compile(r"""'([^']*)'|"([^"]*)"|([^\s;&|()<>'"]+)""")
+
+
+def shell_words(argv: Sequence[str]) -> list[str]:
+    """The words of a command, with those of a shell's script in place of the shell."""
+    if (script := script_in(argv)) is not None:
+        return ["".join(word) for word in _SHELL_WORD.findall(script)]
+    return list(argv)
+
+
+def homes_of_programs(
+    exclusions: Exclusions, folders: Collection[str], programs: Iterable[str], search_path: str | None, is_frugal: bool
+) -> Iterator[str]:
+    """For each program that the project ignores, the outermost folder around it that is not among the copy's.
+
+    If it `is_frugal`, only a folder that is laid out like a toolchain, and otherwise the program alone.
+    """
+    root = exclusions.root
+    for program in programs:
+        found = find_program(root / program if os.path.dirname(program) else program, search_path)
+        for file in {os.path.normpath(found), os.path.realpath(found)} if found else ():
+            if not Path(file).is_relative_to(root):
+                continue
+            path = Path(file).relative_to(root).as_posix()
+            for above in (*reversed(list(disk.parents_of(path))), path):
+                is_wanted = above == path or not is_frugal or _is_toolchain(root / above)
+                if is_wanted and above not in folders and may_provide(exclusions, above, (root / above).is_dir()):
+                    yield above
+                    break
+
+
+def _is_toolchain(folder: Path) -> bool:
+    return (folder / "bin").is_dir() and any((folder / name).is_dir() for name in ("lib", "libexec", "pkg", "share"))

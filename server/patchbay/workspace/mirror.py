@@ -29,12 +29,10 @@ from patchbay.git.command import GitError, git_program
 from patchbay.process.platform.names import stored_path
 from patchbay.records import FileState
 from patchbay.workspace import disk
-from patchbay.workspace.exclusions import SECRETS, Exclusions
-from patchbay.workspace.listing import files_among
-from patchbay.workspace.notices import Notices
+from patchbay.workspace.exclusions import SECRETS, Exclusions, files_among
 from patchbay.workspace.patterns import Patterns, Rules, lines_of
 from patchbay.workspace.source import Findings, Scope, Source
-from patchbay.workspace.stamps import Stamps, await_tick, is_fresh, stamp_of
+from patchbay.workspace.stamps import Notices, Stamps, await_tick, is_fresh, stamp_of
 from patchbay.workspace.start import open_start
 from patchbay.workspace.tree import Tree
 

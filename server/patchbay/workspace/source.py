@@ -15,9 +15,8 @@ from patchbay.git.command import GitError
 from patchbay.process.platform.files import is_real_folder
 from patchbay.records import LINK, FileState
 from patchbay.workspace import disk
-from patchbay.workspace.exclusions import EXCLUDE_FILE, Exclusions
-from patchbay.workspace.listing import candidates
-from patchbay.workspace.paths import leads_outside
+from patchbay.workspace.disk import leads_outside
+from patchbay.workspace.exclusions import EXCLUDE_FILE, Exclusions, candidates
 from patchbay.workspace.patterns import lines_of
 from patchbay.workspace.repository import git_folders, global_ignore_file, reader, stamps_of
 from patchbay.workspace.stamps import Stamps, stamp_of

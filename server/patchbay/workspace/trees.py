@@ -21,12 +21,10 @@ from patchbay.errors import PatchbayError
 from patchbay.records import FileState
 from patchbay.settings.folders import private_folder, project_key, state_folder
 from patchbay.workspace import disk
-from patchbay.workspace.exclusions import Exclusions
-from patchbay.workspace.listing import files_among
-from patchbay.workspace.notices import Notices
+from patchbay.workspace.exclusions import Exclusions, files_among
 from patchbay.workspace.patterns import lines_of
 from patchbay.workspace.source import Source
-from patchbay.workspace.stamps import Stamps, is_fresh
+from patchbay.workspace.stamps import Notices, Stamps, is_fresh
 
 _NO_FILE = 0
 _FILES_READ_BEFORE_SAVING = 200

@@ -3,8 +3,8 @@
 import pytest
 
 from patchbay import CodingAgentFactory
+from patchbay.backends.adapters import RunContext
 from patchbay.backends.api import openai, served
-from patchbay.backends.base import RunContext
 from patchbay.backends.interface import Workplace
 from patchbay.process.cancel import Cancel
 from patchbay.settings.model import Settings

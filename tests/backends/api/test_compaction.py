@@ -3,7 +3,7 @@
 import pytest
 
 from patchbay.backends.interface import AttachedImage, OfferedCommands, Said
-from patchbay.backends.pricing import context_window_of
+from patchbay.backends.models import context_window_of
 from patchbay.settings.model import Price
 from support.model import SUBMIT, Reply
 from support.model.strict import PNG

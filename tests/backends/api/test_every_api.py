@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from patchbay import CodingAgentFactory, limits
-from patchbay.backends.base import RunContext
+from patchbay.backends.adapters import RunContext
 from patchbay.errors import Cancelled
 from patchbay.records import Usage
 from support.model import SUBMIT, Reply, edit

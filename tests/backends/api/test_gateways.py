@@ -8,7 +8,7 @@ import pytest
 from patchbay.backends.api import claude, messages
 from patchbay.backends.api.failure import asked_wait
 from patchbay.backends.interface import Turn
-from patchbay.backends.pricing import billed, has_price
+from patchbay.backends.models import billed, has_price
 from patchbay.errors import Cancelled
 from patchbay.records import Usage
 from patchbay.settings.model import Price

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from patchbay.backends.base import RunContext
+from patchbay.backends.adapters import RunContext
 from patchbay.backends.interface import Spent, Teamwork, Turn
 from patchbay.errors import Cancelled, Stopped
 from patchbay.records import Selection

@@ -15,7 +15,7 @@ from patchbay.backends.api.mcp import connection
 from patchbay.backends.api.mcp.offer import portable_schema
 from patchbay.errors import Cancelled
 from patchbay.settings.model import McpServer
-from patchbay.workspace.folder import Folder
+from patchbay.workspace.base import Folder
 from support import mcp_server
 from support.model import Reply
 

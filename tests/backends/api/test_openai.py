@@ -2,8 +2,8 @@
 
 import pytest
 
+from patchbay.backends.adapters import RunContext
 from patchbay.backends.api import messages, openai
-from patchbay.backends.base import RunContext
 from support.model import Reply, edit
 
 

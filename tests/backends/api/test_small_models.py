@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from patchbay.backends.base import RunContext
+from patchbay.backends.adapters import RunContext
 from patchbay.text.selection import select
 from support.model import SUBMIT, Reply, edit
 from support.small_edits import EDITS, FOLDER

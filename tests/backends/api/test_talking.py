@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from patchbay.backends.user import NOBODY_TO_ANSWER
+from patchbay.backends.interface import NOBODY_TO_ANSWER
 from patchbay.settings.model import ToolSettings
 from support.copies import copy_of, need
 from support.model import SUBMIT, Reply

@@ -9,8 +9,7 @@ import psutil
 import pytest
 
 from patchbay import CodingAgentFactory, CodingAgentInterface, CodingResult, list_agents, register_agent
-from patchbay.backends.adapters import BackendAsInterface
-from patchbay.backends.base import RunContext
+from patchbay.backends.adapters import BackendAsInterface, RunContext
 from patchbay.backends.factory import backend_for_runs, choose_backend, describe_backends
 from patchbay.backends.plugins import channel
 from patchbay.errors import Cancelled, UsageError

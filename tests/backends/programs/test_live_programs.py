@@ -7,12 +7,11 @@ import psutil
 import pytest
 
 from patchbay.backends.adapters import as_interface
-from patchbay.backends.interface import CodingAgentConfig, Logged, Readiness, Turn, Workplace
+from patchbay.backends.interface import CodingAgentConfig, Logged, Readiness, Turn, User, Workplace
 from patchbay.backends.programs import live, program
 from patchbay.backends.programs.call import Session
 from patchbay.backends.programs.dialogue import Dialogue
 from patchbay.backends.programs.live import LiveProgram
-from patchbay.backends.user import User
 from patchbay.errors import Cancelled
 from patchbay.process.cancel import Cancel
 from patchbay.settings.model import Settings

@@ -3,7 +3,7 @@
 import pytest
 
 from patchbay import CodingAgentFactory, limits
-from patchbay.backends.base import RunContext
+from patchbay.backends.adapters import RunContext
 from patchbay.backends.programs import swe_agent
 from patchbay.settings.model import Settings
 from patchbay.workspace.copy import Copy

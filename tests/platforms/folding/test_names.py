@@ -10,8 +10,7 @@ from patchbay.landing.deliver import deliver
 from patchbay.landing.editor import Editor
 from patchbay.landing.plan import plan
 from patchbay.records import FileChange, FileState
-from patchbay.workspace.exclusions import Exclusions
-from patchbay.workspace.listing import files_among
+from patchbay.workspace.exclusions import Exclusions, files_among
 from support.copies import changed, copy_of
 from support.project import LINES
 from support.systems import call, program_editor, replace_in, scripted_editor, tracked

@@ -14,8 +14,9 @@ import pytest
 import win32api
 
 from patchbay.errors import PatchbayError
-from patchbay.process.child import ProgramNotFound, run_child, shell_argv
+from patchbay.process.child import ProgramNotFound, run_child
 from patchbay.process.platform import programs
+from patchbay.process.platform.programs import shell_argv
 from patchbay.runs.checking.obstacles import obstacles
 from patchbay.settings.model import CheckSettings, Settings
 from patchbay.workspace import disk

@@ -30,8 +30,7 @@ from patchbay.backends.permissions import Permissions
 from patchbay.errors import PatchbayError, Stopped
 from patchbay.process.cancel import Cancel
 from patchbay.text.models.replies import closing_json
-from patchbay.tools.output import OutputLimits
-from patchbay.tools.tool import Tool
+from patchbay.tools.tool import OutputLimits, Tool
 from patchbay.tools.toolbox import TEXT_EDITS, Toolbox
 
 _COMPACT = "compact"

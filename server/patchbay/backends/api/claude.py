@@ -23,8 +23,8 @@ from patchbay.backends.api.messages import (
 )
 from patchbay.backends.api.remote import OPTIONS, RemoteBackend
 from patchbay.backends.auth import aws_region, choose_auth
-from patchbay.backends.claude_models import bedrock_id, is_before_adaptive_thinking, most_reply_tokens
 from patchbay.backends.interface import CodingAgentConfig, Logged, Readiness, Warned
+from patchbay.backends.models import bedrock_id, is_before_adaptive_thinking, most_reply_tokens
 from patchbay.records import Usage
 from patchbay.tools.tool import Tool
 

@@ -9,13 +9,11 @@ from functools import partial
 from typing import Any
 
 from patchbay.backends.api.messages import Ending, ModelHistory, Reply, ToolCall, ToolResult, sendable
-from patchbay.backends.interface import Emit, Logged, Turn, UsedTool, Warned, failed_step
+from patchbay.backends.interface import NOBODY_TO_ANSWER, Emit, Logged, Turn, UsedTool, User, Warned, failed_step
 from patchbay.backends.permissions import Permissions
-from patchbay.backends.user import NOBODY_TO_ANSWER, User
 from patchbay.errors import PatchbayError, Stopped, unknown
-from patchbay.tools.output import OutputLimits
-from patchbay.tools.policy import Ruling
-from patchbay.tools.tool import Tool, parameters
+from patchbay.tools.commands import Ruling
+from patchbay.tools.tool import OutputLimits, Tool, parameters
 from patchbay.tools.toolbox import READING, TEXT_EDITS, WRITING, Toolbox
 from patchbay.workspace.base import Workspace
 

@@ -8,19 +8,20 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, suppress
 from typing import Annotated, Any, ClassVar
 
-from patchbay.backends.addresses import backend_environment, explaining_withheld, withheld_headers
 from patchbay.backends.api.agent import LoopBackend
 from patchbay.backends.api.connection import Exchange, ModelConnection, borrowed_connection, canned_connection
 from patchbay.backends.api.failure import Failure, Retries
 from patchbay.backends.api.loop import SUBMIT
 from patchbay.backends.api.messages import ModelRequest, Prompt, Reply, dollars
 from patchbay.backends.api.model import TurnInProgress
+from patchbay.backends.auth import backend_environment, explaining_withheld, withheld_headers
 from patchbay.backends.interface import CodingAgentConfig, Logged, Readiness, Said, UsedTool, Warned
-from patchbay.backends.pricing import billed, context_window_of, cost_of, has_price
+from patchbay.backends.models import billed, context_window_of, cost_of, has_price
 from patchbay.errors import PatchbayError
 from patchbay.process.secrets import Redactor
 from patchbay.records import Usage
-from patchbay.settings.model import AtLeast, Count, Price, Seconds
+from patchbay.settings.check import AtLeast
+from patchbay.settings.model import Count, Price, Seconds
 
 OPTIONS: Mapping[str, Any] = {
     "base_url": str,

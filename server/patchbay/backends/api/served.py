@@ -19,7 +19,7 @@ from typing import Any
 from patchbay.backends.api.connection import Exchange, ModelConnection
 from patchbay.backends.api.failure import Failure
 from patchbay.backends.api.model import EditFormat, ModelTraits
-from patchbay.backends.pricing import context_window_of
+from patchbay.backends.models import context_window_of
 from patchbay.process.cancel import Cancel
 
 _SMALL = 7  # Billions of parameters. A model below that, with no tools, is asked for rewrites.

@@ -16,7 +16,7 @@ from patchbay.backends.adapters import describe_error
 from patchbay.backends.interface import Backend, CodingAgentConfig, LiveAgent, Teamwork, Turn, TurnOutcome, Workplace
 from patchbay.records import Selection
 from patchbay.text.models.replies import sendable_json
-from patchbay.workspace.folder import Folder
+from patchbay.workspace.base import Folder
 
 
 class Worker:

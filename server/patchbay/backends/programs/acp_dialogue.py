@@ -27,8 +27,8 @@ from patchbay.backends.programs.todo import todo_item
 from patchbay.backends.programs.wire import Wire
 from patchbay.errors import PatchbayError, Stopped
 from patchbay.process.cancel import Cancel
+from patchbay.process.child import TextTail
 from patchbay.process.platform.programs import find_program
-from patchbay.process.tail import TextTail
 
 _PROTOCOL_VERSION = 1
 _NEEDS_LOGIN = -32000

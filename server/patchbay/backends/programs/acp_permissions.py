@@ -10,7 +10,7 @@ from patchbay.backends.programs.call import Call
 from patchbay.backends.programs.gate import Gate, shell_line
 from patchbay.backends.programs.opencode_permissions import mcp_tool_in
 from patchbay.process.cancel import Cancel
-from patchbay.tools.policy import Ruling
+from patchbay.tools.commands import Ruling
 
 _GEMINI = "gemini-cli"
 

@@ -19,9 +19,8 @@ from patchbay.backends.programs.output import json_object, read_text, tail
 from patchbay.backends.programs.program import as_task
 from patchbay.backends.programs.turn_signals import GUESTS
 from patchbay.backends.programs.wire import Wire
-from patchbay.process.child import Finished
+from patchbay.process.child import Finished, TextTail
 from patchbay.process.platform import FORKS_SAFELY
-from patchbay.process.tail import TextTail
 from patchbay.workspace.environment import with_only
 
 # Streaming is off because with it aider only estimates its tokens.

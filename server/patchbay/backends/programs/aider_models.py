@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from patchbay.backends.claude_models import most_reply_tokens
+from patchbay.backends.models import most_reply_tokens
 from patchbay.backends.programs.providers import KEYS, provider_of
 
 _DEFAULTS = {

@@ -23,8 +23,8 @@ from patchbay.backends.interface import (
     Warned,
     Workplace,
 )
+from patchbay.backends.models import cost_of
 from patchbay.backends.permissions import Permissions
-from patchbay.backends.pricing import cost_of
 from patchbay.backends.programs.providers import KEYS, provider_of
 from patchbay.backends.programs.walls import asking_for_hosts, refused_path
 from patchbay.errors import ProblemCode

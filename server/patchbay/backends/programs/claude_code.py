@@ -9,8 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
-from patchbay.backends.addresses import is_same_server
-from patchbay.backends.auth import aws_region, choose_auth, rivals_of
+from patchbay.backends.auth import aws_region, choose_auth, is_same_server, rivals_of
 from patchbay.backends.interface import OwnInstructions, Readiness
 from patchbay.backends.programs.call import Call
 from patchbay.backends.programs.claude_dialogue import DEFAULT_MODE, ClaudeDialogue, is_bare

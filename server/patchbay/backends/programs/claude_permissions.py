@@ -10,11 +10,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from patchbay.backends.interface import NOBODY_TO_ANSWER
 from patchbay.backends.permissions import Permissions
 from patchbay.backends.programs.call import Call
-from patchbay.backends.user import NOBODY_TO_ANSWER
 from patchbay.process.cancel import Cancel
-from patchbay.tools.policy import Ruling
+from patchbay.tools.commands import Ruling
 
 COMMAND_TOOLS = ("Bash", "PowerShell")
 EDIT_TOOLS = ("Edit", "Write", "NotebookEdit")

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 from patchbay.backends.interface import CodingAgentConfig, OwnInstructions, Readiness
-from patchbay.backends.pricing import has_price
+from patchbay.backends.models import has_price
 from patchbay.backends.programs import codex_exec
 from patchbay.backends.programs.call import Call
 from patchbay.backends.programs.codex_dialogue import KEY_FOR_LOGIN, THREAD_SETTINGS, CodexDialogue

@@ -6,7 +6,7 @@ import math
 from dataclasses import astuple
 from typing import Any
 
-from patchbay.backends.pricing import cost_of
+from patchbay.backends.models import cost_of
 from patchbay.backends.programs.call import Call
 from patchbay.backends.programs.codex_events import explain, give_up_on_bad_key
 from patchbay.records import Usage

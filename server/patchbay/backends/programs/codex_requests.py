@@ -7,15 +7,15 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
+from patchbay.backends.interface import NOBODY_TO_ANSWER
 from patchbay.backends.programs.call import Call
 from patchbay.backends.programs.codex_events import command_line
 from patchbay.backends.programs.gate import Gate
 from patchbay.backends.programs.json_rpc import Answering
 from patchbay.backends.programs.questions import ask_to_choose, elicit
-from patchbay.backends.user import NOBODY_TO_ANSWER
 from patchbay.process.cancel import Cancel
 from patchbay.settings.model import McpServer, ToolSettings
-from patchbay.tools.policy import Ruling
+from patchbay.tools.commands import Ruling
 
 
 def asks_about_everything(tools: ToolSettings) -> bool:

@@ -13,7 +13,7 @@ from patchbay.backends.permissions import Permissions
 from patchbay.backends.programs.call import Call
 from patchbay.errors import PatchbayError
 from patchbay.process.cancel import Cancel
-from patchbay.tools.policy import Ruling
+from patchbay.tools.commands import Ruling
 
 # A model may name the shell too, so one from any other folder is a program like the rest.
 _SHELL = re.compile(r"((/usr(/local)?|/opt/homebrew|/run/current-system/sw)?/bin/)?(ba|z)?sh")

@@ -10,9 +10,9 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any, ClassVar
 
-from patchbay.backends.addresses import PROVIDER_VARIABLES
-from patchbay.backends.claude_models import most_reply_tokens
+from patchbay.backends.auth import PROVIDER_VARIABLES
 from patchbay.backends.interface import Readiness
+from patchbay.backends.models import most_reply_tokens
 from patchbay.backends.programs.call import Call
 from patchbay.backends.programs.needs import need_services, need_variables, need_what_is_named
 from patchbay.backends.programs.output import json_object, read_text

@@ -13,8 +13,8 @@ from pathlib import Path
 
 from patchbay.backends.programs.call import Call
 from patchbay.backends.programs.providers import service_of
-from patchbay.process.child import shell_argv
 from patchbay.process.network import host_of
+from patchbay.process.platform.programs import shell_argv
 from patchbay.process.secrets import is_secret_name
 from patchbay.settings.model import McpServer
 from patchbay.workspace.base import OutsideProgram

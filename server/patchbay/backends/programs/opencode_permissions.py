@@ -13,7 +13,7 @@ from patchbay.backends.programs.call import Call
 from patchbay.backends.programs.gate import Gate
 from patchbay.backends.programs.opencode_files import as_table
 from patchbay.backends.programs.output import json_object
-from patchbay.tools.policy import Ruling
+from patchbay.tools.commands import Ruling
 
 # A pattern for `bash`. As a key of its own it comes after the user's rules for commands, and leaves them to be read.
 _COMMANDS = "bas?"

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from patchbay.backends.interface import ListedTodo, failed_step
+from patchbay.backends.interface import NOBODY_TO_ANSWER, ListedTodo, failed_step
 from patchbay.backends.programs import opencode_events, opencode_permissions
 from patchbay.backends.programs.call import Call
 from patchbay.backends.programs.dialogue import Dialogue
@@ -15,7 +15,6 @@ from patchbay.backends.programs.gate import Gate
 from patchbay.backends.programs.opencode_server import OpenCodeServer
 from patchbay.backends.programs.questions import ask_to_choose
 from patchbay.backends.programs.todo import todo_item
-from patchbay.backends.user import NOBODY_TO_ANSWER
 from patchbay.process.cancel import Cancel
 
 

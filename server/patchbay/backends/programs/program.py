@@ -12,7 +12,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
-from patchbay.backends.addresses import backend_environment, explaining_withheld
+from patchbay.backends.auth import backend_environment, explaining_withheld
 from patchbay.backends.interface import Backend, Emit, LiveAgent, Readiness, Turn, TurnOutcome, Workplace
 from patchbay.backends.programs.call import Call, Session
 from patchbay.backends.programs.needs import need_what_is_named, servers_outside

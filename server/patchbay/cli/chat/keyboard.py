@@ -28,8 +28,7 @@ from patchbay.runs.deciding.proposals import BROKEN_OFF
 from patchbay.service.report import count, todo_list
 from patchbay.settings.folders import private_folder, private_opener, project_key, state_folder
 from patchbay.text.printable import with_controls_shown
-from patchbay.workspace.exclusions import Exclusions
-from patchbay.workspace.listing import project_files
+from patchbay.workspace.exclusions import Exclusions, project_files
 
 _SECONDS_BETWEEN_FRAMES = 0.06
 _SECONDS_BETWEEN_LOOKS = 2  # At a proposal, which the user may change or decide in an editor meanwhile.

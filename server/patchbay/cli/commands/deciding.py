@@ -26,7 +26,7 @@ from patchbay.cli.runs import (
 )
 from patchbay.errors import UsageError
 from patchbay.service.service import Service
-from patchbay.settings.chosen_check import allow_for_check, choose_check
+from patchbay.settings.trust import allow_for_check, choose_check
 
 
 def check_arguments(parser: argparse.ArgumentParser) -> None:

@@ -4,7 +4,7 @@ import argparse
 import os
 import sys
 
-from patchbay.process.memory import loading
+from patchbay.process.serving import loading
 
 
 def serve_arguments(parser: argparse.ArgumentParser) -> None:

@@ -12,7 +12,8 @@ from dataclasses import dataclass, replace
 from patchbay.errors import PatchbayError
 from patchbay.process.background import after_delay
 from patchbay.process.cancel import Cancel
-from patchbay.process.child import run_child, shell_argv
+from patchbay.process.child import run_child
+from patchbay.process.platform.programs import shell_argv
 from patchbay.process.secrets import REDACTED, Redactor
 from patchbay.runs.log import Redact, RunLog
 from patchbay.settings.model import CheckSettings, CommandLine

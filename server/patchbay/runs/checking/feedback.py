@@ -15,7 +15,7 @@ from patchbay.records import Feedback
 from patchbay.runs.prompt import sections
 from patchbay.text.models.quoting import fenced
 from patchbay.text.models.replies import closing_json
-from patchbay.workspace.folder import Folder
+from patchbay.workspace.base import Folder
 
 _DIFF_SHOWN = 100_000
 _TASK = (

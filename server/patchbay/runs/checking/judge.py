@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from patchbay.backends.user import User
+from patchbay.backends.interface import User
 from patchbay.errors import Cancelled, PatchbayError, Problem, Remedy, Stopped
 from patchbay.landing.combine import comparable_lines, text_of, with_lines
 from patchbay.landing.intent import damage_in, restored
@@ -27,7 +27,7 @@ from patchbay.runs.checking.verdict import CheckFailure, check_proposal, start_c
 from patchbay.runs.deciding.proposals import load_proposal
 from patchbay.runs.proposing import propose
 from patchbay.runs.run import Run
-from patchbay.settings.chosen_check import choose_check, chosen_check
+from patchbay.settings.trust import choose_check, chosen_check
 from patchbay.text.models.quoting import fenced, patch_for_models
 from patchbay.text.notebooks.notebook import notebook_in
 from patchbay.text.printable import printable

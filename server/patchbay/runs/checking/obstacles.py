@@ -11,11 +11,11 @@ from itertools import islice
 from pathlib import Path
 
 from patchbay.errors import Problem, Remedy
-from patchbay.process.child import shell_argv
+from patchbay.process.platform.programs import shell_argv
 from patchbay.process.secrets import without_secrets
 from patchbay.settings.model import CheckSettings
 from patchbay.workspace.check_folder import CheckFolder
-from patchbay.workspace.dependencies import shell_words
+from patchbay.workspace.launcher import shell_words
 from patchbay.workspace.patterns import literal
 from patchbay.workspace.sandbox.sockets import is_database, is_socket
 

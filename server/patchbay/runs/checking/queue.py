@@ -23,9 +23,9 @@ from patchbay.settings.model import Settings
 from patchbay.store.store import Store
 from patchbay.store.tables import TreeVerdict
 from patchbay.workspace.check_folder import CheckFolder, release_check_folders
+from patchbay.workspace.check_inputs import surroundings
 from patchbay.workspace.exclusions import Exclusions
 from patchbay.workspace.stamps import FEW_FILES
-from patchbay.workspace.surroundings import surroundings
 from patchbay.workspace.trees import FileTree, ProjectTrees
 
 # A shell changes these from one command to the next.

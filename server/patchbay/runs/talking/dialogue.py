@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from patchbay.backends.user import PermissionRequest, User
+from patchbay.backends.interface import PermissionRequest, User
 from patchbay.errors import PatchbayError, Problem, UsageError, unknown
 from patchbay.process.cancel import Cancel
 from patchbay.records import AnswerOption, Question, QuestionKind
-from patchbay.settings.chosen_check import allow_for_check
+from patchbay.settings.trust import allow_for_check
 from patchbay.text.printable import printable, with_controls_shown
-from patchbay.tools.policy import Ruling
+from patchbay.tools.commands import Ruling
 
 if TYPE_CHECKING:
     from patchbay.runs.run import Run

@@ -9,12 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from patchbay.backends.factory import backend_for_runs, choose_backend, notes_on_paying
-from patchbay.backends.interface import Turn
+from patchbay.backends.interface import Turn, User
 from patchbay.backends.permissions import Permissions
 from patchbay.backends.programs.program import Program
 from patchbay.backends.programs.turn_signals import TurnSignals
 from patchbay.backends.programs.walls import is_allowed
-from patchbay.backends.user import User
 from patchbay.errors import UsageError
 from patchbay.records import FileChange
 from patchbay.runs.assignment import workplace_for

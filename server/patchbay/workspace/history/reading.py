@@ -11,10 +11,9 @@ from patchbay.git.command import Git
 from patchbay.git.own_repository import isolated_git
 from patchbay.git.repository import Repository, git_status
 from patchbay.records import FileState
-from patchbay.workspace.exclusions import EXCLUDE_FILE, Exclusions
+from patchbay.workspace.exclusions import EXCLUDE_FILE, Exclusions, candidates
 from patchbay.workspace.history.archive import STAND_IN, Archive, HistoryUnavailable, rules_digest, withheld_now
 from patchbay.workspace.history.snapshot import Snapshot, take_snapshot, users_git
-from patchbay.workspace.listing import candidates
 
 
 class GitReader:

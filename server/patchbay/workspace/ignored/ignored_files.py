@@ -11,6 +11,7 @@ from pathlib import Path
 from patchbay.records import LINK, FileState
 from patchbay.workspace import disk
 from patchbay.workspace.base import CommandStarter
+from patchbay.workspace.copy_files import Differences, WarmFolder
 from patchbay.workspace.exclusions import Exclusions
 from patchbay.workspace.ignored.folders import GLANCE, LOOK, entries_of, size_of
 from patchbay.workspace.ignored.installed import INSTALLED, Installed, copy_folder, keep, kept_downloads
@@ -27,7 +28,6 @@ from patchbay.workspace.ignored.placements import WITHHELD, Placements, Terms
 from patchbay.workspace.ignored.products import PRODUCTS, EarlierBuilds, Products
 from patchbay.workspace.mirror import Mirror
 from patchbay.workspace.patterns import literal
-from patchbay.workspace.warm import Differences, WarmFolder
 
 _SECOND = 10**9
 _ONE_WRITE = _SECOND // 20  # From a file's last byte to its renaming, at most.

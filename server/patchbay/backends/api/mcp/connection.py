@@ -27,12 +27,11 @@ from patchbay.backends.interface import Emit, Warned, Workplace
 from patchbay.errors import PatchbayError
 from patchbay.process.background import in_background
 from patchbay.process.cancel import Cancel
-from patchbay.process.child import Child, start_child
+from patchbay.process.child import Child, TextTail, start_child
 from patchbay.process.network import certificate_remedy
 from patchbay.process.secrets import Redactor
-from patchbay.process.tail import TextTail
 from patchbay.settings.model import McpServer
-from patchbay.tools.output import OutputLimits
+from patchbay.tools.tool import OutputLimits
 from patchbay.workspace.base import Launch
 
 START_SECONDS = 30.0

@@ -1,4 +1,7 @@
-"""From a program and its arguments to the one line that Windows starts it with, in which text stays text."""
+"""Starting a child on Windows, in a job object that ends all that it starts when Patchbay's handle closes.
+
+Only Windows can import this.
+"""
 
 from __future__ import annotations
 
@@ -6,18 +9,61 @@ import errno
 import os
 import re
 import subprocess
+import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
+
+import psutil
+import win32api
+import win32con
+import win32job
 
 from patchbay.errors import PatchbayError
 from patchbay.process.platform.programs import CMD_OPTIONS, cmd_program, find_program, script_in
+
+_ENDING_SECONDS = 5
+
+
+class JobObject:
+    def __init__(self, argv: Sequence[str], env: Mapping[str, str], options: dict[str, Any], in_terminal: bool) -> None:
+        line, variables = _command_line(argv, options["cwd"], env)
+        self._handle = win32job.CreateJobObject(None, "")
+        limits = win32job.QueryInformationJobObject(self._handle, win32job.JobObjectExtendedLimitInformation)
+        limits["BasicLimitInformation"]["LimitFlags"] |= win32job.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE
+        win32job.SetInformationJobObject(self._handle, win32job.JobObjectExtendedLimitInformation, limits)
+        # It starts nothing before it is in the job. Without the user's console, their Ctrl+C does not reach it.
+        flags = win32con.CREATE_SUSPENDED | (0 if in_terminal else win32con.CREATE_NO_WINDOW)
+        self.process = subprocess.Popen(line, env={**env, **variables}, creationflags=flags, **options)
+        try:
+            rights = win32con.PROCESS_SET_QUOTA | win32con.PROCESS_TERMINATE
+            win32job.AssignProcessToJobObject(self._handle, win32api.OpenProcess(rights, False, self.process.pid))
+            psutil.Process(self.process.pid).resume()
+        except BaseException:
+            self.process.kill()
+            raise
+
+    def kill(self) -> None:
+        win32job.TerminateJobObject(self._handle, 1)
+
+    def end(self) -> None:
+        """Return once they are gone: until then, their files and folders cannot be deleted."""
+        self.kill()
+        deadline, counts = time.monotonic() + _ENDING_SECONDS, win32job.JobObjectBasicAccountingInformation
+        while win32job.QueryInformationJobObject(self._handle, counts)["ActiveProcesses"]:
+            if time.monotonic() > deadline:
+                return
+            time.sleep(0.005)
+
+
+# --- From a program and its arguments to the one line that Windows starts it with, in which text stays text.
 
 _CARRIER = "PATCHBAY_SCRIPT"
 # The last line of the batch file that npm writes for a package's program: `_prog` runs it, or it is a program itself.
 _NPM_SHIM = re.compile(r'(?:"%_prog%" (?P<options>[^"%]*))?"%dp0%\\(?P<file>[^"%]+)" +%\*\s*\Z')
 
 
-def windows_command(argv: Sequence[str], cwd: Path | str, env: Mapping[str, str]) -> tuple[str, dict[str, str]]:
+def _command_line(argv: Sequence[str], cwd: Path | str, env: Mapping[str, str]) -> tuple[str, dict[str, str]]:
     """The line, and the variables that it needs. Raises FileNotFoundError if there is no such program."""
     program = find_program(os.path.join(cwd, argv[0]) if os.path.dirname(argv[0]) else argv[0], env.get("PATH", ""))
     if program is None:

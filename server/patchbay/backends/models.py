@@ -1,10 +1,14 @@
-"""What tokens cost, by the user's `prices` setting or the table that genai-prices ships, and how many a model takes."""
+"""What is known about a model from its name: its price and its limits."""
+
+from __future__ import annotations
 
 import re
 from collections.abc import Mapping
 
 from patchbay.records import Usage
 from patchbay.settings.model import Price
+
+# --- Prices and context windows, by the user's `prices` setting or the table that genai-prices ships.
 
 _MILLION = 1_000_000
 # Models that a gateway can only be passing on from their makers. Any other could be running on the user's own machine.
@@ -101,3 +105,33 @@ def _owner_of(address: str) -> str | None:
     from genai_prices.data_snapshot import get_snapshot
 
     return next((each.id for each in get_snapshot().providers if re.match(each.api_pattern, address)), None)
+
+
+# --- What the name of a Claude model tells: how it thinks, how much it may write, and what Bedrock calls it.
+
+_BEFORE_ADAPTIVE_THINKING = re.compile(r"claude-(?:3|[a-z]+-4(?:[-.][015])?(?:-\d{8}|$|-v|@))")
+_BEDROCK_ENDINGS = {
+    "claude-haiku-4-5": "-20251001-v1:0",
+    "claude-sonnet-4-5": "-20250929-v1:0",
+    "claude-opus-4-1": "-20250805-v1:0",
+    "claude-opus-4-5": "-20251101-v1:0",
+    "claude-opus-4-6": "-v1",
+}
+
+
+def is_before_adaptive_thinking(model: str) -> bool:
+    return bool(_BEFORE_ADAPTIVE_THINKING.search(model))
+
+
+def most_reply_tokens(model: str) -> int | None:
+    """For a model whose thinking counts against that limit. None for an older one, or a name that does not tell."""
+    if not re.search(r"claude-[a-z]+-\d", model) or is_before_adaptive_thinking(model):
+        return None
+    return 64_000 if re.search(r"sonnet-4[-.]6", model) else 128_000
+
+
+def bedrock_id(model: str, region: str | None) -> str:
+    """Bedrock serves current models only through an inference profile. Those of the US and the EU keep data there."""
+    area = re.match(r"us-gov|us|eu", region or "")
+    ending = "-v1:0" if re.search(r"-\d{8}$", model) else _BEDROCK_ENDINGS.get(model, "")
+    return f"{area[0] if area else 'global'}.anthropic.{model}{ending}"
