@@ -85,7 +85,7 @@ class CheckFolder:
 
     def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
         with self._stack, suppress(OSError, PatchbayError):  # The products then count as built from nobody knows what.
-            self._held.borrowed.end_check(self._files, self.exclusions)
+            self._held.borrowed.end_check(self._files.differences(), self.exclusions)
             _last_build[self.root] = self._earlier.sift(is_whole=error is None and self._cancel.reason is None)
 
     @property
@@ -191,9 +191,9 @@ def keep_installed(copy: Copy) -> str | None:
     """Within the copy's block. A lasting name for what the conversation has installed there, or None for nothing."""
     if (held := copy._held) is None:
         return None
-    files = copy._real_files and copy._real_files.files
+    differences = copy._real_files.files.recent_differences if copy._real_files else None
     with disk.explained("keep the dependencies of", str(held.slot.path)):
-        return held.borrowed.keep_installed(files, copy.exclusions, held.has_downloads)
+        return held.borrowed.keep_installed(differences, copy.exclusions, held.has_downloads)
 
 
 @atexit.register

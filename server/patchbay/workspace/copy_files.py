@@ -17,6 +17,7 @@ from patchbay.workspace.exclusions import Exclusions, excluded_error, project_fi
 from patchbay.workspace.ignored.kinds import Leftovers
 from patchbay.workspace.mirror import Mirror
 from patchbay.workspace.patterns import Rules
+from patchbay.workspace.tree import Differences
 
 # --- A copy that exists only in memory: each file is pinned when it is first read, and writes are kept beside it.
 
@@ -74,12 +75,6 @@ class Overlay:
 
 
 # --- A copy that has become a real folder: its files, and how they differ from the start.
-
-
-class Differences(NamedTuple):
-    touched: set[str]  # Files of the start.
-    new: set[str]  # Files that neither the project nor the copy ignores, and an agent's source under an ignored name.
-    ignored: set[str]  # The outermost of the other new entries.
 
 
 class WarmFolder:
@@ -198,6 +193,10 @@ class WarmFolder:
                 new |= self._take_sources_from(ignored)
         self.last_differences = Differences(survey.touched, new, ignored)
         return self.last_differences
+
+    def recent_differences(self) -> Differences:
+        """The last `differences`, unless a program has been started since they were taken."""
+        return self.last_differences or self.differences()
 
     def _take_sources_from(self, ignored: set[str]) -> set[str]:
         leftovers = Leftovers(self.root, self._tree.files.known, self._exclusions)

@@ -149,7 +149,7 @@ class Launcher:
         files = self._files
         with disk.explained("prepare the check in", str(self._folder)):
             if not self.terms.is_check:  # That folder has only just been filled.
-                self._borrowed.before_check(files.last_differences or files.differences())
+                self._borrowed.before_check(files.recent_differences())
         is_nested, self._is_checking = self._is_checking, True
         try:
             yield
@@ -160,7 +160,7 @@ class Launcher:
 
             def outlast_build() -> None:
                 if int(time.time()) == ended:
-                    outlast(self._borrowed.last_build(files.last_differences or files.differences(), self._exclusions))
+                    outlast(self._borrowed.last_build(files.recent_differences(), self._exclusions))
 
             files.before_next_write = outlast_build
 
@@ -169,18 +169,18 @@ class Launcher:
         return self._held.slot.run / "layers" / project_key(Path(path))
 
     def unbuilt(self) -> list[str]:
-        return self._borrowed.unbuilt(self._files.last_differences or self._files.differences(), self._exclusions)
+        return self._borrowed.unbuilt(self._files.recent_differences(), self._exclusions)
 
     def end_run(self) -> None:
         with suppress(OSError, PatchbayError):  # The products then count as built from nobody knows what.
-            self._borrowed.end_run(self._files, self._exclusions)
+            self._borrowed.end_run(self._files.recent_differences, self._exclusions)
             disk.remove(self._held.slot.run / "work/patchbay")
 
     def furnish(self, starter: CommandStarter) -> None:
         with disk.explained("copy dependencies and build products to", str(self._folder)):
             disk.unlock(self._folder, disk.status_of(self._folder))
             include, is_in_a_hurry = self._settings.include, starter == "agent"
-            self._borrowed.furnish(self.terms, self._files, include, self._conversation, is_in_a_hurry)
+            self._borrowed.furnish(self.terms, self._files.differences, include, self._conversation, is_in_a_hurry)
         self._files.last_differences = None
 
     def _for_a_program(self, argv: Sequence[str], env: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:

@@ -9,6 +9,7 @@ import stat
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from patchbay.process.platform.files import is_real_folder
 from patchbay.process.platform.names import folded, has_other_spellings, stored_path
@@ -23,6 +24,14 @@ _FOLDER_MODE = 0o755
 class Survey:
     touched: set[str]  # Files that were put here, and may have changed or be gone.
     strays: set[str]  # Outermost entries that were not put here.
+
+
+class Differences(NamedTuple):
+    """How a warm folder differs from the start of its run."""
+
+    touched: set[str]  # Files of the start.
+    new: set[str]  # Files that neither the project nor the copy ignores, and an agent's source under an ignored name.
+    ignored: set[str]  # The outermost of the other new entries.
 
 
 class Tree:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterable, KeysView, Mapping, Sequence
+from collections.abc import Callable, Iterable, KeysView, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from patchbay.records import LINK, FileState
 from patchbay.workspace import disk
 from patchbay.workspace.base import CommandStarter
-from patchbay.workspace.copy_files import Differences, WarmFolder
+from patchbay.workspace.tree import Differences
 from patchbay.workspace.exclusions import Exclusions
 from patchbay.workspace.ignored.folders import GLANCE, LOOK, entries_of, size_of
 from patchbay.workspace.ignored.installed import INSTALLED, Installed, copy_folder, keep, kept_downloads
@@ -99,7 +99,7 @@ class IgnoredFiles:
         self._depth = None
 
     def furnish(
-        self, terms: Terms, files: WarmFolder, include: Sequence[str], conversation: str, is_in_a_hurry: bool
+        self, terms: Terms, differences: Callable[[], Differences], include: Sequence[str], conversation: str, is_in_a_hurry: bool
     ) -> None:
         """Update the files before a program starts. Only a run's first call and first unhurried one are slow."""
         placements, is_start_of_run = self._placements, self._depth is None
@@ -118,7 +118,7 @@ class IgnoredFiles:
         if depth > (self._depth or 0):
             products = {path: kind for path, kind in self._found.items() if kind in PRODUCTS}
             if self._products.renew(products, terms, depth, is_start_of_run):
-                self._products.set_times(files.differences().new)
+                self._products.set_times(differences().new)
                 self._mirror.settle()
             self._depth = depth
         for path in self._empty_folders if is_start_of_run else ():
@@ -135,9 +135,9 @@ class IgnoredFiles:
                 copy_folder(kept_downloads(installed), self.downloads)
             self._placements.notes["downloads_of"] = installed
 
-    def keep_installed(self, files: WarmFolder | None, exclusions: Exclusions, has_downloads: bool) -> str | None:
-        if files and self._depth is not None:
-            self._adopt(files.last_differences or files.differences(), exclusions)
+    def keep_installed(self, differences: Callable[[], Differences] | None, exclusions: Exclusions, has_downloads: bool) -> str | None:
+        if differences and self._depth is not None:
+            self._adopt(differences(), exclusions)
         if not self._placements.is_loaded:
             return None
         return keep(self._placements, self._installed.altered(), self.downloads if has_downloads else None)
@@ -208,15 +208,15 @@ class IgnoredFiles:
         statuses = {path: disk.status_of(self._placements.place_of(path)) for path in sources}
         return [path for path, status in statuses.items() if newest and status and status.st_mtime_ns > times[newest]]
 
-    def end_run(self, files: WarmFolder, exclusions: Exclusions) -> None:
+    def end_run(self, find_differences: Callable[[], Differences], exclusions: Exclusions) -> None:
         if self._depth is not None:
-            differences = files.last_differences or files.differences()
+            differences = find_differences()
             self._adopt(differences, exclusions)
             has_products = self._placements.of_kind(*PRODUCTS)
             self._products.note_sources(differences.touched | differences.new if has_products else ())
 
-    def end_check(self, files: WarmFolder, exclusions: Exclusions) -> None:
-        self._adopt(differences := files.differences(), exclusions)
+    def end_check(self, differences: Differences, exclusions: Exclusions) -> None:
+        self._adopt(differences, exclusions)
         for path in differences.ignored - self._mirror.tree.reserved:  # A build folder may have any name.
             place = self._placements.place_of(path)
             entries = () if place.name == "__pycache__" else entries_of(place, GLANCE)
