@@ -67,7 +67,7 @@ def test_each_run_shows_the_living_program_the_present_text(project, shell):
         assert copy.read("a").data == b"1" and shell.run("cat a") == "1"
 
 
-def test_a_check_that_borrows_more_does_not_disturb_it(shell):
+def test_a_check_that_gets_more_ignored_files_does_not_disturb_it(shell):
     for _ in range(2):
         with shell.next_run(verify=CheckSettings(command="tools/bin/lint")) as copy:
             with copy.scratch_writes():

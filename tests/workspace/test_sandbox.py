@@ -140,9 +140,9 @@ def test_dockers_command_line(project, home, monkeypatch):
             f'--mount=type=bind,"source={folder}","target={folder}"',
         } <= set(options)  # fmt: skip
         assert command[0] == "node:22" and "canary" not in str(launch)
-        lending = copy.launch_confined(["true"], lent={"SOME_API_KEY": "canary"})
-        assert "--env=SOME_API_KEY" in lending.argv and "canary" not in str(lending.argv)
-        assert lending.env["SOME_API_KEY"] == "canary"
+        passing_on = copy.launch_confined(["true"], passed_on={"SOME_API_KEY": "canary"})
+        assert "--env=SOME_API_KEY" in passing_on.argv and "canary" not in str(passing_on.argv)
+        assert passing_on.env["SOME_API_KEY"] == "canary"
         assert "--network=none" not in copy.launch_confined(["true"], network=True).argv
         assert agent(copy, f"echo in | sh {shlex.join(command[1:])}; echo $?") == "in\n3\n"
         assert "agent ran outside" in copy.warnings[0]

@@ -381,9 +381,9 @@ class RunMethodAgent(CodingAgentInterface):
         }
         image = self.config.agent_specific.get("image", "")
         runner = self._runner(**options)
-        for lent in (self.send_message, self.read_messages):
-            if task["messaging_enabled"] and not hasattr(runner, lent.__name__):
-                setattr(runner, lent.__name__, lent)
+        for method in (self.send_message, self.read_messages):
+            if task["messaging_enabled"] and not hasattr(runner, method.__name__):
+                setattr(runner, method.__name__, method)
         reply = runner.run(task, image, timeout=int(self.context.timeout or 3600))
 
         def part(name: str) -> Any:

@@ -92,7 +92,7 @@ def rivals_of(auth: Auth | None) -> list[str]:
 
 
 def _is_only_a_profile(options: Mapping[str, Any], env: Mapping[str, str]) -> bool:
-    """Whether nothing says that it is meant for Bedrock."""
+    """Whether AWS_PROFILE is set, and nothing says that it is meant for Bedrock."""
     signs = ("AWS_BEARER_TOKEN_BEDROCK", "CLAUDE_CODE_USE_BEDROCK", "ANTHROPIC_BEDROCK_BASE_URL")
     return bool(env.get("AWS_PROFILE")) and not (options.get("aws_region") or any(map(env.get, signs)))
 
@@ -154,13 +154,13 @@ def backend_environment(options: Mapping[str, Any], provider: str) -> Mapping[st
 
 
 def withheld_headers(options: Mapping[str, Any], provider: str) -> list[str]:
-    """The SDKs read their custom headers from the process's own variables, whatever they are given."""
+    """The headers to withhold. The SDKs read them from the process's variables, whatever they are given."""
     texts = (os.environ[name] for name in withheld_variables(options, provider) if name.endswith("_HEADERS"))
     return [line.partition(":")[0].strip() for text in texts for line in text.split("\n")]
 
 
 def explaining_withheld(readiness: Readiness, options: Mapping[str, Any], provider: str) -> Readiness:
-    """Without this, the advice would be to set a key that is set."""
+    """`readiness`, naming the withheld variables. Otherwise its advice would be to set a key that is set."""
     if readiness.available or not (withheld := withheld_variables(options, provider)):
         return readiness
     return Readiness(

@@ -94,7 +94,7 @@ def stray_options(settings: Settings) -> list[str]:
 
 
 def backend_for_runs(config: CodingAgentConfig) -> Backend:
-    """A plug-in stays in a worker process, where it can be stopped."""
+    """The backend as a run uses it: a plug-in stays in a worker process, where it can be stopped."""
     entry, config = _entry_for(config)
     if entry.outside:
         from patchbay.backends.plugins.isolated import IsolatedBackend
@@ -212,7 +212,7 @@ _PROVIDERS = {"claude_code": "anthropic", "claude": "anthropic", "gemini": "gemi
 
 
 def first_ready(build: Callable[[str], Backend]) -> Backend:
-    """One that has an account of its own comes before one that would use a key from the environment."""
+    """The first backend that could run. One with an account of its own comes before one that would use a key."""
     backends = [build(name) for name in AUTO_ORDER]
     reasons = []
     for backend in sorted(backends, key=lambda backend: not backend.has_own_account()):

@@ -100,7 +100,7 @@ class User:
     """
 
     def permit(self, request: PermissionRequest, withdrawn: Cancel | None = None) -> Ruling:
-        """It is `allow`, or `deny` with a reason for the agent."""
+        """The answer: `allow`, or `deny` with a reason for the agent."""
         return Ruling("deny", request.refusal)
 
     def ask(self, question: str, options: Sequence[str] = (), withdrawn: Cancel | None = None) -> str | None:
@@ -112,7 +112,7 @@ class User:
         return []
 
     def return_steering(self, messages: Sequence[str]) -> None:
-        """Give back those that were taken but did not reach the model."""
+        """Give back the messages that were taken but did not reach the model."""
 
     @contextmanager
     def on_steering(self, callback: Callable[[], object]) -> Iterator[None]:
@@ -222,7 +222,7 @@ Emit = Callable[[Event], None]
 
 
 def failed_step(output: object) -> UsedTool:
-    """With its last line, if that is short: a secret that has been cut in two would no longer be masked."""
+    """The event for a step that failed. It quotes the last line only if short: a cut secret would not be masked."""
     line = output.strip().rpartition("\n")[2].strip() if isinstance(output, str) else ""
     return UsedTool(f"That failed: {line}" if 0 < len(line) <= 160 else "That failed.")
 
@@ -250,7 +250,7 @@ class TurnOutcome:
 
 
 class LiveAgent(ABC):
-    """It is a cache of its conversation, and may be closed between any two turns."""
+    """An opened backend. It is a cache of its conversation, and may be closed between any two turns."""
 
     # Whether it can take the next run's turn. It is read after each run, also after one that failed or was stopped.
     outlives_run = False
@@ -291,7 +291,7 @@ class Backend(ABC):
 
     @abstractmethod
     def open(self, workplace: Workplace) -> LiveAgent:
-        """It spends nothing."""
+        """Open an agent in the workplace. That spends nothing."""
 
     def readiness(self) -> Readiness:
         """Found without spending anything, and quickly: every run asks first."""
@@ -309,7 +309,7 @@ class Backend(ABC):
         return True
 
     def own_instructions(self, trusted: bool) -> OwnInstructions:
-        """The prompt brings all the others."""
+        """The instruction files that the agent reads by itself. The prompt brings all the others."""
         return OwnInstructions()
 
     def model_for(self, debug: bool) -> str:

@@ -34,7 +34,7 @@ def cost_of(model: str, usage: Usage, prices: Mapping[str, Price], address: str 
 def billed(
     model: str, usage: Usage | None, prices: Mapping[str, Price], address: str | None, reported: float | None
 ) -> float | None:
-    """The user's `prices` come first, and then what the service has reported: it knows its discounts and fees."""
+    """A call's cost: by the user's `prices`, else as reported by the service, which knows its discounts and fees."""
     if usage is None or (reported and _cost_by_setting(model, usage, prices) is None):
         return reported
     cost = cost_of(model, usage, prices, address)
@@ -124,7 +124,7 @@ def is_before_adaptive_thinking(model: str) -> bool:
 
 
 def most_reply_tokens(model: str) -> int | None:
-    """For a model whose thinking counts against that limit. None for an older one, or a name that does not tell."""
+    """The limit of a reply, if thinking counts against it. None for an older model, or a name that does not tell."""
     if not re.search(r"claude-[a-z]+-\d", model) or is_before_adaptive_thinking(model):
         return None
     return 64_000 if re.search(r"sonnet-4[-.]6", model) else 128_000

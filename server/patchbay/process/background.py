@@ -32,7 +32,7 @@ def in_background(work: Callable[[], T], finish_before_exit: bool = False) -> Fu
 
 
 def after_delay(seconds: float, work: Callable[[], object]) -> Callable[[], None]:
-    """Returns the way to call it off."""
+    """Do the work after a delay. Returns the way to call it off."""
     timer = threading.Timer(min(seconds, threading.TIMEOUT_MAX), partial(_carry_out, work, Future()))
     timer.daemon = True
     timer.start()
@@ -40,7 +40,7 @@ def after_delay(seconds: float, work: Callable[[], object]) -> Callable[[], None
 
 
 def wait_before_exit(seconds: float) -> None:
-    """For the work that asked for it, and for whatever such work starts meanwhile."""
+    """Wait for the work that is to `finish_before_exit`, and for such work that it starts meanwhile."""
     deadline = time.monotonic() + seconds
     while (threads := list(_awaited_at_exit)) and (left := deadline - time.monotonic()) > 0:
         with contextlib.suppress(RuntimeError):  # It is only just being started.

@@ -34,7 +34,7 @@ class Cancel:
             raise self.reason
 
     def sleep(self, seconds: float) -> None:
-        """Raises the reason as soon as the work is stopped."""
+        """Wait, but raise the reason as soon as the work is stopped."""
         stopped = threading.Event()
         with self.on_stop(stopped.set):
             stopped.wait(seconds)
@@ -74,7 +74,7 @@ class Cancel:
 
     @property
     def seconds_left(self) -> float | None:
-        """Of the nearest countdown."""
+        """The time until the nearest countdown ends."""
         with self._lock:
             return min((countdown.left for countdown in self._countdowns), default=None)
 

@@ -27,7 +27,7 @@ class UnusableProxy(ValueError):
 
 
 def proxy_for(url: str, env: Mapping[str, str]) -> str | None:
-    """By the variables or, without any, by the settings of macOS or Windows."""
+    """The proxy to take, by the variables or, without any, by the settings of macOS or Windows."""
     from urllib.request import getproxies, proxy_bypass
 
     target = urlsplit(url)
@@ -54,7 +54,7 @@ def for_a_program(env: Mapping[str, str]) -> dict[str, str]:
 
 
 def host_name(host: str, port: int) -> str:
-    """As `allow.hosts` has it."""
+    """The name by which `allow.hosts` knows a server. One on this machine has its port."""
     return f"localhost:{port}" if _is_loopback(host) else host.lower().rstrip(".")
 
 
@@ -71,7 +71,7 @@ def local_port(name: str) -> int | None:
 
 
 def is_among(name: str, port: int, hosts: Iterable[str]) -> bool:
-    """Whether a `host_name` is. One of `hosts` may have a `*` or a port, or be a URL."""
+    """Whether a `host_name` is among `hosts`, each of which may have a `*` or a port, or be a URL."""
     patterns = [host_of(host) or host.strip().lower() for host in hosts]
     if local_port(name):
         return port in map(local_port, patterns)
@@ -99,7 +99,10 @@ def _certificate_paths(env: Mapping[str, str]) -> tuple[tuple[str, str], ...]:
 
 @cache
 def _trusting(paths: tuple[tuple[str, str], ...]) -> tuple[ssl.SSLContext, list[str]]:
-    """With a sentence on each path that was of no use. That alone is no error: it may be left over from long ago."""
+    """A context that trusts these paths, and a sentence on each that was of no use.
+
+    That alone is no error: the variable may be left over from long ago.
+    """
     import ssl
 
     import httpx2
@@ -137,7 +140,7 @@ def _usable(address: str, kind: str) -> str:
 
 
 def _covers(entry: str, host: str, port: int) -> bool:
-    """Whether an entry of NO_PROXY does: `*`, a domain or an address with or without a port, or a range."""
+    """Whether an entry of NO_PROXY covers the host: `*`, a domain or address with or without a port, or a range."""
     name = entry.lower().rpartition("://")[2].removesuffix(f":{port}").strip("[]")
     if name == "*":
         return True

@@ -13,7 +13,7 @@ _YOUNG_ONLY = (10_000, 1_000_000)
 
 
 def take_standard_streams() -> tuple[BinaryIO, BinaryIO]:
-    """For the protocol alone: whatever a library prints or reads goes elsewhere."""
+    """Take stdin and stdout for the protocol alone: whatever a library prints or reads goes elsewhere."""
     reader, writer = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
     with open(os.devnull, "rb") as nothing:

@@ -50,7 +50,7 @@ def check_value(name: str, value: Any, annotation: Any) -> Any:
 
 
 def members(annotation: Any) -> tuple[Any, ...]:
-    """The alternatives of a union; anything else is its own."""
+    """The alternatives of a union, or else the annotation alone."""
     return get_args(annotation) if get_origin(annotation) in (Union, UnionType) else (annotation,)
 
 
@@ -190,7 +190,7 @@ _WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|-")
 
 
 def snake_case(key: str) -> str:
-    """`debugModel`, `debug-model` and `debug_model` alike."""
+    """`debug_model` for `debugModel`, `debug-model` and `debug_model` alike."""
     return _WORD_BREAK.sub("_", key.strip()).lower()
 
 

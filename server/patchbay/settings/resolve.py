@@ -65,7 +65,7 @@ def resolve_settings(root: Path | None, editor: Sequence[Mapping[str, Any]] = ()
 
 
 def _present(folder: Path, stem: str) -> list[Path]:
-    """Weakest first. All count, so that a second file's `exclude` is not lost."""
+    """The settings files in a folder, weakest first. All count, so that a second file's `exclude` is not lost."""
     try:
         names = sorted(os.listdir(folder))
     except (FileNotFoundError, NotADirectoryError):
@@ -76,7 +76,7 @@ def _present(folder: Path, stem: str) -> list[Path]:
 
 
 def _our_section(raw: Any) -> Any:
-    """Beside the wrapper stand other servers' sections."""
+    """The `patchbay` keys of an editor's settings, if it has any: other servers' sections may stand beside them."""
     if not isinstance(raw, Mapping):
         return raw
     return {key: value for key, value in raw.items() if str(key).partition(".")[0] == "patchbay"} or raw
@@ -247,7 +247,7 @@ def _backends(value: Any) -> Iterator[tuple[Key, Any]]:
 
 
 def _options(backend: str, options: Mapping[str, Any]) -> Iterator[tuple[Key, Any]]:
-    """The backend checks these itself. `env` goes variable by variable, so that layers can each give some."""
+    """A backend's options, which it checks itself. `env` goes by variable, so that layers can each give some."""
     for written, value in options.items():
         head, _, rest = written.partition(".")
         key, value = ("backends", backend, snake_case(head)), {rest: value} if rest else value
@@ -293,7 +293,7 @@ def _actions(value: Any) -> tuple[PromptAction, ...]:
 
 
 def _unknown_key(name: str) -> str:
-    """The warning for it, unless it is an error."""
+    """The warning for a key that is no setting. Raises if it looks like one that guards money or secrets."""
     nearest = _nearest(name)
     if nearest is None:
         keys = dict.fromkeys(key.partition(".")[0] for key in setting_types())

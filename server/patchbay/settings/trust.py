@@ -61,14 +61,14 @@ _ALLOWABLE: dict[str, Any] = {
 
 
 def chosen_check(root: Path) -> str | None:
-    """None until one has been offered, and empty until one has been chosen."""
+    """The check's command: None until one has been offered, and empty until one has been chosen."""
     with suppress(OSError, ValueError):
         return _command_path(root).read_text(encoding="utf-8")
     return None
 
 
 def choose_check(root: Path, command: str) -> None:
-    """An empty command also takes back what the check was allowed."""
+    """Record the check's command. An empty one also takes back what the check was allowed."""
     _write(root, _command_path(root), command.strip())
     if not command.strip():
         _take_back(root, _ALLOWABLE.keys() - {"allow.hosts"})
@@ -84,14 +84,14 @@ def _take_back(root: Path, keys: Collection[str]) -> None:
 
 
 def allowed_for_check(root: Path) -> dict[str, Any]:
-    """By the dotted names of the settings. A damaged entry allows nothing."""
+    """What the user has allowed, by the dotted names of the settings. A damaged entry allows nothing."""
     with suppress(OSError, ValueError, UsageError):
         return _checked(json.loads(_allowed_path(root).read_bytes()))
     return {}
 
 
 def allow_for_check(root: Path, values: Mapping[str, Any]) -> None:
-    """A list adds to what was allowed before."""
+    """Record what the user has allowed. A list adds to what was allowed before."""
     allowed = allowed_for_check(root)
     for key, value in _checked(values).items():
         allowed[key] = value if isinstance(value, bool) else list(dict.fromkeys((*allowed.get(key, ()), *value)))

@@ -48,7 +48,7 @@ class CommandPolicy:
     starter: CommandStarter
     read_only: bool = False
     check_command: str | None = None
-    free_commands: Sequence[str] = ()  # Their starts.
+    free_commands: Sequence[str] = ()  # The starts of commands that need no permission.
 
     def for_any_command(self) -> Ruling:
         if self.read_only:
@@ -80,7 +80,7 @@ class CommandPolicy:
         return found[0] if found and self._starts_with(command, [found[0]]) else None
 
     def _starts_with(self, command: str | None, prefixes: Sequence[str]) -> bool:
-        """Each of its parts does, and names no path outside the project."""
+        """Whether each part of the command starts with one of the prefixes, and names no path outside the project."""
         with suppress(PatchbayError):
             return bool(command and prefixes and vetted(command, prefixes, self.files))
         return False
@@ -93,7 +93,7 @@ _LONGEST_WAIT = 86_400
 
 
 class CommandFailed(PatchbayError):
-    """It ran, and its exit status is not zero."""
+    """The command ran, and its exit status is not zero."""
 
 
 @dataclass(frozen=True)

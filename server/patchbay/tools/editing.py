@@ -202,7 +202,7 @@ class SelectedSpan:
         self._span = Span(offset(*selection.start), offset(*selection.end))
 
     def within(self, text: str) -> Span:
-        """Where it is now. The file may have been rewritten, by a tool or a command."""
+        """Where the selection is now. The file may have been rewritten, by a tool or a command."""
         if text != self._text:
             old, new = split_lines(self._text), split_lines(text)
             old_starts, new_starts = line_starts(old), line_starts(new)
@@ -242,7 +242,7 @@ class EmbeddedData:
         self._known: dict[str, str] = {}  # By mark. Data that one edit cuts out, the next may put elsewhere.
 
     def expand(self, written: str, file_text: str) -> str:
-        """With data for its marks. Those that the file itself has as text stay."""
+        """`written` with the data in place of its marks. A mark that the file itself has as text stays."""
         if not (self._is_shortened and has_marks(written)):
             return written
         self._known |= embedded_data(file_text)

@@ -28,7 +28,7 @@ _NARROW = "Name a path."
 
 
 def git_tool(files: Workspace, limits: OutputLimits, cancel: Cancel) -> Tool | None:
-    """None outside a git repository."""
+    """The tool, or None outside a git repository."""
     if (reader := files.git_reader()) is None:
         return None
     call = _GitCommands(files, reader, limits, cancel).run

@@ -114,7 +114,7 @@ class Searcher:
         return self._listed(sorted(names), "The folder is empty, or all in it is ignored.")
 
     def _empty_folders(self, prefix: str) -> Iterator[str]:
-        """No listed file leads to them."""
+        """The folders that hold no file, and so are in no listing of files."""
         for entry in (self._files.root / prefix).glob("*/"):
             if entry.is_dir() and not entry.is_symlink() and not any(files for _, _, files in os.walk(entry)):
                 with suppress(PatchbayError):
@@ -134,7 +134,7 @@ class Searcher:
         return under and f"{under.rstrip('/')}/", paths
 
     def _batches(self, paths: Sequence[str]) -> Iterator[list[tuple[str, str]]]:
-        """At least one, so that a faulty pattern is always reported."""
+        """Paths with their texts, in batches. There is at least one, so that a faulty pattern is always reported."""
         left = deque(paths)
         while True:
             batch, size = [], 0

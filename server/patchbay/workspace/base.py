@@ -77,7 +77,7 @@ class Gateway:
 class LaunchBasis:
     """What an agent program's view of a copy rests on, for as long as it lives."""
 
-    borrowed: Sequence[str]
+    programs: Sequence[str]  # The ignored folders of the project that it was given for their programs.
     fingerprint: object
 
 

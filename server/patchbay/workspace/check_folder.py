@@ -85,7 +85,7 @@ class CheckFolder:
 
     def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
         with self._stack, suppress(OSError, PatchbayError):  # The products then count as built from nobody knows what.
-            self._held.borrowed.end_check(self._files.differences(), self.exclusions)
+            self._held.ignored_files.end_check(self._files.differences(), self.exclusions)
             _last_build[self.root] = self._earlier.sift(is_whole=error is None and self._cancel.reason is None)
 
     @property
@@ -100,15 +100,15 @@ class CheckFolder:
         return self._files.read(path)
 
     def lacks(self, path: str) -> bool:
-        """Whether the project has it on disk, and the check has not."""
-        return self._held.borrowed.lacks(path) and path not in (*self._replacements, *self._private)
+        """Whether the project has that path on disk, and the check has not."""
+        return self._held.ignored_files.lacks(path) and path not in (*self._replacements, *self._private)
 
     def excluded_files(self) -> list[str]:
-        """Those that the check lacks, outside ignored folders."""
-        return sorted(filter(self.lacks, self._held.borrowed.excluded))
+        """The project's excluded files that the check lacks, outside ignored folders."""
+        return sorted(filter(self.lacks, self._held.ignored_files.excluded))
 
     def lacks_outside(self, path: str) -> bool:
-        """The same for an absolute path, or one that starts with `..`."""
+        """Whether an absolute path, or one that starts with `..`, exists for the user and not for the check."""
         if not os.path.exists(real := self.root / path) or is_socket(str(real)):
             return False
         if not self._sandbox:
@@ -118,7 +118,7 @@ class CheckFolder:
 
     @property
     def refused_links(self) -> list[str]:
-        return self._held.borrowed.refused_links
+        return self._held.ignored_files.refused_links
 
     def unbuilt(self) -> list[str]:
         """Right after the check: the changed sources of native code that it has not compiled."""
@@ -135,14 +135,14 @@ class CheckFolder:
 
     def _fill(self, held: HeldFolder, stack: ExitStack) -> None:
         installed = kept_folders(self._installed, self.root) if self._installed else {}
-        self._files = WarmFolder(held.mirror, self.exclusions, held.borrowed.paths, lambda _path, _reason: None)
+        self._files = WarmFolder(held.mirror, self.exclusions, held.ignored_files.paths, lambda _path, _reason: None)
         parts = (self._settings, self._sandbox, self.exclusions, held, self._files)
         self._launcher = launcher = Launcher(*parts, "check", self._report)
         launcher.terms = replace(launcher.terms, is_check=True, installed=installed)
         commands = ascii((self._settings.verify.setup, self._settings.verify.command))
-        self._earlier = held.borrowed.begin_check(launcher.terms, commands, self._replacements)
+        self._earlier = held.ignored_files.begin_check(launcher.terms, commands, self._replacements)
         launcher.furnish("patchbay")
-        held.borrowed.take_downloads(self._installed)
+        held.ignored_files.take_downloads(self._installed)
         link_neighbours(self.root, self.path, is_wanted=not self._is_mounted)
         stack.enter_context(launcher.checking())
         orphans = self._earlier.orphans()
@@ -153,9 +153,9 @@ class CheckFolder:
         self._earlier.begin(bool(orphans))
 
     def _lay(self, path: str, state: FileState | None) -> None:
-        borrowed, folder = self._held.borrowed, self.path
-        if lent := next((above for above in disk.parents_of(path) if above in borrowed.layers("patchbay")), None):
-            folder, path = self._launcher.passing_layer(lent), path[len(lent) + 1 :]
+        ignored_files, folder = self._held.ignored_files, self.path
+        if mounted := next((up for up in disk.parents_of(path) if up in ignored_files.layers("patchbay")), None):
+            folder, path = self._launcher.throwaway_layer(mounted), path[len(mounted) + 1 :]
             if state is None:
                 (folder / path).parent.mkdir(parents=True, exist_ok=True)
                 return mark_as_deleted(folder / path)
@@ -171,12 +171,12 @@ class CheckFolder:
         return None
 
     def _take_out(self, paths: Sequence[str]) -> None:
-        """Those that were laid into ignored folders would otherwise stay, like build products."""
+        """Remove the files that were added for this check. In ignored folders they would stay, like build products."""
         held = self._held
         with suppress(OSError):
             for path in paths:
-                for lent in held.borrowed.paths & {path, *disk.parents_of(path)}:
-                    held.borrowed.spoil(lent)
+                for ignored in held.ignored_files.paths & {path, *disk.parents_of(path)}:
+                    held.ignored_files.spoil(ignored)
                 if disk.is_reachable(self.path, path):
                     disk.remove(self.path / path)
             for folder in (held.shared, held.slot.run / "work"):
@@ -188,12 +188,12 @@ class CheckFolder:
 
 
 def keep_installed(copy: Copy) -> str | None:
-    """Within the copy's block. A lasting name for what the conversation has installed there, or None for nothing."""
+    """Keep what was installed in a copy that is still open. Returns a lasting name for it, or None for nothing."""
     if (held := copy._held) is None:
         return None
     differences = copy._real_files.files.recent_differences if copy._real_files else None
     with disk.explained("keep the dependencies of", str(held.slot.path)):
-        return held.borrowed.keep_installed(differences, copy.exclusions, held.has_downloads)
+        return held.ignored_files.keep_installed(differences, copy.exclusions, held.has_downloads)
 
 
 @atexit.register
@@ -232,7 +232,7 @@ _MOST_ENTRIES = 2000
 
 
 def link_neighbours(root: Path, folder: Path, is_wanted: bool) -> None:
-    """Whatever else stands beside the folder was left by an earlier check."""
+    """Link the project's neighbours beside the folder, and remove whatever an earlier check left there."""
     for real, twin, _ in zip((root, *root.parents), (folder, *folder.parents), range(LEVELS), strict=False):
         names = set[str]()
         with suppress(OSError):

@@ -34,7 +34,7 @@ _searches: dict[Path, tuple[object, Searched]] = {}  # With the rules that each 
 
 
 def surroundings(root: Path, settings: Settings) -> str:
-    """It changes with the user's dependencies, generated and included files and `verify.files`, not when tests run."""
+    """A digest of the dependencies, the generated and included files and `verify.files`. A test run leaves it as is."""
     root = Path(root).resolve()
     exclusions, included = Exclusions(root, settings.exclude), Included(root, settings.include)
 
@@ -94,13 +94,13 @@ def private_paths(root: Path, names: Sequence[str]) -> list[str]:
 
 
 def private_files(root: Path, names: Sequence[str]) -> dict[str, FileState]:
-    """A link stands for the file that it leads to, as a `.env` is often kept elsewhere."""
+    """The contents of `verify.files`. A link is followed, as a `.env` is often kept elsewhere."""
     states = ((path, disk.read_state(root, str((root / path).resolve()))) for path in private_paths(root, names))
     return {path: state for path, state in states if state}
 
 
 def secrets_in(variables: Mapping[str, str], files: Iterable[FileState]) -> list[str]:
-    """Longest first, as one may hold another."""
+    """The values to mask, longest first, as one may hold another."""
     pairs = list(variables.items())
     for state in files:
         pairs += _values_in(to_lf(decoded.text)) if (decoded := decode(state.data)) else ()
@@ -115,7 +115,7 @@ def secrets_in(variables: Mapping[str, str], files: Iterable[FileState]) -> list
 
 
 def _values_in(text: str) -> Iterator[tuple[str, str]]:
-    """A line that assigns nothing, as in a key or a table, is a value as a whole."""
+    """Names and their values. A line that assigns nothing, as in a key or a table, is a value without a name."""
     for name, *spellings in _ASSIGNMENT.findall(text):
         yield name, "".join(spellings[:2]) or spellings[2].partition(" #")[0]
     for line in text.splitlines():

@@ -94,7 +94,7 @@ class Copy:
         hold_back: Sequence[str] = (),
         vouched: Collection[str] = (),
     ) -> None:
-        """From the project as it is now, once the last block has ended. An agent that holds this copy keeps it."""
+        """Begin anew from the present project, after the last `with` block. An agent that holds this copy keeps it."""
         self.exclusions = Exclusions(self.root, settings.exclude, settings.include)
         self._settings, self.hold_back = settings, hold_back
         self._cancel, self._progress = cancel or Cancel(), progress
@@ -167,7 +167,7 @@ class Copy:
     @property
     def has_installed(self) -> bool:
         """Whether its folder holds dependencies that the project lacks."""
-        return self._held is not None and (self._held.has_downloads or self._held.borrowed.has_installed)
+        return self._held is not None and (self._held.has_downloads or self._held.ignored_files.has_installed)
 
     @property
     def sandbox(self) -> str | None:
@@ -175,7 +175,7 @@ class Copy:
 
     @property
     def warnings(self) -> list[str]:
-        """Complete after `changes`."""
+        """What the user should hear about this copy. The list is complete after `changes`."""
         return [text.replace("{}", _named(paths)) for text, paths in self._notes.items()]
 
     def confines(self, starter: CommandStarter) -> bool:
@@ -255,7 +255,7 @@ class Copy:
         return self._set_aside
 
     def commit_message(self) -> str | None:
-        """Of the commits that the agent itself has added in the folder."""
+        """The message of the commits that the agent itself has added in the folder."""
         return use.reflog.message() if (use := self._git_use()) else None
 
     @property
@@ -322,19 +322,21 @@ class Copy:
     def still_serves(self, launch: Launch) -> bool:
         return self.has_folder and self._real().launcher.still_serves(launch)
 
-    def launch_confined(self, argv: Sequence[str], network: bool = False, lent: Mapping[str, str] = {}) -> Launch:
-        """The `lent` variables reach the command even if they are credentials."""
+    def launch_confined(self, argv: Sequence[str], network: bool = False, passed_on: Mapping[str, str] = {}) -> Launch:
+        """The variables in `passed_on` reach the command even if they are credentials."""
         with self._launching() as launcher:
-            return launcher.confined(argv, network, {**lent, **trace_variables(launcher.visible_folder)})
+            return launcher.confined(argv, network, {**passed_on, **trace_variables(launcher.visible_folder)})
 
     @contextmanager
     def _launching(self) -> Iterator[Launcher]:
         with self._lock:
             real = self._real()
             yield real.launcher
-            self._note("Left out of the copy (too large, so a build starts afresh): {}.", real.held.borrowed.too_large)
+            self._note(
+                "Left out of the copy (too large, so a build starts afresh): {}.", real.held.ignored_files.too_large
+            )
             refused = "Missing from the copy, as the system refused to link them: {}. Turn on Windows' Developer Mode."
-            self._note(refused, real.held.borrowed.refused_links)
+            self._note(refused, real.held.ignored_files.refused_links)
 
     @cached_property
     def _sandbox(self) -> Sandbox | None:
@@ -362,7 +364,7 @@ class Copy:
         if self.keeps_folder and self.uses_notices:
             held.mirror.use_notices()
         held.update(self.exclusions, self._overlay.pinned, self.hold_back, self._report, self._settings.history)
-        files = WarmFolder(held.mirror, self.exclusions, held.borrowed.paths, self._drop)
+        files = WarmFolder(held.mirror, self.exclusions, held.ignored_files.paths, self._drop)
         files.is_for_an_agent = True
         for path, state in _deletions_first(self._overlay.written):
             files.write(path, state)
@@ -403,7 +405,7 @@ class Copy:
         return path
 
     def _is_users(self, ignored: str) -> bool:
-        """An ignored name under which the user has nothing is the agent's to use."""
+        """Whether an ignored name is taken by the user or by a tool. Any other is the agent's to use."""
         if ignored in self._vouched:
             return False
         is_in_a_tools = any(
@@ -429,7 +431,7 @@ def warm(root: Path, settings: Settings, hold_back: Sequence[str] = ()) -> None:
 
 
 def _deletions_first(states: Mapping[str, FileState | None]) -> list[tuple[str, FileState | None]]:
-    """A file may take the place of a folder, and a folder that of a file."""
+    """In an order that lets a file take the place of a folder, and a folder that of a file."""
     return sorted(states.items(), key=lambda item: item[1] is not None)
 
 

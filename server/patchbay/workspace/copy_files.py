@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
 
 from patchbay import limits
 from patchbay.errors import PatchbayError
@@ -81,12 +80,12 @@ class WarmFolder:
     """Paths are plain and allowed: `Copy` has seen to that. `left_out` is told of each change that is dropped."""
 
     def __init__(
-        self, mirror: Mirror, exclusions: Exclusions, borrowed: Collection[str], left_out: Callable[[str, str], None]
+        self, mirror: Mirror, exclusions: Exclusions, provided: Collection[str], left_out: Callable[[str, str], None]
     ) -> None:
         self._mirror, self._exclusions, self._left_out = mirror, exclusions, left_out
         self._tree = mirror.tree
         self.root = mirror.tree.root
-        self._borrowed = borrowed  # The project's ignored files, which are no part of a change.
+        self._provided = provided  # The project's ignored files, which are no part of a change.
         self.is_for_an_agent = False  # Source that it writes under an ignored name is then part of its change.
         self._written: set[str] = set()  # By `write`, and so on purpose.
         self._by_products: set[str] = set()  # Ignored entries that `scratch_writes` has left.
@@ -111,7 +110,7 @@ class WarmFolder:
         disk.write_state(self.root, path, state)
 
     def link_target(self, path: str) -> str | None:
-        if path in self._borrowed:
+        if path in self._provided:
             raise excluded_error(path)
         return disk.link_target(self.root, path)
 
@@ -124,9 +123,9 @@ class WarmFolder:
         return {path for path in files if disk.is_below(path, under)}
 
     def changes(self) -> Iterator[FileChange]:
-        """Also of files that were only touched."""
+        """The changes since the start, including those of files that were touched but are the same."""
         touched, new, _ = self.differences()
-        if not (all(map(self._is_file, touched)) or self._mirror.start.is_whole()):
+        if not (all(map(self._is_file, touched)) or self._mirror.start.is_intact()):
             raise self._vanished()
         for path, before in self._originals(touched):
             if max(len(before.data), self._size(path)) <= limits.FILE_BYTES:
@@ -146,7 +145,7 @@ class WarmFolder:
                 yield FileChange(path, None, self.read(path))
 
     def unchanged(self, paths: Collection[str]) -> dict[str, FileState | None]:
-        """Of those that `changes` did not name, the ones that it could have."""
+        """The states of paths that `changes` did not name, without those that can never be part of a change."""
         may_change = (path for path in paths if not (path in self._mirror.left_out or self._exclusions.forbids(path)))
         originals = dict(
             self._originals(small := {path for path in may_change if self._size(path) <= limits.FILE_BYTES})
@@ -200,7 +199,7 @@ class WarmFolder:
 
     def _take_sources_from(self, ignored: set[str]) -> set[str]:
         leftovers = Leftovers(self.root, self._tree.files.known, self._exclusions)
-        judged = {entry: leftovers.judge(entry) for entry in ignored.difference(self._borrowed, self._by_products)}
+        judged = {entry: leftovers.judge(entry) for entry in ignored.difference(self._provided, self._by_products)}
         sources = {path for leftover in judged.values() for path in leftover.proposed}
         written = (path for path in self._written if not ignored.isdisjoint((path, *disk.parents_of(path))))
         sources.update(filter(self._is_file, written))
@@ -219,7 +218,7 @@ class WarmFolder:
         for path in paths:
             status = disk.status_of(self.root / path)
             is_folder = disk.is_folder(status)
-            if path in self._borrowed:
+            if path in self._provided:
                 ignored.add(path)
             elif self._exclusions.forbids(path, is_folder):
                 if not (is_folder or path.endswith(".git")):

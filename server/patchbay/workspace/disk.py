@@ -36,7 +36,7 @@ def status_of(path: Path | str) -> os.stat_result | None:
 
 
 def mode_of(status: os.stat_result | None) -> int | None:
-    """Git's mode for it; None for a folder, a pipe, a socket or nothing."""
+    """Git's mode for a file or link; None for a folder, a pipe, a socket or nothing."""
     if status is not None and stat.S_ISREG(status.st_mode):
         return EXECUTABLE if is_executable(status) else REGULAR
     return LINK if status is not None and is_link(status) else None
@@ -75,7 +75,7 @@ def is_reachable(root: Path, path: str) -> bool:
 
 
 def entries_in(folder: Path | str) -> list[os.DirEntry[str]]:
-    """Empty if the folder has just vanished: a program that an agent left running may still be at work."""
+    """A folder's entries, or none if it has just vanished: an agent may have left a program running."""
     try:
         with os.scandir(folder) as listing:
             return list(listing)
@@ -84,7 +84,7 @@ def entries_in(folder: Path | str) -> list[os.DirEntry[str]]:
 
 
 def files_below(folder: Path) -> Iterator[Path]:
-    """All but the folders. A link is not followed."""
+    """Every entry at any depth that is not a folder. A link is not followed."""
     for entry in entries_in(folder):
         yield from files_below(Path(entry)) if is_real_folder(entry) else [Path(entry)]
 
@@ -108,7 +108,7 @@ def read_state(root: Path, path: str, any_size: bool = False) -> FileState | Non
 
 
 def read_file(root: Path, path: str) -> FileState | None:
-    """For landing. Unlike with `read_state`, a file in a folder that cannot be entered is an error, not missing."""
+    """Read a file for a landing. One in a folder that cannot be entered is an error, and does not count as missing."""
     try:
         status = os.lstat(root / path)
     except _VANISHED:

@@ -75,7 +75,7 @@ def prepend(env: dict[str, str], name: str, *folders: Path) -> None:
 
 
 def poetry_environment(root: Path, env: Mapping[str, str]) -> Path | None:
-    """The one that `poetry env use` chose, or else the newest."""
+    """The project's environment that `poetry env use` chose, or else its newest."""
     if not (root / "pyproject.toml").exists():
         return None
     cache = Path(env.get("POETRY_CACHE_DIR") or cache_folder().with_name("pypoetry"))

@@ -43,6 +43,7 @@ class Exclusions:
         self._forbidden = _forbidden(self.root, self.patterns, [*SECRETS, ".git"])
         self._ignored = _Ignored(self.root)
         self._entries: dict[str, bytes] = {}
+        # The tracked files that the defaults would exclude, and that `include` lets in.
         self.lifted = tuple(filter(self.can_lift, sorted({path.removeprefix("./").lstrip("/") for path in include})))
         self._around_lifted = {folder for path in self.lifted for folder in disk.parents_of(path)}
 
@@ -57,7 +58,7 @@ class Exclusions:
         )
 
     def forbids_in_dependency(self, path: str, is_folder: bool) -> bool:
-        """The same, for what is installed or fetched. A package may be a repository, and need its `.git`."""
+        """Whether a path in an installed package is excluded. A package may be a repository, and keeps its `.git`."""
         return self._forbidden_in_dependencies.hides(path, is_folder)
 
     def forbids_for_its_ending(self, path: str) -> bool:

@@ -35,7 +35,7 @@ class HeldFolder:
         with nullcontext() if for_checks_in else _warming[root]:
             self.slot = take_slot(root, for_checks_in)
         self.mirror = Mirror(self.slot.warm, root, LEVELS if for_checks_in else 1)
-        self.borrowed = IgnoredFiles(self.mirror)
+        self.ignored_files = IgnoredFiles(self.mirror)
         self.scratch, self.shared = self.slot.run / "scratch", self.slot.run / "shared"
         self.note_on_git = ""
         self.has_downloads = False  # Whether a confined program was given the network.
@@ -54,21 +54,21 @@ class HeldFolder:
         self.wake()
         root = exclusions.root
         self.mirror.update(exclusions, replacements, hold_back, report)
-        self.slot.note(root, self.mirror.size + self.borrowed.size)
+        self.slot.note(root, self.mirror.size + self.ignored_files.size)
         for folder in (self.scratch, self.shared):
             folder.mkdir(mode=0o700, exist_ok=True)
-        self.borrowed.note_update()
+        self.ignored_files.note_update()
         rule_files, left_out = self.mirror.source.last_listing.rule_files, self.mirror.left_out
         self.make_repository(root, CopiedProject(exclusions, rule_files, history, replacements, left_out, report))
 
     def make_repository(self, root: Path, like: CopiedProject | None) -> None:
         own_patterns = [line for git in git_folders(root)[-1:] for line in lines_of(git / "info/exclude")]
-        ignored = [*own_patterns, *JUNK, *map(literal, self.borrowed.programs)]
+        ignored = [*own_patterns, *JUNK, *map(literal, self.ignored_files.programs)]
         self.note_on_git = self.mirror.start.make_repository(ignored, like)
         self.mirror.settle()
 
     def rest(self, lock: AbstractContextManager[object]) -> None:
-        """Between runs. Unless the next comes soon, check under its owner's `lock` that no change went unnoticed."""
+        """Wait for the next run. Unless it comes soon, check under its owner's `lock` that no change went unnoticed."""
 
         def audit() -> None:
             with lock:
@@ -85,14 +85,14 @@ class HeldFolder:
         self.wake()
         with suppress(OSError):  # The next run tidies whatever is left.
             try:
-                if self.slot.is_intact() and self.borrowed.put_away():
-                    self.slot.note(self.mirror.source.root, self.mirror.size + self.borrowed.size)
+                if self.slot.is_intact() and self.ignored_files.put_away():
+                    self.slot.note(self.mirror.source.root, self.mirror.size + self.ignored_files.size)
             finally:
                 self.mirror.close(tidy=self.slot.is_intact())
         self.slot.release()
 
     def wake(self) -> None:
-        """End its rest."""
+        """Call off the audit that `rest` has planned."""
         if self._audit:
             self._audit()
         self._audit = None
@@ -115,7 +115,7 @@ def update_idle_folder(exclusions: Exclusions) -> None:
 
 
 def make_first_folder(exclusions: Exclusions, hold_back: Sequence[str], history: str) -> None:
-    """Ahead of a large project's first run. The user may only be reading it, so a huge one is left alone."""
+    """Copy a large project ahead of its first run. The user may only be reading it, so a huge one is left alone."""
     root = exclusions.root
     if not is_repository(root) or len(listed := candidates(exclusions)) < _FEWEST_TO_COPY_EARLY:
         return

@@ -64,7 +64,7 @@ class Launcher:
         hidden: Sequence[Path] = (),
     ) -> None:
         self._settings, self._sandbox, self._exclusions = settings, sandbox, exclusions
-        self._held, self._mirror, self._borrowed = held, held.mirror, held.borrowed
+        self._held, self._mirror, self._ignored_files = held, held.mirror, held.ignored_files
         self._root, self._folder = exclusions.root, held.mirror.tree.root
         self._hidden = [path for path in hidden if path.is_dir() and not self._root.is_relative_to(path)]
         self._mounter = sandbox if isinstance(sandbox, Bubblewrap) else None
@@ -111,21 +111,21 @@ class Launcher:
     def still_serves(self, launch: Launch) -> bool:
         self.furnish("agent")
         basis = launch.basis
-        if basis is None or not self._borrowed.paths >= set(basis.borrowed):
+        if basis is None or not self._ignored_files.paths >= set(basis.programs):
             return False
-        return basis == self._basis(basis.borrowed)
+        return basis == self._basis(basis.programs)
 
     def confined(
-        self, argv: Sequence[str], network: bool, lent: Mapping[str, str], private: Sequence[str] = ()
+        self, argv: Sequence[str], network: bool, passed_on: Mapping[str, str], private: Sequence[str] = ()
     ) -> Launch:
         self.furnish("patchbay")
         self._held.has_downloads |= network and self._sandbox is not None
-        env = {**lent, **confined_environment(), **(_UNSIGNED if signs_commits(self._root) else {})}
+        env = {**passed_on, **confined_environment(), **(_UNSIGNED if signs_commits(self._root) else {})}
         # From the user's own commands only: a model must not bring an ignored folder in by naming it.
         commands = filter(None, (self._settings.verify.setup, self._settings.verify.command))
         own_words = [word for command in commands for word in shell_words(shell_argv(command))]
-        self._borrow_programs(own_words, env)
-        self._borrow_programs([name for name in shell_words(argv)[:1] if not os.path.dirname(name)], env)
+        self._provide_programs(own_words, env)
+        self._provide_programs([name for name in shell_words(argv)[:1] if not os.path.dirname(name)], env)
         variables = self._variables(env)
         if not network and self._environments() and (self._sandbox or self.terms.is_check):
             variables.setdefault("UV_NO_SYNC", "1")  # To sync, `uv run` would fetch what builds the project.
@@ -138,18 +138,18 @@ class Launcher:
         programs = (find_program(word, variables.get("PATH")) for word in (*argv[:1], *shell_words(argv)))
         named = [*own_words, *filter(None, programs), *self._pythons()]
         view = replace(
-            self._view("patchbay"), named=named, passed_on=[*lent], private=private, is_check=self.terms.is_check
+            self._view("patchbay"), named=named, passed_on=[*passed_on], private=private, is_check=self.terms.is_check
         )
         with disk.explained("prepare the sandbox in", str(self._held.slot.path)):
             return self._sandbox.confined(argv, variables, view, network)
 
     @contextmanager
     def checking(self) -> Iterator[None]:
-        """Within the files' `scratch_writes`. What is written to layered dependencies meanwhile is thrown away."""
+        """Throw away what the block writes to layered dependencies. Use it inside the files' `scratch_writes`."""
         files = self._files
         with disk.explained("prepare the check in", str(self._folder)):
             if not self.terms.is_check:  # That folder has only just been filled.
-                self._borrowed.before_check(files.recent_differences())
+                self._ignored_files.before_check(files.recent_differences())
         is_nested, self._is_checking = self._is_checking, True
         try:
             yield
@@ -160,32 +160,32 @@ class Launcher:
 
             def outlast_build() -> None:
                 if int(time.time()) == ended:
-                    outlast(self._borrowed.last_build(files.recent_differences(), self._exclusions))
+                    outlast(self._ignored_files.last_build(files.recent_differences(), self._exclusions))
 
             files.before_next_write = outlast_build
 
-    def passing_layer(self, path: str) -> Path:
-        """What lies above a mounted folder during `checking`."""
+    def throwaway_layer(self, path: str) -> Path:
+        """The layer that takes the writes to a mounted folder during `checking`."""
         return self._held.slot.run / "layers" / project_key(Path(path))
 
     def unbuilt(self) -> list[str]:
-        return self._borrowed.unbuilt(self._files.recent_differences(), self._exclusions)
+        return self._ignored_files.unbuilt(self._files.recent_differences(), self._exclusions)
 
     def end_run(self) -> None:
         with suppress(OSError, PatchbayError):  # The products then count as built from nobody knows what.
-            self._borrowed.end_run(self._files.recent_differences, self._exclusions)
+            self._ignored_files.end_run(self._files.recent_differences, self._exclusions)
             disk.remove(self._held.slot.run / "work/patchbay")
 
     def furnish(self, starter: CommandStarter) -> None:
         with disk.explained("copy dependencies and build products to", str(self._folder)):
             disk.unlock(self._folder, disk.status_of(self._folder))
             include, is_in_a_hurry = self._settings.include, starter == "agent"
-            self._borrowed.furnish(self.terms, self._files.differences, include, self._conversation, is_in_a_hurry)
+            self._ignored_files.furnish(self.terms, self._files.differences, include, self._conversation, is_in_a_hurry)
         self._files.last_differences = None
 
     def _for_a_program(self, argv: Sequence[str], env: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
         self.furnish("agent")
-        self._borrow_programs([*argv[:1], *shell_words(argv)[:1], sys.executable], env, is_agents_own=True)
+        self._provide_programs([*argv[:1], *shell_words(argv)[:1], sys.executable], env, is_agents_own=True)
         variables = self._variables(env) | trace_variables(self.visible_folder)
         # The project's packages must not take the place of the program that the user has named.
         program = find_program(argv[0], env.get("PATH")) if argv and not os.path.dirname(argv[0]) else None
@@ -218,11 +218,11 @@ class Launcher:
         return AgentGateway(needs.door, home, programs, hosts, env, note_connection)
 
     def _pythons(self) -> list[str]:
-        """An environment is of no use without the Python that it links to."""
+        """The Python of each environment, which is of no use without it."""
         return [str(self._on_disk(path) / PYTHON_PROGRAM) for path in self._environments()]
 
     def _allowed(self, paths: Sequence[str]) -> list[Path]:
-        """Never the project, which the copy stands for, and never Patchbay's own folders."""
+        """The places that an `allow` setting names, without the project and Patchbay's own folders."""
         places = ((self._root / os.path.expanduser(path.strip())).resolve() for path in paths)
         return [
             one for one in places if one.exists() and not any(map(one.is_relative_to, (self._root, *own_folders())))
@@ -236,7 +236,7 @@ class Launcher:
             variables |= led_to_copy(variables, self._root, self._folder)
             prepend(variables, "PYTHONPATH", _STARTUP)
             variables |= {"PATCHBAY_REAL_PROJECT": str(self._root), "PATCHBAY_COPY": str(self._folder)}
-        if "node_modules" in self._borrowed.dependencies:
+        if "node_modules" in self._ignored_files.dependencies:
             prepend(variables, "PATH", self.visible_folder / "node_modules/.bin")
         own = next((path for path in self._environments() if "/" not in path), None)
         if own and "VIRTUAL_ENV" not in env:  # One that the user has activated wins.
@@ -248,53 +248,55 @@ class Launcher:
         return variables
 
     def _environments(self) -> list[str]:
-        return [path for path in self._borrowed.dependencies if is_environment(self._on_disk(path))]
+        return [path for path in self._ignored_files.dependencies if is_environment(self._on_disk(path))]
 
     def _on_disk(self, dependencies: str) -> Path:
-        is_usual = dependencies in self._borrowed.usual
-        return self._borrowed.original_of(dependencies) if is_usual else self._folder / dependencies
+        is_usual = dependencies in self._ignored_files.usual
+        return self._ignored_files.original_of(dependencies) if is_usual else self._folder / dependencies
 
-    def _borrow_programs(self, programs: Sequence[str], env: Mapping[str, str], is_agents_own: bool = False) -> None:
-        is_frugal = not (is_agents_own or self.terms.is_check)
-        homes = homes_of_programs(self._exclusions, self._mirror.tree.folders, programs, env.get("PATH"), is_frugal)
-        self._borrowed.add_programs(homes, self.terms, is_agents_own)
+    def _provide_programs(self, programs: Sequence[str], env: Mapping[str, str], is_agents_own: bool = False) -> None:
+        only_toolchains = not (is_agents_own or self.terms.is_check)
+        homes = homes_of_programs(
+            self._exclusions, self._mirror.tree.folders, programs, env.get("PATH"), only_toolchains
+        )
+        self._ignored_files.add_programs(homes, self.terms, is_agents_own)
 
-    def _basis(self, borrowed: Sequence[str]) -> LaunchBasis:
+    def _basis(self, programs: Sequence[str]) -> LaunchBasis:
         """A mount or a working folder stays with the folder that it was given, not with that folder's name."""
-        places, layers = [self._folder, self._held.scratch], self._borrowed.layers("agent")
+        places, layers = [self._folder, self._held.scratch], self._ignored_files.layers("agent")
         if self._mounter:
             places += [self._root, self._mirror.store, *git_folders(self._root), *self._hidden]
-            places += [side / path for path in (*borrowed, *layers) for side in (self._root, self._folder)]
+            places += [side / path for path in (*programs, *layers) for side in (self._root, self._folder)]
         fingerprint = (
             self._mirror.edition,
             self._mirror.hold_back,
             self._sandbox and self._sandbox.name,
             self._settings.allow,
-            self._borrowed.usual,
+            self._ignored_files.usual,
             self._environments(),
             layers,
             [(place, disk.identity_of(place)) for place in places],
         )
-        return LaunchBasis(borrowed, fingerprint)
+        return LaunchBasis(programs, fingerprint)
 
     def _view(self, starter: CommandStarter) -> SandboxView:
-        held, borrowed, dependencies = self._held, self._borrowed, self._borrowed.dependencies
-        layers = {path: stack for path, stack in borrowed.layers(starter).items() if self._can_mount(path)}
+        held, ignored_files, dependencies = self._held, self._ignored_files, self._ignored_files.dependencies
+        layers = {path: stack for path, stack in ignored_files.layers(starter).items() if self._can_mount(path)}
         for path, stack in layers.items():
-            if self._is_checking and (path in dependencies or self.passing_layer(path).exists()):
-                stack.append(self.passing_layer(path))
-        programs, work = list(filter(self._can_mount, borrowed.programs)), held.slot.run / "work" / starter
+            if self._is_checking and (path in dependencies or self.throwaway_layer(path).exists()):
+                stack.append(self.throwaway_layer(path))
+        programs, work = list(filter(self._can_mount, ignored_files.programs)), held.slot.run / "work" / starter
         folders = (self._root, self._folder, self._mirror.store, held.shared, held.scratch)
-        hidden = [*self._hidden, *filter(Path.exists, map(self._root.joinpath, borrowed.withheld_in_programs))]
+        hidden = [*self._hidden, *filter(Path.exists, map(self._root.joinpath, ignored_files.withheld_in_programs))]
         return SandboxView(
             *folders,
             programs=programs,
             layers=layers,
             work=work,
-            caches=borrowed.caches,
-            downloads=borrowed.downloads,
+            caches=ignored_files.caches,
+            downloads=ignored_files.downloads,
             hidden=hidden,
-            excluded=[self._root / path for path in borrowed.excluded],
+            excluded=[self._root / path for path in ignored_files.excluded],
             readable=[
                 path for path in self._allowed(self._settings.allow.read) if not Path.home().is_relative_to(path)
             ],
@@ -302,15 +304,15 @@ class Launcher:
         )
 
     def _can_mount(self, path: str) -> bool:
-        """Whatever ran before may have put a link where a mount is to go."""
+        """Whether the path is fit for a mount. Whatever ran before may have put a link there."""
         is_link = self._mounter and disk.link_target(self._folder, path)
-        return self._borrowed.original_of(path).exists() and disk.is_reachable(self._folder, path) and not is_link
+        return self._ignored_files.original_of(path).exists() and disk.is_reachable(self._folder, path) and not is_link
 
     def _require(self, argv: Sequence[str], env: Mapping[str, str]) -> None:
         """Say that a program is missing as if there were no sandbox, which would only exit with 1."""
         program = argv[0] if argv else ""
         folders = [""] if os.sep in program else os.get_exec_path(env)
-        layers = self._borrowed.layers("patchbay").items()
+        layers = self._ignored_files.layers("patchbay").items()
         places = [(self._root, self._folder), *((self._root / path, one) for path, stack in layers for one in stack)]
         for file in (self._root / folder / program for folder in folders):
             twins = [twin / file.relative_to(seen) for seen, twin in places if file.is_relative_to(seen)]
@@ -332,11 +334,15 @@ def shell_words(argv: Sequence[str]) -> list[str]:
 
 
 def homes_of_programs(
-    exclusions: Exclusions, folders: Collection[str], programs: Iterable[str], search_path: str | None, is_frugal: bool
+    exclusions: Exclusions,
+    folders: Collection[str],
+    programs: Iterable[str],
+    search_path: str | None,
+    only_toolchains: bool,
 ) -> Iterator[str]:
     """For each program that the project ignores, the outermost folder around it that is not among the copy's.
 
-    If it `is_frugal`, only a folder that is laid out like a toolchain, and otherwise the program alone.
+    With `only_toolchains`, a folder counts only if it is laid out like a toolchain. Without one, it is the program.
     """
     root = exclusions.root
     for program in programs:
@@ -346,7 +352,7 @@ def homes_of_programs(
                 continue
             path = Path(file).relative_to(root).as_posix()
             for above in (*reversed(list(disk.parents_of(path))), path):
-                is_wanted = above == path or not is_frugal or _is_toolchain(root / above)
+                is_wanted = above == path or not only_toolchains or _is_toolchain(root / above)
                 if is_wanted and above not in folders and may_provide(exclusions, above, (root / above).is_dir()):
                     yield above
                     break

@@ -51,7 +51,7 @@ def _ignore(_: str) -> None:
 
 
 class Mirror:
-    """Of use after `update`. The last `levels` names in the folder's path are the project's."""
+    """Call `update` first. The last `levels` names in the folder's path are the project's."""
 
     def __init__(self, home: Path, root: Path, levels: int = 1) -> None:
         self._home, self._root = home, root
@@ -96,7 +96,7 @@ class Mirror:
             raise
 
     def use_notices(self) -> None:
-        """From the next update on."""
+        """Follow the system's change notices instead of scanning, from the next update on."""
         if not self._wants_notices:
             self._wants_notices = True
             if self._is_loaded:
@@ -107,14 +107,14 @@ class Mirror:
         return await_tick(self._home / "clock")
 
     def set_time(self, path: str, status: os.stat_result, modified_ns: int) -> None:
-        """Of a file in the folder, which has that status. It does not count as touched for that."""
+        """Set the modification time of a file in the folder that has that status. It does not count as touched."""
         os.utime(self.tree.root / path, ns=(status.st_atime_ns, modified_ns))
         if self.tree.files.known.get(path) == stamp_of(status):
             self.tree.files.record(path, disk.status_of(self.tree.root / path))
             self._is_saved = False
 
     def audit(self) -> None:
-        """Between updates: do what notices have let them put off."""
+        """Between updates: save the manifest and scan both sides, which an update by notices skips."""
         if self._is_usable and self.source.stamps.notices.are_wanted:
             if not self._is_saved or self._needs_index:
                 self._save(with_index=True)

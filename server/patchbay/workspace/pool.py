@@ -1,4 +1,4 @@
-"""The warm folders on this machine: lent to one copy at a time, across processes, and pruned to a bounded size."""
+"""The warm folders on this machine: held by one copy at a time, across processes, and pruned to a bounded size."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def copies_folder() -> Path:
 
 
 def histories_folder() -> Path:
-    """Among the copies, which sandboxes hide."""
+    """For the archives of projects' histories. It is among the copies, because sandboxes hide those."""
     return copies_folder() / "histories"
 
 
@@ -133,12 +133,12 @@ def has_idle_folder(root: Path) -> bool:
 
 
 def has_any_folder(root: Path) -> bool:
-    """Also one that is still being filled."""
+    """Whether the project has a warm folder, even one that is still being filled."""
     return any(copies_folder().glob(f"{project_key(root)}-*/"))
 
 
 def used_folders(root: Path | None = None) -> list[Path]:
-    """Those that have held an agent's copy of that project, or any copy. The one used last is first."""
+    """The warm folders of that project's agents or, without a project, all. The one used last is first."""
     return _used(copies_folder(), project_key(root) if root else "")
 
 
@@ -149,7 +149,10 @@ def _used(home: Path, name: str = "") -> list[Path]:
 
 
 def _prune(home: Path) -> None:
-    """The project that was used last keeps a folder of each use whatever its size, or it would be copied each time."""
+    """Discard idle folders beyond the limits.
+
+    The project that was used last keeps a folder of each use whatever its size, or it would be copied each time.
+    """
     kept, per_use, total, latest = set[Path](), Counter[tuple[str, bool]](), 0, None
     for folder in _used(home):
         with suppress(OSError, ValueError):

@@ -38,7 +38,10 @@ def signs_commits(root: Path) -> bool:
 
 
 def _configured(root: Path) -> tuple[Path, bool]:
-    """Every run needs these, so git is asked again only when one of its settings files has changed."""
+    """The global ignore file, and whether commits are signed.
+
+    Every run needs these, so git is asked again only when one of its settings files has changed.
+    """
     config = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
     overrides = {name: value for name, value in os.environ.items() if name.startswith("GIT_CONFIG")}
     key = (root, config, Path.home(), *overrides.items())
@@ -62,7 +65,7 @@ def _configured(root: Path) -> tuple[Path, bool]:
 
 
 def stamps_of(files: Iterable[Path]) -> dict[Path, int]:
-    """Links are followed. A file that was only just written gets a stamp that it will never have again."""
+    """Each file's stamp, through links. One that was only just written gets a stamp that it will never have again."""
     stamps = dict.fromkeys(files, 0)
     for file in stamps:
         with suppress(OSError):
@@ -97,7 +100,7 @@ def git_folders(root: Path) -> list[Path]:
 
 
 def configured_encoding(root: Path, path: str) -> Encoding | None:
-    """None unless they name a legacy encoding. Git and the parser are only asked if a file might."""
+    """The legacy encoding that is set for a file, if any. Git and the parser are only asked if one might be."""
     file, name = root / path, ""
     attributes = [root / ".git/info/attributes", *(folder / ".gitattributes" for folder in file.parents)]
     if any(b"encoding=" in _read(each) for each in attributes):

@@ -65,7 +65,7 @@ class Source:
         self._tracked_digest = b""
 
     def find_changes(self, copied_folders: Container[str], whole: bool) -> Findings:
-        """For an update, which takes them in. Notices start before the scan, so that nothing falls between."""
+        """What has changed since the last update. Notices start before the scan, so that nothing falls between."""
         rules, tracks_others = self._rules_outside_the_tree(), self._tracks_other_files()
         noticed = self._notices.take()
         if noticed is None or rules != self._rules or self._upsets_listing(noticed):
@@ -142,7 +142,7 @@ class Source:
         return not self.exclusions.is_in_submodule(path)
 
     def _upsets_listing(self, paths: Iterable[str]) -> bool:
-        """Whether a change at one of them may have brought files into the project, or taken some out."""
+        """Whether a change at one of the paths may have brought files into the project, or taken some out."""
         return any(
             path.rpartition("/")[2] in (".gitignore", EXCLUDE_FILE, ".git")
             or (disk.is_folder(self.status(path)) and (self._notices.is_watched(path) or self._is_listed(path)))
@@ -171,7 +171,10 @@ class Source:
         return self.exclusions.patterns, self.exclusions.lifted, [lines_of(file) for file in files]
 
     def _tracks_other_files(self) -> bool:
-        """Than when this was last asked. Editors have git rewrite its index after each save, with the same names."""
+        """Whether the tracked names have changed since the last call.
+
+        The stamp of the index does not tell: editors have git rewrite it after each save, with the same names.
+        """
         stamps = stamps_of(git / "index" for git in git_folders(self.root)[:1])
         if not self._notices.are_wanted or stamps == self._index_stamps:
             return False

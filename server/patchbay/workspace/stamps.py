@@ -91,7 +91,7 @@ class Stamps:
             self._linked.discard(path)
 
     def touched(self, noticed: set[str] | None) -> set[str]:
-        """Without the `noticed` paths, every file is looked at."""
+        """The files whose stamps have changed. Without the `noticed` paths, every file is looked at."""
         if noticed is None or len(self.known) <= ALWAYS_SCANNED_FILES:
             return self._scan()
         if any(_is_linked(self._status(path)) for path in noticed - self._linked):
@@ -155,7 +155,7 @@ _WRITES = ("MODIFY", "CLOSE_WRITE", "ATTRIB", "CREATE", "DELETE", "MOVED_FROM", 
 
 
 class Notices:
-    """They count as lost until `start_afresh`, and again whenever one may have been missed."""
+    """The notices below a root. They count as lost until `start_afresh`, and whenever one may be missed."""
 
     def __init__(self, root: Path, are_wanted: bool) -> None:
         self._root = root
@@ -168,7 +168,7 @@ class Notices:
         self._devices: set[int] = set()  # Those that are known to give notices.
 
     def start_afresh(self) -> None:
-        """The caller then names each folder to `watch`, and scans the files after that."""
+        """Drop all watches and notices. The caller then names each folder to `watch`, and after that scans."""
         if not self.are_wanted:
             return
         if self._queue:  # Kept, as closing one waits for the kernel.
@@ -197,7 +197,7 @@ class Notices:
             self._watched.add(folder)
 
     def watch_around(self, path: str) -> None:
-        """If its folder is not watched yet, the file may have changed since the caller looked at it."""
+        """Watch a file's folders. If its own was not watched yet, the file may have changed unnoticed."""
         if self._paths is not None and not self.is_watched(path.rpartition("/")[0]):
             self._paths.add(path)
             for folder in disk.parents_of(path):
@@ -231,7 +231,7 @@ class Notices:
         return paths
 
     def add(self, paths: set[str]) -> None:
-        """What a scan has found, to be told like notices."""
+        """Report the paths that a scan has found as if notices had named them."""
         if self._paths is not None:
             self._paths |= paths
 

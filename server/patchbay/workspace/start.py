@@ -53,8 +53,8 @@ class Start(Protocol):
         Returns a note on what git there cannot show, if the user did not ask for that.
         """
 
-    def is_whole(self) -> bool:
-        """Whether the record and the folder's repository are still there. If not, nor need missing files be meant."""
+    def is_intact(self) -> bool:
+        """Whether the record and the folder's repository are still there. If not, files may be missing by accident."""
 
     def ignore(self, pattern: str) -> None: ...
 
@@ -144,7 +144,7 @@ class _GitStart:
     def make_repository(self, ignored: Sequence[str], project: CopiedProject | None) -> str:
         return self._own.make(ignored, project, self._edition)
 
-    def is_whole(self) -> bool:
+    def is_intact(self) -> bool:
         return (self._store / "HEAD").exists() and self._own.is_there()
 
     def ignore(self, pattern: str) -> None:
@@ -179,7 +179,7 @@ class _PlainStart:
         disk.remove(self._tree / ".git")
         return ""
 
-    def is_whole(self) -> bool:
+    def is_intact(self) -> bool:
         return self._store.exists()
 
     def ignore(self, pattern: str) -> None:
@@ -190,6 +190,6 @@ class _PlainStart:
 
 
 def _overwrite(file: Path, data: bytes) -> None:
-    """With data of the same length. Emptying a file first makes ext4 write it to the disk at once."""
+    """Write over data of the same length. Emptying a file first makes ext4 write it to the disk at once."""
     with open(file, "r+b" if file.exists() else "wb") as stream:
         stream.write(data)

@@ -48,7 +48,7 @@ class Tree:
         return self._survey(self._notices.paths())
 
     def mend_notices(self) -> None:
-        """If they were lost, scan now, so that the next survey need not."""
+        """If the notices were lost, scan now, so that the next survey need not."""
         if self._notices.are_wanted and self._notices.paths() is None:
             self.survey()
 
@@ -95,14 +95,14 @@ class Tree:
                 self._unstamped.add(folder)
 
     def put(self, path: str, state: FileState) -> int | None:
-        """Returns the size, or None if the file was already so."""
+        """Write a file. Returns its size, or None if it was already so."""
         if path in self.files.known and disk.read_state(self.root, path, any_size=True) == state:
             return None
         disk.create(Path(self._make_way(path)), state)
         return self._stamp(path)
 
     def put_from(self, project: Path, path: str, status: os.stat_result | None, keeps_time: bool) -> int | None:
-        """Like `put`, with the project's file, which has that status and may be too large to hold in memory."""
+        """Copy the project's file without holding it in memory. Returns its size, or None if it was already so."""
         mode = disk.mode_of(status)
         if mode == LINK and (state := disk.read_state(project, path)):
             return self.put(path, state)

@@ -76,7 +76,7 @@ class ProjectTrees:
             return self._tree
 
     def keep(self, tree: FileTree) -> None:
-        """So that `changed_since` can name its files later, also in another process."""
+        """Store the tree, so that `changed_since` can name its files later, also in another process."""
         self._write(f"{tree.id}.tree", (tree.base_sum, dict(tree.differ)))
 
     def changed_since(self, kept: str, now: FileTree) -> list[str]:

@@ -47,8 +47,10 @@ class CheckCommands:
 
     @classmethod
     def in_copy(cls, copy: Copy, verify: CheckSettings, cancel: Cancel) -> CheckCommands:
-        lent: Mapping[str, str] = {name: os.environ[name] for name in verify.env if name in os.environ}
-        return cls(verify, lambda argv: copy.launch_confined(argv, verify.network, lent), Redactor(lent), cancel)
+        passed_on: Mapping[str, str] = {name: os.environ[name] for name in verify.env if name in os.environ}
+        return cls(
+            verify, lambda argv: copy.launch_confined(argv, verify.network, passed_on), Redactor(passed_on), cancel
+        )
 
     def check(self) -> CheckResult:
         if self.verify.setup and not (setup := self.run(self.verify.setup)).passed:

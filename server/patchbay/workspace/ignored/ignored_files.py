@@ -11,7 +11,6 @@ from pathlib import Path
 from patchbay.records import LINK, FileState
 from patchbay.workspace import disk
 from patchbay.workspace.base import CommandStarter
-from patchbay.workspace.tree import Differences
 from patchbay.workspace.exclusions import Exclusions
 from patchbay.workspace.ignored.folders import GLANCE, LOOK, entries_of, size_of
 from patchbay.workspace.ignored.installed import INSTALLED, Installed, copy_folder, keep, kept_downloads
@@ -28,6 +27,7 @@ from patchbay.workspace.ignored.placements import WITHHELD, Placements, Terms
 from patchbay.workspace.ignored.products import PRODUCTS, EarlierBuilds, Products
 from patchbay.workspace.mirror import Mirror
 from patchbay.workspace.patterns import literal
+from patchbay.workspace.tree import Differences
 
 _SECOND = 10**9
 _ONE_WRITE = _SECOND // 20  # From a file's last byte to its renaming, at most.
@@ -99,7 +99,12 @@ class IgnoredFiles:
         self._depth = None
 
     def furnish(
-        self, terms: Terms, differences: Callable[[], Differences], include: Sequence[str], conversation: str, is_in_a_hurry: bool
+        self,
+        terms: Terms,
+        differences: Callable[[], Differences],
+        include: Sequence[str],
+        conversation: str,
+        is_in_a_hurry: bool,
     ) -> None:
         """Update the files before a program starts. Only a run's first call and first unhurried one are slow."""
         placements, is_start_of_run = self._placements, self._depth is None
@@ -135,7 +140,9 @@ class IgnoredFiles:
                 copy_folder(kept_downloads(installed), self.downloads)
             self._placements.notes["downloads_of"] = installed
 
-    def keep_installed(self, differences: Callable[[], Differences] | None, exclusions: Exclusions, has_downloads: bool) -> str | None:
+    def keep_installed(
+        self, differences: Callable[[], Differences] | None, exclusions: Exclusions, has_downloads: bool
+    ) -> str | None:
         if differences and self._depth is not None:
             self._adopt(differences(), exclusions)
         if not self._placements.is_loaded:
