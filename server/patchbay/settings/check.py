@@ -1,7 +1,11 @@
 """Check a value that a user wrote against a type annotation.
 
-Not pydantic: its import and first validation of the settings take about 150 ms, against 2 ms for this module and
-530 ms for importing the server. Every command that reads the settings would pay that.
+Not cattrs: version 26.2 takes the text "ab" for the list ["a", "b"], and a table for the list of its keys. It refuses
+what people and editors write: `apiKey`, a null for "not set", Lua's empty list for a table, and YAML's bare `off`.
+Every kind of value below would need a hook of its own, so only the few lines of `_convert` would go.
+
+Not pydantic: its import and first validation of the settings take about 120 ms, against 2 ms for this module.
+Every command that reads the settings would pay that.
 """
 
 from __future__ import annotations
