@@ -15,7 +15,7 @@ from patchbay.process.platform.names import StoredNames, stored_path
 from patchbay.settings.folders import cache_folder, state_folder
 from patchbay.workspace import disk
 from patchbay.workspace.patterns import Layers, Patterns, Rules, in_both_unicode_forms, lines_of, literal
-from patchbay.workspace.repository import git_folders, global_ignore_file, is_repository, reader
+from patchbay.workspace.repository import global_ignore_file, info_exclude_files, is_repository, reader
 
 EXCLUDE_FILE = ".patchbayignore"
 CERTIFICATES = ("*.pem", "*.key", "*.p12", "*.pfx", "*.jks", "*.keystore")
@@ -138,7 +138,7 @@ class _Ignored(Rules):
         folder = self._root / start
         files = [folder / ".gitignore"]
         if not start or is_repository(folder):  # A repository's rules start afresh.
-            files += [*(git / "info/exclude" for git in git_folders(folder)[-1:]), self._global_file]
+            files += [*info_exclude_files(folder), self._global_file]
             above = ()
         return (*((start, Patterns(lines_of(file))) for file in files), *above)
 

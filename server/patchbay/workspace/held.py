@@ -19,7 +19,7 @@ from patchbay.workspace.ignored.ignored_files import IgnoredFiles
 from patchbay.workspace.mirror import Mirror
 from patchbay.workspace.patterns import lines_of, literal
 from patchbay.workspace.pool import has_any_folder, take_slot, take_used_slot
-from patchbay.workspace.repository import git_folders, is_repository
+from patchbay.workspace.repository import info_exclude_files, is_repository
 from patchbay.workspace.stamps import SETTLED_SECONDS
 
 # Longer than a file takes to settle, so that the audit can also index the stamps of the last run.
@@ -62,7 +62,7 @@ class HeldFolder:
         self.make_repository(root, CopiedProject(exclusions, rule_files, history, replacements, left_out, report))
 
     def make_repository(self, root: Path, like: CopiedProject | None) -> None:
-        own_patterns = [line for git in git_folders(root)[-1:] for line in lines_of(git / "info/exclude")]
+        own_patterns = [line for file in info_exclude_files(root) for line in lines_of(file)]
         ignored = [*own_patterns, *JUNK, *map(literal, self.ignored_files.programs)]
         self.note_on_git = self.mirror.start.make_repository(ignored, like)
         self.mirror.settle()

@@ -33,6 +33,11 @@ def global_ignore_file(root: Path) -> Path:
     return _configured(root)[0]
 
 
+def info_exclude_files(root: Path) -> list[Path]:
+    """The repository's `info/exclude`, which its worktrees share. Empty outside a repository."""
+    return [git / "info/exclude" for git in git_folders(root)[-1:]]
+
+
 def signs_commits(root: Path) -> bool:
     return _configured(root)[1]
 

@@ -18,7 +18,7 @@ from patchbay.workspace import disk
 from patchbay.workspace.disk import leads_outside
 from patchbay.workspace.exclusions import EXCLUDE_FILE, Exclusions, candidates
 from patchbay.workspace.patterns import lines_of
-from patchbay.workspace.repository import git_folders, global_ignore_file, reader, stamps_of
+from patchbay.workspace.repository import git_folders, global_ignore_file, info_exclude_files, reader, stamps_of
 from patchbay.workspace.stamps import Stamps, stamp_of
 
 
@@ -167,7 +167,7 @@ class Source:
     def _rules_outside_the_tree(self) -> object:
         if not self._notices.are_wanted:
             return None
-        files = [global_ignore_file(self.root), *(git / "info/exclude" for git in git_folders(self.root)[-1:])]
+        files = [global_ignore_file(self.root), *info_exclude_files(self.root)]
         return self.exclusions.patterns, self.exclusions.lifted, [lines_of(file) for file in files]
 
     def _tracks_other_files(self) -> bool:
