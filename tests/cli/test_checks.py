@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from patchbay.cli.main import build_parser
-from patchbay.cli.output import command_for
+from patchbay.cli.runs import command_for
 from patchbay.errors import Remedy
 from patchbay.runs.checking import branch
 from support.editor import until

@@ -55,7 +55,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
     except (PatchbayError, OSError) as error:
-        from patchbay.cli.output import print_problem
+        from patchbay.cli.runs import print_problem
 
         print_problem(error.problem if isinstance(error, PatchbayError) else Problem("failed", str(error)))
         return 2 if isinstance(error, UsageError) else 1

@@ -4,18 +4,14 @@ from __future__ import annotations
 
 import argparse
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
-from typing import Any
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from patchbay.errors import Problem, Remedy, UsageError
-from patchbay.process.platform.programs import join_command
-from patchbay.records import Record
-from patchbay.service.report import remedies_of
+from patchbay.errors import UsageError
 from patchbay.text.printable import with_controls_shown
 
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -80,54 +76,3 @@ def print_diff(patch: str) -> None:
         return
     for line in with_controls_shown(patch).removesuffix("\n").split("\n"):
         console.print(line, style=next((style for start, style in _DIFF_STYLES if line.startswith(start)), None))
-
-
-# A problem's remedies as commands of the program, which work when they are pasted.
-
-_COMMANDS = {"finishSession": "finish"}
-_OPTIONS = {"hunks": "hunk", "text": "message", "feedback": "message"}
-
-
-def command_for(remedy: Remedy) -> list[str]:
-    name = remedy.command.removeprefix("patchbay.")
-    return [_COMMANDS.get(name, name), *(word for item in remedy.argument.items() for word in _words(*item))]
-
-
-def print_remedies(remedies: Iterable[Remedy]) -> None:
-    for remedy in remedies:
-        line = with_controls_shown(join_command(["patchbay", *command_for(remedy)]))
-        errors.print(Text.assemble(f"  {with_controls_shown(remedy.title)}:  ", (line, "cyan")))
-
-
-def print_problem(problem: Problem, record: Record | None = None) -> None:
-    print_error(problem.message)
-    print_remedies(remedies_of(record, problem) if record else problem.remedies)
-
-
-def print_warnings(record: Record, warnings: Iterable[str]) -> None:
-    for warning in warnings:
-        print_warning(warning)
-        for caution in (caution for caution in record.cautions if caution.message == warning):
-            print_remedies(remedies_of(record, caution))
-
-
-def _words(name: str, value: Any) -> Iterator[str]:
-    option = f"--{_OPTIONS.get(name, name).replace('_', '-')}"
-    match name, value:
-        case "id", _:
-            yield value
-        case "what", "log":
-            yield "--log"
-        case ("what" | "uri" | "hooks", _) | (_, None | False):
-            pass
-        case "messages", _:
-            for run, message in value.items():  # The space keeps a leading dash from being read as an option.
-                yield from ("--reword", run, f" {message}" if message.startswith("-") else message)
-        case "allow", dict():
-            for key, allowed in value.items():
-                yield from _words(name, [key] if allowed is True else [f"{key}={each}" for each in allowed])
-        case _, True:
-            yield option
-        case _:
-            for each in map(str, value if isinstance(value, list | tuple) else [value]):
-                yield from [f"{option}={each}"] if each.startswith("-") else [option, each]

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING
 
 from patchbay.cli.chat.state import Chat
 from patchbay.cli.chat.transcript import DrawnHunks, print_note
-from patchbay.cli.output import print_problem
-from patchbay.cli.runs import amend_in_editor
+from patchbay.cli.runs import amend_in_editor, print_problem
 from patchbay.errors import PatchbayError
 from patchbay.records import Hunk, Record
 from patchbay.runs.deciding.proposals import BROKEN_OFF

@@ -18,8 +18,8 @@ from patchbay.cli.chat.transcript import outcome_of, print_note, print_verdicts
 from patchbay.cli.commands import finish
 from patchbay.cli.commands.history import print_conversations
 from patchbay.cli.main import COMMANDS as PROGRAM_COMMANDS
-from patchbay.cli.output import print_table, print_warnings
-from patchbay.cli.runs import unless_refused
+from patchbay.cli.output import print_table
+from patchbay.cli.runs import print_warnings, unless_refused
 from patchbay.errors import PatchbayError, UsageError
 from patchbay.process.platform.programs import shell_argv, split_command
 from patchbay.records import Record

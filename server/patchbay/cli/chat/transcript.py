@@ -9,7 +9,8 @@ from itertools import takewhile
 
 from rich.text import Text
 
-from patchbay.cli.output import console, errors, print_diff, print_problem, print_warnings
+from patchbay.cli.output import console, errors, print_diff
+from patchbay.cli.runs import print_problem, print_warnings
 from patchbay.records import Hunk, Record
 from patchbay.runs.deciding.proposals import proposal_to_show
 from patchbay.runs.host import Host

@@ -14,8 +14,8 @@ from patchbay.cli.chat.slash_commands import COMMANDS, SlashCommands
 from patchbay.cli.chat.state import Chat
 from patchbay.cli.chat.transcript import print_note, print_prompt
 from patchbay.cli.commands.tasks import add_conversation_option
-from patchbay.cli.output import console, print_error, print_problem, print_warning
-from patchbay.cli.runs import is_attended, root_here
+from patchbay.cli.output import console, print_error, print_warning
+from patchbay.cli.runs import is_attended, print_problem, root_here
 from patchbay.errors import PatchbayError
 from patchbay.process.background import in_background
 from patchbay.service.readiness import warm_up

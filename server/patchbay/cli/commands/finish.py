@@ -5,9 +5,9 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, Literal
 
-from patchbay.cli.output import add_json_option, console, errors, print_diff, print_json, print_problem
+from patchbay.cli.output import add_json_option, console, errors, print_diff, print_json
 from patchbay.cli.progress import service_with, spinner_of
-from patchbay.cli.runs import is_attended, root_here
+from patchbay.cli.runs import is_attended, print_problem, root_here
 from patchbay.landing.finishing.finish import FinishOptions
 from patchbay.process.background import in_background
 from patchbay.runs.checking.branch import FinishCheck
