@@ -233,7 +233,7 @@ from patchbay.backends.api.mcp.connection import McpConnection
 from patchbay.backends.interface import Workplace
 from patchbay.process.cancel import Cancel
 from patchbay.settings.model import McpServer
-from patchbay.workspace.folder import Folder
+from patchbay.workspace.base import Folder
 
 server = McpConnection("s", Workplace(Folder("."), mcp_servers={"s": McpServer(sys.executable, (sys.argv[1],))}))
 server.wait_until_ready(Cancel())
