@@ -7,20 +7,19 @@ agent.take_turn(turn, emit) -> outcome, with events for `emit` and questions for
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
-from patchbay.backends.user import User
 from patchbay.errors import ProblemCode
 from patchbay.process.cancel import Cancel
 from patchbay.records import Auth, Selection, TodoItem, Usage
 from patchbay.settings.model import McpServer, Price, ToolSettings
-
-if TYPE_CHECKING:
-    from patchbay.tools.tool import Tool
-    from patchbay.workspace.base import Workspace
+from patchbay.tools.commands import Ruling
+from patchbay.tools.tool import Tool
+from patchbay.workspace.base import Workspace
 
 CAPABILITIES = ("native_git", "sandbox", "planning_mode", "cost_tracking", "streaming")
 
@@ -79,6 +78,46 @@ class Workplace:
     check_command: str | None = None  # `verify.command` as a line for the shell. It needs no permission.
     mcp_servers: Mapping[str, McpServer] = field(default_factory=dict)
     free_commands: tuple[str, ...] = ()  # `allow.commands`
+
+
+NOBODY_TO_ANSWER = "Nobody can answer now. Go on as best you can, and say what you assumed."
+
+
+@dataclass(frozen=True)
+class PermissionRequest:
+    text: str  # For the user. It quotes exactly what would be done.
+    scope: str  # All that `allow_always` covers, in words: "this exact command: make lint". Equal words, equal scope.
+    refusal: str  # The reason to give where nobody can be asked, with the setting that would allow it.
+    wider_scope: str = ""  # Offered too, as `allow_prefix`.
+    hosts: tuple[str, ...] = ()  # What `allow_project` adds to the project's `allow.hosts`.
+
+
+class User:
+    """The user, as an agent reaches them during a turn. This one is away: a run gives its agent one who can answer.
+
+    Any thread may call these. `permit` and `ask` wait for the answer, and raise the reason of the turn's `cancel` when
+    that fires. `withdrawn` lets the agent take its question back, which counts as a refusal or as no answer.
+    """
+
+    def permit(self, request: PermissionRequest, withdrawn: Cancel | None = None) -> Ruling:
+        """The answer: `allow`, or `deny` with a reason for the agent."""
+        return Ruling("deny", request.refusal)
+
+    def ask(self, question: str, options: Sequence[str] = (), withdrawn: Cancel | None = None) -> str | None:
+        """The user's own words, or the option that was chosen. None if there is no answer."""
+        return None
+
+    def take_steering(self) -> list[str]:
+        """What the user has said since. Each message is given once; what nobody takes becomes the next turn."""
+        return []
+
+    def return_steering(self, messages: Sequence[str]) -> None:
+        """Give back the messages that were taken but did not reach the model."""
+
+    @contextmanager
+    def on_steering(self, callback: Callable[[], object]) -> Iterator[None]:
+        """Call `callback` during the block whenever there is steering to take. It must not block."""
+        yield
 
 
 @dataclass(frozen=True)
@@ -183,7 +222,7 @@ Emit = Callable[[Event], None]
 
 
 def failed_step(output: object) -> UsedTool:
-    """With its last line, if that is short: a secret that has been cut in two would no longer be masked."""
+    """The event for a step that failed. It quotes the last line only if short: a cut secret would not be masked."""
     line = output.strip().rpartition("\n")[2].strip() if isinstance(output, str) else ""
     return UsedTool(f"That failed: {line}" if 0 < len(line) <= 160 else "That failed.")
 
@@ -211,7 +250,7 @@ class TurnOutcome:
 
 
 class LiveAgent(ABC):
-    """It is a cache of its conversation, and may be closed between any two turns."""
+    """An opened backend. It is a cache of its conversation, and may be closed between any two turns."""
 
     # Whether it can take the next run's turn. It is read after each run, also after one that failed or was stopped.
     outlives_run = False
@@ -252,7 +291,7 @@ class Backend(ABC):
 
     @abstractmethod
     def open(self, workplace: Workplace) -> LiveAgent:
-        """It spends nothing."""
+        """Open an agent in the workplace. That spends nothing."""
 
     def readiness(self) -> Readiness:
         """Found without spending anything, and quickly: every run asks first."""
@@ -270,7 +309,7 @@ class Backend(ABC):
         return True
 
     def own_instructions(self, trusted: bool) -> OwnInstructions:
-        """The prompt brings all the others."""
+        """The instruction files that the agent reads by itself. The prompt brings all the others."""
         return OwnInstructions()
 
     def model_for(self, debug: bool) -> str:

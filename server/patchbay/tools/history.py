@@ -15,8 +15,7 @@ from patchbay.process.child import run_child
 from patchbay.records import FileChange
 from patchbay.text.patches import git_patch
 from patchbay.text.printable import printable
-from patchbay.tools.output import OutputLimits
-from patchbay.tools.tool import Tool, parameters
+from patchbay.tools.tool import OutputLimits, Tool, parameters
 from patchbay.workspace import disk
 from patchbay.workspace.base import Workspace
 from patchbay.workspace.history.reading import GitReader
@@ -29,7 +28,7 @@ _NARROW = "Name a path."
 
 
 def git_tool(files: Workspace, limits: OutputLimits, cancel: Cancel) -> Tool | None:
-    """None outside a git repository."""
+    """The tool, or None outside a git repository."""
     if (reader := files.git_reader()) is None:
         return None
     call = _GitCommands(files, reader, limits, cancel).run

@@ -13,15 +13,13 @@ from patchbay.git.command import GitError
 from patchbay.process.background import after_delay
 from patchbay.records import FileState
 from patchbay.workspace import disk
-from patchbay.workspace.exclusions import JUNK, Exclusions
+from patchbay.workspace.exclusions import JUNK, Exclusions, candidates
 from patchbay.workspace.history.copy_repository import CopiedProject
 from patchbay.workspace.ignored.ignored_files import IgnoredFiles
-from patchbay.workspace.listing import candidates
 from patchbay.workspace.mirror import Mirror
-from patchbay.workspace.neighbours import LEVELS
 from patchbay.workspace.patterns import lines_of, literal
 from patchbay.workspace.pool import has_any_folder, take_slot, take_used_slot
-from patchbay.workspace.repository import git_folders, is_repository
+from patchbay.workspace.repository import info_exclude_files, is_repository
 from patchbay.workspace.stamps import SETTLED_SECONDS
 
 # Longer than a file takes to settle, so that the audit can also index the stamps of the last run.
@@ -29,6 +27,7 @@ AUDIT_SECONDS = SETTLED_SECONDS + 0.5
 # A run waits for a folder that is being warmed, which is far quicker than making a second one beside it.
 _warming: defaultdict[Path, threading.RLock] = defaultdict(threading.RLock)
 _FEWEST_TO_COPY_EARLY = 2000  # Files. Fewer are copied in about a second, when they are needed.
+LEVELS = 2  # Of folders above the project that a check's folder imitates.
 
 
 class HeldFolder:
@@ -36,7 +35,7 @@ class HeldFolder:
         with nullcontext() if for_checks_in else _warming[root]:
             self.slot = take_slot(root, for_checks_in)
         self.mirror = Mirror(self.slot.warm, root, LEVELS if for_checks_in else 1)
-        self.borrowed = IgnoredFiles(self.mirror)
+        self.ignored_files = IgnoredFiles(self.mirror)
         self.scratch, self.shared = self.slot.run / "scratch", self.slot.run / "shared"
         self.note_on_git = ""
         self.has_downloads = False  # Whether a confined program was given the network.
@@ -55,21 +54,21 @@ class HeldFolder:
         self.wake()
         root = exclusions.root
         self.mirror.update(exclusions, replacements, hold_back, report)
-        self.slot.note(root, self.mirror.size + self.borrowed.size)
+        self.slot.note(root, self.mirror.size + self.ignored_files.size)
         for folder in (self.scratch, self.shared):
             folder.mkdir(mode=0o700, exist_ok=True)
-        self.borrowed.note_update()
+        self.ignored_files.note_update()
         rule_files, left_out = self.mirror.source.last_listing.rule_files, self.mirror.left_out
         self.make_repository(root, CopiedProject(exclusions, rule_files, history, replacements, left_out, report))
 
     def make_repository(self, root: Path, like: CopiedProject | None) -> None:
-        own_patterns = [line for git in git_folders(root)[-1:] for line in lines_of(git / "info/exclude")]
-        ignored = [*own_patterns, *JUNK, *map(literal, self.borrowed.programs)]
+        own_patterns = [line for file in info_exclude_files(root) for line in lines_of(file)]
+        ignored = [*own_patterns, *JUNK, *map(literal, self.ignored_files.programs)]
         self.note_on_git = self.mirror.start.make_repository(ignored, like)
         self.mirror.settle()
 
     def rest(self, lock: AbstractContextManager[object]) -> None:
-        """Between runs. Unless the next comes soon, check under its owner's `lock` that no change went unnoticed."""
+        """Wait for the next run. Unless it comes soon, check under its owner's `lock` that no change went unnoticed."""
 
         def audit() -> None:
             with lock:
@@ -86,14 +85,14 @@ class HeldFolder:
         self.wake()
         with suppress(OSError):  # The next run tidies whatever is left.
             try:
-                if self.slot.is_intact() and self.borrowed.put_away():
-                    self.slot.note(self.mirror.source.root, self.mirror.size + self.borrowed.size)
+                if self.slot.is_intact() and self.ignored_files.put_away():
+                    self.slot.note(self.mirror.source.root, self.mirror.size + self.ignored_files.size)
             finally:
                 self.mirror.close(tidy=self.slot.is_intact())
         self.slot.release()
 
     def wake(self) -> None:
-        """End its rest."""
+        """Call off the audit that `rest` has planned."""
         if self._audit:
             self._audit()
         self._audit = None
@@ -116,7 +115,7 @@ def update_idle_folder(exclusions: Exclusions) -> None:
 
 
 def make_first_folder(exclusions: Exclusions, hold_back: Sequence[str], history: str) -> None:
-    """Ahead of a large project's first run. The user may only be reading it, so a huge one is left alone."""
+    """Copy a large project ahead of its first run. The user may only be reading it, so a huge one is left alone."""
     root = exclusions.root
     if not is_repository(root) or len(listed := candidates(exclusions)) < _FEWEST_TO_COPY_EARLY:
         return

@@ -15,11 +15,10 @@ from patchbay.git.command import GitError
 from patchbay.process.platform.files import is_real_folder
 from patchbay.records import LINK, FileState
 from patchbay.workspace import disk
-from patchbay.workspace.exclusions import EXCLUDE_FILE, Exclusions
-from patchbay.workspace.listing import candidates
-from patchbay.workspace.paths import leads_outside
+from patchbay.workspace.disk import leads_outside
+from patchbay.workspace.exclusions import EXCLUDE_FILE, Exclusions, candidates
 from patchbay.workspace.patterns import lines_of
-from patchbay.workspace.repository import git_folders, global_ignore_file, reader, stamps_of
+from patchbay.workspace.repository import git_folders, global_ignore_file, info_exclude_files, reader, stamps_of
 from patchbay.workspace.stamps import Stamps, stamp_of
 
 
@@ -66,7 +65,7 @@ class Source:
         self._tracked_digest = b""
 
     def find_changes(self, copied_folders: Container[str], whole: bool) -> Findings:
-        """For an update, which takes them in. Notices start before the scan, so that nothing falls between."""
+        """What has changed since the last update. Notices start before the scan, so that nothing falls between."""
         rules, tracks_others = self._rules_outside_the_tree(), self._tracks_other_files()
         noticed = self._notices.take()
         if noticed is None or rules != self._rules or self._upsets_listing(noticed):
@@ -143,7 +142,7 @@ class Source:
         return not self.exclusions.is_in_submodule(path)
 
     def _upsets_listing(self, paths: Iterable[str]) -> bool:
-        """Whether a change at one of them may have brought files into the project, or taken some out."""
+        """Whether a change at one of the paths may have brought files into the project, or taken some out."""
         return any(
             path.rpartition("/")[2] in (".gitignore", EXCLUDE_FILE, ".git")
             or (disk.is_folder(self.status(path)) and (self._notices.is_watched(path) or self._is_listed(path)))
@@ -168,11 +167,14 @@ class Source:
     def _rules_outside_the_tree(self) -> object:
         if not self._notices.are_wanted:
             return None
-        files = [global_ignore_file(self.root), *(git / "info/exclude" for git in git_folders(self.root)[-1:])]
+        files = [global_ignore_file(self.root), *info_exclude_files(self.root)]
         return self.exclusions.patterns, self.exclusions.lifted, [lines_of(file) for file in files]
 
     def _tracks_other_files(self) -> bool:
-        """Than when this was last asked. Editors have git rewrite its index after each save, with the same names."""
+        """Whether the tracked names have changed since the last call.
+
+        The stamp of the index does not tell: editors have git rewrite it after each save, with the same names.
+        """
         stamps = stamps_of(git / "index" for git in git_folders(self.root)[:1])
         if not self._notices.are_wanted or stamps == self._index_stamps:
             return False

@@ -9,6 +9,7 @@ import stat
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from patchbay.process.platform.files import is_real_folder
 from patchbay.process.platform.names import folded, has_other_spellings, stored_path
@@ -25,6 +26,14 @@ class Survey:
     strays: set[str]  # Outermost entries that were not put here.
 
 
+class Differences(NamedTuple):
+    """How a warm folder differs from the start of its run."""
+
+    touched: set[str]  # Files of the start.
+    new: set[str]  # Files that neither the project nor the copy ignores, and an agent's source under an ignored name.
+    ignored: set[str]  # The outermost of the other new entries.
+
+
 class Tree:
     def __init__(self, root: Path, files: Stamps, folders: dict[str, int], reserved: set[str]) -> None:
         """What stands at the `reserved` paths is not ours, but stays until the project has a file there."""
@@ -39,7 +48,7 @@ class Tree:
         return self._survey(self._notices.paths())
 
     def mend_notices(self) -> None:
-        """If they were lost, scan now, so that the next survey need not."""
+        """If the notices were lost, scan now, so that the next survey need not."""
         if self._notices.are_wanted and self._notices.paths() is None:
             self.survey()
 
@@ -86,14 +95,14 @@ class Tree:
                 self._unstamped.add(folder)
 
     def put(self, path: str, state: FileState) -> int | None:
-        """Returns the size, or None if the file was already so."""
+        """Write a file. Returns its size, or None if it was already so."""
         if path in self.files.known and disk.read_state(self.root, path, any_size=True) == state:
             return None
         disk.create(Path(self._make_way(path)), state)
         return self._stamp(path)
 
     def put_from(self, project: Path, path: str, status: os.stat_result | None, keeps_time: bool) -> int | None:
-        """Like `put`, with the project's file, which has that status and may be too large to hold in memory."""
+        """Copy the project's file without holding it in memory. Returns its size, or None if it was already so."""
         mode = disk.mode_of(status)
         if mode == LINK and (state := disk.read_state(project, path)):
             return self.put(path, state)

@@ -31,10 +31,10 @@ from patchbay.backends.programs.packages import PACKAGES, installed_program
 from patchbay.backends.programs.program import Program, as_task
 from patchbay.errors import PatchbayError, Stopped
 from patchbay.process.cancel import Cancel
+from patchbay.process.child import TextTail
 from patchbay.process.platform.programs import find_program, split_command
-from patchbay.process.tail import TextTail
 from patchbay.settings.model import CommandLine
-from patchbay.tools.policy import Ruling
+from patchbay.tools.commands import Ruling
 from patchbay.workspace.base import Workspace
 
 _ADAPTERS: Mapping[str, type[Program]] = {"opencode": OpenCode, "claude_code": ClaudeCode, "codex": Codex}

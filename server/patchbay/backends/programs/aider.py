@@ -9,8 +9,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
-from patchbay.backends.claude_models import most_reply_tokens
 from patchbay.backends.interface import LiveAgent, Workplace
+from patchbay.backends.models import most_reply_tokens
 from patchbay.backends.programs.call import Call
 from patchbay.backends.programs.dialogue import Dialogue, Wire
 from patchbay.backends.programs.live import LiveProgram
@@ -19,9 +19,8 @@ from patchbay.backends.programs.output import json_object, read_text, tail
 from patchbay.backends.programs.program import as_task
 from patchbay.backends.programs.providers import KEYS, provider_of
 from patchbay.backends.programs.turn_signals import GUESTS
-from patchbay.process.child import Finished
+from patchbay.process.child import Finished, TextTail
 from patchbay.process.platform import FORKS_SAFELY
-from patchbay.process.tail import TextTail
 from patchbay.workspace.environment import with_only
 
 # Streaming is off because with it aider only estimates its tokens.

@@ -12,7 +12,8 @@ from dataclasses import dataclass, replace
 from patchbay.errors import PatchbayError
 from patchbay.process.background import after_delay
 from patchbay.process.cancel import Cancel
-from patchbay.process.child import run_child, shell_argv
+from patchbay.process.child import run_child
+from patchbay.process.platform.programs import shell_argv
 from patchbay.process.secrets import REDACTED, Redactor
 from patchbay.runs.log import Redact, RunLog
 from patchbay.settings.model import CheckSettings, CommandLine
@@ -46,8 +47,10 @@ class CheckCommands:
 
     @classmethod
     def in_copy(cls, copy: Copy, verify: CheckSettings, cancel: Cancel) -> CheckCommands:
-        lent: Mapping[str, str] = {name: os.environ[name] for name in verify.env if name in os.environ}
-        return cls(verify, lambda argv: copy.launch_confined(argv, verify.network, lent), Redactor(lent), cancel)
+        passed_on: Mapping[str, str] = {name: os.environ[name] for name in verify.env if name in os.environ}
+        return cls(
+            verify, lambda argv: copy.launch_confined(argv, verify.network, passed_on), Redactor(passed_on), cancel
+        )
 
     def check(self) -> CheckResult:
         if self.verify.setup and not (setup := self.run(self.verify.setup)).passed:

@@ -12,7 +12,7 @@ from typing import Any
 from uuid import uuid4
 
 from patchbay import __version__
-from patchbay.backends.interface import ListedTodo, OfferedCommands, UsedTool, failed_step
+from patchbay.backends.interface import NOBODY_TO_ANSWER, ListedTodo, OfferedCommands, UsedTool, failed_step
 from patchbay.backends.programs.call import Call, Session
 from patchbay.backends.programs.dialogue import Answering, JsonRpcDialogue, RpcRefusal, Wire
 from patchbay.backends.programs.gate import Gate, shell_line
@@ -26,12 +26,11 @@ from patchbay.backends.programs.messages import (
 )
 from patchbay.backends.programs.output import expecting_its_protocol, json_object
 from patchbay.backends.programs.program import Program
-from patchbay.backends.user import NOBODY_TO_ANSWER
 from patchbay.errors import PatchbayError, ProblemCode
 from patchbay.process.cancel import Cancel
 from patchbay.records import Usage
 from patchbay.settings.model import McpServer, ToolSettings
-from patchbay.tools.policy import Ruling
+from patchbay.tools.commands import Ruling
 
 KEY_FOR_LOGIN = "key_for_login"  # In `call.state`.
 THREAD_SETTINGS = "thread.json"  # In `call.written`, so that a change starts a new process.

@@ -14,7 +14,7 @@ from typing import Any
 from patchbay.backends.programs.call import Call
 from patchbay.backends.programs.gate import Gate
 from patchbay.backends.programs.output import json_object, read_text
-from patchbay.tools.policy import Ruling
+from patchbay.tools.commands import Ruling
 
 CONFIG_FILES = ("opencode.json", "opencode.jsonc", ".opencode/opencode.json", ".opencode/opencode.jsonc")
 _SCHEMA_LINE = re.compile(rb'\n  "\$schema": "https://opencode\.ai/config\.json",')

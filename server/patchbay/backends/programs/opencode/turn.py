@@ -12,14 +12,13 @@ from typing import Any
 
 import httpx2
 
-from patchbay.backends.interface import ListedTodo, UsedTool, failed_step
+from patchbay.backends.interface import NOBODY_TO_ANSWER, ListedTodo, UsedTool, failed_step
 from patchbay.backends.programs.call import Call
 from patchbay.backends.programs.dialogue import Dialogue, Wire
 from patchbay.backends.programs.gate import Gate
 from patchbay.backends.programs.messages import ask_to_choose, todo_item
 from patchbay.backends.programs.opencode.config import ruling_on
 from patchbay.backends.programs.output import json_object
-from patchbay.backends.user import NOBODY_TO_ANSWER
 from patchbay.errors import PatchbayError
 from patchbay.process.background import in_background
 from patchbay.process.cancel import Cancel

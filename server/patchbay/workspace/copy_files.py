@@ -1,39 +1,91 @@
-"""A copy that has become a real folder: its files, and how they differ from the start."""
+"""The two forms in which a copy holds its files: an overlay in memory, and a real folder."""
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
 
 from patchbay import limits
 from patchbay.errors import PatchbayError
 from patchbay.git.command import GitError
 from patchbay.process.platform.names import stored_path
-from patchbay.records import FileChange, FileState
+from patchbay.records import LINK, REGULAR, FileChange, FileState
 from patchbay.workspace import disk
-from patchbay.workspace.exclusions import Exclusions, excluded_error
+from patchbay.workspace.exclusions import Exclusions, excluded_error, project_files
 from patchbay.workspace.ignored.kinds import Leftovers
 from patchbay.workspace.mirror import Mirror
 from patchbay.workspace.patterns import Rules
+from patchbay.workspace.tree import Differences
+
+# --- A copy that exists only in memory: each file is pinned when it is first read, and writes are kept beside it.
 
 
-class Differences(NamedTuple):
-    touched: set[str]  # Files of the start.
-    new: set[str]  # Files that neither the project nor the copy ignores, and an agent's source under an ignored name.
-    ignored: set[str]  # The outermost of the other new entries.
+class Overlay:
+    """Paths are plain and allowed: `Copy` has seen to that."""
+
+    def __init__(self, exclusions: Exclusions) -> None:
+        self._exclusions = exclusions
+        self.root = exclusions.root
+        self.pinned: dict[str, FileState | None] = {}
+        self.written: dict[str, FileState | None] = {}
+
+    def pin_buffer(self, path: str, data: bytes) -> None:
+        self.pinned[path] = FileState(data, disk.mode_of(disk.status_of(self.root / path)) or REGULAR)
+
+    def read(self, path: str) -> FileState | None:
+        if path not in self.pinned:
+            self.pinned[path] = disk.read_state(self.root, path) if disk.is_reachable(self.root, path) else None
+        return self.written.get(path, self.pinned[path])
+
+    def peek(self, path: str) -> FileState | None:
+        return self.read(path) if path in self.pinned else disk.read_state(self.root, path)
+
+    def write(self, path: str, state: FileState | None) -> None:
+        if self.read(path) is None and state is not None:
+            if blocker := next(filter(self._is_file, disk.parents_of(path)), None):
+                raise PatchbayError(f"Cannot write {path}: {blocker} is a file.")
+            if self.is_folder(path) and self.paths(path):
+                raise PatchbayError(f"Cannot write {path}: it is a folder.")
+        self.written[path] = state
+
+    def link_target(self, path: str) -> str | None:
+        if path not in self.pinned and disk.link_target(self.root, path) is None:
+            return None
+        state = self.read(path)
+        return os.fsdecode(state.data) if state and state.mode == LINK else None
+
+    def is_folder(self, path: str) -> bool:
+        below = (name for name, state in self.written.items() if state and name.startswith(f"{path}/"))
+        return disk.is_folder(disk.status_of(self.root / path)) or any(below)
+
+    def paths(self, under: str) -> set[str]:
+        known = {path: state for path, state in (self.pinned | self.written).items() if disk.is_below(path, under)}
+        files = project_files(self._exclusions, under) | known.keys()
+        return files - {path for path, state in known.items() if state is None}
+
+    def changes(self) -> Iterator[FileChange]:
+        return (FileChange(path, self.pinned[path], state) for path, state in self.written.items())
+
+    def _is_file(self, path: str) -> bool:
+        if path in self.pinned:
+            return self.read(path) is not None
+        return disk.is_reachable(self.root, path) and disk.mode_of(disk.status_of(self.root / path)) is not None
+
+
+# --- A copy that has become a real folder: its files, and how they differ from the start.
 
 
 class WarmFolder:
     """Paths are plain and allowed: `Copy` has seen to that. `left_out` is told of each change that is dropped."""
 
     def __init__(
-        self, mirror: Mirror, exclusions: Exclusions, borrowed: Collection[str], left_out: Callable[[str, str], None]
+        self, mirror: Mirror, exclusions: Exclusions, provided: Collection[str], left_out: Callable[[str, str], None]
     ) -> None:
         self._mirror, self._exclusions, self._left_out = mirror, exclusions, left_out
         self._tree = mirror.tree
         self.root = mirror.tree.root
-        self._borrowed = borrowed  # The project's ignored files, which are no part of a change.
+        self._provided = provided  # The project's ignored files, which are no part of a change.
         self.is_for_an_agent = False  # Source that it writes under an ignored name is then part of its change.
         self._written: set[str] = set()  # By `write`, and so on purpose.
         self._by_products: set[str] = set()  # Ignored entries that `scratch_writes` has left.
@@ -58,7 +110,7 @@ class WarmFolder:
         disk.write_state(self.root, path, state)
 
     def link_target(self, path: str) -> str | None:
-        if path in self._borrowed:
+        if path in self._provided:
             raise excluded_error(path)
         return disk.link_target(self.root, path)
 
@@ -71,9 +123,9 @@ class WarmFolder:
         return {path for path in files if disk.is_below(path, under)}
 
     def changes(self) -> Iterator[FileChange]:
-        """Also of files that were only touched."""
+        """The changes since the start, including those of files that were touched but are the same."""
         touched, new, _ = self.differences()
-        if not (all(map(self._is_file, touched)) or self._mirror.start.is_whole()):
+        if not (all(map(self._is_file, touched)) or self._mirror.start.is_intact()):
             raise self._vanished()
         for path, before in self._originals(touched):
             if max(len(before.data), self._size(path)) <= limits.FILE_BYTES:
@@ -93,7 +145,7 @@ class WarmFolder:
                 yield FileChange(path, None, self.read(path))
 
     def unchanged(self, paths: Collection[str]) -> dict[str, FileState | None]:
-        """Of those that `changes` did not name, the ones that it could have."""
+        """The states of paths that `changes` did not name, without those that can never be part of a change."""
         may_change = (path for path in paths if not (path in self._mirror.left_out or self._exclusions.forbids(path)))
         originals = dict(
             self._originals(small := {path for path in may_change if self._size(path) <= limits.FILE_BYTES})
@@ -141,9 +193,13 @@ class WarmFolder:
         self.last_differences = Differences(survey.touched, new, ignored)
         return self.last_differences
 
+    def recent_differences(self) -> Differences:
+        """The last `differences`, unless a program has been started since they were taken."""
+        return self.last_differences or self.differences()
+
     def _take_sources_from(self, ignored: set[str]) -> set[str]:
         leftovers = Leftovers(self.root, self._tree.files.known, self._exclusions)
-        judged = {entry: leftovers.judge(entry) for entry in ignored.difference(self._borrowed, self._by_products)}
+        judged = {entry: leftovers.judge(entry) for entry in ignored.difference(self._provided, self._by_products)}
         sources = {path for leftover in judged.values() for path in leftover.proposed}
         written = (path for path in self._written if not ignored.isdisjoint((path, *disk.parents_of(path))))
         sources.update(filter(self._is_file, written))
@@ -162,7 +218,7 @@ class WarmFolder:
         for path in paths:
             status = disk.status_of(self.root / path)
             is_folder = disk.is_folder(status)
-            if path in self._borrowed:
+            if path in self._provided:
                 ignored.add(path)
             elif self._exclusions.forbids(path, is_folder):
                 if not (is_folder or path.endswith(".git")):
