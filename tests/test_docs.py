@@ -100,3 +100,9 @@ def test_the_extension_has_its_own_words_for_each_command_that_a_message_names()
     named = {name for path in files for name in re.findall(r"`patchbay (\w+)", path.read_text())}
     known = re.findall(r'^  (\w+): "', (ROOT / "client-vscode/src/ui/wording.ts").read_text(), re.MULTILINE)
     assert named - set(known) == {"edit", "setup"}  # The doctor names those only in a terminal.
+
+
+def test_the_files_that_the_architecture_names_exist():
+    files = [f"/{path.relative_to(ROOT).as_posix()}" for path in (ROOT / "server").rglob("*.py")]
+    named = re.findall(r"`([\w/]+\.py)`", (ROOT / "docs/architecture.md").read_text())
+    assert named and [name for name in named if not any(file.endswith(f"/{name}") for file in files)] == []
