@@ -221,3 +221,10 @@ def test_a_refusal_names_the_setting(project, home, bubblewrap, command, setting
     project.commit({"a": "1", home / ".netrc": "canary", home / "notes/old": ""})
     run = Desk(project.root, allow={"read": ["~/notes"]}, backend=f"shell:{command}; cat no-such-file").run()
     assert len(run.warnings) == 1 and setting in run.warnings[0]
+
+
+def test_landlock_works_beside_a_folder_of_very_many_files(project, home):
+    project.commit({"a": "1"})
+    project.write({home / ".ssh/id": "canary", **{home / f"{number:0200}": "open" for number in range(1000)}})
+    with copy_of(project, sandbox="landlock") as copy:
+        assert unknown(copy, f"cat {home}/{999:0200} {home}/.ssh/id 2>/dev/null") == "open"

@@ -65,7 +65,7 @@ class StandInDialogue(Dialogue):
 
 class StandIn(LiveProgram):
     name = "stand_in"
-    own_litter = ("*.litter",)
+    own_leftovers = ("*.litter",)
 
     def locate(self):
         return sys.executable

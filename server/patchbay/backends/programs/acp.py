@@ -50,7 +50,7 @@ class AcpBackend(LiveProgram):
     capabilities = frozenset({"streaming"})
     # The command could be any agent, so these are the files of those that are known.
     held_back = (*OpenCode.held_back, ".gemini/", ".qwen/", ".codex/", ".claude/settings*.json", ".mcp.json")
-    own_litter = OpenCode.own_litter
+    own_leftovers = OpenCode.own_leftovers
     takes_images = True  # Unless the agent says otherwise once it runs.
     takes_mcp_servers = True
     options: ClassVar[Mapping[str, Any]] = {

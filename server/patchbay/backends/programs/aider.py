@@ -41,7 +41,7 @@ class Aider(MeteredProgram, LiveProgram):
     description = "aider: pair programming by search and replace, with its own commits"
     capabilities = frozenset({"native_git", "planning_mode", "cost_tracking"})
     held_back = (".aider.*", ".env")
-    own_litter = (".aider.tags.cache.v*",)
+    own_leftovers = (".aider.tags.cache.v*",)
     asks_permission = False
     signals = "end"
     options: ClassVar[Mapping[str, Any]] = {

@@ -69,7 +69,7 @@ class _RunningProgram:
     started_with: object
     stands_at: set[Session | None]  # What it can go on from. None is a session in which nothing was said.
     folder: Path  # Kept, because the program may be stopped when its run is long over.
-    litter_before: set[Path]
+    leftovers_before: set[Path]
 
 
 class _LiveProgramAgent(LiveAgent):
@@ -165,10 +165,10 @@ class _LiveProgramAgent(LiveAgent):
     def _start(self, call: Call, argv: list[str], halt: Cancel) -> _RunningProgram:
         halt.check()
         program, started_with = self._program, _given(call, argv)
-        litter = program.litter_in(folder := call.files.folder())
+        leftovers = program.leftovers_in(folder := call.files.folder())
         launch = program.launch(call, [*argv, *program.session_arguments(call)])
         dialogue = program.dialogue(Wire(launch))
-        running = self._running = _RunningProgram(dialogue, launch, started_with, set(), folder, litter)
+        running = self._running = _RunningProgram(dialogue, launch, started_with, set(), folder, leftovers)
         with halt.on_stop(dialogue.wire.kill), dialogue.attending():
             dialogue.open(call)
         running.stands_at = {call.resumed}
@@ -193,19 +193,19 @@ class _LiveProgramAgent(LiveAgent):
         except BaseException:
             self._stop(grace_seconds=0)
             raise
-        self._remove_litter()
+        self._remove_leftovers()
 
     def _stop(self, grace_seconds: float = GRACE_SECONDS) -> None:
         if self._running:
             self._running.dialogue.close(grace_seconds)
-            self._remove_litter()
+            self._remove_leftovers()
             self._running = None
 
-    def _remove_litter(self) -> None:
+    def _remove_leftovers(self) -> None:
         if (running := self._running) is None:
             return
         place = self.workplace
-        for path in self._program.litter_in(running.folder) - running.litter_before:
+        for path in self._program.leftovers_in(running.folder) - running.leftovers_before:
             # The copy follows the project, where the user may have made such a file since.
             if not (place.is_copy and os.path.lexists(place.files.root / path.relative_to(running.folder))):
                 with suppress(OSError):

@@ -44,7 +44,7 @@ class Program(Backend):
     provider: ClassVar[str] = ""  # Whose address `base_url` is, if that does not depend on the model.
     unlogged: ClassVar[tuple[str, ...]] = ()  # The starts of lines that would only swell the log.
     # Globs for the files that the program makes for itself in a project. New ones are removed after each call.
-    own_litter: ClassVar[tuple[str, ...]] = ()
+    own_leftovers: ClassVar[tuple[str, ...]] = ()
     # What its own terminal interface can signal of a turn. None if Patchbay does not start that interface.
     signals: ClassVar[Literal["start and end", "end"] | None] = None
 
@@ -190,8 +190,8 @@ class Program(Backend):
             call.needs.hosts += filter(None, map(host_of, re.findall(r"https?://[^\s\"']+", words)))
         return call.needs
 
-    def litter_in(self, folder: Path) -> set[Path]:
-        found = (path for pattern in self.own_litter for path in folder.glob(pattern))
+    def leftovers_in(self, folder: Path) -> set[Path]:
+        found = (path for pattern in self.own_leftovers for path in folder.glob(pattern))
         return {path for path in found if path.parent.resolve().is_relative_to(folder.resolve())}
 
     def launch(self, call: Call, argv: Sequence[str]) -> Launch:
@@ -243,7 +243,7 @@ class _ProgramAgent(LiveAgent):
 
     def _call(self, turn: Turn, emit: Emit, resumed: Session | None) -> Call:
         program, files = self._program, self.workplace.files
-        litter = program.litter_in(files.folder())
+        leftovers = program.leftovers_in(files.folder())
         with tempfile.TemporaryDirectory(prefix="call-", dir=files.scratch(), ignore_cleanup_errors=True) as scratch:
             call = program.new_call(turn, self.workplace, emit, Path(scratch), resumed)
             try:
@@ -253,7 +253,7 @@ class _ProgramAgent(LiveAgent):
             except PatchbayError as error:
                 call.error, call.error_code = str(error), error.problem.code
             finally:
-                for path in program.litter_in(files.folder()) - litter:
+                for path in program.leftovers_in(files.folder()) - leftovers:
                     with suppress(OSError):
                         remove(path)
         return call

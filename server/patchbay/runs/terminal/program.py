@@ -41,7 +41,7 @@ class TerminalProgram:
             return copy.launch_in_terminal(self._words, os.environ, Needs(self.name))
         rules = copy.exclusions
         self._of_the_project = {
-            path for path in self._litter_in(copy) if rules.is_tracked(path) or not rules.ignores(path)
+            path for path in self._leftovers_in(copy) if rules.is_tracked(path) or not rules.ignores(path)
         }
         call = self.agent.new_call(Turn(""), workplace_for(copy, self._resolved), lambda _: None, copy.scratch(), None)
         argv = self.agent.terminal_command(call, signals.command)
@@ -69,10 +69,10 @@ class TerminalProgram:
             disk.write_state(copy.folder(), path, state)
 
     def _own_paths(self, copy: Copy) -> set[str]:
-        return self._litter_in(copy) - self._of_the_project
+        return self._leftovers_in(copy) - self._of_the_project
 
-    def _litter_in(self, copy: Copy) -> set[str]:
-        found = self.agent.litter_in(copy.folder()) if self.agent else ()
+    def _leftovers_in(self, copy: Copy) -> set[str]:
+        found = self.agent.leftovers_in(copy.folder()) if self.agent else ()
         return {path.relative_to(copy.folder()).as_posix() for path in found}
 
 

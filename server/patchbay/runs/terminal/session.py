@@ -229,8 +229,8 @@ class TerminalSession:
     def _pending(self) -> Record | None:
         """The conversation's open proposal, which an editor may have refined."""
         last = next((turn for turn in reversed(self._turns()) if not turn.rewound and is_on_this_branch(turn)), None)
-        standing = last and effective_run(self._host.store, last)
-        return standing if standing and standing.hunks and standing.status in (*OPEN, *BROKEN_OFF) else None
+        latest = last and effective_run(self._host.store, last)
+        return latest if latest and latest.hunks and latest.status in (*OPEN, *BROKEN_OFF) else None
 
     def _unsaved(self) -> UnsavedFiles:
         return Present(self._request.root, self._host.editor).unsaved(None, lambda _: None)

@@ -42,7 +42,8 @@ def enter(order: dict[str, Any], argv: list[str]) -> None:
     _libc.prctl(_NO_NEW_PRIVILEGES, 1, 0, 0, 0)
     door = _open_door(order["door"]) if order.get("door") else None
     if "landlock" in order:
-        _restrict_files(**order["landlock"])
+        with open(order["landlock"], "rb") as rules:
+            _restrict_files(**json.load(rules))
     listener = _filter_system_calls(tells_of_connections=door is not None)
     if door:
         socket.send_fds(door, [b"network"], listener)

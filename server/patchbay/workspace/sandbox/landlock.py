@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import hashlib
+import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
+from patchbay.records import FileState
 from patchbay.workspace import disk
 from patchbay.workspace.base import CommandStarter, Launch, Needs
 from patchbay.workspace.repository import git_folders
@@ -47,14 +51,13 @@ class Landlock:
             _rebuild(top, stand_in, home, links)
         led = {name: _led_to(stand_ins, value) for name, value in env.items() if _names_a_home(name)}
         rules = _rules(view, [*home.secrets, *home.replaced], [*stand_ins.values(), *links.values()], [*needs.readable])
+        order = {"landlock": _written(rules, view.work), "door": needs.door and str(needs.door)}
         variables = {**env, **led, "HOME": str(own), **own_caches(env, view, moves_general=False)}
-        return Launch(
-            entering({"landlock": rules, "door": needs.door and str(needs.door)}, argv), view.folder, variables
-        )
+        return Launch(entering(order, argv), view.folder, variables)
 
     def confined(self, argv: Sequence[str], env: Mapping[str, str], view: SandboxView, network: bool) -> Launch:
-        rules = _rules(view, secret_places(), [], [])
-        return Launch(entering({"landlock": rules}, argv), view.folder, {**env, **own_caches(env, view)})
+        order = {"landlock": _written(_rules(view, secret_places(), [], []), view.work)}
+        return Launch(entering(order, argv), view.folder, {**env, **own_caches(env, view)})
 
 
 def _rebuild(folder: Path, own: Path, home: OwnHome, links: Mapping[Path, Path]) -> None:
@@ -109,7 +112,17 @@ def _all_but(folder: Path, closed: Sequence[Path]) -> Iterator[Path]:
             yield from () if entry.is_symlink() else _all_but(Path(entry), within)
 
 
+def _written(rules: Mapping[str, list[str]], folder: Path) -> str:
+    """The rules go into a file that no command can write, as they may be too many for a command line."""
+    data = json.dumps(rules).encode()
+    file = folder / f"rules-{hashlib.sha256(data).hexdigest()}.json"
+    disk.write_state(folder, file.name, FileState(data))
+    return str(file)
+
+
 @cache
 def _trial() -> str | None:
     refuses = "true >/dev/null && exit 1; exit 0"
-    return failure_of(entering({"landlock": {"readable": ["/"], "writable": []}}, ["/bin/sh", "-c", refuses]))
+    with TemporaryDirectory() as folder:
+        order = {"landlock": _written({"readable": ["/"], "writable": []}, Path(folder))}
+        return failure_of(entering(order, ["/bin/sh", "-c", refuses]))

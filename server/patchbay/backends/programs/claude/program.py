@@ -59,7 +59,7 @@ class ClaudeCode(LiveProgram):
     description = "Anthropic's Claude Code, paid by subscription, API key or Bedrock"
     capabilities = frozenset({"planning_mode", "cost_tracking", "streaming"})
     held_back = (".claude/settings*.json", ".mcp.json")
-    own_litter = (".claude/settings.local.json",)
+    own_leftovers = (".claude/settings.local.json",)
     takes_images = True
     takes_mcp_servers = True
     signals = "start and end"

@@ -54,7 +54,7 @@ class Codex(LiveProgram):
     description = "OpenAI's Codex, paid by API key or ChatGPT login"
     capabilities = frozenset({"sandbox", "planning_mode", "cost_tracking", "streaming"})
     held_back = (".codex/",)
-    own_litter = (_RESTRICTING_RULES,)
+    own_leftovers = (_RESTRICTING_RULES,)
     server_flags = ("-c", "--config", "--enable", "--disable", "--strict-config")
     takes_images = True
     takes_mcp_servers = True

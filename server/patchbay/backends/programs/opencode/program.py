@@ -42,7 +42,7 @@ class OpenCode(LiveProgram):
     capabilities = frozenset({"planning_mode", "cost_tracking", "streaming"})
     # No switch stops it from running a project's plug-ins.
     held_back = (".opencode/", "opencode.json", "opencode.jsonc", ".env")
-    own_litter = tuple(f".opencode/{name}" for name in (".gitignore", "node_modules", "package*.json", "bun.lock"))
+    own_leftovers = tuple(f".opencode/{name}" for name in (".gitignore", "node_modules", "package*.json", "bun.lock"))
     server_flags = ("--pure", "--print-logs", "--log-level")
     takes_images = True
     takes_mcp_servers = True
