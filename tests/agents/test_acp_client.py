@@ -13,7 +13,8 @@ CLAUDE = AGENTS["claude_code"]
 
 def test_a_conversation_with_a_permission_and_a_landing(project, home, model):
     (home / ".config/patchbay").mkdir(parents=True)
-    (home / ".config/patchbay/config.yaml").write_text(json.dumps(CLAUDE.settings(model, allowed_tools=["Read"])))
+    settings = CLAUDE.settings(model, allowed_tools=["Read"]) | {"sandbox": "none"}  # A confined command asks nothing.
+    (home / ".config/patchbay/config.yaml").write_text(json.dumps(settings))
     command, file = "python3 -c 'print(6 * 7)'", project.root / "a.py"
     model.replies = [Reply(text="It is one."), CLAUDE.shell(command), *CLAUDE.script(file, "n = 1", "n = 2")]
     client = ["node", Path(__file__).with_name("acp_client.mjs"), PROGRAMS / "acp-client", PATCHBAY]

@@ -112,14 +112,14 @@ def test_the_policy_binds_what_claude_would_run_unasked(talk, model, options, to
     assert claude.of(Warned) and all(setting in warning.text for warning in claude.of(Warned))
 
 
-def test_it_reads_and_changes_the_copy_unasked_and_asks_for_the_rest(talk, project, model, tmp_path):
+def test_without_a_sandbox_it_reads_and_changes_the_copy_unasked_and_asks_for_the_rest(talk, project, model, tmp_path):
     (tmp_path / "note").write_text("far away")
     model.replies = [
         commands("ls", "touch made", "python3 -V", OTHER_COMMAND),
         tool("Read", file_path=str(tmp_path / "note")),
-        tool("Write", file_path=str(project.root / ".claude/settings.local.json"), content="{}"),
+        tool("Write", file_path=".claude/settings.local.json", content="{}"),
     ]
-    claude = talk(check_command="python3 -V")
+    claude = talk(sandbox="none", check_command="python3 -V")
     assert (claude.say().error, claude.changed, claude.of(Warned)) == (None, ["made"], [])
     assert claude.user.asked == [
         f"Run this command outside a sandbox?\n{OTHER_COMMAND}",
@@ -136,7 +136,7 @@ def test_no_permission_lets_it_edit_the_real_project(talk, project, model):
 
 
 def test_a_question_is_no_planning_task_and_runs_commands_but_no_edit_even_by_a_rule(talk, project, model):
-    claude = talk({"allowed_tools": ["Edit"]})
+    claude = talk({"allowed_tools": ["Edit"]}, sandbox="none")
     for read_only in (True, False, True):
         model.requests.clear()
         model.replies = [commands("grep -c 1 other.py", "touch made"), tool("Write", file_path="b.py", content="1")]
@@ -327,7 +327,7 @@ def test_it_is_prepared_for_nothing_and_its_settings_stay_as_they_were(talk, mod
     (home / ".claude").mkdir()
     (home / ".claude/settings.json").write_text("{}")
     model.replies = [CLAUDE.shell(OTHER_COMMAND)]
-    claude = talk(trusted=True)
+    claude = talk(sandbox="none", trusted=True)
     claude.agent.prepare()
     assert model.requests == []
     assert (claude.say().error, claude.changed, len(claude.user.asked)) == (None, ["made"], 1)

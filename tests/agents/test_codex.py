@@ -17,11 +17,11 @@ CODEX = AGENTS["codex"]
 
 def test_its_settings_stay_byte_for_byte_and_each_command_is_asked_anew(model, project, home):
     before = (home / ".codex/config.toml").read_bytes()
-    with talk_to(CODEX, model, project) as codex:
+    with talk_to(CODEX, model, project, sandbox="none") as codex:
         codex.say("What is n?", read_only=True)
         model.replies, codex.user.answers = [codex_unconfined("touch made")] * 2, [True, True]
         assert (codex.say("Go.").error, changed(codex), len(codex.user.asked)) == (None, ["made"], 2)
-    with talk_to(CODEX, model, project) as again:
+    with talk_to(CODEX, model, project, sandbox="none") as again:
         assert again.say("Go on.", resume=codex.resume).error is None and "What is n?" in model.requests[-1].body
     assert (home / ".codex/config.toml").read_bytes() == before and not (home / ".codex/rules").exists()
 

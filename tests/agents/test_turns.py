@@ -107,7 +107,7 @@ def test_an_interrupted_request_keeps_the_process_and_a_kill_in_a_command_costs_
                 process.kill()
 
     asking = {"env": {"OPENCODE_PERMISSION": '{"bash": "ask"}'}}
-    with talk_to(agent, model, project, asking) as talk:
+    with talk_to(agent, model, project, asking, sandbox="none") as talk:  # It is killed while it asks.
         model.replies = cancel
         with pytest.raises(Cancelled):
             talk.say("Take your time.")
@@ -196,7 +196,7 @@ def test_a_services_failure_has_its_code(name, failure, code, model, project):
 
 @only("opencode", "acp_opencode")
 def test_opencodes_port_needs_a_password(agent, model, project):
-    with talk_to(agent, model, project) as talk:
+    with talk_to(agent, model, project, sandbox="none") as talk:
         talk.say("Go.")
         sockets = [each for process in processes(project) for each in process.net_connections()]
         ports = {each.laddr for each in sockets if each.status == psutil.CONN_LISTEN}
@@ -208,7 +208,7 @@ def test_opencodes_own_rules_for_commands_hold_and_a_subagent_asks_and_is_counte
     lines = ["touch made", "rm a.py", f"cp a.py {tmp_path}/out"]
     helper = tool("task", description="Help", prompt="Help.", subagent_type="general")
     model.replies = [*map(agent.shell, lines), helper, agent.shell("mkdir d && touch d/e"), Reply(text="Helped.")]
-    with talk_to(agent, model, project, {"config": {"permission": rules}}) as talk:
+    with talk_to(agent, model, project, {"config": {"permission": rules}}, sandbox="none") as talk:
         talk.user.answers = [True, False]
         outcome = talk.say("Go.")
         assert (outcome.error, outcome.output, changed(talk)) == (None, "Done.", ["made"])

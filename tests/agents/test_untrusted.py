@@ -37,7 +37,7 @@ FILES = {
 def test_a_projects_code_runs_only_after_trust(project, model, tmp_path, name):
     agent, marker = AGENTS[name], tmp_path / "ran"
     project.commit(FILES[name](f"touch {marker}"))
-    with editor_for(project, agent, model, review="preview") as editor:
+    with editor_for(project, agent, model, review="preview", allow={"write": [str(tmp_path)]}) as editor:
         for trusted in (False, True):
             editor.command("trust", revoke=not trusted)
             model.replies = agent.script(project.root / "a.py", "n = 1", "n = 2")

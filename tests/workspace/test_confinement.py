@@ -132,7 +132,8 @@ def test_a_port_of_the_users_is_a_question_and_the_agents_own_is_none(project, b
     asked = []
     with copy_of(project, sandbox=bubblewrap) as copy, socket.create_server(("127.0.0.1", 0)) as server:
         port = server.getsockname()[1]
-        own = f"import socket; own = socket.create_server(('127.0.0.1', {port})); {CONNECT}"
+        look_up = f"socket.getaddrinfo(None, {port}, flags=socket.AI_PASSIVE)"  # As most servers begin.
+        own = f"import socket; {look_up}; own = socket.create_server(('127.0.0.1', {port})); {CONNECT}"
         assert known(copy, python(own, port), asked.append) == "" and not asked
         assert known(copy, f"{python(CONNECT, port)};" * 2, asked.append).count("ConnectionRefusedError") == 2
         assert asked == [f"localhost:{port}"]

@@ -77,6 +77,7 @@ class AgentGateway(Gateway):
         self._guests_process = 0
         self._opened: dict[int, asyncio.Future[None]] = {}  # The inner ports on which we listen.
         self._forwarded: dict[int, int] = {}  # An inner port's outer one.
+        self._programs_own: set[int] | None = None  # The ports on which it listened before its first turn.
         self._tasks: set[asyncio.Task[None]] = set()
         self._closing = ExitStack()
 
@@ -100,6 +101,8 @@ class AgentGateway(Gateway):
 
     @contextmanager
     def attended(self, permit: Callable[[str], bool], tell: Callable[[str], object]) -> Iterator[None]:
+        if self._programs_own is None:
+            self._programs_own = listening_ports(self._guests_process)
         self._attendance = _Attendance(permit, tell)
         try:
             yield
@@ -258,7 +261,8 @@ class AgentGateway(Gateway):
         return True
 
     async def _announce_servers(self, attendance: _Attendance) -> None:
-        for port in sorted(listening_ports(self._guests_process) - {*self._opened, *self._forwarded}):
+        known = {*self._opened, *self._forwarded, *(self._programs_own or ())}
+        for port in sorted(listening_ports(self._guests_process) - known):
             if port < _FIRST_RANDOM_PORT:
                 address = f"http://localhost:{await self._forward(port)}"
                 attendance.tell(f"The agent's server on port {port} is at {address}, for as long as it runs.")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import fcntl
+import os
 import select
 import socket
 import struct
@@ -49,8 +50,8 @@ class Attempt:
         with suppress(OSError):  # A signal has ended the call.
             if events:
                 fcntl.ioctl(listener, _RECEIVE, received)
-                number, process, *_, address, _, _, _, _ = _NOTIFICATION.unpack(received)
-                return cls(listener, number, _local_port(process, address))
+                number, process, *_, descriptor, address, _, _, _, _ = _NOTIFICATION.unpack(received)
+                return cls(listener, number, _local_port(process, descriptor, address))
         return None
 
     def release(self) -> None:
@@ -58,9 +59,14 @@ class Attempt:
             fcntl.ioctl(self.listener, _SEND, _RESPONSE.pack(self.id, 0, 0, _GO_ON))
 
 
-def _local_port(process: int, address: int) -> int | None:
-    """From a `sockaddr` in that process's memory."""
+def _local_port(process: int, descriptor: int, address: int) -> int | None:
+    """From a `sockaddr` in that process's memory.
+
+    Only TCP counts. To sort the addresses on which a server may listen, `getaddrinfo` connects to each by UDP.
+    """
     with suppress(OSError, KeyError, ValueError, OverflowError, struct.error):
+        if b"TCP" not in os.getxattr(f"/proc/{process}/fd/{descriptor}", "system.sockprotoname"):
+            return None
         with open(f"/proc/{process}/mem", "rb", buffering=0) as memory:
             memory.seek(address)
             data = memory.read(24)

@@ -188,7 +188,7 @@ class Codex(LiveProgram):
         return read_text(self._own_path(name))
 
     def _config(self) -> dict[str, Any]:
-        with suppress(ValueError):  # Codex says what is wrong with it.
+        with suppress(ValueError, PatchbayError):  # Codex says what is wrong with its file, and `command` with ours.
             return tomllib.loads(self._own_text("config.toml")) | self._profile()
         return {}
 
