@@ -16,7 +16,7 @@ def test_a_conversation_with_a_permission_and_a_landing(project, home, model):
     settings = CLAUDE.settings(model, allowed_tools=["Read"]) | {"sandbox": "none"}  # A confined command asks nothing.
     (home / ".config/patchbay/config.yaml").write_text(json.dumps(settings))
     command, file = "python3 -c 'print(6 * 7)'", project.root / "a.py"
-    model.replies = [Reply(text="It is one."), CLAUDE.shell(command), *CLAUDE.script(file, "n = 1", "n = 2")]
+    model.replies = [Reply(text="It is one."), CLAUDE.shell(command), *CLAUDE.script(Path("a.py"), "n = 1", "n = 2")]
     client = ["node", Path(__file__).with_name("acp_client.mjs"), PROGRAMS / "acp-client", PATCHBAY]
     prompts = ["What is n?", "Raise it", "/finish"]
     done = subprocess.run([*client, *prompts], cwd=project.root, capture_output=True, text=True, timeout=120)
