@@ -14,7 +14,6 @@ from __future__ import annotations
 import asyncio
 import os
 import socket
-import struct
 import sys
 from collections.abc import Awaitable, Callable, Coroutine, Iterator, Mapping, Sequence
 from concurrent.futures import Future
@@ -22,7 +21,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from patchbay.errors import PatchbayError
 from patchbay.process.background import in_background
@@ -33,7 +32,7 @@ from patchbay.workspace.base import Gateway, Launch
 from patchbay.workspace.environment import PROXY_PORT
 from patchbay.workspace.sandbox import proxy
 from patchbay.workspace.sandbox.home import OwnHome
-from patchbay.workspace.sandbox.ports import Attempt, listening_ports
+from patchbay.workspace.sandbox.ports import Attempt, diagnostic_socket, listening_ports
 
 if sys.platform != "linux":
     raise ImportError
@@ -49,6 +48,7 @@ _TELEMETRY = (
 # So it is with these while a program starts and looks for news. Later it is the model that wants them.
 _NEWS, _STARTING_SECONDS = ("github.com", "*.github.com", "*.githubusercontent.com"), 5
 _LOOPBACKS = ((socket.AF_INET, "127.0.0.1"), (socket.AF_INET6, "::1"))
+_Network = Literal["inner", "outer"]
 
 
 @dataclass
@@ -74,7 +74,7 @@ class AgentGateway(Gateway):
         self._hosts, self._on_connection = hosts, on_connection
         self._attendance: _Attendance | None = None
         self._guest: socket.socket | None = None
-        self._guests_process = 0
+        self._diagnostics: dict[_Network, socket.socket] = {}
         self._opened: dict[int, asyncio.Future[None]] = {}  # The inner ports on which we listen.
         self._forwarded: dict[int, int] = {}  # An inner port's outer one.
         self._programs_own: set[int] | None = None  # The ports on which it listened before its first turn.
@@ -101,8 +101,8 @@ class AgentGateway(Gateway):
 
     @contextmanager
     def attended(self, permit: Callable[[str], bool], tell: Callable[[str], object]) -> Iterator[None]:
-        if self._programs_own is None:
-            self._programs_own = listening_ports(self._guests_process)
+        with suppress(RuntimeError):  # It has been closed.
+            self._loop.call_soon_threadsafe(self._note_own_ports)
         self._attendance = _Attendance(permit, tell)
         try:
             yield
@@ -126,7 +126,7 @@ class AgentGateway(Gateway):
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._is_closed.wait(), _LOOK_AGAIN)
             self._home.exchange_logins()
-            if (attendance := self._attendance) and self._guest and self._hosts is not None:
+            if attendance := self._attendance:
                 await self._announce_servers(attendance)
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
@@ -193,10 +193,12 @@ class AgentGateway(Gateway):
 
     async def _lay_out_network(self, guest: socket.socket, listeners: Sequence[int]) -> None:
         self._guest = guest
-        self._guests_process = struct.unpack("3i", guest.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
         for listener in listeners:
             self._loop.add_reader(listener, self._follow_connect, listener)
         if self._hosts is not None:
+            with suppress(OSError):  # Some containers have no such sockets. The walls stand without them.
+                self._diagnostics["outer"] = self._closing.enter_context(diagnostic_socket())
+                self._diagnostics["inner"] = self._closing.enter_context(await self._inner_socket(socket.AF_NETLINK))
             for port in (PROXY_PORT, *filter(None, map(local_port, self._hosts))):
                 await self._open_port(port)
         guest.send(b"go")
@@ -241,9 +243,9 @@ class AgentGateway(Gateway):
         """A port is the agent's own if it listens there. If only the user does, it may mean theirs."""
         try:
             port = attempt.local_port
-            is_users = self._hosts is not None and port and port not in self._opened and port in listening_ports()
-            if port and is_users and port not in listening_ports(self._guests_process):
-                await self._open_port(port) if await self._may_reach("localhost", port) else None
+            is_users = port in self._ports("outer") - self._ports("inner") and port not in self._opened
+            if port and is_users and await self._may_reach("localhost", port):
+                await self._open_port(port)
         finally:
             attempt.release()
 
@@ -260,9 +262,16 @@ class AgentGateway(Gateway):
         self._on_connection(name)
         return True
 
+    def _ports(self, network: _Network) -> set[int]:
+        return listening_ports(self._diagnostics[network]) if network in self._diagnostics else set()
+
+    def _note_own_ports(self) -> None:
+        if self._programs_own is None:
+            self._programs_own = self._ports("inner")
+
     async def _announce_servers(self, attendance: _Attendance) -> None:
         known = {*self._opened, *self._forwarded, *(self._programs_own or ())}
-        for port in sorted(listening_ports(self._guests_process) - known):
+        for port in sorted(self._ports("inner") - known):
             if port < _FIRST_RANDOM_PORT:
                 address = f"http://localhost:{await self._forward(port)}"
                 attendance.tell(f"The agent's server on port {port} is at {address}, for as long as it runs.")

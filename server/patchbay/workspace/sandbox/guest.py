@@ -22,6 +22,7 @@ if sys.platform != "linux":
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _NO_NEW_PRIVILEGES = 38
+_SOCK_DIAG = 4  # Such a socket lists the ports that are listened on.
 
 # seccomp(2). By machine: the numbers of seccomp, connect and ioctl.
 _SYSTEM_CALLS = {"x86_64": (317, 42, 16), "aarch64": (277, 203, 29), "riscv64": (277, 203, 29)}
@@ -84,7 +85,8 @@ def _hand_out_sockets(door: socket.socket) -> None:
     """A socket stays in the network where it was made, so with these the gateway listens and connects in ours."""
     while (family := door.recv(16)).isdigit():
         try:
-            with socket.socket(int(family)) as made:
+            kind = (socket.SOCK_RAW, _SOCK_DIAG) if int(family) == socket.AF_NETLINK else ()
+            with socket.socket(int(family), *kind) as made:
                 socket.send_fds(door, [b"made"], [made.fileno()])
         except OSError:
             door.send(b"none")

@@ -8,28 +8,40 @@ import select
 import socket
 import struct
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from ipaddress import ip_address
-from itertools import islice, takewhile
 
 if sys.platform != "linux":
     raise ImportError
 
-_LISTENING = "0A"
+# sock_diag(7).
+_SOCK_DIAG, _BY_FAMILY, _DUMP, _LISTENING = 4, 20, 0x301, 1 << 10
+_REQUEST, _PORT = struct.Struct("IHH8xBBxxI48x"), slice(20, 22)
 # seccomp_unotify(2).
 _RECEIVE, _SEND, _GO_ON = 0xC0502100, 0xC0182101, 1
 _NOTIFICATION, _RESPONSE = struct.Struct("QIIiIQ6Q"), struct.Struct("QqiI")
 
 
-def listening_ports(process: int | str = "self") -> set[int]:
-    """In the network of that process. The kernel lists them before the connections, which may be very many."""
-    ports = set[int]()
-    for table in ("tcp", "tcp6"):
-        with suppress(OSError), open(f"/proc/{process}/net/{table}") as lines:
-            rows = takewhile(lambda row: row[3] == _LISTENING, map(str.split, islice(lines, 1, None)))
-            ports.update(int(row[1].rpartition(":")[2], 16) for row in rows)
-    return ports
+def diagnostic_socket() -> socket.socket:
+    return socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, _SOCK_DIAG)
+
+
+def listening_ports(diagnostics: socket.socket) -> set[int]:
+    """In the network where that socket was made. /proc/net/tcp says the same, but takes 12 ms against 0.05."""
+    return {port for family in (socket.AF_INET, socket.AF_INET6) for port in _listening(diagnostics, family)}
+
+
+def _listening(diagnostics: socket.socket, family: int) -> Iterator[int]:
+    diagnostics.send(_REQUEST.pack(_REQUEST.size, _BY_FAMILY, _DUMP, family, socket.IPPROTO_TCP, _LISTENING))
+    while replies := diagnostics.recv(65536):
+        while replies:
+            size, kind = struct.unpack_from("IH", replies)
+            if kind != _BY_FAMILY:  # The end of the list.
+                return
+            yield int.from_bytes(replies[_PORT], "big")
+            replies = replies[size:]
 
 
 @dataclass(frozen=True)
