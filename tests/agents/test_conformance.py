@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from agents.cast import AGENTS, ANSWER, alone, editor_for, only, sed
-from patchbay.backends.programs.call import Session
+from patchbay.backends.programs.call import ResumePoint
 from support.editor import until
 from support.model import Reply
 from support.project import Project
@@ -148,7 +148,7 @@ def test_a_session_from_another_folder_does_not_lead_back_there(project, agent, 
 @only(*RESUMING)
 def test_a_session_that_is_gone_starts_afresh(project, agent, model):
     backend = alone(agent, model, project)
-    backend.context.resume = str(Session("11111111-1111-4111-8111-111111111111"))
+    backend.context.resume = str(ResumePoint("11111111-1111-4111-8111-111111111111"))
     result = backend.generate_code("Go.")
     assert (result.error, result.output, len(model.requests)) == (None, "Done.", 1)
 

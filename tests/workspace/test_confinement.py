@@ -217,11 +217,11 @@ def test_landlock_stands_in_where_bubblewrap_is_forbidden(home, monkeypatch):
     assert "setting up uid map" in why_there_is_no_better(Settings())
 
 
-@pytest.mark.parametrize(("command", "setting"), [("cat ~/.netrc", "allow.read"), ("touch ~/notes/a", "allow.write")])
-def test_a_refusal_names_the_setting(project, home, bubblewrap, command, setting):
+def test_each_refusal_names_its_setting(project, home, bubblewrap):
+    command = "cat ~/.netrc; touch ~/notes/a"
     project.commit({"a": "1", home / ".netrc": "canary", home / "notes/old": ""})
     run = Desk(project.root, allow={"read": ["~/notes"]}, backend=f"shell:{command}; cat no-such-file").run()
-    assert len(run.warnings) == 1 and setting in run.warnings[0]
+    assert [warning.split("`")[1] for warning in run.warnings] == ["allow.read", "allow.write"]
 
 
 def test_landlock_works_beside_a_folder_of_very_many_files(project, home):

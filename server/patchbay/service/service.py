@@ -58,7 +58,7 @@ from patchbay.settings.trust import allow_for_check, choose_check, set_trusted
 from patchbay.teams import race
 
 if TYPE_CHECKING:
-    from patchbay.runs.terminal.session import TerminalSession
+    from patchbay.runs.terminal.conversation import TerminalConversation
 
 Buffers = Mapping[Path, Buffer]
 _LOOK_AGAIN = 0.1  # Seconds.
@@ -94,11 +94,11 @@ class Service:
         self._named.add(name := secrets.token_hex(4))
         return name
 
-    def in_terminal(self, request: Request, words: Sequence[str]) -> TerminalSession:
+    def in_terminal(self, request: Request, words: Sequence[str]) -> TerminalConversation:
         """With a `backend`, the words are arguments for that agent's own interface. Without, they are a command."""
-        from patchbay.runs.terminal.session import TerminalSession
+        from patchbay.runs.terminal.conversation import TerminalConversation
 
-        return TerminalSession(self._runner, request, words, self._on_run_end)
+        return TerminalConversation(self._runner, request, words, self._on_run_end)
 
     def start_once(self, request: Request, buffers: Buffers | None = None) -> Run | Record:
         """Start a run for a button that may be pressed twice. The first run serves while it is running or open."""

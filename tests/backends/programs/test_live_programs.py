@@ -9,7 +9,7 @@ import pytest
 from patchbay.backends.adapters import as_interface
 from patchbay.backends.interface import CodingAgentConfig, Logged, Readiness, Turn, User, Workplace
 from patchbay.backends.programs import live, program
-from patchbay.backends.programs.call import Session
+from patchbay.backends.programs.call import ResumePoint
 from patchbay.backends.programs.dialogue import Dialogue
 from patchbay.backends.programs.live import LiveProgram
 from patchbay.errors import Cancelled
@@ -48,7 +48,7 @@ class StandInDialogue(Dialogue):
         match message:
             case {"done": who, "mark": mark}:
                 call.structured, call.finished = who, True
-                call.keep_session("kept", mark=mark)
+                call.keep_resume_point("kept", mark=mark)
             case {"ask": text}:
                 self.answer_later(
                     text, lambda withdrawn: self.send({"answer": call.turn.user.ask(text, (), withdrawn)})
@@ -133,7 +133,7 @@ def test_it_is_started_again_when_what_it_was_given_changes(agent, backend, monk
 
 
 def test_a_session_that_is_lost_is_retold(agent):
-    outcome = take(agent, "sys.exit()", resume=str(Session("lost")), retold="pass")
+    outcome = take(agent, "sys.exit()", resume=str(ResumePoint("lost")), retold="pass")
     assert (outcome.error, outcome.structured[1:]) == (None, [])
 
 

@@ -16,7 +16,7 @@ from uuid import uuid4
 from patchbay import __version__
 from patchbay.backends.causes import cause_of_words
 from patchbay.backends.interface import CodingAgentConfig, ListedTodo, OfferedCommands
-from patchbay.backends.programs.call import Call, Session
+from patchbay.backends.programs.call import Call, ResumePoint
 from patchbay.backends.programs.claude.program import ClaudeCode
 from patchbay.backends.programs.codex.program import Codex
 from patchbay.backends.programs.dialogue import Answering, Dialogue, JsonRpcDialogue, ProgramEnded, RpcRefusal, Wire
@@ -167,7 +167,7 @@ class AcpDialogue(JsonRpcDialogue):
             call.warn(self._warnings.pop(0))
         if call.turn.images and not (self._able.get("promptCapabilities") or {}).get("image"):
             call.has_begun = True  # Starting afresh would not help.
-            call.kept_sessions.add(call.resumed)
+            call.resume_points.add(call.resumed)
             call.error = "This ACP agent cannot take images. Leave the image out, or name another backend."
             return
         # An agent may drop a prompt that failed or was cancelled, so the turn after it retells the conversation.
@@ -255,7 +255,7 @@ class AcpDialogue(JsonRpcDialogue):
         else:
             raise PatchbayError("This ACP agent offers no choice of model. Name the model in its command instead.")
 
-    def _load(self, call: Call, session: Session, place: Mapping[str, Any]) -> dict[str, Any] | None:
+    def _load(self, call: Call, session: ResumePoint, place: Mapping[str, Any]) -> dict[str, Any] | None:
         self._session, self._total = session.id, session.cost
         try:
             opened = self.request(call, "session/load", {**place, "sessionId": session.id})
@@ -291,7 +291,7 @@ class AcpDialogue(JsonRpcDialogue):
 
     def _remember(self, call: Call, is_in_doubt: bool) -> None:
         mark = f"{self._messages} {uuid4().hex}{_IN_DOUBT if is_in_doubt else ''}"
-        call.keep_session(self._session, self._total, mark=mark)
+        call.keep_resume_point(self._session, self._total, mark=mark)
 
 
 def _show(call: Call, turn: _AcpTurn, update: dict[str, Any]) -> None:

@@ -168,7 +168,7 @@ class _WarmAider(Dialogue):
         self.program.conclude(call, Finished(status, printed, ""))
         if status and call.error is None:
             call.error = f"aider exited with status {status}: {tail(printed)}"
-        call.kept_sessions.add(None)
+        call.resume_points.add(None)
 
     def on_message(self, call: Call, message: dict[str, Any]) -> None:
         if message.get(call.scratch.name) == "end":

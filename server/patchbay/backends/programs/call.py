@@ -35,11 +35,12 @@ from patchbay.workspace import disk
 from patchbay.workspace.base import Gateway, Needs, Workspace
 
 _SUBJECTS = ("file_path", "filePath", "path", "command", "pattern", "url", "description")
+_REFUSALS_TOLD = 3  # In one turn. A single command may meet thousands.
 
 
 @dataclass(frozen=True)
-class Session:
-    """A program's conversation. Programs count from its start, so their totals so far are kept to subtract."""
+class ResumePoint:
+    """A place in a program's own conversation. Programs count from its start, so their totals are kept to subtract."""
 
     id: str
     cost: float = 0.0
@@ -51,7 +52,7 @@ class Session:
         return json.dumps(astuple(self))
 
     @classmethod
-    def parse(cls, text: str) -> Session | None:
+    def parse(cls, text: str) -> ResumePoint | None:
         try:
             name, cost, usage, *rest = json.loads(text)
             return cls(name, cost, Usage(*usage), *rest)
@@ -59,10 +60,10 @@ class Session:
             return None
 
     @classmethod
-    def to_resume(cls, turn: Turn, workplace: Workplace) -> Session | None:
+    def to_resume(cls, turn: Turn, workplace: Workplace) -> ResumePoint | None:
         """Not one from another folder: the agent would go on working there, and it may be another run's by now."""
-        session = cls.parse(turn.resume) if turn.resume else None
-        return session if session and session.folder in (None, str(workplace.files.visible_folder())) else None
+        point = cls.parse(turn.resume) if turn.resume else None
+        return point if point and point.folder in (None, str(workplace.files.visible_folder())) else None
 
 
 @dataclass
@@ -73,7 +74,7 @@ class Call:
     model: str
     scratch: Path  # For this call's own files.
     env: dict[str, str]
-    resumed: Session | None
+    resumed: ResumePoint | None
     auth: Auth | None = None
     stdin: str = ""
     needs: Needs = field(default_factory=Needs)
@@ -93,7 +94,7 @@ class Call:
     error_code: ProblemCode = "failed"
     answering_model: str | None = None
     resume: str | None = None
-    kept_sessions: set[Session | None] = field(default_factory=set)  # Each that `resume` has stood for.
+    resume_points: set[ResumePoint | None] = field(default_factory=set)  # Each that `resume` has stood for.
     structured: Any = None
     plan: str | None = None
     state: dict[str, Any] = field(default_factory=dict)  # What an adapter keeps between events.
@@ -158,8 +159,9 @@ class Call:
         self._explain_refusal(line)
 
     def _explain_refusal(self, output: str) -> None:
-        if self.is_held and "refusal" not in self.state and (warning := refused_path(output, self.files)):
-            self.state["refusal"] = warning
+        told = self.state.setdefault("refusals", set())
+        if self.is_held and len(told) < _REFUSALS_TOLD and (warning := refused_path(output, self.files)):
+            told.add(warning)
             self.warn(warning)
 
     def warn(self, text: str) -> None:
@@ -184,11 +186,11 @@ class Call:
         """The user's `prices` come before what a program says."""
         return not self.workplace.prices.keys().isdisjoint([model, model.partition("/")[2]])
 
-    def keep_session(self, name: object, cost: float | None = None, mark: str | None = None) -> None:
+    def keep_resume_point(self, name: object, cost: float | None = None, mark: str | None = None) -> None:
         """Let a later call continue this conversation, given the program's totals for it."""
         if name:
-            session = Session(str(name), cost or 0.0, Usage(), str(self.folder), mark)
-            self.kept_sessions.add(session)
+            session = ResumePoint(str(name), cost or 0.0, Usage(), str(self.folder), mark)
+            self.resume_points.add(session)
             self.resume = str(session)
             self.emit(Remembered(self.resume))
 

@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 
 from patchbay.backends.interface import Emit, LiveAgent, Readiness, Turn, TurnOutcome, Workplace
-from patchbay.backends.programs.call import Call, Session
+from patchbay.backends.programs.call import Call, ResumePoint
 from patchbay.backends.programs.dialogue import Dialogue, ProgramEnded, Wire
 from patchbay.backends.programs.program import Program
 from patchbay.errors import PatchbayError, Stopped
@@ -31,7 +31,7 @@ class LiveProgram(Program):
     from those of the running process, a new process is started. So it should use only what a process cannot change
     later, and leave the prompt, `read_only` and the session to the dialogue.
 
-    A process takes a turn only if `Turn.resume` is one that its own last turn gave, through `call.keep_session`. For
+    A process takes a turn only if `Turn.resume` is one that its own last turn gave, through `call.keep_resume_point`. For
     any other, as after a rewind, a new process is opened with `call.resumed`, and must go back to that session's
     `mark`. So two turns must never give equal sessions. With no `Turn.resume`, or if a resumed turn fails before
     `call.has_begun`, a new process begins a new session, and `call.prompt` retells the conversation.
@@ -67,7 +67,7 @@ class _RunningProgram:
     dialogue: Dialogue
     launch: Launch
     started_with: object
-    stands_at: set[Session | None]  # What it can go on from. None is a session in which nothing was said.
+    stands_at: set[ResumePoint | None]  # What it can go on from. None is a session in which nothing was said.
     folder: Path  # Kept, because the program may be stopped when its run is long over.
     leftovers_before: set[Path]
 
@@ -101,7 +101,7 @@ class _LiveProgramAgent(LiveAgent):
             with halt.on_stop(self._preparing.stop):
                 stack.enter_context(self._lock)
             turn.cancel.check()
-            resumed = Session.to_resume(turn, self.workplace)
+            resumed = ResumePoint.to_resume(turn, self.workplace)
             call = self._attempt(turn, emit, resumed, halt)
             # If it failed before it did anything, it may have lost the conversation. The stored turns still have that.
             if resumed and call.error and call.error_code == "failed" and not call.has_begun:
@@ -118,7 +118,7 @@ class _LiveProgramAgent(LiveAgent):
                 with suppress(OSError):
                     remove(self._scratch)
 
-    def _attempt(self, turn: Turn, emit: Emit, resumed: Session | None, halt: Cancel) -> Call:
+    def _attempt(self, turn: Turn, emit: Emit, resumed: ResumePoint | None, halt: Cancel) -> Call:
         if self._running and not self.workplace.files.still_serves(self._running.launch):
             self._stop()
         call = self._new_call(turn, emit, resumed)
@@ -138,7 +138,7 @@ class _LiveProgramAgent(LiveAgent):
             call.error, call.error_code = str(self._program.timed_out(call)), "failed"
         return call
 
-    def _new_call(self, turn: Turn, emit: Emit, resumed: Session | None) -> Call:
+    def _new_call(self, turn: Turn, emit: Emit, resumed: ResumePoint | None) -> Call:
         self._scratch = self.workplace.files.scratch() / self._scratch_name
         if self._scratch.is_symlink():
             self._scratch.unlink()
@@ -175,7 +175,7 @@ class _LiveProgramAgent(LiveAgent):
         return running
 
     def _talk(self, running: _RunningProgram, call: Call, halt: Cancel) -> None:
-        dialogue, running.stands_at = running.dialogue, call.kept_sessions
+        dialogue, running.stands_at = running.dialogue, call.resume_points
         with ExitStack() as grace, dialogue.attending(), call.attending(running.launch.gateway):
 
             def interrupt() -> None:

@@ -14,7 +14,7 @@ from typing import Any, ClassVar, Literal
 
 from patchbay.backends.auth import backend_environment, explaining_withheld
 from patchbay.backends.interface import Backend, Emit, LiveAgent, Readiness, Turn, TurnOutcome, Workplace
-from patchbay.backends.programs.call import Call, Session
+from patchbay.backends.programs.call import Call, ResumePoint
 from patchbay.backends.programs.needs import need_what_is_named, servers_outside
 from patchbay.backends.programs.output import json_object, tail
 from patchbay.backends.programs.packages import PACKAGES, installed_program
@@ -171,7 +171,9 @@ class Program(Backend):
             if value is not None
         ]
 
-    def new_call(self, turn: Turn, workplace: Workplace, emit: Emit, scratch: Path, resumed: Session | None) -> Call:
+    def new_call(
+        self, turn: Turn, workplace: Workplace, emit: Emit, scratch: Path, resumed: ResumePoint | None
+    ) -> Call:
         env = for_a_program(self.environment() | dict(workplace.teamwork.env) | self.option("env", {}))
         call = Call(turn, workplace, emit, self.model_for(turn.debug), scratch, env, resumed, self.readiness().auth)
         call.is_held = workplace.files.holds_agents(self.has_own_sandbox(workplace.files))
@@ -233,7 +235,7 @@ class _ProgramAgent(LiveAgent):
         self._program = program
 
     def take_turn(self, turn: Turn, emit: Emit) -> TurnOutcome:
-        resumed = Session.to_resume(turn, self.workplace)
+        resumed = ResumePoint.to_resume(turn, self.workplace)
         call = self._call(turn, emit, resumed)
         # If it failed before it did anything, it may have lost the conversation. The stored turns still have that.
         if resumed and call.error and not call.has_begun:
@@ -241,7 +243,7 @@ class _ProgramAgent(LiveAgent):
             call = self._call(turn, emit, None)
         return call.outcome()
 
-    def _call(self, turn: Turn, emit: Emit, resumed: Session | None) -> Call:
+    def _call(self, turn: Turn, emit: Emit, resumed: ResumePoint | None) -> Call:
         program, files = self._program, self.workplace.files
         leftovers = program.leftovers_in(files.folder())
         with tempfile.TemporaryDirectory(prefix="call-", dir=files.scratch(), ignore_cleanup_errors=True) as scratch:

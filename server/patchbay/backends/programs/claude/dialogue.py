@@ -193,7 +193,7 @@ class ClaudeDialogue(Dialogue):
                         self._remember(call)
 
     def _remember(self, call: Call) -> None:
-        call.keep_session(self._session, self._total, mark=self._mark)
+        call.keep_resume_point(self._session, self._total, mark=self._mark)
 
     def _note_total(self, _: Call, reply: dict[str, Any]) -> None:
         self._total = reply.get("session", {}).get("total_cost_usd", self._total)

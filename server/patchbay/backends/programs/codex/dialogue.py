@@ -13,7 +13,7 @@ from uuid import uuid4
 
 from patchbay import __version__
 from patchbay.backends.interface import NOBODY_TO_ANSWER, ListedTodo, OfferedCommands, UsedTool, failed_step
-from patchbay.backends.programs.call import Call, Session
+from patchbay.backends.programs.call import Call, ResumePoint
 from patchbay.backends.programs.dialogue import Answering, JsonRpcDialogue, RpcRefusal, Wire
 from patchbay.backends.programs.gate import Gate, shell_line
 from patchbay.backends.programs.messages import (
@@ -84,7 +84,7 @@ class CodexDialogue(JsonRpcDialogue):
         finally:
             call.turn.user.return_steering(list(turn.unread_steering.values()))
         if not keep_refused_images_out(call) and turn.has_prompt:
-            call.keep_session(self._thread, mark=turn.id)
+            call.keep_resume_point(self._thread, mark=turn.id)
         if self.program.option("json_schema"):
             call.structured = json_object(call.output)
         # Nothing may go on changing the copy, nor bring returned steering to the model a second time.
@@ -145,7 +145,7 @@ class CodexDialogue(JsonRpcDialogue):
             turn.open_items.pop(item["id"], None)
             turn.has_prompt |= item["type"] == "userMessage"
             if item["type"] == "userMessage" and not call.turn.images:
-                call.keep_session(self._thread, mark=turn.id)
+                call.keep_resume_point(self._thread, mark=turn.id)
 
     def _log_in(self, call: Call, key: str) -> None:
         """Unlike `codex exec`, the server reads no key from its environment."""
@@ -156,7 +156,7 @@ class CodexDialogue(JsonRpcDialogue):
             )
         self.request(call, "account/login/start", {"type": "apiKey", "apiKey": key})
 
-    def _go_back(self, call: Call, session: Session, settings: Mapping[str, Any]) -> dict[str, Any] | None:
+    def _go_back(self, call: Call, session: ResumePoint, settings: Mapping[str, Any]) -> dict[str, Any] | None:
         """A fork leaves out any turn that came after the mark. But a turn that was killed can only be resumed."""
         thread = {**settings, "threadId": session.id, "excludeTurns": True}
         try:

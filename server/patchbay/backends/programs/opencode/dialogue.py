@@ -11,7 +11,7 @@ from urllib.parse import quote
 import httpx2
 
 from patchbay.backends.interface import OfferedCommands
-from patchbay.backends.programs.call import Call, Session
+from patchbay.backends.programs.call import Call, ResumePoint
 from patchbay.backends.programs.dialogue import Dialogue, Wire
 from patchbay.backends.programs.messages import adds_to_command, data_url, keep_refused_images_out, named_command
 from patchbay.backends.programs.opencode.config import configs_kept
@@ -78,7 +78,7 @@ class OpenCodeDialogue(Dialogue):
             self._turn = None
             call.turn.user.return_steering([text for text, stored in self._steering if _is_late(turn, stored)])
         if not keep_refused_images_out(call) and turn.newest:
-            call.keep_session(self._session, mark=turn.newest)
+            call.keep_resume_point(self._session, mark=turn.newest)
 
     def interrupt(self, call: Call) -> None:
         if self._turn:
@@ -112,7 +112,7 @@ class OpenCodeDialogue(Dialogue):
             raise PatchbayError(f"OpenCode failed ({reply.status_code}): {reply.text[:1500]}")
         return reply.json()
 
-    def _go_back(self, call: Call, session: Session) -> str | None:
+    def _go_back(self, call: Call, session: ResumePoint) -> str | None:
         """A fork leaves out whatever came after the mark."""
         path = f"/session/{quote(session.id, safe='')}"
         listing = self._reply(call, self._send("GET", f"{path}/message"))

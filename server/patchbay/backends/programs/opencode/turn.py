@@ -88,7 +88,7 @@ class OpenCodeTurn:
         else:
             call.answering_model = _model_of(reply)
         if call.has_begun or not call.turn.images:
-            call.keep_session(self.session, mark=self.newest)
+            call.keep_resume_point(self.session, mark=self.newest)
         self.on_model_request()
 
     def _follow_part(self, part: dict[str, Any], is_its_own: bool) -> None:

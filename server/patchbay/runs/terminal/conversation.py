@@ -46,7 +46,7 @@ _LOOK_FOR_SIGNALS = 0.03
 _LOOK_AT_FILES = 1.0
 
 
-class TerminalSession:
+class TerminalConversation:
     """`prepare` it, `attend` to it, `conclude` it, and `close` it in any case."""
 
     def __init__(self, runner: Runner, request: Request, words: Sequence[str], on_end: OnEnd) -> None:
