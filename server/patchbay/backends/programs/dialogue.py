@@ -54,7 +54,7 @@ class Dialogue(ABC):
 
     @abstractmethod
     def take_turn(self, call: Call) -> None:
-        """Send `call.prompt`, and `listen_until` the program is idle. Call `call.keep_resume_point` early and at the end."""
+        """Send `call.prompt`, and `listen_until` the program is idle. Keep a resume point early and at the end."""
 
     @abstractmethod
     def on_message(self, call: Call, message: dict[str, Any]) -> None:

@@ -31,9 +31,9 @@ class LiveProgram(Program):
     from those of the running process, a new process is started. So it should use only what a process cannot change
     later, and leave the prompt, `read_only` and the session to the dialogue.
 
-    A process takes a turn only if `Turn.resume` is one that its own last turn gave, through `call.keep_resume_point`. For
-    any other, as after a rewind, a new process is opened with `call.resumed`, and must go back to that session's
-    `mark`. So two turns must never give equal sessions. With no `Turn.resume`, or if a resumed turn fails before
+    A process takes a turn only if `Turn.resume` is one that its own last turn gave, through `call.keep_resume_point`.
+    For any other, as after a rewind, a new process is opened with `call.resumed`, and must go back to that point's
+    `mark`. So two turns must never give equal points. With no `Turn.resume`, or if a resumed turn fails before
     `call.has_begun`, a new process begins a new session, and `call.prompt` retells the conversation.
 
     A turn that is stopped after it used a tool ends its process, and so all that the turn started.
