@@ -197,7 +197,8 @@ def test_a_program_of_the_users_runs_outside_and_no_other_does(project, home, wa
 def test_it_cannot_type_into_the_users_terminal(project, walls):
     typing = "import fcntl, termios; fcntl.ioctl(0, termios.TIOCSTI, b'x')"
     with copy_of(project, sandbox=walls) as copy:
-        assert "Operation not permitted" in unknown(copy, python(typing))  # Of a pipe, the kernel says otherwise.
+        launch = copy.launch_in_terminal(shell_argv(python(typing)), os.environ, Needs())
+        assert "Operation not permitted" in start(launch).stdout  # Of a pipe, the kernel says otherwise.
 
 
 def test_a_daemon_that_writes_to_the_real_project_is_noticed(project, bubblewrap):

@@ -43,6 +43,7 @@ class Needs:
 
     name: str = "program"
     is_known: bool = False
+    in_terminal: bool = False  # It shares the user's, and must not type into it.
     hosts: list[str] = field(default_factory=list)  # As in `allow.hosts`.
     credentials: list[str] = field(default_factory=list)  # Patterns for the names of variables.
     readable: list[Path] = field(default_factory=list)  # Although they are among the credential stores.

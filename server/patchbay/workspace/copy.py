@@ -6,6 +6,7 @@ import os
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -315,7 +316,7 @@ class Copy:
             return launcher.agent(argv, env, needs or Needs())
 
     def launch_in_terminal(self, argv: Sequence[str], env: Mapping[str, str], needs: Needs) -> Launch:
-        launch = self.launch_agent(argv, env, needs)
+        launch = self.launch_agent(argv, env, replace(needs, in_terminal=True))
         return surviving_interrupts(launch) if self.sandbox == "bubblewrap" and self.holds_agents() else launch
 
     def launch_outside(self, argv: Sequence[str], env: Mapping[str, str]) -> Launch:

@@ -103,8 +103,9 @@ class Bubblewrap:
             *self._project(view),
             *_each("--bind", [view.shared, view.scratch, *map(Path.resolve, needs.shared)]),
         ]
-        order = {"door": str(needs.door)} if needs.is_known else {}
-        return self._launch([*options, *_own_caches(env, view)], entering(order, argv), env, view)
+        if needs.is_known or needs.in_terminal:  # Else the guest has nothing to do, and would take 35 ms to start.
+            argv = entering({"door": str(needs.door)} if needs.is_known else {}, argv)
+        return self._launch([*options, *_own_caches(env, view)], argv, env, view)
 
     def confined(self, argv: Sequence[str], env: Mapping[str, str], view: SandboxView, network: bool) -> Launch:
         env = dict(env)
