@@ -34,7 +34,7 @@ def proxy(rig):
 
         def milliseconds(sandbox, way):
             with Copy(project.root, Settings(sandbox=sandbox)) as copy:
-                needs = Needs("bench", True, [f"localhost:{model.server_port}"], door=copy.scratch() / "door")
+                needs = Needs("bench", True, hosts=[f"localhost:{model.server_port}"], door=copy.scratch() / "door")
                 launch = copy.launch_agent(
                     [sys.executable, "-c", CLIENT, str(model.server_port), way], os.environ, needs
                 )
