@@ -187,8 +187,12 @@ def test_it_goes_back_to_an_earlier_turn_and_pays_only_for_the_new_one(talk, mod
 def test_each_tool_call_has_its_result_after_an_end_inside_one(talk, model, ending):
     claude, cancel = talk(tools=ToolSettings(shell=True)), Cancel()
 
+    def sleepers():
+        with suppress(psutil.NoSuchProcess):
+            return [each for each in psutil.Process().children(True) if each.name() == "sleep"]
+
     def end_it():
-        running = until(lambda: [each for each in psutil.Process().children(True) if each.name() == "sleep"], 90)
+        running = until(sleepers, 90)
         until(lambda: "sleep 170" in "".join(map(Path.read_text, Path.home().glob(".claude/projects/*/*.jsonl"))))
         cancel.stop() if ending == "cancel" else next(p for p in running[0].parents() if "claude" in p.name()).kill()
 

@@ -26,7 +26,7 @@ _NAMING_A_VARIABLE = re.compile(r"(?i)(^|_)env(_|$)")
 _AWS_KEYS = ("AWS_BEARER_TOKEN_BEDROCK", "AWS_ACCESS_KEY_ID")
 _PRINT_AWS_CREDENTIALS = """
 import json, botocore.session
-credentials = botocore.session.ResumePoint().get_credentials()
+credentials = botocore.session.Session().get_credentials()
 keys, end = credentials.get_frozen_credentials(), getattr(credentials, "_expiry_time", None)
 told = dict(AccessKeyId=keys.access_key, SecretAccessKey=keys.secret_key, SessionToken=keys.token)
 print(json.dumps({k: v for k, v in dict(told, Version=1, Expiration=end and end.isoformat()).items() if v}))
