@@ -95,6 +95,7 @@ class Call:
     answering_model: str | None = None
     resume: str | None = None
     resume_points: set[ResumePoint | None] = field(default_factory=set)  # Each that `resume` has stood for.
+    refusals: set[str] = field(default_factory=set)  # The warnings that it has given of the sandbox's.
     structured: Any = None
     plan: str | None = None
     state: dict[str, Any] = field(default_factory=dict)  # What an adapter keeps between events.
@@ -159,9 +160,10 @@ class Call:
         self._explain_refusal(line)
 
     def _explain_refusal(self, output: str) -> None:
-        told = self.state.setdefault("refusals", set())
-        if self.is_held and len(told) < _REFUSALS_TOLD and (warning := refused_path(output, self.files)):
-            told.add(warning)
+        if not self.is_held or len(self.refusals) >= _REFUSALS_TOLD:
+            return
+        if (warning := refused_path(output, self.files)) and warning not in self.refusals:
+            self.refusals.add(warning)
             self.warn(warning)
 
     def warn(self, text: str) -> None:
@@ -189,9 +191,9 @@ class Call:
     def keep_resume_point(self, name: object, cost: float | None = None, mark: str | None = None) -> None:
         """Let a later call continue this conversation, given the program's totals for it."""
         if name:
-            session = ResumePoint(str(name), cost or 0.0, Usage(), str(self.folder), mark)
-            self.resume_points.add(session)
-            self.resume = str(session)
+            point = ResumePoint(str(name), cost or 0.0, Usage(), str(self.folder), mark)
+            self.resume_points.add(point)
+            self.resume = str(point)
             self.emit(Remembered(self.resume))
 
     def explain(self, program: str, model: str, message: str, status: object = None) -> str:

@@ -242,9 +242,9 @@ class AgentGateway(Gateway):
     async def _offer_port(self, attempt: Attempt) -> None:
         """A port is the agent's own if it listens there. If only the user does, it may mean theirs."""
         try:
-            port = attempt.local_port
-            is_users = port in self._ports("outer") - self._ports("inner") and port not in self._opened
-            if port and is_users and await self._may_reach("localhost", port):
+            if not (port := attempt.local_port) or port in self._opened:
+                return
+            if port in self._ports("outer") - self._ports("inner") and await self._may_reach("localhost", port):
                 await self._open_port(port)
         finally:
             attempt.release()
