@@ -10,7 +10,7 @@ from typing import Any, Literal, Union, get_args, get_origin, get_type_hints, is
 from patchbay.lsp.commands import COMMANDS
 from patchbay.lsp.showing.display import HunkPlace, StageEvent
 from patchbay.records import HIDDEN_FIELDS, CheckVerdict, OutputEvent, Record
-from patchbay.service.sides import FileSides
+from patchbay.service.replies import FileSides
 
 TARGET = Path(__file__).with_name("src") / "generated.ts"
 _PLAIN = {str: "string", int: "number", float: "number", bool: "boolean", NoneType: "null", Any: "unknown"}
@@ -49,8 +49,8 @@ def _members_of(kind: Any) -> dict[str, Any]:
     members = get_type_hints(kind) | {name: get_type_hints(member.fget)["return"] for name, member in derived.items()}
     if kind in (Record, CheckVerdict):
         members = {name: members[name] for name in members if name not in HIDDEN_FIELDS}
-    # Each candidate is a record too, with labels.
-    return members | {"candidates": list[Record]} if kind is Record else members
+    # Each candidate is a record too, with labels. Only a notification says whether another client has the run.
+    return members | {"candidates": list[Record], "elsewhere?": bool} if kind is Record else members
 
 
 def generate() -> str:

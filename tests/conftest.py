@@ -2,13 +2,15 @@
 
 import os
 import signal
+from contextlib import suppress
 
+import psutil
 import pytest
 from hypothesis import HealthCheck, settings
 
 from patchbay.backends import registry
 from patchbay.process.platform import files
-from support.project import Project, clean_environment
+from support.project import Project, clean_environment, kill_engines
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -27,7 +29,19 @@ def home(tmp_path_factory, monkeypatch):
     for name, value in clean_environment(folder).items():
         monkeypatch.setenv(name, value)
     monkeypatch.setattr(files, "LASTING_TEMPORARY", folder)
-    return folder
+    yield folder
+    kill_engines(folder)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def no_engine_left(tmp_path_factory):
+    """Also those that a test has started with a home of its own."""
+    yield
+    for process in psutil.process_iter(["cmdline"]):
+        words = process.info["cmdline"] or []
+        if "patchbay.engine" in words and words[-2].startswith(str(tmp_path_factory.getbasetemp().resolve())):
+            with suppress(psutil.Error):
+                process.kill()
 
 
 @pytest.fixture(autouse=True)

@@ -77,6 +77,7 @@ export interface Run {
   problems: Array<ServerProblem>;
   commit: string | null;
   reopenable: Array<number>;
+  elsewhere?: boolean;
 }
 
 export interface Hunk {
@@ -214,12 +215,23 @@ export interface ProjectStatus {
   available: boolean;
   reason: string | null;
   in_force: Record<string, SettingInForce>;
+  inbox: Array<InboxEntry>;
 }
 
 export interface SettingInForce {
   value: string;
   key: string;
   source: string | null;
+}
+
+export interface InboxEntry {
+  conversation: string;
+  run: string;
+  title: string;
+  needs: "answer" | "review" | "finish" | null;
+  status: "running" | "proposed" | "applied" | "rejected" | "conflict" | "superseded" | "no_change" | "answered" | "failed" | "cancelled" | "interrupted" | "undone";
+  backend: string;
+  project: string;
 }
 
 export interface DoctorReply {

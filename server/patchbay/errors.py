@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from difflib import get_close_matches
 from typing import Any, Literal
 
 # docs/commands.md says what each means.
@@ -47,6 +46,10 @@ class PatchbayError(Exception):
         super().__init__(message)
         self.problem = Problem(code, message, tuple(remedies))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """It crosses the engine's socket as it is, whatever the arguments of its class."""
+        return type(self).__new__, (type(self), *self.args), vars(self)
+
 
 class UsageError(PatchbayError):
     """The call itself is wrong. It becomes JSON-RPC error -32602, or exit status 2."""
@@ -62,6 +65,8 @@ class Cancelled(Stopped):
 
 def unknown(what: str, given: object, valid: Iterable[str]) -> str:
     """The message for a name that is not one of `valid`."""
+    from difflib import get_close_matches
+
     names = list(valid)
     nearest = get_close_matches(str(given), names, n=1)
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""

@@ -15,6 +15,7 @@ LINE_BYTES = 16 * MIB  # One message of an agent program. A longer one is not un
 REPLY_BYTES = 64 * MIB  # One reply of a model's server, as it is sent.
 DOCUMENT_BYTES = 4 * MIB  # A settings, team or task file.
 DOCUMENT_VALUES = 50_000  # In one of those, with YAML's aliases written out.
+UNSENT_BYTES = 64 * MIB  # That wait for a frozen client, before the engine drops it.
 RUNS_AT_ONCE = 16
 IGNORE_PATTERN_LENGTH = 1024
 GIT_SECONDS = 600  # For one git command.

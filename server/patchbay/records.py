@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
+from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypedDict
 
 from patchbay.errors import Problem, ProblemCode
@@ -24,6 +25,8 @@ Status = Literal[
     "running", "proposed", "applied", "rejected", "conflict", "superseded",
     "no_change", "answered", "failed", "cancelled", "interrupted", "undone",
 ]  # fmt: skip
+OPEN: tuple[Status, ...] = ("proposed", "conflict")
+BROKEN_OFF: tuple[Status, ...] = ("failed", "cancelled", "interrupted")
 
 
 @dataclass(frozen=True, slots=True)
@@ -259,6 +262,7 @@ class Record:
     carries: list[str] = field(default_factory=list)  # The runs whose undecided hunks its change holds too.
     seen_landing: int = 0  # The latest landing of those that the text which it changes has.
     handed_on: list[int] = field(default_factory=list)  # Hunks that a later turn holds, while others stay here.
+    client: str = ""  # The editor or terminal that started it, unless that has let it go on alone.
     as_stored: bytes = field(default=b"", compare=False, repr=False)  # By which the store tells who changed what.
 
     @property
@@ -357,10 +361,43 @@ class Record:
         return cls(**values, failure=problems.pop(0) if data["error"] is not None else None, cautions=problems)
 
 
+def is_approved(record: Record) -> bool:
+    """Whether nothing speaks against landing the change unseen."""
+    is_checked = record.verification is None or record.verification.passed
+    is_reviewed = record.feedback is None or record.feedback.stop
+    return is_checked and is_reviewed and all(caution.code != "needs_review" for caution in record.cautions)
+
+
+def files_of(record: Record) -> frozenset[Path]:
+    return frozenset(Path(record.project, name) for name in (*record.files_changed, record.path) if name)
+
+
+class ConversationSummary(TypedDict):
+    id: str
+    title: str
+    backend: str
+    runs: list[str]  # Oldest first, without those that were rewound.
+    cost: float | None
+    updated: float
+    project: str
+
+
+class BackendListing(TypedDict):
+    name: str
+    description: str
+    capabilities: dict[str, bool]
+    available: bool
+    reason: str | None
+    auth: Auth | None
+    note: str | None
+    installable: bool  # By `patchbay install`.
+    has_terminal: bool  # An interface of its own, which Patchbay can start.
+
+
 _PARTS = {"usage": Usage, "feedback": Feedback, "question": Question}
 _STORED_FIELDS = (
     "outcome", "superseded", "undone", "always_allowed", "amended_from", "installed", "carries", "seen_landing",
-    "handed_on", "accepted_failing", "vouched", "set_aside_at",
+    "handed_on", "accepted_failing", "vouched", "set_aside_at", "client",
 )  # fmt: skip
 HIDDEN_FIELDS = (*_STORED_FIELDS, "failure", "cautions", "as_stored", "basis")
 _MOST_WARNINGS = 100  # An agent can bring one about in a loop.

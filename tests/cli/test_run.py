@@ -14,7 +14,7 @@ import psutil
 import pytest
 
 from patchbay.process.child import Child
-from patchbay.settings.folders import doors_folder
+
 from support.copies import need
 from support.editor import Editor, until
 from support.project import LINES, PATCHBAY

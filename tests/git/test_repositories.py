@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from patchbay.runs.host import project_of
+from patchbay.settings.project import project_of
 from support.desk import Desk
 from support.project import LINES, Project
 

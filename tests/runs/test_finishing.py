@@ -8,7 +8,7 @@ import pytest
 from patchbay.errors import Problem, UsageError
 from patchbay.git.repository import Repository
 from patchbay.landing.finishing.branch_files import committed_versions
-from patchbay.landing.finishing.finish import FinishOptions
+from patchbay.landing.finishing.report import FinishOptions
 from patchbay.records import FileState
 from patchbay.runs.deciding import review
 from patchbay.runs.deciding.commit_message import run_of_commit

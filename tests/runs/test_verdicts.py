@@ -10,7 +10,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
-from patchbay.landing.finishing.finish import FinishOptions
+from patchbay.landing.finishing.report import FinishOptions
 from patchbay.records import FileState
 from patchbay.runs.checking import branch
 from patchbay.store import tables

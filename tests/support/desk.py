@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from patchbay import Backend, LiveAgent, TurnOutcome, register_agent
 from patchbay.landing.editor import Buffer, Editor, Receipt
-from patchbay.landing.finishing.finish import FinishOptions
+from patchbay.landing.finishing.report import FinishOptions
 from patchbay.records import FileState
 from patchbay.runs.host import Host
 from patchbay.runs.request import Request

@@ -1,9 +1,14 @@
 """A real, throwaway git project."""
 
+import json
 import os
 import subprocess
 import sys
+import time
+from contextlib import suppress
 from pathlib import Path
+
+import psutil
 
 PATCHBAY = str(Path(sys.executable).with_name("patchbay"))
 # Under Wine the package is on Python's path, but has no program.
@@ -29,6 +34,31 @@ def clean_environment(home):
         env |= {name: value for name, value in _OF_WINDOWS.items() if value}
         env |= dict.fromkeys(("USERPROFILE", "APPDATA", "LOCALAPPDATA", "WIN_PD_OVERRIDE_LOCAL_APPDATA"), str(home))
     return env
+
+
+def engines_in(home):
+    """The processes of the engines that were started with that home, and still live."""
+    found = []
+    for sign in home.glob(f"{'' if os.name == 'nt' else '.local/state/'}patchbay/engines/*/*.sign"):
+        with suppress(OSError, psutil.Error):
+            if "patchbay.engine" in (process := psutil.Process(json.loads(sign.read_bytes())[2])).cmdline():
+                found.append(process)
+    return found
+
+
+def is_gone(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return True
+
+
+def kill_engines(home):
+    for process in engines_in(home):
+        with suppress(psutil.Error):
+            process.kill()
+        while not is_gone(process):
+            time.sleep(0.002)
 
 
 class Project:

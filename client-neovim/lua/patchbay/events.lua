@@ -56,7 +56,7 @@ end
 ---@param before? patchbay.Run
 local function attend_to(run, before)
   local whole, asked = runs.get(run.parent) or run, before and before.question
-  local asks = run.question and run.question.id ~= (asked and asked.id)
+  local asks = run.question and (run.question.id ~= (asked and asked.id) or before and before.elsewhere)
   local has_ended = before and before.status == 'running' and not run.parent
   local has_words = has_ended and (run.status == 'answered' or run.status == 'no_change')
   local starts = not before and run.status == 'running' and not run.parent
@@ -76,16 +76,19 @@ end
 ---@param is_news boolean
 local function run_changed(run, before, is_news)
   stream.take_record(run)
-  if is_news then
+  if is_news and not run.elsewhere then
     attend_to(run, before)
     announce(run, before)
-    status.ask_soon()
   end
+  if is_news then status.ask_soon() end
   diff.refresh(run.id)
   refresh_hunks()
   refresh_status()
   panel.draw_soon()
-  if is_news then landing.settle(run) end
+  if is_news then
+    landing.settle(run)
+    landing.reread(run)
+  end
 end
 
 ---@param params { type: integer, message: string, problems?: patchbay.Problem[] }
@@ -142,7 +145,10 @@ M.handlers = {
 ---@param signal integer
 function M.server_ended(code, signal)
   if vim.v.exiting ~= vim.NIL then return end
-  runs.interrupt()
+  for id in pairs(runs.stages) do
+    stream.forget(id)
+  end
+  runs.lose_sight()
   deciding.give_up()
   if code ~= 0 or signal ~= 0 then
     notices.fail('The server has stopped. Your next command starts it again. :checkhealth patchbay may tell why.')
@@ -174,7 +180,7 @@ function M.listen()
   on({ 'WinClosed', 'TabEnter' }, refresh_status)
   on({ 'TabEnter', 'WinResized' }, panel.draw_soon)
   on('VimResized', panel.fit)
-  on('FocusGained', function() runs.load({ uri = windows.uri() }) end) -- A terminal may have run or decided something.
+  on('FocusGained', function() runs.load({ uri = windows.uri() }) end) -- Git may have made a verdict stale.
 end
 
 runs.on_change(run_changed)

@@ -89,6 +89,21 @@ function M.settle(run)
   end)
 end
 
+---A terminal or another editor lands in the saved file, unless a buffer has unsaved text.
+---@param run patchbay.Run
+function M.reread(run)
+  if not run.commit and run.status ~= 'applied' then return end
+  timing.undisturbed(function()
+    for _, buffer in ipairs(vim.api.nvim_list_bufs()) do
+      local path = vim.fs.relpath(run.project, vim.fn.resolve(vim.api.nvim_buf_get_name(buffer)))
+      local is_clean = server.holds_file(buffer) and not vim.bo[buffer].modified and vim.o.autoread
+      if is_clean and vim.list_contains(run.files_changed, path) and vim.uv.fs_stat(run.project .. '/' .. path) then
+        vim.cmd('silent! checktime ' .. buffer)
+      end
+    end
+  end)
+end
+
 function M.save_all()
   timing.undisturbed(function()
     save_where(function() return true end)

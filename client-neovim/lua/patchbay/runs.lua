@@ -64,11 +64,11 @@ function M.load(which)
   server.request_quietly(method, params, receiver())
 end
 
----The server has gone, and its runs with it.
-function M.interrupt()
+---The server has gone. Its runs go on, and the next one tells of them.
+function M.lose_sight()
   M.checks = {}
   for id in pairs(M.stages) do
-    local run = vim.tbl_extend('force', records[id], { status = 'interrupted' })
+    local run = vim.deepcopy(records[id])
     run.question, M.stages[id] = nil, nil
     keep(run, false)
   end

@@ -65,7 +65,9 @@
 ---@field findings { path: string, line: integer, severity: string, message: string }[]
 ---@field verification? patchbay.Verdict
 ---@field feedback? { stop: boolean, validity: string, feedback: string }
+---@field commit? string
 ---@field rewound boolean
+---@field elsewhere? boolean Another editor or terminal has started it, and tells of it.
 ---@field refines? string
 ---@field parent? string
 ---@field candidates table[]

@@ -22,6 +22,12 @@ export class Steps {
       if (!part?.parent) this.add(id, { kind, text });
       else if (kind === "tool") this.add(part.parent, { kind, text: `${part.backend}: ${text}` });
     });
+    server.onDidChange(() => {
+      // The next server tells again what the runs under way have said.
+      for (const { id, status } of server.state === "starting" ? runs.list() : []) {
+        if (status === "running") this.sent.delete(id);
+      }
+    });
     runs.onDidUpdate(({ run, before }) => {
       for (const { speaker, text } of run.dialogue.slice(Math.max(before?.dialogue.length ?? 0, 1))) {
         if (speaker === "user") this.add(run.id, { kind: "user", text });

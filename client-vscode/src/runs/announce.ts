@@ -93,8 +93,9 @@ export function announceRuns({ runs, conversation, inFile, review, files }: Part
 
   return Disposable.from(
     runs.onDidUpdate(({ run, before }) => {
-      if (before && awaitsReview(before) && !awaitsReview(run)) offerWayBack(run, before);
-      if (run.parent || !before) return;
+      if (run.elsewhere || !before) return;
+      if (awaitsReview(before) && !awaitsReview(run)) offerWayBack(run, before);
+      if (run.parent) return;
       if (before.status === "running") proposed(run);
       if (run.status === "running") return;
       if (before.status === "running") ended(run);

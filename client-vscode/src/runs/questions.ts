@@ -18,8 +18,8 @@ const WANTS = {
 
 export function announceQuestions({ runs, conversation }: Parts): Disposable {
   return runs.onDidUpdate(({ run, before }) => {
-    const isNew = run.question?.id !== before?.question?.id;
-    if (run.question && isNew && !conversation.isShowing(run)) announce(run, run.question);
+    const isNew = run.question?.id !== before?.question?.id || before?.elsewhere;
+    if (run.question && isNew && !run.elsewhere && !conversation.isShowing(run)) announce(run, run.question);
   });
 }
 

@@ -129,7 +129,9 @@ export class Server {
 
   private noteStart(command: string, { wait }: { wait?: boolean }, reply: unknown): void {
     const run = reply as Run | undefined;
-    if (STARTING.test(command) && !wait && run && !run.parent) this.starts.fire(run);
+    if (!STARTING.test(command) || wait || !run || run.parent) return;
+    if (run.status === "running") this.running.add(run.id);
+    this.starts.fire(run);
   }
 
   async request<Name extends keyof Answers>(name: Name, params: object): Promise<Answers[Name]> {
@@ -148,12 +150,11 @@ export class Server {
       this.noteStart(...call),
     );
     this.client = client;
-    this.running.clear();
     client.onNotification("patchbay/output", (output: OutputEvent) => this.outputs.fire(output));
     client.onNotification("patchbay/stage", (stage: StageEvent) => this.stages.fire(stage));
     client.onNotification("patchbay/run", (run: Run) => {
       if (client !== this.client) return; // It is being stopped. The next server will tell what became of the run.
-      this.running[run.status === "running" ? "add" : "delete"](run.id);
+      if (run.status !== "running") this.running.delete(run.id);
       void this.saving.settle(run).catch(report);
       this.runs.fire(run);
     });
@@ -176,16 +177,18 @@ export class Server {
     void this.restart();
   }
 
-  /** A key that is gone is not used for another moment. A new one can wait for the runs in progress. */
+  /** A key that is gone is not used for another moment, so this window's runs end with it. */
   private async followKeys(): Promise<void> {
     await this.transition;
     const [now, used] = [await this.keys.read(), Object.entries(this.keysInUse)];
     const isWithdrawn = used.some(([name, key]) => now[name] !== key);
     if (!isWithdrawn && used.length === Object.keys(now).length) return;
-    if (isWithdrawn || !this.running.size) return this.restart();
-    notify("info", "The key applies after a restart, which would end the runs in progress.", {
-      Restart: ["patchbay.ui.restart"],
-    });
+    if (isWithdrawn && this.state === "running") {
+      for (const { id, status } of await this.call("runs", { limit: 100 })) {
+        if (status === "running" && this.running.has(id)) await this.call("cancel", { id, wait: true });
+      }
+    }
+    await this.restart();
   }
 
   private async sendSettings(): Promise<void> {

@@ -16,6 +16,8 @@ const COMMANDS: Record<string, string> = {
   doctor: "“Patchbay: Doctor”",
   install: "“Patchbay: Install Agent”",
   log: "The Runs view",
+  status: "The Runs view",
+  stop: "`patchbay stop` in a terminal",
   trust: "“Patchbay: Trust Project”",
 };
 const KEY = Object.keys(KEYS).join("|");

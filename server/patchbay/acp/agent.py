@@ -6,6 +6,7 @@ import asyncio
 import base64
 import functools
 import io
+import secrets
 import sys
 import tempfile
 from collections import defaultdict
@@ -13,7 +14,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import redirect_stdout
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar, cast
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast
 from urllib.parse import unquote, urlsplit
 
 import acp
@@ -24,16 +25,19 @@ from patchbay.acp.files import ClientFiles
 from patchbay.acp.review import COMMANDS, offer_commands
 from patchbay.acp.session import AcpSession, RunOutputs, new_id, plain
 from patchbay.acp.turns import FollowedRun
+from patchbay.engine.client import Engines
 from patchbay.errors import PatchbayError, UsageError, unknown
 from patchbay.process.platform import path_of_uri
 from patchbay.process.platform.names import true_path
 from patchbay.process.serving import take_standard_streams
-from patchbay.runs.host import Host, project_of
 from patchbay.runs.request import Request
 from patchbay.service.report import headline
-from patchbay.service.service import Service
-from patchbay.settings.resolve import Resolved, resolve_settings
+from patchbay.settings.project import project_of
+from patchbay.store.store import Store
 from patchbay.text.models.quoting import fenced
+
+if TYPE_CHECKING:
+    pass
 
 _Parameters = ParamSpec("_Parameters")
 _Reply = TypeVar("_Reply")
@@ -59,7 +63,9 @@ class AcpAgent:
     def on_connect(self, client: acp.Client) -> None:
         self._client, self._files, self._outputs = client, ClientFiles(client), RunOutputs(self._notice)
         self._loop = asyncio.get_running_loop()
-        self.service = Service(Host(self._files, self._outputs, self._settings))
+        self._store = Store()
+        self._files.name = self._store.locks.owner()
+        self.service = Engines(self._outputs, self._files, self._layers, stays_open=True).service
         self._takes_forms, self._images = False, tempfile.TemporaryDirectory(prefix="patchbay-")
         self._sessions: dict[str, AcpSession] = {}
         self._under_way: dict[str, FollowedRun] = {}  # By session.
@@ -85,7 +91,7 @@ class AcpAgent:
 
     @_explaining
     async def new_session(self, cwd: str, mcp_servers: Sequence[Any] | None = None, **_: Any) -> Any:
-        session = await self._open(self.service.name_conversation(), _project(cwd), mcp_servers)
+        session = await self._open(secrets.token_hex(4), _project(cwd), mcp_servers)
         options = await asyncio.to_thread(session.options)
         self._after_the_reply(session)
         return schema.NewSessionResponse(session_id=session.id, config_options=options)
@@ -96,11 +102,16 @@ class AcpAgent:
         session = await self._open(session_id, Path(found["project"]), mcp_servers)
         session.backend = found["backend"] if found["backend"] in session.backends else None
         for turn in await session.turns():
+            if turn.status == "running" and (run := await asyncio.to_thread(self.service.follow, turn)):
+                session.started.append(run)
             for remark in turn.dialogue or [{"speaker": "user", "text": turn.prompt}]:
                 chunk = schema.UserMessageChunk if remark["speaker"] == "user" else schema.AgentMessageChunk
                 await session.send(chunk(content=schema.TextContentBlock(text=remark["text"])))
             await session.say_apart(turn.output)
             await session.tell(turn.error or (headline(turn) if turn.hunks else None))
+        if session.started:
+            self._under_way[session.id] = FollowedRun(session, session.started.popleft())
+            await session.tell("That turn is still under way. Send `/wait` to follow it, or words to steer it.")
         self._after_the_reply(session)
         return schema.LoadSessionResponse(config_options=await asyncio.to_thread(session.options))
 
@@ -114,7 +125,7 @@ class AcpAgent:
                 title=found["title"],
                 updated_at=datetime.fromtimestamp(found["updated"], UTC).isoformat(),
             )
-            for found in await asyncio.to_thread(self.service.conversations, set(roots), _MOST_LISTED)
+            for found in await asyncio.to_thread(self.service.conversations, [*dict.fromkeys(roots)], _MOST_LISTED)
         ]
         return schema.ListSessionsResponse(sessions=sessions)
 
@@ -138,7 +149,7 @@ class AcpAgent:
                 await command(session, "".join(rest))
             elif not is_steering:
                 await self._start(session, words, files)
-            if session.started or not command:
+            if session.started or command in (None, COMMANDS["wait"]):
                 await self._follow(session)
             return schema.PromptResponse(stop_reason="cancelled" if session.is_cancelled.is_set() else "end_turn")
 
@@ -151,7 +162,7 @@ class AcpAgent:
     async def _steers(self, session: AcpSession, words: str) -> bool:
         """Words for a run that is under way answer its question, or else reach it before its next step."""
         followed = self._under_way.get(session.id)
-        return followed is not None and await asyncio.to_thread(followed.run.dialogue.steer, words)
+        return followed is not None and await asyncio.to_thread(self.service.pass_on, followed.run.record, words)
 
     async def _start(self, session: AcpSession, words: str, files: Sequence[Path]) -> None:
         session.named_files.update(file for file in files if file.is_relative_to(session.root))
@@ -166,6 +177,7 @@ class AcpAgent:
             attachments=tuple(map(str, files)),
             is_attended=True,
             conversation=session.id,
+            names_conversation=True,
         )
         run = await asyncio.to_thread(self.service.start, request)
         self._under_way[session.id] = FollowedRun(session, run)
@@ -185,8 +197,8 @@ class AcpAgent:
 
     def _notice(self, run: str, text: str) -> None:
         """Tell it in the run's own session, or else in those of its project. It is called from any thread."""
-        record, sessions = self.service.host.store.get(run), list(self._sessions.values())
-        near = [one for one in sessions if record and one.root == Path(record.project)]
+        record, sessions = self._store.get(run), list(self._sessions.values())
+        near = [one for one in sessions if record is None or one.root == Path(record.project)]
         for session in [one for one in near if record and one.id == record.conversation] or near:
             session.said_once.add(text)
             asyncio.run_coroutine_threadsafe(session.say(f"\n\n{plain(text)}\n\n"), self._loop)
@@ -219,8 +231,8 @@ class AcpAgent:
             raise UsageError(unknown("session", name, self._sessions))
         return self._sessions[name]
 
-    def _settings(self, root: Path) -> Resolved:
-        return resolve_settings(root, [{"mcp_servers": self._mcp_servers.get(root, {})}])
+    def _layers(self, root: Path) -> list[Any]:
+        return [{"mcp_servers": self._mcp_servers.get(root, {})}]
 
 
 def serve() -> int:

@@ -15,11 +15,9 @@ from acp import schema
 
 from patchbay.acp.session import OUTPUT_SHOWN, AcpSession, code_block, new_id
 from patchbay.errors import Remedy, UsageError, unknown
-from patchbay.landing.finishing.finish import FinishOptions
+from patchbay.landing.finishing.report import FinishCheck, FinishOptions
 from patchbay.process.background import in_background
-from patchbay.records import Hunk, Record
-from patchbay.runs.checking.branch import FinishCheck
-from patchbay.runs.deciding.proposals import BROKEN_OFF
+from patchbay.records import BROKEN_OFF, Hunk, Record
 from patchbay.service.report import (
     doubt_about,
     findings,
@@ -29,7 +27,6 @@ from patchbay.service.report import (
     remedies_of,
     telling_output,
 )
-from patchbay.service.sides import texts_by_path
 from patchbay.text.models.quoting import fenced
 
 _ACCEPT = schema.PermissionOption(option_id="accept", name="Accept", kind="allow_once")
@@ -113,7 +110,7 @@ async def finish(session: AcpSession, force: bool = False, check: str | None = N
     done = await session.watching(lambda: session.service.finish(session.root, FinishOptions(**options), when))
     await session.tell(" ".join(finish_summary(done)), done.error)
     if check == "after" and (committed := [run.id for run in done.runs if run.commit]):
-        in_background(lambda: session.service.check_commit(committed[-1]))
+        in_background(lambda: session.service.check_commit(session.root, committed[-1]))
     await offer(session, [remedy for problem in done.problems for remedy in problem.remedies])
 
 
@@ -208,7 +205,7 @@ def _diffs(session: AcpSession, record: Record) -> list[Any]:
     if len(undecided) < len(record.hunks):
         return [_hunk_diff(session, hunk) for hunk in undecided]
     diffs = [_hunk_diff(session, hunk) for hunk in undecided if hunk.kind in ("rename", "mode")]
-    texts = texts_by_path(session.service.host, record)
+    texts = session.service.texts(record)
     for path in dict.fromkeys(hunk.path for hunk in undecided if hunk.kind not in ("rename", "mode")):
         before, after = texts[path]
         diffs.append(_diff(session, path, before, after or ""))
@@ -278,6 +275,10 @@ async def _finish(session: AcpSession, words: str) -> None:
     await finish(session, squash=bool(words), message=words or None, **options)
 
 
+async def _wait(session: AcpSession, _: str) -> None:
+    """Follow the turn that went on while the editor was closed"""
+
+
 async def _model(session: AcpSession, name: str) -> None:
     """Use the model that is named after it"""
     session.choose("model", name)
@@ -287,7 +288,7 @@ async def _model(session: AcpSession, name: str) -> None:
 
 COMMANDS: dict[str, Callable[[AcpSession, str], Awaitable[None]]] = {
     command.__name__.lstrip("_"): command
-    for command in (_review, _accept, _reject, _check, _undo, _redo, _finish, _model)
+    for command in (_review, _accept, _reject, _check, _undo, _redo, _finish, _wait, _model)
 }
 
 

@@ -8,18 +8,21 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from acp import Client, schema
 
 from patchbay.acp.files import ClientFiles
-from patchbay.errors import UsageError, unknown
+from patchbay.errors import PatchbayError, UsageError, unknown
 from patchbay.records import OutputKind, Record, RunKind
-from patchbay.runs.host import Listener
-from patchbay.runs.run import Run
-from patchbay.service.service import Service
+from patchbay.runs.listener import Listener, StartedRun
+from patchbay.settings.model import Settings
+from patchbay.settings.resolve import resolve_settings
 from patchbay.text.models.quoting import fenced
 from patchbay.text.printable import escaped_outside_code
+
+if TYPE_CHECKING:
+    from patchbay.service.service import Service
 
 DEFAULT = "default"
 _Result = TypeVar("_Result")
@@ -43,11 +46,17 @@ class AcpSession:
     named_files: set[Path] = field(default_factory=set)
     said_once: set[str] = field(default_factory=set)
     shown: dict[str, int] = field(default_factory=dict)  # The revision of each run that was put up for review.
-    started: deque[Run] = field(default_factory=deque)  # The runs to follow next.
+    started: deque[StartedRun] = field(default_factory=deque)  # The runs to follow next.
     is_cancelled: asyncio.Event = field(default_factory=asyncio.Event)
 
+    def settings(self) -> Settings:
+        try:
+            return resolve_settings(self.root).settings
+        except PatchbayError:  # The turn reports it.
+            return Settings()
+
     def options(self) -> list[Any]:
-        backend = self.backend or self.service.host.settings(self.root).settings.backend.partition(":")[0]
+        backend = self.backend or self.settings().backend.partition(":")[0]
         backends = dict.fromkeys([backend, *self.backends])
         models = dict.fromkeys([DEFAULT, *filter(None, [self.model]), *self.models.get(backend, ())])
         return [
@@ -69,7 +78,7 @@ class AcpSession:
             raise UsageError(unknown("option", option, ("mode", "backend", "model")))
 
     async def turns(self) -> list[Record]:
-        return await asyncio.to_thread(self.service.turns, self.id)
+        return await asyncio.to_thread(self.service.turns, self.root, self.id)
 
     def follow_files_of(self, *records: Record) -> None:
         changed = {self.root / path for record in records for path in record.files_changed}
@@ -84,7 +93,7 @@ class AcpSession:
             for run in self.outputs.unfollowed():
                 await progress.pass_on(run)
                 if self.is_cancelled.is_set():
-                    self.service.host.checks.cancel(run)
+                    await asyncio.to_thread(self.service.cancel_check, self.root, run)
             if is_done:
                 await progress.end_stage()
                 return working.result()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import os
 from collections.abc import Mapping
 from contextlib import suppress
 from copy import deepcopy
@@ -12,20 +13,24 @@ from acp import schema
 
 from patchbay.acp.review import Choice, act_on, choice_about, offer, offer_commands, remedies_for, report, review
 from patchbay.acp.session import LOOK_AGAIN, AcpProgress, AcpSession
-from patchbay.records import Question, Record, TodoItem
-from patchbay.runs.checking.judge import is_approved
-from patchbay.runs.run import Run
+from patchbay.process.secrets import Redactor
+from patchbay.records import Question, Record, TodoItem, is_approved
+from patchbay.runs.listener import StartedRun
 from patchbay.service.report import costs
 from patchbay.text.models.quoting import fenced
 
 
 class FollowedRun:
-    def __init__(self, session: AcpSession, run: Run) -> None:
+    def __init__(self, session: AcpSession, run: StartedRun) -> None:
         self.session, self.run, self._progress = session, run, AcpProgress(session)
         self._todo: list[TodoItem] = []
         self._shown: Record | None = None  # As it was put up for review during its check.
         self._choosing: asyncio.Task[Choice] | None = None
-        self._lands_unseen = run.settings.review == "apply"
+        settings = session.settings()
+        self._lands_unseen, self._redact = (
+            settings.review == "apply",
+            Redactor(os.environ, *settings.tables_of_secrets()),
+        )
         session.outputs.followed.add(run.record.id)
 
     async def follow(self) -> bool:
@@ -38,7 +43,7 @@ class FollowedRun:
                 await self._pass_on()
                 if is_done:
                     return True
-                if asking and asking[1].done() and not asking[1].result() and not self.run.cancel.reason:
+                if asking and asking[1].done() and not asking[1].result() and not self.session.is_cancelled.is_set():
                     return False
                 if question and (asking is None or asking[0] != question.id):
                     asking = question.id, asyncio.create_task(ask(self.session, self.run.record, question))
@@ -59,7 +64,7 @@ class FollowedRun:
             await self._act_on_choice()
         session.outputs.followed.discard(record.id)
         if self._shown:
-            record = await asyncio.to_thread(session.service.find, "show", record.id, [])
+            record = await asyncio.to_thread(session.service.find, "show", record.id, [session.root])
         await self._say_the_rest()
         if record.conversation_cost is not None:
             cost = schema.Cost(amount=record.conversation_cost, currency="USD")
@@ -98,7 +103,7 @@ class FollowedRun:
         choosing, self._choosing = self._choosing, None
         if choosing and self._shown:
             choice = await choosing
-            now = await asyncio.to_thread(self.session.service.find, "show", self._shown.id, [])
+            now = await asyncio.to_thread(self.session.service.find, "show", self._shown.id, [self.session.root])
             await act_on(self.session, now if now.revision == self._shown.revision else self._shown, choice)
 
     async def _withdraw(self) -> None:
@@ -110,7 +115,7 @@ class FollowedRun:
 
     async def _say_the_rest(self) -> None:
         """Send the agent's last words unless they were streamed, which not every backend does."""
-        words = self.run.redact(self.run.record.output).strip()
+        words = self._redact(self.run.record.output).strip()
         if self.run.record.outcome in ("running", "completed") and words not in self._progress.said:
             self._progress.said += words
             await self.session.say_apart(words)

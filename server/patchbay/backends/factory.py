@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypedDict
+from typing import Any
 
 from patchbay.backends import registry
 from patchbay.backends.adapters import CodingAgentInterface, as_interface, describe_error, instantiate
@@ -18,7 +17,8 @@ from patchbay.backends.programs.packages import PACKAGES
 from patchbay.backends.programs.providers import KEYS, provider_of
 from patchbay.backends.registry import BackendEntry
 from patchbay.errors import PatchbayError, UsageError, unknown
-from patchbay.records import Auth
+from patchbay.process.background import thread_pool
+from patchbay.records import BackendListing
 from patchbay.settings.check import check_value
 from patchbay.settings.model import AuthMode, Settings
 
@@ -103,25 +103,13 @@ def backend_for_runs(config: CodingAgentConfig) -> Backend:
     return build(entry, config)
 
 
-class BackendListing(TypedDict):
-    name: str
-    description: str
-    capabilities: dict[str, bool]
-    available: bool
-    reason: str | None
-    auth: Auth | None
-    note: str | None
-    installable: bool  # By `patchbay install`.
-    has_terminal: bool  # An interface of its own, which Patchbay can start.
-
-
 def describe_backends(settings: Settings) -> list[BackendListing]:
     """Each backend, with whether it could run now. One that is broken is listed with its reason."""
     names = registry.list_agents()
     with suppress(UsageError):  # `auto`, or a wrong name, which a run reports.
         names = list(dict.fromkeys([*names, registry.find(settings.backend)[0].name]))
     # Some wait for a program or a worker process.
-    with ThreadPoolExecutor(max_workers=4) as pool:
+    with thread_pool(4) as pool:
         return list(pool.map(lambda name: _describe(name, settings), names))
 
 

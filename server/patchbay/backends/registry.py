@@ -7,10 +7,13 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from importlib import import_module
+from importlib.machinery import PathFinder
 from importlib.util import find_spec
+from itertools import chain
 from typing import TypeVar
 
 from patchbay.errors import PatchbayError, UsageError, unknown
+from patchbay.process.caller import callers_python
 from patchbay.settings.check import backend_key
 
 ENTRY_POINTS = "patchbay.backends"
@@ -117,8 +120,11 @@ def _own(name: str) -> BackendEntry:
 
 def _is_class_path(module: str, attribute: str) -> bool:
     # Only the top package is looked for: finding a module inside it would run the package's code here.
+    if not _CLASS_PATH.fullmatch(f"{module}:{attribute}"):
+        return False
+    top = module.partition(".")[0]
     try:
-        return bool(_CLASS_PATH.fullmatch(f"{module}:{attribute}") and find_spec(module.partition(".")[0]))
+        return bool(PathFinder.find_spec(top, callers_python()[1]) or find_spec(top))
     except ValueError:  # A script's own __main__.
         return False
 
@@ -128,9 +134,10 @@ def _listed_modules() -> list[str]:
 
 
 def _plugins() -> Iterator[BackendEntry]:
-    from importlib.metadata import entry_points
+    from importlib.metadata import distributions
 
-    for point in entry_points(group=ENTRY_POINTS):
+    points = (each.entry_points.select(group=ENTRY_POINTS) for each in distributions(path=callers_python()[1]))
+    for point in dict.fromkeys(chain.from_iterable(points)):
         module, _, attribute = point.value.partition("[")[0].partition(":")
         yield BackendEntry(canonical(point.name), module.strip(), attribute.strip(), outside=True)
     if modules := _listed_modules():

@@ -14,6 +14,7 @@ from patchbay.backends.api.messages import ModelRequest, Reply, ToolCall
 from patchbay.backends.api.model import TurnInProgress
 from patchbay.backends.interface import CodingAgentConfig, Readiness, Said
 from patchbay.errors import PatchbayError
+from patchbay.process.caller import callers_path
 from patchbay.settings.model import Count
 
 _SHAPE = 'a call such as {"tool": "ls", "arguments": {}}, a list of calls, or {"text": "...", "calls": [...]}'
@@ -43,7 +44,7 @@ class ScriptedBackend(LoopBackend):
         if self._replies is None:
             path = Path(self._script).expanduser()
             in_project = progress.workplace.files.root / path
-            self._replies = deque(_read(in_project if in_project.exists() else path))
+            self._replies = deque(_read(in_project if in_project.exists() else Path(callers_path(path))))
         reply = self._replies.popleft() if self._replies else Reply("The script has ended.", ending="complete")
         if reply.text:
             progress.emit(Said(f"{reply.text}\n"))

@@ -6,6 +6,8 @@ import json
 import os
 import subprocess
 import sys
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +41,7 @@ async def tour(folder: Path, backend: str | None) -> None:
     _step("1. A new repository has a failing test.")
     _run_tests(root)
     _step(f'2. An editor sends `patchbay serve` a prompt: "{_PROMPT}"')
-    async with small_editor(root / _FILE, settings, env, _detail) as editor:
+    async with _no_engine_left(root, env), small_editor(root / _FILE, settings, env, _detail) as editor:
         record = await _command(editor, "edit", uri=editor.uri, prompt=_PROMPT)
         if record.status != "proposed":
             raise PatchbayError(f"{headline(record)} There is nothing to review. Try again, or try another backend.")
@@ -56,6 +58,14 @@ async def tour(folder: Path, backend: str | None) -> None:
     if not passed:
         raise PatchbayError("The change landed, but the test still fails. Try again, or try another backend.")
     console.print("\nNext: `patchbay doctor` shows which agents are ready, and `patchbay setup` configures an editor.")
+
+
+@asynccontextmanager
+async def _no_engine_left(root: Path, env: Mapping[str, str]) -> AsyncIterator[None]:
+    try:
+        yield
+    finally:
+        subprocess.run([sys.executable, "-P", "-m", "patchbay", "stop"], cwd=root, env=env, stdout=subprocess.DEVNULL)
 
 
 async def _command(editor: SmallEditor, name: str, **argument: Any) -> Record:

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import signal
 from contextlib import suppress
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from rich.text import Text
 
 from patchbay.cli.output import console, errors, print_error
 from patchbay.cli.progress import spinner_of
 from patchbay.cli.runs import (
+    as_of_now,
     commit_fails,
     exit_status,
     is_attended,
@@ -21,22 +24,33 @@ from patchbay.cli.runs import (
 from patchbay.cli.text_editor import edit_and_send
 from patchbay.errors import PatchbayError, UsageError
 from patchbay.records import Question, Record
-from patchbay.runs.run import Run
-from patchbay.service.service import Service
+from patchbay.runs.listener import StartedRun
 from patchbay.text.printable import with_controls_shown
+
+if TYPE_CHECKING:
+    from patchbay.service.service import Service
 
 _SECONDS_BETWEEN_LOOKS = 0.02
 _QUESTION = "Apply this change? [y/N] "
+_QUESTION_OR_LATER = "Apply this change? [y, n, or Enter for later] "
 
 
-def follow(service: Service, run: Run, as_json: bool) -> int:
-    """Show what comes of it and, on a terminal, ask whether a proposal should land. Ctrl+C cancels."""
-    return _Following(service, run, as_json).to_the_end()
+def follow(service: Service, run: StartedRun, as_json: bool, is_its_own: bool = True) -> int:
+    """Show what comes of it and, on a terminal, ask whether a proposal should land.
+
+    Ctrl+C and SIGTERM cancel a run that this command has started. Any other goes on, and waits for its answers.
+    """
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        return _Following(service, run, as_json, is_its_own).to_the_end()
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 class _Following:
-    def __init__(self, service: Service, run: Run, as_json: bool) -> None:
+    def __init__(self, service: Service, run: StartedRun, as_json: bool, is_its_own: bool) -> None:
         self._service, self._run, self._as_json, self._spinner = service, run, as_json, spinner_of(service)
+        self._is_its_own, self._can_ask = is_its_own, is_attended() and (is_its_own or not as_json)
         # A pipe gets one diff, which is the last.
         self._shows_early = console.is_terminal and not (as_json or console.is_dumb_terminal)
         self._shown: Record | None = None
@@ -47,14 +61,18 @@ class _Following:
         try:
             while not run.done.is_set():
                 self._attend()
-        except (KeyboardInterrupt, EOFError):
-            run.cancel.stop()
+        except KeyboardInterrupt:
+            if not self._is_its_own:
+                raise
+            service.cancel(run.record)
             run.done.wait()
-        record = service.find("show", run.record.id, []) if self._is_decided else run.record
+        except EOFError:  # Nobody is here to answer.
+            return self._leave_it_waiting()
+        record = as_of_now(service, run.record) if self._is_decided else run.record
         if not self._as_json:
             self._show(record)
-        if run.follow_up:  # Steering from elsewhere came too late for this turn. The next one lives in this process.
-            return follow(service, run.follow_up, self._as_json)
+        if run.follow_up:  # Steering from elsewhere came too late for this turn.
+            return follow(service, run.follow_up, self._as_json, self._is_its_own)
         if not self._as_json:
             record = replace(record, warnings=[text for text in record.warnings if text not in self._spinner.noticed])
         if self._as_json or record.status != "proposed" or record.error:
@@ -62,13 +80,19 @@ class _Following:
             has_failed = record.status == "applied" and record.verification and record.verification.state == "failed"
             return int(bool(has_failed) or commit_fails(service, record)) or status
         print_summary(record)
-        if not is_attended():
-            errors.print(f"Nothing has landed. To land it: patchbay accept {record.id}")
-            return exit_status(record)
-        answer = ""
         with suppress(EOFError):
-            answer = errors.input(_QUESTION, markup=False)
-        return report_decision(service, record, self._decide(record, answer), as_json=False)
+            # To look in on a run is not to turn it down.
+            question, by_default = (_QUESTION, "n") if self._is_its_own else (_QUESTION_OR_LATER, "")
+            if self._can_ask and (answer := errors.input(question, markup=False).strip() or by_default):
+                return report_decision(service, record, self._decide(record, answer), as_json=False)
+        errors.print(f"Nothing has landed. To land it: patchbay accept {record.id}")
+        return exit_status(record)
+
+    def _leave_it_waiting(self) -> int:
+        record = next(iter(self._spinner.asking.values()), self._run.record)
+        if record.question and not (self._as_json or self._can_ask):
+            print_open_question(record, record.question)
+        return report(record, self._as_json)
 
     def _attend(self) -> None:
         """Wait for the next thing to show or to ask, and do that."""
@@ -85,12 +109,14 @@ class _Following:
                     self._run.done.wait(_SECONDS_BETWEEN_LOOKS)
         if record := self._new_revision():
             self._show(record)
+        if spinner.asking and not self._can_ask:
+            raise EOFError
         for name in list(spinner.asking):
             if (record := spinner.asking.pop(name, None)) and (question := record.question):
                 self._ask(record, question)
 
     def _can_decide(self) -> bool:
-        return is_attended() and self._run.record.review != "apply" and not self._is_decided
+        return self._can_ask and self._run.record.review != "apply" and not self._is_decided
 
     def _has_news(self) -> bool:
         return bool(self._run.done.is_set() or self._spinner.asking or self._new_revision())
@@ -104,7 +130,7 @@ class _Following:
         if self._shown is None or self._shown.revision != record.revision:
             if self._shown:
                 errors.print("\nThere is a new version of the change:", style="bold yellow")
-            print_result(self._service.host, record)
+            print_result(self._service, record)
         self._shown = record
 
     def _read_decision(self) -> str:
@@ -139,7 +165,7 @@ class _Following:
 
     def _ask(self, record: Record, question: Question) -> None:
         print_question(question)
-        while record.question == question:
+        while self._spinner.saved[record.id].question == question:  # It may be answered elsewhere.
             try:
                 return answer_with(self._service, record, question, errors.input("? ", markup=False).strip())
             except PatchbayError as error:
@@ -181,6 +207,14 @@ def print_question(question: Question, with_text: bool = True) -> None:
         errors.print(Text.assemble((f"  {key}  ", "bold cyan"), with_controls_shown(label)))
     if hint := _OWN_WORDS.get(question.kind):
         errors.print(f"  {hint}", style="dim")
+
+
+def print_open_question(record: Record, question: Question) -> None:
+    """With the commands that answer it."""
+    errors.print(with_controls_shown(question.text))
+    for option in question.options:
+        errors.print(with_controls_shown(f"  patchbay answer {record.id} --option {option['id']}  {option['label']}"))
+    errors.print(f"  patchbay answer {record.id} -m TEXT")
 
 
 def _keys_of(question: Question) -> list[str]:

@@ -15,6 +15,7 @@ from patchbay.process.platform import make_pipes_exact
 
 _GROUPS = {
     "give work to an agent": ("chat", "edit", "ask", "run", "refine", "steer", "answer", "team", "suite"),
+    "see what needs you": ("status", "wait", "cancel", "stop"),
     "review and commit": ("show", "check", "accept", "reject", "reopen", "amend", "undo", "rewind", "finish"),
     "look back": ("log", "conversations", "cost"),
     "set up": ("demo", "doctor", "backends", "install", "trust", "setup", "serve", "acp"),
@@ -22,7 +23,8 @@ _GROUPS = {
 COMMANDS = tuple(name for names in _GROUPS.values() for name in names)
 # The modules of `commands/` that hold several. Any other command has one of its own name.
 _SHARED_MODULES = {
-    "tasks": ("edit", "ask", "refine", "steer", "answer", "team"),
+    "tasks": ("edit", "ask", "refine", "steer", "answer", "team", "wait", "cancel"),
+    "inbox": ("status", "stop"),
     "deciding": ("check", "accept", "reject", "reopen", "amend", "undo", "rewind"),
     "history": ("show", "log", "conversations"),
     "readiness": ("demo", "doctor", "backends", "trust"),

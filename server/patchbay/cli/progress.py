@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from rich.status import Status
 from rich.text import Text
 
 from patchbay.cli.output import errors, print_warning
+from patchbay.engine.client import Engines
 from patchbay.records import OutputKind, Record
-from patchbay.runs.host import Host, Listener
-from patchbay.service.service import Service
+from patchbay.runs.listener import Listener
 from patchbay.text.printable import with_controls_shown
+
+if TYPE_CHECKING:
+    from patchbay.service.service import Service
 
 _CHECK_LINES = 6
 
@@ -58,10 +63,12 @@ class Spinner(Listener):
         self.status.update(Text.assemble(self.doing, *((f"\n{line}", "dim") for line in self.check_lines)))
 
 
-def service_with(spinner: Spinner | None = None) -> Service:
-    return Service(Host(listener=spinner or Spinner()))
+def service_with(spinner: Spinner | None = None, stays_open: bool = False) -> Service:
+    """Close it at the end of the command."""
+    has_terminal = sys.stderr.isatty()
+    return Engines(spinner or Spinner(), stays_open=stays_open, has_terminal=has_terminal).service
 
 
 def spinner_of(service: Service) -> Spinner:
-    assert isinstance(service.host.listener, Spinner)
-    return service.host.listener
+    assert isinstance(service.listener, Spinner)
+    return service.listener

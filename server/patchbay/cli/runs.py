@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich.text import Text
 
@@ -24,14 +24,13 @@ from patchbay.cli.text_editor import edit_and_send
 from patchbay.errors import PatchbayError, Problem, Remedy, UsageError
 from patchbay.process.platform.names import true_path
 from patchbay.process.platform.programs import join_command
-from patchbay.records import Record
-from patchbay.runs.checking.judge import is_approved
-from patchbay.runs.deciding.proposals import BROKEN_OFF, proposal_to_show
-from patchbay.runs.host import Host, project_of
+from patchbay.records import BROKEN_OFF, Record, is_approved
 from patchbay.service.report import doubt_about, findings, headline, remedies_of, telling_output
-from patchbay.service.service import Service
-from patchbay.settings.resolve import Resolved, resolve_settings
+from patchbay.settings.project import project_of
 from patchbay.text.printable import with_controls_shown
+
+if TYPE_CHECKING:
+    from patchbay.service.service import Service
 
 
 def is_attended() -> bool:
@@ -39,12 +38,12 @@ def is_attended() -> bool:
     return sys.stdin.isatty() and sys.stderr.isatty()
 
 
-def print_result(host: Host, record: Record) -> None:
+def print_result(service: Service, record: Record) -> None:
     words = with_controls_shown(record.output).rstrip()
     if record.patch:
         if words:  # Not into a pipe, which gets the diff alone, in git's own form.
             errors.print(f"{words}\n")
-        print_diff(proposal_to_show(host, record).drawn() if console.is_terminal else record.patch)
+        print_diff(service.drawn(record) if console.is_terminal else record.patch)
     elif words and not record.error:
         console.print(words)
 
@@ -87,9 +86,11 @@ def report(record: Record, as_json: bool, brief: bool = False) -> int:
 def report_decision(service: Service, before: Record, after: Record, as_json: bool) -> int:
     """A decision on a revision that has been replaced did nothing, and the new one is shown."""
     if after.failure and after.failure.code == "revision_replaced":
-        note_shown(service.host, after)
+        note_shown(after)
         if not as_json:
-            print_result(service.host, after)
+            print_result(service, after)
+    if not as_json:
+        print_warnings(after, (warning for warning in after.warnings if warning not in before.warnings))
     status = report(after, as_json, brief=True)
     return int(after.branch_commit != before.branch_commit and commit_fails(service, after)) or status
 
@@ -99,7 +100,7 @@ def commit_fails(service: Service, record: Record) -> bool:
     if not record.branch_commit:
         return False
     with spinner_of(service).status:
-        return service.check_commit(record.id)
+        return service.check_commit(Path(record.project), record.id)
 
 
 def add_id_argument(parser: argparse.ArgumentParser) -> None:
@@ -115,8 +116,8 @@ def add_revision_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--revision", type=int, metavar="N", help=about)
 
 
-def revision_meant(service: Service, record: Record, args: argparse.Namespace) -> int | None:
-    return _shown_revision(service.host, record) if args.revision is None else int(args.revision)
+def revision_meant(record: Record, args: argparse.Namespace) -> int | None:
+    return _shown_revision(record) if args.revision is None else int(args.revision)
 
 
 def add_yes_option(parser: argparse.ArgumentParser) -> None:
@@ -124,16 +125,17 @@ def add_yes_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-y", "--yes", dest="review", action="store_const", const="apply", help=about)
 
 
+def as_of_now(service: Service, record: Record) -> Record:
+    return service.find("show", record.id, [Path(record.project)])
+
+
 def named_run(service: Service, command: str, run: str | None) -> Record:
-    return service.find(command, run or None, [root_here()])
+    record = service.find(command, run or None, [root := root_here()])
+    return record if Path(record.project) == root else as_of_now(service, record)  # As its own engine sees it.
 
 
 def root_here() -> Path:
     return project_of(Path.cwd())
-
-
-def settings_here() -> Resolved:
-    return resolve_settings(root_here())
 
 
 # The revision of each run that `patchbay show` printed last. A decision without --revision is about that one.
@@ -141,15 +143,15 @@ def settings_here() -> Resolved:
 _SHOWN_FILE = "shown"  # In the run's folder.
 
 
-def note_shown(host: Host, record: Record) -> None:
+def note_shown(record: Record) -> None:
     with suppress(OSError):
-        if record.hunks:
-            (host.store.folder_of(record.id) / _SHOWN_FILE).write_text(str(record.revision), encoding="ascii")
+        if record.hunks and record.log:
+            Path(record.log).with_name(_SHOWN_FILE).write_text(str(record.revision), encoding="ascii")
 
 
-def _shown_revision(host: Host, record: Record) -> int | None:
+def _shown_revision(record: Record) -> int | None:
     with suppress(OSError, ValueError):
-        return int((host.store.folder_of(record.id) / _SHOWN_FILE).read_bytes())
+        return int(Path(record.log or "").with_name(_SHOWN_FILE).read_bytes())
     return None
 
 
@@ -172,7 +174,7 @@ def path_in(record: Record, given: str) -> str:
 
 def amend_in_editor(service: Service, record: Record, path: str, line: int = 1) -> Record | None:
     """Let the user amend a proposed file in $EDITOR. None if they changed nothing."""
-    if (proposed := service.sides(record.id, path).after) is None:
+    if (proposed := service.sides(record, path).after) is None:
         raise UsageError(
             f"The proposal deletes {path}, so there is no text to edit. Reject that hunk to keep the file."
         )

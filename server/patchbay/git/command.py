@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from patchbay import limits
 from patchbay.errors import PatchbayError
+from patchbay.process.caller import cached_by_caller
 from patchbay.process.platform.programs import find_program
 from patchbay.settings.folders import disk_full, is_disk_full
 from patchbay.text.printable import printable
@@ -94,7 +95,7 @@ class Git:
         return os.fsdecode(self.run(*args, stdin=stdin, ok=ok)).split("\0")[:-1]
 
 
-@cache
+@cached_by_caller
 def git_program() -> str | None:
     return find_program("git")
 

@@ -11,8 +11,8 @@ import re
 import shutil
 import tempfile
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,6 +28,8 @@ from patchbay.git.repository import (
     object_id,
     pathspecs,
 )
+from patchbay.process.background import thread_pool
+from patchbay.process.caller import at_callers_terminal
 from patchbay.records import LINK, FileChange
 from patchbay.text.printable import printable
 
@@ -94,7 +96,7 @@ def commit_landing(
 ) -> str:
     """Commit exactly `changes`, after a checkpoint of the user's own edits to those files if there are any."""
     ref, changes = f"refs/{session_ref(branch)}", in_gits_spelling(repository, changes)
-    with ThreadPoolExecutor(1) as thread:  # Each of these steps is a process.
+    with thread_pool(1) as thread:  # Each of these steps is a process.
         blobs = thread.submit(repository.store_all, {change.path: change.after for change in changes if change.after})
         head, tip, parent = _where_to_commit(repository, ref)
         tree = TreeEditor(repository, parent, [path for change in changes for path in (change.source, change.path)])
@@ -295,7 +297,8 @@ def _commit_from_own_index(
         )
         command = ("commit",) if hooks else (*NO_HOOKS, "commit", "--no-gpg-sign")
         options = ("-q", "--cleanup=whitespace", "--file=-", "--amend" if amend else "--no-amend")
-        usual.run(*UTF8_MESSAGE, *command, *options, stdin=message.encode(errors="replace"), seconds=SLOW_SECONDS)
+        text = message.encode(errors="replace")
+        at_callers_terminal(partial(usual.run, *UTF8_MESSAGE, *command, *options, stdin=text, seconds=SLOW_SECONDS))
     commit = repository.head() or ""
     added = repository.git.fields("diff-tree", "-r", "-z", "--name-only", tree, commit)
     if swept := sorted(uncommitted.intersection(added)):

@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from patchbay.git.command import UTF8_MESSAGE, Git, git_program, load_gitpython
 from patchbay.process.platform.names import folded, stored_name, stored_path
 from patchbay.records import LINK, FileChange, FileState
+from patchbay.settings.project import find_root
 
 if TYPE_CHECKING:
     from git import Reference
@@ -68,17 +69,6 @@ def pathspecs(paths: Collection[str]) -> list[str]:
 def git_status(git: Git, *options: str) -> list[tuple[str, str]]:
     """Each path that `git status` lists, with its two letters: for the index, then for the work tree."""
     return [(line[3:], line[:2]) for line in git.fields("status", "--porcelain", "-z", "--no-renames", *options)]
-
-
-def find_root(path: Path) -> Path | None:
-    """The innermost work tree that holds `path`."""
-    ceilings = {Path(name) for name in os.environ.get("GIT_CEILING_DIRECTORIES", "").split(os.pathsep) if name}
-    for folder in (path, *path.parents):
-        if folder in ceilings and folder != path:
-            break
-        if os.path.isfile(folder / ".git") or os.path.isfile(folder / ".git" / "HEAD"):
-            return folder
-    return None
 
 
 class Repository:

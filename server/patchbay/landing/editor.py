@@ -15,6 +15,7 @@ class Buffer:
     since: float = 0.0  # When it was opened, perhaps with unsaved work in it; 0 once it has been saved.
     has_cells: bool = False  # It is a notebook, and the text is that of its cells, without ids.
     has_new_outputs: bool = False  # A cell of it has been run since it was saved.
+    lender: str | None = None  # The editor that has it, if that is not the client's own. Only unsaved text counts.
 
 
 @dataclass(frozen=True)
@@ -41,10 +42,20 @@ class Editor:
     may_hide_line_ends = False
     takes_edits = True  # If not, an open file is written like a closed one, once it has been saved.
     operations: frozenset[str] = frozenset()  # Of "create", "rename" and "delete".
+    name: str | None = None  # By which its process counts as alive, if that is not this one.
+    has_left = False
+
+    def holder_of(self, buffer: Buffer | None) -> Editor:
+        """The editor whose habits hold for that buffer, or for a closed file. It matters where this stands for many."""
+        return self
 
     def buffers(self) -> Mapping[Path, Buffer]:
         """The open files, by their real paths."""
         return {}
+
+    def with_others(self, own: Mapping[Path, Buffer]) -> Mapping[Path, Buffer]:
+        """The client's own buffers as they once were, with those that other editors lend now."""
+        return own
 
     def edit(self, label: str, edits: Sequence[BufferEdit]) -> list[Receipt]:
         """Send the edits, and wait until it is known what became of each."""

@@ -73,6 +73,9 @@ def _respelling(present: Present, wanted: FileChange) -> Step:
 
 def _step(present: Present, editor: Editor, wanted: FileChange) -> Step:
     file, remaining, warning = present.file(wanted.source), wanted, None
+    editor = editor.holder_of(file.buffer)
+    if file.buffer and file.buffer.lender:
+        warning = f"{wanted.source} has unsaved text in an editor, so the change went there. Save it there."
     if file.buffer and not editor.takes_edits:
         if file.unsaved:
             raise PatchbayError(f"This editor takes no edits from a server. Save {wanted.source}, then try again.")
@@ -93,7 +96,7 @@ def _step(present: Present, editor: Editor, wanted: FileChange) -> Step:
     if file.buffer and file.buffer.has_cells and change.after and (change.renamed_from or not keeps_its_cells(change)):
         return _for_other_cells(editor, Step(wanted, change, write=change), file.unsaved or file.buffer.has_new_outputs)
     if file.buffer:
-        return _for_open_file(present.root, editor, Step(wanted, change, file.view), file, file.buffer)
+        return _for_open_file(present.root, editor, Step(wanted, change, file.view, warning=warning), file, file.buffer)
     return _for_closed_file(present.root, editor, Step(wanted, change, warning=warning), file)
 
 

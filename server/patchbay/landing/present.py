@@ -45,13 +45,16 @@ class Present:
         self._buffers = editor.buffers() if buffers is None else buffers
 
     def file(self, path: str) -> PresentFile:
-        saved, buffer = read_file(self.root, path), self._buffers.get(self.root / path)
+        file = self._as_open(path, read_file(self.root, path), self._buffers.get(self.root / path))
+        return PresentFile(file.saved, file.saved) if file.buffer and file.buffer.lender and not file.unsaved else file
+
+    def _as_open(self, path: str, saved: FileState | None, buffer: Buffer | None) -> PresentFile:
         if buffer is None or (saved and (saved.mode == LINK or decode(saved.data) is None)):
             return PresentFile(saved, saved)
         if buffer.has_cells:
             return self._notebook(path, buffer, saved)
-        last_found = self.encoding_of(path)
-        view = find_view(path, buffer.text, saved.data if saved else None, self._editor.may_hide_line_ends, last_found)
+        may_hide_line_ends = self._editor.holder_of(buffer).may_hide_line_ends
+        view = find_view(path, buffer.text, saved.data if saved else None, may_hide_line_ends, self.encoding_of(path))
         if view is None:
             return PresentFile(saved, saved, buffer)
         if not view.encoding.is_unicode:

@@ -13,8 +13,7 @@ from patchbay.lsp.showing.announcer import on_one_line
 from patchbay.lsp.showing.board import BoardEntry, is_up_for_review
 from patchbay.lsp.showing.display import SOURCE
 from patchbay.lsp.showing.pages import PageKind
-from patchbay.records import Hunk, Question, Record
-from patchbay.runs.deciding.proposals import BROKEN_OFF
+from patchbay.records import BROKEN_OFF, Hunk, Question, Record
 from patchbay.service.actions import ABOUT_THE_PROJECT, EXPLAIN, FIX, all_actions, title_of
 from patchbay.service.report import count, ranks_of
 from patchbay.settings.model import Settings

@@ -20,10 +20,9 @@ from patchbay.lsp.uris import looks_like_a_cell, real_path
 from patchbay.process.background import in_background
 from patchbay.process.cancel import Cancel
 from patchbay.records import Record, RunKind, Selection
+from patchbay.runs.listener import StartedRun
 from patchbay.runs.request import Comment, Request
-from patchbay.runs.run import Run
 from patchbay.service.actions import ABOUT_THE_PROJECT, with_action
-from patchbay.settings.model import Settings
 from patchbay.text.notebooks.cells import is_notebook
 from patchbay.text.notebooks.notebook import Notebook
 from patchbay.text.selection import in_cells_of, select
@@ -41,9 +40,9 @@ class CommandCall:
         self.service, self.announcer = connection.service, connection.announcer
         self.abandoned = Cancel()  # The editor has cancelled its request.
 
-    def follow(self, run: Run, argument: arguments.Argument) -> Record:
+    def follow(self, run: StartedRun, argument: arguments.Argument) -> Record:
         if argument.wait:
-            with self.abandoned.on_stop(run.cancel.stop):
+            with self.abandoned.on_stop(lambda: self.service.cancel(run.record)):
                 run.done.wait()
         return run.record
 
@@ -64,7 +63,12 @@ class CommandCall:
         """The run that the command means. On a page it is that page's, if the command is about what the page shows."""
         page = None if run.id is not None or command in _FOR_THE_RUNNING else self.page(run)
         named = page.run if page and (page.kind in _PAGES_OF_A_CHANGE or command in _FOR_WORDS) else run.id
-        return self.service.find(command, named, self.roots(run), self._place(run))
+        stored = self.connection.store.get(named) if named else None
+        roots = [Path(stored.project)] if stored else self.roots(run)
+        record = self.service.find(command, named, roots, self._place(run))
+        if Path(record.project) not in roots[:1]:  # Its own engine knows that project's other editors.
+            record = self.service.find(command, record.id, [Path(record.project)])
+        return record
 
     def revision(self, record: Record, given: arguments.RejectArgument | arguments.AmendArgument) -> int | None:
         """A plain editor's command cannot say which revision its user saw, but the page that it has open does."""
@@ -77,19 +81,20 @@ class CommandCall:
         return pages.revision_on(diff) if diff and diff.resolve() in self.buffers else None
 
     def roots(self, where: arguments.Argument) -> list[Path]:
-        return [self.project(where)] if self._place(where) else self.connection.projects()
+        return [self.project(where)] if self._place(where) else self.connection.projects() or [self.project(where)]
 
     def project(self, where: arguments.Argument) -> Path:
         """The project of `uri`. Without one: that of this editor's newest run, else of its first folder."""
         if place := self._place(where):
             return self.connection.project(place)
-        newest = next(self.service.host.store.newest((), own=True), None)
+        engines = self.connection.engines
+        newest = next(self.connection.store.newest_of(engines.name, engines.since), None)
         return Path(newest.project) if newest else next(iter(self.connection.projects()), Path.cwd())
 
     def _place(self, where: arguments.Argument) -> Path | None:
         """A file of ours that is no run's page, such as a preview, says nothing of where the user is."""
         path = path_of(where.uri) if where.uri else None
-        return path if path and (self.page(where) or not self.service.host.store.holds(path)) else None
+        return path if path and (self.page(where) or not self.connection.store.holds(path)) else None
 
 
 # From a command's argument to a request for a run.
@@ -135,20 +140,17 @@ def build_request(
         attachments=tuple(str(_existing("attach", uri, buffers)) for uri in task.attach),
         is_attended=not task.wait,
     )
-    return with_action(request, task.action, _settings(connection, root)) if task.action else request
+    return (
+        with_action(request, task.action, connection.configuration.leniently(root, wait=True))
+        if task.action
+        else request
+    )
 
 
 def _existing(name: str, uri: str, buffers: Mapping[Path, Buffer]) -> Path:
     if (file := path_of(uri, name)) not in buffers and not file.exists():
         raise UsageError(f"`{name}` names {file}, which is neither open nor on disk.")
     return file
-
-
-def _settings(connection: Connection, root: Path) -> Settings:
-    try:
-        return connection.service.host.settings(root).settings
-    except PatchbayError:  # The run reports it.
-        return Settings()
 
 
 def _selection(

@@ -93,14 +93,12 @@ class Configuration:
         self._client = client
         self._initial, self._pushed = initial, None
         self._pulled: tuple[list[Path], Future[Any]] | None = None
-        self._latest: dict[Path | None, Settings] = {}
         self._faults = ""
 
     def push(self, settings: Any) -> None:
         """Some editors send every server's settings, or only a hint that ours have changed."""
         keys = {snake_case(str(key).partition(".")[0]) for key in settings} if isinstance(settings, Mapping) else set()
         self._pushed = settings if keys & _OUR_KEYS else None
-        self._latest = {}
         self.pull()
 
     def pull(self) -> None:
@@ -111,19 +109,19 @@ class Configuration:
             reply = self._client.request(types.WORKSPACE_CONFIGURATION, types.ConfigurationParams(items=items))
             self._pulled = (list(folders), reply)
 
-    def resolve(self, root: Path | None, wait: bool = True) -> Resolved:
+    def layers(self, root: Path | None, wait: bool = True) -> list[Any]:
         """The reading thread must not `wait`: it is the one that would read the reply."""
         layers = (self._initial, self._pushed, self._pulled_for(root, _PATIENCE if wait else 0))
-        resolved = resolve_settings(root, [layer for layer in layers if layer])
-        self._latest[root] = resolved.settings
-        return resolved
+        return [layer for layer in layers if layer]
 
-    def for_menus(self, root: Path, busy: bool) -> Settings:
-        """Never waits or fails. While runs are `busy`, each look at the disk means waiting for the interpreter."""
-        if not (busy and root in self._latest):
-            with contextlib.suppress(PatchbayError):  # A run reports it.
-                self.resolve(root, wait=False)
-        return self._latest.get(root) or Settings()
+    def resolve(self, root: Path | None, wait: bool = True) -> Resolved:
+        return resolve_settings(root, self.layers(root, wait))
+
+    def leniently(self, root: Path, wait: bool) -> Settings:
+        try:
+            return self.resolve(root, wait).settings
+        except PatchbayError:  # A run reports it.
+            return Settings()
 
     def report_faults(self) -> None:
         """Say at once what is wrong with settings that have just been changed, but not twice."""

@@ -35,8 +35,7 @@ from patchbay.lsp.buffers.documents import Document
 from patchbay.lsp.connection import Connection
 from patchbay.lsp.showing.board import BoardEntry, is_up_for_review
 from patchbay.lsp.showing.pages import PageAddress, backend_at, hunk_in_diff, next_turn_in, proposed_line, run_at
-from patchbay.records import Record
-from patchbay.runs.deciding.proposals import OPEN
+from patchbay.records import OPEN, Record
 from patchbay.runs.request import LineComment
 from patchbay.service.report import count, opening_words
 from patchbay.text.comments import PromptComment
@@ -94,7 +93,7 @@ def _in_source(
     yield from fixes(document, params.context.diagnostics)
     if by_hand or not cursor:
         where = document.text.range_of(block) if cursor else params.range
-        settings = connection.configuration.for_menus(document.root, connection.service.is_busy)
+        settings = connection.configuration.leniently(document.root, wait=False)
         yield from ready_made(document, where, settings)
     if by_hand:
         yield from remedy_actions(entries, connection.announcer.last_problems)
@@ -137,7 +136,7 @@ def _page_actions(
     connection: Connection, document: Document, page: PageAddress, line: int
 ) -> Iterator[types.CodeAction]:
     entry = connection.board.get(page.run)
-    if (record := entry.record if entry else connection.service.host.store.get(page.run)) is None:
+    if (record := entry.record if entry else connection.store.get(page.run)) is None:
         return
     if entry is None:
         # A server that the editor started for the page alone would write behind the backs of its buffers.
@@ -204,7 +203,7 @@ def _for_typed_prompts(
 
 
 def _for_turn(connection: Connection, last: Record, run: str | None) -> Iterator[types.CodeAction]:
-    turn = connection.service.host.store.get(run) if run else None
+    turn = connection.store.get(run) if run else None
     if turn is None or turn.conversation != last.conversation:
         return
     name = f'"{brief(opening_words(turn), 32)}"'

@@ -11,23 +11,19 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypedDict
 
-from patchbay.backends.factory import BackendListing
 from patchbay.errors import PatchbayError, UsageError, unknown
 from patchbay.landing.editor import BufferEdit
-from patchbay.landing.finishing.finish import FinishOptions
+from patchbay.landing.finishing.report import FinishCheck, FinishOptions, FinishReport
 from patchbay.lsp import arguments
 from patchbay.lsp.call import CommandCall, build_request, in_notebook, path_of
 from patchbay.lsp.connection import Connection
 from patchbay.lsp.showing.pages import proposed_line
 from patchbay.lsp.uris import real_path
 from patchbay.process.background import in_background
-from patchbay.records import Record, RunKind
-from patchbay.runs.checking.branch import FinishCheck
-from patchbay.runs.deciding.session import FinishReport
-from patchbay.runs.request import Comment, LineComment, without_comment
-from patchbay.runs.run import Run
-from patchbay.runs.talking.turns import ConversationSummary
-from patchbay.service.readiness import ProjectStatus
+from patchbay.records import BackendListing, ConversationSummary, Record, RunKind
+from patchbay.runs.listener import StartedRun
+from patchbay.runs.request import Comment, LineComment
+from patchbay.service.replies import ProjectStatus
 from patchbay.text.lines import split_lines
 
 
@@ -61,7 +57,7 @@ def _as_json(reply: object) -> object:
 
 def edit(call: CommandCall, task: arguments.TurnArgument, kind: RunKind = "edit") -> Record:
     if page := call.page(task):  # A prompt that is given on a page goes on with that page's conversation.
-        conversation = call.service.find("show", page.run, ()).conversation
+        conversation = call.connection.record(page.run).conversation
         named_itself = task.conversation not in (None, "last")
         task = replace(task, uri=None, range=None, conversation=task.conversation if named_itself else conversation)
     earlier = call.service.turn_in_conversation(task.conversation, call.roots(task)) if task.conversation else None
@@ -72,7 +68,7 @@ def edit(call: CommandCall, task: arguments.TurnArgument, kind: RunKind = "edit"
     if not task.once:
         return call.follow(call.service.start(request, call.buffers), task)
     started = call.service.start_once(request, call.buffers)
-    return call.follow(started, task) if isinstance(started, Run) else call.announcer.outcome(started)
+    return call.follow(started, task) if isinstance(started, StartedRun) else call.announcer.outcome(started)
 
 
 def ask(call: CommandCall, task: arguments.TurnArgument) -> Record:
@@ -140,7 +136,7 @@ def answer(call: CommandCall, given: arguments.AnswerArgument) -> Record:
     if record.error:
         return call.announcer.outcome(record)
     _delivered(call, given, given.text)
-    if given.wait and (run := call.service.live_run(record.id)):
+    if given.wait and (run := call.service.follow(record)):
         return run.wait_until_idle().record
     return call.find("show", replace(given, id=record.id)) if given.wait else record
 
@@ -153,12 +149,14 @@ def _delivered(call: CommandCall, said: arguments.SpokenArgument, text: str | No
     """Take out the comment that held the words. No proposal will, as the run's copy is older than the comment."""
 
     def take_out() -> None:
-        if text and said.comment is not None and (buffer := call.service.host.editor.buffers().get(path_of(said.uri))):
+        from patchbay.runs.prompt_comments import without_comment  # It loads git and copies.
+
+        if text and said.comment is not None and (buffer := call.connection.editor.buffers().get(path_of(said.uri))):
             lines, root = split_lines(buffer.text), call.project(said)
             comment = Comment(os.path.relpath(path_of(said.uri), root), said.comment, text)
             if (rest := without_comment(root, comment, lines, lines)) != lines:
                 edit = BufferEdit(path_of(said.uri), buffer, "".join(rest))
-                call.service.host.editor.edit("Remove the comment", [edit])
+                call.connection.editor.edit("Remove the comment", [edit])
 
     removal = in_background(take_out)
     if said.wait:
@@ -170,6 +168,7 @@ def _delivered(call: CommandCall, said: arguments.SpokenArgument, text: str | No
 
 def show(call: CommandCall, given: arguments.ShowArgument) -> Record:
     record = call.find({"question": "answer", "proposed": "amend"}.get(given.what or "", "show"), given)
+    call.service.mark_read(record)
     if not call.page(given):
         call.connection.enter(Path(record.project))
     if given.what == "proposed":
@@ -238,24 +237,22 @@ def rewind(call: CommandCall, run: arguments.RunArgument) -> Record:
 def choose(call: CommandCall, run: arguments.RunArgument) -> Record:
     if run.id is None:
         raise UsageError("`id` is missing. Give that of one of a race's `candidates`.")
-    return call.announcer.chosen(call.service.choose(run.id))
+    return call.announcer.chosen(call.service.choose(call.connection.record(run.id)))
 
 
 def cancel(call: CommandCall, which: arguments.RunArgument) -> Record:
-    record = call.find("cancel", which)
-    if cancelled := call.service.cancel(record, which.wait):
-        return cancelled
-    record = call.find("cancel", replace(which, id=record.id))  # It may have ended just now.
-    where = "running in another editor or terminal. Cancel it there" if record.status == "running" else "over"
-    return call.announcer.outcome(record.refusing(f"Run {record.id} is {where}."))
+    record = call.service.cancel(call.find("cancel", which), which.wait)
+    return call.announcer.outcome(record) if record.error else record
 
 
 def runs(call: CommandCall, given: arguments.RunsArgument) -> list[Record]:
     if given.id is None:
         return call.service.recent(call.roots(given), given.limit)
-    if given.wait and (run := call.service.live_run(given.id)):
-        run.done.wait()
-    return [call.find("show", given)]
+    if (record := call.find("show", given)).status == "running" and given.wait:
+        if run := call.service.follow(record):
+            run.done.wait()
+        record = call.find("show", given)
+    return [record]
 
 
 # The project as a whole.
@@ -283,7 +280,7 @@ def finish(call: CommandCall, given: arguments.FinishArgument) -> FinishReport:
             done = call.service.finish(root, options, check)
         call.announcer.finished(done, options, root)
         if given.check == "after" and (committed := [run.id for run in done.runs if run.commit]):
-            in_background(lambda: call.service.check_commit(committed[-1]))
+            in_background(lambda: call.service.check_commit(root, committed[-1]))
         return done
 
     finishing = in_background(finish_and_tell, finish_before_exit=True)
@@ -309,7 +306,7 @@ def doctor(call: CommandCall, where: arguments.DoctorArgument) -> DoctorReply:
     from patchbay.service.doctor import diagnose
 
     root = call.project(where)
-    report = diagnose(root, call.service.host.settings(root), in_editor=True)
+    report = diagnose(root, call.connection.configuration.resolve(root), in_editor=True)
     report.live = call.service.try_backend(root) if where.live else None
     return {"text": report.to_markdown()}
 

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import time
 from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 
+from patchbay.engine.client import Engines
 from patchbay.errors import PatchbayError
 from patchbay.lsp.buffers.documents import Document, Documents
 from patchbay.lsp.buffers.editor import LspEditor
@@ -24,11 +24,11 @@ from patchbay.lsp.showing.pages import PageAddress, page_at
 from patchbay.process.background import in_background
 from patchbay.process.serving import loading
 from patchbay.records import Record
-from patchbay.runs.host import Host, project_of
-from patchbay.service.doors.door import Door
-from patchbay.service.readiness import warm_up
-from patchbay.service.service import Service
+from patchbay.settings.project import project_of
 from patchbay.store.store import Store
+
+if TYPE_CHECKING:
+    from patchbay.service.service import Service
 
 _BEFORE_WARM_UP = 1.0  # Seconds: the editor is still starting.
 
@@ -39,24 +39,37 @@ class Connection:
         self.client = Client(server, params)
         self.documents = Documents(self.client.convention, self.project)
         self.configuration = Configuration(self.client, params.initialization_options)
-        store = Store()
-        self.board = Board(store)
-        self.display = Display(self.client, self.documents, self.board, self._run_changed, self._warn)
-        host = Host(LspEditor(self.client, self.documents), self.display, self.configuration.resolve, store)
-        self.service: Service = Service(host, on_run_end=self._run_ended)
-        self.pages: PageOpener = PageOpener(self.client, self.service, self.documents)
+        self.store, self.editor = Store(), LspEditor(self.client, self.documents)
+        with suppress(PatchbayError):  # On a full disk. A run says so.
+            self.editor.name = self.store.locks.owner()
+        self.board = Board(self.store)
+        self.display = Display(self.client, self.documents, self.board, self._run_changed, self._warn, self._run_ended)
+        self.engines: Engines = Engines(
+            self.display, self.editor, self.configuration.layers, shows_all=True, stays_open=True
+        )
+        self.service: Service = self.engines.service
+        self.display.client_name = self.engines.name
+        self.pages: PageOpener = PageOpener(self.client, self.service, self.store, self.documents, self.configuration)
         self.announcer: Announcer = Announcer(self.client, self.service, self.pages)
         self.questions: QuestionAsker = QuestionAsker(self.client, self.service, self.pages)
         self._loading: dict[Path, Future[None]] = {}
-        self._door = self._open_door()
+        self._warmed: set[Path] = set()
+
+    def record(self, run: str) -> Record:
+        """As it is stored: its verdict may be out of date."""
+        return self.store.get(run) or self.service.find("show", run, self.projects())
+
+    def attend_folders(self) -> None:
+        for root in self.projects():
+            self.engines.attend(root)
 
     def project(self, path: Path) -> Path:
-        if (page := self.page_at(path)) and (record := self.service.host.store.get(page.run)):
+        if (page := self.page_at(path)) and (record := self.store.get(page.run)):
             return Path(record.project)
         return project_of(path, self.client.folders())
 
     def page_at(self, path: Path) -> PageAddress | None:
-        return page_at(self.service.host.store, path)
+        return page_at(self.store, path)
 
     def projects(self) -> list[Path]:
         """The projects of the workspace folders, then those of the files that have been opened."""
@@ -66,17 +79,23 @@ class Connection:
         """Done once the board has the project's earlier runs."""
         if root not in self._loading:
             self._loading[root] = in_background(lambda: self.board.load(root))
+            self.engines.attend(root)
         return self._loading[root]
 
     def enter(self, root: Path) -> Future[None]:
         """The user works in that project, with a file open or without. Returns the future of `loading`."""
-        if root not in self._loading:
+        if root not in self._warmed:
+            self._warmed.add(root)
             in_background(lambda: self._warm_up(root))
         return self.loading(root)
 
     def opened(self, document: Document) -> None:
-        if not self.service.host.store.holds(document.path):
-            self.enter(document.root).add_done_callback(lambda _: self.display.mark_soon(document.path))
+        """A file outside the workspace, such as a library's, is no reason to start an engine."""
+        if not self.store.holds(document.path):
+            root, folders = document.root, self.client.folders()
+            is_at_home = any(root.is_relative_to(folder) or folder.is_relative_to(root) for folder in folders)
+            loading = self.enter(root) if is_at_home else self.loading(root)
+            loading.add_done_callback(lambda _: self.display.mark_soon(document.path))
 
     def saved(self, document: Document) -> None:
         """Called on the reading thread, which it does not hold up. Saving a proposed page amends the proposal."""
@@ -89,10 +108,11 @@ class Connection:
         """Closing counts as saving: either way, the file has no unsaved text any more."""
 
         def follow() -> None:
-            for record in self.service.file_saved(root, document.path.relative_to(root).as_posix()):
+            path = document.path.relative_to(root).as_posix()
+            for record in self.service.file_saved(root, path) if self.store.landings.awaiting(root, path) else ():
                 self.announcer.outcome(record)
 
-        if (root := document.root) in document.path.parents and not self.service.host.store.holds(document.path):
+        if (root := document.root) in document.path.parents and not self.store.holds(document.path):
             in_background(follow, finish_before_exit=True)
 
     def places(self, uri: str) -> list[HunkPlace]:
@@ -103,39 +123,34 @@ class Connection:
     def close(self) -> None:
         """The editor has left, so no landing is to wait for its answer."""
         self._protocol.fail_open_requests()
-        if self._door:
-            self._door.close()
         self.service.close()
-
-    def _open_door(self) -> Door | None:
-        with suppress(OSError, PatchbayError):  # On a full disk, the editor still works by itself.
-            return Door(self.service.host, self.projects, self.announcer.run_ended)
-        return None
 
     def _amend(self, run: str, file: str, page: Path) -> None:
         try:
             # Not the buffer's text, in which some editors hide the line ends.
             text = page.read_bytes().decode()
-            if text != self.service.sides(run, file).after:
-                record, revision = self.service.find("amend", run, ()), self.pages.revision_on(page)
-                self.announcer.amended(self.service.amend(record, file, text, revision), file)
+            if text != self.service.sides(record := self.record(run), file).after:
+                self.announcer.amended(self.service.amend(record, file, text, self.pages.revision_on(page)), file)
         except (PatchbayError, OSError, UnicodeDecodeError) as error:
             self.client.say(f"Cannot amend {file}: {error} Your text is kept in {page}.", types.MessageType.Error)
 
     def _run_changed(self, record: Record) -> None:
-        self.questions.changed(record)
-        self.announcer.changed(record)
+        if not self.display.is_elsewhere(record):
+            self.questions.changed(record)
+            self.announcer.changed(record)
 
     def _warn(self, run: str, text: str) -> None:
-        self.pages.tell(run, text, types.MessageType.Warning)
+        self.pages.tell(run or "engine", text, types.MessageType.Warning)
 
     def _run_ended(self, record: Record) -> None:
-        self.announcer.run_ended(record)
-        in_background(lambda: self.service.prepare(Path(record.project)))
+        if not (record.parent or self.display.is_elsewhere(record)):
+            self.announcer.run_ended(record)
+        if record.client == self.engines.name:
+            in_background(lambda: self.service.prepare(Path(record.project)))
 
     def _warm_up(self, root: Path) -> None:
-        self.service.watch(root)
-        time.sleep(_BEFORE_WARM_UP)
-        with loading():
-            self._protocol.warm_up()
-            warm_up(self.service.host, root)
+        self.engines.start_for(root)
+        if not self.engines.closed.wait(_BEFORE_WARM_UP):
+            with loading():
+                self._protocol.warm_up()
+            self.service.warm_up(root)

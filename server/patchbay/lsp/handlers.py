@@ -30,21 +30,24 @@ def _add_life_cycle(server: LanguageServer, connection: Connection) -> None:
     @server.feature(types.INITIALIZED)
     def initialized(_: types.InitializedParams) -> None:
         connection.configuration.pull()
+        connection.attend_folders()
 
     @server.feature(types.WORKSPACE_DID_CHANGE_WORKSPACE_FOLDERS)
     def folders_changed(_: types.DidChangeWorkspaceFoldersParams) -> None:
         connection.configuration.pull()
+        connection.attend_folders()
 
     @server.feature(types.WORKSPACE_DID_CHANGE_CONFIGURATION)
     def settings_changed(params: types.DidChangeConfigurationParams) -> None:
         connection.configuration.push(params.settings)
+        in_background(connection.engines.send_settings)
         if not connection.client.is_ours:  # Ours has a form for settings, and reports each half-typed value.
             in_background(connection.configuration.report_faults)
 
     @server.feature(types.WINDOW_WORK_DONE_PROGRESS_CANCEL)
     def cancel(params: types.WorkDoneProgressCancelParams) -> None:
         def stop() -> None:
-            if record := connection.service.host.store.get(run_of_token(params.token)):
+            if record := connection.store.get(run_of_token(params.token)):
                 connection.service.cancel(record)
 
         in_background(stop)
@@ -116,7 +119,7 @@ def _add_requests(server: LanguageServer, connection: Connection) -> None:
     @server.feature("patchbay/contents")
     def contents(params: Any) -> Future[Any]:
         wanted = arguments.parse(arguments.ContentsArgument, [params])
-        return in_background(lambda: connection.service.sides(wanted.id, wanted.path).to_json())
+        return in_background(lambda: connection.service.sides(connection.record(wanted.id), wanted.path).to_json())
 
     @server.feature("patchbay/places")
     def places(params: Any) -> Future[Any]:
@@ -126,4 +129,4 @@ def _add_requests(server: LanguageServer, connection: Connection) -> None:
     @server.feature("patchbay/teamInputs")
     def team_inputs(params: Any) -> Future[Any]:
         file = path_of(arguments.parse(arguments.FileArgument, [params]).uri)
-        return in_background(lambda: connection.service.team_inputs(file))
+        return in_background(lambda: connection.service.team_inputs(connection.project(file), file))

@@ -1,6 +1,6 @@
 """The one place where threads are started. It keeps their handles, reports their failures and waits for them.
 
-Work that begins and ends inside one `with` block may use a thread pool instead, as the block then owns it.
+Each thread works for the caller of the one that started it.
 """
 
 from __future__ import annotations
@@ -10,8 +10,8 @@ import logging
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future, InvalidStateError
-from functools import partial
+from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
+from contextvars import copy_context
 from typing import TypeVar
 
 from patchbay.errors import PatchbayError
@@ -24,7 +24,7 @@ _awaited_at_exit: set[threading.Thread] = set()
 def in_background(work: Callable[[], T], finish_before_exit: bool = False) -> Future[T]:
     """A thread of its own, not a pool's: a command may wait for minutes, and must not hold up its own cancel."""
     future: Future[T] = Future()
-    thread = threading.Thread(target=_carry_out, args=(work, future), daemon=True)
+    thread = threading.Thread(target=copy_context().run, args=(_carry_out, work, future), daemon=True)
     if finish_before_exit:
         _awaited_at_exit.add(thread)
     thread.start()
@@ -33,10 +33,20 @@ def in_background(work: Callable[[], T], finish_before_exit: bool = False) -> Fu
 
 def after_delay(seconds: float, work: Callable[[], object]) -> Callable[[], None]:
     """Do the work after a delay. Returns the way to call it off."""
-    timer = threading.Timer(min(seconds, threading.TIMEOUT_MAX), partial(_carry_out, work, Future()))
+    timer = threading.Timer(min(seconds, threading.TIMEOUT_MAX), copy_context().run, (_carry_out, work, Future()))
     timer.daemon = True
     timer.start()
     return timer.cancel
+
+
+def thread_pool(size: int) -> ThreadPoolExecutor:
+    """For work that begins and ends inside one `with` block."""
+    variables = copy_context().items()
+    return ThreadPoolExecutor(size, initializer=lambda: [variable.set(value) for variable, value in variables])
+
+
+def has_work_to_finish() -> bool:
+    return bool(_awaited_at_exit)
 
 
 def wait_before_exit(seconds: float) -> None:

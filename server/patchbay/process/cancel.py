@@ -6,9 +6,12 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 
 from patchbay.errors import Cancelled, Stopped
-from patchbay.process.background import after_delay
+from patchbay.process.background import in_background
+
+_STEP = 0.5  # Seconds.
 
 
 class Cancel:
@@ -95,17 +98,27 @@ class Cancel:
 
 
 class _Countdown:
+    """It counts in steps, so that a machine's sleep costs one step, whichever clock the system waits by."""
+
     def __init__(self, seconds: float, at_zero: Callable[[], object]) -> None:
         self._left, self._at_zero, self._since = seconds, at_zero, 0.0
-        self._call_off: Callable[[], None] | None = None
+        self._halt: threading.Event | None = None
 
     @property
     def left(self) -> float:
-        return self._left - (time.monotonic() - self._since if self._call_off else 0)
+        return self._left - (min(time.monotonic() - self._since, _STEP) if self._halt else 0)
 
     def set_running(self, is_running: bool) -> None:
-        if is_running and self._call_off is None:
-            self._since, self._call_off = time.monotonic(), after_delay(self._left, self._at_zero)
-        elif not is_running and self._call_off:
-            self._call_off()
-            self._left, self._call_off = self.left, None
+        if is_running and self._halt is None:
+            self._since, self._halt = time.monotonic(), threading.Event()
+            in_background(partial(self._count, self._halt))
+        elif not is_running and self._halt:
+            self._halt.set()
+            self._left, self._halt = self.left, None
+
+    def _count(self, halt: threading.Event) -> None:
+        while not halt.wait(step := min(self._left, _STEP)):
+            self._left, self._since = self._left - step, time.monotonic()
+            if self._left <= 0:
+                self._at_zero()
+                return

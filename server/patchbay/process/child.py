@@ -111,6 +111,9 @@ class TextTail:
         self._data += piece.encode(errors="replace") if isinstance(piece, str) else piece
         del self._data[: -limits.OUTPUT_BYTES]
 
+    def __bool__(self) -> bool:
+        return bool(self._data)
+
     def __str__(self) -> str:
         return self._data.decode(errors="replace")
 
@@ -228,6 +231,7 @@ class Child:
         self._job: JobObject | None = None
         self._status: int | None = None
         self._line: list[psutil.Process] = []  # From the supervisor's child down to the program, as far as seen.
+        self._frozen: list[psutil.Process] = []
         self._waiting, self._freezing = threading.Lock(), threading.Lock()
         errors = subprocess.STDOUT if merge_stderr else subprocess.PIPE
         pipes = {} if in_terminal else {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": errors}
@@ -275,32 +279,29 @@ class Child:
                 self._status = own_status if reported is None else reported
             return self._status
 
-    @contextmanager
-    def frozen(self) -> Iterator[None]:
-        """Neither the child nor a descendant runs during the block."""
+    def freeze(self, is_frozen: bool) -> None:
+        """Suspend the child and its descendants, or let them go on."""
         import psutil
 
-        def thaw(process: psutil.Process) -> None:
-            with suppress(psutil.Error):
-                process.resume()
-
-        with self._freezing, ExitStack() as thawing:
+        with self._freezing:
+            while self._frozen:
+                with suppress(psutil.Error):
+                    self._frozen.pop().resume()
             with suppress(psutil.Error):
                 own = psutil.Process(self._process.pid)
-                for process in [*([own] if self._job else []), *own.children(recursive=True)]:
+                for process in [*([own] if self._job else []), *own.children(recursive=True)] if is_frozen else ():
                     with suppress(psutil.Error):
                         process.suspend()
-                        thawing.callback(thaw, process)
-            yield
+                        self._frozen.append(process)
 
     def is_stopped(self, wrappers: int) -> bool:
-        """Whether the program, or one of so many wrappers above it, is suspended, other than by `frozen`."""
+        """Whether the program, or one of so many wrappers above it, is suspended, other than by `freeze`."""
         import psutil
 
         with self._freezing, suppress(psutil.Error):
             if len(self._line) <= wrappers:
                 self._line += (self._line[-1] if self._line else psutil.Process(self._process.pid)).children()[:1]
-            return any(process.status() == psutil.STATUS_STOPPED for process in self._line)
+            return not self._frozen and any(process.status() == psutil.STATUS_STOPPED for process in self._line)
         return False
 
     def _start_in_job(self, argv: list[str], env: dict[str, str], options: dict[str, Any]) -> None:

@@ -1,34 +1,24 @@
-"""What a caller of the run path brings: an editor, settings, and someone to tell."""
+"""What a client brings to the run path: an editor, settings and someone to tell, beside what all clients share."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+import secrets
+import time
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from patchbay.git.repository import find_root
 from patchbay.landing.editor import Editor
-from patchbay.records import OutputKind, Record
+from patchbay.process.cancel import Cancel
+from patchbay.records import Record
 from patchbay.runs.checking.queue import Checks
+from patchbay.runs.listener import Listener
 from patchbay.runs.talking.live import Conversations
 from patchbay.settings.resolve import Resolved, resolve_settings
 from patchbay.store.store import Store
 
-
-class Listener:
-    """Called from worker threads. This one ignores everything."""
-
-    def changed(self, record: Record) -> None:
-        """A record was saved."""
-
-    def output(self, run: str, kind: OutputKind, text: str) -> None:
-        """The backend said or did something, or a check printed some lines."""
-
-    def stage(self, run: str, text: str) -> None:
-        """The run has gone on to another step."""
-
-    def notice(self, run: str, text: str) -> None:
-        """One of the run's warnings, which the user should see at once."""
+# Words for a run under way. They are plain data, as an engine of another version may have that run.
+Message = Mapping[str, str | None]
 
 
 @dataclass(frozen=True)
@@ -39,8 +29,17 @@ class Host:
     store: Store = field(default_factory=Store)
     conversations: Conversations = field(default_factory=Conversations)
     checks: Checks = field(default_factory=Checks)
+    client: str = field(default_factory=lambda: secrets.token_hex(6))
+    since: float = field(default_factory=time.time)  # When that client came.
+    leaving: Cancel = field(default_factory=Cancel)
+    tell_elsewhere: Callable[[Record, Message], bool] = lambda *_: False  # Whether another engine had the run.
     known_projects: set[Path] = field(default_factory=set)  # Those already searched for an earlier path.
     plans_looked_for: dict[str, tuple[int, int]] = field(default_factory=dict)  # By run: the landing, its files' stamp.
+
+    @property
+    def editors_name(self) -> str:
+        """By which others tell whether the process with this client's buffers is still alive."""
+        return self.editor.name or self.store.locks.owner()
 
     def publish(self, record: Record) -> Record:
         self.store.save(record)
@@ -48,10 +47,3 @@ class Host:
         while self.store.catch_up(record):  # Another thread's word may have overtaken ours, and the last must be true.
             self.listener.changed(record)
         return record
-
-
-def project_of(path: Path, folders: Iterable[Path] = ()) -> Path:
-    """The innermost work tree that holds `path`, else the innermost of `folders`, else its own folder."""
-    holding = [folder for folder in folders if folder == path or folder in path.parents]
-    own = path if path.is_dir() else path.parent
-    return find_root(path) or max(holding, key=lambda folder: len(folder.parts), default=own)

@@ -7,9 +7,8 @@ from itertools import chain, islice
 from pathlib import Path
 
 from patchbay.errors import UsageError
-from patchbay.records import Record, Status
+from patchbay.records import BROKEN_OFF, OPEN, Record, Status, files_of
 from patchbay.runs.deciding.commit_message import run_of_commit
-from patchbay.runs.deciding.proposals import BROKEN_OFF, OPEN
 from patchbay.runs.host import Host
 from patchbay.runs.talking.turns import effective_run
 
@@ -21,6 +20,7 @@ _FITS: dict[str, tuple[tuple[Status, ...], Callable[[Record], object]]] = {
     "reopen": (("rejected", "applied", "undone", "superseded", "running", *OPEN), lambda record: record.reopenable),
     "take set-aside changes from": ((), lambda record: record.set_aside_at is not None),
     "cancel": (("running",), bool),
+    "wait for": (("running",), bool),
     "undo": (("applied", "superseded", "running", *OPEN), lambda record: record.hunk_ids("applied")),
     "redo": (("undone", "applied", "running", *OPEN), lambda record: record.undone),
     "refine": ((), lambda record: _can_be_refined(record)),
@@ -52,7 +52,7 @@ def default_run(
     Unless `anywhere`, this editor's runs count only in those projects.
     """
     statuses, fits = _FITS[command]
-    own = (r for r in host.store.newest((), statuses, own=True) if anywhere or Path(r.project) in roots)
+    own = (r for r in host.store.newest_of(host.client, host.since, statuses) if anywhere or Path(r.project) in roots)
     fitting = (
         record
         for record in chain(own, host.store.newest(roots, statuses))
@@ -61,6 +61,8 @@ def default_run(
     if (newest := next(fitting, None)) is None:
         if command == "steer":
             return default_run(host, "say more to", roots, anywhere, file)
+        if command == "wait for":  # It may have ended just now.
+            return default_run(host, "show", roots, anywhere, file)
         if command == "answer":
             raise UsageError("No question is open. To say more, steer the run or give a prompt.")
         raise UsageError(f"There is no run to {command}. Start one, or name one with `id`.")
@@ -82,7 +84,3 @@ def _to_refine(host: Host, latest: Record) -> Record:
             f"The latest run, {effective.id}, is {effective.status}. To refine it all the same, give its `id`."
         )
     return latest
-
-
-def files_of(record: Record) -> frozenset[Path]:
-    return frozenset(Path(record.project, name) for name in (*record.files_changed, record.path) if name)

@@ -10,12 +10,13 @@ from patchbay.errors import Problem
 from patchbay.landing.intent import damage_in, intended
 from patchbay.landing.proposal import Proposal
 from patchbay.records import FileChange, Hunk
-from patchbay.runs.deciding.commit_message import refined_message, subject_from, subject_of_follow_up
+from patchbay.runs.deciding.commit_message import refined_message
 from patchbay.runs.deciding.journal import exclusive
 from patchbay.runs.deciding.proposals import add_revision, hand_on, rebased, with_decisions
 from patchbay.runs.run import Run
 from patchbay.text.notebooks.notebook import changes_more_than_text, drops_outputs
 from patchbay.text.printable import printable
+from patchbay.text.subjects import subject_from, subject_of_follow_up
 from patchbay.workspace.copy import Copy
 
 

@@ -1,21 +1,13 @@
-"""What the user asked for, and taking the comment that asked for it out of its file."""
+"""What the user asked for."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
-from functools import partial
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from patchbay.git.repository import Repository
-from patchbay.landing.combine import lines_of
-from patchbay.records import DailyJob, FileChange, RunKind, Selection
+from patchbay.records import DailyJob, RunKind, Selection
 from patchbay.settings.model import Count, Review
-from patchbay.text.comments import without_prompt
-from patchbay.text.lines import split_lines
-from patchbay.workspace.base import text_in
-from patchbay.workspace.copy import Copy
 
 
 class Comment(NamedTuple):
@@ -52,8 +44,10 @@ class Request:
     job: DailyJob | None = None
     attachments: tuple[str, ...] = ()  # The absolute paths of files and images.
     is_attended: bool = False  # Whether somebody is there to answer the agent's questions.
+    is_detached: bool = False  # Its client does not show it, so it is for the editors and the inbox.
     refines: str | None = None
     conversation: str | None = None  # Without one, a new one starts.
+    names_conversation: bool = False  # That id was made ahead of its first run, which then takes it.
     feedback: tuple[str, ...] = ()
     refining_words: str | None = None  # What a refinement says beyond the task that it repeats. Else None.
     overwrites_typing: bool = False  # Whether the agent may undo what the user typed.
@@ -69,7 +63,11 @@ class Request:
         return self.prompt if self.refining_words is None else self.refining_words or "Try that again."
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self) | {"root": str(self.root)}
+        """As it is stored for the turns that go on from it. Those have clients of their own."""
+        kept = {
+            name: value for name, value in asdict(self).items() if name not in ("is_detached", "names_conversation")
+        }
+        return kept | {"root": str(self.root)}
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Request:
@@ -83,24 +81,3 @@ class Request:
             "attachments": tuple(data.get("attachments", ())),
         }
         return cls(**data | restored)
-
-
-def remove_comment(copy: Copy, comment: Comment, changes: Sequence[FileChange]) -> None:
-    state = copy.read(path := comment.path)
-    start = next((change.before for change in changes if change.path == path), state)
-    if state and (decoded := text_in(copy, path, state)):
-        original = start and text_in(copy, path, start)
-        lines, first_lines = split_lines(decoded.text), split_lines(original.text) if original else []
-        text = "".join(without_comment(copy.root, comment, lines, first_lines))
-        copy.write(path, replace(state, data=decoded.encoding.encode(text, path)))
-
-
-def without_comment(root: Path, comment: Comment, lines: Sequence[str], start: Sequence[str]) -> list[str]:
-    """`start` is the text in which the comment's line is counted."""
-    return without_prompt(lines, comment.prompt, comment.line, start, partial(_committed_lines, root, comment.path))
-
-
-def _committed_lines(root: Path, path: str) -> list[str]:
-    repository = Repository.at(root)
-    entry = repository.committed(repository.head(), [path]).get(path) if repository else None
-    return (lines_of(repository.checked_out(entry, path)) or []) if repository and entry else []

@@ -23,14 +23,17 @@ from patchbay.backends.interface import (
     UsedTool,
     Warned,
 )
-from patchbay.errors import PatchbayError, Problem, Remedy
+from patchbay.errors import PatchbayError, Problem, Remedy, Stopped
 from patchbay.landing.editor import Buffer
 from patchbay.landing.present import Present
+from patchbay.process.background import in_background
 from patchbay.process.cancel import Cancel
+from patchbay.process.child import TextTail
 from patchbay.process.secrets import Redactor
 from patchbay.records import Auth, Feedback, FileChange, FileState, OutputKind, Record
 from patchbay.runs.deciding.commit_message import message_from_summary
 from patchbay.runs.host import Host
+from patchbay.runs.listener import StartedRun
 from patchbay.runs.log import RunLog
 from patchbay.runs.meter import Meter
 from patchbay.runs.request import Request
@@ -48,6 +51,7 @@ from patchbay.workspace.copy import Copy
 from patchbay.workspace.history.archive import is_news
 
 SET_ASIDE_FILE = "set-aside"  # In the run's folder.
+_LOOK_AGAIN = 0.1  # Seconds.
 _PROMPT_KEPT = 256 * 1024  # In the record, which is sent on every change. The request keeps all of it.
 
 
@@ -59,7 +63,7 @@ class TurnResult:
     committed: str | None = None  # The message of the commits that the agent made in its copy.
 
 
-class Run:
+class Run(StartedRun):
     """What its agents say and do reaches the record only through these methods."""
 
     def __init__(
@@ -73,13 +77,14 @@ class Run:
         """`buffers` are the editor's when the request was made. `parent` is the race or team that this is part of."""
         self.host, self.request, self.resolved, self.buffers, self.parent = host, request, resolved, buffers, parent
         self.settings: Settings = resolved.settings
-        self.cancel, self.done = Cancel(), threading.Event()
+        self.cancel = Cancel()
         self.meter: Meter = Meter(
             host.store.costs, self.cancel, self.settings.budget_usd, parent.meter if parent else None
         )
-        self.redact = Redactor(os.environ, *_configured_secrets(self.settings))
-        name = secrets.token_hex(4)
-        self.record: Record = Record(
+        self.redact = Redactor(os.environ, *self.settings.tables_of_secrets())
+        named = request.conversation if request.names_conversation and not parent else None
+        name = named if named and not host.store.turns(named) else secrets.token_hex(4)
+        record = Record(
             id=name,
             project=str(request.root),
             prompt=request.prompt[:_PROMPT_KEPT],
@@ -92,16 +97,22 @@ class Run:
             refines=request.refines,
             conversation=name if parent else request.conversation or name,
             parent=parent.record.id if parent else None,
+            client=parent.record.client
+            if parent
+            else ""
+            if request.is_detached or host.leaving.reason
+            else host.client,
         )
+        super().__init__(record)
+        self.said = TextTail()  # The agent's words as they came, for a turn that never gets to its end.
         self.dialogue = UserDialogue(self)
         # Of its conversation, oldest first, with those that were rewound. A part shares those of its parent.
         self.earlier_turns: Sequence[Record] = parent.earlier_turns if parent else ()
         self.seen_landing: int = parent.seen_landing if parent else 0
         self.inheritance = Inheritance()
-        self.follow_up: Run | None = None  # The turn that was started for steering which came too late.
         self.proposed: list[FileChange] | None = None  # The copy's changes from which its proposal was made.
         self.unfinished_work: Sequence[FileChange] = ()  # What was in the copy when the work broke off.
-        self.has_committed = self.is_repairing = False
+        self.has_committed = self.is_repairing = self.is_in_terminal = self._was_at_a_tool = False
         self._of_the_proposal: Sequence[str | Problem] = ()  # The warnings that a repair takes with it.
         self._is_file_allowed = request.path is None
         self.folder = host.store.folder_of(self.record.id)
@@ -127,7 +138,9 @@ class Run:
         return self.record.has_decision() or self.record.superseded
 
     def lands_by_itself(self) -> bool:
-        return self.record.review == "apply" and self.parent is None and not self.is_decided()
+        """Not once its editor has left: the change may rest on text that only that editor had."""
+        is_wanted = self.record.review == "apply" and not self.host.editor.has_left
+        return is_wanted and self.parent is None and not self.is_decided()
 
     def holds_up_next_turn(self) -> bool:
         waiting = self.host.store.turns(self.record.conversation, ["running"]) if self.parent is None else []
@@ -142,20 +155,21 @@ class Run:
     @contextmanager
     def repairing(self) -> Iterator[None]:
         """A decision of the user's stops the run during the block."""
+        is_over = threading.Event()
+
+        def watch() -> None:
+            while not is_over.wait(_LOOK_AGAIN):
+                if self.is_decided():
+                    return self.cancel.stop(Stopped("You have decided on the change."))
+            return None
+
         self.is_repairing = True
+        in_background(watch)
         try:
             yield
         finally:
             self.is_repairing = False
-
-    def wait_until_idle(self) -> Run:
-        """Wait for its end or its next question. Returns the run that got there: this one, or its follow-up."""
-        with self.dialogue.changed:
-            self.dialogue.changed.wait_for(lambda: self.record.question is not None or self.dialogue.is_over)
-            if not self.dialogue.is_over:
-                return self
-        self.done.wait()
-        return self.follow_up.wait_until_idle() if self.follow_up else self
+            is_over.set()
 
     def result(self) -> Record:
         """Wait for the run's end. Ctrl+C cancels it, and is raised once it has stopped."""
@@ -313,17 +327,10 @@ class Run:
 
     def _show(self, kind: OutputKind, text: str) -> None:
         if text:
+            if kind == "text":
+                self.said.add("\n\n" + text if self._was_at_a_tool and self.said else text)
+            self._was_at_a_tool = kind != "text"
             self.host.listener.output(self.record.id, kind, text)
-
-
-def _configured_secrets(settings: Settings) -> list[dict[str, str]]:
-    tables = [table for options in settings.backends.values() for table in (options, *options.values())]
-    tables += [table for server in settings.mcp_servers.values() for table in (server.env, server.headers)]
-    return [
-        {str(name): value for name, value in table.items() if isinstance(value, str)}
-        for table in tables
-        if isinstance(table, Mapping)
-    ]
 
 
 # Returns the changes against the project as it was at the start; a PatchbayError fails the run.

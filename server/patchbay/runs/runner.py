@@ -9,6 +9,7 @@ import threading
 import time
 import traceback
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from patchbay import limits
@@ -18,37 +19,47 @@ from patchbay.git.commits import session_ref
 from patchbay.git.repository import Repository
 from patchbay.landing.editor import Buffer
 from patchbay.process.background import in_background
-from patchbay.records import FileChange, Record
-from patchbay.runs.checking.judge import is_approved
+from patchbay.records import FileChange, Record, is_approved
 from patchbay.runs.checking.verdict import renew_verdicts
 from patchbay.runs.deciding import review
 from patchbay.runs.deciding.proposals import needs_force
-from patchbay.runs.host import Host
+from patchbay.runs.host import Host, Message
 from patchbay.runs.meter import check_daily_budget, total_cost
 from patchbay.runs.proposing import keep_unfinished, propose
 from patchbay.runs.request import Request
+from patchbay.runs.rescue import forget_kept_work
 from patchbay.runs.run import Run, Work
 from patchbay.runs.solve import solve
-from patchbay.runs.talking import mailbox
-from patchbay.runs.talking.dialogue import Answer
 from patchbay.runs.talking.turn_input import join_conversation
 from patchbay.runs.talking.turns import next_turn
 from patchbay.settings.model import Settings
 from patchbay.settings.resolve import Resolved
 from patchbay.text.printable import printable
 
-OnEnd = Callable[[Record], None] | None
 _PRUNE_EVERY = 25
 
 
-class Runner:
-    """The runs that this process has under way."""
+class LiveRuns:
+    """The runs that this process has under way, for all its clients."""
 
-    def __init__(self, host: Host) -> None:
-        self.host = host
-        self._live: dict[str, Run] = {}
-        self._lock = threading.Lock()
-        self._ended = itertools.count()
+    def __init__(self) -> None:
+        self.by_id: dict[str, Run] = {}
+        self.lock, self.ended = threading.Lock(), itertools.count()
+
+    def stop_all(self, reason: Stopped | None = None, seconds: float = 3) -> None:
+        runs = list(self.by_id.values())
+        for run in runs:
+            run.cancel.stop(reason)
+        deadline = time.monotonic() + seconds
+        for run in runs:
+            run.done.wait(max(0, deadline - time.monotonic()))
+
+
+class Runner:
+    """It starts runs for one client."""
+
+    def __init__(self, host: Host, runs: LiveRuns | None = None) -> None:
+        self.host, self.runs = host, runs or LiveRuns()
 
     def start(
         self,
@@ -56,12 +67,12 @@ class Runner:
         work: Work = solve,
         buffers: Mapping[Path, Buffer] | None = None,
         parent: Run | None = None,
-        on_end: OnEnd = None,
-        is_under_way: bool = False,
+        on_end: Callable[[Record], None] = lambda _: None,
+        is_in_terminal: bool = False,
     ) -> Run:
         """Returns at once. A wrong backend name raises UsageError; any other trouble ends up in the record.
 
-        Work that `is_under_way` in a terminal is not held to the daily budget: it would be lost, and not be stopped.
+        Work that `is_in_terminal` is not held to the daily budget: it would be lost, and not be stopped.
         """
         if request.backend:
             check_backend_name(request.backend)
@@ -69,53 +80,57 @@ class Runner:
             resolved = parent.resolved if parent else self.host.settings(request.root)
         except PatchbayError as error:
             resolved, work = Resolved(Settings(), False, []), _failing(error)
-        if buffers is None:
-            buffers = parent.buffers if parent else self.host.editor.buffers()
+        editor = self.host.editor
+        buffers = parent.buffers if parent else editor.buffers() if buffers is None else editor.with_others(buffers)
         run = Run(self.host, request, resolved, buffers, parent)
+        run.is_in_terminal = is_in_terminal
         run.record.warn(*resolved.warnings, *(Problem("untrusted", warning) for warning in resolved.distrusted))
         try:
             self.host.store.add(run.record, run.stored_request())
         except PatchbayError as error:
             work = _failing(error)
-        with self._lock:
-            if parent is None and sum(other.parent is None for other in self._live.values()) >= limits.RUNS_AT_ONCE:
+        with self.runs.lock:
+            others = sum(other.parent is None for other in self.runs.by_id.values())
+            if parent is None and others >= limits.RUNS_AT_ONCE:
                 advice = "Wait for one to end, or cancel one."
                 work = _failing(PatchbayError(f"The limit of {limits.RUNS_AT_ONCE} runs at once is reached. {advice}"))
-            self._live[run.record.id] = run
+            self.runs.by_id[run.record.id] = run
         self.host.listener.changed(run.record)
-        in_background(lambda: self._carry_out(run, work if is_under_way else _within_budget(work), on_end))
-        in_background(lambda: self._take_messages(run, on_end))
+        in_background(lambda: self._carry_out(run, work if is_in_terminal else _within_budget(work), on_end))
+        if self.host.leaving.reason:  # It left while this was being asked for.
+            self._let_go(run)
         return run
 
-    def steer(self, record: Record, text: str, is_attended: bool, on_end: OnEnd) -> Run | None:
-        """The run that has the words: that one, or else a new turn. None if it is in another process."""
+    def tell(self, record: Record, message: Message) -> bool:
+        """Whether the run has taken it, in whichever engine that is under way."""
         if run := self.live(record.id):
-            if run.dialogue.steer(text):
-                return run
-        elif record.status == "running" and mailbox.send(self.host.store, record.id, steering=text):
-            return None
-        return self.start(next_turn(self.host, record, text, is_attended), on_end=on_end)
-
-    @property
-    def is_busy(self) -> bool:
-        return bool(self._live)
+            return run.dialogue.take(message)
+        return record.status == "running" and self.host.tell_elsewhere(record, message)
 
     def live(self, run: str) -> Run | None:
-        return self._live.get(run)
+        return self.runs.by_id.get(run)
 
-    def stop_all(self, seconds: float = 3) -> None:
-        runs = list(self._live.values())
-        for run in runs:
+    def leave(self) -> None:
+        """The client has gone."""
+        self.host.leaving.stop()
+        for run in list(self.runs.by_id.values()):
+            if run.record.client == self.host.client:
+                self._let_go(run)
+
+    def _let_go(self, run: Run) -> None:
+        if not (run.settings.background or run.request.is_detached):
             run.cancel.stop()
-        deadline = time.monotonic() + seconds
-        for run in runs:
-            run.done.wait(max(0, deadline - time.monotonic()))
+        elif run.record.client:
+            run.record.client = ""
+            with contextlib.suppress(PatchbayError):  # The run meets the same trouble, and tells of it.
+                self.host.publish(run.record)
 
-    def _carry_out(self, run: Run, work: Work, on_end: OnEnd) -> None:
+    def _carry_out(self, run: Run, work: Work, on_end: Callable[[Record], None]) -> None:
         try:
             _attempt(run, work, self.live)
-            self._follow_up(run, on_end)
+            self._follow_up(run)
             _conclude(run)
+            forget_kept_work(self.host, run.record.id)
         except Exception as error:  # The store itself failed, so only the caller can be told.
             if not isinstance(error, PatchbayError):
                 logging.getLogger(__name__).exception("Run %s could not be recorded", run.record.id)
@@ -126,19 +141,19 @@ class Runner:
         finally:
             run.dialogue.close()
             run.log.close()
-            with self._lock:
-                del self._live[run.record.id]
+            with self.runs.lock:
+                del self.runs.by_id[run.record.id]
             try:
-                if on_end:
-                    on_end(run.record)
+                on_end(run.record)
+                self.host.listener.ended(run.record, run.follow_up.record.id if run.follow_up else None)
             finally:
-                run.done.set()
+                run.end()
         with contextlib.suppress(PatchbayError, OSError):
             self.host.store.measure(run.record.id)
-            if next(self._ended) % _PRUNE_EVERY == 0:
+            if next(self.runs.ended) % _PRUNE_EVERY == 0:
                 self.host.store.prune()
 
-    def _follow_up(self, run: Run, on_end: OnEnd) -> None:
+    def _follow_up(self, run: Run) -> None:
         """Steering that the agent did not take is the next turn, unless the user has called a halt."""
         if not (words := "\n\n".join(run.dialogue.close())):
             return
@@ -146,22 +161,8 @@ class Runner:
             send = Remedy("Send It Now", "patchbay.steer", {"id": run.record.id, "text": words})
             run.warn(Problem("not_delivered", f"The run ended before the agent heard this: {words}", (send,)))
         else:
-            run.follow_up = self.start(next_turn(self.host, run.record, words, run.request.is_attended), on_end=on_end)
-
-    def _take_messages(self, run: Run, on_end: OnEnd) -> None:
-        while not run.done.wait(mailbox.LOOK_AGAIN):
-            with contextlib.suppress(PatchbayError):
-                if run.is_repairing and run.is_decided():
-                    run.cancel.stop(Stopped("You have decided on the change."))
-            for message in mailbox.receive(run.folder):
-                with contextlib.suppress(PatchbayError):  # Somebody here has answered first.
-                    match message:
-                        case {"steering": text}:
-                            self.steer(run.record, text, run.request.is_attended, on_end)
-                        case {"question": question, "option": option, "text": text}:
-                            run.dialogue.answer(Answer(option, text), question)
-                        case _:
-                            run.dialogue.make_way()
+            request = next_turn(self.host, run.record, words, run.request.is_attended)
+            run.follow_up = self.start(replace(request, is_detached=run.request.is_detached))
 
 
 def _within_budget(work: Work) -> Work:
@@ -201,6 +202,8 @@ def _attempt(run: Run, work: Work, live_run: Callable[[str], Run | None]) -> Non
     except Exception as error:
         if not isinstance(error, PatchbayError):
             run.log.line(traceback.format_exc())
+        run.flush()
+        record.output = record.output or str(run.said).strip()
         with contextlib.suppress(PatchbayError):
             keep_unfinished(run, run.unfinished_work)
         record.failure = None if isinstance(error, Cancelled) else run.told(_problem_of(run, error))

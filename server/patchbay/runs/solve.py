@@ -14,7 +14,9 @@ from patchbay.runs.assignment import Assignment
 from patchbay.runs.checking.judge import Judge
 from patchbay.runs.deciding.proposals import load_proposal
 from patchbay.runs.jobs import read_result, select_conflict
-from patchbay.runs.request import Request, remove_comment
+from patchbay.runs.prompt_comments import remove_comment
+from patchbay.runs.request import Request
+from patchbay.runs.rescue import keeping_work
 from patchbay.runs.run import SET_ASIDE_FILE, Run, TurnResult, Work
 from patchbay.runs.talking.dialogue import Answer
 from patchbay.runs.talking.inheritance import Inheritance, keep_users_lines
@@ -98,7 +100,8 @@ class _Turns:
         while True:
             try:
                 follow_up = FollowUp(words, run.record) if words else None
-                result = self._talk.turn(self._given, follow_up, so_far, debug, bool(self._stand_ins))
+                with keeping_work(run, self._copy):
+                    result = self._talk.turn(self._given, follow_up, so_far, debug, bool(self._stand_ins))
             finally:
                 run.host.store.memories.set(run.record.conversation, self._talk.memory)
             run.take(result)

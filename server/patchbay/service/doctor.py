@@ -9,7 +9,6 @@ from typing import Any
 from patchbay import __version__
 from patchbay.backends.auth import PAYERS
 from patchbay.backends.factory import (
-    BackendListing,
     backend_for_runs,
     choose_backend,
     describe_backends,
@@ -18,12 +17,12 @@ from patchbay.backends.factory import (
 )
 from patchbay.errors import PatchbayError
 from patchbay.git.command import git_program
-from patchbay.git.repository import find_root
-from patchbay.records import Auth
+from patchbay.records import Auth, BackendListing
 from patchbay.runs.checking.judge import suggest_check
-from patchbay.service.readiness import LiveTrial
+from patchbay.service.replies import LiveTrial
 from patchbay.settings.folders import config_folder
 from patchbay.settings.model import CommandLine, Settings
+from patchbay.settings.project import find_root
 from patchbay.settings.resolve import Resolved
 from patchbay.text.printable import escaped_outside_code
 from patchbay.workspace.sandbox import choose_sandbox, why_there_is_no_better

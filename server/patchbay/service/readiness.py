@@ -5,23 +5,24 @@ from __future__ import annotations
 import contextlib
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import TypedDict
 
 from patchbay.backends.auth import PAYERS
 from patchbay.backends.factory import backend_for_runs, choose_backend
 from patchbay.backends.registry import canonical
 from patchbay.errors import PatchbayError, Problem, ProblemCode
 from patchbay.git.repository import Repository
-from patchbay.records import Auth, FileChange, Record
+from patchbay.records import FileChange, Record
 from patchbay.runs.assignment import Assignment, check_can_be_copied, workplace_for
 from patchbay.runs.deciding.journal import recover
 from patchbay.runs.deciding.session import unfinished
 from patchbay.runs.host import Host
+from patchbay.runs.rescue import rescue
 from patchbay.runs.run import Run
 from patchbay.runs.talking.live import Conversation
-from patchbay.runs.terminal.rescue import rescue
+from patchbay.service.inbox import inbox
+from patchbay.service.replies import LiveTrial, ProjectStatus, SettingInForce
 from patchbay.service.report import money
 from patchbay.settings.resolve import Resolved
 from patchbay.text.diff import diff_lines
@@ -29,32 +30,11 @@ from patchbay.workspace.copy import Copy, warm
 from patchbay.workspace.pool import has_idle_folder
 
 
-class SettingInForce(TypedDict):
-    """`key` is the setting that decides, and `source` is where it is written. A default has none."""
-
-    value: str
-    key: str
-    source: str | None
-
-
-@dataclass
-class ProjectStatus:
-    cost_today: float | None
-    unfinished: int = 0
-    trusted: bool = False
-    backend: str | None = None
-    model: str | None = None
-    auth: Auth | None = None
-    available: bool = False
-    reason: str | None = None
-    in_force: dict[str, SettingInForce] = field(default_factory=dict)  # Of what a client has a picker for.
-
-
 def status_of(host: Host, root: Path) -> ProjectStatus:
     """Whatever is wrong becomes the `reason`, beside all that was found before it."""
     status = ProjectStatus(host.store.costs.today())
     try:
-        status.unfinished = unfinished(host, root)
+        status.unfinished, status.inbox = len(unfinished(host, root)), inbox(host, [root])
         resolved = host.settings(root)
         status.backend, status.trusted = resolved.settings.backend.partition(":")[0], resolved.trusted
         status.in_force = _in_force(resolved, status.backend)
@@ -92,12 +72,6 @@ _MEANINGS: dict[ProblemCode, str] = {
     "usage_limit": "The service was reached and knows you, but the account is at a limit.",
     "outage": "The service was not reached, or is down. Check the address, your proxy and its certificates.",
 }
-
-
-class LiveTrial(TypedDict):
-    passed: bool
-    text: str
-    run: str
 
 
 def try_the_backend(run: Run) -> Sequence[FileChange]:

@@ -6,11 +6,16 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from patchbay.errors import Problem, Remedy
+from patchbay.landing.finishing.report import FinishReport
 from patchbay.records import Record
-from patchbay.runs.deciding.session import FinishReport
+from patchbay.service.replies import InboxEntry
 from patchbay.text.printable import printable
 
 _ROUNDING = 1e-9  # Dollars.
+_TO_LOOK_AT = {
+    "answered": "has answered", "no_change": "changed nothing", "conflict": "has a conflict", "failed": "has failed",
+    "cancelled": "was cancelled", "interrupted": "was interrupted",
+}  # fmt: skip
 _TODO_MARKS = {"pending": " ", "in_progress": ">", "completed": "x"}
 
 
@@ -48,6 +53,12 @@ def headline(record: Record) -> str:
     if record.status in said:
         return f"{record.backend} {said[status or record.status]}{cost}."
     return f"Run {record.id} of {record.backend} {'has a' if record.status == 'conflict' else 'is'} {record.status}."
+
+
+def what_it_needs(entry: InboxEntry) -> str:
+    if entry["needs"] == "review":
+        return _TO_LOOK_AT.get(entry["status"], "ready for review")
+    return {"answer": "needs an answer", "finish": "ready to commit", None: "working"}[entry["needs"]]
 
 
 def ranks_of(record: Record) -> dict[int, str]:

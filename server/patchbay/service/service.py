@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import secrets
 import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
@@ -10,49 +9,36 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from patchbay.backends.factory import BackendListing, describe_backends
+from patchbay.backends.factory import describe_backends
 from patchbay.errors import PatchbayError, UsageError, unknown
 from patchbay.landing.editor import Buffer
-from patchbay.landing.finishing.finish import FinishOptions
+from patchbay.landing.finishing.report import FinishCheck, FinishOptions, FinishReport
 from patchbay.process.background import in_background, wait_before_exit
-from patchbay.process.cancel import Cancel
-from patchbay.records import Record
-from patchbay.runs.checking.branch import FinishCheck, finish_checked, tell_if_commit_fails
+from patchbay.process.serving import loading
+from patchbay.records import OPEN, BackendListing, ConversationSummary, Record
+from patchbay.runs.checking.branch import finish_checked, tell_if_commit_fails
 from patchbay.runs.checking.queue import Urgency
 from patchbay.runs.checking.verdict import PresentText, check_proposal, renew_verdicts, start_checking
 from patchbay.runs.checking.watch import VerdictWatch
 from patchbay.runs.deciding import review
 from patchbay.runs.deciding.journal import recover
-from patchbay.runs.deciding.proposals import OPEN
+from patchbay.runs.deciding.proposals import proposal_to_show
 from patchbay.runs.deciding.review import rewind
-from patchbay.runs.deciding.session import FinishReport, file_saved
+from patchbay.runs.deciding.session import file_saved
 from patchbay.runs.host import Host
+from patchbay.runs.listener import StartedRun
 from patchbay.runs.lookup import default_run, find_run
 from patchbay.runs.request import Comment, LineComment, Request
-from patchbay.runs.run import Run, Work
-from patchbay.runs.runner import Runner
+from patchbay.runs.rescue import rescue
+from patchbay.runs.run import Work
+from patchbay.runs.runner import LiveRuns, Runner
 from patchbay.runs.solve import proposing_set_aside, solve
-from patchbay.runs.talking import mailbox
 from patchbay.runs.talking.dialogue import Answer, checked_answer
-from patchbay.runs.talking.turns import (
-    ConversationSummary,
-    refinement,
-    summaries,
-    summary_of,
-    turn_in_conversation,
-    turns_of,
-)
-from patchbay.runs.terminal.rescue import rescue
-from patchbay.service.readiness import (
-    TRIAL_PROMPT,
-    LiveTrial,
-    ProjectStatus,
-    prepare_spare,
-    status_of,
-    trial_of,
-    try_the_backend,
-)
-from patchbay.service.sides import FileSides, sides_of
+from patchbay.runs.talking.turns import next_turn, refinement, summaries, summary_of, turn_in_conversation, turns_of
+from patchbay.service.inbox import inbox
+from patchbay.service.readiness import TRIAL_PROMPT, prepare_spare, status_of, trial_of, try_the_backend, warm_up
+from patchbay.service.replies import FileSides, InboxEntry, LiveTrial, ProjectStatus, TerminalStart
+from patchbay.service.sides import sides_of, texts_by_path
 from patchbay.settings.model import Review
 from patchbay.settings.trust import allow_for_check, choose_check, set_trusted
 from patchbay.teams import race
@@ -68,18 +54,23 @@ _FOR_LANDINGS_AT_EXIT = 10  # Seconds. The journal settles one that takes longer
 class Service:
     """Starting a run returns at once, and any other call returns when it is done.
 
-    `buffers` are the editor's at the moment when the user asked; by default they are those of now.
+    `buffers` are the editor's at the moment when the user asked; by default they are those of now. The engine has one
+    service for each client. Arguments and results cross its socket, and the first argument that names a project decides
+    which engine gets the call.
     """
 
-    def __init__(self, host: Host | None = None, on_run_end: Callable[[Record], None] | None = None) -> None:
-        self.host, self._on_run_end = host or Host(), on_run_end
-        self._runner = Runner(self.host)
+    def __init__(self, host: Host | None = None, runs: LiveRuns | None = None) -> None:
+        self.host = host or Host()
+        self._runner, self.listener = Runner(self.host, runs), self.host.listener
         self._starting_once, self._started_once = threading.Lock(), dict[object, str]()
-        self._named: set[str] = set()
         self._watches: dict[Path, VerdictWatch] = {}
+        self._terminal: TerminalConversation | None = None
 
-    def start(self, request: Request, buffers: Buffers | None = None) -> Run:
-        if request.conversation and request.conversation not in self._named:
+    def start(self, request: Request, buffers: Buffers | None = None) -> StartedRun:
+        return self._start(self._in_its_conversation(request), solve, buffers)
+
+    def _in_its_conversation(self, request: Request) -> Request:
+        if request.conversation and not request.names_conversation:
             turn = self.turn_in_conversation(request.conversation, [request.root])
             if Path(turn.project) != request.root:
                 raise UsageError(
@@ -87,32 +78,49 @@ class Service:
                     "Go on with it there, or start a new one here."
                 )
             request = replace(request, conversation=turn.conversation)
-        return self._start(request, solve, buffers)
+        return request
 
-    def name_conversation(self) -> str:
-        """The id of a new conversation, for a front end that needs it before the first prompt."""
-        self._named.add(name := secrets.token_hex(4))
-        return name
-
-    def in_terminal(self, request: Request, words: Sequence[str]) -> TerminalConversation:
+    def open_terminal(self, request: Request, words: Sequence[str]) -> TerminalStart:
         """With a `backend`, the words are arguments for that agent's own interface. Without, they are a command."""
         from patchbay.runs.terminal.conversation import TerminalConversation
 
-        return TerminalConversation(self._runner, request, words, self._on_run_end)
+        self._recover([request.root])
+        self._terminal = TerminalConversation(self._runner, self._in_its_conversation(request), words)
+        launch = self._terminal.prepare()
+        return TerminalStart(list(launch.argv), str(launch.cwd), dict(launch.env), launch.wrappers)
 
-    def start_once(self, request: Request, buffers: Buffers | None = None) -> Run | Record:
+    def attend_terminal(self, root: Path, freeze: Callable[[bool], object]) -> None:
+        """Call it once the program has started. It returns when the terminal is closed."""
+        if terminal := self._terminal:
+            terminal.attend(freeze)
+
+    def close_terminal(self, root: Path | None = None, status: int | None = None) -> list[Record]:
+        """Returns its turns. `status` is the program's, if that has ended."""
+        if (terminal := self._terminal) is None:
+            return []
+        try:
+            terminal.close(status)
+        finally:
+            self._terminal = None
+        return terminal.records
+
+    @property
+    def has_terminal(self) -> bool:
+        return self._terminal is not None
+
+    def start_once(self, request: Request, buffers: Buffers | None = None) -> StartedRun | Record:
         """Start a run for a button that may be pressed twice. The first run serves while it is running or open."""
         with self._starting_once:
             key = (request.root, request.path, request.prompt, request.comments)
-            if (twin := self._started_once.get(key)) and (run := self.live_run(twin)):
+            if (twin := self._started_once.get(key)) and (run := self._runner.live(twin)):
                 return run
             if twin and (record := self.host.store.get(twin)) and record.status in OPEN:
                 return record
-            run = self.start(request, buffers)
-            self._started_once[key] = run.record.id
-            return run
+            started = self.start(request, buffers)
+            self._started_once[key] = started.record.id
+            return started
 
-    def start_race(self, request: Request, backends: Sequence[str], buffers: Buffers | None = None) -> Run:
+    def start_race(self, request: Request, backends: Sequence[str], buffers: Buffers | None = None) -> StartedRun:
         return self._start(request, race.race(self._runner, backends), buffers)
 
     def start_team(
@@ -123,12 +131,12 @@ class Service:
         review: Review | None,
         trust_file: bool,
         buffers: Buffers | None = None,
-    ) -> Run:
+    ) -> StartedRun:
         from patchbay.teams.team import team_run
 
         return self._start(*team_run(self._runner, root, file, inputs, review, trust_file), buffers)
 
-    def team_inputs(self, file: Path) -> dict[str, str | None]:
+    def team_inputs(self, root: Path, file: Path) -> dict[str, str | None]:
         from patchbay.teams.file import inputs_of
 
         return inputs_of(file)
@@ -146,7 +154,8 @@ class Service:
         line_comments: Sequence[LineComment] = (),
         force: bool = False,
         is_attended: bool = False,
-    ) -> Run:
+        is_detached: bool = False,
+    ) -> StartedRun:
         """Without `review`, it is reviewed as the earlier run was, or else as the settings say.
 
         With `force`, the agent may change lines that the user has typed since.
@@ -154,31 +163,47 @@ class Service:
         request = refinement(self.host, earlier, feedback, comment, line_comments, backend)
         review = review or (request.review if review_as_before else None)
         request = replace(request, review=review, overwrites_typing=force, is_attended=is_attended)
-        return self._start(request, self._work_to_refine(request), buffers)
+        return self._start(replace(request, is_detached=is_detached), self._work_to_refine(request), buffers)
 
-    def steer(self, record: Record, text: str, is_attended: bool = False) -> Run | None:
-        """The run that has the words: that one, or else the next turn. None if it is in another process."""
+    def steer(self, record: Record, text: str, is_attended: bool = False) -> StartedRun | None:
+        """The run that has the words: that one, or else the next turn. None if it is not under way here."""
         if not text.strip():
             raise UsageError("`text` is empty. Say what the agent should know.")
-        return self._runner.steer(record, text, is_attended, self._on_run_end)
+        run = self._runner.live(record.id)
+        if self.pass_on(record, text):
+            return run
+        return self._start(next_turn(self.host, record, text, is_attended), solve, None)
+
+    def pass_on(self, record: Record, text: str) -> bool:
+        """Whether the run has taken the words, as steering or as its answer."""
+        return self._runner.tell(record, {"steering": text})
 
     def answer(
         self, record: Record, option: str | None = None, text: str | None = None, question: str | None = None
     ) -> Record:
         """`question` is the id of the one that the user saw, so that a late answer does not reach the next."""
+        run = self._runner.live(record.id)
         try:
-            if run := self.live_run(record.id):
-                run.dialogue.answer(Answer(option, text), question)
-                return run.record
-            checked_answer(record.id, record.question, Answer(option, text), question)
-            asked = record.question.id if record.question else None
-            if not mailbox.send(self.host.store, record.id, question=asked, option=option, text=text):
-                raise PatchbayError(f"Run {record.id} is in another process, which did not take the answer. Try again.")
+            if run is None:
+                checked_answer(record.id, record.question, Answer(option, text), question)
+            if not self._runner.tell(record, {"question": question, "option": option, "text": text}):
+                raise PatchbayError(_out_of_reach(record))
         except UsageError:
             raise
         except PatchbayError as error:
             return record.refusing(error.problem)
-        return replace(record, question=None)
+        return run.record if run else replace(record, question=None)
+
+    def follow(self, record: Record) -> StartedRun | None:
+        """That run, if it is under way here. The listener gets what it has said so far, and all that follows."""
+        return self._runner.live(record.id)
+
+    def inbox(self, root: Path, everywhere: bool = False) -> list[InboxEntry]:
+        self._recover([root])
+        return inbox(self.host, [root, *(self.host.store.projects() - {root} if everywhere else ())])
+
+    def mark_read(self, record: Record) -> None:
+        self.host.store.set_unread(record.id, False)
 
     def conversations(self, roots: Collection[Path], limit: int) -> list[ConversationSummary]:
         self._recover(roots)
@@ -193,7 +218,7 @@ class Service:
         self._recover(roots)
         return turn_in_conversation(self.host.store, name, roots)
 
-    def turns(self, conversation: str, with_rewound: bool = False) -> list[Record]:
+    def turns(self, root: Path, conversation: str, with_rewound: bool = False) -> list[Record]:
         """Oldest first."""
         turns = self._as_of_now(*turns_of(self.host.store, conversation))
         return [turn for turn in turns if with_rewound or not turn.rewound]
@@ -203,8 +228,11 @@ class Service:
 
     def prepare(self, root: Path) -> None:
         """Start a spare agent in the background, for a front end that stays open."""
-        self.watch(root)
         prepare_spare(self.host, root)
+
+    def warm_up(self, root: Path) -> None:
+        with loading():
+            warm_up(self.host, root)
 
     def watch(self, root: Path) -> None:
         """Tell the listener of stale verdicts from now on, and renew them after a pull."""
@@ -213,19 +241,24 @@ class Service:
 
     @property
     def is_busy(self) -> bool:
-        return self._runner.is_busy
+        return bool(self._runner.runs.by_id) or self.has_terminal
 
-    def live_run(self, run: str) -> Run | None:
-        """That run, if it is under way in this process."""
-        return self._runner.live(run)
+    def cancel(self, record: Record, wait: bool = False) -> Record:
+        """Stop the run, or else its check."""
+        if run := self._runner.live(record.id):
+            run.cancel.stop()
+            run.done.wait(None if wait else 0)
+            return run.record
+        if self.host.checks.cancel(record.id):
+            return self.verdict_of(record)
+        if not self._runner.tell(record := find_run(self.host, record.id), {"halt": "cancel"}):
+            return record.refusing(_out_of_reach(record) if record.status == "running" else f"Run {record.id} is over.")
+        while wait and (record := find_run(self.host, record.id)).status == "running":
+            self.host.leaving.sleep(_LOOK_AGAIN)
+        return record
 
-    def cancel(self, record: Record, wait: bool = False) -> Record | None:
-        """None if neither the run nor a check of it is under way in this process."""
-        if (run := self.live_run(record.id)) is None:
-            return self.verdict_of(record) if self.host.checks.cancel(record.id) else None
-        run.cancel.stop()
-        run.done.wait(None if wait else 0)
-        return run.record
+    def cancel_check(self, root: Path, run: str) -> None:
+        self.host.checks.cancel(run)
 
     def find(self, command: str, run: str | None, roots: Collection[Path], file: Path | None = None) -> Record:
         """The run that is named, or else the newest that the command fits."""
@@ -244,8 +277,15 @@ class Service:
         self._recover(roots)
         return self._as_of_now(*islice(self.host.store.newest(roots), limit))
 
-    def sides(self, run: str, path: str) -> FileSides:
-        return sides_of(self.host, find_run(self.host, run), path)
+    def sides(self, record: Record, path: str) -> FileSides:
+        return sides_of(self.host, record, path)
+
+    def texts(self, record: Record) -> dict[str, tuple[str | None, str | None]]:
+        return texts_by_path(self.host, record)
+
+    def drawn(self, record: Record) -> str:
+        """Its change as a diff for reading, with the hunks' numbers."""
+        return proposal_to_show(self.host, record).drawn()
 
     def chosen_hunks(self, record: Record, hunks: Sequence[int] | None, path: str | None) -> Sequence[int] | None:
         """The ids among `hunks` that are in that file. None stands for all."""
@@ -278,7 +318,7 @@ class Service:
     def reopen(self, record: Record, hunks: Collection[int] | None = None) -> Record:
         return review.reopen(self.host, record.id, hunks)
 
-    def propose_set_aside(self, record: Record) -> Run:
+    def propose_set_aside(self, record: Record) -> StartedRun:
         """A new run, whose proposal is all that changed in that one's copy."""
         return self._start(*proposing_set_aside(record), None)
 
@@ -302,13 +342,13 @@ class Service:
             return record.refusing(error.problem)
         record.failure = record.failure if record.outcome != "completed" else None
         start_checking(self.host, record)
-        check_proposal(self.host, record, Urgency.ASKED, Cancel())
+        check_proposal(self.host, record, Urgency.ASKED, self.host.leaving)
         return record
 
     def verdict_of(self, record: Record) -> Record:
         """The record once its check, in whichever process that runs, has come to an end."""
         while (record := find_run(self.host, record.id)).verification and record.verification.state == "running":
-            self.host.checks.closing.sleep(_LOOK_AGAIN)
+            self.host.leaving.sleep(_LOOK_AGAIN)
         return self._as_of_now(record)[0]
 
     def undo(self, record: Record, hunks: Collection[int] | None = None) -> Record:
@@ -317,13 +357,13 @@ class Service:
     def redo(self, record: Record) -> Record:
         return review.redo(self.host, record.id)
 
-    def choose(self, candidate: str) -> Record:
-        return race.choose(self.host, candidate)
+    def choose(self, candidate: Record) -> Record:
+        return race.choose(self.host, candidate.id)
 
     def finish(self, root: Path, options: FinishOptions, check: FinishCheck = "first") -> FinishReport:
         return finish_checked(self.host, root, options, check)
 
-    def check_commit(self, run: str) -> bool:
+    def check_commit(self, root: Path, run: str) -> bool:
         """Check a run that was committed unchecked. Returns whether the branch fails; the listener is then told."""
         return tell_if_commit_fails(self.host, find_run(self.host, run))
 
@@ -346,19 +386,30 @@ class Service:
         set_trusted(root, not revoke)
         return f"{root} is {'no longer' if revoke else 'now'} trusted."
 
+    def leave(self) -> None:
+        """The client has gone. What it waited for is dropped, and its runs go on unless its settings say otherwise."""
+        self._runner.leave()
+        self.close_terminal()
+
     def close(self) -> None:
         """Cancel the runs, and let the landings and commits that are under way come to their end."""
-        self._runner.stop_all()
+        self.close_terminal()
+        self._runner.runs.stop_all()
+        self.host.leaving.stop()
         self.host.checks.close()
         self.host.conversations.close()
         wait_before_exit(_FOR_LANDINGS_AT_EXIT)
 
     def _as_of_now(self, *records: Record) -> list[Record]:
+        if interrupted := [record for record in records if record.status == "interrupted"]:
+            rescue(self.host)  # Its engine may have died since the last look.
+            for record in interrupted:
+                self.host.store.catch_up(record)
         renew_verdicts(self.host, records)
         return list(records)
 
-    def _start(self, request: Request, work: Work, buffers: Buffers | None) -> Run:
-        return self._runner.start(request, work, buffers, on_end=self._on_run_end)
+    def _start(self, request: Request, work: Work, buffers: Buffers | None) -> StartedRun:
+        return self._runner.start(request, work, buffers)
 
     def _work_to_refine(self, request: Request) -> Work:
         """One backend goes on from a result. Without a result, the race or the team starts again."""
@@ -375,3 +426,7 @@ class Service:
         rescue(self.host)
         for root in roots:
             recover(self.host, root)
+
+
+def _out_of_reach(record: Record) -> str:
+    return f"Run {record.id} belongs to a Python script or to another machine, so it cannot be reached from here."

@@ -3,26 +3,14 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from dataclasses import dataclass
 
 from patchbay.errors import UsageError, unknown
 from patchbay.landing.combine import Conflict, merge_change, text_of
 from patchbay.records import FileChange, FileState, Record
 from patchbay.runs.deciding.proposals import proposal_to_show
 from patchbay.runs.host import Host
+from patchbay.service.replies import FileSides
 from patchbay.text.notebooks.notebook import in_cells
-
-
-@dataclass(frozen=True)
-class FileSides:
-    """None is no file. `earlier` is `before` with the hunks that the run took over from the turn before it."""
-
-    before: str | None
-    after: str | None
-    earlier: str | None
-
-    def to_json(self) -> dict[str, str | None]:
-        return {name: text for name, text in vars(self).items() if name != "earlier" or text != self.before}
 
 
 def sides_of(host: Host, record: Record, path: str) -> FileSides:

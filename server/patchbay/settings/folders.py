@@ -23,9 +23,14 @@ def state_folder() -> Path:
     return private_folder(platformdirs.user_state_path("patchbay", appauthor=False))
 
 
-def doors_folder() -> Path:
-    """The address and the key of each open editor. No sandbox shows it."""
-    return private_folder(state_folder() / "doors")
+def engines_folder(root: Path) -> Path:
+    """The socket and the key of a project's engine. No sandbox shows it."""
+    return state_folder() / "engines" / project_key(root)
+
+
+def scratch_folder(conversation: str) -> Path:
+    """What a conversation's agent has made for itself, such as a database, while no copy holds that."""
+    return cache_folder().resolve() / "scratch" / conversation
 
 
 def cache_folder() -> Path:

@@ -121,6 +121,18 @@ class Settings:
     fallback: tuple[str, ...] = ()
     mcp_servers: Mapping[str, McpServer] = field(default_factory=dict)
     live_agents: LiveAgentSettings = LiveAgentSettings()
+    background: bool = True
+    notify: bool | CommandLine = True
+
+    def tables_of_secrets(self) -> list[dict[str, str]]:
+        """Those in which the user may have written a key."""
+        tables = [table for options in self.backends.values() for table in (options, *options.values())]
+        tables += [table for server in self.mcp_servers.values() for table in (server.env, server.headers)]
+        return [
+            {str(name): value for name, value in table.items() if isinstance(value, str)}
+            for table in tables
+            if isinstance(table, Mapping)
+        ]
 
 
 # --- Every setting's key, type, default and meaning: what the docs and the editors' settings pages are held to.
@@ -176,6 +188,9 @@ _DESCRIPTIONS = {
     "live_agents.count": "How many conversations keep their agent between turns. The others resume when needed.",
     "live_agents.idle_seconds": "Seconds after which an agent that is not used is closed.",
     "live_agents.spare": "Whether an agent program is started ahead of the next conversation. It spends nothing.",
+    "background": "Whether a run goes on when its editor or terminal closes. If not, it is cancelled.",
+    "notify": "How you are told of a run that needs you while no client shows it: `true` for a desktop notice, "
+    "`false`, or a command that gets the inbox entry as JSON.",
 }
 _JSON_TYPES = {bool: "boolean", int: "integer", float: "number", str: "string", NoneType: "null"}
 

@@ -8,6 +8,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from copy import copy
 from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
@@ -42,6 +43,12 @@ class Locks:
                 self._life = life
         return self.name
 
+    def with_own_queues(self) -> Locks:
+        self.owner()
+        other = copy(self)
+        other._queues = defaultdict(_LandingQueue)
+        return other
+
     def is_alive(self, owner: str) -> bool:
         return owner == self.name or _is_held(self._folder / f"owner-{owner}")
 
@@ -51,7 +58,7 @@ class Locks:
 
     @contextmanager
     def project(self, root: Path, seconds: float = 120) -> Iterator[None]:
-        """One landing or commit at a time in a project: our own in their order, and other processes' in between."""
+        """One landing or commit at a time in a project: a client's own in their order, and others' in between."""
         with self._guard:
             queue = self._queues[root]
         with queue.turn(seconds):
@@ -80,7 +87,7 @@ class Locks:
 
     @contextmanager
     def waiting_for_editor(self, root: Path, landing: int) -> Iterator[None]:
-        """Release `project` to other processes during the block, as an editor may take minutes to answer."""
+        """Release `project` to other clients during the block, as an editor may take minutes to answer."""
         project_lock, marker = self._queues[root].project_lock, FileLock(self._marker(landing), mode=0o600)
         _acquire(marker, _FOR_EVER)
         project_lock.release()
@@ -100,7 +107,7 @@ class Locks:
 
 
 class _LandingQueue:
-    """This process's landings and commits in one project, in the order in which they were asked for."""
+    """One client's landings and commits in one project, in the order in which they were asked for."""
 
     project_lock: FileLock  # Held by whoever is first.
 

@@ -7,14 +7,15 @@ import os
 import shutil
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
+from copy import copy
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
 from patchbay import limits
 from patchbay.errors import Problem, Remedy
-from patchbay.records import FileChange, Record, Status
-from patchbay.settings.folders import private_folder, state_folder
+from patchbay.records import BROKEN_OFF, FileChange, Record, Status
+from patchbay.settings.folders import private_folder, scratch_folder, state_folder
 from patchbay.store.database import (
     DAMAGE,
     Database,
@@ -37,7 +38,24 @@ class Store:
         self.landings, self.costs = Landings(self.database), Costs(self.database)
         self.verdicts, self.memories = Verdicts(self.database), Memories(self.database)
         self.locks = Locks(self._folder / "locks")
-        self.unfinished_folder = self._folder / "unfinished"  # For the work of turns in a terminal.
+        self.unfinished_folder = self._folder / "unfinished"  # For the work so far of the runs under way.
+        self._unread = self._folder / "unread"  # An empty file for each run that ended with nobody looking.
+
+    def for_another_client(self) -> Store:
+        """The same store, in which a landing that waits for one client's editor holds up no other client."""
+        other = copy(self)
+        other.locks = self.locks.with_own_queues()
+        return other
+
+    def unread(self) -> set[str]:
+        return {file.name for file in self._unread.glob("*")}
+
+    def set_unread(self, run: str, is_unread: bool) -> None:
+        with suppress(OSError):
+            if is_unread:
+                (private_folder(self._unread) / run).touch()
+            else:
+                (self._unread / run).unlink()
 
     def folder_of(self, run: str) -> Path:
         """The folder for the run's log and the files that show it."""
@@ -125,13 +143,19 @@ class Store:
                 self._set(record.id, project=os.fsencode(new))
                 sql.execute("UPDATE landings SET project = ? WHERE run = ?", (os.fsencode(new), record.id))
 
-    def newest(self, roots: Collection[Path], statuses: Collection[Status] = (), own: bool = False) -> Iterator[Record]:
-        """The runs of those projects or, with `own`, of this process."""
-        return filter(None, map(self.get, self.ids(roots, statuses, own)))
+    def newest(self, roots: Collection[Path], statuses: Collection[Status] = ()) -> Iterator[Record]:
+        return filter(None, map(self.get, self.ids(roots, statuses)))
 
-    def ids(self, roots: Collection[Path], statuses: Collection[Status] = (), own: bool = False) -> list[str]:
-        values: list[object] = [self.locks.name] if own else [os.fsencode(root) for root in roots]
-        condition = "owner = ?" if own else f"project IN ({placeholders(roots)})"
+    def newest_of(self, client: str, since: float, statuses: Collection[Status] = ()) -> Iterator[Record]:
+        """The runs in any project of a client that came at that time."""
+        records = map(self.get, self._ids("started >= ?", [since], statuses))
+        return (record for record in records if record and record.client == client)
+
+    def ids(self, roots: Collection[Path], statuses: Collection[Status] = (), with_change: bool = False) -> list[str]:
+        condition = f"project IN ({placeholders(roots)})" + " AND id IN (SELECT run FROM revisions)" * with_change
+        return self._ids(condition, list(map(os.fsencode, roots)), statuses)
+
+    def _ids(self, condition: str, values: Sequence[object], statuses: Collection[Status]) -> list[str]:
         if statuses:
             condition += f" AND status IN ({placeholders(statuses)})"
         with self.database.transaction(write=False) as sql:
@@ -175,7 +199,7 @@ class Store:
             for run, room, _, status, _ in sorted(closed, key=lambda row: row[2] in going_on):
                 if len(rows) - len(dropped) <= limits.KEPT_RUNS and size <= limits.KEPT_BYTES:
                     break
-                if status in ("failed", "cancelled") and (kept := self.get(run)) and _has_open_work(kept):
+                if status in BROKEN_OFF and (kept := self.get(run)) and _has_open_work(kept):
                     continue
                 dropped.append(run)
                 size -= room
@@ -184,6 +208,10 @@ class Store:
             sql.execute("PRAGMA incremental_vacuum").fetchall()
         for run in dropped:
             shutil.rmtree(self._folder / "runs" / run, ignore_errors=True)
+            self.set_unread(run, False)
+        gone = set(dropped)
+        for conversation in {row[2] for row in rows} - {row[2] for row in rows if row[0] not in gone}:
+            shutil.rmtree(scratch_folder(conversation), ignore_errors=True)
         self.locks.forget_the_dead()
 
     def _unpacked(self, run: str, packed: bytes) -> Record:
@@ -206,6 +234,7 @@ class Store:
                 message = "Patchbay stopped during this run, and nothing landed. Refine it to run it again."
                 again = Remedy("Run It Again", "patchbay.refine", {"id": record.id})
                 record.outcome, record.failure = "interrupted", Problem("failed", message, (again,))
+                self.set_unread(record.id, True)
             self.save(record)
 
     def _row(self, run: str, columns: str) -> Any:

@@ -16,13 +16,14 @@ from patchbay.errors import PatchbayError, Stopped, UsageError, unknown
 from patchbay.process.cancel import Cancel
 from patchbay.records import FileChange, Record, Usage
 from patchbay.runs.checking.check import run_check
-from patchbay.runs.host import Host, project_of
+from patchbay.runs.host import Host
 from patchbay.runs.prompt import compose, instructions_for
 from patchbay.runs.request import Request
 from patchbay.runs.run import Run
 from patchbay.runs.runner import Runner
 from patchbay.settings.check import check_value
 from patchbay.settings.model import CheckSettings, Dollars, GitSettings, Settings
+from patchbay.settings.project import project_of
 from patchbay.settings.resolve import Resolved, resolve_settings
 from patchbay.store.store import Store
 from patchbay.suites.actions import Action, Submit, Turn, as_call, outside_turn

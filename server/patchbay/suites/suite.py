@@ -7,13 +7,14 @@ import pickle
 import secrets
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import as_completed
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 from patchbay.errors import PatchbayError, UsageError
+from patchbay.process.background import thread_pool
 from patchbay.process.cancel import Cancel
 from patchbay.runs.meter import check_daily_budget
 from patchbay.settings.folders import private_folder, state_folder
@@ -46,7 +47,7 @@ def run_suite(
     records, store, cancel = Records(record_dir) if record_dir else None, Store(), Cancel()
     with Cluster(scheduler, settings, store, cancel) if scheduler else nullcontext() as cluster:
         scorer = _Scorer(factory, settings, store, cancel, records, resume, cluster)
-        with ThreadPoolExecutor(workers or (cluster.threads if cluster else 1)) as pool:
+        with thread_pool(workers or (cluster.threads if cluster else 1)) as pool:
             try:
                 futures = [pool.submit(scorer.result_of, task) for task in listed]
                 for result in (future.result() for future in as_completed(futures)):

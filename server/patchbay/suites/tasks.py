@@ -10,7 +10,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from patchbay.errors import PatchbayError, UsageError, unknown
-from patchbay.git.repository import find_root
 from patchbay.process.cancel import Cancel
 from patchbay.process.child import run_child
 from patchbay.process.platform.programs import shell_argv
@@ -19,6 +18,7 @@ from patchbay.runs.checking.tests import is_test_file
 from patchbay.settings.check import check_value
 from patchbay.settings.files import SUFFIXES, read_document
 from patchbay.settings.model import CommandLine, Seconds, Settings
+from patchbay.settings.project import find_root
 from patchbay.workspace import disk
 from patchbay.workspace.copy import Copy
 from patchbay.workspace.repository import git_folders

@@ -10,10 +10,10 @@ from pathlib import Path
 from patchbay import limits
 from patchbay.backends.factory import check_backend_name
 from patchbay.errors import Cancelled, PatchbayError, UsageError
-from patchbay.records import FileChange, Record
+from patchbay.records import BROKEN_OFF, FileChange, Record
 from patchbay.runs.checking.verdict import renew_verdicts
 from patchbay.runs.deciding.journal import exclusive
-from patchbay.runs.deciding.proposals import BROKEN_OFF, add_revision, load_proposal, needs_force
+from patchbay.runs.deciding.proposals import add_revision, load_proposal, needs_force
 from patchbay.runs.host import Host
 from patchbay.runs.lookup import find_run
 from patchbay.runs.proposing import propose

@@ -15,8 +15,7 @@ from patchbay.errors import PatchbayError, Problem
 from patchbay.records import FileChange, Record
 from patchbay.runs.assignment import Assignment, check_can_be_copied
 from patchbay.runs.checking.judge import Judge
-from patchbay.runs.deciding.commit_message import subject_from
-from patchbay.runs.host import Host, project_of
+from patchbay.runs.host import Host
 from patchbay.runs.log import redacted
 from patchbay.runs.prompt import compose
 from patchbay.runs.request import Request
@@ -24,12 +23,14 @@ from patchbay.runs.run import Run, Work
 from patchbay.runs.runner import Runner
 from patchbay.settings.folders import state_folder
 from patchbay.settings.model import Review
+from patchbay.settings.project import project_of
 from patchbay.teams.coop import in_cooperation
 from patchbay.teams.crew import Crew, JobAttempt
 from patchbay.teams.file import Team, read_team
 from patchbay.teams.parts import Parts
 from patchbay.teams.sequence import in_sequence
 from patchbay.text.patches import git_patch
+from patchbay.text.subjects import subject_from
 from patchbay.workspace.copy import Copy
 
 

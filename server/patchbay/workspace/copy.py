@@ -6,6 +6,7 @@ import os
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from copy import deepcopy
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -83,6 +84,7 @@ class Copy:
     ) -> None:
         self.root, self._hidden, self._lock = Path(root).resolve(), hidden, threading.RLock()
         self._held: HeldFolder | None = None
+        self._scratch_blocks = 0
         self.conversation = os.urandom(8).hex()  # What its commands install is for no other.
         self.start_again(settings, buffers, cancel, progress, hold_back, vouched)
 
@@ -146,8 +148,10 @@ class Copy:
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
-            if self._real_files:
-                self._real_files.launcher.end_run()
+            if real := self._real_files:
+                real.launcher.end_run()
+                if self.keeps_folder:
+                    real.held.scratch_files.note(self.conversation, real.files.root, real.files.unproposed)
             self._real_files, self._is_folder_due = None, False
             if not self.keeps_folder:
                 self.release_folder()
@@ -208,7 +212,8 @@ class Copy:
         self._written[plain] = state
 
     def paths(self, under: str = "") -> list[str]:
-        return sorted(self._files.paths(self.resolve(under)))
+        with self._lock:
+            return sorted(self._files.paths(self.resolve(under)))
 
     def apply(self, changes: Iterable[FileChange]) -> None:
         """Lay changes over the files. They count in `changes` like any other write."""
@@ -228,6 +233,23 @@ class Copy:
 
     def changes(self) -> list[FileChange]:
         """The edits to the project as it was at the start, buffers included. See `set_aside` for what is not."""
+        with self._lock:
+            return self._changes()
+
+    def changes_so_far(self) -> list[FileChange] | None:
+        """A look from another thread while an agent works, which leaves no trace. None if it has to wait."""
+        with self._lock:
+            if self._is_folder_due or self._scratch_blocks:
+                return None
+            before = deepcopy(self._notes), self._set_aside, self.has_lost_most
+            try:
+                return self._changes()
+            finally:
+                self._notes, self._set_aside, self.has_lost_most = before
+                if self._real_files:
+                    self._real_files.files.last_differences = None
+
+    def _changes(self) -> list[FileChange]:
         found: Iterable[FileChange] = (change for change in self._files.changes() if change.before != change.after)
         real, self._set_aside = self._real_files, None
         if real and not self._is_for_a_team and (use := self._git_use()):
@@ -283,9 +305,13 @@ class Copy:
     @contextmanager
     def scratch_writes(self) -> Iterator[None]:
         """What is written during the block is no part of `changes` afterwards."""
-        real = self._real()
-        with real.files.scratch_writes(), real.launcher.checking():
-            yield
+        with self._lock:
+            real, self._scratch_blocks = self._real(), self._scratch_blocks + 1
+        try:
+            with real.files.scratch_writes(), real.launcher.checking():
+                yield
+        finally:
+            self._scratch_blocks -= 1
 
     def folder(self) -> Path:
         return self._real().files.root
@@ -324,7 +350,8 @@ class Copy:
             return launcher.outside(argv, env)
 
     def still_serves(self, launch: Launch) -> bool:
-        return self.has_folder and self._real().launcher.still_serves(launch)
+        with self._lock:
+            return self.has_folder and self._real().launcher.still_serves(launch)
 
     def launch_confined(self, argv: Sequence[str], network: bool = False, passed_on: Mapping[str, str] = {}) -> Launch:
         """The variables in `passed_on` reach the command even if they are credentials."""
@@ -370,6 +397,8 @@ class Copy:
         held.update(self.exclusions, self._overlay.pinned, self.hold_back, self._report, self._settings.history)
         files = WarmFolder(held.mirror, self.exclusions, held.ignored_files.paths, self._drop)
         files.is_for_an_agent = True
+        if self.keeps_folder:
+            files.unproposed = held.scratch_files.bring_back(self.conversation, files.root, self.exclusions)
         for path, state in _deletions_first(self._overlay.written):
             files.write(path, state)
         for path, reason in held.mirror.left_out.items():

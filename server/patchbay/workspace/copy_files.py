@@ -65,7 +65,7 @@ class Overlay:
         return files - {path for path, state in known.items() if state is None}
 
     def changes(self) -> Iterator[FileChange]:
-        return (FileChange(path, self.pinned[path], state) for path, state in self.written.items())
+        return (FileChange(path, self.pinned[path], state) for path, state in list(self.written.items()))
 
     def _is_file(self, path: str) -> bool:
         if path in self.pinned:
@@ -89,7 +89,7 @@ class WarmFolder:
         self.is_for_an_agent = False  # Source that it writes under an ignored name is then part of its change.
         self._written: set[str] = set()  # By `write`, and so on purpose.
         self._by_products: set[str] = set()  # Ignored entries that `scratch_writes` has left.
-        self._dropped: set[str] = set()
+        self.unproposed: set[str] = set()  # Ignored entries that are neither source nor a tool's output.
         self.last_differences: Differences | None = None
         self.before_next_write: Callable[[], None] | None = None
 
@@ -132,7 +132,7 @@ class WarmFolder:
                 yield FileChange(path, before, self.read(path))
             elif not self._holds(path, before):
                 self._too_large(path)
-        for path in self._dropped:
+        for path in self.unproposed:
             self._left_out(path, "git ignores it, and it is no source")
         for path in new:
             if above := next((name for name in (path, *disk.parents_of(path)) if name in self._mirror.left_out), None):
@@ -204,7 +204,7 @@ class WarmFolder:
         written = (path for path in self._written if not ignored.isdisjoint((path, *disk.parents_of(path))))
         sources.update(filter(self._is_file, written))
         ignored -= {place for path in sources for place in (path, *disk.parents_of(path))}
-        self._dropped = {entry for entry in ignored & judged.keys() if judged[entry].is_worth_naming}
+        self.unproposed = {entry for entry in ignored & judged.keys() if judged[entry].is_worth_naming}
         return sources
 
     def _vanished(self) -> PatchbayError:

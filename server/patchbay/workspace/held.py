@@ -16,6 +16,7 @@ from patchbay.workspace import disk
 from patchbay.workspace.exclusions import JUNK, Exclusions, candidates
 from patchbay.workspace.history.copy_repository import CopiedProject
 from patchbay.workspace.ignored.ignored_files import IgnoredFiles
+from patchbay.workspace.ignored.scratch import ScratchFiles
 from patchbay.workspace.mirror import Mirror
 from patchbay.workspace.patterns import lines_of, literal
 from patchbay.workspace.pool import has_any_folder, take_slot, take_used_slot
@@ -35,7 +36,7 @@ class HeldFolder:
         with nullcontext() if for_checks_in else _warming[root]:
             self.slot = take_slot(root, for_checks_in)
         self.mirror = Mirror(self.slot.warm, root, LEVELS if for_checks_in else 1)
-        self.ignored_files = IgnoredFiles(self.mirror)
+        self.ignored_files, self.scratch_files = IgnoredFiles(self.mirror), ScratchFiles(self.slot)
         self.scratch, self.shared = self.slot.run / "scratch", self.slot.run / "shared"
         self.note_on_git = ""
         self.has_downloads = False  # Whether a confined program was given the network.
@@ -53,6 +54,7 @@ class HeldFolder:
         """Make it the project as it is now, with a repository of its own."""
         self.wake()
         root = exclusions.root
+        self.scratch_files.put_away()
         self.mirror.update(exclusions, replacements, hold_back, report)
         self.slot.note(root, self.mirror.size + self.ignored_files.size)
         for folder in (self.scratch, self.shared):
@@ -85,6 +87,8 @@ class HeldFolder:
         self.wake()
         with suppress(OSError):  # The next run tidies whatever is left.
             try:
+                if self.slot.is_intact():
+                    self.scratch_files.put_away()
                 if self.slot.is_intact() and self.ignored_files.put_away():
                     self.slot.note(self.mirror.source.root, self.mirror.size + self.ignored_files.size)
             finally:
@@ -105,6 +109,7 @@ def update_idle_folder(exclusions: Exclusions) -> None:
             try:
                 with disk.explained("copy the project to", str(slot.path)):
                     slot.begin()
+                    ScratchFiles(slot).put_away()
                     mirror = Mirror(slot.warm, root)
                     mirror.update(exclusions, {})
                     slot.note(root, mirror.size + IgnoredFiles(mirror).size)

@@ -17,7 +17,6 @@ from __future__ import annotations
 import marshal
 import os
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -26,6 +25,7 @@ from typing import Any
 from patchbay import limits
 from patchbay.errors import PatchbayError
 from patchbay.git.command import GitError, git_program
+from patchbay.process.background import thread_pool
 from patchbay.process.platform.names import stored_path
 from patchbay.records import FileState
 from patchbay.workspace import disk
@@ -226,7 +226,7 @@ class Mirror:
         self.source.exclusions = self._exclusions
         find_in_project = partial(self.source.find_changes, self.tree.folders, whole)
         if self.tree.files.notices.paths() is None:  # Scans, which can run side by side.
-            with ThreadPoolExecutor(1) as thread:
+            with thread_pool(1) as thread:
                 in_project = thread.submit(find_in_project)
                 removed_from_folder = self.tree.tidy()
             findings = in_project.result()

@@ -5,13 +5,13 @@ from __future__ import annotations
 import hashlib
 import os
 from collections.abc import Collection, Container, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from patchbay import limits
 from patchbay.git.command import GitError
+from patchbay.process.background import thread_pool
 from patchbay.process.platform.files import is_real_folder
 from patchbay.records import LINK, FileState
 from patchbay.workspace import disk
@@ -121,7 +121,7 @@ class Source:
 
     def _look(self, noticed: set[str] | None, is_listing_due: bool) -> Findings:
         if noticed is None or is_listing_due:
-            with ThreadPoolExecutor(1) as thread:
+            with thread_pool(1) as thread:
                 listing = thread.submit(_listing_of, self.exclusions)
                 return Findings(
                     self.stamps.touched(noticed), listing.result(), set(filter(self._is_new, noticed or ()))

@@ -33,6 +33,12 @@ function M.add(run, event)
   end
 end
 
+---The next server tells again what it has said.
+---@param run string
+function M.forget(run)
+  events[run], remarks_taken[run] = nil, nil
+end
+
 ---@param words string
 local function gist(words) return (words:gsub('</?proposed_plan>', ''):gsub('%s+', '')) end
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
@@ -25,6 +25,7 @@ from patchbay.backends.api.remote import OPTIONS, RemoteBackend
 from patchbay.backends.auth import aws_region, choose_auth
 from patchbay.backends.interface import CodingAgentConfig, Logged, Readiness, Warned
 from patchbay.backends.models import bedrock_id, is_before_adaptive_thinking, most_reply_tokens
+from patchbay.process.caller import cached_by_caller
 from patchbay.records import Usage
 from patchbay.tools.tool import Tool
 
@@ -168,6 +169,7 @@ def _bedrock_client(
 ) -> anthropic.AnthropicBedrock:
     from anthropic import AnthropicBedrock
 
+    _keep_aws_sessions_apart()
     given = dict(credentials)
     client = AnthropicBedrock(
         api_key="", aws_region=region, base_url=url, http_client=http, max_retries=0, open_telemetry=False
@@ -176,6 +178,13 @@ def _bedrock_client(
     client.api_key, client.aws_profile = given.get(_AWS_TOKEN), given.get("AWS_PROFILE")
     client.aws_access_key, client.aws_secret_key, client.aws_session_token = map(given.get, _AWS_KEYS)
     return client
+
+
+@cache
+def _keep_aws_sessions_apart() -> None:
+    """The SDK keeps one session for each profile's name, and two callers may mean other credentials by it."""
+    signing: Any = import_module("anthropic._cloud_clients.aws._auth")
+    signing._get_session = cached_by_caller(signing._get_session.__wrapped__)
 
 
 # A conversation in the terms of Anthropic's Messages API, and back.

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 from patchbay import limits
 from patchbay.backends.api.failure import Failure
 from patchbay.process.background import in_background
+from patchbay.process.caller import callers_mark
 from patchbay.process.cancel import Cancel
 
 if TYPE_CHECKING:
@@ -51,7 +52,7 @@ class ModelConnection:
 
     def client(self, make: Callable[..., _Client], *settings: Hashable) -> _Client:
         """The SDK client that `make(self.http, *settings)` gives, made only once."""
-        key = (make, *settings)
+        key = (callers_mark(), make, *settings)  # An SDK reads variables of its own, such as the account to bill.
         if key not in self._clients:
             if len(self._clients) == _KEPT_CLIENTS:
                 self._clients.clear()

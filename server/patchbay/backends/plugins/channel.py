@@ -8,7 +8,7 @@ import sys
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import wait
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,7 +17,8 @@ from typing import Any
 from patchbay import limits
 from patchbay.backends.programs.output import tail
 from patchbay.errors import PatchbayError, Stopped
-from patchbay.process.background import in_background
+from patchbay.process.background import in_background, thread_pool
+from patchbay.process.caller import cached_by_caller, callers_python
 from patchbay.process.cancel import Cancel
 from patchbay.process.child import Child, start_child
 from patchbay.workspace.base import Launch
@@ -27,8 +28,9 @@ _START = "import sys; sys.path[:] = sys.argv[1:]; from patchbay.backends.plugins
 
 
 def worker_command() -> list[str]:
-    # It imports what we would import. -P: never a module that merely lies in the project.
-    return [sys.executable, "-P", "-B", "-u", "-c", _START, *map(os.path.abspath, sys.path)]
+    # It imports what the caller would import. -P: never a module that merely lies in the project.
+    python, import_path = callers_python()
+    return [python, "-P", "-B", "-u", "-c", _START, *import_path]
 
 
 class Channel:
@@ -98,22 +100,24 @@ class Listing:
     made: float = field(default_factory=time.monotonic)
 
 
-_listings: dict[str, Listing] = {}
+@cached_by_caller
+def _known_listings() -> dict[str, Listing]:
+    return {}
 
 
 def listings(modules: Sequence[str]) -> Iterator[tuple[str, Listing]]:
     """Each module's listing. Known ones come first: a caller that stops early waits for no other."""
-    waiting = []
+    waiting, found = [], _known_listings()
     for module in modules:
-        known = _listings.get(module)
+        known = found.get(module)
         if known and (known.names or time.monotonic() - known.made < _RETRY_SECONDS):
             yield module, known
         else:
             waiting.append(module)
     if waiting:
-        with ThreadPoolExecutor(max_workers=4) as pool:
-            _listings.update(zip(waiting, pool.map(_list, waiting), strict=True))
-        yield from ((module, _listings[module]) for module in waiting)
+        with thread_pool(4) as pool:
+            found.update(zip(waiting, pool.map(_list, waiting), strict=True))
+        yield from ((module, found[module]) for module in waiting)
 
 
 def _list(module: str) -> Listing:

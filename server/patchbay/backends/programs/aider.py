@@ -44,6 +44,7 @@ class Aider(MeteredProgram, LiveProgram):
     own_leftovers = (".aider.tags.cache.v*",)
     asks_permission = False
     signals = "end"
+    continuing_words = ("--restore-chat-history",)
     options: ClassVar[Mapping[str, Any]] = {
         **MeteredProgram.options,
         "edit_format": str,

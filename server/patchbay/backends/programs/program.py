@@ -47,6 +47,7 @@ class Program(Backend):
     own_leftovers: ClassVar[tuple[str, ...]] = ()
     # What its own terminal interface can signal of a turn. None if Patchbay does not start that interface.
     signals: ClassVar[Literal["start and end", "end"] | None] = None
+    continuing_words: ClassVar[Sequence[str]] = ("--continue", "-c")  # They have that go on with its last session.
 
     @abstractmethod
     def command(self, call: Call) -> list[str]:

@@ -23,10 +23,10 @@ from patchbay.backends.registry import list_agents
 from patchbay.cli.chat.state import Chat
 from patchbay.cli.output import console, print_error
 from patchbay.errors import PatchbayError
-from patchbay.records import Record
-from patchbay.runs.deciding.proposals import BROKEN_OFF
+from patchbay.records import BROKEN_OFF, Record
 from patchbay.service.report import count, todo_list
 from patchbay.settings.folders import private_folder, private_opener, project_key, state_folder
+from patchbay.settings.resolve import resolve_settings
 from patchbay.text.printable import with_controls_shown
 from patchbay.workspace.exclusions import Exclusions, project_files
 
@@ -165,7 +165,7 @@ def _live_area(chat: Chat) -> list[StyledText]:
         lines = _turn_under_way(chat)
     elif not chat.runs and chat.proposal:
         if (check := chat.proposal.verification) and check.state == "running":
-            lines += [(_FAINT, line) for line in chat.inbox.check_lines]
+            lines += [(_FAINT, line) for line in chat.news.check_lines]
         lines.append(_waiting(chat.proposal))
     mark = ("bold ansiyellow", "? ") if chat.question else ("bold ansicyan", "> ")
     return [*((style, f"{with_controls_shown(text)}\n") for style, text in lines), mark]
@@ -184,10 +184,10 @@ def _turn_under_way(chat: Chat) -> list[StyledText]:
     run = chat.runs[0]
     words = textwrap.wrap(chat.words.open_line[-20_000:], console.width - 1)[-_MOST_ROWS:]
     seconds = time.time() - run.record.started
-    stage = "Stopping" if run.cancel.reason else chat.inbox.stages.get(run.record.id, "Starting")
+    stage = "Stopping" if run.record.id in chat.stopping else chat.news.stages.get(run.record.id, "Starting")
     return [
         *(("", row) for row in [*words, ""]),
-        *([(_FAINT, line) for line in chat.inbox.check_lines] if run.record.hunks else _todo_rows(run.record)),
+        *([(_FAINT, line) for line in chat.news.check_lines] if run.record.hunks else _todo_rows(run.record)),
         (_FAINT, f"{_SPINNER[int(seconds * 10) % len(_SPINNER)]} {stage} · {seconds:.0f} s · Ctrl+C stops it"),
     ]
 
@@ -253,7 +253,7 @@ class ChatCompleter(Completer):
         if self._paths is None:
             root, self._paths = self._chat.root, []
             with suppress(PatchbayError, OSError):  # The next turn reports it.
-                excluded = self._chat.service.host.settings(root).settings.exclude
+                excluded = resolve_settings(root).settings.exclude
                 self._paths = list(project_files(Exclusions(root, excluded)))
 
         def rank(path: str) -> tuple[bool, int, str]:

@@ -9,8 +9,7 @@ from patchbay.cli.chat.state import Chat
 from patchbay.cli.chat.transcript import DrawnHunks, print_note
 from patchbay.cli.runs import amend_in_editor, print_problem
 from patchbay.errors import PatchbayError
-from patchbay.records import Hunk, Record
-from patchbay.runs.deciding.proposals import BROKEN_OFF
+from patchbay.records import BROKEN_OFF, Hunk, Record
 from patchbay.runs.request import LineComment
 from patchbay.service.report import count, doubt_about
 
@@ -45,7 +44,7 @@ class HunkReview:
             self._chat.show_change(self._record)
         shown: Hunk | None = None
         while hunks := self._left():
-            drawn = DrawnHunks(self._service.host, self._record)
+            drawn = DrawnHunks(self._service, self._record)
             if hunks[0] != shown:  # Printing it again could push an error off the screen.
                 drawn.print_hunk(shown := hunks[0])
             if (key := self._keyboard.choose(f"{len(hunks)} left", _CHOICES, cancel="q")) == "q":
@@ -103,7 +102,7 @@ class HunkReview:
             print_note(doubt)
 
     def _line_comments(self) -> tuple[LineComment, ...]:
-        drawn, hunks = DrawnHunks(self._service.host, self._record), {hunk.id: hunk for hunk in self._record.hunks}
+        drawn, hunks = DrawnHunks(self._service, self._record), {hunk.id: hunk for hunk in self._record.hunks}
         return tuple(
             LineComment(hunks[number].path, drawn.line_of(hunks[number]), text)
             for number, text in self._comments.items()

@@ -23,8 +23,8 @@ from patchbay.cli.runs import print_warnings, unless_refused
 from patchbay.errors import PatchbayError, UsageError
 from patchbay.process.platform.programs import shell_argv, split_command
 from patchbay.records import Record
-from patchbay.runs.deciding.commit_message import subject_from
 from patchbay.service.report import count, doubt_about, opening_words
+from patchbay.text.subjects import subject_from
 
 if TYPE_CHECKING:
     from patchbay.cli.chat.keyboard import Keyboard
@@ -135,7 +135,7 @@ class SlashCommands:
     def check(self, _: str) -> None:
         self._chat.refresh()
         record = self._chat.proposal or self._newest(lambda turn: turn.hunks, "There is no change to check.")
-        with self._chat.inbox.status:
+        with self._chat.news.status:
             checked = self._service.check(record)
         print_verdicts(unless_refused(record, checked))
         print_warnings(checked, [caution.message for caution in checked.cautions if caution.code != "who_pays"])

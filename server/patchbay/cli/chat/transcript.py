@@ -6,17 +6,19 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import takewhile
+from typing import TYPE_CHECKING
 
 from rich.text import Text
 
 from patchbay.cli.output import console, errors, print_diff
 from patchbay.cli.runs import print_problem, print_warnings
 from patchbay.records import Hunk, Record
-from patchbay.runs.deciding.proposals import proposal_to_show
-from patchbay.runs.host import Host
 from patchbay.service.report import findings, headline, money, telling_output
 from patchbay.text.patches import hunk_number
 from patchbay.text.printable import with_controls_shown
+
+if TYPE_CHECKING:
+    from patchbay.service.service import Service
 
 _PLAN_MARKS = ("<proposed_plan>", "</proposed_plan>")
 _CHECK_LINES_SHOWN = 20
@@ -127,11 +129,11 @@ _LINE_STYLES = {"+": "green", "-": "red", "\\": "dim"}
 
 
 class DrawnHunks:
-    def __init__(self, host: Host, record: Record) -> None:
+    def __init__(self, service: Service, record: Record) -> None:
         self._record = record
         self._blocks: dict[int, list[str]] = {}  # Each starts with its `@@` line.
         block: list[str] = []
-        for line in proposal_to_show(host, record).drawn().removesuffix("\n").split("\n"):
+        for line in service.drawn(record).removesuffix("\n").split("\n"):
             if line.startswith("diff --git "):
                 block = []
             elif number := hunk_number(line):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import logging
+import signal
 import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
@@ -18,7 +19,6 @@ from patchbay.cli.output import console, print_error, print_warning
 from patchbay.cli.runs import is_attended, print_problem, root_here
 from patchbay.errors import PatchbayError
 from patchbay.process.background import in_background
-from patchbay.service.readiness import warm_up
 
 
 def chat_arguments(parser: argparse.ArgumentParser) -> None:
@@ -37,16 +37,30 @@ def chat_command(args: argparse.Namespace) -> int:
         if args.conversation:
             chat.resume(args.conversation)
         if not has_terminal:
-            _chat_by_lines(chat)
+            with _stopping_at_a_signal(chat):
+                _chat_by_lines(chat)
             return int(chat.has_failed)
         if not args.conversation:
             _greet(chat)
         if not (args.conversation or args.backend):  # Only the configured backend is started ahead.
-            in_background(lambda: warm_up(chat.service.host, chat.root))
-            chat.service.prepare(chat.root)
-        chat.service.watch(chat.root)
-        _chat_at_terminal(chat)
+            in_background(lambda: chat.service.warm_up(chat.root))
+            in_background(lambda: chat.service.prepare(chat.root))
+        with _stopping_at_a_signal(chat):
+            _chat_at_terminal(chat)
     return 0
+
+
+@contextmanager
+def _stopping_at_a_signal(chat: Chat) -> Iterator[None]:
+    """Ctrl+C and SIGTERM cancel the turn. Any other way out leaves it to go on."""
+    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    except (KeyboardInterrupt, SystemExit):
+        chat.stop()
+        raise
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 def _chat_at_terminal(chat: Chat) -> None:
@@ -62,7 +76,9 @@ def _chat_at_terminal(chat: Chat) -> None:
                 print_prompt(line)
                 with _carrying_on(chat):
                     commands.carry_out(line)
-    if chat.runs:
+    if chat.runs and chat.settings().settings.background:
+        print_note(f"The turn goes on. To follow it: patchbay wait {chat.runs[0].record.id}")
+    elif chat.runs:
         print_note("Stopping the turn. What it has done so far is kept.")
     if chat.conversation:
         print_note(f"To go on: patchbay chat --conversation {chat.conversation}")

@@ -1,11 +1,13 @@
 """The commands that decide on a proposal: check, accept, reject, reopen, amend, undo and rewind."""
 
+from __future__ import annotations
+
 import argparse
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from patchbay.cli.following import follow
 from patchbay.cli.output import add_json_option, errors, print_json
@@ -25,8 +27,10 @@ from patchbay.cli.runs import (
     root_here,
 )
 from patchbay.errors import UsageError
-from patchbay.service.service import Service
 from patchbay.settings.trust import allow_for_check, choose_check
+
+if TYPE_CHECKING:
+    pass
 
 
 def check_arguments(parser: argparse.ArgumentParser) -> None:
@@ -87,10 +91,10 @@ def accept_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def accept_command(args: argparse.Namespace) -> int:
-    """Land a proposal in the files on disk."""
+    """Land a proposal in your files or, where one has unsaved text, in its editor."""
     with closing(service_with()) as service:
         record = named_run(service, "accept with force" if args.force else "accept", args.id)
-        accepted = service.accept(record, args.hunk, args.force, args.keep_both, revision_meant(service, record, args))
+        accepted = service.accept(record, args.hunk, args.force, args.keep_both, revision_meant(record, args))
         return report_decision(service, record, accepted, args.json)
 
 
@@ -105,7 +109,7 @@ def reject_command(args: argparse.Namespace) -> int:
     """Turn a proposal down."""
     with closing(service_with()) as service:
         record = named_run(service, "reject", args.id)
-        rejected = service.reject(record, args.hunk, revision_meant(service, record, args))
+        rejected = service.reject(record, args.hunk, revision_meant(record, args))
         return report_decision(service, record, rejected, args.json)
 
 
@@ -140,11 +144,11 @@ def amend_command(args: argparse.Namespace) -> int:
     """Change a file of a proposal yourself, before it lands."""
     if args.source is None and not is_attended():
         raise UsageError("There is no terminal for an editor. Give the new text with --from.")
-    with closing(Service()) as service:
+    with closing(service_with()) as service:
         record = named_run(service, "amend", args.id)
         path = path_in(record, args.file)
         if args.source is not None:
-            record = service.amend(record, path, _text_from(args.source), revision_meant(service, record, args))
+            record = service.amend(record, path, _text_from(args.source), revision_meant(record, args))
         elif amended := amend_in_editor(service, record, path):
             record = amended
         else:
@@ -152,7 +156,7 @@ def amend_command(args: argparse.Namespace) -> int:
         if record.error:
             return report_decision(service, record, record, args.json)
         if not args.json:
-            print_result(service.host, record)
+            print_result(service, record)
         return report(record, args.json)
 
 
@@ -186,7 +190,7 @@ def rewind_arguments(parser: argparse.ArgumentParser) -> None:
 
 def rewind_command(args: argparse.Namespace) -> int:
     """Go back to a run: take back the code and the words of the later runs of its conversation."""
-    with closing(Service()) as service:
+    with closing(service_with()) as service:
         record = service.rewind(named_run(service, "show", args.id))
     if args.json or record.error:
         return report(record, args.json, brief=True)

@@ -1,19 +1,21 @@
 """`patchbay finish`, which the chat's /finish also calls."""
 
+from __future__ import annotations
+
 import argparse
 from contextlib import closing
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from patchbay.cli.output import add_json_option, console, errors, print_diff, print_json
 from patchbay.cli.progress import service_with, spinner_of
 from patchbay.cli.runs import is_attended, print_problem, root_here
-from patchbay.landing.finishing.finish import FinishOptions
+from patchbay.landing.finishing.report import FinishCheck, FinishOptions, FinishReport
 from patchbay.process.background import in_background
-from patchbay.runs.checking.branch import FinishCheck
-from patchbay.runs.deciding.session import FinishReport
 from patchbay.service.report import finish_summary, preview_of
-from patchbay.service.service import Service
+
+if TYPE_CHECKING:
+    from patchbay.service.service import Service
 
 
 def finish_arguments(parser: argparse.ArgumentParser) -> None:
@@ -68,10 +70,10 @@ def finish(service: Service, root: Path, args: argparse.Namespace, stays_open: b
     _print(done, args)
     if when == "after" and not args.force and (committed := [run.id for run in done.runs if run.commit]):
         if stays_open:
-            in_background(lambda: service.check_commit(committed[-1]))
+            in_background(lambda: service.check_commit(root, committed[-1]))
         else:
             with spinner_of(service).status:
-                return int(service.check_commit(committed[-1]) or bool(done.error))
+                return int(service.check_commit(root, committed[-1]) or bool(done.error))
     return int(bool(done.error))
 
 

@@ -7,8 +7,9 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO
 
+from patchbay.cli.following import print_open_question
 from patchbay.cli.output import (
     add_json_option,
     add_limit_option,
@@ -19,14 +20,16 @@ from patchbay.cli.output import (
     print_table,
     when,
 )
+from patchbay.cli.progress import service_with
 from patchbay.cli.runs import add_id_argument, named_run, note_shown, print_result, print_summary, report, root_here
 from patchbay.errors import PatchbayError
-from patchbay.records import Record
-from patchbay.runs.deciding.commit_message import subject_from
-from patchbay.runs.talking.turns import ConversationSummary
+from patchbay.records import ConversationSummary, Record
 from patchbay.service.report import money, opening_words
-from patchbay.service.service import Service
 from patchbay.text.printable import with_controls_shown
+from patchbay.text.subjects import subject_from
+
+if TYPE_CHECKING:
+    from patchbay.service.service import Service
 
 _SECONDS_BETWEEN_LOOKS = 0.2
 
@@ -40,10 +43,11 @@ def show_arguments(parser: argparse.ArgumentParser) -> None:
 
 def show_command(args: argparse.Namespace) -> int:
     """Show a run's diff, answer, open question or log."""
-    with closing(Service()) as service:
+    with closing(service_with()) as service:
         record = named_run(service, "show", args.id)
+        service.mark_read(record)
         if not (args.log or args.follow):
-            note_shown(service.host, record)
+            note_shown(record)
         if args.json:
             print_json(record.to_json())
         elif args.follow:
@@ -52,12 +56,10 @@ def show_command(args: argparse.Namespace) -> int:
             with _open_log(record) as log:
                 console.print(with_controls_shown(log.read()), end="")
         else:
-            print_result(service.host, record)
+            print_result(service, record)
             print_summary(record)
             if record.question:
-                errors.print(with_controls_shown(record.question.text))
-                for option in record.question.options:
-                    errors.print(with_controls_shown(f"  --option {option['id']}  {option['label']}"))
+                print_open_question(record, record.question)
             if len(record.hunks) > 1 and (record.undecided_ids() or record.hunk_ids("applied")):
                 for hunk in record.hunks:
                     state = f"{hunk.state}{', ignored by git' * (hunk.path in record.ignored)}"
@@ -90,10 +92,10 @@ def log_arguments(parser: argparse.ArgumentParser) -> None:
 def log_command(args: argparse.Namespace) -> int:
     """List this project's runs, by conversation."""
     limit, roots = checked_limit(args), [root_here()]
-    with closing(Service()) as service:
+    with closing(service_with()) as service:
         if args.conversation:
-            conversation = service.conversation_named(args.conversation, roots)["id"]
-            records = service.turns(conversation, with_rewound=True)[::-1][:limit]
+            conversation = service.conversation_named(args.conversation, roots)
+            records = service.turns(Path(conversation["project"]), conversation["id"], with_rewound=True)[::-1][:limit]
         else:
             records = service.recent(roots, limit)
     if args.json:
@@ -129,7 +131,7 @@ def conversations_arguments(parser: argparse.ArgumentParser) -> None:
 
 def conversations_command(args: argparse.Namespace) -> int:
     """List this project's conversations, newest first."""
-    with closing(Service()) as service:
+    with closing(service_with()) as service:
         found = service.conversations([root_here()], checked_limit(args))
     if args.json:
         print_json(found)

@@ -1,20 +1,25 @@
 """The commands that get a project ready: demo, doctor, backends and trust."""
 
+from __future__ import annotations
+
 import argparse
 import tempfile
 from contextlib import closing
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from patchbay.cli.output import add_json_option, console, print_json, print_table
 from patchbay.cli.progress import service_with
-from patchbay.cli.runs import root_here, settings_here
+from patchbay.cli.runs import root_here
 from patchbay.errors import UsageError
-from patchbay.git.repository import find_root
 from patchbay.process.platform.names import true_path
-from patchbay.runs.host import project_of
 from patchbay.service.doctor import diagnose
-from patchbay.service.service import Service
+from patchbay.settings.project import find_root, project_of
+from patchbay.settings.resolve import resolve_settings
 from patchbay.text.printable import with_controls_shown
+
+if TYPE_CHECKING:
+    pass
 
 
 def demo_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,7 +49,7 @@ def doctor_arguments(parser: argparse.ArgumentParser) -> None:
 def doctor_command(args: argparse.Namespace) -> int:
     """Show what is ready, who would pay, and the next step. It spends nothing, unless asked to try the backend."""
     root = find_root(Path.cwd()) or Path.cwd()
-    report = diagnose(root, settings_here())
+    report = diagnose(root, resolve_settings(root))
     if args.live:
         with closing(service_with()) as service:
             report.live = service.try_backend(root)
@@ -65,7 +70,7 @@ def backends_arguments(parser: argparse.ArgumentParser) -> None:
 
 def backends_command(args: argparse.Namespace) -> int:
     """List the backends, with what each one lacks."""
-    with closing(Service()) as service:
+    with closing(service_with()) as service:
         backends = service.backends(root_here())
     if args.json:
         print_json(backends)
@@ -88,7 +93,7 @@ def trust_command(args: argparse.Namespace) -> int:
     """Let this project's own settings, team files and agent configuration take effect."""
     if not args.folder.exists():
         raise UsageError(f"There is no folder {args.folder}.")
-    with closing(Service()) as service:
+    with closing(service_with()) as service:
         said = service.trust(project_of(true_path(args.folder)), args.revoke)
     if args.json:
         print_json({"trusted": not args.revoke})

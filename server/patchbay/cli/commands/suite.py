@@ -14,10 +14,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from patchbay.cli.output import add_json_option, console, errors, print_json, print_table, print_warning
-from patchbay.cli.runs import settings_here
+from patchbay.cli.runs import root_here
 from patchbay.errors import UsageError
 from patchbay.service.report import count, money
 from patchbay.settings.folders import state_folder
+from patchbay.settings.resolve import resolve_settings
 from patchbay.text.printable import with_controls_shown
 
 if TYPE_CHECKING:
@@ -61,7 +62,7 @@ def _score(args: argparse.Namespace, specs: Sequence[str]) -> dict[str, list[Run
     from patchbay.suites.suite import run_suite
     from patchbay.suites.tasks import load_tasks
 
-    tasks, resolved = load_tasks(args.folder), settings_here()
+    tasks, resolved = load_tasks(args.folder), resolve_settings(root_here())
     for warning in resolved.warnings:
         print_warning(warning)
     factories = {spec: factory_for(spec, resolved.settings, here=not args.scheduler) for spec in specs}

@@ -1,4 +1,4 @@
-"""The commands that give an agent work or words: edit, ask, refine, steer, answer and team."""
+"""The commands that give an agent work or words: edit, ask, refine, steer, answer, team, wait and cancel."""
 
 from __future__ import annotations
 
@@ -6,27 +6,41 @@ import argparse
 import os
 import re
 import sys
+import time
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from patchbay.cli.following import follow
 from patchbay.cli.output import add_json_option, errors, print_json
 from patchbay.cli.progress import Spinner, service_with
-from patchbay.cli.runs import add_id_argument, add_yes_option, is_attended, named_run, path_in, report, root_here
+from patchbay.cli.runs import (
+    add_id_argument,
+    add_yes_option,
+    as_of_now,
+    is_attended,
+    named_run,
+    path_in,
+    report,
+    root_here,
+)
+from patchbay.engine.client import MirroredRun
 from patchbay.errors import UsageError
-from patchbay.landing.combine import lines_of
 from patchbay.process.platform.names import true_path
 from patchbay.records import Record, RunKind, Selection
-from patchbay.runs.host import project_of
+from patchbay.runs.listener import StartedRun
 from patchbay.runs.request import LineComment, Request
 from patchbay.service.actions import with_action
 from patchbay.service.report import count, money
-from patchbay.service.service import Service
-from patchbay.text.notebooks.notebook import notebook_in
+from patchbay.settings.project import project_of
+from patchbay.settings.resolve import resolve_settings
 from patchbay.text.printable import with_controls_shown
-from patchbay.text.selection import in_cells_of, select
-from patchbay.workspace.disk import read_file
+
+if TYPE_CHECKING:
+    from patchbay.service.service import Service
+
+_LOOK_AGAIN = 0.2  # Seconds.
 
 
 def edit_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,8 +55,8 @@ def edit_command(args: argparse.Namespace) -> int:
     with closing(service_with()) as service:
         request = replace(_task_request(service, args, "edit"), review=args.review)
         if len(backends) > 1:
-            return follow(service, service.start_race(request, backends), args.json)
-        return follow(service, service.start(replace(request, backend=next(iter(backends), None))), args.json)
+            return _follow_or_detach(service, service.start_race(request, backends), args)
+        return _follow_or_detach(service, service.start(replace(request, backend=next(iter(backends), None))), args)
 
 
 def ask_arguments(parser: argparse.ArgumentParser) -> None:
@@ -54,7 +68,7 @@ def ask_command(args: argparse.Namespace) -> int:
     """Ask a backend about a file or the project. Nothing is changed."""
     with closing(service_with()) as service:
         request = replace(_task_request(service, args, "ask"), backend=args.backend)
-        return follow(service, service.start(request), args.json)
+        return _follow_or_detach(service, service.start(request), args)
 
 
 def refine_arguments(parser: argparse.ArgumentParser) -> None:
@@ -64,6 +78,7 @@ def refine_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--comment", nargs=2, action="append", default=[], metavar=("FILE:LINE", "TEXT"), help=about)
     parser.add_argument("--backend", help="hand the conversation over to that one")
     parser.add_argument("--force", action="store_true", help="let it change lines that you have typed since")
+    _add_detach_option(parser)
     add_yes_option(parser)
     add_json_option(parser)
 
@@ -80,9 +95,10 @@ def refine_command(args: argparse.Namespace) -> int:
             backend=args.backend,
             line_comments=tuple(_line_comment(earlier, place, text) for place, text in args.comment),
             force=args.force,
-            is_attended=is_attended(),
+            is_attended=args.detach or is_attended(),
+            is_detached=args.detach,
         )
-        return follow(service, run, args.json)
+        return _follow_or_detach(service, run, args)
 
 
 def _line_comment(earlier: Record, place: str, text: str) -> LineComment:
@@ -102,8 +118,8 @@ def steer_command(args: argparse.Namespace) -> int:
     text = _required_message(args.message)
     with closing(service_with()) as service:
         record = named_run(service, "steer", args.id)
-        if next_turn := service.steer(record, text, is_attended=is_attended()):
-            return follow(service, next_turn, args.json)
+        if (run := service.steer(record, text, is_attended=is_attended())) and run.record.id != record.id:
+            return follow(service, run, args.json)
     if args.json:
         print_json(record.to_json())
     else:
@@ -123,8 +139,40 @@ def answer_command(args: argparse.Namespace) -> int:
     if args.option is None and args.message is None:
         raise UsageError("Give the answer with --option or -m. `patchbay show` prints the question and its options.")
     text = None if args.message is None else _required_message(args.message)
-    with closing(Service()) as service:
+    with closing(service_with()) as service:
         return report(service.answer(named_run(service, "answer", args.id), args.option, text), args.json, brief=True)
+
+
+def wait_arguments(parser: argparse.ArgumentParser) -> None:
+    add_id_argument(parser)
+    add_json_option(parser)
+
+
+def wait_command(args: argparse.Namespace) -> int:
+    """Follow a run until it ends or asks. Ctrl+C leaves it running."""
+    with closing(service_with()) as service:
+        record = named_run(service, "wait for", args.id)
+        while not (run := service.follow(record)) and (record := as_of_now(service, record)).status == "running":
+            if record.question:
+                return report(record, args.json)
+            time.sleep(_LOOK_AGAIN)  # Another process has it.
+        if run is None:
+            (run := StartedRun(record)).end()
+        service.mark_read(record)
+        return follow(service, run, args.json, is_its_own=False)
+
+
+def cancel_arguments(parser: argparse.ArgumentParser) -> None:
+    add_id_argument(parser)
+    add_json_option(parser)
+
+
+def cancel_command(args: argparse.Namespace) -> int:
+    """Cancel a run, or its check. What it has done so far is kept."""
+    with closing(service_with()) as service:
+        record = service.cancel(named_run(service, "cancel", args.id), wait=True)
+    report(record, args.json)
+    return int(bool(record.error))
 
 
 class _Roll(Spinner):
@@ -175,7 +223,21 @@ def _add_task_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--attach", action="append", default=[], metavar="FILE", help="a file or image; may be repeated"
     )
+    _add_detach_option(parser)
     add_json_option(parser)
+
+
+def _add_detach_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-d", "--detach", action="store_true", help="start it and return; see `patchbay status`")
+
+
+def _follow_or_detach(service: Service, run: StartedRun, args: argparse.Namespace) -> int:
+    if not (args.detach and isinstance(run, MirroredRun)):  # Without an engine, it would end with this process.
+        return follow(service, run, args.json)
+    if args.json or run.record.error:
+        return report(run.record, args.json)
+    errors.print(f"Run {run.record.id} has started. To follow it: patchbay wait {run.record.id}")
+    return 0
 
 
 def add_conversation_option(parser: argparse.ArgumentParser) -> None:
@@ -212,12 +274,18 @@ def _task_request(service: Service, args: argparse.Namespace, kind: RunKind) -> 
         model=args.model,
         conversation=service.conversation_named(args.conversation, [root])["id"] if args.conversation else None,
         attachments=tuple(os.path.abspath(name) for name in args.attach),
-        is_attended=is_attended(),
+        is_attended=args.detach or is_attended(),
+        is_detached=args.detach,
     )
-    return with_action(request, args.action, service.host.settings(root).settings) if args.action else request
+    return with_action(request, args.action, resolve_settings(root).settings) if args.action else request
 
 
 def _lines(root: Path, path: str, first: int, last: int) -> Selection | None:
+    from patchbay.landing.combine import lines_of
+    from patchbay.text.notebooks.notebook import notebook_in
+    from patchbay.text.selection import in_cells_of, select
+    from patchbay.workspace.disk import read_file
+
     state = read_file(root, path)
     lines = lines_of(state) or []
     if not 1 <= first <= last or first > len(lines):

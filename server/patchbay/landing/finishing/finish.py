@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Literal
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from patchbay.errors import PatchbayError, Problem, Remedy, UsageError
 from patchbay.git.commits import message_to_amend, subject_to_fix_up, with_trailers
@@ -13,10 +12,9 @@ from patchbay.git.repository import Repository
 from patchbay.landing.evidence import Presence, Traces
 from patchbay.landing.finishing.commit_plan import CommitPlan, CommitPlanner, SecretFinder, Surprise, UncommittedFiles
 from patchbay.landing.finishing.lineage import LandedChange
+from patchbay.landing.finishing.report import FinishOptions, FinishOutcome
 from patchbay.records import FileChange
 from patchbay.text.tracking.shares import Batch, Doubt
-
-FinishOutcome = Literal["committed", "discarded", "already_committed", "waiting"]
 
 _DOUBTS: Mapping[Doubt, str] = {
     "rests_on_yours": "The change rests on your uncommitted lines in {}.",
@@ -29,26 +27,6 @@ _SURPRISES: Mapping[Surprise, str] = {
     "secret": "You have added what looks like a key or a password to the change, in {}.",
     "ignored": "Git ignores {}, which the commit would add.",
 }
-
-
-@dataclass(frozen=True)
-class FinishOptions:
-    squash: bool = False
-    message: str | None = None
-    include_mine: bool = False
-    hooks: bool = True
-    preview: bool = False
-    messages: Mapping[str, str] = field(default_factory=dict)  # By run.
-    leave_out: Collection[str] = ()
-    add: Collection[str] = ()  # Files whose doubtful part is committed with its run.
-    omit: Collection[str] = ()  # Files whose doubtful part stays uncommitted.
-    amend: bool = False
-    fixup: str | None = None
-
-    @property
-    def is_folded(self) -> bool:
-        """Whether everything goes into a commit that exists: at once, or by a later rebase."""
-        return self.amend or self.fixup is not None
 
 
 @dataclass(eq=False)

@@ -6,22 +6,24 @@ import threading
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from lsprotocol import types
 
 from patchbay.errors import Problem, UsageError
-from patchbay.landing.finishing.finish import FinishOptions
+from patchbay.landing.finishing.report import FinishOptions, FinishReport
 from patchbay.lsp.client import Client
 from patchbay.lsp.showing.board import is_up_for_review
 from patchbay.lsp.showing.page_opener import PageOpener
 from patchbay.lsp.showing.pages import plan_path, write_preview
 from patchbay.process.background import in_background
 from patchbay.records import CheckVerdict, Question, Record
-from patchbay.runs.deciding.session import FinishReport
 from patchbay.service.report import findings, finish_summary, headline, opening_words
-from patchbay.service.service import Service
 from patchbay.text.lines import to_lf
 from patchbay.text.printable import brief, with_controls_shown
+
+if TYPE_CHECKING:
+    from patchbay.service.service import Service
 
 _WORDS_IN_A_MESSAGE = 200  # Characters.
 
@@ -40,9 +42,9 @@ class Announcer:
             return
         before, self._verdicts[record.id] = self._verdicts.get(record.id), record.verification
         if record.status == "running" and record.review == "preview" and self._is_new(record):
-            in_background(lambda: self._offer(record.id))
+            in_background(lambda: self._offer(record))
         elif (verdict := record.verification) and before and verdict.in_words() != before.in_words():
-            in_background(lambda: self._renew(record.id))
+            in_background(lambda: self._renew(record))
             if verdict.stale and before.passed and not before.stale and not record.amended_from:
                 self._client.say("The verdict is stale. Code actions check again.")
 
@@ -52,7 +54,7 @@ class Announcer:
         elif record.error:
             self._pages.tell(record.id, " ".join([record.error, *record.warnings]), types.MessageType.Error)
         elif record.status == "proposed":
-            in_background(lambda: self._offer(record.id))
+            in_background(lambda: self._offer(record))
         else:
             words = "" if record.status == "answered" else brief(record.output, _WORDS_IN_A_MESSAGE)
             kind = types.MessageType.Warning if record.warnings else types.MessageType.Info
@@ -105,7 +107,7 @@ class Announcer:
             said = [*finish_summary(done), done.error, "See code actions." if has_remedies else None]
             self._client.say(" ".join(filter(None, said)), kind, done.problems)
         elif not self._client.is_ours:
-            self._pages.open(write_preview(self._service.host.store, root, done), take_focus=True)
+            self._pages.open(write_preview(self._pages.shelf.store, root, done), take_focus=True)
 
     def _done(self, record: Record, sentence: str) -> Record:
         """Announce a command whose success the run's status does not show."""
@@ -128,17 +130,17 @@ class Announcer:
         before, self._offered[record.id] = self._offered.get(record.id), revision
         return before != revision
 
-    def _renew(self, run: str) -> None:
+    def _renew(self, run: Record) -> None:
         with self._offering:
-            self._pages.renew_diff(self._service.find("show", run, ()))
+            self._pages.renew_diff(self._service.find("show", run.id, [Path(run.project)]))
 
-    def _offer(self, run: str) -> None:
+    def _offer(self, run: Record) -> None:
         self._pages.await_pause()
         with self._offering:
-            if not is_up_for_review(record := self._service.find("show", run, ())):
+            if not is_up_for_review(record := self._service.find("show", run.id, [Path(run.project)])):
                 return
             has_passed = record.verification and record.verification.passed
-            is_shown = self._pages.revision_on(self._pages.latest_diff(run)) == record.revision
+            is_shown = self._pages.revision_on(self._pages.latest_diff(run.id)) == record.revision
             if not (self._pages.renew_diff(record) or (is_shown and has_passed)):
                 self._pages.offer(record, "diff")
             if not self._client.stops_at_long_messages:
@@ -181,8 +183,8 @@ class QuestionAsker:
         return self._service.answer(record, option, text, question)
 
     def _edited(self, record: Record, plan: Question) -> str | None:
-        path = plan_path(self._service.host.store, record, plan)
-        buffer = self._service.host.editor.buffers().get(path.resolve())
+        path = plan_path(self._pages.shelf.store, record, plan)
+        buffer = self._pages.shelf.buffers().get(path.resolve())
         text = buffer.text if buffer else path.read_text("utf-8", "replace") if path.exists() else plan.text
         if not text.strip():
             raise UsageError("The plan's page is empty. Write the plan there, or reject it.")

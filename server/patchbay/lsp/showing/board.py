@@ -14,9 +14,7 @@ from pathlib import Path
 
 from patchbay.errors import PatchbayError
 from patchbay.landing.combine import reviewed_lines
-from patchbay.records import Hunk, Record
-from patchbay.runs.deciding.proposals import BROKEN_OFF, OPEN
-from patchbay.runs.lookup import files_of
+from patchbay.records import BROKEN_OFF, OPEN, Hunk, Record, files_of
 from patchbay.service.report import ranks_of
 from patchbay.store.store import Store
 from patchbay.text.diff import diff_lines
@@ -78,7 +76,7 @@ class Board:
         landed = islice(self._store.newest([root], ["applied"]), 1)
         last = islice((record for record in self._store.newest([root]) if record.parent is None), 1)
         for record in (*islice(self._store.newest([root], OPEN), _KEPT // 3), *landed, *last):
-            if record.id not in self._entries and record.status != "running":  # Another editor's.
+            if record.id not in self._entries and record.status != "running":  # Its engine tells of it.
                 self.update(record)
 
     def update(self, record: Record) -> set[Path]:

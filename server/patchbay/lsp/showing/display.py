@@ -19,7 +19,7 @@ from patchbay.lsp.client import Client
 from patchbay.lsp.showing.board import Board, BoardEntry
 from patchbay.process.background import after_delay
 from patchbay.records import Finding, Hunk, OutputEvent, OutputKind, Record
-from patchbay.runs.host import Listener
+from patchbay.runs.listener import Listener
 from patchbay.service.report import todo_progress
 from patchbay.text.printable import printable, with_controls_shown
 
@@ -50,9 +50,11 @@ class Display(Listener):
         board: Board,
         on_change: Callable[[Record], None],
         on_notice: Callable[[str, str], None],
+        on_end: Callable[[Record], None],
     ) -> None:
         self._client, self._documents, self._board = client, documents, board
-        self._on_change, self._on_notice = on_change, on_notice
+        self._on_change, self._on_notice, self._on_end = on_change, on_notice, on_end
+        self.client_name = ""
         self.progress, self.findings = Progress(client), ReviewFindings()
         self._noticed: set[str] = set()
         self._marking = threading.Lock()
@@ -65,9 +67,18 @@ class Display(Listener):
             self._noticed.add(text)
             self._on_notice(run, text)
 
+    def is_elsewhere(self, record: Record) -> bool:
+        """Whether another editor or terminal has started it. It is then drawn here, and announced there."""
+        return record.client not in ("", self.client_name)
+
+    def ended(self, record: Record, follow_up: str | None) -> None:
+        self._on_end(record)
+
     def changed(self, record: Record) -> None:
         paths = self._board.update(record) | self.findings.update(record)
-        if record.status == "running" and record.parent is None:
+        if self._client.hides_progress and record.client != self.client_name:  # Each step would be a message.
+            pass
+        elif record.status == "running" and record.parent is None:
             self.progress.begin(record.id, "Starting")
             self.progress.note(record.id, "Waiting for your answer" if record.question else todo_progress(record))
         elif record.parent is None and record.verification and record.verification.state == "running":
@@ -75,7 +86,7 @@ class Display(Listener):
         else:
             self.progress.end(record.id, record.status.replace("_", " "))
         if self._client.is_ours:
-            self._client.notify("patchbay/run", record.to_json())
+            self._client.notify("patchbay/run", record.to_json() | {"elsewhere": self.is_elsewhere(record)})
         for path in paths:
             self.mark(path)
         self._on_change(record)

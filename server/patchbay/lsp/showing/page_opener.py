@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import time
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from lsprotocol import types
 
 from patchbay.errors import UsageError
 from patchbay.lsp.buffers.documents import Documents
-from patchbay.lsp.client import Client
+from patchbay.lsp.client import Client, Configuration
 from patchbay.lsp.showing.board import is_up_for_review
 from patchbay.lsp.showing.pages import (
     Page,
+    Shelf,
     backends_page,
     conversation_page,
     conversations_page,
@@ -27,8 +29,11 @@ from patchbay.lsp.showing.pages import (
     write_to_read,
 )
 from patchbay.records import Record
-from patchbay.service.service import Service
+from patchbay.store.store import Store
 from patchbay.text.printable import brief
+
+if TYPE_CHECKING:
+    from patchbay.service.service import Service
 
 _MOST_LISTED = 50
 _PAUSE = 1.5  # Seconds without typing before a window or a message may distract.
@@ -36,8 +41,11 @@ _FITS_A_LINE = 56  # Characters, besides our name and Neovim's ruler.
 
 
 class PageOpener:
-    def __init__(self, client: Client, service: Service, documents: Documents) -> None:
-        self._client, self._service, self._documents = client, service, documents
+    def __init__(
+        self, client: Client, service: Service, store: Store, documents: Documents, configuration: Configuration
+    ) -> None:
+        self._client, self._service, self._documents, self._configuration = client, service, documents, configuration
+        self.shelf = Shelf(store, documents.buffers, service.drawn)
         self.questions_shown: dict[str, str] = {}  # By run: the open question, once its page has been opened.
         self.unread: Record | None = None  # The latest answer, if it could not be opened unasked.
         self._revisions: dict[Path, int] = {}  # Of each page that shows a proposal.
@@ -62,7 +70,7 @@ class PageOpener:
     def tell(self, run: str, text: str, kind: types.MessageType = types.MessageType.Info) -> None:
         """A message that the user has not asked for. Where a long one would take a key, it is a page."""
         if self._client.stops_at_long_messages and (start := brief(text, _FITS_A_LINE)) != text:
-            self.open(write_message(self._service.host.store, run, text), take_focus=False)
+            self.open(write_message(self.shelf.store, run, text), take_focus=False)
             text = start
         self._client.say(text, kind)
 
@@ -71,7 +79,7 @@ class PageOpener:
         page = self._diffs.get(record.id)
         if not (page and self._client.rereads_pages and self.revision_on(page) == record.revision):
             return False
-        rewrite_diff(self._service.host, record, page)
+        rewrite_diff(self.shelf, record, page)
         self._client.notify("patchbay/reread", {"uri": page.as_uri()})
         return True
 
@@ -98,8 +106,8 @@ class PageOpener:
         hunk = next((hunk for hunk in hunks if hunk.kind != "delete"), None)
         if hunk is None or not is_up_for_review(record):
             raise UsageError(f"Run {record.id} proposes no text{f' for {file}' if file else ''} that is left to amend.")
-        text = self._service.sides(record.id, hunk.path).after or ""
-        page = write_proposed(self._service.host.store, record, hunk.path, text)
+        text = self._service.sides(record, hunk.path).after or ""
+        page = write_proposed(self.shelf.store, record, hunk.path, text)
         self._revisions[page.resolve()] = record.revision
         self.open(page, True, hunk.line - 1)
 
@@ -124,7 +132,7 @@ class PageOpener:
     def _is_reading(self, conversation: str) -> bool:
         """While its page is open, an answer is shown there, where the user can go on."""
         page = self._conversation_pages.get(conversation)
-        return page is not None and page.resolve() in self._service.host.editor.buffers()
+        return page is not None and page.resolve() in self._documents.buffers()
 
     def _write(self, record: Record, page: Page | None) -> Path:
         service, root = self._service, Path(record.project)
@@ -134,10 +142,10 @@ class PageOpener:
                     raise UsageError(f"Run {record.id} has no open question.")
                 self.questions_shown[record.id] = record.question.id
                 if record.question.kind == "plan":
-                    return write_plan(service.host.store, record, record.question)
+                    return write_plan(self.shelf.store, record, record.question)
                 text = question_page(record, record.question)
             case "conversation":
-                turns = service.turns(record.conversation)
+                turns = service.turns(root, record.conversation)
                 record, text = turns[-1], conversation_page(turns)
             case "conversations":
                 text = conversations_page(service.conversations([root], _MOST_LISTED))
@@ -146,10 +154,10 @@ class PageOpener:
             case "status":
                 from patchbay.service.doctor import diagnose
 
-                diagnosis = diagnose(root, service.host.settings(root)).to_markdown()
+                diagnosis = diagnose(root, self._configuration.resolve(root)).to_markdown()
                 text = status_page(service.status(root), diagnosis)
             case "backends":
                 text = backends_page(service.backends(root))
             case _:
-                return write_page(service.host, record, page)
-        return write_to_read(service.host, record, f"{page}.md", text)
+                return write_page(self.shelf, record, page)
+        return write_to_read(self.shelf, record, f"{page}.md", text)

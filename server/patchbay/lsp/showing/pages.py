@@ -11,20 +11,17 @@ import itertools
 import re
 import textwrap
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, cast
+from typing import Literal, NamedTuple, cast
 from urllib.parse import quote
 from zlib import crc32
 
-from patchbay.backends.factory import BackendListing
-from patchbay.records import Hunk, Question, Record
-from patchbay.runs.deciding.proposals import proposal_to_show
-from patchbay.runs.deciding.session import FinishReport
-from patchbay.runs.host import Host
-from patchbay.runs.talking.turns import ConversationSummary
-from patchbay.service.readiness import ProjectStatus
+from patchbay.landing.editor import Buffer
+from patchbay.landing.finishing.report import FinishReport
+from patchbay.records import BackendListing, ConversationSummary, Hunk, Question, Record
+from patchbay.service.replies import ProjectStatus
 from patchbay.service.report import as_comments, count, findings, headline, money, opening_words, preview_of, todo_list
 from patchbay.settings.folders import private_folder, private_opener, project_key
 from patchbay.store.store import Store
@@ -53,6 +50,14 @@ class PageAddress:
     file: str | None = None  # Which of the proposal's, on a `proposed` page.
 
 
+class Shelf(NamedTuple):
+    """Where pages are kept, which of them are open, and what draws a run's diff."""
+
+    store: Store
+    buffers: Callable[[], Mapping[Path, Buffer]]
+    drawn: Callable[[Record], str]
+
+
 def page_at(store: Store, path: Path) -> PageAddress | None:
     if not (found := _ADDRESS.search(path.as_posix())) or not store.holds(path):
         return None
@@ -62,31 +67,31 @@ def page_at(store: Store, path: Path) -> PageAddress | None:
     return PageAddress(found["run"], cast(PageKind, kind), found["file"] if kind == "proposed" else None)
 
 
-def write_page(host: Host, record: Record, page: Page | None = None) -> Path:
+def write_page(shelf: Shelf, record: Record, page: Page | None = None) -> Path:
     """The run's diff, answer or log: by default, the first of them that it has."""
     page = page or ("diff" if record.patch else "answer" if record.output and not record.error else "log")
     if page == "log":
         return Path(record.log or "")
     if page == "diff":
-        return write_to_read(host, record, f"{record.id}.diff", _diff(host, record))
-    return write_to_read(host, record, f"{record.id}.md", _answer_page(record))
+        return write_to_read(shelf, record, f"{record.id}.diff", _diff(shelf, record))
+    return write_to_read(shelf, record, f"{record.id}.md", _answer_page(record))
 
 
-def rewrite_diff(host: Host, record: Record, page: Path) -> None:
-    _written(page, _diff(host, record))
+def rewrite_diff(shelf: Shelf, record: Record, page: Path) -> None:
+    _written(page, _diff(shelf, record))
 
 
-def _diff(host: Host, record: Record) -> str:
-    return _diff_head(record) + proposal_to_show(host, record).drawn()
+def _diff(shelf: Shelf, record: Record) -> str:
+    return _diff_head(record) + shelf.drawn(record)
 
 
 def write_message(store: Store, run: str, text: str) -> Path:
     return _written(store.folder_of(run) / f"message-{crc32(text.encode(errors='replace')):x}.md", printable(text))
 
 
-def write_to_read(host: Host, record: Record, name: str, text: str) -> Path:
+def write_to_read(shelf: Shelf, record: Record, name: str, text: str) -> Path:
     """A page that is open with other text keeps it, and this one gets a number: Helix never reads a file again."""
-    first, buffers = host.store.folder_of(record.id) / name, host.editor.buffers()
+    first, buffers = shelf.store.folder_of(record.id) / name, shelf.buffers()
     paths = (first.with_stem(f"{first.stem}-{number}") if number > 1 else first for number in itertools.count(1))
     is_free = (path for path in paths if not (held := buffers.get(path.resolve())) or to_lf(held.text) == to_lf(text))
     return _written(next(is_free), text)

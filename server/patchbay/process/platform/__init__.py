@@ -20,6 +20,8 @@ FORKS_SAFELY = sys.platform == "linux"
 # The sandboxes that the system offers, the best first.
 OWN_SANDBOXES = {"linux": ("bubblewrap", "landlock"), "darwin": ("seatbelt",)}.get(sys.platform, ())
 
+OWN_NOTICES_ARE_MARKUP = sys.platform == "linux"
+
 FILE_NAMES_IGNORE_CASE = sys.platform in ("darwin", "win32")
 HAS_RESERVED_FILE_NAMES = _WINDOWS
 HAS_DRIVE_LETTERS = _WINDOWS

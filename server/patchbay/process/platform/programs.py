@@ -11,6 +11,7 @@ from functools import cache
 from pathlib import Path
 
 from patchbay.errors import PatchbayError
+from patchbay.process.caller import callers_path
 from patchbay.process.platform import _WINDOWS
 
 CMD_OPTIONS = ["/d", "/s", "/c"]
@@ -21,7 +22,7 @@ _NAMES_A_WINDOWS_PATH = re.compile(r"""\s*(?:"[^"]*\\[^"]*"|[^\s"']+\\\w)""")
 
 def find_program(program: Path | str, search_path: Path | str | None = None) -> str | None:
     """Its full path. A bare name is never looked for in the current folder, which may be an untrusted project."""
-    name = os.fspath(program)
+    name = callers_path(program) if os.path.dirname(program) else os.fspath(program)
     listed = (os.environ.get("PATH", os.defpath) if search_path is None else str(search_path)).split(os.pathsep)
     folders = [""] if os.path.dirname(name) else filter(os.path.isabs, (folder.strip('"') for folder in listed))
     endings = _STARTABLE if _WINDOWS and not name.lower().endswith(_STARTABLE) else ("",)

@@ -6,23 +6,19 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Literal
 
 from patchbay.errors import Cancelled, PatchbayError, Problem, Remedy, UsageError
 from patchbay.git.repository import Repository
 from patchbay.landing.finishing.branch_files import committed_versions
-from patchbay.landing.finishing.finish import FinishOptions
-from patchbay.process.cancel import Cancel
+from patchbay.landing.finishing.report import FinishCheck, FinishOptions, FinishReport
 from patchbay.records import FileState, Record
 from patchbay.runs.checking.queue import QUICK_CHECK, OutOfDate, Subject, Urgency
 from patchbay.runs.checking.verdict import progress_of
-from patchbay.runs.deciding.session import FinishReport, Rehearsal, RehearsalOutdated, finish_session, rehearse
+from patchbay.runs.deciding.session import Rehearsal, RehearsalOutdated, finish_session, rehearse
 from patchbay.runs.host import Host
 from patchbay.runs.lookup import find_run
 from patchbay.store.tables import TreeVerdict
 
-# "ask" waits for a quick check, and asks about a slow one.
-FinishCheck = Literal["first", "ask", "never"]
 _Files = Mapping[str, FileState | None]
 _TRIES = 4
 _LINES_TOLD, _LINE_LENGTH = 12, 200
@@ -97,7 +93,7 @@ def _objections(
 def _verdict(host: Host, run: Record, files: _Files, installed: str | None, doing: str) -> TreeVerdict:
     """The verdict on HEAD with those files laid over it."""
     root = Path(run.project)
-    with host.checks.wanted_for(run.id, Cancel()) as cancel, progress_of(host, run) as progress:
+    with host.checks.wanted_for(run.id, host.leaving) as cancel, progress_of(host, run) as progress:
         progress.doing = doing
         try:
             return host.checks.verdict(

@@ -17,7 +17,7 @@ from patchbay.landing.combine import comparable_lines, text_of, with_lines
 from patchbay.landing.intent import damage_in, restored
 from patchbay.process.background import in_background
 from patchbay.process.cancel import Cancel
-from patchbay.records import Feedback, FileChange, FileState, Record
+from patchbay.records import Feedback, FileChange, FileState
 from patchbay.runs.assignment import Assignment
 from patchbay.runs.checking.agents_try import verdict_on_its_text
 from patchbay.runs.checking.check import CheckCommands
@@ -157,13 +157,6 @@ class Judge:
         if feedback.stop or feedback.validity == "unknown":
             return None
         return f"Your change is in the files, but a reviewer does not accept it yet:\n{feedback.feedback}"
-
-
-def is_approved(record: Record) -> bool:
-    """Whether nothing speaks against landing the change unseen."""
-    is_checked = record.verification is None or record.verification.passed
-    is_reviewed = record.feedback is None or record.feedback.stop
-    return is_checked and is_reviewed and all(caution.code != "needs_review" for caution in record.cautions)
 
 
 def _about(failure: CheckFailure) -> str:

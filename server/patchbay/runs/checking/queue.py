@@ -14,6 +14,7 @@ from enum import IntEnum
 from pathlib import Path
 
 from patchbay.errors import PatchbayError, Stopped
+from patchbay.process.caller import FLEETING_VARIABLES
 from patchbay.process.cancel import Cancel
 from patchbay.process.secrets import without_secrets
 from patchbay.records import CheckBasis, CheckState, FileState
@@ -28,8 +29,6 @@ from patchbay.workspace.exclusions import Exclusions
 from patchbay.workspace.stamps import FEW_FILES
 from patchbay.workspace.trees import FileTree, ProjectTrees
 
-# A shell changes these from one command to the next.
-_FLEETING_VARIABLES = ("_", "PWD", "OLDPWD", "SHLVL", "COLUMNS", "LINES")
 QUICK_CHECK = 60  # Seconds. One that takes longer is not run unasked, and finishing asks before it waits for it.
 _FILLS = 3  # Tries at filling the folder while nothing is being saved.
 
@@ -70,7 +69,7 @@ class Subject:
 
     @property
     def key(self) -> str:
-        names = {*without_secrets(os.environ), *self.settings.verify.env}.difference(_FLEETING_VARIABLES)
+        names = {*without_secrets(os.environ), *self.settings.verify.env}.difference(FLEETING_VARIABLES)
         variables = [(name, os.environ.get(name)) for name in sorted(names)]
         return _digest((self.root, self.basis, self.installed, variables))
 
@@ -93,6 +92,10 @@ class Checks:
         self._wanted: dict[Cancel, str] = {}  # With the run that each is for.
         self._trees: dict[Path, ProjectTrees] = {}
         self.closing = Cancel()
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._wanted)
 
     def trees(self, root: Path) -> ProjectTrees:
         with self._changed:

@@ -1,4 +1,4 @@
-"""Keeping the verdicts of open proposals true while the project moves on, in a process that stays."""
+"""Keeping the verdicts of open proposals true while the project moves on, for a client that stays."""
 
 from __future__ import annotations
 
@@ -12,12 +12,11 @@ from patchbay.errors import PatchbayError, Stopped
 from patchbay.git.repository import Repository
 from patchbay.process.background import in_background
 from patchbay.process.cancel import Cancel
-from patchbay.records import CheckVerdict, Record
+from patchbay.records import OPEN, CheckVerdict, Record
 from patchbay.runs.checking.branch import tell_if_commit_fails
 from patchbay.runs.checking.queue import QUICK_CHECK, Urgency
 from patchbay.runs.checking.verdict import check_proposal, moment_of, renew_verdicts, start_checking
 from patchbay.runs.deciding.journal import is_on_branch
-from patchbay.runs.deciding.proposals import OPEN
 from patchbay.runs.host import Host
 from patchbay.settings.model import Settings
 from patchbay.workspace.repository import git_folders, stamps_of
@@ -36,7 +35,7 @@ class VerdictWatch:
         self._last_finished: int | None = None
 
     def follow(self) -> None:
-        """Keep looking until Patchbay closes."""
+        """Keep looking until the client leaves."""
         with suppress(Stopped):
             while True:
                 began, was_quiet = time.thread_time(), self._is_quiet
@@ -44,7 +43,7 @@ class VerdictWatch:
                     self._follow_commits()
                     self._follow_proposals()
                 rest = max(_LOOK_AGAIN, _RESTS_FOR_A_LOOK * (time.thread_time() - began) if was_quiet else 0)
-                self._host.checks.closing.sleep(rest)
+                self._host.leaving.sleep(rest)
 
     def _follow_commits(self) -> None:
         """In `current` mode the commit is made first, and checked here."""

@@ -36,7 +36,7 @@ _LOOK_AGAIN = 0.02  # Seconds.
 
 @contextlib.contextmanager
 def exclusive(host: Host, root: Path, seconds: float = 120, about: Record | None = None) -> Iterator[None]:
-    """Hold the project, once no other process's editor is taking a landing of the run or the files of `about`."""
+    """Hold the project, once no other client's editor is taking a landing of the run or the files of `about`."""
     deadline = time.monotonic() + seconds
     while True:
         with host.store.locks.project(root, seconds):
@@ -92,7 +92,8 @@ def land(
     root = Path(record.project)
     steps = plan(root, host.editor, changes)
     paths = sorted({path for change in changes for path in (change.source, change.path)})
-    landing = Landing(record.id, kind, sorted(hunks), paths, branch, host.store.locks.owner())
+    holder = next((host.editor.holder_of(step.edit.buffer).name for step in steps if step.edit), None)
+    landing = Landing(record.id, kind, sorted(hunks), paths, branch, holder or host.editors_name)
     for earlier in host.store.landings.in_state(root, "planned"):
         # It never landed, and what this one puts into its files must not be taken for it later.
         if not set(paths).isdisjoint(earlier.paths):

@@ -12,14 +12,11 @@ from patchbay.landing.combine import Conflict, merge_change
 from patchbay.landing.intent import intended
 from patchbay.landing.present import Present
 from patchbay.landing.proposal import Part, Proposal
-from patchbay.records import FileChange, Record, Status
+from patchbay.records import BROKEN_OFF, FileChange, Record
 from patchbay.runs.host import Host
 from patchbay.store.store import Store
 from patchbay.text.patches import git_patch
 from patchbay.workspace.exclusions import Exclusions
-
-OPEN: tuple[Status, ...] = ("proposed", "conflict")
-BROKEN_OFF: tuple[Status, ...] = ("failed", "cancelled")
 
 
 def load_proposal(store: Store, run: str, revision: int | None = None) -> Proposal:

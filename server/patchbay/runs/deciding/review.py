@@ -12,12 +12,11 @@ from patchbay.landing.combine import Conflict, compose, keeping_both, merge_chan
 from patchbay.landing.evidence import find_landed, find_missing_hunks
 from patchbay.landing.present import Present
 from patchbay.landing.proposal import amended
-from patchbay.records import FileChange, FileState, Record
+from patchbay.records import BROKEN_OFF, FileChange, FileState, Record
 from patchbay.runs.checking.verdict import renew_verdicts
 from patchbay.runs.deciding.installing import what_to_install
 from patchbay.runs.deciding.journal import exclusive, is_on_branch, land
 from patchbay.runs.deciding.proposals import (
-    BROKEN_OFF,
     add_revision,
     follow_landings,
     hand_on,

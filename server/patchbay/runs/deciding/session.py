@@ -6,7 +6,7 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -17,8 +17,9 @@ from patchbay.git.repository import Repository, gits_names, in_gits_spelling
 from patchbay.landing.editor import Editor
 from patchbay.landing.evidence import Presence, Traces, find_landed
 from patchbay.landing.finishing.branch_files import BranchFiles, versions_in
-from patchbay.landing.finishing.finish import BranchCommit, FinishOptions, FinishOutcome, SessionRun, finish
+from patchbay.landing.finishing.finish import BranchCommit, SessionRun, finish
 from patchbay.landing.finishing.lineage import LandedChange
+from patchbay.landing.finishing.report import FinishOptions, FinishReport, PlannedCommit, RunOutcome
 from patchbay.landing.present import Present
 from patchbay.process.secrets import Redactor
 from patchbay.records import FileChange, Record
@@ -34,35 +35,6 @@ from patchbay.text.patches import git_patch
 _FINISH = "patchbay.finishSession"
 _NOT_REPEATED = ("hooks", "preview", "messages", "leave_out")  # The runs that they name may have left the session.
 _UNDECIDED = Problem("needs_review", "Some of its hunks are not decided.")
-
-
-@dataclass(frozen=True)
-class RunOutcome:
-    id: str
-    outcome: FinishOutcome
-    commit: str | None
-
-
-@dataclass(frozen=True)
-class PlannedCommit:
-    runs: list[str]
-    message: str
-    patch: str
-
-
-@dataclass
-class FinishReport:
-    commits: list[str] = field(default_factory=list)
-    runs: list[RunOutcome] = field(default_factory=list)
-    planned: list[PlannedCommit] = field(default_factory=list)
-    problems: list[Problem] = field(default_factory=list)
-
-    @property
-    def error(self) -> str | None:
-        return "\n".join(problem.message for problem in self.problems) or None
-
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self) | {"error": self.error}
 
 
 @dataclass(frozen=True)
@@ -119,7 +91,7 @@ def file_saved(host: Host, root: Path, path: str) -> list[Record]:
     with exclusive(host, root):
         for landing in (one for one in host.store.landings.awaiting(root, path) if path in one.unsaved):
             is_inherited = not locks.is_alive(landing.owner) and path not in never_saved(host, root, landing)
-            if landing.owner == locks.name or is_inherited:
+            if landing.owner == host.editors_name or is_inherited:
                 landing.unsaved.remove(path)
                 host.store.landings.update(landing)
         return _finish_automatically(host, root)
@@ -338,12 +310,12 @@ def session_landings(host: Host, repository: Repository) -> list[Landing]:
     return [landing for landing in landings if landing.id not in left_behind]
 
 
-def unfinished(host: Host, root: Path) -> int:
-    """How many runs finishing would commit, or would leave waiting. It is asked often, so it rehearses nothing."""
+def unfinished(host: Host, root: Path) -> set[str]:
+    """The runs that finishing would commit, or would leave waiting. It is asked often, so it rehearses nothing."""
     follow_renamed_folder(host, root)
     repository = Repository.at(root)
     if repository is None or not (landings := session_landings(host, repository)):
-        return 0
+        return set()
     lost = {landing.run for landing in landings if never_saved(host, root, landing)}
     # Only an undo or a commit leaves a doubt about a run whose files differ from HEAD.
     if any(one.kind == "undo" for one in landings) or repository.last_commit_time() >= int(landings[0].time):
@@ -351,7 +323,7 @@ def unfinished(host: Host, root: Path) -> int:
     else:
         changed = _changed_files(host, repository, landings)
         found = [landing for landing in landings if changed.keys() & landing.paths]
-    return len(lost.union(landing.run for landing in found))
+    return lost.union(landing.run for landing in found)
 
 
 def without_repeats(host: Host, record: Record, landings: Sequence[Landing]) -> list[tuple[Landing, list[FileChange]]]:
@@ -370,7 +342,7 @@ def without_repeats(host: Host, record: Record, landings: Sequence[Landing]) -> 
 def unsaved_elsewhere(host: Host, root: Path, landings: Sequence[Landing]) -> set[str]:
     """The files that have those landings only in the buffers of another editor, which we cannot see."""
     locks, disk = host.store.locks, Present(root, Editor())
-    others = (one for one in landings if one.unsaved and one.owner != locks.name and locks.is_alive(one.owner))
+    others = (one for one in landings if one.unsaved and one.owner != host.editors_name and locks.is_alive(one.owner))
     changes = (change for one in others for change in host.store.landings.changes(one) if change.path in one.unsaved)
     # The disk has a save before that editor's server has heard of it.
     here = Present(root, host.editor)  # A terminal lands through this editor.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Literal, NamedTuple
@@ -12,6 +11,7 @@ from patchbay.backends.interface import PermissionRequest, User
 from patchbay.errors import PatchbayError, Problem, UsageError, unknown
 from patchbay.process.cancel import Cancel
 from patchbay.records import AnswerOption, Question, QuestionKind
+from patchbay.runs.host import Message
 from patchbay.settings.trust import allow_for_check
 from patchbay.text.printable import printable, with_controls_shown
 from patchbay.tools.commands import Ruling
@@ -34,7 +34,7 @@ class UserDialogue(User):
 
     def __init__(self, run: Run) -> None:
         self._run = run
-        self.changed = threading.Condition()  # It guards the fields, and tells of a question and of the run's end.
+        self.changed = run.changed  # It guards the fields.
         self._numbers = itertools.count(1)
         self._is_asking = False  # Questions are put one at a time.
         self._answer: Answer | None = None
@@ -134,11 +134,25 @@ class UserDialogue(User):
             run.flush()
             run.host.publish(run.record)
 
+    def take(self, message: Message) -> bool:
+        """False if it comes too late. Raises as `answer` does."""
+        match message:
+            case {"steering": str(text)}:
+                return self.steer(text)
+            case {"question": question, "option": option, "text": text}:
+                self.answer(Answer(option, text), question)
+            case {"halt": "cancel"}:
+                self._run.cancel.stop()
+            case {"halt": "new prompt"}:
+                self.make_way()
+        return True
+
     def answer(self, answer: Answer, question: str | None = None) -> None:
         """Raises UsageError for an answer that does not fit, and PatchbayError for one that comes too late."""
         with self.changed:
             self._answer = checked_answer(self._run.record.id, self._run.record.question, answer, question)
             self._run.record.question = None
+            self._run.host.listener.changed(self._run.record)  # Whoever answered must not see it open afterwards.
             self.changed.notify_all()
 
     def steer(self, text: str) -> bool:

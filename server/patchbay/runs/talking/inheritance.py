@@ -11,8 +11,8 @@ from patchbay.errors import PatchbayError
 from patchbay.landing.combine import Conflict, merge_change, reviewed_lines, with_reviewed_lines
 from patchbay.landing.present import Present
 from patchbay.landing.proposal import Proposal
-from patchbay.records import FileChange, FileState, Record
-from patchbay.runs.deciding.proposals import BROKEN_OFF, OPEN, differences, load_proposal
+from patchbay.records import BROKEN_OFF, OPEN, FileChange, FileState, Record
+from patchbay.runs.deciding.proposals import differences, load_proposal
 from patchbay.store.store import Store
 from patchbay.text.lines import to_lf
 from patchbay.text.merge import Piece, merge_lines, pieces

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from patchbay.backends.interface import Backend, CodingAgentConfig, LiveAgent, Workplace
 from patchbay.process.background import after_delay, in_background
+from patchbay.process.caller import callers_mark
 from patchbay.process.cancel import Cancel
 from patchbay.settings.model import LiveAgentSettings
 from patchbay.workspace.copy import Copy
@@ -35,14 +36,15 @@ class Conversation:
         self._config: CodingAgentConfig | None = None
         self._works_in_folder = False
         self.name = NOBODY
+        self._started_for = ""  # The mark of the caller whose keys the agent has.
         self._last_run: str | None = None  # The one whose turn the agent took last.
 
     def agent_for(self, backend: Backend, workplace: Workplace, follows: str | None, run: str | None) -> LiveAgent:
         """The one that it has, if that has heard the conversation up to the run which `run` follows."""
-        wanted = (workplace, backend.config, follows)
-        if self._agent and (self._agent.workplace, self._config, self._last_run) != wanted:
+        wanted = (workplace, backend.config, follows, callers_mark())
+        if self._agent and (self._agent.workplace, self._config, self._last_run, self._started_for) != wanted:
             self.drop_agent()
-        self._agent = self._agent or backend.open(workplace)
+        self._agent, self._started_for = self._agent or backend.open(workplace), callers_mark()
         self._config, self._works_in_folder, self._last_run = backend.config, backend.needs_folder, run
         if self.copy:
             self.copy.uses_notices = backend.needs_folder and self._agent.outlives_run
@@ -102,6 +104,8 @@ class Conversations:
             conversation = self._one_with_a_folder(root, cancel)
         conversation = conversation or Conversation()
         conversation.name = name
+        if conversation.copy:  # A spare's, which is to have this conversation's scratch files from its first use.
+            conversation.work_in(conversation.copy)
         try:
             yield conversation
         finally:
@@ -124,6 +128,10 @@ class Conversations:
             spare, is_preparing = self._idle.get(_SPARE), self._preparing and not self._preparing[1].done()
             if not (self._is_closed or is_preparing or (spare and spare.conversation.has_folder_of(root))):
                 self._preparing = root, in_background(prepare)
+
+    @property
+    def has_agents(self) -> bool:
+        return bool(self._idle)
 
     def drop_agents(self) -> None:
         for name in list(self._idle):

@@ -17,7 +17,6 @@ from patchbay.runs.deciding.journal import exclusive, is_on_branch
 from patchbay.runs.jobs import material_for
 from patchbay.runs.request import Request
 from patchbay.runs.run import Run
-from patchbay.runs.talking import mailbox
 from patchbay.runs.talking.inheritance import Inheritance, about_history, inherit, news_of_turns
 from patchbay.runs.talking.turns import backend_that_held, effective_run, stored_request
 from patchbay.settings.model import CheckSettings
@@ -72,7 +71,7 @@ def is_on_this_branch(turn: Record) -> bool:
 
 
 def _wait_for(run: Run, earlier: set[str], live_run: Callable[[str], Run | None]) -> bool:
-    """The store knows the order of arrival, also of the turns that other editors have started."""
+    """The store knows the order of arrival, also of the turns that other processes have started."""
     store = run.host.store
 
     def under_way() -> list[Record]:
@@ -88,7 +87,7 @@ def _wait_for(run: Run, earlier: set[str], live_run: Callable[[str], Run | None]
         if live := live_run(record.id):
             live.dialogue.make_way()
         else:
-            mailbox.send(store, record.id, new_prompt=run.record.id)
+            run.host.tell_elsewhere(record, {"halt": "new prompt"})
     while under_way():
         run.cancel.sleep(_LOOK_AGAIN)
     return True

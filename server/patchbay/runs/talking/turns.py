@@ -9,28 +9,17 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import TypedDict
 
 from patchbay.errors import PatchbayError, UsageError, unknown
 from patchbay.landing.combine import reviewed_lines
-from patchbay.records import Record
-from patchbay.runs.deciding.commit_message import subject_from
+from patchbay.records import ConversationSummary, Record
 from patchbay.runs.deciding.proposals import proposal_to_show
 from patchbay.runs.host import Host
 from patchbay.runs.meter import total_cost
 from patchbay.runs.request import Comment, LineComment, Request
 from patchbay.store.store import Store
 from patchbay.text.models.quoting import fenced
-
-
-class ConversationSummary(TypedDict):
-    id: str
-    title: str
-    backend: str
-    runs: list[str]  # Oldest first, without those that were rewound.
-    cost: float | None
-    updated: float
-    project: str
+from patchbay.text.subjects import subject_from
 
 
 def turns_of(store: Store, conversation: str) -> list[Record]:

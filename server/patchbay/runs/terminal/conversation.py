@@ -2,28 +2,26 @@
 
 from __future__ import annotations
 
-import subprocess
+import secrets
+import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from patchbay import limits
 from patchbay.backends.interface import Served
 from patchbay.backends.programs.turn_signals import TurnSignal, TurnSignals
 from patchbay.errors import PatchbayError, Problem
 from patchbay.landing.present import Present
-from patchbay.process.cancel import Cancel
-from patchbay.process.child import Child
-from patchbay.process.platform.job_control import stopping_with_program
-from patchbay.records import FileChange, Record
+from patchbay.records import BROKEN_OFF, OPEN, FileChange, Record
 from patchbay.runs.assignment import check_can_be_copied
-from patchbay.runs.deciding.commit_message import subject_from
-from patchbay.runs.deciding.proposals import BROKEN_OFF, OPEN
 from patchbay.runs.meter import check_daily_budget
 from patchbay.runs.request import Request
-from patchbay.runs.runner import OnEnd, Runner
+from patchbay.runs.rescue import keep_work
+from patchbay.runs.runner import Runner
 from patchbay.runs.talking.inheritance import (
     Inheritance,
     about_history,
@@ -35,11 +33,13 @@ from patchbay.runs.talking.inheritance import (
 from patchbay.runs.talking.turn_input import is_on_this_branch
 from patchbay.runs.talking.turns import effective_run, turns_of
 from patchbay.runs.terminal.program import TerminalProgram
-from patchbay.runs.terminal.rescue import keep_for_rescue
 from patchbay.runs.terminal.turn import TerminalTurn
 from patchbay.text.encoding import UnsavedFiles
 from patchbay.text.printable import with_controls_shown
+from patchbay.text.subjects import subject_from
+from patchbay.workspace.base import Launch
 from patchbay.workspace.copy import Copy
+from patchbay.workspace.pool import DYING_SECONDS
 
 # Seconds.
 _LOOK_FOR_SIGNALS = 0.03
@@ -47,13 +47,20 @@ _LOOK_AT_FILES = 1.0
 
 
 class TerminalConversation:
-    """`prepare` it, `attend` to it, `conclude` it, and `close` it in any case."""
+    """`prepare` it, start the program in the terminal, `attend` to it there, and `close` it in any case."""
 
-    def __init__(self, runner: Runner, request: Request, words: Sequence[str], on_end: OnEnd) -> None:
-        self._runner, self._host, self._on_end = runner, runner.host, on_end
+    def __init__(self, runner: Runner, request: Request, words: Sequence[str]) -> None:
+        self._runner, self._host = runner, runner.host
         self._resolved = self._host.settings(request.root)
         self._program = TerminalProgram(self._resolved, request.backend, words)
-        self._request = replace(request, prompt=f"Work with {self._program.name} in a terminal", is_attended=True)
+        self._request = replace(
+            request,
+            prompt=f"Work with {self._program.name} in a terminal",
+            is_attended=True,
+            is_detached=True,
+            names_conversation=True,
+            conversation=request.conversation or self._continued(request.root) or secrets.token_hex(4),
+        )
         self._turn: TerminalTurn | None = None
         self._proposed: list[FileChange] = []  # The copy's changes, as far as a run has them.
         self._kept: list[FileChange] = []  # For a rescue.
@@ -61,67 +68,74 @@ class TerminalConversation:
         self._inheritance = Inheritance()  # The proposal that the copy holds, as it was then.
         self._vouched: list[str] = []
         self._told: set[str] = set()
-        self._closing, self._attending, self._stopping = ExitStack(), ExitStack(), Cancel()
+        self._closing, self._attending = ExitStack(), ExitStack()
+        self._is_over, self._serving = threading.Event(), threading.Lock()
+        self._is_open = False
         self.records: list[Record] = []  # Of the turns that have ended.
 
-    def prepare(self) -> None:
+    def prepare(self) -> Launch:
         root, settings, listener = self._request.root, self._resolved.settings, self._host.listener
         check_can_be_copied(root, self._program.name)
         if self._program.agent:
             check_daily_budget(self._host.store.costs, settings)
         for note in self._program.notes:
             listener.notice("", note)
-        self._followed = (unsaved := self._unsaved()), None
-        self._copy = copy = Copy(root, settings, unsaved, None, partial(listener.stage, ""), self._program.held_back)
-        copy.keeps_folder = True
-        self._closing.callback(copy.release_folder)
-        self._closing.enter_context(copy)
-        self._signals = TurnSignals(copy.scratch() / "signals", self._program.is_users_turn)
-        self._launch = self._program.launch(copy, self._signals)
+        with self._serving:
+            self._followed = (unsaved := self._unsaved()), None
+            copy = Copy(
+                root, settings, unsaved, self._host.leaving, partial(listener.stage, ""), self._program.held_back
+            )
+            self._copy, copy.keeps_folder, copy.conversation = copy, True, self._request.conversation or ""
+            self._closing.callback(copy.release_folder)
+            self._closing.enter_context(copy)
+            if self._turns():
+                self._catch_up()
+                self._told = set()
+            self._signals = TurnSignals(copy.scratch() / "signals", self._program.is_users_turn)
+            self._launch = self._program.launch(copy, self._signals)
+            self._launch.gateway.open()
+            self._closing.callback(self._launch.gateway.close)
+            self._is_open = True
+        return self._launch
 
-    def attend(self) -> int:
-        """Start the program, and return its exit status."""
-        launch = self._launch
-        launch.gateway.open()
-        self._closing.callback(launch.gateway.close)
-        with stopping_with_program() as follow:
-            self._child = Child(launch.argv, launch.cwd, launch.env, merge_stderr=False, in_terminal=True)
-            self._closing.callback(self._child.wait)
-            self._closing.enter_context(self._stopping.on_stop(self._child.kill))
-            self._closing.callback(self._child.kill)
-            follow(partial(self._child.is_stopped, launch.wrappers))
-            self._open_turn()
-            return self._serve_until_exit()
+    def attend(self, freeze: Callable[[bool], object]) -> None:
+        """Until it is closed. `freeze` suspends the program with all that it has started, or lets them go on."""
+        with self._serving:
+            self._freeze, next_look = freeze, time.monotonic() + _LOOK_AT_FILES
+            if not self._is_over.is_set():
+                self._open_turn()
+            while not self._is_over.wait(_LOOK_FOR_SIGNALS):
+                for signal in self._signals.take():
+                    self._answer(signal)
+                if (began := time.monotonic()) > next_look:
+                    with suppress(PatchbayError, OSError):  # What lasts comes up again at the turn's end.
+                        self._look()
+                    next_look = time.monotonic() + max(_LOOK_AT_FILES, 10 * (time.monotonic() - began))
 
-    def stop(self) -> None:
-        """End the program, from any thread."""
-        self._stopping.stop()
+    def close(self, status: int | None) -> None:
+        """Make a proposal of what no turn has yet. Without the program's exit status, its terminal has gone."""
+        self._is_over.set()
+        with self._serving, self._closing:
+            if not self._is_open:
+                return
+            self._is_open = False
+            if status is None:
+                time.sleep(DYING_SECONDS)
+            last = next(reversed(list(self._signals.take())), None)
+            is_new = self._program.changes(self._copy) != self._proposed
+            if status != 0 and is_new:
+                self._doubt(
+                    f"{self._program.name} {'was cut off' if status is None else f'ended with status {status}'}"
+                )
+            elif is_new and self._signals.has_heard and (last is None or last.kind == "start"):
+                self._doubt(f"{self._program.name} ended without finishing a turn")
+            if self._turn or is_new or (self._copy.set_aside() and not self.records):
+                self._end_turn(last)
 
-    def conclude(self, status: int) -> None:
-        """Make a proposal of what no turn has yet."""
-        last = next(reversed(list(self._signals.take())), None)
-        is_new = self._program.changes(self._copy) != self._proposed
-        if status and is_new:
-            self._doubt(f"{self._program.name} ended with status {status}")
-        elif is_new and self._signals.has_heard and (last is None or last.kind == "start"):
-            self._doubt(f"{self._program.name} ended without finishing a turn")
-        if self._turn or is_new or (self._copy.set_aside() and not self.records):
-            self._end_turn(last)
-
-    def close(self) -> None:
-        self._closing.close()
-
-    def _serve_until_exit(self) -> int:
-        next_look = time.monotonic() + _LOOK_AT_FILES
-        while True:
-            with suppress(subprocess.TimeoutExpired):
-                return self._child.wait(_LOOK_FOR_SIGNALS)
-            for signal in self._signals.take():
-                self._answer(signal)
-            if (began := time.monotonic()) > next_look:
-                with suppress(PatchbayError, OSError):  # What lasts comes up again at the turn's end.
-                    self._look()
-                next_look = time.monotonic() + max(_LOOK_AT_FILES, 10 * (time.monotonic() - began))
+    def _continued(self, root: Path) -> str | None:
+        """An agent that is told to go on with its last session must find the files of that."""
+        turns = self._host.store.newest([root]) if self._program.continues else ()
+        return next((one.conversation for one in turns if one.backend == self._program.name and not one.parent), None)
 
     def _answer(self, signal: TurnSignal) -> None:
         """Nothing may be printed while the program has the terminal, so trouble is told through the program."""
@@ -138,27 +152,34 @@ class TerminalConversation:
     def _look(self) -> None:
         if (changes := self._program.changes(self._copy)) != self._proposed:
             if changes != self._kept:
-                keep_for_rescue(self._host, self._open_turn().run.record.id, changes)
+                (run := self._open_turn().run).inheritance = replace(self._inheritance, changes=self._proposed)
+                keep_work(run, changes)
                 self._kept = changes
         elif (agent := self._program.agent) and agent.signals == "end" and self._is_behind():
             self._catch_up_unless_written()
 
     def _catch_up_unless_written(self) -> str:
         """The agent may be at work. As long as it has written nothing, nothing can be lost."""
-        with self._child.frozen():
+        self._freeze(True)
+        try:
             if self._program.changes(self._copy) != self._proposed:
                 return ""
             with self._program.keeping_own_files(self._copy):
-                return self._catch_up()
+                news = self._catch_up()
+            if not self._copy.still_serves(self._launch):
+                self._open_turn().run.warn(f"The copy's dependencies have changed. Start {self._program.name} again.")
+            return news
+        finally:
+            self._freeze(False)
 
     def _open_turn(self) -> TerminalTurn:
-        if self._turn is None:
-            self._turn = TerminalTurn(self._runner, self._request, self._program.name, self._on_end)
-            self._request = replace(self._request, conversation=(run := self._turn.run).record.conversation)
+        """A cancel ends a turn's run, and not the program, whose work then goes into another."""
+        if self._turn is None or self._turn.run.cancel.reason:
+            self._attending.close()
+            self._turn, self._kept = TerminalTurn(self._runner, self._request, self._program.name), []
+            run, gateway = self._turn.run, self._launch.gateway
             may_reach = partial(self._program.may_reach, self._copy, run.dialogue)
-            self._attending.enter_context(
-                self._launch.gateway.attended(may_reach, lambda text: run.follow(Served(text)))
-            )
+            self._attending.enter_context(gateway.attended(may_reach, lambda text: run.follow(Served(text))))
         return self._turn
 
     def _doubt(self, cause: str) -> None:
@@ -182,7 +203,6 @@ class TerminalConversation:
         self._turn, self._kept = None, []
         self._attending.close()
         record = turn.end(changes, self._copy)
-        keep_for_rescue(self._host, record.id, ())
         self._proposed = changes
         if record.hunks:  # Until the copy catches up, it holds this run's change, whatever becomes of that.
             replaces = [record.id, *record.carries]
@@ -217,8 +237,6 @@ class TerminalConversation:
         self._inheritance = inherit(store, pending, copy, seen_landing) if pending else nothing
         self._proposed = self._program.changes(copy)
         self._followed = unsaved, _decisions(pending)
-        if not copy.still_serves(self._launch):
-            self._open_turn().run.warn(f"The copy's dependencies have changed. Start {self._program.name} again.")
         unheard, self._told = [text for text in told if text not in self._told], set(told)
         return "\n\n".join(unheard)
 

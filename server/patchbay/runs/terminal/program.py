@@ -32,6 +32,7 @@ class TerminalProgram:
         self.agent = None if words and not backend else _agent(resolved, backend)
         self.name = self.agent.name if self.agent else Path(words[0]).name
         self.held_back = sorted(self.agent.held_back) if self.agent and not resolved.trusted else []
+        self.continues = self.agent is not None and not set(words).isdisjoint(self.agent.continuing_words)
         self.notes: list[str] = []  # For the user, before it starts.
         if self.agent and (readiness := self.agent.readiness()).available:  # If not, it offers to log in.
             self.notes = notes_on_paying(resolved.settings, backend, self.agent, readiness)

@@ -13,18 +13,18 @@ from patchbay.records import FileChange, Record
 from patchbay.runs.checking.judge import Judge, formatted
 from patchbay.runs.request import Request
 from patchbay.runs.run import Run
-from patchbay.runs.runner import OnEnd, Runner
+from patchbay.runs.runner import Runner
 from patchbay.workspace.copy import Copy
 
 _WAIT_FOR_THE_CHECK = 10  # Seconds, for which the agent's interface stands still. It then goes on in the background.
 
 
 class TerminalTurn:
-    def __init__(self, runner: Runner, request: Request, name: str, on_end: OnEnd) -> None:
+    def __init__(self, runner: Runner, request: Request, name: str) -> None:
         self._name, self._is_over = name, threading.Event()
         self._conclusion: Callable[[], Sequence[FileChange]] = tuple
         self.has_prompt = False
-        self.run = runner.start(request, self._work, on_end=on_end, is_under_way=True)
+        self.run = runner.start(request, self._work, is_in_terminal=True)
 
     def note_prompt(self, prompt: str) -> None:
         if prompt := prompt.strip()[: limits.OUTPUT_BYTES]:

@@ -59,6 +59,7 @@ class Codex(LiveProgram):
     takes_images = True
     takes_mcp_servers = True
     signals = "end"
+    continuing_words = ("--last",)
     provider = "openai"
     unlogged = ('{"method":"item/agentMessage/delta"', '{"id":')  # A reply may quote all of the user's settings.
     options: ClassVar[Mapping[str, Any]] = {

@@ -1,0 +1,71 @@
+"""The service's replies that are no records. A client loads these, and not the code that makes them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, TypedDict
+
+from patchbay.records import Auth, Status
+
+Need = Literal["answer", "review", "finish"]
+
+
+class InboxEntry(TypedDict):
+    """A conversation that is at work, or needs the user. `run` is the one to act on."""
+
+    conversation: str
+    run: str
+    title: str
+    needs: Need | None
+    status: Status
+    backend: str
+    project: str
+
+
+class TerminalStart(NamedTuple):
+    """How a client starts an agent's own interface. `wrappers` processes stand between it and the program."""
+
+    argv: list[str]
+    folder: str
+    env: dict[str, str]
+    wrappers: int
+
+
+class SettingInForce(TypedDict):
+    """`key` is the setting that decides, and `source` is where it is written. A default has none."""
+
+    value: str
+    key: str
+    source: str | None
+
+
+@dataclass
+class ProjectStatus:
+    cost_today: float | None
+    unfinished: int = 0
+    trusted: bool = False
+    backend: str | None = None
+    model: str | None = None
+    auth: Auth | None = None
+    available: bool = False
+    reason: str | None = None
+    in_force: dict[str, SettingInForce] = field(default_factory=dict)  # Of what a client has a picker for.
+    inbox: list[InboxEntry] = field(default_factory=list)
+
+
+class LiveTrial(TypedDict):
+    passed: bool
+    text: str
+    run: str
+
+
+@dataclass(frozen=True)
+class FileSides:
+    """None is no file. `earlier` is `before` with the hunks that the run took over from the turn before it."""
+
+    before: str | None
+    after: str | None
+    earlier: str | None
+
+    def to_json(self) -> dict[str, str | None]:
+        return {name: text for name, text in vars(self).items() if name != "earlier" or text != self.before}
