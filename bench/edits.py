@@ -85,11 +85,18 @@ def memory(rig: Rig) -> Rows:
     with Wire(rig.project(SIZES[0]).root) as wire:
         wire.open(TARGET)
         time.sleep(3)
-        yield "memory, idle with no backend loaded", f"{wire.megabytes():.0f} MB"
+        yield (
+            "memory, idle with no backend loaded",
+            f"{wire.megabytes():.0f} MB, and {_engines_size(wire):.0f} in the engine",
+        )
     for backend in _BACKENDS:
         with api_editor(rig, SIZES[0], backend) as (wire, _):
             sizes = []
             for runs in (100, 900):
                 median(wire.edit, runs)
-                sizes.append(wire.megabytes())
-        yield f"memory after 100 and 1,000 runs, `{backend}`", f"{sizes[0]:.0f} and {sizes[1]:.0f} MB"
+                sizes.append(_engines_size(wire))
+        yield f"the engine after 100 and 1,000 runs, `{backend}`", f"{sizes[0]:.0f} and {sizes[1]:.0f} MB"
+
+
+def _engines_size(wire: Wire) -> float:
+    return wire.engine().memory_info().rss / 1e6

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import checks
 import edits
+import engine
 import peers
 import proxy
 import responsiveness
@@ -31,6 +32,7 @@ PARTS = {
     "start": responsiveness.start,
     "actions": responsiveness.actions_while_busy,
     "keystroke": responsiveness.keystroke,
+    "engine": engine.engine,
     "memory": edits.memory,
     "scaling": scaling.scaling,
 }

@@ -87,9 +87,9 @@ def conversations(rig: Rig) -> Rows:
         if len(wire.command("conversations", limit=_CONVERSATIONS)) != _CONVERSATIONS:
             raise RuntimeError("The turns did not each begin a conversation.")
         wire.wait_until_quiet()
-        own, *children = (process.memory_full_info().pss / 1e6 for process in wire.family())
+        server, engine, *children = (process.memory_full_info().pss / 1e6 for process in wire.family())
         agents = sum(process.name().startswith("claude") for process in wire.family())
     yield (
         "memory with ten `claude_code` conversations",
-        f"{own + sum(children):.0f} MB: the server {own:.0f} MB, and {sum(children):.0f} MB for {agents} live agents",
+        f"the server {server:.0f} MB, the engine {engine:.0f} MB, and {sum(children):.0f} MB for {agents} live agents",
     )

@@ -13,7 +13,7 @@ from typing import Any, Self
 import psutil
 
 from rig import PROMPT
-from support.project import PATCHBAY
+from support.project import PATCHBAY, engines_in
 
 _CAPABILITIES = {
     "workspace": {"applyEdit": True, "workspaceEdit": {"documentChanges": True}},
@@ -41,14 +41,18 @@ class Wire:
 
     def __exit__(self, *_: object) -> None:
         self._process.communicate()
+        subprocess.run([PATCHBAY, "stop"], cwd=self.root, stdout=subprocess.DEVNULL)
+
+    def engine(self) -> psutil.Process:
+        (process,) = engines_in(Path.home())
+        return process
 
     def megabytes(self) -> float:
         return psutil.Process(self._process.pid).memory_info().rss / 1e6
 
     def family(self) -> list[psutil.Process]:
-        """The server, and then all that it has started."""
-        server = psutil.Process(self._process.pid)
-        return [server, *server.children(recursive=True)]
+        """The server, the engine, and then all that the engine has started."""
+        return [psutil.Process(self._process.pid), engine := self.engine(), *engine.children(recursive=True)]
 
     def wait_until_quiet(self, seconds: float = 3) -> None:
         """As a user who reads and types would: until the family has used under a tenth of a core for that long."""

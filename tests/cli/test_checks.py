@@ -117,6 +117,7 @@ def test_a_slow_check_is_asked_about_and_told_after_the_commit(project, call, co
     project.write({"strict": ""})
     project.git("add", "strict")
     project.git("commit", "-m", "Be strict")
+    call("stop")  # Finishing then takes place in this process.
     monkeypatch.setattr(branch, "QUICK_CHECK", -1)
     monkeypatch.setattr("patchbay.cli.commands.finish.is_attended", lambda: True)
     status, printed, said = call("finish", typed="n\n")

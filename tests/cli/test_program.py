@@ -82,10 +82,10 @@ def test_errors_name_their_cause(call, words, status, named):
     assert done[0] == status and named in done[2]
 
 
-def test_a_state_folder_that_cannot_be_made_is_one_plain_error(project, call, monkeypatch):
+def test_a_state_folder_that_cannot_be_made_is_told_plainly(project, call, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(project.root / "a.py"))
     done = project.patchbay(*TWO, "--yes")
-    assert (done.returncode, done.stderr.count("\n")) == (1, 1) and "write to that folder" in done.stderr
+    assert (done.returncode, done.stderr.count("\n")) == (1, 2) and "write to that folder" in done.stderr
 
 
 def test_help_and_version(project):

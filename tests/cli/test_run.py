@@ -7,17 +7,14 @@ import signal
 import subprocess
 import sys
 from contextlib import ExitStack
-from multiprocessing import AuthenticationError
-from multiprocessing.connection import Client
 
 import psutil
 import pytest
 
 from patchbay.process.child import Child
-
 from support.copies import need
 from support.editor import Editor, until
-from support.project import LINES, PATCHBAY
+from support.project import LINES, PATCHBAY, kill_engines
 from support.terminal import CTRL_C, CTRL_D, CTRL_Z, Terminal
 
 RAISE = "sed -i 's/^line_15 = 15/line_15 = 99/' a.py"
@@ -155,7 +152,7 @@ def test_a_program_that_declines_ctrl_z_keeps_the_terminal(project, any_sandbox)
 @pytest.mark.parametrize("how", ["closed", "killed"])
 def test_work_outlives_its_terminal_and_no_process_does(project, home, any_sandbox, how):
     with Editor(project.root, ours=True) as editor, ExitStack() as stack:
-        editor.command("runs")  # By its reply, the door is open.
+        editor.command("runs")  # By its reply, it has joined the engine.
         terminal = stack.enter_context(shell(project, f"{RAISE}; echo ready; sleep 170"))
         terminal.see("ready")
         until(lambda: [record["status"] for record in editor.records][-1:] == ["running"])
@@ -163,7 +160,6 @@ def test_work_outlives_its_terminal_and_no_process_does(project, home, any_sandb
         if how == "closed":
             terminal.hang_up()
         else:
-            until(lambda: list((home / ".local/state/patchbay/unfinished").glob("[!.]*")))
             terminal.program.send_signal(signal.SIGKILL)
         until(lambda: editor.records[-1]["status"] == "proposed")
         until(lambda: not any(one.is_running() and one.status() != psutil.STATUS_ZOMBIE for one in processes))
@@ -214,19 +210,36 @@ def test_with_yes_a_turn_lands_through_the_editor_and_goes_on_without_it(project
         assert "The check FAILED" in terminal.text and project.read("a.py").decode() == LINES
         turn(terminal, "sed -i s/broken/mended/ a.py # Mend it")
         assert "check fails with your change" in terminal.text and project.read("a.py").decode() == LINES + "mended\n"
-    assert list(doors_folder().iterdir()) == []
 
 
-def test_a_door_opens_only_to_its_key_which_no_sandbox_shows(project, monkeypatch):
-    need("bwrap", monkeypatch)
-    with Editor(project.root):
-        (sign,) = until(lambda: list(doors_folder().glob("[!.]*")))
-        address = json.loads(sign.read_bytes())[0]
-        assert [os.stat(folder).st_mode & 0o077 for folder in (sign.parent, os.path.dirname(address))] == [0, 0]
-        with pytest.raises(AuthenticationError):
-            Client(address, authkey=b"another")
-        assert project.patchbay("run", "--", "test", "-e", str(sign)).returncode == 1
-    assert not sign.exists()
+@pytest.mark.parametrize("words", [["--", "--continue"], ["--conversation", "last"], []])
+def test_the_next_start_can_go_on_from_an_open_proposal(project, settings, words):
+    with Terminal(project.root, "run", "claude_code") as terminal:
+        turn(terminal, "echo one > new.py # Begin")
+        terminal.hang_up()
+    until(lambda: runs(project)[0]["status"] == "proposed")
+    with Terminal(project.root, "run", "claude_code", *words) as terminal:
+        turn(terminal, "echo two >> new.py # Go on")
+    later, first = (run for run in runs(project) if run["hunks"])
+    expected = ("superseded", "one\ntwo\n") if words else ("proposed", "two\n")
+    assert (first["status"], later["hunks"][0]["new_text"]) == expected
+
+
+def test_the_program_ends_with_its_engine_and_its_work_is_kept(project, home, settings):
+    with shell(project, f"{RAISE}; echo ready; sleep 170") as terminal:
+        until(lambda: list((home / ".local/state/patchbay/unfinished").glob("[!.]*")))
+        kill_engines(home)
+        terminal.see("engine has stopped")
+    assert project.patchbay("accept", "--force").returncode == 0 and project.read("a.py").decode() == RAISED
+
+
+def test_a_cancel_ends_a_turn_and_not_the_work_of_the_program(project, settings):
+    with shell(project, f"{RAISE}; echo ready; read line", "--yes") as terminal:
+        terminal.see("ready")
+        until(lambda: project.patchbay("cancel").returncode == 0)
+        terminal.enter("")
+        assert terminal.exit_status() == 0
+    assert project.read("a.py").decode() == RAISED
 
 
 @pytest.mark.parametrize(

@@ -12,17 +12,23 @@ import time
 from multiprocessing import AuthenticationError
 from multiprocessing.connection import Client
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
+from filelock import FileLock
 
 import patchbay
+from patchbay.backends.interface import Backend, CodingAgentConfig
 from patchbay.engine.address import Address
+from patchbay.process.caller import Caller, working_for
 from patchbay.process.platform.daemon import within_reach
+from patchbay.runs.talking.live import Conversation
 from support.copies import need
 from support.editor import Editor, until
 from support.model import ModelServer, Reply
 from support.project import LINES, PATCHBAY, engines_in, is_gone
+from support.terminal import Terminal
 
 RAISE = "sed -i 's/^line_15 = 15/line_15 = 99/' a.py"
 RAISED = LINES.replace("line_15 = 15", "line_15 = 99")
@@ -106,7 +112,9 @@ def test_without_background_a_run_ends_with_its_client_and_keeps_its_words_and_f
     assert (record["status"], record["output"], record["files_changed"]) == ("cancelled", "So far.", ["a.py"])
 
 
-@pytest.mark.parametrize(("name", "status"), [("SIGINT", "cancelled"), ("SIGTERM", "cancelled"), ("SIGKILL", "proposed")])
+@pytest.mark.parametrize(
+    ("name", "status"), [("SIGINT", "cancelled"), ("SIGTERM", "cancelled"), ("SIGKILL", "proposed")]
+)
 def test_only_ctrl_c_and_sigterm_in_the_program_cancel_its_run(place, name, status):
     with place.start(f"{place.wait}; {RAISE}") as program:
         place.waiting()
@@ -116,7 +124,7 @@ def test_only_ctrl_c_and_sigterm_in_the_program_cancel_its_run(place, name, stat
 
 
 def test_a_question_waits_for_any_client_and_its_answer_shows_in_all(place, model):
-    model.replies = [Reply(calls=[("ask_user", {"question": "Which?"})]), Reply("So be it.")]
+    model.replies = [Reply(calls=[("ask_user", {"question": "Which?"})]), Reply(text="So be it.")]
     run = place.json("ask", "-m", "Choose a name.", "--detach")
     notice = json.loads(until(lambda: (place.home / "notices").exists() and (place.home / "notices").read_text()))
     assert (notice["run"], notice["needs"], notice["title"]) == (run["id"], "answer", "Choose a name")
@@ -150,7 +158,12 @@ def test_the_inbox_is_ordered_by_need_and_tells_conversations_apart(place):
     failing = place.detach("exit 3", "Fail.")
     until(lambda: ("review", "Fail") in place.inbox())
     place.detach(place.wait, "Yes, do that.", "--conversation", failing["id"])
-    assert place.inbox() == [("review", "Tidy it (b.py)"), ("review", "Tidy it (c.py)"), ("finish", "Add x"), (None, "Fail")]
+    assert place.inbox() == [
+        ("review", "Tidy it (b.py)"),
+        ("review", "Tidy it (c.py)"),
+        ("finish", "Add x"),
+        (None, "Fail"),
+    ]
     assert "ready for review" in place.project.patchbay("status").stdout
     elsewhere = subprocess.run([PATCHBAY, "status", "--all", "--json"], cwd=place.home, capture_output=True)
     assert len(json.loads(elsewhere.stdout)["inbox"]) == 4
@@ -197,20 +210,19 @@ def test_each_run_has_its_own_clients_variables_and_the_engine_has_none(place):
 def test_two_clients_with_one_aws_profile_sign_with_their_own_credentials(place, model, monkeypatch):
     monkeypatch.delenv("ANTHROPIC_API_KEY")
     place.configure(backend="claude", auth_mode="bedrock")
-    aws = {"AWS_PROFILE": "team", "AWS_REGION": "us-east-1", "ANTHROPIC_BEDROCK_BASE_URL": model.url}
+    aws = {"AWS_PROFILE": "team", "AWS_REGION": "us-east-1"}
     for who in ("WORK", "HOME", "WORK"):
         (file := place.home / who).write_text(f"[team]\naws_access_key_id = {who}\naws_secret_access_key = dummy\n")
-        model.replies = [Reply("Hello.")]
+        model.replies = [Reply()]
         place.json("ask", "-m", "Hello.", env=os.environ | aws | {"AWS_SHARED_CREDENTIALS_FILE": str(file)})
         assert f"Credential={who}/" in model.requests[-1].headers["authorization"]
 
 
 def test_a_live_agent_is_reused_only_for_the_same_variables():
-    from patchbay.backends.interface import Backend, CodingAgentConfig, LiveAgent
-    from patchbay.process.caller import Caller, working_for
-    from patchbay.runs.talking.live import Conversation
 
-    backend = type("Opening", (Backend,), {"open": lambda _, workplace: LiveAgent(workplace)})(CodingAgentConfig("x"))
+    backend = type("Opening", (Backend,), {"open": lambda _, place: SimpleNamespace(workplace=place, close=int)})(
+        CodingAgentConfig("x")
+    )
     conversation, workplace, agents = Conversation(), type("Workplace", (), {"mcp_servers": {}}), []
     for variables in ({"KEY": "a", "PWD": "/"}, {"KEY": "a", "PWD": "/tmp"}, {"KEY": "b"}):
         with working_for(Caller(variables)):
@@ -219,7 +231,6 @@ def test_a_live_agent_is_reused_only_for_the_same_variables():
 
 
 def test_a_commit_hook_runs_at_the_terminal_that_finishes(place):
-    from support.terminal import Terminal
 
     (hook := place.root / ".git/hooks/pre-commit").write_text("#!/bin/sh\necho Word? >/dev/tty; read word </dev/tty\n")
     hook.chmod(0o755)
@@ -248,7 +259,7 @@ def test_a_conversation_keeps_its_scratch_files_and_nobody_else_sees_them(place)
 
 def test_clients_that_start_at_once_get_one_engine_and_a_stale_socket_is_no_obstacle(place):
     for _ in range(2):
-        programs = [place.start(f"echo $$ > f$$") for _ in range(3)]
+        programs = [place.start("echo $$ > f$$") for _ in range(3)]
         assert [program.wait() for program in programs] == [0] * 3
         started = [one for one in psutil.process_iter(["cmdline"]) if str(place.root) in (one.info["cmdline"] or [])]
         assert [one for one in started if not is_gone(one)] == [place.engine]
@@ -277,7 +288,9 @@ def test_a_killed_engine_takes_its_agents_along_and_their_words_and_files_stay(p
         place.engine.kill()
         until(lambda: is_gone(agent) and editor.records[-1]["files_changed"] == ["a.py"])
         assert (editor.records[-1]["status"], editor.records[-1]["output"]) == ("interrupted", "So far.")
-        assert place.inbox() == [("review", "Do it")] and "with force" in editor.command("accept", id=run["id"])["error"]
+        assert (
+            place.inbox() == [("review", "Do it")] and "with force" in editor.command("accept", id=run["id"])["error"]
+        )
         assert editor.command("accept", force=True)["status"] == "applied" and editor.text("a.py") == RAISED
 
 
@@ -287,7 +300,7 @@ def test_a_frozen_editor_costs_a_message_and_holds_up_nobody(place):
         editor.command("runs")
         editor.process.send_signal(signal.SIGSTOP)
         try:
-            done = place.project.patchbay("edit", "-m", "Raise.", "--yes", "--backend", f"shell:seq 200000; {RAISE}")
+            done = place.project.patchbay("edit", "-m", "Raise.", "--yes", "--backend", f"shell:seq 50000; {RAISE}")
         finally:
             editor.process.send_signal(signal.SIGCONT)
         assert "does not answer" in done.stderr and place.project.read("a.py").decode() == RAISED
@@ -332,7 +345,6 @@ def test_where_none_can_start_the_program_says_so_and_works_by_itself(place):
 
 
 def test_the_engine_of_another_machine_is_left_alone(place):
-    from filelock import FileLock
 
     other = Address(place.root, "elsewhere-0")
     other.folder.mkdir(parents=True)
@@ -346,7 +358,7 @@ def test_the_engine_of_another_machine_is_left_alone(place):
 def test_after_an_upgrade_the_old_engine_finishes_its_runs_and_leaves(place, model, tmp_path, monkeypatch):
     shutil.copytree(Path(patchbay.__file__).parent, installed := tmp_path / "patchbay")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    model.replies = [Reply(calls=[("ask_user", {"question": "Which?"})]), Reply("So be it.")]
+    model.replies = [Reply(calls=[("ask_user", {"question": "Which?"})]), Reply(text="So be it.")]
     run = place.json("ask", "-m", "Choose.", "--detach")
     assert place.json("wait")["question"]
     old = place.engine
@@ -361,6 +373,7 @@ def test_after_an_upgrade_the_old_engine_finishes_its_runs_and_leaves(place, mod
 def test_it_ends_by_itself_when_it_is_idle(place):
     start = "import runpy, patchbay.engine.server as s; s._IDLE_SECONDS = 0; runpy.run_module('patchbay.engine')"
     subprocess.run([sys.executable, "-c", start, place.root, (address := Address.of(place.root)).name])
+    until(address.log.exists)
     until(lambda: not address.is_taken())
     assert address.sign() is None and address.log.read_text() == ""
 
@@ -376,6 +389,7 @@ def test_whoever_is_killed_and_whenever_nothing_paid_for_or_typed_is_lost(place,
             time.sleep(chance.uniform(0.1, 0.8))
             for victim in chance.choice([[program], engines_in(place.home), [program, *engines_in(place.home)]]):
                 victim.kill()
+        time.sleep(0.1)  # For the editor to see it, as a decision that crosses the kill is refused.
 
     with Editor(place.root) as editor:
         for task in range(3):

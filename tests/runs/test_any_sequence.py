@@ -113,7 +113,7 @@ class Day(RuleBasedStateMachine):
         earlier = self.turn(first, 0)
         later = self.turn(second, width, before=lambda _: self.desk.accept(earlier), conversation="last")
         assert self.desk.accept(later).status == "applied"
-        assert self.text == self.desk.service.sides(later.id, "a.py").after
+        assert self.text == self.desk.service.sides(later, "a.py").after
 
     @rule(place=places, command=st.sampled_from(AGENTS_GIT), when=st.sampled_from(["before", "after"]))
     def let_the_agent_use_git(self, place, command, when):

@@ -146,7 +146,7 @@ def test_a_run_waits_for_what_an_editor_that_has_gone_never_saved(project, desk,
     later = Desk(project.root)
     monkeypatch.setattr(later.host.store.locks, "is_alive", lambda owner: owner == later.host.store.locks.name)
     waiting = later.finish()
-    assert (waiting.commits, unfinished(later.host, project.root)) == ([], 1)
+    assert (waiting.commits, len(unfinished(later.host, project.root))) == ([], 1)
     assert waiting.problems[0].remedies[0].argument == {"id": run.id}
     assert later.accept(run).error is None
     assert (len(later.finish().commits), added(project)) == (1, ["line_5 = 50", "b = 2"])

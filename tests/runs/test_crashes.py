@@ -14,7 +14,7 @@ from patchbay.runs.deciding.journal import recover
 from support.copies import need
 from support.desk import Desk
 from support.editor import Editor, until
-from support.project import PATCHBAY
+from support.project import PATCHBAY, kill_engines
 
 OLD, NEW = {"a.py": b"a = 1\n", "b.py": b"b = 1\n"}, {"a.py": b"a = 2\n", "b.py": b"b = 2\n"}
 DIE_AFTER = """
@@ -75,12 +75,13 @@ def test_killed_while_finishing(project, desk, step):
     assert (project.git("rev-list", "--count", "HEAD"), project.git("status", "--porcelain")) == ("2", "")
 
 
-def test_a_run_whose_server_died_is_interrupted_and_a_proposal_is_offered_again(project, desk):
+def test_a_run_whose_engine_died_is_interrupted_and_a_proposal_is_offered_again(project, desk, home):
     with Editor(project.root, backend="shell:echo 'a = 2' > a.py", sandbox="none") as first:
         first.edit("a.py")
         running = first.edit("a.py", backend="shell:sleep 60", wait=False)
         assert desk.host.store.get(running["id"]).status == "running"
         first.kill()
+        kill_engines(home)
     with Editor(project.root) as second:
         assert second.record(running)["status"] == "interrupted"
         second.choose(until(lambda: second.actions("a.py", "a").get('Patchbay: Accept all of "Do it."')))
@@ -114,6 +115,7 @@ fill /mnt/project; $PATCHBAY accept --json > $OUT/no-room; rm filler
 git status --porcelain > $OUT/status; git fsck --strict 2>> $OUT/status
 $PATCHBAY accept --json > $OUT/later
 fill /mnt/project; $PATCHBAY finish --json > $OUT/no-commit; rm filler
+$PATCHBAY stop
 """
 
 

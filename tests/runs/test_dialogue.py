@@ -142,16 +142,16 @@ def test_questions_at_once_are_put_one_by_one_and_one_can_be_withdrawn(talker, p
 def test_a_new_prompt_withdraws_an_open_question_and_keeps_the_work(talker, partner, is_elsewhere):
     partner.acts = [lambda turn, files: files.write("b.py", FileState(b"b = 2\n")) or asking(turn, files)]
     run = talker.asked()
-    record = (Talker(talker.root) if is_elsewhere else talker).say("Take nine.")
+    record = (talker.another_client() if is_elsewhere else talker).say("Take nine.")
     assert (run.result().status, run.record.question, record.files_changed) == ("cancelled", None, ["b.py"])
     assert "Which value?" in partner.heard[1]
 
 
-def test_another_process_answers_and_steers(talker, partner):
+def test_another_client_answers_and_steers(talker, partner):
     partner.acts = [lambda turn, files: asking(turn, files) + until(turn.user.take_steering)[0]]
-    run, terminal = talker.asked(), Talker(talker.root).service
+    run, terminal = talker.asked(), talker.another_client().service
     assert terminal.answer(terminal.find("answer", None, [talker.root]), "2").error is None
-    assert terminal.steer(terminal.find("steer", None, [talker.root]), " exactly") is None
+    assert terminal.steer(terminal.find("steer", None, [talker.root]), " exactly") is run
     assert run.result().output == "nine exactly" and run.follow_up is None
 
 
@@ -180,7 +180,7 @@ def test_steering_arrives_exactly_once(talker, partner, fate):
         run.cancel.stop()
     steered.set()
     run.wait_until_idle()
-    said = [[remark["text"] for remark in turn.dialogue] for turn in talker.service.turns(run.record.id)]
+    said = [[remark["text"] for remark in turn.dialogue] for turn in talker.service.turns(talker.root, run.record.id)]
     later = [["Go on."], ["Leave b alone."]]
     assert said == {"taken": [["Go on.", "Leave b alone."]], "cancelled": [["Go on."]]}.get(fate, later)
     assert [problem.code for problem in run.record.problems] == ["not_delivered"] * (fate == "cancelled")

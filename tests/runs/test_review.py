@@ -6,7 +6,7 @@ import pytest
 
 from patchbay.errors import UsageError
 from patchbay.landing.editor import Receipt
-from patchbay.lsp.showing.pages import hunk_in_diff, write_page
+from patchbay.lsp.showing.pages import Shelf, hunk_in_diff, write_page
 from patchbay.runs.deciding import journal, review
 from patchbay.runs.lookup import default_run
 from patchbay.text.lines import split_lines, to_lf
@@ -191,7 +191,7 @@ def test_each_block_of_the_drawn_diff_is_the_hunk_that_its_action_accepts(projec
         .replace("= 7", "= 70")
     )
     record = desk.change({"a.py": near.replace("\n", end), "new.py": "n = 1\n"})
-    page = split_lines(write_page(desk.host, record).read_bytes().decode())
+    page = split_lines(write_page(Shelf(desk.host.store, dict, desk.service.drawn), record).read_bytes().decode())
     drawn = {hunk.id: "" for hunk in record.hunks}
     for number, line in enumerate(page):
         if line.startswith(("+", "-")) and not line.startswith(("+++", "---")):

@@ -30,14 +30,14 @@ def hook(project, script):
 
 def test_runs_are_committed_one_by_one_even_on_the_same_line(project, desk):
     runs = [set_line(desk, 5, 50), set_line(desk, 5, 500, old=50)]
-    assert unfinished(desk.host, project.root) == 2
+    assert len(unfinished(desk.host, project.root)) == 2
     commits = desk.finish().commits
     assert [project.changed_lines(c) for c in commits] == [
         ["-line_5 = 5", "+line_5 = 50"],
         ["-line_5 = 50", "+line_5 = 500"],
     ]
     assert [desk.get(run).branch_commit for run in runs] == commits
-    assert (project.git("status", "--porcelain"), desk.finish().commits, unfinished(desk.host, project.root)) == (
+    assert (project.git("status", "--porcelain"), desk.finish().commits, len(unfinished(desk.host, project.root))) == (
         "",
         [],
         0,
@@ -106,7 +106,7 @@ def test_what_is_gone_or_committed_is_not_committed_again(project, desk, command
     for command in commands:
         project.git(*command.split())
     head = project.git("rev-parse", "HEAD")
-    assert unfinished(desk.host, project.root) == 0
+    assert len(unfinished(desk.host, project.root)) == 0
     assert (desk.finish().error, project.git("rev-parse", "HEAD"), project.git("status", "--porcelain")) == (
         None,
         head,
@@ -144,7 +144,7 @@ def test_the_session_follows_the_work_to_another_branch(project, desk, commands)
     runs = [set_line(desk, 5, 50), set_line(desk, 5, 500, old=50), desk.change({"new.py": "n = 1\n", "b.py": None})]
     for command in commands:
         project.git(*command.split())
-    assert unfinished(desk.host, project.root) == 3
+    assert len(unfinished(desk.host, project.root)) == 3
     assert desk.finish().commits == [desk.get(run).branch_commit for run in runs]
     assert (project.git("status", "--porcelain"), project.git("rev-list", "--count", "main")) == ("", "1")
     assert desk.undo(runs[-1]).status == "undone"

@@ -221,7 +221,7 @@ def test_finishing_does_not_break_the_branch_unless_forced(talker, pair):
     done = talker.service.finish(talker.root, FinishOptions())
     assert (done.commits, codes(done), [run.outcome for run in done.runs]) == ([], ["check_fails"] * 2, ["waiting"] * 2)
     assert len(talker.service.finish(talker.root, FinishOptions(), "never").commits) == 2
-    assert talker.service.check_commit(pair[1].id) and codes(talker.get(pair[1])) == ["check_fails"]
+    assert talker.service.check_commit(talker.root, pair[1].id) and codes(talker.get(pair[1])) == ["check_fails"]
 
 
 def test_a_run_that_was_accepted_while_it_read_failed_is_committed(talker, pair):

@@ -11,6 +11,7 @@ from patchbay.landing.finishing.report import FinishOptions
 from patchbay.records import FileState
 from patchbay.runs.host import Host
 from patchbay.runs.request import Request
+from patchbay.runs.runner import LiveRuns
 from patchbay.service.service import Service
 from patchbay.settings.resolve import resolve_settings
 
@@ -71,7 +72,14 @@ class Desk:
     def __init__(self, root, **settings):
         self.root, self.editor, self.settings = root, MemoryEditor(), {"review": "apply", **settings}
         self.host = Host(self.editor, settings=lambda root: resolve_settings(root, [self.settings]))
-        self.service = Service(self.host)
+        self.runs = LiveRuns()
+        self.service = Service(self.host, self.runs)
+
+    def another_client(self):
+        """As the engine would serve it: with an editor of its own, and the same runs."""
+        other = type(self)(self.root, **self.settings)
+        other.service = Service(other.host, self.runs)
+        return other
 
     def open(self, name, encoding="utf-8-sig"):
         if self.root / name not in self.editor.open:

@@ -81,7 +81,7 @@ def test_the_prompt_and_the_review_show_the_letters_that_the_editor_shows(projec
     record = desk.run(path="f.txt", review="preview", comments=(Comment("f.txt", 0, "変えて"),))
     assert "\n表示\n" in Path(record.log).read_text()
     assert [(hunk.old_text, hunk.new_text) for hunk in record.hunks] == [("# AI: 変えて\n表示\n", "変更\n")]
-    assert Service(desk.host).sides(record.id, "f.txt").after == "変更\n"
+    assert Service(desk.host).sides(record, "f.txt").after == "変更\n"
     assert "+変更\n" in write_page(desk.host, record).read_text()
 
 

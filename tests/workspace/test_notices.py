@@ -109,6 +109,7 @@ def meddle(root, chance):
 @pytest.mark.parametrize("seed", range(4))
 def test_after_random_operations_notices_and_a_scan_agree(project, kept, seed, scans):
     chance, edition, unscanned = random.Random(seed), kept._held.mirror.edition, 0
+    kept.conversation = ""  # A conversation's scratch files would stay.
     for _ in range(25):
         for _ in range(chance.randrange(3)):
             meddle(project.root, chance)

@@ -34,6 +34,11 @@ if TYPE_CHECKING:
 
 _STARTING = ("start", "start_once", "start_race", "start_team", "refine", "steer", "propose_set_aside", "open_terminal")
 _PREPARING = ("prepare", "warm_up")
+# They decide nothing, so they can be made again if the engine dies before its reply.
+_REPEATABLE = (
+    "find", "recent", "conversations", "conversation_named", "turn_in_conversation", "turns", "sides", "texts", "drawn",
+    "status", "inbox", "backends", "follow", "verdict_of", "mark_read", "file_saved",
+)  # fmt: skip
 _LOOK_AGAIN = 0.2  # Seconds.
 _FOR_LEAVING = 5  # Seconds.
 _ENDED_KEPT = 16  # The reply that names a run may come after its end.
@@ -82,6 +87,12 @@ class Engines:
                     peer.request("serve", {root: self.layers(root)}, None, (), {})
 
     def call(self, name: str, *arguments: Any, **options: Any) -> Any:
+        if name in _REPEATABLE:
+            with suppress(Disconnected):
+                return self._call(name, arguments, options)
+        return self._call(name, arguments, options)
+
+    def _call(self, name: str, arguments: Sequence[Any], options: Mapping[str, Any]) -> Any:
         if not (roots := list(_roots_in(arguments))):
             return getattr(self._own_service(), name)(*arguments, **options)
         link = self._link(roots[0])

@@ -164,7 +164,7 @@ class _Client:
         self.service = Service(host, engine.runs)
         engine.admit(self)
         engine.audience.join(self._member)
-        self.peer.closed.add_done_callback(lambda _: self._leave())
+        self.peer.closed.add_done_callback(lambda _: in_background(self._leave))
         if greeting.stays_open:
             with working_for(self._caller):
                 self.service.watch(engine.root)

@@ -67,7 +67,7 @@ class Peer:
         hear: Callable[..., object] = lambda *_: None,
     ) -> None:
         self._connection, self._answer, self._hear = connection, answer, hear
-        self._outbox: SimpleQueue[bytes | None] = SimpleQueue()
+        self._outbox: SimpleQueue[bytes] = SimpleQueue()
         self._lock, self._numbers = threading.Lock(), itertools.count()
         self._awaited: dict[int, Future[Any]] | None = {}  # None once it is closed.
         self._unsent = 0  # Bytes.
@@ -114,16 +114,18 @@ class Peer:
 
     def _read(self) -> None:
         try:
-            while message := self._receive():
-                self._take(*pickle.loads(message))
+            while batch := self._receive():
+                messages = io.BytesIO(batch)
+                while messages.tell() < len(batch):
+                    self._take(*pickle.load(messages))
         finally:
             self.close()
             with self._lock:
                 awaited, self._awaited = self._awaited or {}, None
-            self._outbox.put(None)
+            self._outbox.put(b"")  # It wakes the writer.
+            self.closed.set_result(None)
             for reply in awaited.values():
                 reply.set_exception(Disconnected())
-            self.closed.set_result(None)
 
     def _receive(self) -> bytes | None:
         try:
@@ -156,14 +158,17 @@ class Peer:
         self.send(message)
 
     def _write(self) -> None:
+        """Whatever waits is sent at once, as an agent may print a hundred thousand lines."""
         with self._connection:
-            while (message := self._outbox.get()) is not None:
+            while self._awaited is not None:
+                waiting = [self._outbox.get()]
+                waiting += (self._outbox.get() for _ in range(self._outbox.qsize()))
                 try:
-                    self._connection.send_bytes(message)
+                    self._connection.send_bytes(batch := b"".join(waiting))
                 except OSError:
                     self.close()
                 with self._lock:
-                    self._unsent -= len(message)
+                    self._unsent -= len(batch)
 
 
 def pack(*message: object) -> bytes:

@@ -41,7 +41,7 @@ def after_delay(seconds: float, work: Callable[[], object]) -> Callable[[], None
 
 def thread_pool(size: int) -> ThreadPoolExecutor:
     """For work that begins and ends inside one `with` block."""
-    variables = copy_context().items()
+    variables = list(copy_context().items())
     return ThreadPoolExecutor(size, initializer=lambda: [variable.set(value) for variable, value in variables])
 
 

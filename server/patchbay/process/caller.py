@@ -17,6 +17,8 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache, wraps
 from typing import Any, ParamSpec, TypeVar, cast
 
+from patchbay.process.platform import VARIABLES_IGNORE_CASE
+
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
 # A shell changes these from one command to the next.
@@ -74,7 +76,12 @@ def at_callers_terminal(work: Callable[[], _Result]) -> _Result:
 def cached_by_caller(function: Callable[_Parameters, _Result]) -> Callable[_Parameters, _Result]:
     """A cache for a result that depends on variables."""
     cached = lru_cache(maxsize=32)(lambda _, /, *arguments, **options: function(*arguments, **options))
-    return wraps(function)(lambda *arguments, **options: cached(callers_mark(), *arguments, **options))
+
+    def for_the_caller(*arguments: Any, **options: Any) -> Any:
+        return cached(callers_mark(), *arguments, **options)
+
+    vars(for_the_caller)["cache_clear"] = cached.cache_clear
+    return wraps(function)(for_the_caller)
 
 
 def follow_callers() -> None:
@@ -92,7 +99,7 @@ class _CallersVariables(MutableMapping[str, str]):
     """A thread that works for nobody has the engine's `own`, which hold no key."""
 
     def __init__(self, own: dict[str, str]) -> None:
-        self._own, self._spelled = own, str.upper if os.name == "nt" else str
+        self._own, self._spelled = own, str.upper if VARIABLES_IGNORE_CASE else str
 
     @property
     def _now(self) -> dict[str, str]:

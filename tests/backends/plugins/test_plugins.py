@@ -23,7 +23,7 @@ HEAD = "import os, sys, time\nfrom patchbay import CodingAgentInterface, CodingR
 @pytest.fixture
 def modules(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(channel, "_listings", {})
+    channel._known_listings.cache_clear()
 
     def write(**sources):
         for name, source in sources.items():

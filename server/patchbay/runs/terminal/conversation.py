@@ -166,7 +166,8 @@ class TerminalConversation:
                 return ""
             with self._program.keeping_own_files(self._copy):
                 news = self._catch_up()
-            if not self._copy.still_serves(self._launch):
+                is_served = self._copy.still_serves(self._launch)
+            if not is_served:
                 self._open_turn().run.warn(f"The copy's dependencies have changed. Start {self._program.name} again.")
             return news
         finally:
