@@ -14,6 +14,7 @@ import peers
 import proxy
 import responsiveness
 import scaling
+import tasks
 import turns
 from agents.cast import prepare_home
 from rig import Rig
@@ -33,6 +34,7 @@ PARTS = {
     "actions": responsiveness.actions_while_busy,
     "keystroke": responsiveness.keystroke,
     "engine": engine.engine,
+    "tasks": tasks.tasks,
     "memory": edits.memory,
     "scaling": scaling.scaling,
 }

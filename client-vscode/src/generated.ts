@@ -11,9 +11,10 @@ export interface Replies {
   conversations: Array<ConversationSummary>;
   rewind: Run;
   amend: Run;
-  check: Run;
+  check: Run | Array<Run>;
   show: Run;
-  accept: Run;
+  accept: Run | Array<Run>;
+  try: Run;
   reject: Run;
   reopen: Run;
   choose: Run;
@@ -54,6 +55,9 @@ export interface Run {
   feedback: Feedback | null;
   message: string | null;
   branch: string | null;
+  onto: string | null;
+  tried: boolean;
+  clashes: Array<Clash>;
   commits: Array<string>;
   ref: string | null;
   branch_commit: string | null;
@@ -117,6 +121,11 @@ export interface Feedback {
   feedback: string;
 }
 
+export interface Clash {
+  run: string;
+  paths: Array<string>;
+}
+
 export interface Question {
   id: string;
   kind: "permission" | "choice" | "text" | "plan";
@@ -148,7 +157,7 @@ export interface Finding {
 }
 
 export interface ServerProblem {
-  code: "failed" | "needs_force" | "conflict" | "other_branch" | "unsaved" | "needs_your_lines" | "follows_another_run" | "commit_refused" | "needs_review" | "possible_secret" | "damaged_record" | "disk_full" | "not_ready" | "bad_credentials" | "untrusted" | "check_failed_before" | "usage_limit" | "outage" | "handed_over" | "typing_kept" | "not_delivered" | "question_withdrawn" | "no_check" | "check_cannot_run" | "withheld" | "tests_weakened" | "tests_prove_nothing" | "install_needed" | "who_pays" | "history_changed" | "add_or_omit" | "check_fails" | "slow_check" | "flaky" | "revision_replaced" | "dev_server";
+  code: "failed" | "needs_force" | "conflict" | "other_branch" | "unsaved" | "needs_your_lines" | "follows_another_run" | "commit_refused" | "needs_review" | "possible_secret" | "damaged_record" | "disk_full" | "not_ready" | "bad_credentials" | "untrusted" | "check_failed_before" | "usage_limit" | "outage" | "handed_over" | "typing_kept" | "not_delivered" | "question_withdrawn" | "no_check" | "check_cannot_run" | "withheld" | "tests_weakened" | "tests_prove_nothing" | "install_needed" | "who_pays" | "history_changed" | "add_or_omit" | "check_fails" | "slow_check" | "flaky" | "revision_replaced" | "dev_server" | "fails_together" | "branch_moved" | "typed_in_tried" | "not_pushed";
   message: string;
   remedies: Array<Remedy>;
 }
@@ -232,6 +241,9 @@ export interface InboxEntry {
   status: "running" | "proposed" | "applied" | "rejected" | "conflict" | "superseded" | "no_change" | "answered" | "failed" | "cancelled" | "interrupted" | "undone";
   backend: string;
   project: string;
+  tried: boolean;
+  onto: string | null;
+  clashes: Array<string>;
 }
 
 export interface DoctorReply {

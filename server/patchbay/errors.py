@@ -13,7 +13,8 @@ ProblemCode = Literal[
     "bad_credentials", "untrusted", "check_failed_before", "usage_limit", "outage", "handed_over", "typing_kept",
     "not_delivered", "question_withdrawn", "no_check", "check_cannot_run", "withheld", "tests_weakened",
     "tests_prove_nothing", "install_needed", "who_pays", "history_changed", "add_or_omit", "check_fails",
-    "slow_check", "flaky", "revision_replaced", "dev_server",
+    "slow_check", "flaky", "revision_replaced", "dev_server", "fails_together", "branch_moved", "typed_in_tried",
+    "not_pushed",
 ]  # fmt: skip
 
 
@@ -53,6 +54,10 @@ class PatchbayError(Exception):
 
 class UsageError(PatchbayError):
     """The call itself is wrong. It becomes JSON-RPC error -32602, or exit status 2."""
+
+
+class NotNow(PatchbayError):
+    """The command does not fit the run. That is said in the reply, and is no part of the run's record."""
 
 
 class Stopped(PatchbayError):

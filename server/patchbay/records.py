@@ -194,6 +194,13 @@ class Finding(TypedDict):
     message: str
 
 
+class Clash(TypedDict):
+    """Another open proposal that changes the same lines of those files."""
+
+    run: str
+    paths: list[str]
+
+
 class TodoItem(TypedDict):
     text: str
     status: Literal["pending", "in_progress", "completed"]
@@ -228,6 +235,9 @@ class Record:
     feedback: Feedback | None = None
     message: str | None = None
     branch: str | None = None
+    onto: str | None = None  # The branch that it works on and is committed on, in place of the user's files.
+    tried: bool = False  # Its pending hunks lie in the user's files.
+    clashes: list[Clash] = field(default_factory=list)
     commits: list[str] = field(default_factory=list)
     ref: str | None = None
     branch_commit: str | None = None
@@ -263,6 +273,8 @@ class Record:
     seen_landing: int = 0  # The latest landing of those that the text which it changes has.
     handed_on: list[int] = field(default_factory=list)  # Hunks that a later turn holds, while others stay here.
     client: str = ""  # The editor or terminal that started it, unless that has let it go on alone.
+    onto_tip: str | None = None  # Where its branch stood when it began.
+    setback: str | None = None  # For its agent: why it could not land, with the changes that it met.
     as_stored: bytes = field(default=b"", compare=False, repr=False)  # By which the store tells who changed what.
 
     @property
@@ -310,8 +322,8 @@ class Record:
         return set() if self.superseded or is_part_at_work else self.hunk_ids("pending", "conflict")
 
     def has_decision(self) -> bool:
-        """Whether the user has decided or amended any of its hunks."""
-        return bool(self.amended_from or self.hunk_ids("applied", "rejected", "conflict"))
+        """Whether the user has decided, amended or tried any of its hunks."""
+        return bool(self.amended_from or self.tried or self.hunk_ids("applied", "rejected", "conflict"))
 
     def decide(self, hunks: Collection[int], state: HunkState) -> None:
         for hunk in self.hunks:
@@ -397,7 +409,7 @@ class BackendListing(TypedDict):
 _PARTS = {"usage": Usage, "feedback": Feedback, "question": Question}
 _STORED_FIELDS = (
     "outcome", "superseded", "undone", "always_allowed", "amended_from", "installed", "carries", "seen_landing",
-    "handed_on", "accepted_failing", "vouched", "set_aside_at", "client",
+    "handed_on", "accepted_failing", "vouched", "set_aside_at", "client", "onto_tip", "setback",
 )  # fmt: skip
 HIDDEN_FIELDS = (*_STORED_FIELDS, "failure", "cautions", "as_stored", "basis")
 _MOST_WARNINGS = 100  # An agent can bring one about in a loop.

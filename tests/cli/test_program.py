@@ -122,6 +122,9 @@ def test_the_demo_repairs_its_first_attempt_and_leaves_nothing(project, home):
         "+    if len(ordered) % 2:",
         "   OK",
         "patchbay/main) Average",
+        "git status: ?? mean.py",
+        "docstring: The check fails with run",
+        "(docstrings) Test that",
     )
     assert done.returncode == 0 and sorted(shown, key=done.stdout.index) == list(shown)
     assert [path.name for path in home.iterdir()] == [".gitconfig"]

@@ -1,5 +1,6 @@
 """Work that must go the same way on Linux, macOS and Windows. It needs no POSIX program."""
 
+import json
 import os
 import subprocess
 import sys
@@ -14,7 +15,7 @@ from patchbay.store.locks import Busy, Locks
 from support.copies import confined, copy_of
 from support.desk import Desk
 from support.editor import until
-from support.project import LINES, PATCHBAY_ARGV
+from support.project import LINES, PATCHBAY_ARGV, engines_in
 from support.systems import call, program_editor, python, replace_in, scripted_editor, tracked
 
 WITH_A_GRANDCHILD = """
@@ -166,3 +167,17 @@ def test_a_check_has_the_dependencies_and_cannot_change_them(project):
         ended = confined(copy, python("import sys; f = open(sys.argv[1], 'r+'); print(f.read()); f.write('x')", deep))
         assert (ended.stdout.strip(), copy.warnings) == ("real", [])
     assert project.read(deep) == b"real"
+
+
+def test_a_run_outlives_its_command_and_is_tried_and_committed_on_a_branch(project, home):
+    project.commit({"a.py": LINES})
+    (home / "script.json").write_text(json.dumps([[replace_in("a.py", "line_9 = 9", "line_9 = 0"), call("submit")]]))
+    project.write({".patchbay.toml": f"backend = 'scripted'\nbackends.scripted.script = '{home / 'script.json'}'\n"})
+    project.patchbay("trust")
+    run = json.loads(project.patchbay("edit", "--detach", "--json", "-m", "Lower it").stdout)
+    assert json.loads(project.patchbay("status", "--json").stdout)["engine"]
+    assert json.loads(project.patchbay("wait", run["id"], "--json").stdout)["status"] == "proposed"
+    assert project.patchbay("try", "--", sys.executable, "-c", "import a; exit(a.line_9)").returncode == 0
+    assert project.patchbay("accept", "--branch", "fix/nine").returncode == 0
+    assert project.changed_lines("fix/nine") == ["-line_9 = 9", "+line_9 = 0"] and not project.git("diff")
+    assert "has stopped" in project.patchbay("stop").stdout and not engines_in(home)

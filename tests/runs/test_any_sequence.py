@@ -112,8 +112,9 @@ class Day(RuleBasedStateMachine):
     def accept_during_the_next_turn(self, first, second, width):
         earlier = self.turn(first, 0)
         later = self.turn(second, width, before=lambda _: self.desk.accept(earlier), conversation="last")
-        assert self.desk.accept(later).status == "applied"
-        assert self.text == self.desk.service.sides(later, "a.py").after
+        if not self.tried:
+            assert self.desk.accept(later).status == "applied"
+            assert self.text == self.desk.service.sides(later, "a.py").after
 
     @rule(place=places, command=st.sampled_from(AGENTS_GIT), when=st.sampled_from(["before", "after"]))
     def let_the_agent_use_git(self, place, command, when):
@@ -135,6 +136,41 @@ class Day(RuleBasedStateMachine):
     @rule(which=places, action=st.sampled_from(["accept", "undo", "redo"]))
     def review(self, which, action):
         getattr(self.desk, action)(self.runs[-1 - which % len(self.runs)])
+
+    @rule(place=places, width=widths)
+    def try_a_run(self, place, width):
+        record = self.desk.service.try_out(self.turn(place, width))
+        assert record.tried or record.failure.code == "conflict"
+
+    @precondition(lambda self: self.tried)
+    @rule(action=st.sampled_from(["lift", "reject", "accept"]))
+    def end_a_trial(self, action):
+        before, lines = self.text, self.tried
+        record = getattr(self.desk.service, action)(next(run for run in self.records() if run.tried))
+        if record.error or action == "accept":
+            assert agents_lines(self.text) >= agents_lines(before) and (self.text == before or not record.error)
+        else:
+            assert not record.tried and not (lines - self.tried) & agents_lines(self.text)
+
+    @rule(place=places, width=widths, is_tried=st.booleans())
+    def accept_onto_a_branch(self, place, width, is_tried):
+        before, record, branch = self.text, self.turn(place, width), f"task-{next(self.numbers)}"
+        self.runs.pop()
+        self.desk.service.try_out(record) if is_tried else None
+        if (done := self.desk.accept(record, branch=branch)).error:
+            assert done.failure.code == "needs_your_lines" and self.desk.reject(record).status == "rejected"
+        else:
+            added = [line[1:] for line in self.project.changed_lines(branch) if line.startswith("+")]
+            assert added == list(agents_lines(record.hunks[0].new_text) - agents_lines(record.hunks[0].old_text))
+        assert self.text == before
+
+    def records(self):
+        return [self.desk.service.find("show", run.id, [self.project.root]) for run in self.runs]
+
+    @property
+    def tried(self):
+        hunks = (hunk for run in self.records() if run.tried for hunk in run.hunks if hunk.state != "applied")
+        return {line for hunk in hunks for line in agents_lines(hunk.new_text) - agents_lines(hunk.old_text)}
 
     @rule(then=st.sampled_from(["status", "add a.py", "commit -m Mine a.py", "restore a.py", "checkout HEAD a.py"]))
     def save(self, then):
@@ -163,12 +199,13 @@ class Day(RuleBasedStateMachine):
         if save:
             self.desk.save_all()
         saved, omit = self.project.read("a.py"), [file.name for file in self.project.root.glob("settings_*") if omits]
-        done = self.desk.finish(squash=squash, omit=omit)
+        tried, done = self.tried, self.desk.finish(squash=squash, omit=omit)
         assert self.project.read("a.py") == saved and "private" not in self.project.git("log", "-p", "--branches")
         # Only a line that was typed after a landing can be a touch-up.
         now = users_lines(head := self.in_git("HEAD"))
         assert now - self.touch_ups == self.committed - self.touch_ups
-        assert done.error or agents_lines(head) >= agents_lines(self.text) - self.brought_back
+        assert done.error or agents_lines(head) >= agents_lines(self.text) - self.brought_back - tried
+        assert not tried & agents_lines(head)
         self.committed = now
 
     @invariant()

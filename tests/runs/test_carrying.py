@@ -81,7 +81,7 @@ def test_a_hunk_in_conflict_stays_open_when_a_later_turn_takes_the_others(talker
     second, left = talker.say(), talker.get(first)
     assert new_lines(second) == ["line_2 = 88\n", "b = 2\n"] and first.id in second.warnings[0]
     assert (left.status, [hunk.id for hunk in left.hunks], "88" in left.patch) == ("conflict", [2], False)
-    assert talker.service.sides(first, "a.py").after == LINES.replace(*NINE["a.py"])
+    assert talker.service.sides(left, "a.py").after == LINES.replace(*NINE["a.py"])
     assert len(talker.service.rewind(first).hunks) == 2
     talker.type("a.py", "'mine'", "9")
     assert talker.accept(first).status == "applied" and talker.text("a.py") == BOTH["a.py"]

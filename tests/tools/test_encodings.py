@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from patchbay.lsp.showing.pages import write_page
+from patchbay.lsp.showing.pages import Shelf, write_page
 from patchbay.runs.request import Comment, Request
 from patchbay.service.service import Service
 from patchbay.tools.coding_tools import CodingTools
@@ -82,7 +82,7 @@ def test_the_prompt_and_the_review_show_the_letters_that_the_editor_shows(projec
     assert "\n表示\n" in Path(record.log).read_text()
     assert [(hunk.old_text, hunk.new_text) for hunk in record.hunks] == [("# AI: 変えて\n表示\n", "変更\n")]
     assert Service(desk.host).sides(record, "f.txt").after == "変更\n"
-    assert "+変更\n" in write_page(desk.host, record).read_text()
+    assert "+変更\n" in write_page(Shelf(desk.host.store, dict, desk.service.drawn), record).read_text()
 
 
 @pytest.mark.parametrize(("encoding", "old", "new"), [("shift_jis", "表示する", "変更"), ("cp1251", "привет", "пока")])

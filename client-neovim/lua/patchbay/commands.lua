@@ -169,6 +169,20 @@ for _, verb in ipairs({ 'undo', 'redo' }) do
   bare[verb] = function() server.execute(verb, deciding.argument()) end
 end
 
+function with_words.try(how)
+  if how ~= '' and how ~= 'follow' then return notices.fail('Use :Patchbay try, or :Patchbay try follow.') end
+  server.execute('try', deciding.argument({ follow = how == 'follow' }))
+end
+
+function bare.lift() server.execute('try', here({ off = true })) end
+
+function with_words.branch(name)
+  if name == '' then return notices.fail('Name the branch for its commit: :Patchbay branch NAME') end
+  deciding.decide_all('accept', { branch = name })
+end
+
+bare['accept-together'] = function() server.execute('accept', here({ all = true })) end
+
 function bare.cancel()
   local run = runs.get(deciding.run_here())
   server.execute('cancel', here({ id = run and (run.status == 'running' or runs.is_checking(run)) and run.id or nil }))

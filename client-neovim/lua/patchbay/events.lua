@@ -86,8 +86,9 @@ local function run_changed(run, before, is_news)
   refresh_status()
   panel.draw_soon()
   if is_news then
-    landing.settle(run)
-    landing.reread(run)
+    local is_trial = run.tried or before and before.tried
+    landing.settle(run, is_trial)
+    landing.reread(run, is_trial)
   end
 end
 

@@ -73,15 +73,16 @@ local function save_where(is_due)
 end
 
 ---Only once the server has recorded the landing, or a formatter that runs on save would pass for part of it. And only
----after a file's last hunk, or that formatter would put the others in conflict.
+---after a file's last hunk, or that formatter would put the others in conflict. Tried lines are for the running app.
 ---@param run patchbay.Run
-function M.settle(run)
+---@param is_trial boolean? It is being tried, or was until now.
+function M.settle(run, is_trial)
   if #run.hunks == 0 or not next(ours) then return end
   local is_decided = {}
   for _, path in ipairs(run.files_changed) do
     is_decided[vim.fs.joinpath(run.project, path)] = true
   end
-  for _, hunk in ipairs(runs.is_open(run) and runs.undecided(run) or {}) do
+  for _, hunk in ipairs(runs.is_open(run) and not is_trial and runs.undecided(run) or {}) do
     is_decided[runs.file_of(run, hunk)] = false
   end
   timing.undisturbed(function()
@@ -91,8 +92,9 @@ end
 
 ---A terminal or another editor lands in the saved file, unless a buffer has unsaved text.
 ---@param run patchbay.Run
-function M.reread(run)
-  if not run.commit and run.status ~= 'applied' then return end
+---@param is_trial boolean?
+function M.reread(run, is_trial)
+  if not (run.commit or run.status == 'applied' or is_trial) then return end
   timing.undisturbed(function()
     for _, buffer in ipairs(vim.api.nvim_list_bufs()) do
       local path = vim.fs.relpath(run.project, vim.fn.resolve(vim.api.nvim_buf_get_name(buffer)))

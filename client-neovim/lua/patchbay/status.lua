@@ -45,6 +45,7 @@ function M.update()
     activities[1],
     #activities > 1 and ('%d more'):format(#activities - 1),
     hunks > 0 and words.count(hunks, 'hunk') .. ' to review',
+    #runs.where(function(run) return run.tried end) > 0 and 'trying a change',
     project.unfinished > 0 and ('%d to finish'):format(project.unfinished),
     (project.cost_today or 0) > 0 and words.money(project.cost_today) .. ' today'
   )

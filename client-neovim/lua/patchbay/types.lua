@@ -67,6 +67,8 @@
 ---@field feedback? { stop: boolean, validity: string, feedback: string }
 ---@field commit? string
 ---@field rewound boolean
+---@field tried boolean
+---@field clashes { run: string, paths: string[] }[]
 ---@field elsewhere? boolean Another editor or terminal has started it, and tells of it.
 ---@field refines? string
 ---@field parent? string

@@ -5,6 +5,7 @@ import { awaitsReview, isReplaced, type Run, type Target } from "../protocol";
 import { Aim } from "../review/aim";
 import { candidateFacts, candidateName } from "../runs/describe";
 import { Problem } from "../ui/notify";
+import { here } from "../ui/place";
 import { meantRun, runningRun, type Commands, type Parts } from "./types";
 
 export function decideCommands(parts: Parts): Commands {
@@ -26,12 +27,13 @@ export function decideCommands(parts: Parts): Commands {
   }
 
   /** It says which revision the user saw. If a repair has replaced that, the new one is shown instead. */
-  async function decide(verb: "accept" | "reject", target: Partial<Target>): Promise<Run> {
+  async function decide(verb: "accept" | "reject", target: Partial<Target>, branch?: string): Promise<Run> {
     const id = target.id ?? runs.list().find(awaitsReview)?.id;
     // A button at a file or a hunk is drawn anew with it.
     const drawn = (target.path ?? target.hunk) ? target.revision : undefined;
     const revision = drawn ?? review.seenRevision(id ?? "") ?? target.revision;
-    const run = await review.deciding(id, () => server.call(verb, { id, ...partOf(target), revision, wait: true }));
+    const argument = { id, ...partOf(target), revision, branch, wait: true };
+    const run = await review.deciding(id, () => server.call(verb, argument) as Promise<Run>);
     if (isReplaced(run)) await review.open(run);
     else if (!run.error) review.saw(run);
     return run;
@@ -89,6 +91,22 @@ export function decideCommands(parts: Parts): Commands {
 
     async check(target) {
       await server.call("check", { id: await amendedRun(target) });
+    },
+
+    try: async (target) => server.call("try", { id: await amendedRun(target) }),
+    tryEachTurn: async (target) => server.call("try", { id: await amendedRun(target), follow: true }),
+    lift: (target) => server.call("try", { id: target?.id, uri: here()?.toString(), off: true }),
+
+    async acceptOnBranch(target) {
+      const run = target ? await runs.fetch(await amendedRun(target)) : await reviewed();
+      const prompt = "Your files stay as they are. A new branch starts at HEAD, and nothing is pushed.";
+      const branch = await window.showInputBox({ title: "Commit on which branch?", prompt, value: run.onto ?? "" });
+      if (branch) await decide("accept", { id: run.id, revision: target?.revision }, branch);
+    },
+
+    async acceptTogether() {
+      for (const run of runs.list().filter(awaitsReview)) await files.flush(run.id);
+      await server.call("accept", { uri: here()?.toString(), all: true });
     },
 
     comment: () => commands.executeCommand("workbench.action.addComment"),

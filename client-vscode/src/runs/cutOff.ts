@@ -11,7 +11,10 @@ export function offerCutOffRuns({ context: { workspaceState }, runs }: Parts): D
 
   async function offer(): Promise<void> {
     const ids = running();
-    await workspaceState.update("running", ids.filter((id) => runs.get(id)?.status === "running"));
+    await workspaceState.update(
+      "running",
+      ids.filter((id) => runs.get(id)?.status === "running"),
+    );
     for (const run of ids.map((id) => runs.get(id))) {
       if (run?.status === "cancelled" || run?.status === "interrupted") {
         const kept = run.hunks.length ? " What it had done is kept." : "";

@@ -62,6 +62,8 @@ export function notes(run: Run): Note[] {
     ...(run.error ? [{ icon: "error", text: inEditorWords(run.error) }] : []),
     ...[verdictOf(run) ?? []].flat(),
     ...(run.feedback ? [judgement(run.feedback)] : []),
+    ...(run.tried ? [{ icon: "beaker", text: "It is being tried in your files" }] : []),
+    ...run.clashes.map(({ run, paths }) => ({ icon: "git-merge", text: `It clashes with run ${run} in ${paths[0]}` })),
     // The verdict says those itself.
     ...run.warnings
       .filter((text) => !run.problems.some(({ code, message }) => IN_THE_VERDICT.includes(code) && message === text))

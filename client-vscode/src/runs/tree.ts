@@ -60,6 +60,7 @@ function runRow(run: Run, store: RunStore): Row {
       undecided: awaitsReview(run),
       undoable: canUndo(run),
       reopenable: canReopen(run),
+      tried: run.tried,
     }),
   };
   const row = makeRow({ id: run.id, revision: run.revision }, label(openingWords(run), 24), parts, "show");

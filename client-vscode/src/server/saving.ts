@@ -45,7 +45,7 @@ export class Saving {
   /** Only once the server has recorded the landing: a formatter that runs on save must not pass for part of it. */
   async settle(run: Run): Promise<void> {
     // A run that is being checked has other news too.
-    const landed = String(run.hunks.filter(({ state }) => state === "applied").map(({ id }) => id));
+    const landed = String(run.hunks.filter(({ state }) => state === "applied" || run.tried).map(({ id }) => id));
     const isAsBefore = landed === (this.landed.get(run.id) ?? "");
     this.landed.set(run.id, landed);
     if (isAsBefore && (run.status === "running" || isChecking(run))) return;

@@ -59,7 +59,9 @@ export function statusBar(server: Server, runs: RunStore): Disposable {
   return Disposable.from(
     item,
     server.onDidChange(refresh),
-    runs.onDidUpdate(({ run, before }) => (run.status !== "running" || run.question || before?.question) && refresh()),
+    runs.onDidUpdate(({ run, before }) => {
+      if (run.status !== "running" || run.question || before?.question || run.tried !== before?.tried) void refresh();
+    }),
     window.onDidChangeActiveTextEditor((editor) => editor?.document.uri.scheme === "file" && refresh()),
     workspace.onDidSaveTextDocument(({ uri }) => uri.scheme === "file" && refresh()),
     window.onDidChangeWindowState(({ focused }) => focused && refresh()),
@@ -72,6 +74,7 @@ function summary(status: ProjectStatus): string {
     status.available ? status.auth && PAYERS[status.auth] : "not ready",
     `${dollars(status.cost_today ?? 0)} today`,
     status.unfinished ? `${status.unfinished} unfinished` : null,
+    status.inbox.some(({ tried }) => tried) ? "$(beaker) trying a change" : null,
   ];
   return `$(plug) ${parts.filter(Boolean).join(" · ")}`;
 }

@@ -1,4 +1,4 @@
-"""The demo: one run from prompt to commit on a small sample project, through the real server."""
+"""The demo: one run from prompt to commit, and then two at once, on a small sample project, through the real server."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ from patchbay.records import Record
 from patchbay.service.report import findings, headline
 from patchbay.text.printable import with_controls_shown
 
+_LOG = ("log", "--oneline", "--decorate", "--decorate-refs=refs/", "--no-color")
 _INHERITED = ("PATH", "LANG", "PYTHONPATH", "SYSTEMROOT", "TMPDIR", "TEMP")
 
 
@@ -32,7 +33,8 @@ async def tour(folder: Path, backend: str | None) -> None:
         settings["backend"], env = backend, dict(os.environ)
     else:
         console.print("The model's replies are scripted: this needs no key and spends nothing. The rest is real.")
-        _write_script(folder / "replies.json")
+        edits = [{"file_path": _FILE, "old_text": old, "new_text": new} for old, new in _ATTEMPTS]
+        _write_script(folder / "replies.json", "edit_file", edits, "Average the two middle values of an even list")
         settings |= {"backend": "scripted", "backends": {"scripted": {"script": str(folder / "replies.json")}}}
         env = {name: os.environ[name] for name in _INHERITED if name in os.environ}
         env |= dict.fromkeys(HOME_VARIABLES, str(folder / "home"))
@@ -52,12 +54,34 @@ async def tour(folder: Path, backend: str | None) -> None:
         _step("4. The editor accepts: the change arrives as a workspace edit, and is saved.")
         record = await _command(editor, "accept", id=record.id)
         editor.save()
-    passed = _run_tests(root)
-    _step(f"5. It is a commit on the session's ref, and your branch has not moved: git log {record.ref}")
-    _detail(git.text("log", "--oneline", "--decorate", "--decorate-refs=refs/", "--no-color", record.ref or "HEAD"))
-    if not passed:
-        raise PatchbayError("The change landed, but the test still fails. Try again, or try another backend.")
+        passed = _run_tests(root)
+        _step(f"5. It is a commit on the session's ref, and your branch has not moved: git log {record.ref}")
+        _detail(git.text(*_LOG, record.ref or "HEAD"))
+        if not passed:
+            raise PatchbayError("The change landed, but the test still fails. Try again, or try another backend.")
+        if not backend:
+            await _several_tasks(editor, git, folder / "replies.json")
     console.print("\nNext: `patchbay doctor` shows which agents are ready, and `patchbay setup` configures an editor.")
+
+
+async def _several_tasks(editor: SmallEditor, git: Git, script: Path) -> None:
+    _step("6. Finishing puts it on your branch. Then two more tasks run, and each passes the check.")
+    await editor.command("finishSession")
+    runs = []
+    for prompt, (name, text) in _TASKS.items():
+        _write_script(script, "write_file", [{"file_path": name, "contents": text}], prompt)
+        runs.append((await _command(editor, "edit", prompt=prompt)).id)
+    _step("7. You try the first in your own files, and lift it off again: patchbay try")
+    for off in (False, True):
+        await _command(editor, "try", id=runs[0], off=off)
+        _detail(f"git status: {git.text('status', '--short') or 'clean'}")
+    _step("8. Together they fail, so only the first lands: patchbay accept --all")
+    for run in await editor.command("accept", all=True):
+        _detail(f"{run['prompt']}: " + (run["error"] or "landed").partition("\n")[0])
+    _step("9. The other can go back to its agent, or onto a branch of its own: patchbay accept --branch docstrings")
+    await _command(editor, "accept", id=runs[1], branch="docstrings")
+    await editor.command("finishSession")
+    _detail(git.text(*_LOG, "--graph", "main", "docstrings"))
 
 
 @asynccontextmanager
@@ -123,6 +147,21 @@ _ATTEMPTS = (
     ("    return ordered[middle]\n", _MEAN),  # This breaks the odd case.
     (_MEAN, f"    if len(ordered) % 2:\n        return ordered[middle]\n{_MEAN}"),
 )
+_DOCSTRING_TEST = """\
+import ast
+import pathlib
+import unittest
+
+
+class Docstrings(unittest.TestCase):
+    def test_every_function(self):
+        nodes = [node for file in pathlib.Path().glob("*.py") for node in ast.parse(file.read_text()).body]
+        self.assertTrue(all(ast.get_docstring(node) for node in nodes if isinstance(node, ast.FunctionDef)))
+"""
+_TASKS = {
+    "Add a mean": ("mean.py", "def mean(values):\n    return sum(values) / len(values)\n"),
+    "Test that every function has a docstring": ("test_docstrings.py", _DOCSTRING_TEST),
+}
 
 
 def _make_repository(root: Path) -> Git:
@@ -140,9 +179,6 @@ def _make_repository(root: Path) -> Git:
     return git
 
 
-def _write_script(path: Path) -> None:
-    submit = {"tool": "submit", "arguments": {"summary": "Average the two middle values of an even list"}}
-    edits = ({"file_path": _FILE, "old_text": old, "new_text": new} for old, new in _ATTEMPTS)
-    path.write_text(
-        json.dumps([[{"tool": "edit_file", "arguments": edit}, submit] for edit in edits]), encoding="utf-8"
-    )
+def _write_script(path: Path, tool: str, attempts: list[dict[str, str]], summary: str) -> None:
+    submit = {"tool": "submit", "arguments": {"summary": summary}}
+    path.write_text(json.dumps([[{"tool": tool, "arguments": each}, submit] for each in attempts]), encoding="utf-8")

@@ -16,7 +16,7 @@ from patchbay.process.platform import make_pipes_exact
 _GROUPS = {
     "give work to an agent": ("chat", "edit", "ask", "run", "refine", "steer", "answer", "team", "suite"),
     "see what needs you": ("status", "wait", "cancel", "stop"),
-    "review and commit": ("show", "check", "accept", "reject", "reopen", "amend", "undo", "rewind", "finish"),
+    "review and commit": ("show", "check", "try", "accept", "reject", "reopen", "amend", "undo", "rewind", "finish"),
     "look back": ("log", "conversations", "cost"),
     "set up": ("demo", "doctor", "backends", "install", "trust", "setup", "serve", "acp"),
 }
@@ -25,7 +25,7 @@ COMMANDS = tuple(name for names in _GROUPS.values() for name in names)
 _SHARED_MODULES = {
     "tasks": ("edit", "ask", "refine", "steer", "answer", "team", "wait", "cancel"),
     "inbox": ("status", "stop"),
-    "deciding": ("check", "accept", "reject", "reopen", "amend", "undo", "rewind"),
+    "deciding": ("check", "try", "accept", "reject", "reopen", "amend", "undo", "rewind"),
     "history": ("show", "log", "conversations"),
     "readiness": ("demo", "doctor", "backends", "trust"),
     "servers": ("serve", "acp"),
@@ -44,7 +44,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         names = [] if words == ["--version"] else words[:1] if words and words[0] in COMMANDS else COMMANDS
         parser = build_parser(names)
         # argparse cannot tell `run BACKEND -- ARGUMENT` from `run -- COMMAND`.
-        end = words.index("--") if words[:1] == ["run"] and "--" in words else len(words)
+        end = words.index("--") if words[:1] in (["run"], ["try"]) and "--" in words else len(words)
         args = parser.parse_args(words[:end])
         args.passed_on = words[end + 1 :]
         if args.command is None:

@@ -27,6 +27,7 @@ from patchbay.process.platform.programs import join_command
 from patchbay.records import BROKEN_OFF, Record, is_approved
 from patchbay.service.report import doubt_about, findings, headline, remedies_of, telling_output
 from patchbay.settings.project import project_of
+from patchbay.text.printable import brief as in_brief
 from patchbay.text.printable import with_controls_shown
 
 if TYPE_CHECKING:
@@ -55,7 +56,7 @@ def print_summary(record: Record, brief: bool = False) -> None:
             errors.print(with_controls_shown(output[-2000:]), style="dim")
         print_warnings(record, record.warnings)
     where = f"Commit {record.commit[:10]} on {record.ref}." if record.commit else ""
-    where = f"Commit {record.branch_commit[:10]} on your branch." if record.branch_commit else where
+    where = f"Commit {record.branch_commit[:10]} on {record.onto or 'your branch'}." if record.branch_commit else where
     if record.status != "failed":
         verdicts = [doubt_about(record)] if brief else findings(record)
         errors.print(with_controls_shown(" ".join(filter(None, [headline(record), *verdicts, where]))))
@@ -132,6 +133,15 @@ def as_of_now(service: Service, record: Record) -> Record:
 def named_run(service: Service, command: str, run: str | None) -> Record:
     record = service.find(command, run or None, [root := root_here()])
     return record if Path(record.project) == root else as_of_now(service, record)  # As its own engine sees it.
+
+
+def run_to_decide(service: Service, command: str, run: str | None) -> Record:
+    """A decision is never about a guess: without an id, only one conversation may have a proposal open."""
+    proposals = [] if run else service.open_proposals(root_here())
+    if len({record.conversation for record in proposals}) > 1:
+        listed = "".join(f"\n  {record.id}  {in_brief(record.prompt, 60)}" for record in proposals)
+        raise UsageError(f"Several conversations have open proposals. Name the run:{listed}")
+    return named_run(service, command, run)
 
 
 def root_here() -> Path:

@@ -37,7 +37,7 @@ _PREPARING = ("prepare", "warm_up")
 # They decide nothing, so they can be made again if the engine dies before its reply.
 _REPEATABLE = (
     "find", "recent", "conversations", "conversation_named", "turn_in_conversation", "turns", "sides", "texts", "drawn",
-    "status", "inbox", "backends", "follow", "verdict_of", "mark_read", "file_saved",
+    "status", "inbox", "backends", "follow", "verdict_of", "mark_read", "file_saved", "open_proposals",
 )  # fmt: skip
 _LOOK_AGAIN = 0.2  # Seconds.
 _FOR_LEAVING = 5  # Seconds.
@@ -161,6 +161,8 @@ def _roots_in(values: Iterable[Any]) -> Iterable[Path]:
             case Path():
                 return [value]
             case Record(project=project):
+                return [Path(project)]
+            case [Record(project=project), *_]:
                 return [Path(project)]
             case [Path(), *_]:
                 return list(value)

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from patchbay.errors import PatchbayError, UsageError
-from patchbay.git.command import NO_HOOKS, SLOW_SECONDS, UTF8_MESSAGE, GitError
+from patchbay.git.command import NO_HOOKS, SLOW_SECONDS, UTF8_MESSAGE, Git, GitError
 from patchbay.git.repository import (
     TREE,
     BranchRename,
@@ -276,6 +276,19 @@ def _commit_plainly(repository: Repository, head: str | None, tree: str, message
     return commit
 
 
+def commit_as_usual(git: Git, message: str, hooks: bool, amend: bool = False, options: Sequence[str] = ()) -> None:
+    """`git commit`. With `hooks`, it is also signed if the user's commits are."""
+    # Hooks run git too, and expect it as it usually is.
+    usual = git.with_env(
+        dict.fromkeys(("GIT_LITERAL_PATHSPECS", "GIT_OPTIONAL_LOCKS"))
+        | {name: os.environ.get(name, "") for name in ("LC_ALL", "LANGUAGE")}
+    )
+    command = (*options, "commit") if hooks else (*NO_HOOKS, "commit", "--no-gpg-sign")
+    flags = ("-q", "--cleanup=whitespace", "--file=-", "--amend" if amend else "--no-amend")
+    text = message.encode(errors="replace")
+    at_callers_terminal(partial(usual.run, *UTF8_MESSAGE, *command, *flags, stdin=text, seconds=SLOW_SECONDS))
+
+
 def _commit_from_own_index(
     repository: Repository, head: str | None, tree: str, message: str, hooks: bool, amend: bool
 ) -> str:
@@ -290,15 +303,7 @@ def _commit_from_own_index(
         uncommitted = {path for path, letters in changed if letters[1] != " "}
         if repository.head() != head:
             raise PatchbayError("HEAD moved while the commit was being made. Try again.")
-        # Hooks run git too, and expect it as it usually is.
-        usual = git.with_env(
-            dict.fromkeys(("GIT_LITERAL_PATHSPECS", "GIT_OPTIONAL_LOCKS"))
-            | {name: os.environ.get(name, "") for name in ("LC_ALL", "LANGUAGE")}
-        )
-        command = ("commit",) if hooks else (*NO_HOOKS, "commit", "--no-gpg-sign")
-        options = ("-q", "--cleanup=whitespace", "--file=-", "--amend" if amend else "--no-amend")
-        text = message.encode(errors="replace")
-        at_callers_terminal(partial(usual.run, *UTF8_MESSAGE, *command, *options, stdin=text, seconds=SLOW_SECONDS))
+        commit_as_usual(git, message, hooks, amend)
     commit = repository.head() or ""
     added = repository.git.fields("diff-tree", "-r", "-z", "--name-only", tree, commit)
     if swept := sorted(uncommitted.intersection(added)):

@@ -102,6 +102,11 @@ class Repository:
         """The id of the checked-out commit. None before the first commit."""
         return self.read_ref("HEAD") or self.git.text("rev-parse", "-q", "--verify", "HEAD^{commit}", ok=(0, 1)) or None
 
+    def tip(self, branch: str) -> str | None:
+        """The branch's commit. None if there is no such branch."""
+        ref = f"refs/heads/{branch}"
+        return self.read_ref(ref) or self.git.text("rev-parse", "-q", "--verify", ref, ok=(0, 1)) or None
+
     def read_ref(self, name: str) -> str | None:
         """The id that HEAD or a full ref names, without starting git. None if that cannot be told from the files."""
         if branch := self._branch_by_gitpython():

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import tempfile
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -94,6 +95,15 @@ def merge_change(change: FileChange, ours: FileState | None) -> FileState | None
     if ours.data in (base.data, theirs.data) or base.data == theirs.data:
         return FileState(theirs.data if ours.data == base.data else ours.data, mode)
     return FileState(_merge_data(change, ours), mode)
+
+
+def fits(changes: Iterable[FileChange], state: FileState | None) -> bool:
+    """Whether those changes can be made to the file, one after the other."""
+    with suppress(Conflict):
+        for change in changes:
+            state = merge_change(change, state)
+        return True
+    return False
 
 
 def compose(landings: Iterable[Sequence[FileChange]]) -> list[FileChange]:

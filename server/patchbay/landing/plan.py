@@ -35,8 +35,8 @@ class Step:
     respells: bool = False  # Its new name is one that the disk takes for the old.
 
 
-def plan(root: Path, editor: Editor, changes: Sequence[FileChange]) -> list[Step]:
-    """A step for each change. Raises Conflict, naming every file that has one."""
+def plan(root: Path, editor: Editor, changes: Sequence[FileChange], directly: bool = False) -> list[Step]:
+    """A step for each change. Raises Conflict, naming every file that has one. `directly` is for closed files."""
     present = Present(root, editor)
     deleted = {change.source for change in changes if change.after is None or change.renamed_from}
     respelled = {change.path for change in changes if is_one_file(root, change.source, change.path)}
@@ -50,7 +50,7 @@ def plan(root: Path, editor: Editor, changes: Sequence[FileChange]) -> list[Step
         for path in {change.source, change.path}:
             check_place(root, path, deleted, {path} if is_respelling else respelled)
         try:
-            steps.append(_respelling(present, change) if is_respelling else _step(present, editor, change))
+            steps.append(_respelling(present, change) if is_respelling else _step(present, editor, change, directly))
         except Conflict:
             conflicts.append(change.path)
     if conflicts:
@@ -71,7 +71,7 @@ def _respelling(present: Present, wanted: FileChange) -> Step:
     return Step(wanted, change, write=write, warning=warning, respells=True)
 
 
-def _step(present: Present, editor: Editor, wanted: FileChange) -> Step:
+def _step(present: Present, editor: Editor, wanted: FileChange, directly: bool) -> Step:
     file, remaining, warning = present.file(wanted.source), wanted, None
     editor = editor.holder_of(file.buffer)
     if file.buffer and file.buffer.lender:
@@ -97,7 +97,8 @@ def _step(present: Present, editor: Editor, wanted: FileChange) -> Step:
         return _for_other_cells(editor, Step(wanted, change, write=change), file.unsaved or file.buffer.has_new_outputs)
     if file.buffer:
         return _for_open_file(present.root, editor, Step(wanted, change, file.view, warning=warning), file, file.buffer)
-    return _for_closed_file(present.root, editor, Step(wanted, change, warning=warning), file)
+    step = Step(wanted, change, warning=warning)
+    return replace(step, write=change) if directly else _for_closed_file(present.root, editor, step, file)
 
 
 def _for_open_file(root: Path, editor: Editor, step: Step, file: PresentFile, buffer: Buffer) -> Step:

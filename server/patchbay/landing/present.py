@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from weakref import WeakKeyDictionary
@@ -20,6 +21,15 @@ from patchbay.workspace.stamps import stamp_of
 
 # Once edits have replaced all of a buffer's own letters, nothing else tells which legacy encoding it is in.
 _encodings_found: WeakKeyDictionary[Editor, dict[Path, Encoding]] = WeakKeyDictionary()
+
+Substitute = Callable[[FileState | None], FileState | None]  # From a file as it is, to the one that counts instead.
+
+
+def fixed(files: Mapping[str, FileState | None]) -> dict[str, Substitute]:
+    def always(state: FileState | None) -> Substitute:
+        return lambda _: state
+
+    return {path: always(state) for path, state in files.items()}
 
 
 @dataclass(frozen=True)
@@ -39,14 +49,29 @@ class PresentFile:
 class Present:
     """It sees the buffers as they were at one moment: by default, when it was made."""
 
-    def __init__(self, root: Path, editor: Editor, buffers: Mapping[Path, Buffer] | None = None) -> None:
-        self.root = root
+    def __init__(
+        self,
+        root: Path,
+        editor: Editor,
+        buffers: Mapping[Path, Buffer] | None = None,
+        instead: Mapping[str, Substitute] = {},
+    ) -> None:
+        self.root, self.instead = root, instead
         self._editor, self._encodings = editor, _encodings_found.setdefault(editor, {})
         self._buffers = editor.buffers() if buffers is None else buffers
 
     def file(self, path: str) -> PresentFile:
         file = self._as_open(path, read_file(self.root, path), self._buffers.get(self.root / path))
-        return PresentFile(file.saved, file.saved) if file.buffer and file.buffer.lender and not file.unsaved else file
+        file = PresentFile(file.saved, file.saved) if file.buffer and file.buffer.lender and not file.unsaved else file
+        if (substitute := self.instead.get(path)) is None:
+            return file
+        saved = substitute(file.saved)
+        state = saved if file.state == file.saved else substitute(file.state)
+        return replace(file, state=state, saved=saved, unsaved=file.unsaved and state != saved)
+
+    def saved(self, path: str) -> FileState | None:
+        state = read_file(self.root, path)
+        return self.instead[path](state) if path in self.instead else state
 
     def _as_open(self, path: str, saved: FileState | None, buffer: Buffer | None) -> PresentFile:
         if buffer is None or (saved and (saved.mode == LINK or decode(saved.data) is None)):
@@ -104,6 +129,9 @@ class Present:
     def unsaved(self, also: str | None, warn: Callable[[str], None]) -> UnsavedFiles:
         """The buffers that a copy must have in place of their files. `also` is taken as the user sees it."""
         found = UnsavedFiles()
+        for path in self.instead:
+            with suppress(PatchbayError):  # It is too large for a copy.
+                found.saved_instead[path] = self.saved(path)
         for path in (name.relative_to(self.root).as_posix() for name in self._buffers if self.root in name.parents):
             try:
                 file = self.file(path)

@@ -128,6 +128,10 @@ def review_actions(
         if file:
             yield action(f"Amend the proposed {brief(file, 40)}", "show", run | {"what": "proposed", "path": file})
         yield from _candidate_actions(record)
+        if not record.tried:
+            yield action(f"Try {name} in your files", "try", run)
+    if record.tried:
+        yield action(f"Lift the tried lines of {name}", "try", {**run, "off": True})
     for hunk in (hunk for hunk in hunks if hunk.state == "applied" and len(record.hunks) > 1):
         yield action(f"Undo this hunk ({entry.ranks[hunk.id]})", "undo", {**run, "hunks": [hunk.id]})
     if record.status == "running" or (verdict and verdict.state == "running"):
@@ -166,6 +170,8 @@ def _candidate_actions(record: Record) -> Iterator[types.CodeAction]:
 def later_actions(entries: Sequence[BoardEntry], uri: str) -> Iterator[types.CodeAction]:
     """Undo, reopen, redo, finish and show, each for the newest run that it fits."""
     records = [entry.record for entry in entries]
+    if sum(map(is_up_for_review, records)) > 1:
+        yield action("Accept all proposals that pass together", "accept", {"uri": uri, "all": True})
     if landed := next((record for record in records if record.hunk_ids("applied")), None):
         yield action(f"Undo {_name(landed)}", "undo", {"id": landed.id})
     if rejected := next((record for record in records if record.reopenable), None):

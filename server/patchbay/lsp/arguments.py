@@ -52,6 +52,7 @@ class TaskArgument(Argument):
     diagnostics: tuple[Mapping[str, Any], ...] = ()
     comment: Index | None = None
     attach: tuple[str, ...] = ()
+    branch: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,7 +113,20 @@ class AmendArgument(RunArgument):
 
 
 @dataclass(frozen=True, kw_only=True)
-class CheckArgument(RunArgument):
+class SeveralArgument(RunArgument):
+    ids: tuple[str, ...] | None = None
+    all: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class TryArgument(RunArgument):
+    follow: bool = False
+    off: bool = False
+    force: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckArgument(SeveralArgument):
     use: str | None = None
     allow: Mapping[str, Any] = field(default_factory=dict)
 
@@ -145,7 +159,8 @@ class RejectArgument(HunksArgument):
 
 
 @dataclass(frozen=True, kw_only=True)
-class AcceptArgument(RejectArgument):
+class AcceptArgument(RejectArgument, SeveralArgument):
+    branch: str | None = None
     force: bool = False
     keep_both: bool = False
 

@@ -139,6 +139,7 @@ def build_request(
         debug=task.debug,
         attachments=tuple(str(_existing("attach", uri, buffers)) for uri in task.attach),
         is_attended=not task.wait,
+        branch=task.branch,
     )
     return (
         with_action(request, task.action, connection.configuration.leniently(root, wait=True))

@@ -185,11 +185,43 @@ def show(call: CommandCall, given: arguments.ShowArgument) -> Record:
     return record
 
 
-def accept(call: CommandCall, given: arguments.AcceptArgument) -> Record:
+def accept(call: CommandCall, given: arguments.AcceptArgument) -> Record | list[Record]:
+    if given.ids is not None or given.all:
+        return _together(call, given, accepts=True, branch=given.branch)
     record = call.find("accept with force" if given.force else "accept", given)
     hunks = call.service.chosen_hunks(record, given.hunks, given.path)
     act = partial(call.service.accept, hunks=hunks, force=given.force, keep_both=given.keep_both)
-    return call.decide(record, given, partial(act, revision=call.revision(record, given)))
+    return call.decide(record, given, partial(act, revision=call.revision(record, given), branch=given.branch))
+
+
+def _together(
+    call: CommandCall, given: arguments.SeveralArgument, accepts: bool, branch: str | None = None
+) -> list[Record]:
+    several = ("uri", "wait", "branch", "all" if given.all else "ids")
+    if others := [name for name, value in vars(given).items() if value and name not in several]:
+        raise UsageError(f"`{others[0]}` does not go with `{several[-1]}`. Leave one of them out.")
+    named = [call.find("check", replace(given, id=run)) for run in given.ids or ()]
+    if not (records := call.service.open_proposals(call.project(given)) if given.all else named):
+        raise UsageError("No proposal is open." if given.all else "`ids` is empty. Name at least one run.")
+
+    def settle() -> list[Record]:
+        return call.announcer.together(call.service.together(records, accepts, branch), accepts)
+
+    done = in_background(settle, finish_before_exit=True)
+    return done.result() if given.wait else records
+
+
+def try_out(call: CommandCall, given: arguments.TryArgument) -> Record:
+    if given.follow if given.off else given.force:
+        raise UsageError("`follow` does not go with `off`, and `force` goes only with it. Leave it out.")
+    act = (
+        partial(call.service.lift, force=given.force)
+        if given.off
+        else partial(call.service.try_out, follow=given.follow)
+    )
+    edited = {path for path, buffer in call.buffers.items() if buffer.edited}
+    announce = partial(call.announcer.tried, edited=edited)
+    return call.decide(call.find("lift" if given.off else "try", given), given, act, announce)
 
 
 def reject(call: CommandCall, given: arguments.RejectArgument) -> Record:
@@ -212,7 +244,9 @@ def amend(call: CommandCall, given: arguments.AmendArgument) -> Record:
     return call.announcer.amended(record, given.path)
 
 
-def check(call: CommandCall, run: arguments.CheckArgument) -> Record:
+def check(call: CommandCall, run: arguments.CheckArgument) -> Record | list[Record]:
+    if run.ids is not None or run.all:
+        return _together(call, run, accepts=False)
     record = call.find("check", run)
     call.announcer.checking()
     return call.decide(record, run, partial(call.service.check, use=run.use, allow=run.allow), call.announcer.checked)
@@ -248,8 +282,9 @@ def cancel(call: CommandCall, which: arguments.RunArgument) -> Record:
 def runs(call: CommandCall, given: arguments.RunsArgument) -> list[Record]:
     if given.id is None:
         return call.service.recent(call.roots(given), given.limit)
-    if (record := call.find("show", given)).status == "running" and given.wait:
-        if run := call.service.follow(record):
+    record = call.find("show", given)
+    if given.wait:
+        if run := call.service.follow(record):  # It may read `proposed`, and be about to land by itself.
             run.done.wait()
         record = call.find("show", given)
     return [record]
@@ -326,6 +361,7 @@ COMMANDS: dict[str, tuple[type, Callable[[CommandCall, Any], object]]] = {
     "patchbay.check": (arguments.CheckArgument, check),
     "patchbay.show": (arguments.ShowArgument, show),
     "patchbay.accept": (arguments.AcceptArgument, accept),
+    "patchbay.try": (arguments.TryArgument, try_out),
     "patchbay.reject": (arguments.RejectArgument, reject),
     "patchbay.reopen": (arguments.ReopenArgument, reopen),
     "patchbay.choose": (arguments.RunArgument, choose),

@@ -17,8 +17,6 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache, wraps
 from typing import Any, ParamSpec, TypeVar, cast
 
-from patchbay.process.platform import VARIABLES_IGNORE_CASE
-
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
 # A shell changes these from one command to the next.
@@ -99,7 +97,7 @@ class _CallersVariables(MutableMapping[str, str]):
     """A thread that works for nobody has the engine's `own`, which hold no key."""
 
     def __init__(self, own: dict[str, str]) -> None:
-        self._own, self._spelled = own, str.upper if VARIABLES_IGNORE_CASE else str
+        self._own, self._spelled = own, str.upper if os.name == "nt" else str
 
     @property
     def _now(self) -> dict[str, str]:

@@ -29,6 +29,8 @@ _FITS: dict[str, tuple[tuple[Status, ...], Callable[[Record], object]]] = {
     "answer": (("running",), lambda record: record.question),
     "amend": ((*OPEN, "running"), Record.undecided_ids),
     "check": ((*OPEN, "applied", "running"), lambda record: record.hunks),
+    "try": ((*OPEN, "running"), Record.undecided_ids),
+    "lift": ((*OPEN, "running", "superseded", "applied", "rejected"), lambda record: record.tried),
     "show": ((), bool),
 }
 _RUNS_SEARCHED_FOR_A_FILE = 50

@@ -10,6 +10,7 @@ from patchbay.errors import Problem
 from patchbay.landing.intent import damage_in, intended
 from patchbay.landing.proposal import Proposal
 from patchbay.records import FileChange, Hunk
+from patchbay.runs.deciding.clashes import tell_of_clashes
 from patchbay.runs.deciding.commit_message import refined_message
 from patchbay.runs.deciding.journal import exclusive
 from patchbay.runs.deciding.proposals import add_revision, hand_on, rebased, with_decisions
@@ -40,6 +41,7 @@ def propose(run: Run, raw: Sequence[FileChange], copy: Copy | None = None) -> bo
         for earlier in replaced:
             if still_open := hand_on(host, earlier, inheritance.left_out.get(earlier, ())):
                 run.warn(still_open)
+    tell_of_clashes(host, record)
     return bool(record.hunks)
 
 

@@ -47,6 +47,7 @@ class Request:
     is_detached: bool = False  # Its client does not show it, so it is for the editors and the inbox.
     refines: str | None = None
     conversation: str | None = None  # Without one, a new one starts.
+    branch: str | None = None  # To work on, in place of the user's files. By default its conversation's.
     names_conversation: bool = False  # That id was made ahead of its first run, which then takes it.
     feedback: tuple[str, ...] = ()
     refining_words: str | None = None  # What a refinement says beyond the task that it repeats. Else None.

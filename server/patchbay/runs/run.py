@@ -31,6 +31,7 @@ from patchbay.process.cancel import Cancel
 from patchbay.process.child import TextTail
 from patchbay.process.secrets import Redactor
 from patchbay.records import Auth, Feedback, FileChange, FileState, OutputKind, Record
+from patchbay.runs.deciding.base import base_of
 from patchbay.runs.deciding.commit_message import message_from_summary
 from patchbay.runs.host import Host
 from patchbay.runs.listener import StartedRun
@@ -195,6 +196,8 @@ class Run(StartedRun):
                 copy.read(path)  # An excluded file fails here, before anything of it is copied, stored or sent.
                 self._is_file_allowed = True
                 self.remember(self.request)
+            if self.record.onto:
+                copy.folder()  # In memory it would read each file when that is asked for, with what was saved by then.
             try:
                 yield copy
             except Exception:
@@ -205,7 +208,8 @@ class Run(StartedRun):
                 self.note_warnings_of(copy)
 
     def unsaved(self) -> UnsavedFiles:
-        return Present(self.request.root, self.host.editor, self.buffers).unsaved(self.request.path, self.warn)
+        base = base_of(self.host, self.request.root, self.record.onto, self.buffers)
+        return base.unsaved(self.request.path, self.warn)
 
     def encoding_of(self, path: str) -> Encoding | None:
         return Present(self.request.root, self.host.editor, self.buffers).encoding_of(path)

@@ -21,7 +21,7 @@ from patchbay.landing.editor import Buffer
 from patchbay.process.background import in_background
 from patchbay.records import FileChange, Record, is_approved
 from patchbay.runs.checking.verdict import renew_verdicts
-from patchbay.runs.deciding import review
+from patchbay.runs.deciding import onto_branch, review, trying
 from patchbay.runs.deciding.proposals import needs_force
 from patchbay.runs.host import Host, Message
 from patchbay.runs.meter import check_daily_budget, total_cost
@@ -76,6 +76,8 @@ class Runner:
         """
         if request.backend:
             check_backend_name(request.backend)
+        if request.branch is not None:
+            onto_branch.repository_for(request.root, request.branch)
         try:
             resolved = parent.resolved if parent else self.host.settings(request.root)
         except PatchbayError as error:
@@ -188,8 +190,7 @@ def _attempt(run: Run, work: Work, live_run: Callable[[str], Run | None]) -> Non
         join_conversation(run, live_run)
         with run.cancel.after(settings.timeout, too_long), outer.on_stop(lambda: run.cancel.stop(outer.reason)):
             if repository := Repository.at(run.request.root):
-                record.branch = repository.branch()
-                record.ref = session_ref(record.branch) if settings.git.mode != "off" else None
+                _note_branch(run, repository)
             run.unfinished_work = changes = work(run)
         if isinstance(run.cancel.reason, Cancelled) and not record.hunks:
             raise run.cancel.reason
@@ -215,6 +216,15 @@ def _attempt(run: Run, work: Work, live_run: Callable[[str], Run | None]) -> Non
         record.outcome = "cancelled" if isinstance(error, Cancelled) else "failed"
 
 
+def _note_branch(run: Run, repository: Repository) -> None:
+    record, current = run.record, repository.branch()
+    record.branch = run.request.branch or current
+    if record.branch != current:
+        record.onto, record.onto_tip = record.branch, repository.tip(record.branch)
+    elif run.settings.git.mode != "off":
+        record.ref = session_ref(current)
+
+
 def _problem_of(run: Run, error: Exception) -> Problem:
     if isinstance(error, PatchbayError):
         return error.problem
@@ -237,8 +247,13 @@ def _conclude(run: Run) -> None:
     renew_verdicts(host, [record])
     if lands and record.status == "proposed" and is_approved(record):
         host.store.save(record)
-        run.record = in_background(lambda: review.accept(host, record.id), finish_before_exit=True).result()
+        run.record = in_background(lambda: onto_branch.accept(host, record.id), finish_before_exit=True).result()
         return
     if run.has_committed and record.status == "no_change" and (earlier := run.inheritance.earlier):
         review.reword(host, earlier.id, run.redact(printable(record.message or "")))  # "Now commit that."
+    if record.status == "proposed" and not record.tried and trying.is_followed(host, record):
+        host.store.save(record)
+        tried = review.try_out(host, record.id, follow=True)
+        host.store.catch_up(record)
+        record.warn(*(f"Your files still have the turn before it. {error}" for error in [tried.error] if error))
     host.publish(record)

@@ -209,4 +209,5 @@ def proposing_set_aside(earlier: Record) -> tuple[Request, Work]:
         Judge(run).propose_and_check(None, changes)
         return changes
 
-    return Request(Path(earlier.project), earlier.prompt, review="preview", conversation=earlier.conversation), work
+    request = Request(Path(earlier.project), earlier.prompt, review="preview", conversation=earlier.conversation)
+    return replace(request, branch=earlier.onto), work

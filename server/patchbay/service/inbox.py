@@ -23,6 +23,9 @@ def inbox(host: Host, roots: Collection[Path]) -> list[InboxEntry]:
     for need, record in sorted(_needs(host, roots), key=lambda pair: (_BY_URGENCY.index(pair[0]), -pair[1].started)):
         whole = (store.get(record.parent) if record.parent else None) or record
         found.setdefault(whole.conversation, (need, record, whole))
+    trials = (store.get(trial.run) for root in roots for trial in store.landings.in_state(root, "tried"))
+    tried = {record.conversation: record for record in trials if record}
+    found |= {name: ("review", record, record) for name, record in tried.items() if name not in found}
     for record in store.newest(roots, ["running"]):  # What an earlier turn left is being worked on again.
         if record.parent is None and found.get(record.conversation, ("",))[0] != "answer":
             found[record.conversation] = None, record, record
@@ -37,6 +40,9 @@ def inbox(host: Host, roots: Collection[Path]) -> list[InboxEntry]:
             status=record.status,
             backend=record.backend,
             project=record.project,
+            tried=whole.conversation in tried,
+            onto=record.onto,
+            clashes=[clash["run"] for clash in record.clashes],
         )
         for (need, record, whole), title in zip(listed, titles, strict=True)
     ]

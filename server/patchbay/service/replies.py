@@ -20,6 +20,9 @@ class InboxEntry(TypedDict):
     status: Status
     backend: str
     project: str
+    tried: bool  # Hunks of it lie in the user's files.
+    onto: str | None
+    clashes: list[str]  # The other runs.
 
 
 class TerminalStart(NamedTuple):

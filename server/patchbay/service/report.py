@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from patchbay.errors import Problem, Remedy
@@ -56,9 +56,10 @@ def headline(record: Record) -> str:
 
 
 def what_it_needs(entry: InboxEntry) -> str:
-    if entry["needs"] == "review":
-        return _TO_LOOK_AT.get(entry["status"], "ready for review")
-    return {"answer": "needs an answer", "finish": "ready to commit", None: "working"}[entry["needs"]]
+    said = {"answer": "needs an answer", "review": "ready for review", "finish": "ready to commit", None: "working"}
+    need = _TO_LOOK_AT.get(entry["status"]) if entry["needs"] == "review" else None
+    notes = ["being tried"] * entry["tried"] + [f"clashes with {run}" for run in entry["clashes"][:2]]
+    return ", ".join([need or said[entry["needs"]], *notes]) + (f" on {entry['onto']}" if entry["onto"] else "")
 
 
 def ranks_of(record: Record) -> dict[int, str]:
@@ -72,6 +73,10 @@ def findings(record: Record) -> Iterator[str]:
         yield check.in_words()
         if check.tests_fail_without and not check.stale:
             yield "Its new tests fail without the rest of the change."
+    if record.tried:
+        yield "It is being tried in your files."
+    for clash in record.clashes:
+        yield f"It clashes with run {clash['run']} in {', '.join(clash['paths'][:5])}."
     if record.ignored:
         yield f"Git ignores {', '.join(record.ignored[:20])}, so finishing will ask whether to add that."
     if (feedback := record.feedback) and feedback.validity != "unknown":
@@ -115,6 +120,11 @@ def todo_progress(record: Record) -> str | None:
 def opening_words(record: Record) -> str:
     """What the user began that turn with. A refinement's `prompt` is still that of the task."""
     return next((remark["text"] for remark in record.dialogue if remark["speaker"] == "user"), record.prompt)
+
+
+def summary_of_several(records: Sequence[Record], accepts: bool) -> str:
+    good = sum(not record.error for record in records)
+    return f"{good} of {count(len(records), 'run')} {'landed' if accepts else 'passed together'}."
 
 
 def finish_summary(done: FinishReport) -> list[str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,9 +19,12 @@ from patchbay.process.serving import loading
 from patchbay.records import OPEN, BackendListing, ConversationSummary, Record
 from patchbay.runs.checking.branch import finish_checked, tell_if_commit_fails
 from patchbay.runs.checking.queue import Urgency
+from patchbay.runs.checking.together import check_together
 from patchbay.runs.checking.verdict import PresentText, check_proposal, renew_verdicts, start_checking
 from patchbay.runs.checking.watch import VerdictWatch
-from patchbay.runs.deciding import review
+from patchbay.runs.deciding import onto_branch, review
+from patchbay.runs.deciding.base import branch_of
+from patchbay.runs.deciding.clashes import open_proposals, renew_clashes
 from patchbay.runs.deciding.journal import recover
 from patchbay.runs.deciding.proposals import proposal_to_show
 from patchbay.runs.deciding.review import rewind
@@ -264,9 +268,10 @@ class Service:
         """The run that is named, or else the newest that the command fits."""
         self._recover(roots)
         if run is not None:
-            return self._as_of_now(find_run(self.host, run, roots))[0]
+            return self._as_of_now(find_run(self.host, run, roots), is_shown=command == "show")[0]
         try:
-            return self._as_of_now(default_run(self.host, command, roots, anywhere=file is None, file=file))[0]
+            record = default_run(self.host, command, roots, anywhere=file is None, file=file)
+            return self._as_of_now(record, is_shown=command == "show")[0]
         except UsageError:
             landed = islice(self.host.store.newest(roots, ["applied"]), 1 if command.startswith("accept") else 0)
             if lost := next((record for record in landed if review.lost_hunks(self.host, record)), None):
@@ -304,13 +309,35 @@ class Service:
         force: bool = False,
         keep_both: bool = False,
         revision: int | None = None,
+        branch: str | None = None,
     ) -> Record:
         """`revision` is the one that the user saw. To accept a race's candidate is to choose it first."""
         if race.is_candidate(self.host, record):
             record, revision = race.choose(self.host, record.id, force), None
             if record.error:
                 return record
-        return review.accept(self.host, record.id, hunks, force, keep_both, revision)
+        return onto_branch.accept(self.host, record.id, hunks, force, keep_both, revision, branch)
+
+    def open_proposals(self, root: Path) -> list[Record]:
+        """Oldest first."""
+        self._recover([root])
+        return open_proposals(self.host, root)
+
+    def together(self, records: Sequence[Record], accepts: bool, branch: str | None = None) -> list[Record]:
+        """Check them as one change, in their order. A run for a branch is checked with that, and goes there alone."""
+        by_id = {record.id: record for record in records}
+        if len({record.project for record in records}) > 1:
+            raise UsageError("Those runs belong to several projects. Name the runs of one.")
+        here = [run for run, record in by_id.items() if branch is None and not branch_of(record)]
+        replies = dict(zip(here, check_together(self.host, here, accepts) if here else (), strict=True))
+        alone = partial(self.accept, branch=branch) if accepts else self.check
+        return [replies.get(run) or alone(record) for run, record in by_id.items()]
+
+    def try_out(self, record: Record, follow: bool = False) -> Record:
+        return review.try_out(self.host, record.id, follow)
+
+    def lift(self, record: Record, force: bool = False) -> Record:
+        return review.lift(self.host, record.id, force)
 
     def reject(self, record: Record, hunks: Collection[int] | None = None, revision: int | None = None) -> Record:
         return review.reject(self.host, record.id, hunks, revision)
@@ -337,7 +364,7 @@ class Service:
                 raise PatchbayError("There is no check to run. Set verify.command.")
             if not record.hunk_ids("pending", "conflict", "applied") or record.superseded:
                 raise PatchbayError(f"Run {record.id} is {record.status}, so it has no change to check.")
-            PresentText(self.host, root).once_landed(record)  # A conflict leaves the last verdict as it is.
+            PresentText.of(self.host, record).once_landed(record)  # A conflict leaves the last verdict as it is.
         except PatchbayError as error:
             return record.refusing(error.problem)
         record.failure = record.failure if record.outcome != "completed" else None
@@ -400,12 +427,13 @@ class Service:
         self.host.conversations.close()
         wait_before_exit(_FOR_LANDINGS_AT_EXIT)
 
-    def _as_of_now(self, *records: Record) -> list[Record]:
+    def _as_of_now(self, *records: Record, is_shown: bool = True) -> list[Record]:
         if interrupted := [record for record in records if record.status == "interrupted"]:
             rescue(self.host)  # Its engine may have died since the last look.
             for record in interrupted:
                 self.host.store.catch_up(record)
         renew_verdicts(self.host, records)
+        renew_clashes(self.host, records if is_shown else ())
         return list(records)
 
     def _start(self, request: Request, work: Work, buffers: Buffers | None) -> StartedRun:

@@ -1,6 +1,7 @@
 """What the user has decided for a project: whether it is trusted, its check, and what that check may have.
 
-Each is one small file in the user's state, so that two editors need no lock.
+Each is one small file in the user's state, so that two editors need no lock. A linked worktree shares those of its
+repository.
 """
 
 from __future__ import annotations
@@ -16,29 +17,39 @@ from typing import Any
 from patchbay.errors import PatchbayError, UsageError, unknown
 from patchbay.settings.check import check_value
 from patchbay.settings.folders import private_folder, project_key, state_folder
+from patchbay.settings.project import repository_behind
 
 FORMAT_VERSION = 1
 
 
 def is_trusted(root: Path) -> bool:
     """Trust covers that very folder, and no project inside it. An entry that cannot be read grants nothing."""
-    root = root.resolve()
+    return any(map(_has_entry, _sharing(root)))
+
+
+def _has_entry(root: Path) -> bool:
     try:
         return bool(json.loads(_trust_path(root).read_bytes()) == _entry(root))
     except (OSError, ValueError):
         return False
 
 
+def _sharing(root: Path) -> list[Path]:
+    """The folders whose decisions hold in that one. New ones are stored for the last."""
+    return [root.resolve(), *filter(None, [repository_behind(root)])]
+
+
 def set_trusted(root: Path, trusted: bool) -> None:
-    root = root.resolve()
+    owner = _sharing(root)[-1]
     try:
-        path = _trust_path(root)
+        path = _trust_path(owner)
         if not trusted:
-            path.unlink(missing_ok=True)
+            for folder in _sharing(root):
+                _trust_path(folder).unlink(missing_ok=True)
             forget_hosts(root)
             return
         with tempfile.NamedTemporaryFile("w", dir=private_folder(path.parent), delete=False) as file:
-            json.dump(_entry(root), file)
+            json.dump(_entry(owner), file)
         os.replace(file.name, path)
     except OSError as error:
         raise PatchbayError(f"Cannot record the trust of {root}: {error}. Make that folder writable.") from None
@@ -117,9 +128,11 @@ def _write(root: Path, path: Path, text: str) -> None:
         raise PatchbayError(f"Cannot record the check of {root}: {error}. Make that folder writable.") from None
 
 
-def _command_path(root: Path) -> Path:
-    return state_folder() / "checks" / project_key(root.resolve())
+def _command_path(root: Path, suffix: str = "") -> Path:
+    """A worktree that has made a choice of its own keeps to that."""
+    paths = [state_folder() / "checks" / f"{project_key(folder)}{suffix}" for folder in _sharing(root)]
+    return next((path for path in paths[:-1] if path.exists() and path.stat().st_size), paths[-1])
 
 
 def _allowed_path(root: Path) -> Path:
-    return _command_path(root).with_suffix(".json")
+    return _command_path(root, ".json")

@@ -25,9 +25,10 @@ from patchbay.store.database import (
     unpack_json,
 )
 
-LandingKind = Literal["accept", "undo", "redo"]
+LandingKind = Literal["accept", "undo", "redo", "try", "follow"]
 # planned: about to be sent. landed: in the files. session: also on the session's ref. finished: out of the session.
-LandingState = Literal["planned", "landed", "session", "finished"]
+# tried: in the files, and not decided. Those of the kinds "try" and "follow" have no other state.
+LandingState = Literal["planned", "landed", "session", "finished", "tried"]
 
 
 @dataclass
@@ -42,7 +43,7 @@ class Landing:
     time: float = field(default_factory=time.time)
     state: LandingState = "planned"
     id: int = 0
-    branch_commit: str | None = None  # The commit that holds it, once it is finished.
+    branch_commit: str | None = None  # The commit that holds it, once it is finished. While it is tried: HEAD.
 
 
 class Landings:
@@ -73,8 +74,16 @@ class Landings:
             return unpack_changes(sql.execute("SELECT changes FROM landings WHERE id = ?", (landing.id,)).fetchone()[0])
 
     def of_run(self, run: str) -> list[Landing]:
-        """The run's landings that reached the files, oldest first."""
-        return self._select("run = ? AND state != 'planned'", run)
+        """The run's landings that were decided and reached the files, oldest first."""
+        return self._select("run = ? AND state NOT IN ('planned', 'tried')", run)
+
+    def since(self, root: Path, moment: float) -> list[Landing]:
+        landings = self._select("project = ? AND state != 'planned'", os.fsencode(root))
+        return [landing for landing in landings if landing.time >= moment or landing.state == "tried"]
+
+    def remove(self, landing: Landing) -> None:
+        with self._database.transaction() as sql:
+            sql.execute("DELETE FROM landings WHERE id = ?", (landing.id,))
 
     def latest(self, root: Path, states: Sequence[LandingState] = ("landed", "session", "finished")) -> int:
         """The id of the project's latest landing in one of those states, or 0."""
@@ -90,7 +99,9 @@ class Landings:
 
     def awaiting(self, root: Path, path: str) -> list[Landing]:
         """The landings that may be waiting for this file to be saved."""
-        found = self._select("project = ? AND instr(details, ?)", os.fsencode(root), json.dumps(path))
+        found = self._select(
+            "project = ? AND state != 'tried' AND instr(details, ?)", os.fsencode(root), json.dumps(path)
+        )
         return [one for one in found if path in (one.unsaved if one.state == "finished" else one.paths)]
 
     def _select(self, condition: str, *values: object) -> list[Landing]:

@@ -18,10 +18,9 @@ from patchbay.runs.checking.tests import is_test_file
 from patchbay.settings.check import check_value
 from patchbay.settings.files import SUFFIXES, read_document
 from patchbay.settings.model import CommandLine, Seconds, Settings
-from patchbay.settings.project import find_root
+from patchbay.settings.project import find_root, git_folders
 from patchbay.workspace import disk
 from patchbay.workspace.copy import Copy
-from patchbay.workspace.repository import git_folders
 
 Files = dict[str, FileState]
 _PARTS = ("repo", "solution", "tests")

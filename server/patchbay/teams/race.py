@@ -72,6 +72,8 @@ def choose(host: Host, run: str, force: bool = False) -> Record:
             return parent.refusing(needs_force(candidate))
         if parent.hunk_ids("applied"):
             return parent.refusing(f"Part of race {parent.id} has landed. Undo it, then choose again.")
+        if parent.tried:
+            return parent.refusing(f"Race {parent.id} is being tried. Lift it, then choose again.")
         parent.outcome, parent.superseded, parent.undone, parent.failure = "completed", False, [], None
         parent.amended_from, parent.handed_on = None, []
         with host.store.database.transaction():

@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from patchbay.errors import PatchbayError
+from patchbay.records import FileState
 from patchbay.text.lines import has_mixed_ends, to_lf, usual_line_end, with_line_end
 
 # A coding comment in the first two lines, or the declaration of XML, HTML or CSS.
@@ -168,6 +169,7 @@ class UnsavedFiles(dict[str, bytes]):
 
     def __init__(self) -> None:
         self.encodings: dict[str, Encoding] = {}
+        self.saved_instead: dict[str, FileState | None] = {}  # Where not the file on disk counts as the saved one.
 
 
 def find_view(

@@ -116,6 +116,9 @@ class Copy:
         for path in vouched:
             with suppress(PatchbayError):
                 self.read(path)  # What the overlay has read goes into the folder.
+        for path, state in buffers.saved_instead.items() if isinstance(buffers, UnsavedFiles) else ():
+            with suppress(PatchbayError):
+                self._overlay.pinned[self._plain(path, follow_last=False)] = state
         for path, data in buffers.items():
             with suppress(PatchbayError):
                 self._overlay.pin_buffer(self.resolve(path), data)
@@ -143,10 +146,19 @@ class Copy:
         self._inherited: dict[str, FileState | None] = {}
         self._set_aside: SetAside | None = None
 
+    def pin(self, paths: Iterable[str]) -> None:
+        """Keep those files as they are now, unless they were taken already."""
+        with self._lock:
+            for path in paths if self._real_files is None else ():
+                with suppress(PatchbayError):
+                    self._overlay.read(self._plain(path, follow_last=False))
+
     def __enter__(self) -> Self:
+        _open.add(self)
         return self
 
     def __exit__(self, *_: object) -> None:
+        _open.discard(self)
         with self._lock:
             if real := self._real_files:
                 real.launcher.end_run()
@@ -452,6 +464,15 @@ class Copy:
     def _note(self, text: str, names: Collection[str]) -> None:
         if names:
             self._notes.setdefault(text, set()).update(names)
+
+
+_open: set[Copy] = set()
+
+
+def pin_in_open_copies(root: Path, paths: Collection[str]) -> None:
+    """Before those files get lines that no run is to see. A copy in memory reads a file only when it is asked for."""
+    for copy in (copy for copy in tuple(_open) if copy.root == root):
+        copy.pin(paths)
 
 
 def warm(root: Path, settings: Settings, hold_back: Sequence[str] = ()) -> None:

@@ -18,6 +18,7 @@ from patchbay.process.platform import PROGRAM_FOLDER, PYTHON_PROGRAM
 from patchbay.process.platform.programs import find_program, script_in, shell_argv
 from patchbay.settings.folders import private_folder, project_key
 from patchbay.settings.model import Settings
+from patchbay.settings.project import git_folders
 from patchbay.workspace import disk
 from patchbay.workspace.base import CommandStarter, Gateway, Launch, LaunchBasis, Needs, OutsideProgram
 from patchbay.workspace.copy_files import WarmFolder
@@ -37,7 +38,7 @@ from patchbay.workspace.history.git_use import trace_variables
 from patchbay.workspace.ignored.ignored_files import outlast
 from patchbay.workspace.ignored.kinds import is_environment, may_provide
 from patchbay.workspace.ignored.placements import Terms
-from patchbay.workspace.repository import SIGNING, git_folders, signs_commits
+from patchbay.workspace.repository import SIGNING, signs_commits
 from patchbay.workspace.sandbox import AgentSandbox, Bubblewrap, Sandbox, SandboxView
 from patchbay.workspace.sandbox.hidden import own_folders, secret_places
 from patchbay.workspace.sandbox.home import OwnHome

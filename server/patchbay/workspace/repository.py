@@ -11,6 +11,7 @@ from pathlib import Path
 
 from patchbay.errors import PatchbayError
 from patchbay.git.command import Git, GitError
+from patchbay.settings.project import git_folders
 from patchbay.text.encoding import Encoding
 from patchbay.workspace.stamps import is_fresh, stamp_of
 
@@ -87,18 +88,6 @@ def _settings(root: Path) -> list[tuple[Path, str, str]]:
         return []
     pairs = zip(fields[::2], (setting.partition("\n") for setting in fields[1::2]), strict=True)
     return [(root / origin.removeprefix("file:"), name, value) for origin, (name, _, value) in pairs]
-
-
-def git_folders(root: Path) -> list[Path]:
-    """The work tree's own git folder and then, for a linked worktree, the one that it shares."""
-    folders = []
-    with suppress(OSError):
-        own = root / ".git"
-        if not own.is_dir():
-            own = root / os.fsdecode(own.read_bytes()).removeprefix("gitdir:").strip()
-        folders.append(own.resolve(strict=True))
-        folders.append((own / os.fsdecode((own / "commondir").read_bytes()).strip()).resolve(strict=True))
-    return folders
 
 
 # --- What a project's `.gitattributes` and `.editorconfig` say of a file's encoding.

@@ -14,11 +14,12 @@ from patchbay.git.command import GitError
 from patchbay.process.background import thread_pool
 from patchbay.process.platform.files import is_real_folder
 from patchbay.records import LINK, FileState
+from patchbay.settings.project import git_folders
 from patchbay.workspace import disk
 from patchbay.workspace.disk import leads_outside
 from patchbay.workspace.exclusions import EXCLUDE_FILE, Exclusions, candidates
 from patchbay.workspace.patterns import lines_of
-from patchbay.workspace.repository import git_folders, global_ignore_file, info_exclude_files, reader, stamps_of
+from patchbay.workspace.repository import global_ignore_file, info_exclude_files, reader, stamps_of
 from patchbay.workspace.stamps import Stamps, stamp_of
 
 

@@ -11,7 +11,7 @@ import sys
 import time
 from pathlib import Path
 
-from support.project import clean_environment
+from support.project import clean_environment, kill_engines
 
 ROOT = Path(__file__).resolve().parents[3]
 CACHE = ROOT / ".cache/vscode"
@@ -78,6 +78,7 @@ class CodeServer:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(self.process.pid, signal.SIGKILL)
         self.process.wait()
+        kill_engines(self.home)
 
     @property
     def url(self):

@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 from workbench import Workbench
 
 from support.model import SUBMIT, Reply, edit
+from support.project import kill_engines
 
 KEY = "dummy-key-of-two-windows"
 
@@ -45,6 +46,13 @@ def test_a_review_returns_after_a_reload_and_a_run_can_be_continued(own_window, 
     model.replies = [Reply([edit("kept.py", "3", "4"), SUBMIT])]
     window.command("Developer: Reload Window")
     expect(window.diff).to_be_hidden()
+    expect(window.status).to_contain_text("claude", timeout=120_000)
+    expect(window.turn).to_contain_text("Nearly")
+    expect(window.run("Higher").locator(".codicon-loading")).to_be_visible()
+    address = window.page.url
+    window.page.goto("about:blank")
+    kill_engines(window.server.home)
+    window.page.goto(address)
     expect(window.status).to_contain_text("claude", timeout=120_000)
     window.press_button("was cut off", "Continue")
     window.review("kept = 4")

@@ -21,6 +21,10 @@ function M.comment(comment) return ('You, on line %d: %s'):format(comment.line, 
 function M.next_steps(run)
   local rows, waiting = {}, #comments.of(run.id)
   local titles = vim.tbl_map(function(remedy) return remedy.title end, words.remedies(run.problems))
+  for _, clash in ipairs(run.clashes) do
+    local said = ('It clashes with run %s in %s.'):format(clash.run, text.visible(table.concat(clash.paths, ', ')))
+    rows[#rows + 1] = { text = said, highlight = 'PatchbayComment' }
+  end
   if #titles > 0 then
     local said = ('%s offers: %s'):format(keys.name('remedies'), text.visible(table.concat(titles, '; ')))
     rows[#rows + 1] = { text = said, highlight = 'PatchbayButton' }

@@ -220,6 +220,7 @@ def _add_task_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--action", metavar="NAME", help="a ready-made prompt, such as review, commit_message or tests")
     parser.add_argument("--model", help="instead of the `model` setting")
     add_conversation_option(parser)
+    parser.add_argument("--branch", help="work on that branch's files instead of yours; accepting commits there")
     parser.add_argument(
         "--attach", action="append", default=[], metavar="FILE", help="a file or image; may be repeated"
     )
@@ -272,6 +273,7 @@ def _task_request(service: Service, args: argparse.Namespace, kind: RunKind) -> 
         path,
         selection,
         model=args.model,
+        branch=args.branch,
         conversation=service.conversation_named(args.conversation, [root])["id"] if args.conversation else None,
         attachments=tuple(os.path.abspath(name) for name in args.attach),
         is_attended=args.detach or is_attended(),

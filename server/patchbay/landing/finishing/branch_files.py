@@ -10,6 +10,8 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
 
 from patchbay.errors import PatchbayError
 from patchbay.git.commits import commit_on_branch
@@ -42,16 +44,16 @@ class BranchFiles:
     def commit(self, changes: Sequence[FileChange], message: str, hooks: bool, amend: bool) -> str | None:
         """Returns the new commit. None in a rehearsal, and if git's filters leave nothing of the changes."""
         if self._is_rehearsal:
-            self._rehearsed |= _files_after(changes)
+            self._rehearsed |= files_after(changes)
             return None
-        repository, files = self._repository, self._stored(_files_after(changes))
+        repository, files = self._repository, self.stored(files_after(changes))
         in_head, in_index = repository.committed(repository.head(), files), repository.staged(files)
         if all(in_head.get(path) == entry for path, entry in files.items()):
             return None
         index = self._as_seen({path: in_index[path] for path in files if path in in_index})
         staged = [found for change in changes if (found := self._in_index(change, index.get(change.source)))]
         try:
-            return commit_on_branch(repository, files, self._stored(_files_after(staged)), message, hooks, amend)
+            return commit_on_branch(repository, files, self.stored(files_after(staged)), message, hooks, amend)
         except PatchbayError as error:
             raise error if error.problem.code != "failed" else PatchbayError(str(error), "commit_refused") from None
 
@@ -73,7 +75,7 @@ class BranchFiles:
             return None
         return replace(change, after=with_lines(change.after, merged.lines, change.path))
 
-    def _stored(self, files: Mapping[str, FileState | None]) -> dict[str, TreeEntry | None]:
+    def stored(self, files: Mapping[str, FileState | None]) -> dict[str, TreeEntry | None]:
         entries = {
             path: next((e for e, seen in self._seen[path].items() if seen == files[path]), None) for path in files
         }
@@ -107,11 +109,13 @@ def versions_in(changes: Iterable[FileChange]) -> dict[str, list[FileState]]:
     return known
 
 
-def committed_versions(repository: Repository) -> dict[str, FileState | None]:
-    """HEAD's file, or None, for each path at which the saved files differ from it. Ignored files do not count."""
+def committed_versions(repository: Repository, commit: str | None = None) -> dict[str, FileState | None]:
+    """That commit's file, or None, wherever the saved files differ from it. Ignored files do not count."""
+    head, git = repository.head(), repository.git
     hidden = (path for path in repository.hidden() if os.path.lexists(repository.root / path))
-    paths = sorted(repository.uncommitted().union(hidden))
-    committed = BranchFiles(repository, {}, is_rehearsal=False).committed(paths)
+    between = git.fields("diff-tree", "-r", "-z", "--name-only", head, commit) if head and commit else ()
+    paths = sorted(repository.uncommitted().union(hidden, between))
+    committed = _files_in(repository.root, commit or head).at(commit or head, paths)
 
     def differs(path: str) -> bool:
         with contextlib.suppress(PatchbayError):  # Too large, or not readable.
@@ -121,5 +125,11 @@ def committed_versions(repository: Repository) -> dict[str, FileState | None]:
     return {path: committed.get(path) for path in filter(differs, paths)}
 
 
-def _files_after(changes: Sequence[FileChange]) -> dict[str, FileState | None]:
+@lru_cache(maxsize=8)
+def _files_in(root: Path, commit: str | None) -> BranchFiles:
+    """It remembers what it has read of that commit, which takes a process for each file."""
+    return BranchFiles(Repository(root), {}, is_rehearsal=False)
+
+
+def files_after(changes: Sequence[FileChange]) -> dict[str, FileState | None]:
     return dict.fromkeys(change.source for change in changes) | {change.path: change.after for change in changes}

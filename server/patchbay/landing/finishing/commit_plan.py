@@ -13,7 +13,8 @@ from typing import Literal, get_args
 from patchbay.errors import PatchbayError
 from patchbay.git.repository import Repository
 from patchbay.landing.combine import comparable_lines, lines_of, text_of
-from patchbay.landing.finishing.branch_files import BranchFiles, versions_in
+from patchbay.landing.editor import Editor
+from patchbay.landing.finishing.branch_files import BranchFiles, files_after, versions_in
 from patchbay.landing.finishing.lineage import (
     FileShare,
     LandedChange,
@@ -23,13 +24,13 @@ from patchbay.landing.finishing.lineage import (
     lineages_of,
     locate,
 )
+from patchbay.landing.present import Present, fixed
 from patchbay.process.platform.names import is_one_file
 from patchbay.process.secrets import Redactor
 from patchbay.records import FileChange, FileState
 from patchbay.text.layout import Lines, line_key, tokens, words
 from patchbay.text.merge import apply_in_style, pieces
 from patchbay.text.tracking.shares import Batch, Doubt
-from patchbay.workspace.disk import read_file
 
 # Why a part of a run is committed only if the user adds it. `include_mine` does not.
 Surprise = Literal["only_yours", "secret", "ignored"]
@@ -144,7 +145,7 @@ class CommitPlanner:
         return plan
 
     def saved(self, paths: set[str]) -> dict[str, FileState]:
-        return {path: state for path in paths if (state := read_file(self._repository.root, path))}
+        return {path: state for path in paths if (state := self._uncommitted.saved(path))}
 
     def _share(self, lineage: Lineage, batch: Batch, committed: NamedFile | None) -> FileShare:
         has_secret = partial(self._secrets.is_in, lineage.names[0])
@@ -197,6 +198,15 @@ class CommitPlanner:
         return (one.change for lineage in self._with_name[path] for one in lineage.changes if one.change.path == path)
 
 
+def without_own_edits(repository: Repository, changes: Sequence[FileChange]) -> tuple[list[FileChange], list[str]]:
+    """Changes to the user's files as changes to HEAD, and the files in which they rest on uncommitted lines."""
+    landed = [LandedChange("", change, base=repository.head()) for change in changes]
+    files = UncommittedFiles(repository, Present(repository.root, Editor(), instead=fixed(files_after(changes))))
+    plan = CommitPlanner(repository, landed, files, SecretFinder({}), is_rehearsal=True).plan(Batch([""]))
+    resting = {*(path for paths in plan.doubts().values() for path in paths), *(one.path for one in plan.underneath)}
+    return plan.changes, sorted(resting)
+
+
 def _in_order(lineages: Iterable[Lineage]) -> list[Lineage]:
     return sorted(dict.fromkeys(lineages), key=lambda lineage: lineage.changes[0].order)
 
@@ -234,14 +244,14 @@ def has_most_of(keys: Collection[str], wanted: set[str]) -> bool:
 class UncommittedFiles:
     """The files that moved lines could be in. They are read only once some have vanished."""
 
-    def __init__(self, repository: Repository, unsaved: Mapping[str, bytes]) -> None:
-        self._repository, self.unsaved = repository, unsaved
+    def __init__(self, repository: Repository, present: Present) -> None:
+        self._repository, self.unsaved, self.saved = repository, present.unsaved(None, lambda _: None), present.saved
 
     def holding(self, wanted: set[str]) -> Iterator[str]:
         return (path for path, keys in self._keys.items() if has_most_of(keys, wanted))
 
     def read(self, path: str) -> FileState | None:
-        return FileState(self.unsaved[path]) if path in self.unsaved else read_file(self._repository.root, path)
+        return FileState(self.unsaved[path]) if path in self.unsaved else self.saved(path)
 
     @cached_property
     def _keys(self) -> dict[str, set[str]]:

@@ -13,6 +13,7 @@ from patchbay.landing.evidence import Presence, Traces
 from patchbay.landing.finishing.commit_plan import CommitPlan, CommitPlanner, SecretFinder, Surprise, UncommittedFiles
 from patchbay.landing.finishing.lineage import LandedChange
 from patchbay.landing.finishing.report import FinishOptions, FinishOutcome
+from patchbay.landing.present import Present
 from patchbay.records import FileChange
 from patchbay.text.tracking.shares import Batch, Doubt
 
@@ -66,9 +67,9 @@ class BranchCommit:
 
 
 def finish(
-    repository: Repository, runs: Sequence[SessionRun], options: FinishOptions, unsaved: Mapping[str, bytes]
+    repository: Repository, runs: Sequence[SessionRun], options: FinishOptions, present: Present
 ) -> list[BranchCommit]:
-    """Commit the runs, oldest first. `unsaved` are the editor's buffers, which moved lines may be in."""
+    """Commit the runs, oldest first."""
     options = _checked(repository, options)
     if all(run.problem for run in runs):
         return []
@@ -77,7 +78,7 @@ def finish(
         for run in runs:
             run.problem = run.problem or under_way
         return []
-    uncommitted = UncommittedFiles(repository, unsaved)
+    uncommitted = UncommittedFiles(repository, present)
     # To squash, the runs are first rehearsed one by one: that tells which of them can go ahead.
     one_by_one = _Finishing(repository, runs, options, uncommitted, is_rehearsal=options.preview or options.squash)
     for index, run in enumerate(runs):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,8 +17,8 @@ from patchbay.lsp.showing.board import is_up_for_review
 from patchbay.lsp.showing.page_opener import PageOpener
 from patchbay.lsp.showing.pages import plan_path, write_preview
 from patchbay.process.background import in_background
-from patchbay.records import CheckVerdict, Question, Record
-from patchbay.service.report import findings, finish_summary, headline, opening_words
+from patchbay.records import CheckVerdict, Question, Record, files_of
+from patchbay.service.report import findings, finish_summary, headline, opening_words, summary_of_several
 from patchbay.text.lines import to_lf
 from patchbay.text.printable import brief, with_controls_shown
 
@@ -69,6 +69,8 @@ class Announcer:
             self._client.say(" ".join([record.error, *(warnings or ())]), types.MessageType.Error, record.problems)
         elif not self._client.is_ours:  # Ours has the record, and shows it in its own way.
             self._client.say(_summary(record, warnings))
+        if record.onto and record.branch_commit and not record.error:
+            self._client.say(" ".join(one.message for one in record.cautions if one.code == "not_pushed"))
         if not self._client.is_ours and any(problem.code == "revision_replaced" for problem in record.problems):
             self._pages.show(replace(record, failure=None), "diff")
         return record
@@ -86,6 +88,22 @@ class Announcer:
         if has_failed and not self._client.is_ours:
             self._pages.offer(record, "diff")
         return self._done(record, "")
+
+    def together(self, records: list[Record], accepts: bool) -> list[Record]:
+        self.last_problems = [record.problems[0] for record in records if record.error]
+        said = [summary_of_several(records, accepts), *(one.message.partition("\n")[0] for one in self.last_problems)]
+        kind = types.MessageType.Error if self.last_problems else types.MessageType.Info
+        self._client.say(" ".join(said), kind, self.last_problems)
+        return records
+
+    def tried(self, record: Record, edited: Collection[Path]) -> Record:
+        """Our own clients save the files that were not `edited` before."""
+        if record.error:
+            return self.outcome(record)
+        codes = ["install_needed"] + ["unsaved"] * bool(not self._client.is_ours or files_of(record) & set(edited))
+        to_do = (one.message for one in record.cautions if one.code in codes)
+        self._client.say(" ".join(["It is in your files." if record.tried else "It is lifted.", *to_do]))
+        return record
 
     def chosen(self, record: Record) -> Record:
         if not (record.error or self._client.is_ours):

@@ -29,7 +29,7 @@ def verdict_on_its_text(run: Run, copy: Copy, changes: Sequence[FileChange], doi
     host = run.host
 
     def subject() -> Subject:
-        now = PresentText(host, copy.root).subject
+        now = PresentText.of(host, run.record).subject
         files: dict[str, FileState | None] = {}
         for path in {*now.replacements, *run.unsaved(), *run.record.vouched, *copy.project_changes()}:
             with suppress(PatchbayError):  # It is excluded.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
@@ -12,14 +13,14 @@ from pathlib import Path
 from patchbay.errors import PatchbayError, Problem, ProblemCode, Stopped
 from patchbay.git.repository import Repository
 from patchbay.landing.combine import Conflict, merge_change
-from patchbay.landing.present import Present
 from patchbay.process.cancel import Cancel
 from patchbay.process.secrets import Redactor
 from patchbay.records import CheckBasis, CheckVerdict, FileChange, FileState, Record
 from patchbay.runs.checking.check import CheckProgress
 from patchbay.runs.checking.queue import OutOfDate, Subject, Urgency
 from patchbay.runs.checking.tests import adds_tests, is_test_file, weakened_tests
-from patchbay.runs.deciding.proposals import load_proposal
+from patchbay.runs.deciding.base import base_of, branch_of
+from patchbay.runs.deciding.proposals import load_proposal, pending_changes
 from patchbay.runs.host import Host
 from patchbay.runs.log import RunLog
 from patchbay.store.tables import TreeVerdict
@@ -97,7 +98,7 @@ class _Judging:
     def judge(self) -> CheckFailure | None:
         record = self._record
         subject, result = self._verdict(lambda text: text.once_landed(record), self._urgency)
-        verdict = _with_result(record.verification or CheckVerdict("running"), subject, result)
+        verdict = with_result(record.verification or CheckVerdict("running"), subject, result)
         proposal = load_proposal(self._host.store, record.id)
         changes = proposal.select(record.hunk_ids("pending", "conflict", "applied"))
         if tests := ", ".join(weakened_tests(changes)):
@@ -107,7 +108,7 @@ class _Judging:
             record.warn(Problem("flaky", "The check is flaky: it has both failed and passed on these very files."))
         record.warn(*result.obstacles_for(record.id))
         if result.state == "passed" and verdict.attempts > 1:  # The failed attempt has found that out.
-            present = PresentText(self._host, subject.root)
+            present = PresentText.of(self._host, record)
             verdict = replace(verdict, failed_before=_failed_without(self._host, record, present))
         self._tell(verdict := replace(verdict, revision=record.revision))
         if result.state == "failed":
@@ -166,7 +167,7 @@ class _Judging:
                 host.store.catch_up(record)
                 if _has_nothing_to_land(record):
                     raise OutOfDate
-                found = subject(PresentText(host, Path(record.project)))
+                found = subject(PresentText.of(host, record))
                 if not host.store.catch_up(record):
                     return found
 
@@ -187,19 +188,36 @@ _NAMES_KEPT = 1000  # The record is sent on every change.
 
 
 class PresentText:
-    """The project as the user has it at this moment, unsaved text included."""
+    """The base of a run at this moment: the user's files, unsaved text included, or those of a `branch`."""
 
-    def __init__(self, host: Host, root: Path) -> None:
-        self._host, self._present = host, Present(root, host.editor)
+    def __init__(self, host: Host, root: Path, branch: str | None = None) -> None:
+        self._host, self._present = host, base_of(host, root, branch)
+        self._landed: dict[str, FileState | None] = {}
         saved = host.checks.saved_files(root, host.settings(root).settings)
-        unsaved = (path for path in self._present.unsaved(None, lambda _: None) if not saved.exclusions.excludes(path))
-        self.subject = saved.with_files({path: self._file(path) for path in unsaved})
+        unsaved = self._present.unsaved(None, lambda _: None)
+        paths = (path for path in (*unsaved.saved_instead, *unsaved) if not saved.exclusions.excludes(path))
+        self.subject = saved.with_files({path: self._file(path) for path in paths})
+
+    @classmethod
+    def of(cls, host: Host, record: Record) -> PresentText:
+        return cls(host, Path(record.project), branch_of(record))
 
     def once_landed(self, record: Record) -> Subject:
         """The present text with the run's undecided hunks. Raises Conflict."""
-        undecided = record.hunk_ids("pending", "conflict")
-        changes = load_proposal(self._host.store, record.id).select(undecided, record.hunk_ids("applied"))
-        return replace(self._with(changes, [*record.ignored, *record.vouched]), installed=record.installed)
+        return self.after(record).subject
+
+    def after(self, record: Record) -> PresentText:
+        """As it would be once the run is accepted. Raises Conflict."""
+        later = copy(self)
+        files = self._merged(pending_changes(self._host.store, record), [*record.ignored, *record.vouched])
+        later.subject = replace(self.subject.with_files(files), installed=record.installed or self.subject.installed)
+        later._landed = self._landed | files
+        return later
+
+    def takes(self, record: Record) -> bool:
+        with suppress(Conflict):
+            return bool(self.after(record))
+        return False
 
     def without(self, record: Record, but: Iterable[str] = ()) -> Subject:
         """The present text without the run's change, except in the files of `but`. Raises Conflict."""
@@ -207,30 +225,32 @@ class PresentText:
         undecided = proposal.select(record.hunk_ids("pending", "conflict"), applied)
         changes = [change.reversed() for change in proposal.select(applied) if change.path not in kept]
         changes += [change for change in undecided if change.path in kept]
-        return self._with(changes, [*kept.intersection(record.ignored), *record.vouched])
+        return self.subject.with_files(self._merged(changes, [*kept.intersection(record.ignored), *record.vouched]))
 
-    def _with(self, changes: Sequence[FileChange], ignored: Iterable[str]) -> Subject:
+    def _merged(self, changes: Sequence[FileChange], ignored: Iterable[str]) -> dict[str, FileState | None]:
         """An `ignored` file of the change is no part of the saved files, even once it has landed."""
         files = {path: self._file(path) for path in ignored} | dict.fromkeys(change.source for change in changes)
         for change in changes:
             files[change.path] = merge_change(change, self._file(change.source))
             if change.renamed_from and self._file(change.path) not in (None, files[change.path]):
                 raise Conflict(change.path)
-        return self.subject.with_files(files)
+        return files
 
     def _file(self, path: str) -> FileState | None:
-        return self._present.file(path).newest
+        return self._landed[path] if path in self._landed else self._present.file(path).newest
 
 
 def renew_verdicts(host: Host, records: Iterable[Record]) -> list[Record]:
     """Have each verdict say what holds now. Returns the records whose verdict has changed by that."""
-    present, changed = cache(lambda root: PresentText(host, Path(root))), []
+    present, changed = cache(lambda root, branch: PresentText(host, Path(root), branch)), []
     for record in records:
         verdict = record.verification
         if verdict is None or verdict.state not in ("passed", "failed") or (record.parent and record.superseded):
             continue
+        if (branch := branch_of(record)) and not (record.undecided_ids() or record.superseded):
+            continue  # Its verdict is that of its commit.
         try:
-            record.verification = _renewed(host, record, verdict, present(record.project))
+            record.verification = _renewed(host, record, verdict, present(record.project, branch))
         except (PatchbayError, OSError) as error:  # A conflict, or what would land cannot be found out.
             paths = list(error.paths) if isinstance(error, Conflict) else []
             record.verification = replace(verdict, stale=True, changed_since=paths)
@@ -238,7 +258,7 @@ def renew_verdicts(host: Host, records: Iterable[Record]) -> list[Record]:
     return changed
 
 
-def _with_result(verdict: CheckVerdict, subject: Subject, result: TreeVerdict) -> CheckVerdict:
+def with_result(verdict: CheckVerdict, subject: Subject, result: TreeVerdict) -> CheckVerdict:
     """The run's verdict, filled in with the result for its tree."""
     basis = subject.basis._replace(time=result.time, moment=verdict.basis.moment)
     return CheckVerdict(
@@ -269,6 +289,6 @@ def _renewed(host: Host, record: Record, verdict: CheckVerdict, present: Present
         record.warn(
             *([_FAILED_BEFORE] if failed_before and known.state == "failed" else []), *known.obstacles_for(record.id)
         )
-        return replace(_with_result(verdict, subject, known), revision=record.revision, failed_before=failed_before)
+        return replace(with_result(verdict, subject, known), revision=record.revision, failed_before=failed_before)
     changed = [] if then.tree == now.tree else host.checks.trees(subject.root).changed_since(then.tree, subject.tree)
     return replace(verdict, stale=not holds, changed_since=changed[:_NAMES_KEPT])

@@ -9,17 +9,17 @@ from functools import partial
 from pathlib import Path
 
 from patchbay.errors import PatchbayError, Stopped
-from patchbay.git.repository import Repository
 from patchbay.process.background import in_background
 from patchbay.process.cancel import Cancel
 from patchbay.records import OPEN, CheckVerdict, Record
 from patchbay.runs.checking.branch import tell_if_commit_fails
 from patchbay.runs.checking.queue import QUICK_CHECK, Urgency
 from patchbay.runs.checking.verdict import check_proposal, moment_of, renew_verdicts, start_checking
-from patchbay.runs.deciding.journal import is_on_branch
+from patchbay.runs.deciding.journal import belongs_here
 from patchbay.runs.host import Host
 from patchbay.settings.model import Settings
-from patchbay.workspace.repository import git_folders, stamps_of
+from patchbay.settings.project import git_folders
+from patchbay.workspace.repository import stamps_of
 from patchbay.workspace.sandbox import choose_sandbox
 
 _LOOK_AGAIN = 0.5  # Seconds. The files are quiet once two looks find the same.
@@ -77,11 +77,11 @@ class VerdictWatch:
         return [record for record in self._host.store.newest([self._root], OPEN) if record.verification]
 
     def _check_again(self, records: list[Record], settings: Settings) -> None:
-        host, repository, moment = self._host, Repository.at(self._root), moment_of(self._host, self._root)
+        host, moment = self._host, moment_of(self._host, self._root)
         for record in records:
             if (verdict := record.verification) is None or verdict.basis.moment == moment:
                 continue
-            if repository and record.branch and not is_on_branch(repository, record.branch, record.started):
+            if not belongs_here(record):
                 continue
             if verdict.state == "running":
                 self._is_quiet = False  # It may be stale on arrival.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,11 +22,14 @@ from patchbay.git.commits import (
 from patchbay.git.repository import Repository
 from patchbay.landing.deliver import deliver, remove_drafts
 from patchbay.landing.evidence import find_landed, find_landed_hunks
+from patchbay.landing.finishing.branch_files import files_after
 from patchbay.landing.plan import plan
 from patchbay.landing.present import Present
-from patchbay.records import FileChange, Record
+from patchbay.landing.tried import seen_without
+from patchbay.records import BROKEN_OFF, OPEN, FileChange, Record
+from patchbay.runs.deciding.base import trial_of, without_tried
 from patchbay.runs.deciding.commit_message import message_of
-from patchbay.runs.deciding.proposals import load_proposal
+from patchbay.runs.deciding.proposals import follow_landings, load_proposal
 from patchbay.runs.host import Host
 from patchbay.store.locks import Busy
 from patchbay.store.tables import Landing, LandingKind
@@ -56,10 +59,12 @@ def _concerns(landing: Landing, record: Record) -> bool:
 def _settle_abandoned(host: Host, root: Path) -> list[Landing]:
     """Settle the landings that nobody is working on. Returns the others, which wait for an editor."""
     with_editors = []
-    for landing in host.store.landings.in_state(root, "planned", "landed"):
+    for landing in host.store.landings.in_state(root, "planned", "landed", "tried"):
         try:
             if host.store.locks.is_with_editor(landing.id):
                 with_editors.append(landing)
+            elif landing.state == "tried":
+                _settle_commits_by_hand(host, root, landing)
             elif (
                 _has_news(host, root, landing)
                 and (record := host.store.get(landing.run))
@@ -75,7 +80,7 @@ def _settle_abandoned(host: Host, root: Path) -> list[Landing]:
 def recover(host: Host, root: Path) -> None:
     """Before runs are read: settle the landings that broke off, unless another process holds the project."""
     follow_renamed_folder(host, root)
-    if host.store.landings.in_state(root, "planned", "landed"):
+    if host.store.landings.in_state(root, "planned", "landed", "tried"):
         with contextlib.suppress(Busy), exclusive(host, root, seconds=0):
             pass
 
@@ -108,10 +113,75 @@ def land(
     except PatchbayError:
         _settle(host, record, landing)
         raise
+    lifts = without_tried(host.store, root)
+    landed = [seen_without(change, lifts) for change in landed]
     record.warn(*(step.warning for step in steps if step.warning))
     landing.unsaved = [step.change.path for step in steps if step.edit]
     _confirm(host, record, landing, landed)
     _commit(host, record, landing, landed)
+
+
+def adopt(
+    host: Host,
+    record: Record,
+    changes: Sequence[FileChange],
+    hunks: Collection[int],
+    branch: str | None,
+    end_their_trial: Callable[[], None],
+) -> None:
+    """Accept tried hunks, which are in the files already."""
+    root, paths = Path(record.project), sorted(files_after(changes))
+    present = Present(root, host.editor)
+    unsaved = {path: file.buffer for path in paths if (file := present.file(path)).unsaved}
+    holder = next((host.editor.holder_of(buffer).name for buffer in unsaved.values()), None)
+    landing = Landing(record.id, "accept", sorted(hunks), paths, branch, holder or host.editors_name, list(unsaved))
+    with host.store.database.transaction():
+        end_their_trial()
+        lifts = without_tried(host.store, root, but=record.id)
+        changes = [seen_without(change, lifts) for change in changes]
+        host.store.landings.add(root, landing, changes)
+        _confirm(host, record, landing, changes)
+    _commit(host, record, landing, changes)
+
+
+def drop_trial(host: Host, record: Record, trial: Landing) -> None:
+    """`record` is any run of its conversation, and the caller publishes that one."""
+    store, root = host.store, Path(record.project)
+    with store.database.transaction():
+        store.landings.remove(trial)
+        if tried := record if trial.run == record.id else store.get(trial.run):
+            tried.tried = any(other.run == trial.run for other in store.landings.in_state(root, "tried"))
+            store.save(tried)
+    if tried and tried is not record:
+        host.publish(tried)
+
+
+def _settle_commits_by_hand(host: Host, root: Path, landing: Landing) -> None:
+    """Tried hunks that the user has committed count as accepted."""
+    repository = Repository.at(root)
+    if repository is None or (head := repository.head()) == landing.branch_commit:
+        return
+    trial, store = trial_of(host.store, root, landing), host.store
+    if (record := store.get(landing.run)) is None:
+        return
+    rest = sorted(set(landing.hunks) - trial.committed)
+    with store.database.transaction():
+        store.landings.update(replace(landing, hunks=rest, branch_commit=head), trial.changes)
+        if not trial.committed:
+            return
+        changes = load_proposal(store, record.id).select(trial.committed, record.hunk_ids("applied"))
+        accepted = replace(landing, kind="accept", hunks=sorted(trial.committed), state="finished", branch_commit=head)
+        store.landings.add(root, replace(accepted, branch=repository.branch(), time=time.time()), changes)
+        record.decide(trial.committed, "applied")
+        record.branch_commit = head
+        if not rest:
+            drop_trial(host, record, landing)
+        store.save(record)
+    host.publish(record)
+    for later in filter(None, map(store.get, store.turns(record.conversation, (*OPEN, *BROKEN_OFF)))):
+        if record.id in later.carries and later.undecided_ids():
+            follow_landings(host, later)
+            host.publish(later)
 
 
 @contextlib.contextmanager
@@ -214,3 +284,9 @@ def is_on_branch(repository: Repository, branch: str, since: float) -> bool:
     """Whether the branch that had this name at that time is the one that is checked out."""
     current = repository.branch()
     return branch == current or present_name(branch, since, repository.renames()) == current
+
+
+def belongs_here(record: Record) -> bool:
+    """Whether the run was made on the files that the user has checked out."""
+    repository = Repository.at(Path(record.project))
+    return not (repository and record.branch) or is_on_branch(repository, record.branch, record.started)

@@ -24,6 +24,11 @@ def load_proposal(store: Store, run: str, revision: int | None = None) -> Propos
     return Proposal(changes, [Part(*part) for part in parts])
 
 
+def pending_changes(store: Store, record: Record) -> list[FileChange]:
+    """What accepting it would do."""
+    return load_proposal(store, record.id).select(record.hunk_ids("pending", "conflict"), record.hunk_ids("applied"))
+
+
 def proposal_to_show(host: Host, record: Record) -> Proposal:
     proposal = load_proposal(host.store, record.id, record.revision or None)
     return _legible(host, record, proposal.without(record.handed_on))
@@ -73,10 +78,10 @@ def needs_force(record: Record) -> Problem:
 
 def rebased(store: Store, record: Record, changes: Sequence[FileChange]) -> list[FileChange]:
     """The run's changes, from the text that has the landings since `seen_landing` of the runs that it `carries`."""
-    files = {change.path: change for change in _without_renames(changes)}
+    files = {change.path: change for change in without_renames(changes)}
     landings = (one for run in record.carries for one in store.landings.of_run(run) if one.id > record.seen_landing)
     for landing in sorted(landings, key=lambda landing: landing.id):
-        for landed in _without_renames(store.landings.changes(landing)):
+        for landed in without_renames(store.landings.changes(landing)):
             if own := files.get(landed.path):
                 with suppress(Conflict):  # It was not carried, or the agent has changed what was undone.
                     files[own.path] = own = replace(own, before=merge_change(landed, own.before))
@@ -92,7 +97,7 @@ def with_decisions(store: Store, then: Record, changes: Sequence[FileChange]) ->
     rejected = now.hunk_ids("rejected").difference(then.hunk_ids("rejected"), now.undone)
     decided = differences(store, then.id, then.revision, now.revision) if now.revision != then.revision else []
     decided += [change.reversed() for change in load_proposal(store, then.id).select(rejected)] if rejected else []
-    for decision in _without_renames(decided):
+    for decision in without_renames(decided):
         if own := files.get(decision.path):
             with suppress(Conflict):  # The agent has changed those lines again.
                 files[own.path] = replace(own, after=merge_change(decision, own.after))
@@ -147,7 +152,7 @@ def hand_on(host: Host, run: str, left_out: Collection[int] = ()) -> Problem | N
     return Problem("conflict", message, (Remedy("Show That Change", "patchbay.show", {"id": run, "what": "diff"}),))
 
 
-def _without_renames(changes: Iterable[FileChange]) -> Iterator[FileChange]:
+def without_renames(changes: Iterable[FileChange]) -> Iterator[FileChange]:
     for change in changes:
         if change.renamed_from:
             yield FileChange(change.renamed_from, change.before, None)

@@ -1,4 +1,4 @@
-"""What the user can do with a run's proposal: accept, reject, reopen, amend, undo, redo and rewind."""
+"""What the user can do with a run's proposal: accept, reject, reopen, amend, try, undo, redo and rewind."""
 
 from __future__ import annotations
 
@@ -6,14 +6,17 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from patchbay.errors import PatchbayError, Problem, Remedy, UsageError, unknown
+from patchbay.errors import NotNow, PatchbayError, Problem, Remedy, UsageError, unknown
 from patchbay.git.repository import Repository
-from patchbay.landing.combine import Conflict, compose, keeping_both, merge_change, reversed_despite_formatting
+from patchbay.landing.combine import Conflict, compose, fits, keeping_both, merge_change, reversed_despite_formatting
 from patchbay.landing.evidence import find_landed, find_missing_hunks
 from patchbay.landing.present import Present
 from patchbay.landing.proposal import amended
 from patchbay.records import BROKEN_OFF, FileChange, FileState, Record
 from patchbay.runs.checking.verdict import renew_verdicts
+from patchbay.runs.deciding import trying
+from patchbay.runs.deciding.base import branch_of
+from patchbay.runs.deciding.clashes import about_other_changes, runs_in_the_way, tell_of_clashes
 from patchbay.runs.deciding.installing import what_to_install
 from patchbay.runs.deciding.journal import exclusive, is_on_branch, land
 from patchbay.runs.deciding.proposals import (
@@ -22,6 +25,7 @@ from patchbay.runs.deciding.proposals import (
     hand_on,
     load_proposal,
     needs_force,
+    pending_changes,
     rebase_unfinished_work,
     show_revision,
 )
@@ -33,10 +37,6 @@ from patchbay.store.tables import Landing, LandingKind
 from patchbay.workspace.disk import check_size
 
 
-class NotNow(PatchbayError):
-    """The command does not fit the run. That is said in the reply, and is no part of the run's record."""
-
-
 def accept(
     host: Host,
     run: str,
@@ -46,22 +46,26 @@ def accept(
     revision: int | None = None,
 ) -> Record:
     def act(record: Record) -> None:
-        _check_revision(record, revision)
+        check_revision(record, revision)
         if not record.undecided_ids().intersection(hunks or record.undecided_ids()):
             record.decide(lost_hunks(host, record, hunks), "pending")
-        chosen = _open_hunks(record, hunks, "accept")
+        chosen = open_hunks(record, hunks, "accept")
         if not force:
-            _check_needs_no_force(record, hunks)
+            check_needs_no_force(record, hunks)
         elif record.status in BROKEN_OFF:
-            _take_up(host, record)
-        proposal, present = load_proposal(host.store, record.id), Present(Path(record.project), host.editor)
-        changes = proposal.select(chosen, record.hunk_ids("applied"))
+            take_up(host, record)
+        changes = load_proposal(host.store, record.id).select(chosen, record.hunk_ids("applied"))
         record.accepted_failing = record.verification is not None and record.verification.state == "failed"
+        tried = [trial.landing for trial in trying.trials_of(host, record)]
         try:
+            if len(tried) == 1 and tried[0].run == record.id and chosen.issubset(tried[0].hunks):
+                return _after_landing(host, record, "accept", trying.keep(host, record, chosen, _session(host, record)))
+            trying.lift(host, record)
+            present = Present(Path(record.project), host.editor)
             fitted = [keeping_both(c, present.file(c.source).state) for c in changes] if keep_both else changes
-            _land(host, record, "accept", fitted, chosen)
+            return _land(host, record, "accept", fitted, chosen)
         except Conflict as conflict:
-            _mark_conflicts(host, record, chosen, [change for change in changes if change.path in conflict.paths])
+            return _mark_conflicts(host, record, chosen, [one for one in changes if one.path in conflict.paths])
 
     return change_run(host, run, act)
 
@@ -69,7 +73,11 @@ def accept(
 def lost_hunks(host: Host, record: Record, hunks: Collection[int] | None = None) -> set[int]:
     """The hunks that landed and are no longer in the files, as after "Don't save" or `git restore`."""
     applied, root = record.hunk_ids("applied"), Path(record.project)
-    if record.superseded or not (chosen := applied if hunks is None else applied.intersection(hunks)):
+    if (
+        record.superseded
+        or branch_of(record)
+        or not (chosen := applied if hunks is None else applied.intersection(hunks))
+    ):
         return set()
     elsewhere = unsaved_elsewhere(host, root, host.store.landings.of_run(record.id))
     chosen -= {hunk.id for hunk in record.hunks if hunk.path in elsewhere}
@@ -80,11 +88,16 @@ def reject(host: Host, run: str, hunks: Collection[int] | None = None, revision:
     """To reject a review is to dismiss its findings."""
 
     def act(record: Record) -> None:
-        _check_revision(record, revision)
+        check_revision(record, revision)
         if record.findings:
             record.findings = []
             return
-        record.decide(_open_hunks(record, hunks, "reject"), "rejected")
+        chosen = open_hunks(record, hunks, "reject")
+        if chosen == record.undecided_ids():
+            trying.lift(host, record)
+        elif record.tried:
+            trying.lay(host, record, record.undecided_ids() - chosen)
+        record.decide(chosen, "rejected")
         host.store.landings.drop_plan(record.id)
         finish_if_decided(host, record)
 
@@ -113,8 +126,8 @@ def reopen(host: Host, run: str, hunks: Collection[int] | None = None) -> Record
 
 def amend(host: Host, run: str, path: str, text: str, revision: int | None = None) -> Record:
     def act(record: Record) -> None:
-        _check_revision(record, revision)
-        _open_hunks(record, None, "amend")
+        check_revision(record, revision)
+        open_hunks(record, None, "amend")
         proposal = load_proposal(host.store, record.id)
         paths = [change.path for change in proposal.changes]
         if path not in paths:
@@ -127,12 +140,42 @@ def amend(host: Host, run: str, path: str, text: str, revision: int | None = Non
             raise NotNow(str(error)) from None
         if revised.changes == proposal.changes:
             return
+        if record.tried:
+            trying.lay(host, record, revised.numbered.keys() - record.hunk_ids("applied", "rejected"), proposal=revised)
         record.amended_from = record.amended_from or record.revision
         kept = {hunk.id for hunk in record.hunks if hunk.state != "conflict" or hunk.path != path}
         with host.store.database.transaction():
             host.store.landings.drop_plan(record.id)
             add_revision(host, record, revised, kept)
             host.store.save(record)
+
+    return change_run(host, run, act)
+
+
+def try_out(host: Host, run: str, follow: bool = False) -> Record:
+    """With `follow`, each later turn of its conversation takes its place in the files."""
+
+    def act(record: Record) -> None:
+        chosen = open_hunks(record, None, "try")
+        if record.status in BROKEN_OFF:
+            raise NotNow(f"Run {record.id} broke off, so its change may be incomplete. Refine it, then try that.")
+        try:
+            trying.lay(host, record, chosen, follow)
+        except Conflict as conflict:
+            said = _cause_of(host, record, [c for c in pending_changes(host.store, record) if c.path in conflict.paths])
+            again = Remedy("Do It Again on the Present Text", "patchbay.refine", {"id": record.id})
+            raise NotNow(f"It cannot be tried. {said}", "conflict", [again]) from None
+
+    return change_run(host, run, act)
+
+
+def lift(host: Host, run: str, force: bool = False) -> Record:
+    """Lift what its conversation has tried."""
+
+    def act(record: Record) -> None:
+        if not trying.trials_of(host, record):
+            raise NotNow(f"Run {record.id} is not being tried, so there is nothing to lift.")
+        trying.lift(host, record, force)
 
     return change_run(host, run, act)
 
@@ -201,10 +244,13 @@ def change_run(host: Host, run: str, act: Callable[[Record], None]) -> Record:
                 record.failure = error.problem
             host.store.catch_up(record)
             renew_verdicts(host, [record])
+            to_save = [caution for caution in record.cautions if caution.code == "unsaved"]
+            record.retract(*to_save)  # That is only for the reply, as it is untrue a moment later.
             host.publish(record)
             if _what_is_to_land(record) != to_land:
                 host.checks.drop(record.id)
-            return record
+            tell_of_clashes(host, record)
+            return replace(record, cautions=[*record.cautions, *to_save]) if to_save else record
     except UsageError:
         raise
     except PatchbayError as error:
@@ -215,7 +261,7 @@ def _what_is_to_land(record: Record) -> object:
     return record.revision, record.superseded, record.hunk_ids("rejected")
 
 
-def _check_revision(record: Record, shown: int | None) -> None:
+def check_revision(record: Record, shown: int | None) -> None:
     """Refuse if the proposal has changed since it was `shown`, other than by the user's own amendments."""
     if shown is not None and shown > record.revision:
         raise UsageError(f"Run {record.id} has no `revision` {shown}. Its latest is {record.revision}.")
@@ -225,7 +271,7 @@ def _check_revision(record: Record, shown: int | None) -> None:
         raise NotNow(message, "revision_replaced", [show])
 
 
-def _open_hunks(record: Record, hunks: Collection[int] | None, verb: str) -> set[int]:
+def open_hunks(record: Record, hunks: Collection[int] | None, verb: str) -> set[int]:
     check_hunks(record, hunks)
     undecided = record.undecided_ids()
     if not (chosen := undecided if hunks is None else undecided.intersection(hunks)):
@@ -237,7 +283,7 @@ def _open_hunks(record: Record, hunks: Collection[int] | None, verb: str) -> set
     return chosen
 
 
-def _check_needs_no_force(record: Record, hunks: Collection[int] | None) -> None:
+def check_needs_no_force(record: Record, hunks: Collection[int] | None) -> None:
     if record.status in BROKEN_OFF:
         problem = needs_force(record)
         raise NotNow(problem.message, problem.code, problem.remedies)
@@ -252,7 +298,7 @@ def _check_needs_no_force(record: Record, hunks: Collection[int] | None) -> None
         )
 
 
-def _take_up(host: Host, record: Record) -> None:
+def take_up(host: Host, record: Record) -> None:
     """Turn the work of a run that broke off into an ordinary proposal."""
     record.drop_warnings("needs_force")
     record.warn(f"The run broke off, so its change may be incomplete. {record.error or 'It was cancelled.'}")
@@ -267,15 +313,31 @@ def _take_the_place_of_carried(host: Host, record: Record) -> None:
             hand_on(host, run, carried.hunk_ids("conflict"))
 
 
+def blame_hunks(host: Host, record: Record, hunks: set[int], paths: Collection[str] | None = None) -> bool:
+    """Mark those that conflict with the present text. Returns whether keeping both insertions would mend all."""
+    proposal, present = load_proposal(host.store, record.id), Present(Path(record.project), host.editor)
+    can_keep_both = True
+    record.decide(hunks, "pending")
+    for change in proposal.select(hunks, record.hunk_ids("applied")):
+        now = present.file(change.source).state
+        if change.path in paths if paths is not None else not fits([change], now):
+            record.decide(proposal.conflicting(hunks, change.path, now), "conflict")
+            can_keep_both &= not proposal.conflicting(hunks, change.path, now, keep_both=True)
+    return can_keep_both
+
+
+def _cause_of(host: Host, record: Record, conflicting: Sequence[FileChange]) -> str:
+    paths = [change.path for change in conflicting]
+    if not (runs := runs_in_the_way(host, record, conflicting)):
+        return f"{Conflict(*paths)} Your text was kept."
+    record.setback = "\n\n".join(about_other_changes(host, runs))
+    return f"Run {', '.join(runs)} has since changed the same lines of {', '.join(paths)}."
+
+
 def _mark_conflicts(host: Host, record: Record, chosen: set[int], changes: Sequence[FileChange]) -> None:
     """Find the hunks that are to blame for the conflicts in those files, and offer the ways on."""
-    proposal, present = load_proposal(host.store, record.id), Present(Path(record.project), host.editor)
-    left, can_keep_both = chosen - record.hunk_ids("applied"), True
-    record.decide(left, "pending")
-    for change in changes:
-        now = present.file(change.source).state
-        record.decide(proposal.conflicting(left, change.path, now), "conflict")
-        can_keep_both &= not proposal.conflicting(left, change.path, now, keep_both=True)
+    left = chosen - record.hunk_ids("applied")
+    can_keep_both = blame_hunks(host, record, left, [change.path for change in changes])
     run, clean = {"id": record.id}, sorted(record.hunk_ids("pending"))
     ways = {
         "keep both insertions": can_keep_both
@@ -288,8 +350,7 @@ def _mark_conflicts(host: Host, record: Record, chosen: set[int], changes: Seque
     }
     offered = {words: remedy for words, remedy in ways.items() if remedy}
     advice = ", or ".join(offered).capitalize()
-    message = f"{Conflict(*(change.path for change in changes))} Your text was kept. {advice}."
-    record.failure = Problem("conflict", message, tuple(offered.values()))
+    record.failure = Problem("conflict", f"{_cause_of(host, record, changes)} {advice}.", tuple(offered.values()))
 
 
 def _reverse(
@@ -302,6 +363,8 @@ def _reverse(
 ) -> None:
     """Land the opposite of those landings, or of that part of them."""
     root = Path(record.project)
+    if onto := branch_of(record):
+        raise NotNow(f"Run {record.id} is on branch {onto}. To {kind} it, switch there first.", "other_branch")
     if elsewhere := unsaved_elsewhere(host, root, host.store.landings.of_run(record.id)):
         raise NotNow(f"Another editor has not yet saved {', '.join(sorted(elsewhere))}. Save it, or {kind} there.")
     present, repository, branch = Present(root, host.editor), Repository.at(root), landings[-1].branch or record.branch
@@ -321,15 +384,25 @@ def _reverse(
         raise PatchbayError(f"Cannot {kind}. {conflict} {advice}", "conflict") from None
 
 
-def _land(host: Host, record: Record, kind: LandingKind, changes: Sequence[FileChange], hunks: Collection[int]) -> None:
+def _session(host: Host, record: Record) -> str | None:
+    """The branch whose session gets the commit of a landing."""
     root = Path(record.project)
     repository = Repository.at(root) if host.settings(root).settings.git.mode != "off" else None
-    land(host, record, kind, changes, hunks, repository.branch() if repository else None)
+    return repository.branch() if repository else None
+
+
+def _land(host: Host, record: Record, kind: LandingKind, changes: Sequence[FileChange], hunks: Collection[int]) -> None:
+    land(host, record, kind, changes, hunks, _session(host, record))
+    _after_landing(host, record, kind, changes)
+
+
+def _after_landing(host: Host, record: Record, kind: LandingKind, changes: Sequence[FileChange]) -> None:
     rebase_unfinished_work(host, record)
+    record.drop_warnings("unsaved")  # Finishing asks for that.
     if kind == "undo":
         record.drop_warnings("install_needed")
     else:
-        record.warn(*what_to_install(root, changes))
+        record.warn(*what_to_install(Path(record.project), changes))
     finish_if_decided(host, record)
 
 
@@ -377,6 +450,8 @@ def _check_all_can_be_undone(host: Host, newest_first: Sequence[Record]) -> None
 
 
 def _mark_rewound(host: Host, record: Record) -> None:
+    if record.tried:
+        trying.lift(host, record)
     host.store.landings.drop_plan(record.id)
     record.rewound = True
     record.superseded |= bool(record.hunk_ids("pending", "conflict"))

@@ -23,6 +23,7 @@ from patchbay.landing.finishing.report import FinishOptions, FinishReport, Plann
 from patchbay.landing.present import Present
 from patchbay.process.secrets import Redactor
 from patchbay.records import FileChange, Record
+from patchbay.runs.deciding.base import base_of
 from patchbay.runs.deciding.commit_message import message_of, run_of_commit, trailers_of
 from patchbay.runs.deciding.journal import exclusive, follow_renamed_folder
 from patchbay.runs.deciding.proposals import differences
@@ -172,14 +173,13 @@ class _Session:
     ) -> tuple[list[SessionRun], list[BranchCommit]]:
         messages = {self._run_named(name): message for name, message in options.messages.items()}
         options = replace(options, messages=messages, leave_out=list(map(self._run_named, options.leave_out)))
-        present = Present(self._repository.root, self._host.editor)
+        present = base_of(self._host, self._repository.root)
         is_unsaved = cache(lambda path: present.file(path).unsaved)
         runs = [self._run_of(record, options, is_unsaved) for record in self.records.values()]
         to_finish = [run for run in runs if run.outcome == "waiting"]
         for run in to_finish:
             run.problem = run.problem or held.get(run.id)
-        unsaved = present.unsaved(None, lambda _: None)
-        return runs, finish(self._repository, to_finish, replace(options, hooks=self._git.hooks), unsaved)
+        return runs, finish(self._repository, to_finish, replace(options, hooks=self._git.hooks), present)
 
     def _run_named(self, name: str) -> str:
         run = name if name in self.records else run_of_commit(self._host.store, [self._repository.root], name)

@@ -16,7 +16,7 @@ from patchbay.runs.deciding.proposals import differences, load_proposal
 from patchbay.store.store import Store
 from patchbay.text.lines import to_lf
 from patchbay.text.merge import Piece, merge_lines, pieces
-from patchbay.text.models.quoting import fenced, patch_for_models
+from patchbay.text.models.quoting import DIFF_SHOWN, fenced, with_diff
 from patchbay.workspace.copy import Copy
 
 
@@ -68,6 +68,7 @@ def inherit(store: Store, earlier: Record, copy: Copy, seen_landing: int, starts
         notes += filter(None, [about_verdict(earlier)] if changes else [])
     elif earlier.hunks:
         notes.insert(0, "Your earlier change is not in the files.")
+    notes += filter(None, [earlier.setback] if earlier.status in OPEN else [])
     replaces = [earlier.id, *(inner.id for inner in within)]
     return Inheritance(earlier, changes, replaces, {earlier.id: left_out}, seen_landing, notes)
 
@@ -113,7 +114,6 @@ def _proposals_within(store: Store, record: Record) -> Iterator[Record]:
 # What the user has done with an agent's changes, in words for that agent.
 
 _TURNS_FOLLOWED = 20  # Of those that changed files, the latest.
-_DIFF_SHOWN = 16_000  # Characters.
 _OUTPUT_SHOWN = 4000  # Characters of a failed check.
 _FILES_SHOWN = 20
 
@@ -131,16 +131,16 @@ def news_of_turns(store: Store, turns: Sequence[Record], copy: Copy, refined: st
             # To refine a run that was rejected entirely is to ask for another try.
             if rejected and not (turn.id == refined and len(rejected) == len(turn.hunks)):
                 words = "The user rejected or undid this change of yours. Do not make it again unless asked to"
-                yield f"rejected in {turn.id}", _with_diff(words, proposal.select(rejected))
+                yield f"rejected in {turn.id}", with_diff(words, proposal.select(rejected))
             if amended := _amendments(store, turn):
                 words = "The user amended your proposal like this. Keep the user's version"
-                yield f"amended in {turn.id}", _with_diff(words, amended)
+                yield f"amended in {turn.id}", with_diff(words, amended)
             edits += _edits_since(proposal, turn, copy, but=followed)
             followed.update(turn.files_changed)
     for edit in edits[:_FILES_SHOWN]:
-        yield f"edits of {edit.path}", _with_diff(f"The user has edited {edit.path} since you changed it", [edit])
+        yield f"edits of {edit.path}", with_diff(f"The user has edited {edit.path} since you changed it", [edit])
     if rest := edits[_FILES_SHOWN:]:
-        yield "more edits", f"The user has also edited {', '.join(edit.path for edit in rest)[:_DIFF_SHOWN]}."
+        yield "more edits", f"The user has also edited {', '.join(edit.path for edit in rest)[:DIFF_SHOWN]}."
 
 
 def _files_left_by(proposal: Proposal, record: Record) -> dict[str, FileState | None]:
@@ -178,13 +178,7 @@ def about_history(turn: Record | None) -> dict[str, str]:
 
 def _about_conflicts(changes: Sequence[FileChange]) -> str:
     words = "This part is not in the files, as the user has changed the same lines. Make it anew if it is still needed"
-    return _with_diff(words, changes)
-
-
-def _with_diff(words: str, changes: Sequence[FileChange]) -> str:
-    patch = patch_for_models(changes)
-    cut = "\nThe diff is cut here." if len(patch) > _DIFF_SHOWN else ""
-    return f"{words}:\n{fenced(patch[:_DIFF_SHOWN], 'diff')}{cut}"
+    return with_diff(words, changes)
 
 
 # An agent that writes a file from memory puts back lines that the user has since changed. That is undone here.

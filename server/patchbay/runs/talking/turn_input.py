@@ -13,7 +13,8 @@ from patchbay.backends.interface import AttachedImage
 from patchbay.errors import PatchbayError
 from patchbay.git.repository import Repository
 from patchbay.records import FileState, Record, Selection
-from patchbay.runs.deciding.journal import exclusive, is_on_branch
+from patchbay.runs.deciding.base import branch_of
+from patchbay.runs.deciding.journal import belongs_here, exclusive
 from patchbay.runs.jobs import material_for
 from patchbay.runs.request import Request
 from patchbay.runs.run import Run
@@ -54,7 +55,8 @@ def join_conversation(run: Run, live_run: Callable[[str], Run | None]) -> None:
     if not (kept := [turn for turn in turns if not turn.rewound]):
         return
     if not request.is_refinement or has_waited:
-        last = next(filter(is_on_this_branch, reversed(kept)), kept[-1])
+        request = replace(request, branch=request.branch or branch_of(kept[-1]))
+        last = next((turn for turn in reversed(kept) if has_these_files(turn, request.branch)), kept[-1])
         request = replace(request, refines=effective_run(store, last).id)
     if not (request.is_refinement or request.backend) and run.turn_before:
         with suppress(PatchbayError):  # A damaged turn must not end its conversation.
@@ -64,10 +66,10 @@ def join_conversation(run: Run, live_run: Callable[[str], Run | None]) -> None:
     run.request, run.record.refines = request, request.refines
 
 
-def is_on_this_branch(turn: Record) -> bool:
-    """A proposal is not carried over to another branch: it stays open on its own."""
+def has_these_files(turn: Record, branch: str | None) -> bool:
+    """Whether it was made on that branch's files, or else the user's. If not, it stays open on its own."""
     repository = Repository.at(Path(turn.project))
-    return not (repository and turn.branch) or is_on_branch(repository, turn.branch, turn.started)
+    return turn.onto == branch if repository and branch not in (None, repository.branch()) else belongs_here(turn)
 
 
 def _wait_for(run: Run, earlier: set[str], live_run: Callable[[str], Run | None]) -> bool:
@@ -120,7 +122,7 @@ def input_for(run: Run, copy: Copy) -> TurnInput:
     turns = [turn for turn in run.earlier_turns if not turn.rewound]
     earlier = next((turn for turn in turns if turn.id == request.refines), None) or store.get(request.refines or "")
     inheritance, told = Inheritance(), dict[str, str]()
-    if earlier and not is_on_this_branch(earlier):
+    if earlier and not has_these_files(earlier, run.record.onto):
         inheritance = Inheritance(notes=[_ON_ANOTHER_BRANCH, _READ_AGAIN])
     elif earlier:
         changed_files = [turn for turn in turns if turn.hunks and turn.branch == earlier.branch]
@@ -130,12 +132,15 @@ def input_for(run: Run, copy: Copy) -> TurnInput:
         inheritance = inherit(store, earlier, copy, run.seen_landing, starts_again)
         inheritance = replace(inheritance, notes=[*inheritance.notes, _READ_AGAIN])
     told |= about_history(before)
+    if onto := run.record.onto:
+        told["branch"] = f"These are the files of branch {onto}. Git here shows its commits as uncommitted changes."
     inheritance = replace(inheritance, seen_landing=run.seen_landing)
     memory = store.memories.get(request.conversation or "") if run.is_heard_up_to(before) else None
+    has_other_text = earlier or run.record.onto or store.landings.in_state(request.root, "tried")
     return TurnInput(
         request=request,
         verify=run.settings.verify,
-        selection=_found_again(request.selection, copy) if earlier else request.selection,
+        selection=_found_again(request.selection, copy) if has_other_text else request.selection,
         images=Attachments.of(request, copy).images,
         material=material_for(run, copy),
         earlier_turns=turns,

@@ -13,6 +13,7 @@ from pathlib import Path
 from patchbay.errors import PatchbayError, UsageError, unknown
 from patchbay.landing.combine import reviewed_lines
 from patchbay.records import ConversationSummary, Record
+from patchbay.runs.deciding.base import branch_of
 from patchbay.runs.deciding.proposals import proposal_to_show
 from patchbay.runs.host import Host
 from patchbay.runs.meter import total_cost
@@ -115,6 +116,7 @@ def refinement(
         request,
         refines=effective.id,
         conversation=earlier.conversation,
+        branch=branch_of(effective),
         backend=backend or backend_that_held(host.store, earlier, request),
         model=None if backend else request.model,
         plan=None if backend and request.kind != "team" else request.plan,

@@ -18,6 +18,7 @@ from patchbay.errors import PatchbayError, Problem
 from patchbay.landing.present import Present
 from patchbay.records import BROKEN_OFF, OPEN, FileChange, Record
 from patchbay.runs.assignment import check_can_be_copied
+from patchbay.runs.deciding.base import base_of, branch_of
 from patchbay.runs.meter import check_daily_budget
 from patchbay.runs.request import Request
 from patchbay.runs.rescue import keep_work
@@ -30,7 +31,7 @@ from patchbay.runs.talking.inheritance import (
     inherit,
     news_of_turns,
 )
-from patchbay.runs.talking.turn_input import is_on_this_branch
+from patchbay.runs.talking.turn_input import has_these_files
 from patchbay.runs.talking.turns import effective_run, turns_of
 from patchbay.runs.terminal.program import TerminalProgram
 from patchbay.runs.terminal.turn import TerminalTurn
@@ -61,6 +62,7 @@ class TerminalConversation:
             names_conversation=True,
             conversation=request.conversation or self._continued(request.root) or secrets.token_hex(4),
         )
+        self._request = replace(self._request, branch=next(map(branch_of, reversed(self._turns())), None))
         self._turn: TerminalTurn | None = None
         self._proposed: list[FileChange] = []  # The copy's changes, as far as a run has them.
         self._kept: list[FileChange] = []  # For a rescue.
@@ -247,12 +249,13 @@ class TerminalConversation:
 
     def _pending(self) -> Record | None:
         """The conversation's open proposal, which an editor may have refined."""
-        last = next((turn for turn in reversed(self._turns()) if not turn.rewound and is_on_this_branch(turn)), None)
+        turns = (turn for turn in reversed(self._turns()) if not turn.rewound)
+        last = next((turn for turn in turns if has_these_files(turn, self._request.branch)), None)
         latest = last and effective_run(self._host.store, last)
         return latest if latest and latest.hunks and latest.status in (*OPEN, *BROKEN_OFF) else None
 
     def _unsaved(self) -> UnsavedFiles:
-        return Present(self._request.root, self._host.editor).unsaved(None, lambda _: None)
+        return base_of(self._host, self._request.root, self._request.branch).unsaved(None, lambda _: None)
 
 
 def _decisions(record: Record | None) -> object:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -132,3 +132,12 @@ def _spans(text: str) -> Iterator[tuple[int, int]]:
         runs = [run.span() for run in _BASE64.finditer(text, start, end)]
         is_short_enough = end - start - sum(last - first for first, last in runs) <= _LONGEST_LINE
         yield from runs if is_short_enough else [(start + _HEAD, end - _TAIL)]
+
+
+DIFF_SHOWN = 16_000  # Characters.
+
+
+def with_diff(words: str, changes: Sequence[FileChange]) -> str:
+    patch = patch_for_models(changes)
+    cut = "\nThe diff is cut here." if len(patch) > DIFF_SHOWN else ""
+    return f"{words}:\n{fenced(patch[:DIFF_SHOWN], 'diff')}{cut}"

@@ -24,6 +24,7 @@ from patchbay.git.own_repository import (
 )
 from patchbay.git.repository import git_status, object_id
 from patchbay.records import FileState
+from patchbay.settings.project import git_folders
 from patchbay.workspace import disk
 from patchbay.workspace.exclusions import Exclusions
 from patchbay.workspace.history.archive import (
@@ -49,7 +50,7 @@ from patchbay.workspace.history.snapshot import (
     users_git,
 )
 from patchbay.workspace.patterns import lines_of
-from patchbay.workspace.repository import git_folders, is_repository
+from patchbay.workspace.repository import is_repository
 from patchbay.workspace.stamps import stamp_of
 
 _FILES_OF_THE_START = ("HEAD", "config", "info/attributes", MAIN, "index")

@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 from patchbay.git.command import Git
 from patchbay.git.own_repository import initialize, isolated_git, write_lines
+from patchbay.settings.project import git_folders
 from patchbay.workspace import disk
 from patchbay.workspace.patterns import lines_of
-from patchbay.workspace.repository import git_folders, reader, stamps_of
+from patchbay.workspace.repository import reader, stamps_of
 
 SUBMODULE = "160000"
 # Not the stash, notes or Patchbay's session refs, which hold what was never meant to be history.

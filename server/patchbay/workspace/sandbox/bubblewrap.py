@@ -11,8 +11,8 @@ from functools import cache
 from pathlib import Path
 
 from patchbay.process.platform.programs import find_program
+from patchbay.settings.project import git_folders
 from patchbay.workspace.base import CommandStarter, Launch, Needs
-from patchbay.workspace.repository import git_folders
 from patchbay.workspace.sandbox.base import GUEST, SandboxView, entering, failure_of
 from patchbay.workspace.sandbox.caches import Overlays, layered, thrown_away
 from patchbay.workspace.sandbox.hidden import (

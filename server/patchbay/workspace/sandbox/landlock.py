@@ -11,9 +11,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from patchbay.records import FileState
+from patchbay.settings.project import git_folders
 from patchbay.workspace import disk
 from patchbay.workspace.base import CommandStarter, Launch, Needs
-from patchbay.workspace.repository import git_folders
 from patchbay.workspace.sandbox.base import SandboxView, entering, failure_of
 from patchbay.workspace.sandbox.caches import own_caches
 from patchbay.workspace.sandbox.hidden import secret_places

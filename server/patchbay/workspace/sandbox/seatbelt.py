@@ -10,8 +10,8 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
+from patchbay.settings.project import git_folders
 from patchbay.workspace.base import CommandStarter, Launch
-from patchbay.workspace.repository import git_folders
 from patchbay.workspace.sandbox.base import SandboxView, failure_of
 from patchbay.workspace.sandbox.caches import own_caches
 from patchbay.workspace.sandbox.hidden import secret_places

@@ -1,0 +1,31 @@
+"""Several tasks, and work that outlives the editor, with the Neovim plug-in."""
+
+from editors.terminal.test_review import change, changed
+from support.project import LINES
+
+
+def test_a_proposal_is_tried_lifted_and_given_a_branch(neovim, project, model):
+    project.commit({"a.py": LINES})
+    model.replies = [change(5)]
+    screen = neovim.start("a.py")
+    neovim.edit("Raise it")
+    screen.see("1 hunk to review")
+    screen.enter(":Patchbay try")
+    screen.wait(lambda: project.read("a.py").decode() == changed(5))
+    screen.see("trying a change")
+    screen.enter(":Patchbay lift")
+    screen.wait(lambda: project.read("a.py").decode() == LINES)
+    screen.enter(":Patchbay branch raise")
+    screen.see("git push -u origin raise")
+    assert project.blob("raise", "a.py").decode() == changed(5) and not project.git("status", "-s")
+
+
+def test_a_terminals_proposals_appear_and_land_together(neovim, project):
+    project.commit({"a.py": LINES})
+    screen = neovim.start("a.py")
+    for number in (5, 15):
+        project.patchbay("edit", "-m", "Raise", "--backend", f"shell:sed -i 's/= {number}$/= {number}00/' a.py")
+    screen.see("2 hunks to review")
+    screen.enter(":Patchbay accept-together")
+    screen.see("2 of 2 runs landed")
+    screen.wait(lambda: project.read("a.py").decode() == changed(5, 15))
