@@ -1,6 +1,6 @@
 /** The entry point: it builds the parts and hands them to VS Code. The logic is the server's. */
 
-import { commands, languages, window, type ExtensionContext } from "vscode";
+import { commands, languages, type ExtensionContext } from "vscode";
 import { choiceCommands, flagLeftModel } from "./commands/choices";
 import { decideCommands } from "./commands/decide";
 import { jobCommands } from "./commands/jobs";
@@ -11,6 +11,7 @@ import { talkCommands } from "./commands/talk";
 import { teamCommands } from "./commands/team";
 import { terminalCommands } from "./commands/terminal";
 import type { Parts } from "./commands/types";
+import { Drafts } from "./conversation/drafts";
 import { ConversationView } from "./conversation/view";
 import { finishCommands } from "./finish/page";
 import type { Target } from "./protocol";
@@ -18,14 +19,16 @@ import { LineComments } from "./review/comments";
 import { ProposalFiles } from "./review/files";
 import { InFileReview } from "./review/inFile";
 import { reviewLenses } from "./review/lenses";
+import { showProgress } from "./review/progress";
 import { Review } from "./review/review";
 import { SCHEME } from "./review/sides";
 import { announceRuns } from "./runs/announce";
 import { offerCutOffRuns } from "./runs/cutOff";
+import { Inbox } from "./runs/inbox";
 import { announceQuestions } from "./runs/questions";
 import { RunStore } from "./runs/store";
 import { streamOutput } from "./runs/stream";
-import { runsTree } from "./runs/tree";
+import { inboxView } from "./runs/tree";
 import { OFFER, Server } from "./server/server";
 import { notify, report } from "./ui/notify";
 import { Prompts } from "./ui/prompt";
@@ -45,11 +48,15 @@ const COMMANDS = [
   setupCommands,
 ];
 
+/** A second click while the first is on its way does nothing. */
+const PAID_BY_A_CLICK = ["doThat", "again", "sendComments", "commitMessage", "fix", "resolveConflict"];
+
 let active: Server | undefined;
 
 export function activate(context: ExtensionContext): void {
   const parts = buildParts(context);
-  const { server, runs } = parts;
+  const { server, runs, inbox } = parts;
+  const underWay = new Set<string>();
   active = server;
   context.subscriptions.push(
     parts.output,
@@ -62,16 +69,23 @@ export function activate(context: ExtensionContext): void {
     announceQuestions(parts),
     offerCutOffRuns(parts),
     flagLeftModel(),
-    statusBar(server, runs),
-    window.registerTreeDataProvider("patchbay.runs", runsTree(runs)),
+    inbox.watch(),
+    inboxView(runs, inbox),
+    statusBar(server, runs, inbox),
+    showProgress(parts),
     languages.registerCodeLensProvider([{ scheme: SCHEME }, { scheme: "file" }], reviewLenses(parts)),
     ...COMMANDS.flatMap((make) => Object.entries(make(parts))).map(([name, handler]) =>
       commands.registerCommand(`patchbay.ui.${name}`, async (argument?: Partial<Target>) => {
+        const click = `${name} ${argument?.id}`;
+        if (underWay.has(click)) return;
+        if (PAID_BY_A_CLICK.includes(name)) underWay.add(click);
         try {
           // An editor's menu passes its file, which is no Target.
           await handler(typeof argument?.id === "string" ? (argument as Target) : undefined);
         } catch (error) {
           report(error);
+        } finally {
+          underWay.delete(click);
         }
       }),
     ),
@@ -88,6 +102,8 @@ function buildParts(context: ExtensionContext): Parts {
   const server = new Server(context);
   const runs = new RunStore(server);
   const [files, subjects] = [new ProposalFiles(server, runs), new Subjects(server, context.globalStorageUri)];
+  const drafts = new Drafts(server);
+  const comments = new LineComments(runs, drafts);
   return {
     context,
     server,
@@ -96,8 +112,9 @@ function buildParts(context: ExtensionContext): Parts {
     subjects,
     review: new Review(runs, files, context.workspaceState),
     inFile: new InFileReview(server, runs),
-    comments: new LineComments(runs),
-    conversation: new ConversationView(context, server, runs, files, subjects),
+    comments,
+    inbox: new Inbox(server, runs),
+    conversation: new ConversationView(context, server, runs, files, subjects, drafts, comments),
     prompts: new Prompts(context.workspaceState),
     output: streamOutput(server, runs),
   };

@@ -9,6 +9,8 @@ export interface Replies {
   steer: Run;
   answer: Run;
   conversations: Array<ConversationSummary>;
+  inbox: Array<InboxEntry>;
+  drafts: Record<string, string>;
   rewind: Run;
   amend: Run;
   check: Run | Array<Run>;
@@ -178,6 +180,19 @@ export interface ConversationSummary {
   project: string;
 }
 
+export interface InboxEntry {
+  conversation: string;
+  run: string;
+  title: string;
+  needs: "answer" | "review" | "finish" | null;
+  status: "running" | "proposed" | "applied" | "rejected" | "conflict" | "superseded" | "no_change" | "answered" | "failed" | "cancelled" | "interrupted" | "undone";
+  backend: string;
+  project: string;
+  tried: boolean;
+  onto: string | null;
+  clashes: Array<string>;
+}
+
 export interface FinishReport {
   commits: Array<string>;
   runs: Array<RunOutcome>;
@@ -231,19 +246,6 @@ export interface SettingInForce {
   value: string;
   key: string;
   source: string | null;
-}
-
-export interface InboxEntry {
-  conversation: string;
-  run: string;
-  title: string;
-  needs: "answer" | "review" | "finish" | null;
-  status: "running" | "proposed" | "applied" | "rejected" | "conflict" | "superseded" | "no_change" | "answered" | "failed" | "cancelled" | "interrupted" | "undone";
-  backend: string;
-  project: string;
-  tried: boolean;
-  onto: string | null;
-  clashes: Array<string>;
 }
 
 export interface DoctorReply {

@@ -7,6 +7,8 @@ import pytest
 
 from patchbay import TurnOutcome
 from patchbay.records import FileState
+from patchbay.runs.request import Request
+from support.desk import backend_that
 from support.partner import until
 from support.project import LINES
 
@@ -138,3 +140,27 @@ def test_a_commit_names_its_run_and_a_run_its_conversation(talker, partner):
     for commit in (second.commit, talker.finish().commits[0][:9]):
         assert talker.service.find("show", commit, [talker.root]).id == second.id
     assert talker.say(conversation=second.id).conversation == first.id
+
+
+def test_rejecting_only_what_is_new_goes_back_to_the_earlier_round(talker, partner):
+    partner.acts = [TWO, {"a.py": LINES.replace("line_2 = 2", "line_2 = 77").replace(*NINE["a.py"])}]
+    talker.say()
+    record = talker.service.reject(talker.say(), [1], only_new=True)
+    assert new_lines(record) == ["line_2 = 88\n", "line_9 = 99\n"]
+    record = talker.service.reject(record, [record.hunks[1].id], only_new=True)
+    assert [hunk.state for hunk in record.hunks] == ["pending", "rejected"]
+
+
+def test_a_conversation_keeps_its_model_when_another_backend_is_selected(talker, partner):
+    talker.settings["model"] = "chosen"
+    talker.say()
+    talker.settings |= {"backend": "shell:true", "model": None}
+    assert [(run.backend, run.model) for run in (talker.say(), talker.say())] == [("partner", "chosen")] * 2
+
+
+def test_an_amendment_stays_with_its_candidate(talker):
+    backends = [backend_that(lambda copy, n=n: copy.write("b.py", FileState(b"b = %d\n" % n))) for n in (2, 3)]
+    race = talker.service.start_race(Request(talker.root, "Race."), backends).result()
+    winner, loser = (talker.host.store.get(row["id"]) for row in race.candidates)
+    talker.service.amend(race, "b.py", "b = 'mine'\n")
+    assert "mine" not in talker.service.choose(loser).patch and "mine" in talker.service.choose(winner).patch

@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from patchbay.landing.editor import Receipt
 from patchbay.landing.finishing.report import FinishOptions
 from support.partner import Talker, until
 from support.project import LINES
@@ -105,3 +106,10 @@ def test_clashes_are_told_as_they_come_and_go_and_typing_makes_none(desk):
     assert desk.get(beside).clashes == []
     desk.reject(second)
     until(lambda: desk.get(first).clashes == desk.get(second).clashes == [])
+
+
+def test_those_after_a_landing_that_fails_wait_for_it(desk, project, monkeypatch):
+    desk.open("a.py")
+    runs = [desk.change({"a.py": ("line_2 = 2", "line_2 = 7")}), *files(desk, "b")]
+    monkeypatch.setattr(desk.editor, "edit", lambda _, edits: [Receipt(refusal="no")] * len(edits))
+    assert codes(desk.service.together(runs, accepts=True)) == ["failed"] * 2 and not project.git("status", "-s")

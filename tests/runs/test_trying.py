@@ -179,3 +179,18 @@ def test_a_crash_while_one_turn_replaces_another_leaves_both_liftable(desk, proj
 def test_a_conflict_with_tried_lines_names_their_run(desk):
     record, other = tried(desk), desk.change({"a.py": ("line_2 = 2", "line_2 = 0")})
     assert record.id in desk.service.try_out(other).error and record.id in desk.accept(other).error
+
+
+def test_another_commit_does_not_accept_a_hunk_that_takes_the_users_edit_back(desk, project):
+    edit_on_disk(project, *MINE)
+    record = tried(desk, {"a.py": LINES})
+    project.git("commit", "--allow-empty", "-m", "Something else")
+    assert desk.service.lift(record).status == "proposed" and on_disk(project) == LINES.replace(*MINE)
+
+
+def test_a_living_agents_folder_gets_the_files_once_they_are_accepted(desk, partner):
+    record = tried(desk, {"a.py": BOTH, "gone.py": None, "new.py": "new = 1\n"})
+    partner.acts = [lambda _, files: str(sorted(path.name for path in files.folder().glob("*.py")))] * 3
+    assert [desk.say(conversation=None).output, desk.say().output] == ["['a.py', 'gone.py']"] * 2
+    desk.accept(record)
+    assert desk.say().output == "['a.py', 'new.py']"

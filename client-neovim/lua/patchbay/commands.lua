@@ -139,7 +139,9 @@ function bare.rewind()
   panel.rewind()
 end
 
-bare.conversations = pickers.conversations
+bare.conversations, bare.inbox = pickers.conversations, pickers.inbox
+
+bare['next-task'] = function() pickers.next_that_needs_me(deciding.run_here()) end
 
 -- The daily jobs.
 

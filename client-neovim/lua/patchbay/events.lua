@@ -1,6 +1,8 @@
 -- What follows from the server's messages, and from what the user does in the editor. None of it takes the focus.
+local comments = require('patchbay.review.comments')
 local deciding = require('patchbay.review.deciding')
 local diff = require('patchbay.review.diff')
+local drafts = require('patchbay.conversation.drafts')
 local keys = require('patchbay.keys')
 local landing = require('patchbay.landing')
 local notices = require('patchbay.notices')
@@ -81,6 +83,7 @@ local function run_changed(run, before, is_news)
     announce(run, before)
   end
   if is_news then status.ask_soon() end
+  if runs.is_open(run) then comments.restore(run, refresh_hunks) end
   diff.refresh(run.id)
   refresh_hunks()
   refresh_status()
@@ -151,6 +154,7 @@ function M.server_ended(code, signal)
   end
   runs.lose_sight()
   deciding.give_up()
+  drafts.give_up()
   if code ~= 0 or signal ~= 0 then
     notices.fail('The server has stopped. Your next command starts it again. :checkhealth patchbay may tell why.')
   end

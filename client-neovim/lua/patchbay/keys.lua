@@ -5,7 +5,7 @@ local M = {}
 local AFTER_PREFIX = {
   ['accept-hunk'] = 'y', ['reject-hunk'] = 'n', reopen = 'u', amend = 'm', comment = ';', refine = 'r', check = 'k',
   show = 's', remedies = 'o', edit = 'e', ask = 'q', conversation = 'v', answer = '<CR>', cancel = 'c', runs = 'l',
-  finish = 'f',
+  finish = 'f', inbox = 'i', ['next-task'] = 'j',
 }
 local TAKE_A_SELECTION = { edit = true, ask = true, conversation = true }
 

@@ -44,17 +44,50 @@ function M.show_conversation(run)
   panel.open()
 end
 
+local NEEDS = { answer = 'needs an answer', review = 'to review', finish = 'to commit' }
+
+---@param run patchbay.Run
+local function open(run)
+  if runs.is_open(run) then return moving.go_to(run, runs.undecided(run)[1]) end
+  if #run.hunks > 0 then return diff.open(run) end
+  server.call('show', { id = run.id }) -- It is read now.
+  M.show_conversation(run)
+end
+
+---@param entry patchbay.InboxEntry
+local function attend_to(entry)
+  local run = (runs.fetch({ id = entry.run }) or {})[1]
+  if not run then return end
+  if entry.needs == 'finish' then return vim.cmd.Patchbay('finish') end
+  if not run.question then return open(run) end
+  M.show_conversation(runs.get(run.parent) or run)
+  panel.go_to_question()
+end
+
+function M.inbox()
+  M.pick('conversations that are at work or need you', server.call('inbox', { uri = windows.uri() }), function(entry)
+    local notes = words.joined(entry.title, entry.tried and 'being tried', entry.clashes[1] and 'clashes')
+    return fitted(('%-15s %-11s '):format(NEEDS[entry.needs] or 'working', entry.backend), notes)
+  end, attend_to)
+end
+
+---Each call goes on from the run that is in front.
+---@param in_front? string
+function M.next_that_needs_me(in_front)
+  local entries = server.call('inbox', { uri = windows.uri() })
+  local needy = vim.tbl_filter(function(entry) return entry.needs ~= nil end, entries or {})
+  if #needy == 0 then return entries and notices.say('Nothing needs you.') end
+  local place = vim.iter(ipairs(needy)):find(function(_, entry) return entry.run == in_front end) or 0
+  attend_to(needy[place % #needy + 1])
+end
+
 function M.runs()
   local listed = runs.fetch({ uri = windows.uri() })
   local wholes = listed and vim.iter(listed):filter(function(run) return not run.parent end):take(MOST_LISTED):totable()
   M.pick('runs', wholes, function(run)
     local status, cost = run.question and 'asks you' or run.status:gsub('_', ' '), run.cost and words.money(run.cost)
     return fitted(('%-11s %8s  %-11s '):format(status, cost or '-', run.backend), words.opening(run))
-  end, function(run)
-    if runs.is_open(run) then return moving.go_to(run, runs.undecided(run)[1]) end
-    if #run.hunks > 0 then return diff.open(run) end
-    M.show_conversation(run)
-  end)
+  end, open)
 end
 
 function M.conversations()

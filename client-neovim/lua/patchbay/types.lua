@@ -78,6 +78,14 @@
 ---@field problems patchbay.Problem[]
 ---@field log? string
 
+---@class patchbay.InboxEntry
+---@field run string
+---@field title string
+---@field needs? 'answer'|'review'|'finish'
+---@field backend string
+---@field tried boolean
+---@field clashes string[]
+
 ---@class patchbay.Contents
 ---@field before? string
 ---@field after? string

@@ -3,13 +3,15 @@
 import { commands, window } from "vscode";
 import { awaitsReview, isReplaced, type Run, type Target } from "../protocol";
 import { Aim } from "../review/aim";
+import { fileUri, formerPath, sideUri } from "../review/sides";
 import { candidateFacts, candidateName } from "../runs/describe";
 import { Problem } from "../ui/notify";
 import { here } from "../ui/place";
+import { label } from "../ui/text";
 import { meantRun, runningRun, type Commands, type Parts } from "./types";
 
 export function decideCommands(parts: Parts): Commands {
-  const { server, runs, files, review, inFile, comments, prompts } = parts;
+  const { server, runs, files, review, inFile, comments, prompts, conversation } = parts;
   const aim = new Aim(review, inFile);
   let isDeciding = false;
 
@@ -32,7 +34,8 @@ export function decideCommands(parts: Parts): Commands {
     // A button at a file or a hunk is drawn anew with it.
     const drawn = (target.path ?? target.hunk) ? target.revision : undefined;
     const revision = drawn ?? review.seenRevision(id ?? "") ?? target.revision;
-    const argument = { id, ...partOf(target), revision, branch, wait: true };
+    const only_new = (verb === "reject" && target.hunk && review.showsOnlyNew({ id: id ?? "" })) || undefined;
+    const argument = { id, ...partOf(target), revision, branch, only_new, wait: true };
     const run = await review.deciding(id, () => server.call(verb, argument) as Promise<Run>);
     if (isReplaced(run)) await review.open(run);
     else if (!run.error) review.saw(run);
@@ -54,9 +57,19 @@ export function decideCommands(parts: Parts): Commands {
     }
   }
 
+  /** With the backend that was picked under the box. Comments on a replaced run go to the conversation's next turn. */
   async function refine(id: string | undefined, feedback?: string): Promise<void> {
     await files.flush(id);
-    const run = await server.call("refine", { id, feedback, comments: id ? comments.of(id) : [] });
+    const earlier = runs.get(id ?? "");
+    const argument = { id, feedback, comments: id ? comments.of(id) : [] };
+    const backend = earlier && conversation.choiceFor(earlier).backend;
+    const run =
+      earlier?.status === "superseded" && !earlier.parent && argument.comments.length
+        ? await server.call("edit", {
+            conversation: earlier.conversation,
+            prompt: [feedback ?? [], comments.inWords(id)].flat().join("\n\n"),
+          })
+        : await server.call("refine", { ...argument, backend: backend === earlier?.backend ? undefined : backend });
     if (id && run.id !== id) comments.forget(id);
   }
 
@@ -93,6 +106,18 @@ export function decideCommands(parts: Parts): Commands {
       await server.call("check", { id: await amendedRun(target) });
     },
 
+    async overwrite(target) {
+      await server.call("accept", { id: await amendedRun(target), ...partOf(target), overwrite: true });
+    },
+
+    async compare(target) {
+      const path = target?.path;
+      if (!path) return;
+      const run = await runs.fetch(target.id);
+      const sides = [fileUri(run, formerPath(run, path)), sideUri({ id: run.id, path, side: "after" })];
+      await commands.executeCommand("vscode.diff", ...sides, `${label(path)}: yours and the proposal's`);
+    },
+
     try: async (target) => server.call("try", { id: await amendedRun(target) }),
     tryEachTurn: async (target) => server.call("try", { id: await amendedRun(target), follow: true }),
     lift: (target) => server.call("try", { id: target?.id, uri: here()?.toString(), off: true }),
@@ -113,8 +138,10 @@ export function decideCommands(parts: Parts): Commands {
 
     async sendComments(target) {
       const id = meantRun(parts, target);
-      if (!id || !comments.of(id).length) throw new Problem("Comment on a line of the proposed side first.");
-      await refine(id);
+      const unadded = comments.unadded().join("\n\n");
+      if (!id || !(unadded || comments.of(id).length))
+        throw new Problem("Comment on a line of the proposed side first.");
+      await refine(id, unadded || undefined);
     },
 
     async refine(target) {
@@ -126,7 +153,9 @@ export function decideCommands(parts: Parts): Commands {
 
     async again(target) {
       const id = target?.id ?? runs.latest((run) => run.status === "conflict")?.id;
-      if (id) await refine(id);
+      const later = runs.list().find((run) => run.refines === id && run.kind === runs.get(id ?? "")?.kind);
+      const isDone = later && !later.rewound && !["no_change", "cancelled", "failed"].includes(later.status);
+      if (id) await (isDone ? conversation.show(later) : refine(id));
     },
 
     async showCandidate() {

@@ -3,22 +3,23 @@
 import { commands, env, ProgressLocation, Range, window } from "vscode";
 import { repositoryOf } from "../ui/git";
 import { notify, Problem } from "../ui/notify";
-import { fileOf, here } from "../ui/place";
+import { fileOf, projectHere } from "../ui/place";
 import type { Commands, Parts } from "./types";
 
 export function jobCommands({ server }: Parts): Commands {
   return {
-    reviewChanges: (target) => server.call("ask", { uri: (target?.rootUri ?? here())?.toString(), action: "review" }),
+    reviewChanges: (target) =>
+      server.call("ask", { uri: (target?.rootUri ?? projectHere()).toString(), action: "review", once: true }),
 
     /** The button in Source Control names its repository by the folder. */
     async commitMessage(target) {
-      const uri = target?.rootUri ?? here();
+      const uri = target?.rootUri ?? projectHere();
       const box = repositoryOf(uri)?.inputBox;
       if (box) await commands.executeCommand("workbench.view.scm"); // Now: by the reply the user may be typing elsewhere.
       const typed = box ? box.value : "";
       const prompt = typed.trim() ? `My draft of it:\n${typed}` : undefined;
       const { error, output, status } = await window.withProgress({ location: ProgressLocation.SourceControl }, () =>
-        server.call("ask", { uri: uri?.toString(), action: "commit_message", prompt, wait: true }),
+        server.call("ask", { uri: uri.toString(), action: "commit_message", prompt, wait: true }),
       );
       if (error || status !== "answered") return;
       if (box && box.value === typed) {

@@ -5,13 +5,13 @@ import { commands, ProcessExecution, Task, tasks, TaskScope, window } from "vsco
 import { KEYS } from "../server/keys";
 import { notify } from "../ui/notify";
 import { showPage } from "../ui/page";
-import { here } from "../ui/place";
+import { here, projectHere } from "../ui/place";
 import { inEditorWords } from "../ui/wording";
 import type { Commands, Parts } from "./types";
 
 export function setupCommands({ context, server }: Parts): Commands {
   async function doctor(live: boolean): Promise<void> {
-    const reply = server.call("doctor", { uri: here()?.toString(), live });
+    const reply = server.call("doctor", { uri: projectHere().toString(), live });
     window.setStatusBarMessage(
       "$(loading~spin) Patchbay: checking",
       reply.catch(() => undefined),

@@ -1,17 +1,17 @@
 /** The commands that show a run. */
 
-import { Range, Uri, window } from "vscode";
+import { commands, Range, Uri, window } from "vscode";
 import { awaitsReview, isUndecided, type Run, type Target } from "../protocol";
 import { documentOf, isSmall } from "../review/inFile";
 import { fileUri, spans } from "../review/sides";
 import { fullReport, notes } from "../runs/describe";
-import { Problem } from "../ui/notify";
+import { notify, Problem, report } from "../ui/notify";
 import { showPage } from "../ui/page";
 import { label } from "../ui/text";
 import { meantRun, type Commands, type Parts } from "./types";
 
 export function showCommands(parts: Parts): Commands {
-  const { runs, review, inFile, conversation, output } = parts;
+  const { server, runs, inbox, review, inFile, conversation, output } = parts;
   const runOf = (target?: Target) => runs.fetch(meantRun(parts, target));
 
   /** A hunk that has landed is shown in the file itself, and any other in that file's diff. */
@@ -27,7 +27,20 @@ export function showCommands(parts: Parts): Commands {
   }
 
   return {
-    refresh: () => runs.reload(),
+    refresh: () => Promise.all([runs.reload(), inbox.refresh()]),
+    showInbox: () => commands.executeCommand("patchbay.runs.focus"),
+
+    /** Each press goes on from the one that is in front. */
+    async next() {
+      await server.ready();
+      await inbox.refresh();
+      const [needy, inFront] = [inbox.needy(), review.activeRun()];
+      const entry = needy[(needy.findIndex(({ run }) => run === inFront) + 1) % needy.length];
+      if (!entry?.needs) return notify("info", "Nothing needs you.");
+      const command = { answer: "answer", review: "show", finish: "finishSession" }[entry.needs];
+      await commands.executeCommand(`patchbay.ui.${command}`, { id: entry.run, rootUri: Uri.file(entry.project) });
+    },
+
     showOutput: () => output.show(true),
     showNew: async (target) => review.open(await runOf(target), true),
     showWhole: async (target) => review.open(await runOf(target), false),
@@ -36,6 +49,7 @@ export function showCommands(parts: Parts): Commands {
     async show(target) {
       const run = await runs.fetch(target?.id ?? runs.list().find(awaitsReview)?.id);
       if (target?.path) return jump(run, target);
+      if (!run.hunks.length) void server.call("show", { id: run.id }).then(inbox.refresh, report); // It is read now.
       const hasReview = run.hunks.length > 0 && (run.status !== "running" || awaitsReview(run));
       if (!hasReview || run.output.trim() || run.todo.length || notes(run).length) await conversation.show(run);
       if (hasReview && inFile.activeRun() === run.id) inFile.hide();

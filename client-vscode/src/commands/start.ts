@@ -26,7 +26,7 @@ export function startCommands(parts: Parts): Commands {
 
   async function start(kind: "edit" | "ask", title: string, earlier?: string): Promise<void> {
     const argument = await request(kind, title);
-    if (argument) await server.call(kind, { ...argument, conversation: earlier });
+    if (argument) await server.call(kind, { ...argument, conversation: earlier, at_hand: kind === "ask" });
   }
 
   async function followUp(kind: "edit" | "ask", target?: Target): Promise<void> {
@@ -44,7 +44,8 @@ export function startCommands(parts: Parts): Commands {
 
     async doThat(target) {
       const run = await runs.fetch(target?.id);
-      await server.call("edit", { conversation: run.conversation, prompt: "Do that." });
+      if (runs.knownTurns(run.conversation).at(-1)?.id !== run.id) return conversation.show(run);
+      await server.call("edit", { ...conversation.choiceFor(run), conversation: run.conversation, prompt: "Do that." });
     },
 
     async attach() {

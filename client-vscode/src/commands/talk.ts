@@ -3,6 +3,7 @@
 import { window } from "vscode";
 import type { Target } from "../protocol";
 import { conversationFacts, openingWords } from "../runs/describe";
+import { needOf } from "../runs/inbox";
 import { notify, Problem } from "../ui/notify";
 import { here } from "../ui/place";
 import { count, label } from "../ui/text";
@@ -10,7 +11,7 @@ import { pickBackend } from "./choices";
 import { meantRun, runningRun, type Commands, type Parts } from "./types";
 
 export function talkCommands(parts: Parts): Commands {
-  const { server, runs, prompts, conversation } = parts;
+  const { server, runs, inbox, prompts, conversation } = parts;
   const runOf = (target?: Target) => runs.fetch(meantRun(parts, target) ?? conversation.lastRun()?.id);
 
   async function rewindTo(target?: Target): Promise<void> {
@@ -50,7 +51,10 @@ export function talkCommands(parts: Parts): Commands {
     async conversations() {
       const items = (await server.call("conversations", { uri: here()?.toString(), limit: 200 })).map((each) => ({
         label: label(each.title),
-        description: conversationFacts(each),
+        description: [
+          ...inbox.entries.filter((one) => one.conversation === each.id).map(needOf),
+          conversationFacts(each),
+        ].join(" · "),
         id: each.runs.at(-1) ?? each.id,
       }));
       if (!items.length) throw new Problem("There is no conversation yet.", { Ask: ["patchbay.ui.ask"] });

@@ -7,6 +7,7 @@ import type { LineComments } from "../review/comments";
 import type { ProposalFiles } from "../review/files";
 import type { InFileReview } from "../review/inFile";
 import type { Review } from "../review/review";
+import type { Inbox } from "../runs/inbox";
 import type { RunStore } from "../runs/store";
 import type { Server } from "../server/server";
 import type { Prompts } from "../ui/prompt";
@@ -16,6 +17,7 @@ export interface Parts {
   context: ExtensionContext;
   server: Server;
   runs: RunStore;
+  inbox: Inbox;
   files: ProposalFiles;
   review: Review;
   inFile: InFileReview;

@@ -1,12 +1,15 @@
 /** A run as the conversation view shows it. */
 
-import { awaitsReview, canReopen, canUndo, isChecking, type Run } from "../protocol";
+import { awaitsReview, canReopen, canUndo, isChecking, isUndecided, type Run } from "../protocol";
 import { isSmall } from "../review/inFile";
+import { whatIsLeft } from "../review/progress";
 import { hunkSize, ignoredMark, lineCount, pathsOf } from "../review/sides";
 import { facts, notes, openingWords } from "../runs/describe";
 import { remedyButtons } from "../ui/notify";
 import { spelledOut } from "../ui/text";
 import type { Button, TurnCard } from "./messages";
+
+const FAILURE_SHOWN = 1200; // Characters.
 
 /** `asking` is the run, or that part of it, whose question is open. */
 export function cardOf(run: Run, asking: Run | undefined, isLast: boolean): TurnCard {
@@ -27,6 +30,8 @@ export function cardOf(run: Run, asking: Run | undefined, isLast: boolean): Turn
       text,
       command: `patchbay.ui.${command}`,
     })),
+    failure:
+      run.verification?.state === "failed" && awaitsReview(run) ? run.verification.output.slice(-FAILURE_SHOWN) : "",
     files: pathsOf(run).map((path) => ({
       title: path,
       detail: sizeOf(run, path) + ignoredMark(run, path),
@@ -49,7 +54,8 @@ function sizeOf(run: Run, path: string): string {
   const hunks = run.hunks.filter((hunk) => hunk.path === path);
   const whole = hunks.find(({ kind }) => kind !== "text");
   const lines = (side: "old_text" | "new_text") => hunks.reduce((sum, hunk) => sum + lineCount(hunk[side]), 0);
-  return whole ? hunkSize(whole) : `−${lines("old_text")} +${lines("new_text")}`;
+  const left = awaitsReview(run) ? whatIsLeft(hunks) : undefined;
+  return left ?? (whole ? hunkSize(whole) : `−${lines("old_text")} +${lines("new_text")}`);
 }
 
 function buttonsOf(run: Run, isLast: boolean): Button[] {
@@ -58,11 +64,14 @@ function buttonsOf(run: Run, isLast: boolean): Button[] {
   const offered: [title: string, command: string, applies: boolean][] = [
     ["Review", "show", isOpen],
     ["Accept", "accept", isOpen && run.status !== "conflict"],
-    ["Reject", "reject", isOpen],
+    ["Reject", "reject", isOpen || (hasBrokenOff && isLast && run.hunks.some(isUndecided))],
     ["Review in the File", "reviewInFile", isOpen && isSmall(run)],
     ["Do That", "doThat", isLast && run.status === "answered" && !run.job],
     ["Dismiss the Findings", "reject", run.findings.length > 0],
     ["Continue", "again", isLast && hasBrokenOff],
+    ["Hand Over…", "handOver", isLast && run.status === "failed"],
+    ["Try It", "try", isOpen && !run.tried && run.status !== "conflict"],
+    ["Lift", "lift", run.tried],
     ["Stop the Check", "cancel", isChecking(run) && run.status !== "running"],
     ["Undo", "undo", canUndo(run)],
     ["Redo", "redo", run.status === "undone"],

@@ -28,6 +28,8 @@ export interface TurnCard {
   /** With the run that asks, which may be a part of this one. */
   question: (Question & { run: string; backend: string }) | null;
   notes: { level: string; text: string; command: string }[];
+  /** The end of a failed check's output. */
+  failure: string;
   files: Button[];
   buttons: Button[];
   canRewindTo: boolean;
@@ -41,6 +43,7 @@ export interface ConversationState {
   slashCommands: string[];
   backend: string;
   model: string;
+  /** Who pays, and what has been spent. */
   cost: string;
 }
 
@@ -63,6 +66,7 @@ export type ToScript =
   | { type: "subject"; name: string | undefined }
   | { type: "paths"; query: string; paths: string[] }
   | { type: "sent"; isTaken: boolean }
+  | { type: "drafts"; conversation: string | undefined; texts: Record<string, string> }
   | { type: "focus" };
 
 export type FromScript =
@@ -70,4 +74,6 @@ export type FromScript =
   | { type: "send"; prompt: Prompt }
   | { type: "press"; command: string; argument: unknown }
   | { type: "choose"; what: "backend" | "model" }
+  | { type: "draft"; conversation: string | undefined; name: string; text: string }
+  | { type: "open"; address: string }
   | { type: "findPaths"; query: string };

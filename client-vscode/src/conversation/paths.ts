@@ -1,6 +1,9 @@
 /** The project's files, for completing `@path`. */
 
-import { RelativePattern, workspace, type Uri } from "vscode";
+import { Range, RelativePattern, Uri, window, workspace } from "vscode";
+import { awaitsReview, type Run } from "../protocol";
+import { pathsOf, sideUri } from "../review/sides";
+import { Problem } from "../ui/notify";
 
 const OFFERED = 8;
 const SEARCHED = 500;
@@ -20,4 +23,15 @@ export async function findPaths(root: Uri, query: string): Promise<string[]> {
     (path.replace(/.*\//, "").toLowerCase().startsWith(query.toLowerCase()) ? 0 : 1000) + path.length;
   const paths = found.map(({ path }) => path.slice(root.path.length + 1));
   return paths.sort((a, b) => rank(a) - rank(b)).slice(0, OFFERED);
+}
+
+/** `path:line` or `path#Lline`. A file that the run proposes opens as proposed, as that is what the check saw. */
+export async function openPlace(root: Uri | undefined, address: string, run: Run | undefined): Promise<void> {
+  const [, name = "", line = "1"] = /^(.*?)(?:[:#]L?(\d+).*)?$/.exec(decodeURI(address)) ?? [];
+  const file = root && (name.startsWith("/") ? Uri.file(name) : Uri.joinPath(root, name));
+  if (!root || !file?.path.startsWith(`${root.path}/`)) throw new Problem(`${name} is no file of this project.`);
+  const path = file.path.slice(root.path.length + 1);
+  const isProposed = run && awaitsReview(run) && pathsOf(run).includes(path);
+  const selection = new Range(Number(line) - 1, 0, Number(line) - 1, 0);
+  await window.showTextDocument(isProposed ? sideUri({ id: run.id, path, side: "after" }) : file, { selection });
 }

@@ -2,7 +2,8 @@
 
 import { commands, Disposable, Uri, window, type ExtensionContext, type WebviewView } from "vscode";
 import { askModel, pickBackend } from "../commands/choices";
-import type { Run } from "../protocol";
+import { awaitsReview, type Run } from "../protocol";
+import type { LineComments } from "../review/comments";
 import type { ProposalFiles } from "../review/files";
 import { conversationFacts } from "../runs/describe";
 import type { RunStore } from "../runs/store";
@@ -12,9 +13,11 @@ import { folderHere, here } from "../ui/place";
 import { describeSubject, subjectEditor, type Subjects } from "../ui/subject";
 import { dollars, label } from "../ui/text";
 import { loadWebview } from "../ui/webview";
+import { PAYERS } from "../ui/wording";
 import { cardOf } from "./cards";
+import type { Drafts } from "./drafts";
 import type { Button, FromScript, Prompt, ToScript } from "./messages";
-import { findPaths } from "./paths";
+import { findPaths, openPlace } from "./paths";
 import { Steps } from "./steps";
 
 const VIEW = "patchbay.conversation";
@@ -39,6 +42,8 @@ export class ConversationView {
     private readonly runs: RunStore,
     private readonly files: ProposalFiles,
     private readonly subjects: Subjects,
+    private readonly drafts: Drafts,
+    private readonly comments: LineComments,
   ) {
     this.steps = new Steps(server, runs);
   }
@@ -55,6 +60,7 @@ export class ConversationView {
         if (this.isInIt(id)) this.post({ type: "stage", run: id, text });
       }),
       this.server.onDidChange(() => this.loadFresh()),
+      this.runs.onDidLoad(() => this.loadDrafts()),
       this.runs.onDidLoad(() => {
         const last = this.runs
           .list()
@@ -64,6 +70,7 @@ export class ConversationView {
       // It turns to no run that the user has not just started here: the words in the box would go to another agent.
       this.server.onDidStart((reply) => {
         const run = this.runs.get(reply.id) ?? reply;
+        if (run.conversation === this.id) this.chosen = {}; // The conversation has it now, until a hand-over.
         (run.kind === "ask" ? this.show(run) : this.select(run)).catch(report);
       }),
       this.runs.onDidUpdate(({ run }) => this.isInIt(run.parent ?? run.id) && this.draw()),
@@ -93,6 +100,11 @@ export class ConversationView {
 
   lastRun(): Run | undefined {
     return this.turns().at(-1);
+  }
+
+  /** The backend and the model that the user has picked under the box, if that is the run's conversation. */
+  choiceFor(run: Run): { backend?: string; model?: string } {
+    return run.conversation === this.id ? this.chosen : {};
   }
 
   private async select(run: Run): Promise<void> {
@@ -127,9 +139,12 @@ export class ConversationView {
         return message.command.startsWith("patchbay.") && commands.executeCommand(message.command, message.argument);
       case "choose":
         return this.choose(message.what);
+      case "draft":
+        return this.drafts.keep(message.conversation, message.name, message.text);
+      case "open":
+        return openPlace(this.root(), message.address, this.lastRun());
       case "findPaths": {
-        const project = this.lastRun()?.project;
-        const root = project ? Uri.file(project) : folderHere();
+        const root = this.root();
         return this.post({
           type: "paths",
           query: message.query,
@@ -142,6 +157,17 @@ export class ConversationView {
           isTaken: await this.send(message.prompt).catch((error) => (report(error), false)),
         });
     }
+  }
+
+  private root(): Uri | undefined {
+    const project = this.lastRun()?.project;
+    return project ? Uri.file(project) : folderHere();
+  }
+
+  private loadDrafts(): void {
+    const conversation = this.id;
+    if (!this.isScriptReady || this.server.state !== "running") return;
+    this.drafts.of(conversation).then((texts) => this.post({ type: "drafts", conversation, texts }), report);
   }
 
   /** The words answer an open question, else steer a running agent, else are the next turn. */
@@ -164,7 +190,10 @@ export class ConversationView {
       ...(this.id && !editor && { uri: undefined }),
     };
     await Promise.all(this.turns().map(({ id }) => this.files.flush(id)));
-    await this.server.call(kind, { ...where, ...this.chosen, prompt: text, conversation: this.id });
+    const commented = this.turns().find((run) => awaitsReview(run) && this.comments.of(run.id).length);
+    const prompt = [text, ...this.comments.inWords(commented?.id)].join("\n\n");
+    await this.server.call(kind, { ...where, ...this.chosen, prompt, conversation: this.id, at_hand: true });
+    if (commented) this.comments.forget(commented.id);
     return true;
   }
 
@@ -208,6 +237,7 @@ export class ConversationView {
   private drawAll(): void {
     this.draw();
     this.drawSubject();
+    this.loadDrafts();
     for (const { id } of this.turns()) {
       this.post({ type: "steps", run: id, steps: this.steps.of(id) });
       this.post({ type: "stage", run: id, text: this.stages.get(id) ?? "Starting" });
@@ -217,7 +247,7 @@ export class ConversationView {
   private draw(): void {
     if (!this.view) return;
     const [turns, agent] = [this.turns(), this.agent()];
-    const cost = Math.max(0, ...turns.map((run) => run.conversation_cost ?? 0));
+    const [cost, auth] = [this.runs.costOf(this.id ?? ""), this.chosen.backend ? null : this.lastRun()?.auth];
     const knowing = [...[...turns].reverse(), ...this.runs.list()].find(
       (run) => run.backend === agent.backend && run.slash_commands.length,
     );
@@ -227,7 +257,7 @@ export class ConversationView {
       turns: turns.map((run) => cardOf(run, this.asking(run), run === turns.at(-1))),
       earlier: this.fresh.earlier,
       slashCommands: knowing?.slash_commands ?? [],
-      cost: cost ? dollars(cost) : "",
+      cost: [auth && PAYERS[auth], cost && dollars(cost)].filter(Boolean).join(" · "),
     };
     this.post({ type: "state", state });
   }

@@ -11,11 +11,12 @@ import {
   type WebviewPanel,
 } from "vscode";
 import type { Commands, Parts } from "../commands/types";
+import type { Target } from "../protocol";
 import type { RunOutcome, ServerProblem } from "../protocol";
 import { openingWords } from "../runs/describe";
 import { repositoryOf } from "../ui/git";
 import { report } from "../ui/notify";
-import { here } from "../ui/place";
+import { projectHere } from "../ui/place";
 import { label } from "../ui/text";
 import { loadWebview } from "../ui/webview";
 import { inEditorWords } from "../ui/wording";
@@ -77,9 +78,9 @@ export function finishCommands({ context, server, runs }: Parts): Commands {
     };
   }
 
-  async function finishSession(): Promise<void> {
+  async function finishSession(target?: Target): Promise<void> {
     await server.ready();
-    const uri = here();
+    const uri = target?.rootUri ?? projectHere();
     open?.dispose();
     const options = { retainContextWhenHidden: true, enableFindWidget: true };
     const panel = (open = window.createWebviewPanel("patchbay.finish", "Finish Session", ViewColumn.Active, options));

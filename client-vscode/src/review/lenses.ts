@@ -1,11 +1,11 @@
 /** The buttons in a review: the verdict, and Accept and Reject for each file and hunk. */
 
-import { CodeLens, EventEmitter, Range, type CodeLensProvider, type TextDocument } from "vscode";
+import { CodeLens, EventEmitter, Range, workspace, type CodeLensProvider, type TextDocument } from "vscode";
 import type { Parts } from "../commands/types";
 import { awaitsReview, canChoose, canReopen, isUndecided, type Hunk, type Run } from "../protocol";
 import { notes } from "../runs/describe";
 import { count, label } from "../ui/text";
-import { hunkSize, ignoredMark, pathsOf, sideOf, spans, type Span } from "./sides";
+import { hunkSize, ignoredMark, sideOf, spans, undecidedFirst, type Span } from "./sides";
 
 const LENS_WIDTH = 64;
 const LENS_ROWS = 2;
@@ -17,11 +17,14 @@ interface Button {
   tooltip?: string;
 }
 
-export function reviewLenses({ runs, review, inFile, comments }: Parts): CodeLensProvider {
+export function reviewLenses({ server, runs, review, inFile, comments }: Parts): CodeLensProvider {
   const changes = new EventEmitter<void>();
   for (const source of [inFile, comments]) source.onDidChange(() => changes.fire());
   runs.onDidUpdate(({ run }) => run.hunks.length > 0 && changes.fire());
   runs.onDidLoad(() => changes.fire());
+  workspace.onDidChangeTextDocument(({ document }) => {
+    if (document.uri.scheme === "file" && review.visibleRuns().length) changes.fire(); // It may make a conflict.
+  });
 
   /** The other ways to look at it, and the comments that wait. */
   function ways(run: Run): Button[] {
@@ -40,7 +43,10 @@ export function reviewLenses({ runs, review, inFile, comments }: Parts): CodeLen
     if (!first) return [];
     const file = { id: run.id, path: first.hunk.path, revision: run.revision };
     const isOpen = awaitsReview(run) && !whole;
-    const head = file.path === pathsOf(run)[0] || review.showsOnlyNew(run) ? verdict(run) : [];
+    const asked = { id: run.id, path: file.path };
+    const conflicts = isOpen && open.length ? await server.request("conflicts", asked).catch(() => []) : [];
+    const isInConflict = (hunk: Hunk) => hunk.state === "conflict" || conflicts.some((id) => id === hunk.id);
+    const head = file.path === undecidedFirst(run)[0] || review.showsOnlyNew(run) ? verdict(run) : [];
     const offers = [...(head.length ? checkRemedies(run) : []), ...others];
     const top = [...head, ...(isOpen && offers.length ? [offers] : [])];
     const row = (line: number, buttons: Button[]) =>
@@ -51,7 +57,7 @@ export function reviewLenses({ runs, review, inFile, comments }: Parts): CodeLen
     // The review folds unchanged lines away, so whatever is about the whole stands by a first hunk.
     return [
       ...top.flatMap((buttons, index) => row(first.start - top.length + index, buttons)),
-      ...hunks.flatMap(({ hunk, start }) => row(start, hunkButtons(run, hunk, whole))),
+      ...hunks.flatMap(({ hunk, start }) => row(start, hunkButtons(run, hunk, whole, isInConflict(hunk)))),
       ...row(open[0]?.start ?? 0, isOpen && open.length > 1 ? decisions("File", file) : []),
     ];
   }
@@ -91,7 +97,7 @@ function checkRemedies({ problems }: Run): Button[] {
     .flatMap(({ remedies }) => remedies.map((remedy) => ({ ...remedy, title: label(remedy.title) })));
 }
 
-function hunkButtons(run: Run, hunk: Hunk, whole: Run | undefined): Button[] {
+function hunkButtons(run: Run, hunk: Hunk, whole: Run | undefined, isInConflict: boolean): Button[] {
   const target = { id: run.id, hunk: hunk.id, revision: run.revision };
   if (canChoose(whole, run)) return [button("check", "Choose This Candidate", "choose", target)];
   if (whole) return [];
@@ -105,11 +111,13 @@ function hunkButtons(run: Run, hunk: Hunk, whole: Run | undefined): Button[] {
   const size = {
     title: `${run.hunks.indexOf(hunk) + 1} of ${run.hunks.length}: ${label(hunkSize(hunk))}${ignoredMark(run, hunk.path)}`,
   };
-  if (hunk.state === "pending") return [...decisions("Hunk", target), size];
+  if (!isInConflict) return [...decisions("Hunk", target), size];
   return [
     ...remedies("keep_both"),
-    button("git-merge", "Conflict: Do It Again on the Present Text", "again", target),
-    button("close", "Reject Hunk", "rejectHunk", target),
+    button("git-merge", "Conflict: Show Both", "compare", { ...target, path: hunk.path }),
+    button("close", "Keep Mine", "rejectHunk", target),
+    button("check", "Take This", "overwrite", target),
+    button("sync", "Do It Again", "again", target),
   ];
 }
 

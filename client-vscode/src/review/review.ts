@@ -22,7 +22,7 @@ import { setReviewedProject } from "../ui/place";
 import { label } from "../ui/text";
 import type { ProposalFiles } from "./files";
 import { isSmall } from "./inFile";
-import { formerPath, pathsOf, sideOf, sideUri, spans } from "./sides";
+import { formerPath, pathsOf, sideOf, sideUri, spans, undecidedFirst } from "./sides";
 
 const TITLES_KEPT = 20;
 
@@ -89,7 +89,7 @@ export class Review {
 
   /** All its files, one below the other. It takes the keyboard, so only the user's command may call it. */
   async open(run: Run, onlyNew = this.onlyNew.has(run.id)): Promise<void> {
-    const paths = onlyNew ? await this.pathsWithNews(run) : pathsOf(run);
+    const paths = onlyNew ? await this.pathsWithNews(run) : undecidedFirst(run);
     this.onlyNew[onlyNew && paths.length ? "add" : "delete"](run.id);
     const name = run.parent ? run.backend : openingWords(run);
     const title = `${this.showsOnlyNew(run) ? "New in: " : ""}${label(name, 32)} #${run.id.slice(-4)}`;
@@ -146,7 +146,7 @@ export class Review {
     return window.tabGroups.all.flatMap(({ activeTab }) => (activeTab && this.runOf(activeTab)) ?? []);
   }
 
-  showsOnlyNew(run: Run): boolean {
+  showsOnlyNew(run: Pick<Run, "id">): boolean {
     return this.onlyNew.has(run.id);
   }
 

@@ -1,7 +1,7 @@
 /** The addresses of a proposal's files, and where each hunk lies in them. */
 
 import { Uri } from "vscode";
-import type { FileSides, Hunk, Run } from "../protocol";
+import { isUndecided, type FileSides, type Hunk, type Run } from "../protocol";
 
 export const SCHEME = "patchbay-review";
 
@@ -30,6 +30,11 @@ export function sideOf(uri: Uri): Side | undefined {
 /** A renamed file is one file, under its new name. */
 export function pathsOf(run: Run): string[] {
   return [...new Set(run.hunks.map(({ path }) => path))];
+}
+
+/** So that a review resumes where it was left. */
+export function undecidedFirst(run: Run): string[] {
+  return [...new Set([...run.hunks.filter(isUndecided), ...run.hunks].map(({ path }) => path))];
 }
 
 export function formerPath(run: Run, path: string): string {

@@ -8,7 +8,8 @@ import { SCHEME } from "../review/sides";
 import { notify, remedyButtons, report } from "../ui/notify";
 import { count, label } from "../ui/text";
 import { inEditorWords } from "../ui/wording";
-import { openingWords, verdictOf } from "./describe";
+import { verdictOf } from "./describe";
+import type { RunStore } from "./store";
 
 const TYPED_IN = ["file", "untitled", "vscode-notebook-cell", SCHEME];
 
@@ -30,7 +31,7 @@ export function announceRuns({ runs, conversation, inFile, review, files }: Part
     if (!awaitsReview(runs.get(run.id) ?? run)) return;
     if (lastTyped < run.started * 1000) await review.offer(run);
     const target = { id: run.id };
-    notify("info", `${nameOf(run)} ${news}: ${count(run.files_changed.length, "file")}.`, {
+    notify("info", `${nameOf(run, runs)} ${news}: ${count(run.files_changed.length, "file")}.`, {
       Review: ["patchbay.ui.show", target],
       ...(isSmall(run) && { "Review in the File": ["patchbay.ui.reviewInFile", target] }),
     });
@@ -51,7 +52,7 @@ export function announceRuns({ runs, conversation, inFile, review, files }: Part
     const verdict = verdictOf(run);
     if (!verdict || run.verification?.passed || run.status === "rejected" || run.status === "superseded") return;
     if (conversation.isShowing(run) || review.visibleRuns().includes(run.id)) return;
-    notify("warning", `${nameOf(run)}: ${verdict.text}.`, {
+    notify("warning", `${nameOf(run, runs)}: ${verdict.text}.`, {
       "Show Its Output": ["patchbay.ui.showReport", { id: run.id }],
     });
   }
@@ -72,12 +73,12 @@ export function announceRuns({ runs, conversation, inFile, review, files }: Part
     if (conversation.isShowing(run) || run.job === "commit_message") return;
     const target = { id: run.id };
     if (run.status === "answered") {
-      notify("info", `${nameOf(run)} is answered.`, { "Show Reply": ["patchbay.ui.showConversation", target] });
+      notify("info", `${nameOf(run, runs)} is answered.`, { "Show Reply": ["patchbay.ui.showConversation", target] });
     } else if (run.status === "cancelled" && run.hunks.length) {
-      notify("info", `${nameOf(run)} was cancelled. What it had done is kept.`, remedyButtons(run.problems));
+      notify("info", `${nameOf(run, runs)} was cancelled. What it had done is kept.`, remedyButtons(run.problems));
     } else if (run.status === "no_change" || (run.status === "applied" && run.output.trim())) {
       const outcome = run.status === "applied" ? "has landed" : "changed nothing";
-      notify("info", `${nameOf(run)} ${outcome}. ${label(run.output, 200)}`, {
+      notify("info", `${nameOf(run, runs)} ${outcome}. ${label(run.output, 200)}`, {
         "Show Reply": ["patchbay.ui.showConversation", target],
       });
     }
@@ -108,6 +109,6 @@ export function announceRuns({ runs, conversation, inFile, review, files }: Part
   );
 }
 
-export function nameOf(run: Run): string {
-  return `“${label(openingWords(run), 40)}”`;
+export function nameOf(run: Run, runs: RunStore): string {
+  return `“${label(runs.titleOf(run), 40)}”`;
 }

@@ -1,38 +1,24 @@
-/** A run goes on without its window. After a reload, say what became of those that ended meanwhile. */
+/** A run goes on without its window. A window that opens is told of those that were cut off meanwhile. */
 
-import { Disposable } from "vscode";
+import type { Disposable } from "vscode";
 import type { Parts } from "../commands/types";
-import { awaitsReview } from "../protocol";
 import { notify, report } from "../ui/notify";
 import { nameOf } from "./announce";
 
-export function offerCutOffRuns({ context: { workspaceState }, runs }: Parts): Disposable {
-  const running = () => workspaceState.get<string[]>("running", []);
+export function offerCutOffRuns({ runs, inbox }: Parts): Disposable {
+  const offered = new Set<string>();
 
   async function offer(): Promise<void> {
-    const ids = running();
-    await workspaceState.update(
-      "running",
-      ids.filter((id) => runs.get(id)?.status === "running"),
-    );
-    for (const run of ids.map((id) => runs.get(id))) {
-      if (run?.status === "cancelled" || run?.status === "interrupted") {
-        const kept = run.hunks.length ? " What it had done is kept." : "";
-        notify("warning", `${nameOf(run)} was cut off while this window was away.${kept}`, {
-          Continue: ["patchbay.ui.again", { id: run.id }],
-        });
-      } else if (run && run.status !== "running" && awaitsReview(run)) {
-        notify("info", `${nameOf(run)} is ready.`, { Review: ["patchbay.ui.show", { id: run.id }] });
-      }
+    await inbox.refresh();
+    for (const run of inbox.needy().flatMap((entry) => runs.get(entry.run) ?? [])) {
+      if (offered.has(run.id) || (run.status !== "cancelled" && run.status !== "interrupted")) continue;
+      offered.add(run.id);
+      const kept = run.hunks.length ? " What it had done is kept." : "";
+      notify("warning", `${nameOf(run, runs)} was cut off.${kept}`, {
+        Continue: ["patchbay.ui.again", { id: run.id }],
+      });
     }
   }
 
-  return Disposable.from(
-    runs.onDidLoad(() => offer().catch(report)),
-    runs.onDidUpdate(({ run, before }) => {
-      if (run.parent || run.elsewhere || run.status === before?.status) return;
-      const others = running().filter((id) => id !== run.id);
-      void workspaceState.update("running", run.status === "running" ? [...others, run.id] : others);
-    }),
-  );
+  return runs.onDidLoad(() => offer().catch(report));
 }

@@ -79,6 +79,18 @@ export class RunStore {
     return [...this.runs.values()].reverse().find(fits);
   }
 
+  /** A conversation goes by its first words: the later ones are often "Do that." */
+  titleOf(run: Run): string {
+    const { conversation, prompt } = this.runs.get(run.parent ?? "") ?? run;
+    return this.runs.get(conversation)?.prompt ?? prompt;
+  }
+
+  /** With its rewound turns, which were paid for too. */
+  costOf(conversation: string): number {
+    const turns = this.list().filter((run) => run.conversation === conversation);
+    return Math.max(0, ...turns.map((run) => run.conversation_cost ?? 0));
+  }
+
   get(id: string): Run | undefined {
     return this.runs.get(id);
   }

@@ -1,6 +1,15 @@
-/** The Runs view: each run, and under it its notes, its race's candidates, its files and their hunks. */
+/** The inbox: conversations by what they need, then the earlier runs. A run has its notes, candidates, files and hunks. */
 
-import { ThemeColor, ThemeIcon, TreeItem, TreeItemCollapsibleState, Uri, type TreeDataProvider } from "vscode";
+import {
+  Disposable,
+  EventEmitter,
+  ThemeColor,
+  ThemeIcon,
+  TreeItem,
+  TreeItemCollapsibleState,
+  Uri,
+  window,
+} from "vscode";
 import {
   awaitsReview,
   canChoose,
@@ -9,13 +18,16 @@ import {
   isUndecided,
   type Candidate,
   type Hunk,
+  type InboxEntry,
   type Run,
   type Status,
   type Target,
 } from "../protocol";
+import { whatIsLeft } from "../review/progress";
 import { hunkSize, ignoredMark, pathsOf } from "../review/sides";
 import { count, label } from "../ui/text";
 import { candidateFacts, candidateName, facts, notes, openingWords, type Note } from "./describe";
+import { needOf, type Inbox } from "./inbox";
 import type { RunStore } from "./store";
 
 const ICONS: Record<Status, [icon: string, color?: string]> = {
@@ -42,20 +54,45 @@ interface Row extends Target {
   children?: () => Row[];
 }
 
-export function runsTree(store: RunStore): TreeDataProvider<Row> {
-  return {
-    onDidChangeTreeData: store.onDidChange,
-    getTreeItem: (row) => row.item,
-    getChildren: (row) => (row ? (row.children?.() ?? []) : store.list().map((run) => runRow(run, store))),
-  };
+export function inboxView(store: RunStore, inbox: Inbox): Disposable {
+  const changes = new EventEmitter<void>();
+
+  function rows(): Row[] {
+    const listed = inbox.entries.flatMap((entry) => {
+      const run = store.get(entry.run);
+      const whole = store.get(run?.parent ?? "") ?? run;
+      return whole ? [runRow(whole, store, entry)] : [];
+    });
+    const earlier = store.list().filter((run) => !listed.some(({ id }) => id === run.id));
+    const item = Object.assign(new TreeItem("Earlier runs", TreeItemCollapsibleState.Expanded), { id: "earlier" });
+    const children = () => earlier.map((run) => runRow(run, store));
+    return [...listed, ...(earlier.length ? [{ id: "", item, children }] : [])];
+  }
+
+  const view = window.createTreeView<Row>("patchbay.runs", {
+    treeDataProvider: {
+      onDidChangeTreeData: changes.event,
+      getTreeItem: (row) => row.item,
+      getChildren: (row) => (row ? (row.children?.() ?? []) : rows()),
+    },
+  });
+  return Disposable.from(
+    view,
+    store.onDidChange(() => changes.fire()),
+    inbox.onDidChange(() => {
+      const value = inbox.needy().length;
+      view.badge = { value, tooltip: `${count(value, "conversation")} waiting for you` };
+      changes.fire();
+    }),
+  );
 }
 
-function runRow(run: Run, store: RunStore): Row {
+function runRow(run: Run, store: RunStore, entry?: InboxEntry): Row {
   const open = awaitsReview(run) || run.status === "running";
   const iconPath = run.question ? WAITING : statusIcon(run.status);
   const parts = {
     iconPath,
-    description: facts(run),
+    description: facts(run, entry && needOf(entry)),
     contextValue: contextOf("run", run.status, {
       undecided: awaitsReview(run),
       undoable: canUndo(run),
@@ -63,7 +100,12 @@ function runRow(run: Run, store: RunStore): Row {
       tried: run.tried,
     }),
   };
-  const row = makeRow({ id: run.id, revision: run.revision }, label(openingWords(run), 24), parts, "show");
+  const row = makeRow(
+    { id: run.id, revision: run.revision },
+    label(entry?.title ?? openingWords(run), 24),
+    parts,
+    "show",
+  );
   const remarks: Note[] = [
     ...(run.question ? [{ icon: "question", text: run.question.text, command: "answer" }] : []),
     ...notes(run),
@@ -108,7 +150,8 @@ function fileRow(run: Run, path: string): Row {
     iconPath: ThemeIcon.File,
     tooltip: path,
     description:
-      (hunks[0] && hunks[0].kind !== "text" ? label(hunkSize(hunks[0])) : count(hunks.length, "hunk")) +
+      ((awaitsReview(run) ? whatIsLeft(hunks) : undefined) ??
+        (hunks[0] && hunks[0].kind !== "text" ? label(hunkSize(hunks[0])) : count(hunks.length, "hunk"))) +
       ignoredMark(run, path),
     contextValue: contextOf("file", "", decisionsOn(run, hunks)),
     collapsibleState: hunks.length > 1 ? TreeItemCollapsibleState.Collapsed : TreeItemCollapsibleState.None,

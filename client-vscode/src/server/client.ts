@@ -43,6 +43,7 @@ const PAGES: Record<string, string> = {
   conversation: "showConversation",
   backends: "handOver",
   log: "showLog",
+  inbox: "showInbox",
 };
 
 interface Argument {
@@ -133,6 +134,7 @@ function ownCommand(command: string, argument: Argument): string | undefined {
   const { what = "", use, allow, action } = argument;
   if (command === "patchbay.show") return PAGES[what] ?? "show";
   if (command === "patchbay.check" && !use && !allow) return "check";
+  if (command === "patchbay.refine" && String(Object.keys(argument)) === "id") return "again";
   // A remedy has more to say, and is carried out as it is.
   const isBare = Object.keys(argument).every((name) => ["uri", "preview"].includes(name));
   if (command === "patchbay.finishSession" && isBare) return "finishSession";

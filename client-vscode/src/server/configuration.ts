@@ -21,12 +21,13 @@ export function ownSetting<Value>(key: string, scope?: Uri): Value | undefined {
   return found?.workspaceFolderValue ?? found?.workspaceValue ?? found?.globalValue;
 }
 
-/** Change a setting where it is now decided, so that the change takes effect. */
+/** Change a setting where it is now decided, so that the change takes effect. A model is set beside its backend. */
 export async function setSetting(key: string, value: unknown, scope?: Uri): Promise<void> {
   const settings = workspace.getConfiguration("patchbay", scope);
-  const found = settings.inspect(key);
-  let target = found?.workspaceValue === undefined ? ConfigurationTarget.Global : ConfigurationTarget.Workspace;
-  if (found?.workspaceFolderValue !== undefined) target = ConfigurationTarget.WorkspaceFolder;
+  const found = [key, ...(key === "model" && value ? ["backend"] : [])].map((each) => settings.inspect(each));
+  let target = ConfigurationTarget.Global;
+  if (found.some((each) => each?.workspaceValue !== undefined)) target = ConfigurationTarget.Workspace;
+  if (found.some((each) => each?.workspaceFolderValue !== undefined)) target = ConfigurationTarget.WorkspaceFolder;
   await settings.update(key, value, target);
 }
 

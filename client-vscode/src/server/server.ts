@@ -23,6 +23,7 @@ export type ServerState = "untrusted" | "missing" | "starting" | "running" | "st
 interface Answers {
   contents: FileSides;
   places: HunkPlace[];
+  conflicts: number[];
   teamInputs: Record<string, string | null>;
 }
 
@@ -121,7 +122,9 @@ export class Server {
   async call<Name extends keyof Replies>(name: Name, argument: object = {}): Promise<Replies[Name]> {
     const client = await this.ready();
     const params = { command: `patchbay.${name}`, arguments: [argument] };
-    const reply = (await client.sendRequest(ExecuteCommandRequest.type, params)) as Replies[Name];
+    const reply = (await client.sendRequest(ExecuteCommandRequest.type, params).catch((error: Error) => {
+      throw client.isRunning() && !error.message.includes("EPIPE") ? error : STOPPED;
+    })) as Replies[Name];
     if (name === "finishSession" || name === "trust") this.changes.fire();
     this.noteStart(params.command, argument, reply);
     return reply;

@@ -1,6 +1,7 @@
 /** Which project the user is in. */
 
 import { window, workspace, type NotebookDocument, type TextDocument, type Uri } from "vscode";
+import { Problem } from "./notify";
 
 export function notebookOf(cell: TextDocument): NotebookDocument | undefined {
   return workspace.notebookDocuments.find((each) => each.getCells().some(({ document }) => document === cell));
@@ -28,7 +29,19 @@ export function here(): Uri | undefined {
       ? editor.document.uri.with({ scheme: "file", query: "" })
       : fileOf(editor?.document),
   );
-  return reviewed ?? files.find(Boolean) ?? workspace.workspaceFolders?.[0]?.uri;
+  return reviewed ?? files.find((file) => file && isOfThisWindow(file)) ?? workspace.workspaceFolders?.[0]?.uri;
+}
+
+/** A file from outside the workspace is only being looked at. */
+export function isOfThisWindow(file: Uri): boolean {
+  return !workspace.workspaceFolders?.length || workspace.getWorkspaceFolder(file) !== undefined;
+}
+
+/** For a command that makes no sense without one. */
+export function projectHere(): Uri {
+  const place = here();
+  if (!place) throw new Problem("Open a folder first.", { "Open Folder…": ["vscode.openFolder"] });
+  return place;
 }
 
 export function folderHere(): Uri | undefined {

@@ -2,11 +2,13 @@
 
 import { Disposable, StatusBarAlignment, ThemeColor, window, workspace } from "vscode";
 import type { ProjectStatus } from "../protocol";
+import type { Inbox } from "../runs/inbox";
 import type { RunStore } from "../runs/store";
 import type { Server } from "../server/server";
 import { messageOf } from "./notify";
 import { here } from "./place";
 import { count, dollars, label } from "./text";
+import { oneAtATime } from "./timing";
 import { inEditorWords, PAYERS } from "./wording";
 
 const IDLE = {
@@ -16,10 +18,9 @@ const IDLE = {
   stopped: ["$(error) Patchbay: stopped", "patchbay.ui.restart"],
 } as const;
 
-export function statusBar(server: Server, runs: RunStore): Disposable {
+export function statusBar(server: Server, runs: RunStore, inbox: Inbox): Disposable {
   const item = window.createStatusBarItem("patchbay", StatusBarAlignment.Right, 100);
   item.name = "Patchbay";
-  let [busy, stale] = [false, false];
 
   function draw(text: string, command: string, tooltip?: string, warn = false): void {
     const backgroundColor = warn ? new ThemeColor("statusBarItem.warningBackground") : undefined;
@@ -29,7 +30,12 @@ export function statusBar(server: Server, runs: RunStore): Disposable {
   async function update(): Promise<void> {
     const [asking] = runs.asking();
     if (server.state === "running" && asking) {
-      draw(`$(question) ${label(asking.backend, 24)} waits for you`, "patchbay.ui.answer", asking.question?.text, true);
+      draw(
+        `$(question) ${label(runs.titleOf(asking), 24)}: ${label(asking.backend, 24)} waits for you`,
+        "patchbay.ui.answer",
+        asking.question?.text,
+        true,
+      );
     } else if (server.state === "running") {
       try {
         const status = await server.call("status", { uri: here()?.toString() });
@@ -43,36 +49,24 @@ export function statusBar(server: Server, runs: RunStore): Disposable {
     }
   }
 
-  /** One request at a time; whatever changes meanwhile costs one more. */
-  async function refresh(): Promise<void> {
-    stale = true;
-    if (busy) return;
-    busy = true;
-    while (stale) {
-      stale = false;
-      await update();
-    }
-    busy = false;
-  }
-
+  const refresh = oneAtATime(update);
   void refresh();
   return Disposable.from(
     item,
     server.onDidChange(refresh),
-    runs.onDidUpdate(({ run, before }) => {
-      if (run.status !== "running" || run.question || before?.question || run.tried !== before?.tried) void refresh();
-    }),
+    inbox.onDidChange(refresh),
     window.onDidChangeActiveTextEditor((editor) => editor?.document.uri.scheme === "file" && refresh()),
     workspace.onDidSaveTextDocument(({ uri }) => uri.scheme === "file" && refresh()),
-    window.onDidChangeWindowState(({ focused }) => focused && refresh()),
   );
 }
 
 function summary(status: ProjectStatus): string {
+  const waiting = status.inbox.filter(({ needs }) => needs === "review").length;
   const parts = [
     label(status.backend ?? "no backend", 24),
     status.available ? status.auth && PAYERS[status.auth] : "not ready",
     `${dollars(status.cost_today ?? 0)} today`,
+    waiting ? `${waiting} to review` : null,
     status.unfinished ? `${status.unfinished} unfinished` : null,
     status.inbox.some(({ tried }) => tried) ? "$(beaker) trying a change" : null,
   ];
@@ -81,7 +75,7 @@ function summary(status: ProjectStatus): string {
 
 function details(status: ProjectStatus): string {
   const lines = [
-    `Patchbay: ${status.model || "the backend's default model"}`,
+    `A new conversation gets ${status.model || "the backend's default model"}`,
     inEditorWords(status.reason ?? ""),
     status.unfinished ? `${count(status.unfinished, "change")} not yet committed on your branch` : null,
   ];

@@ -4,7 +4,7 @@ import { randomUUID } from "node:crypto";
 import { FileType, Uri, window, workspace, type TextEditor } from "vscode";
 import type { Server } from "../server/server";
 import { Problem } from "./notify";
-import { fileOf, folderHere, notebookOf } from "./place";
+import { fileOf, folderHere, isOfThisWindow, notebookOf } from "./place";
 import { label } from "./text";
 
 const KEPT_FOR = 30 * 24 * 3600 * 1000; // Milliseconds. A later turn may have to send an attachment again.
@@ -12,7 +12,8 @@ const KEPT_FOR = 30 * 24 * 3600 * 1000; // Milliseconds. A later turn may have t
 export function subjectEditor(): TextEditor | undefined {
   const editor = window.activeTextEditor;
   const isDraft = editor?.document.isUntitled && editor.document.getText().trim();
-  return isDraft || fileOf(editor?.document) ? editor : undefined;
+  const file = fileOf(editor?.document);
+  return isDraft || (file && (isOfThisWindow(file) || !editor?.selection.isEmpty)) ? editor : undefined;
 }
 
 export function describeSubject(editor: TextEditor | undefined): string {

@@ -15,13 +15,16 @@ const COMMANDS: Record<string, string> = {
   check: "“Patchbay: Check Again”",
   doctor: "“Patchbay: Doctor”",
   install: "“Patchbay: Install Agent”",
-  log: "The Runs view",
-  status: "The Runs view",
+  log: "The inbox",
+  status: "The inbox",
   stop: "`patchbay stop` in a terminal",
   trust: "“Patchbay: Trust Project”",
 };
 const KEY = Object.keys(KEYS).join("|");
-const SET_KEYS = new RegExp(`\\b([Ss])et ((?:${KEY})(?: or (?:${KEY}))*)\\b((?:,| or) (?=[A-Z]+_))?`, "g");
+const SET_KEYS = new RegExp(
+  `\\b([Ss])et ((?:${KEY})(?: or (?:${KEY}))*)\\b(?: to a valid one)?((?:,| or) (?=[A-Z]+_))?`,
+  "g",
+);
 
 export function inEditorWords(text: string): string {
   return text

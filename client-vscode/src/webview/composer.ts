@@ -2,6 +2,7 @@
 
 import type { ConversationState, FromScript, PastedImage } from "../conversation/messages";
 import { Completion } from "./completion";
+import { asDraft, enter, keep } from "./drafts";
 import { element, fill, growingBox, post } from "./dom";
 import { press } from "./turn";
 
@@ -60,10 +61,13 @@ export class Composer {
   /** The question that was open at the first of the words, if any. One that comes later must not take them. */
   private begunAt: string | undefined;
   private images: PastedImage[] = [];
+  private readonly pasted = new Map<string | undefined, PastedImage[]>();
+  private hasBegun = false;
   /** It is given back if it is not taken. */
   private onItsWay: { text: string; images: PastedImage[] } | undefined;
 
   constructor() {
+    asDraft(this.box, "message");
     this.box.addEventListener("input", () => {
       if (this.begunAt === undefined || !this.box.value) this.begunAt = this.box.value ? this.question() : undefined;
       this.notice.hidden = true;
@@ -80,9 +84,20 @@ export class Composer {
   }
 
   setState(state: ConversationState): void {
+    if (state.id !== this.state?.id) this.changeOver(state.id);
     this.state = state;
     this.completion.slashCommands = state.slashCommands;
     this.draw();
+  }
+
+  /** Words that follow a first prompt at once are for the conversation that it begins. */
+  private changeOver(id: string | undefined): void {
+    const carried = this.hasBegun ? this.box.value : "";
+    if (carried) keep(Object.assign(this.box, { value: "" }));
+    enter(id);
+    this.pasted.set(this.state?.id, this.images);
+    [this.box.value, this.images, this.hasBegun] = [carried, this.pasted.get(id) ?? [], false];
+    if (carried) keep(this.box);
   }
 
   setSubject(name: string | undefined): void {
@@ -95,6 +110,8 @@ export class Composer {
     if (this.onItsWay && !isTaken) {
       this.box.value = this.onItsWay.text + this.box.value;
       this.images.unshift(...this.onItsWay.images);
+      this.hasBegun = false;
+      keep(this.box);
     }
     this.onItsWay = undefined;
     this.draw();
@@ -112,6 +129,8 @@ export class Composer {
       prompt: { kind, text, images, withSubject: this.subject !== this.declinedSubject },
     });
     [this.onItsWay, this.box.value, this.images] = [{ text, images }, "", []];
+    this.hasBegun = !this.state?.id;
+    keep(this.box);
     this.draw();
   }
 

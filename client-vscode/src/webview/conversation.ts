@@ -3,6 +3,8 @@
 import type { ConversationState, FromScript, ToScript } from "../conversation/messages";
 import { Composer } from "./composer";
 import { element, fill, onMessage, post } from "./dom";
+import { restore } from "./drafts";
+import { followLink } from "./links";
 import { row, Turn } from "./turn";
 
 const composer = new Composer();
@@ -12,6 +14,7 @@ const turns = new Map<string, Turn>();
 let shown: ConversationState | undefined;
 
 function draw(state: ConversationState): void {
+  composer.setState(state);
   if (state.id !== shown?.id || !turns.size) {
     turns.clear();
     fill(log, !state.turns.length && welcome(state));
@@ -28,7 +31,6 @@ function draw(state: ConversationState): void {
     turns.set(card.id, turn);
     turn.draw(card);
   });
-  composer.setState(state);
 }
 
 function welcome({ earlier }: ConversationState): HTMLElement {
@@ -55,6 +57,8 @@ function receive(message: ToScript): void {
       return composer.setSubject(message.name);
     case "paths":
       return composer.completion.offerPaths(message.query, message.paths);
+    case "drafts":
+      return restore(message.conversation, message.texts);
     case "sent":
       return composer.sent(message.isTaken);
     case "focus":
@@ -64,5 +68,6 @@ function receive(message: ToScript): void {
 }
 
 document.body.append(scroller, composer.element);
+log.addEventListener("click", followLink);
 onMessage(receive);
 post<FromScript>({ type: "ready" });

@@ -30,7 +30,7 @@ export function fill<Parent extends Element>(parent: Parent, ...children: Child[
 }
 
 export function markdown(text: string): HTMLElement {
-  return Object.assign(element("div", { className: "markdown" }), { innerHTML: markdownToHtml(text) });
+  return Object.assign(element("div", { className: "markdown" }), { innerHTML: markdownToHtml(text, true) });
 }
 
 /** The style sheet makes it as high as its text. */

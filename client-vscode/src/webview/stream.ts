@@ -1,7 +1,8 @@
 /** A run's steps as they arrive. Only the last paragraph is drawn again, so a long answer costs no more for each word. */
 
 import type { Step } from "../conversation/messages";
-import { element, markdown } from "./dom";
+import { element, fill, markdown } from "./dom";
+import { withLinks } from "./links";
 
 const PLAN_TAGS = /<\/?proposed_plan>/g;
 const CHECK_LINES = 10;
@@ -10,6 +11,8 @@ const LONGEST_OPEN = 20_000; // Characters. A longer block of code is drawn in p
 export class Stream {
   readonly element = element("div", { className: "steps" });
   tools = 0;
+  /** Characters, of all that the agent has said. */
+  said = 0;
   private open: { text: string; drawn: HTMLElement } | undefined;
 
   add({ kind, text }: Step): void {
@@ -26,10 +29,11 @@ export class Stream {
   private watch(more: string): void {
     const last = this.element.lastElementChild;
     const box = last?.className === "check" ? last : this.element.appendChild(element("pre", { className: "check" }));
-    box.textContent = `${box.textContent}${more}`.split("\n").slice(-CHECK_LINES).join("\n");
+    fill(box, ...withLinks(`${box.textContent}${more}`.split("\n").slice(-CHECK_LINES).join("\n")));
   }
 
   private write(more: string): void {
+    this.said += more.length;
     const [done, text] = split(((this.open?.text ?? "") + more).replace(PLAN_TAGS, ""));
     this.open?.drawn.remove();
     this.open = { text, drawn: markdown(text) };

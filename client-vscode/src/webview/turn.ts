@@ -1,9 +1,12 @@
 /** One turn of the conversation. */
 
 import type { Button, FromScript, TurnCard } from "../conversation/messages";
+import { asDraft } from "./drafts";
 import { element, fill, growingBox, markdown, post } from "./dom";
+import { withLinks } from "./links";
 import { Stream } from "./stream";
 
+const AN_ASIDE = 300; // Characters.
 const TODO_MARKS = { pending: "○", in_progress: "◐", completed: "●" };
 const NOTE_MARKS: Record<string, string> = { pass: "✓", error: "✕", warning: "!", history: "↻", sync: "…" };
 const WANTS = {
@@ -35,7 +38,7 @@ export class Turn {
       ...(isRunning ? [this.stream.element] : this.told(card)),
     ]);
     this.renew(this.question, question, () => (question ? [questionBox(question)] : []));
-    this.renew(this.outcome, [todo, notes, files, buttons, facts, canRewindTo], () => [
+    this.renew(this.outcome, [todo, notes, card.failure, files, buttons, facts, canRewindTo], () => [
       element(
         "ul",
         { className: "todo", ariaLabel: "To do" },
@@ -47,6 +50,7 @@ export class Turn {
           onclick: () => press(command, { id }),
         }),
       ),
+      ...(card.failure && !isRunning ? [element("pre", { className: "check" }, ...withLinks(card.failure))] : []),
       element("div", { className: "buttons" }, ...buttons.map(button)),
       isRunning && !question ? this.stage : element("div", { className: "facts" }, facts, canRewindTo && rewind),
     ]);
@@ -54,11 +58,12 @@ export class Turn {
 
   /** Once it is over, the record is the truth, and the steps are folded away. */
   private told({ remarks, words }: TurnCard): HTMLElement[] {
-    const { tools } = this.stream;
+    const { tools, said } = this.stream;
+    const open = said - words.length > Math.max(AN_ASIDE, words.length); // The answer came before a last tool.
     const summary = element("summary", {}, `${tools} step${tools === 1 ? "" : "s"}`);
     return [
       ...(tools
-        ? [element("details", {}, summary, this.stream.element)]
+        ? [element("details", { open }, summary, this.stream.element)]
         : words || !this.stream.element.hasChildNodes()
           ? []
           : [this.stream.element]),
@@ -78,6 +83,7 @@ export class Turn {
 
 function questionBox({ id, run, backend, kind, text, options }: NonNullable<TurnCard["question"]>): HTMLElement {
   const plan = kind === "plan" ? growingBox({ value: text, ariaLabel: "The plan" }) : undefined;
+  if (plan) asDraft(plan, `plan/${run}/${id}`);
   const answer = (option: string) =>
     press("patchbay.answer", { id: run, question: id, option, text: option === "approve" ? plan?.value : undefined });
   return element(

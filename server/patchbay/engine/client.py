@@ -38,6 +38,7 @@ _PREPARING = ("prepare", "warm_up")
 _REPEATABLE = (
     "find", "recent", "conversations", "conversation_named", "turn_in_conversation", "turns", "sides", "texts", "drawn",
     "status", "inbox", "backends", "follow", "verdict_of", "mark_read", "file_saved", "open_proposals",
+    "hunks_in_conflict",
 )  # fmt: skip
 _LOOK_AGAIN = 0.2  # Seconds.
 _FOR_LEAVING = 5  # Seconds.

@@ -180,3 +180,14 @@ def keeping_both(change: FileChange, present: FileState | None) -> FileChange:
         after = with_reviewed_lines(present, merged.lines, change.path, change.after)
         return replace(change, before=present, after=replace(after, mode=mode or present.mode))
     return change
+
+
+def overwriting(change: FileChange, present: FileState | None) -> FileChange:
+    """Where the user has changed the same lines, the change's win. The user's other edits stay."""
+    if fits([change], present):
+        return change
+    base, ours, theirs = (reviewed_lines(change.path, state) for state in (change.before, present, change.after))
+    if present is None or change.after is None or base is None or ours is None or theirs is None:
+        return replace(change, before=present)
+    lines = merge_lines(base, theirs, pieces(base, ours)).lines
+    return replace(change, before=present, after=with_reviewed_lines(present, lines, change.path, change.after))

@@ -15,6 +15,7 @@ from patchbay.errors import PatchbayError
 from patchbay.landing.combine import (
     Conflict,
     merge_change,
+    overwriting,
     reversed_despite_formatting,
     reviewed_lines,
     with_reviewed_lines,
@@ -46,10 +47,7 @@ def as_before(change: FileChange, state: FileState | None) -> FileState | None:
     """The file without the change, and without what the user has typed into its lines."""
     with suppress(Conflict):
         return _undone(change, state)
-    old, new, now = (reviewed_lines(change.path, one) for one in (change.before, change.after, state))
-    if change.before is None or old is None or new is None or now is None:
-        return change.before
-    return with_reviewed_lines(change.before, merge_lines(new, old, pieces(new, now)).lines, change.path)
+    return overwriting(change.reversed(), state).after
 
 
 def seen_without(change: FileChange, lifts: dict[str, Substitute]) -> FileChange:

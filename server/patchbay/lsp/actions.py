@@ -153,6 +153,7 @@ def _decisions(record: Record, hunks: Iterable[Hunk], revision: int) -> Iterator
         for remedy in (remedy for remedy in _remedies(record) if remedy.argument.get("keep_both")):
             yield action(f"Keep both: your lines and those of {name}", "accept", remedy.argument | run)
         yield action(f"Do {name} again on the present text", "refine", {"id": record.id})
+        yield action(f"Overwrite your lines with those of {name}", "accept", {**run, "overwrite": True})
         if pending:
             yield action(
                 f"Accept the {count(len(pending), 'clean hunk')} of {name}", "accept", {**run, "hunks": pending}

@@ -53,6 +53,7 @@ class TaskArgument(Argument):
     comment: Index | None = None
     attach: tuple[str, ...] = ()
     branch: str | None = None
+    at_hand: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -137,6 +138,12 @@ class ConversationsArgument(Argument):
 
 
 @dataclass(frozen=True, kw_only=True)
+class DraftsArgument(Argument):
+    conversation: str | None = None
+    keep: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
 class ShowArgument(RunArgument):
     what: Page | None = None
     path: str | None = None
@@ -154,15 +161,21 @@ class ReopenArgument(HunksArgument):
 
 
 @dataclass(frozen=True, kw_only=True)
-class RejectArgument(HunksArgument):
+class DecisionArgument(HunksArgument):
     revision: Index | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
-class AcceptArgument(RejectArgument, SeveralArgument):
+class RejectArgument(DecisionArgument):
+    only_new: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class AcceptArgument(DecisionArgument, SeveralArgument):
     branch: str | None = None
     force: bool = False
     keep_both: bool = False
+    overwrite: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

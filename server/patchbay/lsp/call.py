@@ -70,7 +70,7 @@ class CommandCall:
             record = self.service.find(command, record.id, [Path(record.project)])
         return record
 
-    def revision(self, record: Record, given: arguments.RejectArgument | arguments.AmendArgument) -> int | None:
+    def revision(self, record: Record, given: arguments.DecisionArgument | arguments.AmendArgument) -> int | None:
         """A plain editor's command cannot say which revision its user saw, but the page that it has open does."""
         if given.revision is not None:
             return given.revision
@@ -118,6 +118,11 @@ def build_request(
 ) -> Request:
     file = _existing("uri", task.uri, buffers) if task.uri else root
     path = None if file.is_dir() else file.relative_to(root).as_posix()
+    if path and task.at_hand and not task.range:
+        from patchbay.workspace.exclusions import Exclusions  # It loads git.
+
+        settings = connection.configuration.leniently(root, wait=True)
+        path = None if Exclusions(root, settings.exclude, settings.include).excludes(path) else path
     if task.uri is None and (task.range or task.action not in (None, *ABOUT_THE_PROJECT)):
         raise UsageError("`uri` is missing. Give the URI of the file that the `range` or the `action` is about.")
     if not (task.action or (task.prompt or "").strip()):

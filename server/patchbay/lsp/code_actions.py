@@ -100,6 +100,7 @@ def _in_source(
         yield from later_actions(entries, document.uri)
         if latest := connection.board.latest(document.root):
             yield show_action("Show the conversation", latest.id, "conversation")
+            yield show_action("Show the inbox", latest.id, "inbox")
         if review := connection.display.findings.review_of(document.root):
             yield action("Dismiss the review's findings", "reject", {"id": review.id})
         yield from project_jobs(document)
@@ -165,7 +166,7 @@ def _for_kind_of_page(
         yield action(f"Hand over to {backend}", "refine", {"id": record.id, "backend": backend})
     elif page.kind == "conversations" and (run := run_at(lines, line)):
         yield show_action("Read this conversation", run, "conversation")
-    elif page.kind == "runs" and (run := run_at(lines, line)):
+    elif page.kind in ("runs", "inbox") and (run := run_at(lines, line)):
         yield action("Show this run", "show", {"id": run})
     elif page.kind == "conversation":
         yield from _for_turn(connection, record, run_at(lines, line))
@@ -173,7 +174,7 @@ def _for_kind_of_page(
         yield show_action("List the conversations", record.id, "conversations")
         yield show_action("List the runs", record.id, "runs")
         yield show_action("Show the status and the backends", record.id, "status")
-    elif page.kind not in ("backends", "conversations", "runs", "proposed"):
+    elif page.kind not in ("backends", "conversations", "runs", "inbox", "proposed"):
         yield show_action("Show the conversation", record.id, "conversation")
 
 

@@ -22,8 +22,10 @@ from patchbay.lsp.uris import real_path
 from patchbay.process.background import in_background
 from patchbay.records import BackendListing, ConversationSummary, Record, RunKind
 from patchbay.runs.listener import StartedRun
-from patchbay.runs.request import Comment, LineComment
-from patchbay.service.replies import ProjectStatus
+from patchbay.runs.request import Comment, LineComment, way_out_of_conflict
+from patchbay.service.replies import InboxEntry, ProjectStatus, by_urgency
+from patchbay.settings.folders import project_key
+from patchbay.text.comments import prompt_around
 from patchbay.text.lines import split_lines
 
 
@@ -62,6 +64,10 @@ def edit(call: CommandCall, task: arguments.TurnArgument, kind: RunKind = "edit"
         task = replace(task, uri=None, range=None, conversation=task.conversation if named_itself else conversation)
     earlier = call.service.turn_in_conversation(task.conversation, call.roots(task)) if task.conversation else None
     root = Path(earlier.project) if earlier and not task.uri else call.project(task)
+    if task.once and task.comment is not None and (buffer := call.buffers.get(path_of(task.uri))):
+        lines = split_lines(buffer.text)  # A lens may be older than the last keystrokes in its comment.
+        if task.comment < len(lines) and (comment := prompt_around(lines, task.comment)):
+            task = replace(task, prompt=comment.prompt)
     request = build_request(call.connection, task, kind, root, call.buffers)
     call.connection.enter(root)
     request = replace(request, conversation=earlier.conversation if earlier else None)
@@ -145,6 +151,18 @@ def conversations(call: CommandCall, which: arguments.ConversationsArgument) -> 
     return call.service.conversations(call.roots(which), which.limit)
 
 
+def drafts(call: CommandCall, given: arguments.DraftsArgument) -> dict[str, str]:
+    """It is called for each few keystrokes, and needs no engine."""
+    owner = call.connection.record(given.conversation).conversation if given.conversation else None
+    owner, store = owner or project_key(call.project(given)), call.connection.store
+    store.drafts.keep(owner, given.keep)
+    return store.drafts.of(owner)
+
+
+def inbox(call: CommandCall, where: arguments.Argument) -> list[InboxEntry]:
+    return by_urgency(entry for root in call.roots(where) for entry in call.service.inbox(root))
+
+
 def _delivered(call: CommandCall, said: arguments.SpokenArgument, text: str | None) -> None:
     """Take out the comment that held the words. No proposal will, as the run's copy is older than the comment."""
 
@@ -190,7 +208,8 @@ def accept(call: CommandCall, given: arguments.AcceptArgument) -> Record | list[
         return _together(call, given, accepts=True, branch=given.branch)
     record = call.find("accept with force" if given.force else "accept", given)
     hunks = call.service.chosen_hunks(record, given.hunks, given.path)
-    act = partial(call.service.accept, hunks=hunks, force=given.force, keep_both=given.keep_both)
+    on_conflict = way_out_of_conflict(given.keep_both, given.overwrite)
+    act = partial(call.service.accept, hunks=hunks, force=given.force, on_conflict=on_conflict)
     return call.decide(record, given, partial(act, revision=call.revision(record, given), branch=given.branch))
 
 
@@ -227,7 +246,10 @@ def try_out(call: CommandCall, given: arguments.TryArgument) -> Record:
 def reject(call: CommandCall, given: arguments.RejectArgument) -> Record:
     record = call.find("reject", given)
     hunks = call.service.chosen_hunks(record, given.hunks, given.path)
-    return call.decide(record, given, partial(call.service.reject, hunks=hunks, revision=call.revision(record, given)))
+    if given.only_new and len(hunks or ()) != 1:
+        raise UsageError("`only_new` is about one hunk. Name it in `hunks`.")
+    act = partial(call.service.reject, hunks=hunks, only_new=given.only_new)
+    return call.decide(record, given, partial(act, revision=call.revision(record, given)))
 
 
 def reopen(call: CommandCall, given: arguments.ReopenArgument) -> Record:
@@ -356,6 +378,8 @@ COMMANDS: dict[str, tuple[type, Callable[[CommandCall, Any], object]]] = {
     "patchbay.steer": (arguments.SteerArgument, steer),
     "patchbay.answer": (arguments.AnswerArgument, answer),
     "patchbay.conversations": (arguments.ConversationsArgument, conversations),
+    "patchbay.inbox": (arguments.Argument, inbox),
+    "patchbay.drafts": (arguments.DraftsArgument, drafts),
     "patchbay.rewind": (arguments.RunArgument, rewind),
     "patchbay.amend": (arguments.AmendArgument, amend),
     "patchbay.check": (arguments.CheckArgument, check),

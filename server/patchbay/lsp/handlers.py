@@ -121,6 +121,11 @@ def _add_requests(server: LanguageServer, connection: Connection) -> None:
         wanted = arguments.parse(arguments.ContentsArgument, [params])
         return in_background(lambda: connection.service.sides(connection.record(wanted.id), wanted.path).to_json())
 
+    @server.feature("patchbay/conflicts")
+    def conflicts(params: Any) -> Future[Any]:
+        wanted = arguments.parse(arguments.ContentsArgument, [params])
+        return in_background(lambda: connection.service.hunks_in_conflict(connection.record(wanted.id), wanted.path))
+
     @server.feature("patchbay/places")
     def places(params: Any) -> Future[Any]:
         wanted = arguments.parse(arguments.FileArgument, [params])

@@ -157,6 +157,7 @@ class Assignment:
         match event:
             case Spent(cost, usage):
                 self._run.meter.charge(call, self.name, cost, usage)
+                self._run.note_cost()
             case Remembered(resume):
                 self.remembered = resume
             case _:

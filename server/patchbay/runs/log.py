@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import re
 import threading
 from collections.abc import Callable
@@ -25,6 +26,9 @@ class RunLog:
         self._room = max(0, limits.LOG_BYTES - (path.stat().st_size if path.exists() else 0))
         self._held = ""
         self._mid_line = False
+        with contextlib.suppress(OSError), open(path, "rb") as earlier:  # A check writes on after the agent's words.
+            earlier.seek(-1, os.SEEK_END)
+            self._mid_line = earlier.read() != b"\n"
 
     def line(self, text: str) -> str:
         """Log a line, and return what may be shown of it: nothing, once the log is full."""

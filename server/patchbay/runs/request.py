@@ -4,10 +4,19 @@ from __future__ import annotations
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
+from patchbay.errors import UsageError
 from patchbay.records import DailyJob, RunKind, Selection
 from patchbay.settings.model import Count, Review
+
+OnConflict = Literal["refuse", "keep_both", "overwrite"]
+
+
+def way_out_of_conflict(keep_both: bool, overwrite: bool) -> OnConflict:
+    if keep_both and overwrite:
+        raise UsageError("You cannot both keep your lines and overwrite them. Choose one.")
+    return "keep_both" if keep_both else "overwrite" if overwrite else "refuse"
 
 
 class Comment(NamedTuple):

@@ -36,7 +36,7 @@ from patchbay.runs.deciding.commit_message import message_from_summary
 from patchbay.runs.host import Host
 from patchbay.runs.listener import StartedRun
 from patchbay.runs.log import RunLog
-from patchbay.runs.meter import Meter
+from patchbay.runs.meter import Meter, total_cost
 from patchbay.runs.request import Request
 from patchbay.runs.talking.dialogue import UserDialogue
 from patchbay.runs.talking.inheritance import Inheritance, ignored_files_as_landed
@@ -115,7 +115,7 @@ class Run(StartedRun):
         self.unfinished_work: Sequence[FileChange] = ()  # What was in the copy when the work broke off.
         self.has_committed = self.is_repairing = self.is_in_terminal = self._was_at_a_tool = False
         self._of_the_proposal: Sequence[str | Problem] = ()  # The warnings that a repair takes with it.
-        self._is_file_allowed = request.path is None
+        self._is_file_allowed, self._cost_told = request.path is None, 0.0
         self.folder = host.store.folder_of(self.record.id)
         self.log = RunLog(self.folder / "log.txt", self.redact)
         self.record.log = str(self.log.path)
@@ -223,6 +223,7 @@ class Run(StartedRun):
         record, outcome = self.record, result.outcome
         record.model, record.auth, record.output = outcome.model, outcome.auth, outcome.output[-limits.OUTPUT_BYTES :]
         record.structured = sendable_json(outcome.structured or closing_json(record.output))
+        self._count_cost()
         if outcome.steps is not None:
             record.steps = (record.steps or 0) + outcome.steps
         if result.error:
@@ -269,6 +270,17 @@ class Run(StartedRun):
         """What an earlier turn installed stays with the hunks that this one carries."""
         earlier = self.inheritance.earlier
         self.record.installed = name or (earlier.installed if earlier and self.inheritance.changes else None)
+
+    def note_cost(self) -> None:
+        """Clients hear of it about once a second while the agent works."""
+        if self.meter.cost != self.record.cost and time.time() - max(self.record.started, self._cost_told) >= 1:
+            self._cost_told = time.time()
+            self._count_cost()
+            self.host.publish(self.record)
+
+    def _count_cost(self) -> None:
+        self.record.cost = self.meter.cost
+        self.record.conversation_cost = total_cost(turn.cost for turn in (*self.earlier_turns, self.record))
 
     def note_feedback(self, feedback: Feedback) -> None:
         self.record.feedback = feedback

@@ -58,7 +58,7 @@ class Report:
         facts = {
             "Project": f"{_plain(self.project)} (its own settings are {'trusted' if self.trusted else 'not trusted'})",
             "Backend": _plain(f"{self.backend or 'none'}{f' with {self.model}' if self.model else ''}")
-            + (", ready" if self.ready else ", not ready"),
+            + (", ready" if self.ready and (self.live is None or self.live["passed"]) else ", not ready"),
             "Who pays": _payer(self.backend, self.auth) if self.ready else "nobody yet",
             **({"Live request": _plain(self.live["text"])} if self.live else {}),
             "Sandbox": self.sandbox or "none",

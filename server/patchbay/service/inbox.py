@@ -11,16 +11,14 @@ from patchbay.errors import PatchbayError
 from patchbay.records import BROKEN_OFF, OPEN, Record
 from patchbay.runs.deciding.session import unfinished
 from patchbay.runs.host import Host
-from patchbay.service.replies import InboxEntry, Need
+from patchbay.service.replies import URGENCY, InboxEntry, Need
 from patchbay.text.subjects import subject_from, subject_of_follow_up
-
-_BY_URGENCY: tuple[Need | None, ...] = ("answer", "review", "finish", None)
 
 
 def inbox(host: Host, roots: Collection[Path]) -> list[InboxEntry]:
     """Among equals, the one that has waited longest comes first."""
     store, found = host.store, dict[str, tuple[Need | None, Record, Record]]()
-    for need, record in sorted(_needs(host, roots), key=lambda pair: (_BY_URGENCY.index(pair[0]), -pair[1].started)):
+    for need, record in sorted(_needs(host, roots), key=lambda pair: (URGENCY.index(pair[0]), -pair[1].started)):
         whole = (store.get(record.parent) if record.parent else None) or record
         found.setdefault(whole.conversation, (need, record, whole))
     trials = (store.get(trial.run) for root in roots for trial in store.landings.in_state(root, "tried"))
@@ -29,7 +27,7 @@ def inbox(host: Host, roots: Collection[Path]) -> list[InboxEntry]:
     for record in store.newest(roots, ["running"]):  # What an earlier turn left is being worked on again.
         if record.parent is None and found.get(record.conversation, ("",))[0] != "answer":
             found[record.conversation] = None, record, record
-    listed = sorted(found.values(), key=lambda one: (_BY_URGENCY.index(one[0]), one[1].started))
+    listed = sorted(found.values(), key=lambda one: (URGENCY.index(one[0]), one[1].started))
     titles = _titles(host, [whole for _, _, whole in listed])
     return [
         InboxEntry(

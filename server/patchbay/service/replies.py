@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypedDict
 
 from patchbay.records import Auth, Status
 
 Need = Literal["answer", "review", "finish"]
+URGENCY: tuple[Need | None, ...] = ("answer", "review", "finish", None)
 
 
 class InboxEntry(TypedDict):
@@ -23,6 +25,10 @@ class InboxEntry(TypedDict):
     tried: bool  # Hunks of it lie in the user's files.
     onto: str | None
     clashes: list[str]  # The other runs.
+
+
+def by_urgency(entries: Iterable[InboxEntry]) -> list[InboxEntry]:
+    return sorted(entries, key=lambda entry: URGENCY.index(entry["needs"]))
 
 
 class TerminalStart(NamedTuple):

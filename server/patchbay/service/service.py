@@ -32,7 +32,7 @@ from patchbay.runs.deciding.session import file_saved
 from patchbay.runs.host import Host
 from patchbay.runs.listener import StartedRun
 from patchbay.runs.lookup import default_run, find_run
-from patchbay.runs.request import Comment, LineComment, Request
+from patchbay.runs.request import Comment, LineComment, OnConflict, Request
 from patchbay.runs.rescue import rescue
 from patchbay.runs.run import Work
 from patchbay.runs.runner import LiveRuns, Runner
@@ -42,7 +42,7 @@ from patchbay.runs.talking.turns import next_turn, refinement, summaries, summar
 from patchbay.service.inbox import inbox
 from patchbay.service.readiness import TRIAL_PROMPT, prepare_spare, status_of, trial_of, try_the_backend, warm_up
 from patchbay.service.replies import FileSides, InboxEntry, LiveTrial, ProjectStatus, TerminalStart
-from patchbay.service.sides import sides_of, texts_by_path
+from patchbay.service.sides import sides_of, texts_by_path, with_earlier_round
 from patchbay.settings.model import Review
 from patchbay.settings.trust import allow_for_check, choose_check, set_trusted
 from patchbay.teams import race
@@ -115,7 +115,7 @@ class Service:
     def start_once(self, request: Request, buffers: Buffers | None = None) -> StartedRun | Record:
         """Start a run for a button that may be pressed twice. The first run serves while it is running or open."""
         with self._starting_once:
-            key = (request.root, request.path, request.prompt, request.comments)
+            key = (request.root, request.conversation, request.path, request.prompt, request.comments)
             if (twin := self._started_once.get(key)) and (run := self._runner.live(twin)):
                 return run
             if twin and (record := self.host.store.get(twin)) and record.status in OPEN:
@@ -292,6 +292,9 @@ class Service:
         """Its change as a diff for reading, with the hunks' numbers."""
         return proposal_to_show(self.host, record).drawn()
 
+    def hunks_in_conflict(self, record: Record, path: str) -> list[int]:
+        return review.hunks_in_conflict(self.host, record, path)
+
     def chosen_hunks(self, record: Record, hunks: Sequence[int] | None, path: str | None) -> Sequence[int] | None:
         """The ids among `hunks` that are in that file. None stands for all."""
         review.check_hunks(record, hunks)
@@ -307,7 +310,7 @@ class Service:
         record: Record,
         hunks: Collection[int] | None = None,
         force: bool = False,
-        keep_both: bool = False,
+        on_conflict: OnConflict = "refuse",
         revision: int | None = None,
         branch: str | None = None,
     ) -> Record:
@@ -316,7 +319,7 @@ class Service:
             record, revision = race.choose(self.host, record.id, force), None
             if record.error:
                 return record
-        return onto_branch.accept(self.host, record.id, hunks, force, keep_both, revision, branch)
+        return onto_branch.accept(self.host, record.id, hunks, force, on_conflict, revision, branch)
 
     def open_proposals(self, root: Path) -> list[Record]:
         """Oldest first."""
@@ -339,7 +342,13 @@ class Service:
     def lift(self, record: Record, force: bool = False) -> Record:
         return review.lift(self.host, record.id, force)
 
-    def reject(self, record: Record, hunks: Collection[int] | None = None, revision: int | None = None) -> Record:
+    def reject(
+        self, record: Record, hunks: Collection[int] | None = None, revision: int | None = None, only_new: bool = False
+    ) -> Record:
+        """With `only_new`, the one hunk goes back to what the turn before had proposed there."""
+        hunk = next((hunk for hunk in record.hunks if only_new and hunk.id in (hunks or ())), None)
+        if hunk and (text := with_earlier_round(self.host, record, hunk)) is not None:
+            return self.amend(record, hunk.path, text, revision)
         return review.reject(self.host, record.id, hunks, revision)
 
     def reopen(self, record: Record, hunks: Collection[int] | None = None) -> Record:

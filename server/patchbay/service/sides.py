@@ -6,10 +6,12 @@ from contextlib import suppress
 
 from patchbay.errors import UsageError, unknown
 from patchbay.landing.combine import Conflict, merge_change, text_of
-from patchbay.records import FileChange, FileState, Record
+from patchbay.records import FileChange, FileState, Hunk, Record
 from patchbay.runs.deciding.proposals import proposal_to_show
 from patchbay.runs.host import Host
 from patchbay.service.replies import FileSides
+from patchbay.text.lines import split_lines
+from patchbay.text.merge import apply_pieces, pieces
 from patchbay.text.notebooks.notebook import in_cells
 
 
@@ -43,3 +45,16 @@ def _as_text(state: FileState | None) -> str | None:
         return None
     decoded = text_of(state)
     return decoded.text if decoded else f"({len(state.data)} bytes that are not text)\n"
+
+
+def with_earlier_round(host: Host, record: Record, hunk: Hunk) -> str | None:
+    """The proposed file, with that hunk as the turn before had it. None if that had nothing there, or the same."""
+    sides = sides_of(host, record, hunk.path)
+    if sides.after is None or sides.earlier is None or sides.earlier == sides.before:
+        return None
+    after, part = split_lines(sides.after), proposal_to_show(host, record).numbered[hunk.id]
+    start, end = (part.b1, part.b2) if hunk.kind == "text" else (0, len(after))
+    back = [piece for piece in pieces(after, split_lines(sides.earlier)) if piece.start <= end and start <= piece.end]
+    lines = apply_pieces(after, back)
+    is_original = lines == [*after[:start], *split_lines(hunk.old_text), *after[end:]]
+    return None if is_original or not back else "".join(lines)

@@ -27,6 +27,7 @@ from patchbay.store.database import (
     unpack_changes,
     unpack_json,
 )
+from patchbay.store.drafts import Drafts
 from patchbay.store.locks import Locks
 from patchbay.store.tables import Costs, Landings, Memories, Verdicts
 
@@ -37,7 +38,7 @@ class Store:
         self.database = Database(self._folder / "runs.sqlite")
         self.landings, self.costs = Landings(self.database), Costs(self.database)
         self.verdicts, self.memories = Verdicts(self.database), Memories(self.database)
-        self.locks = Locks(self._folder / "locks")
+        self.locks, self.drafts = Locks(self._folder / "locks"), Drafts(self._folder / "drafts")
         self.unfinished_folder = self._folder / "unfinished"  # For the work so far of the runs under way.
         self._unread = self._folder / "unread"  # An empty file for each run that ended with nobody looking.
 
@@ -212,6 +213,7 @@ class Store:
         gone = set(dropped)
         for conversation in {row[2] for row in rows} - {row[2] for row in rows if row[0] not in gone}:
             shutil.rmtree(scratch_folder(conversation), ignore_errors=True)
+            self.drafts.forget(conversation)
         self.locks.forget_the_dead()
 
     def _unpacked(self, run: str, packed: bytes) -> Record:

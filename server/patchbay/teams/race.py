@@ -74,6 +74,8 @@ def choose(host: Host, run: str, force: bool = False) -> Record:
             return parent.refusing(f"Part of race {parent.id} has landed. Undo it, then choose again.")
         if parent.tried:
             return parent.refusing(f"Race {parent.id} is being tried. Lift it, then choose again.")
+        _keep_amendment(host, parent)
+        candidate = find_run(host, run)
         parent.outcome, parent.superseded, parent.undone, parent.failure = "completed", False, [], None
         parent.amended_from, parent.handed_on = None, []
         with host.store.database.transaction():
@@ -84,6 +86,15 @@ def choose(host: Host, run: str, force: bool = False) -> Record:
             host.store.save(parent)
         renew_verdicts(host, [parent])
         return host.publish(parent)
+
+
+def _keep_amendment(host: Host, race: Record) -> None:
+    """What the user has typed into the chosen candidate stays with that one."""
+    chosen = next((host.store.get(row["id"]) for row in race.candidates if row["chosen"]), None)
+    if chosen and race.amended_from:
+        add_revision(host, chosen, load_proposal(host.store, race.id))
+        chosen.verification = chosen.verification and replace(chosen.verification, stale=True)
+        host.publish(chosen)
 
 
 def is_candidate(host: Host, record: Record) -> bool:

@@ -16,7 +16,7 @@ def test_a_proposal_is_tried_lifted_and_given_a_branch(neovim, project, model):
     screen.enter(":Patchbay lift")
     screen.wait(lambda: project.read("a.py").decode() == LINES)
     screen.enter(":Patchbay branch raise")
-    screen.see("git push -u origin raise")
+    screen.see("It is committed on raise, and not pushed")
     assert project.blob("raise", "a.py").decode() == changed(5) and not project.git("status", "-s")
 
 
@@ -29,3 +29,28 @@ def test_a_terminals_proposals_appear_and_land_together(neovim, project):
     screen.enter(":Patchbay accept-together")
     screen.see("2 of 2 runs landed")
     screen.wait(lambda: project.read("a.py").decode() == changed(5, 15))
+
+
+def test_the_inbox_leads_to_a_proposal_and_a_draft_and_a_comment_outlast_the_editor(neovim, project, model):
+    project.commit({"a.py": LINES, "b.py": "b = 1\n"})
+    model.replies = [change(5)]
+    screen = neovim.start("b.py")
+    neovim.edit("Raise five")
+    screen.see("1 hunk to review")
+    screen.type("gbi")
+    neovim.pick(r"to review .*Raise five")
+    screen.see("┃ hunk 1 of 1")
+    screen.enter(":Patchbay comment Not so high")
+    screen.see("Not so high")
+    screen.type("gbv")
+    screen.see("Shift-Tab: ask")
+    screen.type("Half a thought\x1c\x0e")
+    screen.enter(":Patchbay new")
+    screen.lose("Half a thought")
+    screen.type("\x1c\x0e")
+    screen.enter(":qa")
+    screen = neovim.start_again_without_file()
+    screen.type("gbj")
+    screen.see("Not so high")
+    screen.type("gbv")
+    screen.see("Half a thought")

@@ -41,7 +41,7 @@ def test_a_question_a_follow_up_and_an_edit_with_a_permission(user, model):
     screen.see(r"echo \$\(\(6 \* 7\)\)[\s\S]*↪prints[\s\S]*Allow in this conversation this exact command")
     user.choose_answer("Allow once")
     screen.see("claude proposes")
-    screen.see(r"proposes .*\(\$")  # The cost is known once the run is over.
+    screen.see(r"proposes .*\(\$")
     user.read("diff")
     screen.see(r"conversation \$0.*[\s\S]*> It is 500 now.")
     user.enter_page()

@@ -35,7 +35,7 @@ QUIET = {
     "security.workspace.trust.startupPrompt": "never",
     "editor.minimap.enabled": False,
     "editor.quickSuggestions": {"other": "off"},
-    "git.enabled": False,
+    "git.openRepositoryInParentFolders": "never",
     "terminal.integrated.gpuAcceleration": "off",  # So that a terminal's text can be read.
 }
 

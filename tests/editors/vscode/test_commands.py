@@ -80,7 +80,7 @@ def test_backend_and_auth_mode_change_in_the_settings_page(window, model):
         window.open("setting.py")
         model.requests.clear()
         window.edit("Leave it")
-        expect(window.run("")).to_contain_text("no change")
+        expect(window.run("Leave it")).to_contain_text("no change")
         return until(lambda: model.requests, "the model's request")[0]
 
     setting("auth_mode").locator("select").select_option(label="bedrock")

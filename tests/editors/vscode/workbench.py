@@ -2,10 +2,15 @@
 
 import json
 import re
+import subprocess
 from contextlib import contextmanager, nullcontext
+from itertools import cycle
+from pathlib import Path
 
-from code_server import CACHE, PATIENCE, until
+from code_server import CACHE, PATIENCE, ROOT, until
 from playwright.sync_api import expect
+
+from support.project import clean_environment
 
 SIZE = {"width": 1280, "height": 720}
 SHOWN = ":visible:not(.multiDiffEntry[style*='-100000px'] *)"  # A multi-file diff parks its spare editors up there.
@@ -57,6 +62,13 @@ class Workbench:
         )
         expect(self.status).to_be_visible(timeout=120_000)
 
+    def patchbay(self, *words, env={}):  # noqa: B006
+        """The program, in a terminal of the same user."""
+        env, program = clean_environment(self.server.home) | env, ROOT / ".venv/bin/patchbay"
+        return subprocess.run(
+            [program, *words], cwd=self.project.root, env=env, input="", text=True, capture_output=True
+        )
+
     def leave_webview(self):
         """A key that is pressed in one reaches the window late."""
         self.page.evaluate("document.activeElement?.tagName == 'IFRAME' && document.activeElement.blur()")
@@ -92,7 +104,7 @@ class Workbench:
     def open(self, name):
         self._palette()
         self.box.fill(str(self.project.root / name))
-        self.row(name).click()
+        self.row(name := Path(name).name).click()
         expect(self.tab).to_contain_text(name)
         expect(self.page.locator(f".monaco-editor.focused[data-uri$='/{name}']")).to_be_visible()
 
@@ -159,6 +171,10 @@ class Workbench:
 
     def accept(self):
         self.review()
+        self.accept_in_front()
+
+    def accept_in_front(self):
+        expect(self.diff).to_be_visible()
         self.title_button("Accept").click()
 
     def open_terminal(self):
@@ -189,11 +205,19 @@ class Workbench:
         )
 
     def run(self, text):
-        """A row of the Runs view."""
+        """A row of the inbox."""
         icon = self.page.locator(".activitybar [role=tab]").filter(has=self.page.locator("[aria-label^=Patchbay]"))
         if icon.get_attribute("aria-selected") != "true":
             icon.click()
-        return self.page.locator(".sidebar .monaco-list-row").filter(has_text=text).first
+        rows, steps = self.page.locator(".sidebar .monaco-list-row"), cycle([-9000] * 20 + [100] * 40)
+
+        def scroll():
+            """Only the rows in sight exist."""
+            self.page.locator(".sidebar .pane").last.hover()
+            self.page.mouse.wheel(0, next(steps))
+
+        until(lambda: rows.filter(has_text=text).count() or scroll(), f"the row {text!r}")
+        return rows.filter(has_text=text).first
 
     def screenshot(self, name):
         """With --all-looks, also in a narrow window and in the other themes."""

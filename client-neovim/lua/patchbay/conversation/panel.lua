@@ -1,5 +1,6 @@
 -- The conversation's two windows: the transcript, and below it the box in which the user writes.
 local completion = require('patchbay.conversation.completion')
+local drafts = require('patchbay.conversation.drafts')
 local notices = require('patchbay.notices')
 local page = require('patchbay.page')
 local runs = require('patchbay.runs')
@@ -44,6 +45,28 @@ end
 
 function M.is_in_use() return draft() ~= '' or window_of('prompt') == vim.api.nvim_get_current_win() end
 
+---Whose words the box holds, and those that the server has.
+local box_of, kept = nil, '' ---@type { conversation?: string }?, string
+
+function M.keep_draft()
+  if not box_of or draft() == kept then return end
+  kept = draft()
+  drafts.exchange(box_of.conversation, { message = kept })
+end
+
+local function follow_with_the_box()
+  local buffer, entered = page.find('prompt'), { conversation = talk.conversation }
+  if not buffer or box_of and box_of.conversation == talk.conversation then return end
+  M.keep_draft()
+  if box_of then vim.api.nvim_buf_set_lines(buffer, 0, -1, true, {}) end
+  box_of, kept = entered, ''
+  drafts.exchange(talk.conversation, nil, function(texts)
+    if box_of ~= entered or not texts.message or draft() ~= '' then return end
+    kept = texts.message
+    vim.api.nvim_buf_set_lines(buffer, 0, -1, true, vim.split(kept, '\n'))
+  end)
+end
+
 ---@param turns patchbay.Run[]
 local function transcript_bar(turns)
   local first, last = turns[1], turns[#turns]
@@ -66,6 +89,7 @@ end
 
 function M.draw()
   local window, box = window_of('conversation'), window_of('prompt')
+  follow_with_the_box()
   if box then vim.wo[box][0].winbar = prompt_bar() end
   if not window then return end
   local buffer, turns = vim.api.nvim_win_get_buf(window), talk.turns()
@@ -189,6 +213,17 @@ local function prompt_buffer()
   map_typing('@', 'Complete a path', function() return '@<C-x><C-o>' end)
   map_typing('/', 'Complete a command', function() return draft() == '' and '/<C-x><C-o>' or '/' end)
   page.map(buffer, '<S-Tab>', 'Edit or ask', switch_kind)
+  local keep_soon = timing.after_pause(300, M.keep_draft)
+  vim.api.nvim_create_autocmd(
+    { 'TextChanged', 'TextChangedI' },
+    { buffer = buffer, callback = function() keep_soon() end }
+  )
+  vim.api.nvim_create_autocmd('ExitPre', {
+    callback = function()
+      M.keep_draft()
+      drafts.wait()
+    end,
+  })
   vim.bo[buffer].filetype = 'patchbay-prompt'
   return buffer
 end

@@ -35,6 +35,7 @@ from patchbay.cli.runs import (
 from patchbay.errors import PatchbayError, UsageError
 from patchbay.process.platform.programs import find_program
 from patchbay.records import Record
+from patchbay.runs.request import way_out_of_conflict
 from patchbay.service.report import summary_of_several
 from patchbay.settings.trust import allow_for_check, choose_check
 from patchbay.text.printable import brief, with_controls_shown
@@ -177,18 +178,19 @@ def accept_arguments(parser: argparse.ArgumentParser) -> None:
     add_revision_option(parser)
     parser.add_argument("--force", action="store_true", help="even after a switch of branch, or if the run broke off")
     parser.add_argument("--keep-both", action="store_true", help="where you inserted other lines, keep those too")
+    parser.add_argument("--overwrite", action="store_true", help="where you changed the same lines, its own win")
     add_json_option(parser)
 
 
 def accept_command(args: argparse.Namespace) -> int:
     """Land a proposal in your files, or on a branch. Of several, land those that pass together."""
     if args.all or args.ids[1:]:
-        return _together(args, True, "hunk", "revision", "force", "keep_both")
+        return _together(args, True, "hunk", "revision", "force", "keep_both", "overwrite")
     with closing(service_with()) as service:
         record = run_to_decide(service, "accept with force" if args.force else "accept", next(iter(args.ids), None))
-        revision = revision_meant(record, args)
+        revision, on_conflict = revision_meant(record, args), way_out_of_conflict(args.keep_both, args.overwrite)
         with spinner_of(service).status if args.branch or record.onto else nullcontext():
-            accepted = service.accept(record, args.hunk, args.force, args.keep_both, revision, args.branch)
+            accepted = service.accept(record, args.hunk, args.force, on_conflict, revision, args.branch)
         return report_decision(service, record, accepted, args.json)
 
 

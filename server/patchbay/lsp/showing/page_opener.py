@@ -18,6 +18,7 @@ from patchbay.lsp.showing.pages import (
     backends_page,
     conversation_page,
     conversations_page,
+    inbox_page,
     question_page,
     rewrite_diff,
     runs_page,
@@ -149,6 +150,8 @@ class PageOpener:
                 record, text = turns[-1], conversation_page(turns)
             case "conversations":
                 text = conversations_page(service.conversations([root], _MOST_LISTED))
+            case "inbox":
+                text = inbox_page(service.inbox(root))
             case "runs":
                 text = runs_page(run for run in service.recent([root], _MOST_LISTED) if not run.parent)
             case "status":

@@ -21,8 +21,18 @@ from zlib import crc32
 from patchbay.landing.editor import Buffer
 from patchbay.landing.finishing.report import FinishReport
 from patchbay.records import BackendListing, ConversationSummary, Hunk, Question, Record
-from patchbay.service.replies import ProjectStatus
-from patchbay.service.report import as_comments, count, findings, headline, money, opening_words, preview_of, todo_list
+from patchbay.service.replies import InboxEntry, ProjectStatus
+from patchbay.service.report import (
+    as_comments,
+    count,
+    findings,
+    headline,
+    money,
+    opening_words,
+    preview_of,
+    todo_list,
+    what_it_needs,
+)
 from patchbay.settings.folders import private_folder, private_opener, project_key
 from patchbay.store.store import Store
 from patchbay.text.comments import find_prompt
@@ -31,13 +41,14 @@ from patchbay.text.patches import hunk_number
 from patchbay.text.printable import brief, printable, with_controls_shown
 
 Page = Literal[
-    "diff", "answer", "log", "question", "conversation", "conversations", "runs", "backends", "status", "proposed"
-]
+    "diff", "answer", "log", "question", "conversation", "conversations", "runs", "backends", "status", "proposed",
+    "inbox",
+]  # fmt: skip
 PageKind = Page | Literal["plan"]
 
 _ADDRESS = re.compile(
     r"/runs/(?P<run>[0-9a-f]+)/(?:editable/(?P<editable>proposed|plan)/(?P<file>.+)"
-    r"|(?P<stem>(?P=run)|log|question|conversations?|runs|backends|status)(?:-\d+)?\.(?P<suffix>diff|md|txt))$",
+    r"|(?P<stem>(?P=run)|log|question|conversations?|runs|backends|status|inbox)(?:-\d+)?\.(?P<suffix>diff|md|txt))$",
     re.DOTALL,
 )
 _FIRST_PROPOSED_LINE = re.compile(r"@@ \S+ \+(\d+)")
@@ -200,6 +211,11 @@ def next_turn_in(lines: Sequence[str]) -> str:
 
 def conversations_page(conversations: Sequence[ConversationSummary]) -> str:
     return _blocks(["A code action on a conversation opens it.", *map(_listed, conversations)])
+
+
+def inbox_page(entries: Sequence[InboxEntry]) -> str:
+    listed = (f"## {brief(each['title'], 50)} (run {each['run']})\n{what_it_needs(each)}" for each in entries)
+    return _blocks(["A code action on a conversation opens it." if entries else "Nothing needs you.", *listed])
 
 
 def runs_page(records: Iterable[Record]) -> str:

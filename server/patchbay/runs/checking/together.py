@@ -66,7 +66,7 @@ class _Batch:
         passing = self._passing([record for record in self._records if self._may_land(record)])
         if self._state() != before:
             raise OutOfDate
-        replies = {one.id: review.accept(host, one.id, revision=one.revision) for one in passing if accepts}
+        replies = self._land(passing) if accepts else {}
         for record in self._records:
             reply = replies.get(record.id)
             if record.id in self._refused:
@@ -74,6 +74,18 @@ class _Batch:
             elif not (reply and reply.error):
                 replies[record.id] = review.change_run(host, record.id, self._note)
         return [replies[record.id] for record in self._records]
+
+    def _land(self, passing: Sequence[Record]) -> dict[str, Record]:
+        replies = {}
+        for place, record in enumerate(passing, 1):
+            replies[record.id] = review.accept(self._host, record.id, revision=record.revision)
+            if replies[record.id].error:
+                waits = Problem(
+                    "failed", f"It was checked with run {record.id}, which could not land. Mend that first."
+                )
+                self._refused |= {later.id: waits for later in passing[place:]}
+                break
+        return replies
 
     def _state(self) -> object:
         """What must be as it was for the result to hold. Typing only makes the verdicts stale, as it always does."""

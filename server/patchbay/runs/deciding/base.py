@@ -15,7 +15,7 @@ from patchbay.landing.evidence import Presence, Traces, find_landed_hunks
 from patchbay.landing.finishing.branch_files import BranchFiles, committed_versions
 from patchbay.landing.present import Present, Substitute, fixed
 from patchbay.landing.tried import lifting
-from patchbay.records import FileChange, Record
+from patchbay.records import FileChange, FileState, Record
 from patchbay.runs.deciding.proposals import load_proposal, without_renames
 from patchbay.runs.host import Host
 from patchbay.store.store import Store
@@ -65,9 +65,13 @@ def trial_of(store: Store, root: Path, landing: Landing) -> TriedHunks:
     proposal, files = load_proposal(store, landing.run), BranchFiles(repository, {}, is_rehearsal=False)
     then, now = (files.at(commit, landing.paths) for commit in (landing.branch_commit, head))
     since = [FileChange(path, then.get(path), now.get(path)) for path in landing.paths]
-    in_head = Present(root, Editor(), instead=fixed({change.path: change.after for change in since}))
     hunks = proposal.numbered.keys() & landing.hunks
-    committed = set(find_landed_hunks(in_head, proposal, hunks))
+
+    def found_in(commit: Mapping[str, FileState]) -> set[int]:
+        files = Present(root, Editor(), instead=fixed({path: commit.get(path) for path in landing.paths}))
+        return set(find_landed_hunks(files, proposal, hunks))
+
+    committed = found_in(now) - found_in(then)  # A hunk that takes back the user's own edit was in HEAD all along.
     committed |= {n for n in hunks - committed if Traces(since).take(proposal.select([n]), Presence.MOST)}  # Retouched.
     taken = {change.path: change for change in without_renames(proposal.select(committed))}
     left = {change.path for change in without_renames(proposal.select(hunks - committed))}

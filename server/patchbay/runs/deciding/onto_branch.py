@@ -27,6 +27,7 @@ from patchbay.runs.deciding.commit_message import message_of, run_of_commit, tra
 from patchbay.runs.deciding.proposals import load_proposal, needs_force, rebase_unfinished_work
 from patchbay.runs.host import Host
 from patchbay.runs.lookup import find_run
+from patchbay.runs.request import OnConflict
 from patchbay.store.tables import Landing
 from patchbay.workspace.ignored.kinds import is_dependencies
 
@@ -36,14 +37,14 @@ def accept(
     run: str,
     hunks: Collection[int] | None = None,
     force: bool = False,
-    keep_both: bool = False,
+    on_conflict: OnConflict = "refuse",
     revision: int | None = None,
     branch: str | None = None,
 ) -> Record:
     """On `branch`, else on the branch that the run works on, else in the user's files."""
     record = find_run(host, run)
     if (branch := branch_of(record) if branch is None else branch) is None:
-        return review.accept(host, run, hunks, force, keep_both, revision)
+        return review.accept(host, run, hunks, force, on_conflict, revision)
     try:
         repository = repository_for(Path(record.project), branch)
         if force and record.status in BROKEN_OFF:

@@ -8,7 +8,15 @@ from pathlib import Path
 
 from patchbay.errors import NotNow, PatchbayError, Problem, Remedy, UsageError, unknown
 from patchbay.git.repository import Repository
-from patchbay.landing.combine import Conflict, compose, fits, keeping_both, merge_change, reversed_despite_formatting
+from patchbay.landing.combine import (
+    Conflict,
+    compose,
+    fits,
+    keeping_both,
+    merge_change,
+    overwriting,
+    reversed_despite_formatting,
+)
 from patchbay.landing.evidence import find_landed, find_missing_hunks
 from patchbay.landing.present import Present
 from patchbay.landing.proposal import amended
@@ -32,6 +40,7 @@ from patchbay.runs.deciding.proposals import (
 from patchbay.runs.deciding.session import finish_if_decided, unsaved_elsewhere
 from patchbay.runs.host import Host
 from patchbay.runs.lookup import find_run
+from patchbay.runs.request import OnConflict
 from patchbay.runs.talking.turns import effective_run, turns_of
 from patchbay.store.tables import Landing, LandingKind
 from patchbay.workspace.disk import check_size
@@ -42,7 +51,7 @@ def accept(
     run: str,
     hunks: Collection[int] | None = None,
     force: bool = False,
-    keep_both: bool = False,
+    on_conflict: OnConflict = "refuse",
     revision: int | None = None,
 ) -> Record:
     def act(record: Record) -> None:
@@ -62,7 +71,8 @@ def accept(
                 return _after_landing(host, record, "accept", trying.keep(host, record, chosen, _session(host, record)))
             trying.lift(host, record)
             present = Present(Path(record.project), host.editor)
-            fitted = [keeping_both(c, present.file(c.source).state) for c in changes] if keep_both else changes
+            fit = {"keep_both": keeping_both, "overwrite": overwriting}.get(on_conflict)
+            fitted = [fit(change, present.file(change.source).state) for change in changes] if fit else changes
             return _land(host, record, "accept", fitted, chosen)
         except Conflict as conflict:
             return _mark_conflicts(host, record, chosen, [one for one in changes if one.path in conflict.paths])
@@ -326,6 +336,18 @@ def blame_hunks(host: Host, record: Record, hunks: set[int], paths: Collection[s
     return can_keep_both
 
 
+def hunks_in_conflict(host: Host, record: Record, path: str) -> list[int]:
+    """Those of that file that would conflict if they were accepted now."""
+    if record.tried or branch_of(record):
+        return []
+    proposal, present = load_proposal(host.store, record.id), Present(Path(record.project), host.editor)
+    hunks = record.undecided_ids().intersection(hunk.id for hunk in record.hunks if hunk.path == path)
+    for change in proposal.select(hunks, record.hunk_ids("applied")):
+        if not fits([change], now := present.file(change.source).state):
+            return sorted(proposal.conflicting(hunks, path, now))
+    return []
+
+
 def _cause_of(host: Host, record: Record, conflicting: Sequence[FileChange]) -> str:
     paths = [change.path for change in conflicting]
     if not (runs := runs_in_the_way(host, record, conflicting)):
@@ -346,6 +368,9 @@ def _mark_conflicts(host: Host, record: Record, chosen: set[int], changes: Seque
         and Remedy("Accept the Other Hunks", "patchbay.accept", {**run, "hunks": clean}),
         "refine to do the task again on the present text": Remedy(
             "Do It Again on the Present Text", "patchbay.refine", run
+        ),
+        "overwrite your lines": Remedy(
+            "Overwrite My Lines", "patchbay.accept", {**run, "hunks": sorted(left), "overwrite": True}
         ),
     }
     offered = {words: remedy for words, remedy in ways.items() if remedy}

@@ -62,7 +62,10 @@ def join_conversation(run: Run, live_run: Callable[[str], Run | None]) -> None:
         with suppress(PatchbayError):  # A damaged turn must not end its conversation.
             before = stored_request(store, run.turn_before)
             backend = backend_that_held(store, run.turn_before, before)
-            request = replace(request, backend=backend, model=request.model or before.model)
+            # The `model` setting is another backend's by now, so this one keeps the model that it had.
+            is_left = not before.backend and run.settings.backend.partition(":")[0] not in (backend, "auto")
+            had = run.turn_before.model if backend and is_left else None
+            request = replace(request, backend=backend, model=request.model or before.model or had)
     run.request, run.record.refines = request, request.refines
 
 
