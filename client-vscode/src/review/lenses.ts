@@ -55,11 +55,13 @@ export function reviewLenses({ server, runs, review, inFile, comments }: Parts):
         return new CodeLens(range, { ...words, command, arguments: [argument] });
       });
     // The review folds unchanged lines away, so whatever is about the whole stands by a first hunk.
-    return [
-      ...top.flatMap((buttons, index) => row(first.start - top.length + index, buttons)),
+    const above = top.flatMap((buttons, index) => row(first.start - top.length + index, buttons));
+    const deciding = [
       ...hunks.flatMap(({ hunk, start }) => row(start, hunkButtons(run, hunk, whole, isInConflict(hunk)))),
       ...row(open[0]?.start ?? 0, isOpen && open.length > 1 ? decisions("File", file) : []),
     ];
+    // On a first line they share one row. The status bar has the verdict too, so that may be cut off.
+    return first.start ? [...above, ...deciding] : [...deciding, ...above];
   }
 
   return {

@@ -25,6 +25,8 @@ import { isSmall } from "./inFile";
 import { formerPath, pathsOf, sideOf, sideUri, spans, undecidedFirst } from "./sides";
 
 const TITLES_KEPT = 20;
+/** VS Code reads every file of a multi-file diff before it draws the first. */
+const FILES_AT_ONCE = 40;
 
 /** The input of a multi-file diff's tab, whose class VS Code has not yet made public. */
 interface MultiDiff {
@@ -87,13 +89,15 @@ export class Review {
     await this.openFile(run, path, spans(run, path)[0]?.start ?? 0, { viewColumn, preserveFocus: true });
   }
 
-  /** All its files, one below the other. It takes the keyboard, so only the user's command may call it. */
+  /** Its files one below the other, the undecided first. It takes the keyboard, so only the user's command may call it. */
   async open(run: Run, onlyNew = this.onlyNew.has(run.id)): Promise<void> {
     const paths = onlyNew ? await this.pathsWithNews(run) : undecidedFirst(run);
     this.onlyNew[onlyNew && paths.length ? "add" : "delete"](run.id);
     const name = run.parent ? run.backend : openingWords(run);
-    const title = `${this.showsOnlyNew(run) ? "New in: " : ""}${label(name, 32)} #${run.id.slice(-4)}`;
-    const files = (paths.length ? paths : pathsOf(run)).map((path) => {
+    const all = paths.length ? paths : pathsOf(run);
+    const part = all.length > FILES_AT_ONCE ? `Next ${FILES_AT_ONCE} of ${all.length}: ` : "";
+    const title = `${part}${this.showsOnlyNew(run) ? "New in: " : ""}${label(name, 32)} #${run.id.slice(-4)}`;
+    const files = all.slice(0, FILES_AT_ONCE).map((path) => {
       const [before, after] = this.sidesOf(run, path);
       const isNew = run.hunks.some((hunk) => hunk.path === path && hunk.kind === "create");
       return [after, isNew && !this.showsOnlyNew(run) ? undefined : before, after];

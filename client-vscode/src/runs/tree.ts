@@ -88,7 +88,10 @@ export function inboxView(store: RunStore, inbox: Inbox): Disposable {
 }
 
 function runRow(run: Run, store: RunStore, entry?: InboxEntry): Row {
-  const open = awaitsReview(run) || run.status === "running";
+  // Only the newest shows its parts, so that the other conversations stay in sight.
+  const open =
+    (awaitsReview(run) || run.status === "running") &&
+    run === store.list().find((each) => awaitsReview(each) || each.status === "running");
   const iconPath = run.question ? WAITING : statusIcon(run.status);
   const parts = {
     iconPath,

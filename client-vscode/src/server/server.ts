@@ -43,6 +43,12 @@ const STOPPED = new Problem("Patchbay's server is not running.", {
 
 const STARTING = /\.(edit|ask|race|team|refine|steer)$/;
 
+const PATIENCE = 30_000; // Milliseconds.
+
+function takesItsTime(command: string, { wait }: { wait?: boolean }): boolean {
+  return wait === true || ["doctor", "finishSession", "listBackends"].includes(command);
+}
+
 export class Server {
   private readonly changes = new EventEmitter<void>();
   private readonly runs = new EventEmitter<Run>();
@@ -64,6 +70,7 @@ export class Server {
   /** The user has just started it, in this window. */
   readonly onDidStart = this.starts.event;
   private client: LanguageClient | undefined;
+  private frozen: LanguageClient | undefined;
   private transition: Promise<void> = Promise.resolve();
   private keyChange: Promise<void> = Promise.resolve();
   private keysInUse: Record<string, string> = {};
@@ -122,12 +129,21 @@ export class Server {
   async call<Name extends keyof Replies>(name: Name, argument: object = {}): Promise<Replies[Name]> {
     const client = await this.ready();
     const params = { command: `patchbay.${name}`, arguments: [argument] };
-    const reply = (await client.sendRequest(ExecuteCommandRequest.type, params).catch((error: Error) => {
-      throw client.isRunning() && !error.message.includes("EPIPE") ? error : STOPPED;
-    })) as Replies[Name];
+    const overdue = takesItsTime(name, argument) ? undefined : setTimeout(() => this.tellIsFrozen(client), PATIENCE);
+    const reply = (await client
+      .sendRequest(ExecuteCommandRequest.type, params)
+      .catch((error: Error) => {
+        throw client.isRunning() && !error.message.includes("EPIPE") ? error : STOPPED;
+      })
+      .finally(() => clearTimeout(overdue))) as Replies[Name];
     if (name === "finishSession" || name === "trust") this.changes.fire();
     this.noteStart(params.command, argument, reply);
     return reply;
+  }
+
+  private tellIsFrozen(client: LanguageClient): void {
+    if (this.frozen !== (this.frozen = client))
+      notify("warning", "Patchbay's server does not answer.", STOPPED.buttons);
   }
 
   private noteStart(command: string, { wait }: { wait?: boolean }, reply: unknown): void {

@@ -35,7 +35,7 @@ export function notify(level: Level, message: string, buttons: Buttons = {}): vo
     warning: window.showWarningMessage,
     info: window.showInformationMessage,
   };
-  void show[level](inert(message), ...Object.keys(buttons)).then((title) => {
+  void show[level](inert(message).replace(/\s*\n\s*/g, " ⏎ "), ...Object.keys(buttons)).then((title) => {
     const chosen = title === undefined ? undefined : buttons[title];
     return chosen && commands.executeCommand(...chosen);
   });

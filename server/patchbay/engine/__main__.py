@@ -12,6 +12,7 @@ from pathlib import Path
 
 from patchbay.engine.address import Address
 from patchbay.process.caller import follow_callers
+from patchbay.process.platform import VARIABLES_IGNORE_CASE
 from patchbay.process.platform.daemon import leave_parent
 from patchbay.process.platform.files import cause_of
 from patchbay.process.secrets import Redactor
@@ -26,7 +27,7 @@ class _WithoutSecrets(logging.Formatter):
 
 def main(root: Path, name: str) -> None:
     leave_parent()
-    follow_callers()
+    follow_callers(VARIABLES_IGNORE_CASE)
     address = Address(root, name)
     try:
         if (entrance := address.take()) is None:

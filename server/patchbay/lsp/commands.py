@@ -160,7 +160,10 @@ def drafts(call: CommandCall, given: arguments.DraftsArgument) -> dict[str, str]
 
 
 def inbox(call: CommandCall, where: arguments.Argument) -> list[InboxEntry]:
-    return by_urgency(entry for root in call.roots(where) for entry in call.service.inbox(root))
+    roots = call.roots(where) if where.uri else call.connection.projects()
+    for root in roots:
+        call.connection.loading(root)
+    return by_urgency(entry for root in roots for entry in call.service.inbox(root))
 
 
 def _delivered(call: CommandCall, said: arguments.SpokenArgument, text: str | None) -> None:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import time
 from concurrent.futures import Future
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
@@ -31,6 +33,8 @@ if TYPE_CHECKING:
     from patchbay.service.service import Service
 
 _BEFORE_WARM_UP = 1.0  # Seconds: the editor is still starting.
+
+_FINDINGS_LAST = 24 * 3600  # Seconds for which an editor that opens gets those of the latest review.
 
 
 class Connection:
@@ -78,9 +82,18 @@ class Connection:
     def loading(self, root: Path) -> Future[None]:
         """Done once the board has the project's earlier runs."""
         if root not in self._loading:
-            self._loading[root] = in_background(lambda: self.board.load(root))
+            self._loading[root] = in_background(lambda: self._load(root))
             self.engines.attend(root)
         return self._loading[root]
+
+    def _load(self, root: Path) -> None:
+        self.board.load(root)
+        today = takewhile(
+            lambda run: run.started > time.time() - _FINDINGS_LAST, self.store.newest([root], ["answered"])
+        )
+        if review := next((record for record in today if record.job == "review"), None):
+            for path in self.display.findings.update(review):
+                self.display.mark(path)
 
     def enter(self, root: Path) -> Future[None]:
         """The user works in that project, with a file open or without. Returns the future of `loading`."""

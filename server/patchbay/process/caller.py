@@ -82,22 +82,22 @@ def cached_by_caller(function: Callable[_Parameters, _Result]) -> Callable[_Para
     return wraps(function)(for_the_caller)
 
 
-def follow_callers() -> None:
+def follow_callers(names_ignore_case: bool) -> None:
     """From now on, `os.environ` and what children inherit are the caller's. Call it before libraries are loaded."""
     usual: Any = subprocess.Popen.__init__
 
     def start(process: Any, *arguments: Any, env: Any = None, **options: Any) -> None:
         usual(process, *arguments, env=dict(os.environ) if env is None else env, **options)
 
-    os.environ = cast(Any, _CallersVariables(dict(os.environ)))  # noqa: B003 - the process's own are to stay
+    os.environ = cast(Any, _CallersVariables(dict(os.environ), names_ignore_case))  # noqa: B003 - the process's own are to stay
     subprocess.Popen.__init__ = start  # type: ignore[assignment, method-assign]
 
 
 class _CallersVariables(MutableMapping[str, str]):
     """A thread that works for nobody has the engine's `own`, which hold no key."""
 
-    def __init__(self, own: dict[str, str]) -> None:
-        self._own, self._spelled = own, str.upper if os.name == "nt" else str
+    def __init__(self, own: dict[str, str], names_ignore_case: bool) -> None:
+        self._own, self._spelled = own, str.upper if names_ignore_case else str
 
     @property
     def _now(self) -> dict[str, str]:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from pathlib import Path
 
 from patchbay.errors import UsageError, unknown
 from patchbay.landing.combine import Conflict, merge_change, text_of
+from patchbay.landing.present import Present
 from patchbay.records import FileChange, FileState, Hunk, Record
-from patchbay.runs.deciding.proposals import proposal_to_show
+from patchbay.runs.deciding.proposals import load_proposal, proposal_to_show
 from patchbay.runs.host import Host
 from patchbay.service.replies import FileSides
 from patchbay.text.lines import split_lines
@@ -16,10 +18,10 @@ from patchbay.text.notebooks.notebook import in_cells
 
 
 def sides_of(host: Host, record: Record, path: str) -> FileSides:
-    changes = proposal_to_show(host, record).changes
-    change = next((change for change in changes if path in (change.path, change.source)), None)
-    if change is None:
+    changes = load_proposal(host.store, record.id, record.revision or None).without(record.handed_on).changes
+    if not (found := [change for change in changes if path in (change.path, change.source)]):
         raise UsageError(unknown("`path`", path, (change.path for change in changes)))
+    change = Present(Path(record.project), host.editor, {}).legible(found)[0]
     shown = in_cells(change)
     earlier = in_cells(FileChange(change.path, _taken_over(host, record, change), change.after)).before
     return FileSides(*map(_as_text, (shown.before, shown.after, earlier)))

@@ -85,7 +85,7 @@ def test_from_nothing_to_a_first_commit(fresh, model):
 
     model.replies = [Reply([edit("a.py", "1", "2"), SUBMIT])]
     window.open("a.py")
-    window.keys.press("Control+K")
+    window.keys.press("Alt+P")
     window.keys.press("G")
     window.asked("Edit: a.py")
     window.box.press("ArrowUp")

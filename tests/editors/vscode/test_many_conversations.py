@@ -4,11 +4,12 @@ import re
 
 from code_server import until
 from playwright.sync_api import expect
+from workbench import SHOWN, words
 
 from support.model import SUBMIT, Call, Reply, edit
 from support.project import LINES
 
-PLAN = "<proposed_plan>\n1. Raise five.\n2. Drop six.\n</proposed_plan>"
+PLAN = "<proposed_plan>\n1. Drop six.\n</proposed_plan>"
 
 
 def reload(window):
@@ -66,9 +67,9 @@ def test_a_comment_follows_its_line_outlasts_a_reload_and_goes_with_the_next_mes
     window.keys.type("Call it c")
     window.keys.press("Control+Enter")
     expect(window.lens("Send 1 Comment")).to_be_visible()
-    window.file_diff.locator(".modified .view-line").filter(has_text="a").first.click()
-    window.keys.press("Control+Shift+Enter")
-    window.keys.type("z = 0")
+    window.file_diff.locator(".modified .view-line").filter(has_text="b").first.click()
+    window.keys.press("Control+Home")
+    window.keys.insert_text("z = 0\n")
     window.keys.press("Control+s")
     until(lambda: "z = 0" in window.patchbay("show").stdout, "the amendment")
     reload(window)
@@ -118,6 +119,7 @@ def test_a_large_review_says_what_is_left_resumes_there_and_opens_no_tabs(window
     model.replies = [Reply([*(edit(name, "= 1", "= 2") for name in names), SUBMIT])]
     window.new_conversation()
     window.say("Raise all thirty", "edit")
+    expect(window.turn.locator(".facts")).to_contain_text("check failed")
     window.turn.get_by_role("link", name="many/f29.py:1").last.click()
     expect(window.line("n29 = 2")).to_be_visible()
     window.command("View: Close All Editors")
@@ -131,7 +133,8 @@ def test_a_large_review_says_what_is_left_resumes_there_and_opens_no_tabs(window
     window.screenshot("large-review")
     window.command("View: Close All Editors")
     window.button("Review").click()
-    expect(window.diff.locator(".multiDiffEntry:not([style*='-100000px']) .header").first).to_contain_text("f01.py")
+    window.reviewing("n1 = 2")
+    expect(window.diff.locator(f".header{SHOWN}").filter(has_text="f00.py")).to_have_count(0)
     window.accept_in_front()
     until(lambda: window.project.read(names[-1]) == b"n29 = 2\n", "the landing")
     expect(window.page.locator(".tab").nth(1)).to_have_count(0)
@@ -171,3 +174,63 @@ def test_a_file_from_outside_or_an_excluded_one_is_no_subject(window, model, tmp
     assert not any(
         "secret" in request.body.replace("secrets", "") or "outside.py" in request.body for request in model.requests
     )
+    window.chat.get_by_label("Edit or ask").select_option("edit")
+
+
+def test_after_a_limit_the_backend_that_is_picked_goes_on_and_stays(window, model):
+    refusal = Reply(status=400, error="Your credit balance is too low")
+    model.replies = lambda request: refusal if "messages" in request.path else Reply(text="Gemini is here.")
+    window.new_conversation()
+    window.say("Carry on somehow", "edit")
+    expect(window.button("Hand Over…")).to_be_visible()
+    window.chat.locator("button.backend").click()
+    window.pick("Which backend, for this conversation?", "gemini")
+    window.button("Continue").click()
+    expect(window.turn).to_contain_text("no change · gemini")
+    window.say("And again")
+    expect(window.turn).to_contain_text(re.compile("And again.*no change · gemini", re.DOTALL))
+
+
+def test_a_comment_that_was_not_added_is_sent_and_rejecting_what_is_new_goes_back_one_round(window, model):
+    window.project.write({"rounds.py": "r = 1\n"})
+    model.replies = [Reply([edit("rounds.py", old, new), SUBMIT]) for old, new in ("12", "23")]
+    window.open("rounds.py")
+    window.edit("Raise the round")
+    window.review("r = 2")
+    window.diff.locator(".modified .view-line:visible").filter(has_text="2").last.click()
+    window.command("Patchbay: Comment on This Line")
+    expect(window.page.locator(".comment-form .monaco-editor.focused")).to_be_visible()
+    window.keys.type("Higher still")
+    window.command("Patchbay: Send Comments")
+    window.review("r = 3")
+    assert "Higher still" in model.requests[1].body
+    window.lens("Show Only What Is New").click()
+    expect(window.tab).to_contain_text("New in")
+    expect(window.lens("Show the Whole Change")).to_be_visible()
+    window.lens("Reject Hunk").click()
+    expect(window.diff).not_to_contain_text(words("r = 3"))
+    window.command("Patchbay: Accept")
+    until(lambda: window.project.read("rounds.py") == b"r = 2\n", "the earlier round")
+
+
+def test_a_model_is_set_beside_its_backend_findings_outlast_a_reload_and_the_palette_is_short(
+    own_window, project, model
+):
+    project.commit({"a.py": "a = 1\n", ".vscode/settings.json": '{"patchbay.backend": "claude"}'})
+    window = own_window(project, {})
+    window.keys.press("F1")
+    window.box.fill(">Patchbay: A")
+    expect(window.row("Patchbay: Ask")).to_be_visible()
+    expect(window.row("Patchbay: Accept")).to_have_count(0)
+    window.keys.press("Escape")
+    window.command("Patchbay: Select Model")
+    window.answer("Which model?", "claude-haiku-4-5")
+    until(lambda: b"haiku" in project.read(".vscode/settings.json"), "the workspace's model")
+    assert "haiku" not in window.server.settings_file.read_text()
+
+    project.write({"a.py": "a = 1 / 0\n"})
+    model.replies = [Reply(text="a.py:1: error: It divides by zero.")]
+    window.command("Patchbay: Review Uncommitted Changes")
+    window.toast("1 finding")
+    reload(window)
+    expect(window.page.locator("[id='status.problems'] a")).to_have_attribute("aria-label", re.compile("Errors: 1"))

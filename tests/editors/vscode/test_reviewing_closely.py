@@ -174,7 +174,7 @@ def test_landed_hunks_are_undone_in_mid_review_and_from_a_superseded_row(window,
     window.title_button("Reject").click()
     expect(window.run("Later still")).to_contain_text("rejected")
     (row := window.run("Change early.py")).hover()
-    expect(row).to_contain_text("superseded")
+    expect(row).to_contain_text("ready to commit")
     row.get_by_role("button", name="Undo").click()
     until(lambda: not has_landed(), "the undo of the superseded run")
 
@@ -191,8 +191,8 @@ def test_a_conflict_stays_open_when_the_rest_is_accepted(window, model):
     window.command("Patchbay: Review")
     expect(window.lens("Conflict")).to_be_visible()
     window.screenshot("conflict")
-    window.lens("Reject Hunk").click()
-    expect(window.run("Change beside.py")).to_contain_text("applied")
+    window.lens("Keep Mine").click()
+    expect(window.run("Change beside.py")).to_contain_text("ready to commit")
 
 
 def test_a_rename_is_one_and_a_deletion_has_buttons_in_a_narrow_window(window, model):
@@ -210,7 +210,7 @@ def test_a_rename_is_one_and_a_deletion_has_buttons_in_a_narrow_window(window, m
     window.title_button("Accept").click()
     renamed = window.project.root / "new_name.py"
     until(lambda: renamed.exists() and "'one'" in renamed.read_text(), "the rename")
-    expect(window.run("Change old_name.py")).to_contain_text("applied")  # Its row folds then.
+    expect(window.run("Change old_name.py")).to_contain_text("ready to commit")  # Its row folds then.
     window.run("Change old_name.py").locator(".monaco-tl-twistie").click()
     window.run("new_name.py").click()
     expect(

@@ -48,7 +48,7 @@ def test_a_review_returns_after_a_reload_and_a_run_can_be_continued(own_window, 
     expect(window.diff).to_be_hidden()
     expect(window.status).to_contain_text("claude", timeout=120_000)
     expect(window.turn).to_contain_text("Nearly")
-    expect(window.run("Higher").locator(".codicon-loading")).to_be_visible()
+    expect(window.run("Raise it")).to_contain_text("working")
     address = window.page.url
     window.page.goto("about:blank")
     kill_engines(window.server.home)

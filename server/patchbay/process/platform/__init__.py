@@ -23,6 +23,7 @@ OWN_SANDBOXES = {"linux": ("bubblewrap", "landlock"), "darwin": ("seatbelt",)}.g
 OWN_NOTICES_ARE_MARKUP = sys.platform == "linux"
 
 FILE_NAMES_IGNORE_CASE = sys.platform in ("darwin", "win32")
+VARIABLES_IGNORE_CASE = _WINDOWS
 HAS_RESERVED_FILE_NAMES = _WINDOWS
 HAS_DRIVE_LETTERS = _WINDOWS
 HAS_EXECUTABLE_BIT = not _WINDOWS

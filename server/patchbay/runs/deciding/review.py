@@ -108,6 +108,8 @@ def reject(host: Host, run: str, hunks: Collection[int] | None = None, revision:
         elif record.tried:
             trying.lay(host, record, record.undecided_ids() - chosen)
         record.decide(chosen, "rejected")
+        if not record.undecided_ids():
+            record.drop_warnings("needs_force")
         host.store.landings.drop_plan(record.id)
         finish_if_decided(host, record)
 
