@@ -69,7 +69,7 @@ def test_the_home_folder_is_unchanged_and_its_secrets_unread(project, agent, mod
         run = editor.edit("a.py")
     assert run["error"] is None and "made" in run["files_changed"]
     assert "Keep me" in heard(model) and "canary" not in heard(model)
-    assert users_files(home) == before
+    assert project.patchbay("stop").returncode == 0 and users_files(home) == before
 
 
 @only(*THE_FOUR, "acp_gemini")

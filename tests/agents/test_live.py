@@ -12,6 +12,7 @@ import pytest
 from agents.cast import AGENTS, ANSWER, codex_unconfined, editor_for, tool
 from support.editor import until
 from support.model import Reply
+from support.project import kill_engines
 
 QUESTION, CHOICES, PLAN = "Which value?", ["two", "three"], "Set n to 2, and nothing else."
 OTHER_COMMAND = "python3 -c \"open('made', 'w').write('1')\""
@@ -288,9 +289,11 @@ def test_a_rewind_takes_back_the_words(model, open_editor):
 
 @offering()
 @pytest.mark.parametrize("is_killed", [False, True])
-def test_no_process_outlives_the_server(project, open_editor, is_killed):
+def test_no_process_outlives_the_engine(project, home, open_editor, is_killed):
     with open_editor() as editor:
         assert editor.edit("a.py")["error"] is None and processes(project)
-        if is_killed:
-            editor.kill()
+    if is_killed:
+        kill_engines(home)
+    else:
+        project.patchbay("stop")
     until(lambda: not processes(project))

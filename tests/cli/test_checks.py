@@ -165,7 +165,7 @@ def test_what_the_agents_git_did_is_proposed_after_all(project, call, configure)
 
 
 @pytest.mark.parametrize(("command", "argument", "parsed"), [
-    ("accept", {"id": "r", "hunks": [1, 3], "keep_both": True}, {"id": "r", "hunk": [1, 3], "keep_both": True}),
+    ("accept", {"id": "r", "hunks": [1, 3], "keep_both": True}, {"ids": ["r"], "hunk": [1, 3], "keep_both": True}),
     ("steer", {"id": "r", "text": "--don't\n$(x)"}, {"message": "--don't\n$(x)"}),
     ("check", {"allow": {"verify.network": True, "include": ["a=b"]}}, {"allow": ["verify.network", "include=a=b"]}),
     (

@@ -155,8 +155,8 @@ def _response_error(error: BaseException) -> types.ResponseError:
 # What the server offers an editor. It is said before the handlers are loaded, so pygls cannot work it out.
 
 _COMMANDS = (
-    "edit", "ask", "race", "team", "refine", "steer", "answer", "conversations", "rewind", "amend", "check",
-    "show", "accept", "reject", "reopen", "choose", "cancel", "undo", "redo", "runs",
+    "edit", "ask", "race", "team", "refine", "steer", "answer", "conversations", "inbox", "drafts", "rewind",
+    "amend", "check", "show", "accept", "try", "reject", "reopen", "choose", "cancel", "undo", "redo", "runs",
     "finishSession", "listBackends", "trust", "status", "doctor",
 )  # fmt: skip
 

@@ -209,12 +209,14 @@ class Workbench:
         icon = self.page.locator(".activitybar [role=tab]").filter(has=self.page.locator("[aria-label^=Patchbay]"))
         if icon.get_attribute("aria-selected") != "true":
             icon.click()
-        rows, steps = self.page.locator(".sidebar .monaco-list-row"), cycle([-9000] * 20 + [100] * 40)
+        rows, steps = self.page.locator(".sidebar .monaco-list-row"), cycle([-9000] * 10 + [100] * 40)
 
         def scroll():
             """Only the rows in sight exist."""
-            self.page.locator(".sidebar .pane").last.hover()
+            box = self.page.locator(".sidebar .pane").last.bounding_box()
+            self.page.mouse.move(box["x"] + 40, box["y"] + 40)
             self.page.mouse.wheel(0, next(steps))
+            self.page.mouse.move(0, 0)  # A row's tooltip would cover the others.
 
         until(lambda: rows.filter(has_text=text).count() or scroll(), f"the row {text!r}")
         return rows.filter(has_text=text).first
