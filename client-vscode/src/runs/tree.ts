@@ -56,6 +56,7 @@ interface Row extends Target {
 
 export function inboxView(store: RunStore, inbox: Inbox): Disposable {
   const changes = new EventEmitter<void>();
+  let drawn = "";
 
   function rows(): Row[] {
     const listed = inbox.entries.flatMap((entry) => {
@@ -80,6 +81,8 @@ export function inboxView(store: RunStore, inbox: Inbox): Disposable {
     view,
     store.onDidChange(() => changes.fire()),
     inbox.onDidChange(() => {
+      // A click that unfolds a row is lost while the view is drawn again.
+      if (drawn === (drawn = JSON.stringify(inbox.entries))) return;
       const value = inbox.needy().length;
       view.badge = { value, tooltip: `${count(value, "conversation")} waiting for you` };
       changes.fire();

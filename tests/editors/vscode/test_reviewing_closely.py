@@ -211,11 +211,17 @@ def test_a_rename_is_one_and_a_deletion_has_buttons_in_a_narrow_window(window, m
     renamed = window.project.root / "new_name.py"
     until(lambda: renamed.exists() and "'one'" in renamed.read_text(), "the rename")
     expect(window.run("Change old_name.py")).to_contain_text("ready to commit")  # Its row folds then.
-    window.run("Change old_name.py").locator(".monaco-tl-twistie").click()
-    window.run("new_name.py").click()
-    expect(
-        window.page.locator(".monaco-editor.focused[data-uri^=vscode-remote][data-uri$='/new_name.py']")
-    ).to_be_visible()
+    editor = window.page.locator(".monaco-editor.focused[data-uri^=vscode-remote][data-uri$='/new_name.py']")
+
+    def go_to_the_file():
+        """A click is lost if the view is just being drawn again."""
+        if (row := window.run("Change old_name.py")).get_attribute("aria-expanded") != "true":
+            return row.locator(".monaco-tl-twistie").click()
+        window.run("new_name.py").click()
+        window.page.wait_for_timeout(500)
+        return editor.is_visible()
+
+    until(go_to_the_file, "the renamed file")
 
 
 def test_a_small_change_is_reviewed_in_the_file_while_the_user_types(window, model):
