@@ -23,6 +23,7 @@ def tasks(rig: Rig) -> Rows:
             return wire.command("edit", prompt=f"Task {number}.", backend=backend, wait=True)["id"]
 
         def accept_and_undo(run: str) -> float:
+            time.sleep(0.5)  # A user reads it first.
             taken = timed(lambda: wire.command("accept", id=run, wait=True))
             wire.command("undo", id=run, wait=True)
             return taken

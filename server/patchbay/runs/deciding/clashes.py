@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
@@ -17,6 +18,7 @@ from patchbay.runs.deciding.proposals import load_proposal, pending_changes, wit
 from patchbay.runs.host import Host
 from patchbay.text.models.quoting import with_diff
 
+_AFTER_THE_REPLY = 0.02  # Seconds. Threads share one core, so this would slow the reply down.
 _REMEMBERED = 10_000
 _known: dict[int, bool] = {}  # By the hash of two changes and their file, as a merge starts a process.
 
@@ -30,6 +32,7 @@ def open_proposals(host: Host, root: Path) -> list[Record]:
 def clashes_in(host: Host, root: Path) -> dict[str, list[Clash]]:
     """By run. A pair clashes in a file if each fits its base, and not both."""
     base = cache(lambda branch: base_of(host, root, branch))
+    file = cache(lambda run, path: base(branch_of(records[run])).file(path).state)
     records = {record.id: record for record in open_proposals(host, root)}
     changes = cache(lambda run: {one.path: one for one in without_renames(pending_changes(host.store, records[run]))})
     found: dict[str, list[Clash]] = {}
@@ -38,9 +41,9 @@ def clashes_in(host: Host, root: Path) -> dict[str, list[Clash]]:
         if not shared or first.conversation == second.conversation or first.branch != second.branch:
             continue
         with suppress(PatchbayError):
-            ours, theirs, files = changes(first.id), changes(second.id), base(branch_of(first))
+            ours, theirs = changes(first.id), changes(second.id)
             both = (path for path in shared if path in ours and path in theirs)
-            if paths := [path for path in both if _clash(ours[path], theirs[path], files.file(path).state)]:
+            if paths := [path for path in both if _clash(ours[path], theirs[path], file(first.id, path))]:
                 found.setdefault(first.id, []).append({"run": second.id, "paths": paths})
                 found.setdefault(second.id, []).append({"run": first.id, "paths": paths})
     return found
@@ -57,6 +60,7 @@ def tell_of_clashes(host: Host, changed: Record) -> None:
     root = Path(changed.project)
 
     def tell() -> None:
+        time.sleep(_AFTER_THE_REPLY)
         with suppress(PatchbayError, OSError):
             records = {one.id: one for one in (host.store.get(changed.id), *open_proposals(host, root)) if one}
             before = {run: record.clashes for run, record in records.items()}
