@@ -85,6 +85,7 @@ class Run(StartedRun):
         self.redact = Redactor(os.environ, *self.settings.tables_of_secrets())
         named = request.conversation if request.names_conversation and not parent else None
         name = named if named and not host.store.turns(named) else secrets.token_hex(4)
+        client = "" if request.is_detached or host.leaving.reason else host.client
         record = Record(
             id=name,
             project=str(request.root),
@@ -98,11 +99,7 @@ class Run(StartedRun):
             refines=request.refines,
             conversation=name if parent else request.conversation or name,
             parent=parent.record.id if parent else None,
-            client=parent.record.client
-            if parent
-            else ""
-            if request.is_detached or host.leaving.reason
-            else host.client,
+            client=parent.record.client if parent else client,
         )
         super().__init__(record)
         self.said = TextTail()  # The agent's words as they came, for a turn that never gets to its end.
@@ -223,7 +220,7 @@ class Run(StartedRun):
         record, outcome = self.record, result.outcome
         record.model, record.auth, record.output = outcome.model, outcome.auth, outcome.output[-limits.OUTPUT_BYTES :]
         record.structured = sendable_json(outcome.structured or closing_json(record.output))
-        self._count_cost()
+        self.count_cost()
         if outcome.steps is not None:
             record.steps = (record.steps or 0) + outcome.steps
         if result.error:
@@ -275,10 +272,10 @@ class Run(StartedRun):
         """Clients hear of it about once a second while the agent works."""
         if self.meter.cost != self.record.cost and time.time() - max(self.record.started, self._cost_told) >= 1:
             self._cost_told = time.time()
-            self._count_cost()
+            self.count_cost()
             self.host.publish(self.record)
 
-    def _count_cost(self) -> None:
+    def count_cost(self) -> None:
         self.record.cost = self.meter.cost
         self.record.conversation_cost = total_cost(turn.cost for turn in (*self.earlier_turns, self.record))
 

@@ -24,7 +24,7 @@ from patchbay.runs.checking.verdict import renew_verdicts
 from patchbay.runs.deciding import onto_branch, review, trying
 from patchbay.runs.deciding.proposals import needs_force
 from patchbay.runs.host import Host, Message
-from patchbay.runs.meter import check_daily_budget, total_cost
+from patchbay.runs.meter import check_daily_budget
 from patchbay.runs.proposing import keep_unfinished, propose
 from patchbay.runs.request import Request
 from patchbay.runs.rescue import forget_kept_work
@@ -235,8 +235,8 @@ def _problem_of(run: Run, error: Exception) -> Problem:
 def _conclude(run: Run) -> None:
     host, record, settings = run.host, run.record, run.settings
     record.seconds = round(time.time() - record.started, 3)
-    record.cost, record.usage = run.meter.cost, run.meter.usage
-    record.conversation_cost = total_cost(turn.cost for turn in (*run.earlier_turns, record))
+    run.count_cost()
+    record.usage = run.meter.usage
     if run.meter.has_unknown and (settings.budget_usd is not None or settings.daily_budget_usd is not None):
         run.warn("The cost of this run is unknown, so no budget counts it. If its model has no price, set `prices`.")
     elif run.meter.has_unknown and record.cost is not None:
@@ -255,5 +255,6 @@ def _conclude(run: Run) -> None:
         host.store.save(record)
         tried = review.try_out(host, record.id, follow=True)
         host.store.catch_up(record)
-        record.warn(*(f"Your files still have the turn before it. {error}" for error in [tried.error] if error))
+        if tried.error:
+            record.warn(f"Your files still have the turn before it. {tried.error}")
     host.publish(record)

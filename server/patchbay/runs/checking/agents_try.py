@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from patchbay.errors import PatchbayError
+from patchbay.landing.finishing.branch_files import files_after
 from patchbay.landing.intent import intended
 from patchbay.records import FileChange, FileState
 from patchbay.runs.checking.queue import Subject, Urgency
@@ -34,7 +35,7 @@ def verdict_on_its_text(run: Run, copy: Copy, changes: Sequence[FileChange], doi
         for path in {*now.replacements, *run.unsaved(), *run.record.vouched, *copy.project_changes()}:
             with suppress(PatchbayError):  # It is excluded.
                 files[path] = copy.read(path)
-        files |= dict.fromkeys(change.source for change in changes) | {change.path: change.after for change in changes}
+        files |= files_after(changes)
         return replace(now.with_files(files), installed=run.record.installed)
 
     with (

@@ -46,7 +46,7 @@ def lay(
 ) -> None:
     """Have those hunks tried in place of whatever its conversation has. Raises Conflict, and then changes nothing."""
     root, earlier = Path(record.project), trials_of(host, record)
-    present, lifted = Present(root, host.editor), check_can_be_lifted(host, record)
+    present, lifted = Present(root, host.editor), _lifted_whole(host, root, earlier)
     wanted = (proposal or load_proposal(host.store, record.id)).select(hunks, record.hunk_ids("applied"))
     laid = [one for one in without_renames(_merged(wanted, lifted)) if one.before != one.after]
     files = {path: lifted.file(path).state for path in lifted.instead} | {one.path: one.after for one in laid}
@@ -72,15 +72,18 @@ def lift(host: Host, record: Record, force: bool = False) -> None:
     """With `force`, the tried lines that the user has rewritten stay, as the user's own."""
     if trials := trials_of(host, record):
         present = Present(Path(record.project), host.editor)
-        lifted = _lifted(host, present.root, trials) if force else check_can_be_lifted(host, record)
+        lifted = (_lifted if force else _lifted_whole)(host, present.root, trials)
         files = {path: lifted.file(path).state for path in lifted.instead}
         _replace(host, record, _steps(host, present, files), trials)
 
 
-def check_can_be_lifted(host: Host, record: Record) -> Present:
-    """Returns the files as they would be without what its conversation has tried."""
-    trials = trials_of(host, record)
-    lifted, changes = _lifted(host, Path(record.project), trials), [one for trial in trials for one in trial.changes]
+def check_can_be_lifted(host: Host, record: Record) -> None:
+    _lifted_whole(host, Path(record.project), trials_of(host, record))
+
+
+def _lifted_whole(host: Host, root: Path, trials: Sequence[TriedHunks]) -> Present:
+    """The files as they would be without those trials. Raises NotNow if that would cost typed text."""
+    lifted, changes = _lifted(host, root, trials), [one for trial in trials for one in trial.changes]
     if paths := ", ".join(sorted(set(typed_in(changes, lambda path: lifted.file(path).state)))):
         run = {"id": trials[-1].landing.run}
         message = (
