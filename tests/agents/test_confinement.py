@@ -100,8 +100,9 @@ def test_a_port_of_the_users_is_refused_and_then_allowed(project, agent, model):
 @only(*THE_FOUR)
 def test_two_agents_and_the_user_listen_on_one_port(project, agent, tmp_path):
     def address(editor, run):
-        warnings = " ".join(editor.command("runs", id=run["id"], wait=False)[0]["warnings"])
-        return (found := re.search(r"port 8765 is at (http://localhost:\d+)", warnings)) and found[1]
+        [run] = editor.command("runs", id=run["id"], wait=False)
+        assert run["status"] == "running", (run["error"], run["warnings"])
+        return (found := re.search(r"port 8765 is at (http://localhost:\d+)", " ".join(run["warnings"]))) and found[1]
 
     with socket.create_server(("127.0.0.1", 8765), reuse_port=True), ModelServer() as one, ModelServer() as other:
         editors = []

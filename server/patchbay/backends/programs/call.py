@@ -80,6 +80,7 @@ class Call:
     needs: Needs = field(default_factory=Needs)
     is_held: bool = False  # Whether a sandbox holds it to those.
     mcp_servers: Mapping[str, McpServer] = field(default_factory=dict)  # The workplace's, as it is to start them.
+    database: Path | None = None  # The folder of one that all its processes for this project open.
     written: dict[str, str] = field(default_factory=dict)  # By `file`.
 
     has_begun: bool = False  # It has said, done or spent something.

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from filelock import FileLock
+from patchbay.backends.programs.output import read_text
+from patchbay.workspace.disk import identity_of
 import os
 import threading
 from abc import abstractmethod
@@ -22,6 +25,7 @@ from patchbay.workspace.base import Launch
 from patchbay.workspace.disk import remove
 
 GRACE_SECONDS = 2.0  # For a program to end its turn, or to exit, before it is killed.
+_LOOK_AGAIN = 0.05
 
 
 class LiveProgram(Program):
@@ -167,10 +171,11 @@ class _LiveProgramAgent(LiveAgent):
         program, started_with = self._program, _given(call, argv)
         leftovers = program.leftovers_in(folder := call.files.folder())
         launch = program.launch(call, [*argv, *program.session_arguments(call)])
-        dialogue = program.dialogue(Wire(launch))
-        running = self._running = _RunningProgram(dialogue, launch, started_with, set(), folder, leftovers)
-        with halt.on_stop(dialogue.wire.kill), dialogue.attending():
-            dialogue.open(call)
+        with _alone_at_first(call.database, argv[0], halt):
+            dialogue = program.dialogue(Wire(launch))
+            running = self._running = _RunningProgram(dialogue, launch, started_with, set(), folder, leftovers)
+            with halt.on_stop(dialogue.wire.kill), dialogue.attending():
+                dialogue.open(call)
         running.stands_at = {call.resumed}
         return running
 
@@ -214,3 +219,23 @@ class _LiveProgramAgent(LiveAgent):
 
 def _given(call: Call, argv: list[str]) -> object:
     return argv, dict(call.env), dict(call.needs.outside), dict(call.written), call.model, call.auth
+
+
+@contextmanager
+def _alone_at_first(database: Path | None, program: str, halt: Cancel) -> Iterator[None]:
+    """A program makes or migrates its tables as it starts, and fails if another is doing so at that moment."""
+    if database is None:
+        yield
+        return
+    lock, note = FileLock(f"{database}.lock"), Path(f"{database}.ready")
+    edition = repr((identity_of(database), identity_of(Path(program))))
+    with ExitStack() as alone:
+        while read_text(note) != edition and not lock.is_locked:
+            halt.check()
+            with suppress(TimeoutError):
+                alone.enter_context(lock.acquire(timeout=_LOOK_AGAIN))
+        if is_ready := read_text(note) == edition:
+            alone.close()
+        yield
+        if not is_ready:
+            note.write_text(edition, encoding="ascii")

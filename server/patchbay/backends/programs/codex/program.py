@@ -158,7 +158,7 @@ class Codex(LiveProgram):
         is_users = _IN_A_TERMINAL in call.state
         (needs.shared if is_users else needs.kept).append(folder / "sessions")
         needs.shared.append(index := lasting_folder(call.files.root, f"codex's index {is_users}"))
-        call.env["CODEX_SQLITE_HOME"] = str(index)
+        call.database, call.env["CODEX_SQLITE_HOME"] = index, str(index)
 
     def is_users_turn(self, about: Mapping[str, Any]) -> bool:
         """It notifies for every thread. One that writes a title is not stored, and a subagent's names its parent."""

@@ -120,7 +120,7 @@ class OpenCode(LiveProgram):
 
     def keep_sessions_apart(self, call: Call) -> Path:
         """Or the user's own `--continue` would find ours, and OpenCode take a copy for the project's main folder."""
-        folder = private_folder(lasting_folder(call.files.root, "opencode's sessions"))
+        folder = call.database = private_folder(lasting_folder(call.files.root, "opencode's sessions"))
         call.env["OPENCODE_DB"] = str(folder / "opencode.db")
         return folder
 
