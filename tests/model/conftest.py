@@ -20,12 +20,12 @@ def serve(tmp_path_factory):
     home = tmp_path_factory.mktemp("llama")
 
     @contextlib.contextmanager
-    def serve(window):
+    def serve(window, *options):
         with socket.create_server(("127.0.0.1", 0)) as free:
             port = free.getsockname()[1]
         command = [MODEL.with_name("llama") / "bin/llama-server", "--model", MODEL, "--port", str(port)]
         command += ["--ctx-size", str(window), "--parallel", "1", "--offline", "--log-file", home / "log"]
-        command += ["--threads", os.environ.get("PATCHBAY_TEST_THREADS", "-1")]
+        command += ["--threads", os.environ.get("PATCHBAY_TEST_THREADS", "-1"), "--reasoning", "off", *options]
         with subprocess.Popen(command, env={"HOME": str(home)}, stderr=subprocess.DEVNULL) as server:
             try:
                 until(lambda: server.poll() is not None or _is_ready(port), seconds=300)

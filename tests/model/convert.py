@@ -1,4 +1,4 @@
-"""Downloads a SmolLM2 model and writes it as GGUF for llama.cpp, without torch.
+"""Downloads a SmolLM2 or SmolLM3 model and writes it as GGUF for llama.cpp, without torch.
 
 python convert.py HuggingFaceTB/SmolLM2-1.7B-Instruct model.gguf
 """
@@ -11,10 +11,13 @@ from pathlib import Path
 import gguf
 import ml_dtypes  # noqa: F401 - it teaches numpy the weights' type, bfloat16
 import numpy
+from gguf import TokenType as Kind
 from huggingface_hub import snapshot_download
 from safetensors import safe_open
 
-FILES = ["config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"]
+FILES = ["config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja", "model*.safetensors"]
+# By `model_type`: how llama.cpp splits text into words for it.
+SPLITTERS = {"llama": "smollm", "smollm3": "smaug-bpe"}
 EIGHT_BITS = gguf.GGMLQuantizationType.Q8_0
 
 
@@ -32,40 +35,48 @@ def add_shape(writer, config):
 
 def add_tokenizer(writer, folder, config):
     tokenizer = json.loads((folder / "tokenizer.json").read_bytes())
-    vocabulary, special = tokenizer["model"]["vocab"], {token["content"] for token in tokenizer["added_tokens"]}
+    added = tokenizer["added_tokens"]
+    vocabulary = tokenizer["model"]["vocab"] | {token["content"]: token["id"] for token in added}
     tokens = sorted(vocabulary, key=vocabulary.get)
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
+    writer.add_tokenizer_pre(SPLITTERS[config["model_type"]])
     writer.add_token_list(tokens)
-    writer.add_token_types([gguf.TokenType.CONTROL if token in special else gguf.TokenType.NORMAL for token in tokens])
+    kinds = {token["content"]: Kind.CONTROL if token["special"] else Kind.USER_DEFINED for token in added}
+    writer.add_token_types([kinds.get(token, Kind.NORMAL) for token in tokens])
     writer.add_token_merges(
         [pair if isinstance(pair, str) else " ".join(pair) for pair in tokenizer["model"]["merges"]]
     )
     writer.add_bos_token_id(config["bos_token_id"])
     writer.add_eos_token_id(config["eos_token_id"])
     writer.add_add_bos_token(False)
-    writer.add_chat_template(json.loads((folder / "tokenizer_config.json").read_bytes())["chat_template"])
+    template = json.loads((folder / "tokenizer_config.json").read_bytes()).get("chat_template")
+    writer.add_chat_template(template or (folder / "chat_template.jinja").read_text())
 
 
 def add_weights(writer, folder, config):
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
-    with safe_open(folder / "model.safetensors", "numpy") as weights:
-        for name in weights.keys():  # noqa: SIM118 - it is no dictionary
-            tensor = weights.get_tensor(name).astype(numpy.float32)
-            # Hugging Face rotates the two halves of a head against each other, and llama.cpp neighbouring rows.
-            if count := heads.get(name.split(".")[-2]):
-                tensor = tensor.reshape(count, 2, -1, tensor.shape[1]).swapaxes(1, 2).reshape(tensor.shape)
-            own_name = names.get_name(name, try_suffixes=[".weight"])
-            if tensor.ndim == 1:
-                writer.add_tensor(own_name, tensor)
-            else:
-                writer.add_tensor(own_name, gguf.quantize(tensor, EIGHT_BITS), raw_dtype=EIGHT_BITS)
+    for name, tensor in tensors_in(folder):
+        # Hugging Face rotates the two halves of a head against each other, and llama.cpp neighbouring rows.
+        if count := heads.get(name.split(".")[-2]):
+            tensor = tensor.reshape(count, 2, -1, tensor.shape[1]).swapaxes(1, 2).reshape(tensor.shape)
+        own_name = names.get_name(name, try_suffixes=[".weight"])
+        if tensor.ndim == 1:
+            writer.add_tensor(own_name, tensor)
+        else:
+            writer.add_tensor(own_name, gguf.quantize(tensor, EIGHT_BITS), raw_dtype=EIGHT_BITS)
+
+
+def tensors_in(folder):
+    for file in sorted(folder.glob("*.safetensors")):
+        with safe_open(file, "numpy") as weights:
+            for name in weights.keys():  # noqa: SIM118 - it is no dictionary
+                yield name, weights.get_tensor(name).astype(numpy.float32)
 
 
 def convert(folder, target):
     config = json.loads((folder / "config.json").read_bytes())
-    writer = gguf.GGUFWriter(partial := target.with_suffix(".part"), "llama")
+    writer = gguf.GGUFWriter(partial := target.with_suffix(".part"), config["model_type"])
     add_shape(writer, config)
     add_tokenizer(writer, folder, config)
     add_weights(writer, folder, config)

@@ -6,6 +6,7 @@ import asyncio
 import base64
 import functools
 import io
+import re
 import secrets
 import sys
 import tempfile
@@ -14,7 +15,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import redirect_stdout
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast
+from typing import Any, ParamSpec, TypeVar, cast
 from urllib.parse import unquote, urlsplit
 
 import acp
@@ -30,14 +31,11 @@ from patchbay.errors import PatchbayError, UsageError, unknown
 from patchbay.process.platform import path_of_uri
 from patchbay.process.platform.names import true_path
 from patchbay.process.serving import take_standard_streams
-from patchbay.runs.request import Request
+from patchbay.runs.request import Request, folder_in, words_for
 from patchbay.service.report import headline
 from patchbay.settings.project import project_of
 from patchbay.store.store import Store
 from patchbay.text.models.quoting import fenced
-
-if TYPE_CHECKING:
-    pass
 
 _Parameters = ParamSpec("_Parameters")
 _Reply = TypeVar("_Reply")
@@ -91,16 +89,22 @@ class AcpAgent:
 
     @_explaining
     async def new_session(self, cwd: str, mcp_servers: Sequence[Any] | None = None, **_: Any) -> Any:
-        session = await self._open(secrets.token_hex(4), _project(cwd), mcp_servers)
+        session = await self._open(secrets.token_hex(4), _project(cwd), cwd, mcp_servers)
         options = await asyncio.to_thread(session.options)
         self._after_the_reply(session)
-        return schema.NewSessionResponse(session_id=session.id, config_options=options)
+        return schema.NewSessionResponse(session_id=session.id, config_options=options, modes=session.modes())
 
     @_explaining
     async def load_session(self, cwd: str, session_id: str, mcp_servers: Sequence[Any] | None = None, **_: Any) -> Any:
-        found = await asyncio.to_thread(self.service.conversation_named, session_id, [_project(cwd)])
-        session = await self._open(session_id, Path(found["project"]), mcp_servers)
-        session.backend = found["backend"] if found["backend"] in session.backends else None
+        root, backend = _project(cwd), None
+        try:
+            found = await asyncio.to_thread(self.service.conversation_named, session_id, [root])
+            root, backend = Path(found["project"]), found["backend"]
+        except UsageError:  # One that has had no turn is in no store.
+            if not re.fullmatch("[0-9a-f]{8}", session_id):
+                raise
+        session = await self._open(session_id, root, cwd, mcp_servers)
+        session.backend = backend if backend in session.backends else None
         for turn in await session.turns():
             if turn.status == "running" and (run := await asyncio.to_thread(self.service.follow, turn)):
                 session.started.append(run)
@@ -113,7 +117,9 @@ class AcpAgent:
             self._under_way[session.id] = FollowedRun(session, session.started.popleft())
             await session.tell("That turn is still under way. Send `/wait` to follow it, or words to steer it.")
         self._after_the_reply(session)
-        return schema.LoadSessionResponse(config_options=await asyncio.to_thread(session.options))
+        return schema.LoadSessionResponse(
+            config_options=await asyncio.to_thread(session.options), modes=session.modes()
+        )
 
     @_explaining
     async def list_sessions(self, cwd: str | None = None, **_: Any) -> Any:
@@ -135,14 +141,19 @@ class AcpAgent:
         return schema.SetSessionConfigOptionResponse(config_options=await asyncio.to_thread(session.options))
 
     @_explaining
+    async def set_session_mode(self, mode_id: str, session_id: str, **_: Any) -> Any:
+        self._session(session_id).choose("mode", mode_id)
+        return schema.SetSessionModeResponse()
+
+    @_explaining
     async def prompt(self, session_id: str, prompt: Sequence[Any], **_: Any) -> Any:
         session = self._session(session_id)
         words, files = _read_prompt(prompt, Path(self._images.name))
-        if not words:
+        if not (words := words_for(words, files)):
             raise UsageError("The prompt has no words. Say what you want.")
         name, *rest = words.split(maxsplit=1)
         command = COMMANDS.get(name[1:]) if name.startswith("/") else None
-        is_steering = not command and await self._steers(session, words)
+        is_steering = not command and await self._steers(session, words, files)
         async with self._turns[session.id]:
             session.is_cancelled.clear()
             if command:
@@ -159,13 +170,14 @@ class AcpAgent:
         if followed := self._under_way.get(session_id):
             await asyncio.to_thread(self.service.cancel, followed.run.record)
 
-    async def _steers(self, session: AcpSession, words: str) -> bool:
+    async def _steers(self, session: AcpSession, words: str, files: Sequence[str]) -> bool:
         """Words for a run that is under way answer its question, or else reach it before its next step."""
         followed = self._under_way.get(session.id)
-        return followed is not None and await asyncio.to_thread(self.service.pass_on, followed.run.record, words)
+        return followed is not None and await asyncio.to_thread(self.service.pass_on, followed.run.record, words, files)
 
-    async def _start(self, session: AcpSession, words: str, files: Sequence[Path]) -> None:
-        session.named_files.update(file for file in files if file.is_relative_to(session.root))
+    async def _start(self, session: AcpSession, words: str, files: Sequence[str]) -> None:
+        named = (Path(re.sub(r"#L[\d:L-]+$", "", file)) for file in files)
+        session.named_files.update(file for file in named if file.is_relative_to(session.root))
         session.follow_files_of(*await session.turns())
         request = Request(
             session.root,
@@ -174,7 +186,8 @@ class AcpAgent:
             backend=session.backend,
             model=session.model,
             review="preview",  # The client has to be asked for the files before anything lands.
-            attachments=tuple(map(str, files)),
+            attachments=tuple(files),
+            folder=session.folder,
             is_attended=True,
             conversation=session.id,
             names_conversation=True,
@@ -203,7 +216,7 @@ class AcpAgent:
             session.said_once.add(text)
             asyncio.run_coroutine_threadsafe(session.say(f"\n\n{plain(text)}\n\n"), self._loop)
 
-    async def _open(self, name: str, root: Path, mcp_servers: Sequence[Any] | None) -> AcpSession:
+    async def _open(self, name: str, root: Path, cwd: str, mcp_servers: Sequence[Any] | None) -> AcpSession:
         self._mcp_servers[root] = {server.name: _mcp_settings(server) for server in mcp_servers or ()}
         ready = [each["name"] for each in await asyncio.to_thread(self.service.backends, root) if each["available"]]
         models = defaultdict[str, list[str]](list)
@@ -211,7 +224,8 @@ class AcpAgent:
             models[record.backend] += filter(None, [record.model])
         parts = self._client, self.service, self._files, self._outputs
         session = AcpSession(name, root, *parts, self._takes_forms, ready, models)
-        self._sessions[name] = session
+        self._sessions[name], session.folder = session, folder_in(root, true_path(cwd))
+        self._files.open_folders.add(true_path(cwd))
         session.follow_files_of()
         return session
 
@@ -221,7 +235,7 @@ class AcpAgent:
         async def chores() -> None:
             await asyncio.sleep(0.1)
             await offer_commands(session)
-            await asyncio.to_thread(self.service.prepare, session.root)
+            await asyncio.to_thread(self.service.prepare, session.root, session.folder)
 
         self._chores.add(task := asyncio.create_task(chores()))
         task.add_done_callback(self._chores.discard)
@@ -267,7 +281,7 @@ def _mcp_settings(server: Any) -> dict[str, Any]:
     return {"url": server.url, "headers": {each.name: each.value for each in server.headers}}
 
 
-def _read_prompt(blocks: Sequence[Any], folder: Path) -> tuple[str, list[Path]]:
+def _read_prompt(blocks: Sequence[Any], folder: Path) -> tuple[str, list[str]]:
     """Images are put in `folder`. A file's own text is read from the copy instead, so that exclusions hold."""
     words, files = "", []
     for block in blocks:
@@ -275,16 +289,17 @@ def _read_prompt(blocks: Sequence[Any], folder: Path) -> tuple[str, list[Path]]:
             case schema.TextContentBlock(text=text):
                 words += text
             case schema.ImageContentBlock(data=data):
-                files.append(folder / f"image-{new_id()}")
-                files[-1].write_bytes(base64.b64decode(data))
+                files.append(str(image := folder / f"image-{new_id()}"))
+                image.write_bytes(base64.b64decode(data))
             case (
                 schema.ResourceContentBlock(uri=uri)
                 | schema.EmbeddedResourceContentBlock(
                     resource=schema.TextResourceContents(uri=uri) | schema.BlobResourceContents(uri=uri)
                 )
             ) if file := _file_of(uri):
-                files.append(file)
-                words += " ".join(filter(None, [file.name, urlsplit(uri).fragment]))  # Zed puts the lines there.
+                lines = urlsplit(uri).fragment  # Zed puts those of a selection there.
+                files.append(f"{file}#{lines}" if re.fullmatch(r"L[1-9]\d*([:-]L?[1-9]\d*)?", lines) else str(file))
+                words += " ".join(filter(None, [file.name, lines]))
             case schema.EmbeddedResourceContentBlock(resource=schema.TextResourceContents(text=text)):
                 words += f"\n{fenced(text)}\n"
             case schema.ResourceContentBlock(uri=uri):

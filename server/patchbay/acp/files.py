@@ -26,12 +26,13 @@ _REPLY_SECONDS = 60
 class ClientFiles(Editor):
     """Its methods wait for the event loop, so they must never be called on it."""
 
-    may_hide_line_ends = True
+    may_hide_line_ends = has_bounds = True
     operations = frozenset({"create"})
 
     def __init__(self, client: Client) -> None:
         self._client, self._loop = client, asyncio.get_running_loop()
         self._can_read = False
+        self.open_folders: set[Path] = set()
         self._of_interest: dict[str, Collection[Path]] = {}  # By session.
 
     def use(self, offered: FileSystemCapabilities | None) -> None:
@@ -43,6 +44,9 @@ class ClientFiles(Editor):
             **{name: own for name, own in self._of_interest.items() if name != session},
             session: paths,
         }
+
+    def reaches(self, path: Path) -> bool:
+        return any(map(path.is_relative_to, tuple(self.open_folders)))
 
     def buffers(self) -> Mapping[Path, Buffer]:
         """The client's texts that differ from their files on disk."""

@@ -40,6 +40,7 @@ class AcpSession:
     takes_forms: bool
     backends: Sequence[str]  # Those that are ready.
     models: Mapping[str, Sequence[str]]  # That each backend has had in this project.
+    folder: str = ""  # The one that the client has open, from the root.
     kind: RunKind = "edit"
     backend: str | None = None
     model: str | None = None
@@ -64,6 +65,11 @@ class AcpSession:
             _select("backend", backend, {name: name for name in backends}, None),
             _select("model", self.model or DEFAULT, {name: name for name in models}, "model"),
         ]
+
+    def modes(self) -> schema.SessionModeState:
+        """For a client that knows no options."""
+        modes = [schema.SessionMode(id=kind, name=name) for kind, name in _KINDS.items()]
+        return schema.SessionModeState(current_mode_id=self.kind, available_modes=modes)
 
     def choose(self, option: str, value: str) -> None:
         if option == "mode":

@@ -6,6 +6,7 @@ agent.take_turn(turn, emit) -> outcome, with events for `emit` and questions for
 
 from __future__ import annotations
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -78,6 +79,7 @@ class Workplace:
     check_command: str | None = None  # `verify.command` as a line for the shell. It needs no permission.
     mcp_servers: Mapping[str, McpServer] = field(default_factory=dict)
     free_commands: tuple[str, ...] = ()  # `allow.commands`
+    start: str = ""  # The folder, from the root, where its commands and its relative paths start.
 
 
 NOBODY_TO_ANSWER = "Nobody can answer now. Go on as best you can, and say what you assumed."
@@ -127,6 +129,18 @@ class AttachedImage:
     data: bytes
 
 
+_IMAGE_STARTS = {
+    "image/png": rb"\x89PNG\r\n\x1a\n", "image/jpeg": rb"\xff\xd8\xff", "image/gif": rb"GIF8[79]a",
+    "image/webp": rb"(?s)RIFF....WEBP",
+}  # fmt: skip
+
+
+def image_in(name: str, data: bytes) -> AttachedImage | None:
+    """None unless it is of a kind that every model service takes."""
+    kinds = (kind for kind, start in _IMAGE_STARTS.items() if re.match(start, data))
+    return next((AttachedImage(name, kind, data) for kind in kinds), None)
+
+
 @dataclass(frozen=True)
 class Turn:
     """`prompt` is for an agent that remembers what `resume` stands for. Any other gets `prompt_with_history`."""
@@ -146,6 +160,8 @@ class Turn:
     run_check: Callable[[], tuple[bool, str]] | None = None  # Runs the project's check: passed, output.
     user: User = field(default_factory=User)
     images: Sequence[AttachedImage] = ()
+    earlier_images: Sequence[AttachedImage] = ()  # They go with `retold`.
+    may_go_on: bool = False  # Whether the user may reply to it.
     slash_command: str | None = None  # The user's own line, such as "/review 12", for an agent that has that command.
     lasting: str = ""  # What a shortened history must keep: the project's instructions and the approved plan.
     task: str = ""  # The user's words, the diagnostics and the feedback alone, for a shorter prompt than `prompt`.
@@ -155,6 +171,12 @@ class Turn:
     @property
     def prompt_with_history(self) -> str:
         return self.retold or self.prompt
+
+    def told(self, remembers: bool) -> tuple[str, Sequence[AttachedImage]]:
+        """The words and images for an agent that remembers what `resume` stands for, or else for one that does not."""
+        if remembers:
+            return self.prompt, self.images
+        return self.prompt_with_history, [*self.earlier_images, *self.images]
 
 
 @dataclass(frozen=True)
@@ -282,6 +304,7 @@ class Backend(ABC):
     # The copy for an untrusted project must not hold them.
     held_back: tuple[str, ...] = ()
     asks_permission: bool = False  # Whether it runs commands by itself, and asks before it does.
+    starts_in_users_folder: bool = False  # Otherwise it is only told of that.
     takes_images: bool = False
     takes_mcp_servers: bool = False
     names_causes: bool = False  # Whether it sets `error_code`. Otherwise the error's last line is read for one.

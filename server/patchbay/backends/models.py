@@ -21,23 +21,31 @@ _SOLD_BY = {
 }
 
 
-def cost_of(model: str, usage: Usage, prices: Mapping[str, Price], address: str | None = None) -> float | None:
+def cost_of(
+    model: str, usage: Usage, prices: Mapping[str, Price], address: str | None = None, for_an_hour: int = 0
+) -> float | None:
     """US dollars for one call, or None if the model's price is unknown.
 
     `model` may start with its provider, as in `openai/gpt-4o`. Some prices rise with a call's size, so add up costs
     rather than usage where you can. `address` is that of the server, which may be another provider's.
+    `for_an_hour` counts the tokens that were written to the cache for so long.
     """
     cost = _cost_by_setting(model, usage, prices)
-    return _cost_by_table(model, usage, address) if cost is None else cost
+    return _cost_by_table(model, usage, address, for_an_hour) if cost is None else cost
 
 
 def billed(
-    model: str, usage: Usage | None, prices: Mapping[str, Price], address: str | None, reported: float | None
+    model: str,
+    usage: Usage | None,
+    prices: Mapping[str, Price],
+    address: str | None,
+    reported: float | None,
+    for_an_hour: int = 0,
 ) -> float | None:
     """A call's cost: by the user's `prices`, else as reported by the service, which knows its discounts and fees."""
     if usage is None or (reported and _cost_by_setting(model, usage, prices) is None):
         return reported
-    cost = cost_of(model, usage, prices, address)
+    cost = cost_of(model, usage, prices, address, for_an_hour)
     return reported if cost is None else cost
 
 
@@ -70,7 +78,7 @@ def _cost_by_setting(model: str, usage: Usage, prices: Mapping[str, Price]) -> f
     ) / _MILLION
 
 
-def _cost_by_table(model: str, usage: Usage, address: str | None) -> float | None:
+def _cost_by_table(model: str, usage: Usage, address: str | None, for_an_hour: int) -> float | None:
     import genai_prices
 
     provider, name = _provider_and_name(model, address)
@@ -80,6 +88,7 @@ def _cost_by_table(model: str, usage: Usage, address: str | None) -> float | Non
             output_tokens=usage.output_tokens,
             cache_read_tokens=usage.cache_read_tokens or None,
             cache_write_tokens=usage.cache_write_tokens or None,
+            cache_write_1h_tokens=for_an_hour or None,
         )
         return float(genai_prices.calc_price(tokens, name, provider_id=provider).total_price)
     except (LookupError, ValueError):  # An unknown model, or counts that do not add up.

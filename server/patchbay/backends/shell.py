@@ -25,6 +25,7 @@ _REFERENCES = {"": '"${PATCHBAY_PROBLEM}"', '"': "${PATCHBAY_PROBLEM}", "'": "'\
 class ShellBackend(Program):
     description = "Any command, run in the copy with the prompt on stdin"
     capabilities = frozenset({"streaming"})
+    starts_in_users_folder = True
     options: ClassVar[Mapping[str, Any]] = {**PROCESS_OPTIONS, "command": CommandLine}
 
     def readiness(self) -> Readiness:

@@ -18,7 +18,7 @@ _GROUPS = {
     "see what needs you": ("status", "wait", "cancel", "stop"),
     "review and commit": ("show", "check", "try", "accept", "reject", "reopen", "amend", "undo", "rewind", "finish"),
     "look back": ("log", "conversations", "cost"),
-    "set up": ("demo", "doctor", "backends", "install", "trust", "setup", "serve", "acp"),
+    "set up": ("demo", "doctor", "backends", "install", "login", "trust", "setup", "serve", "acp"),
 }
 COMMANDS = tuple(name for names in _GROUPS.values() for name in names)
 # The modules of `commands/` that hold several. Any other command has one of its own name.
@@ -28,6 +28,7 @@ _SHARED_MODULES = {
     "deciding": ("check", "try", "accept", "reject", "reopen", "amend", "undo", "rewind"),
     "history": ("show", "log", "conversations"),
     "readiness": ("demo", "doctor", "backends", "trust"),
+    "install": ("install", "login"),
     "servers": ("serve", "acp"),
 }
 _INTERRUPTED = 130

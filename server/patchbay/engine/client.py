@@ -189,7 +189,8 @@ class _Link:
         self._mirrors = WeakValueDictionary[str, StartedRun]()
         self._ended: deque[StartedRun] = deque(maxlen=_ENDED_KEPT)
         if editor := self._editor:
-            self._functions |= {"buffers": partial(buffers_since, editor), "edit": editor.edit, "move": editor.move}
+            self._functions |= {"buffers": partial(buffers_since, editor), "reaches": editor.reaches}
+            self._functions |= {"edit": editor.edit, "move": editor.move}
             address.note_editor(editor.name or "", is_open=True)
 
     def join(self, call: str) -> Peer | None:

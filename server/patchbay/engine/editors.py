@@ -12,7 +12,7 @@ from typing import Any
 from patchbay.engine.wire import Disconnected, Peer
 from patchbay.landing.editor import Buffer, BufferEdit, Editor, Receipt
 
-TRAITS = ("name", "syncs_everything", "may_hide_line_ends", "takes_edits", "operations")
+TRAITS = ("name", "syncs_everything", "has_bounds", "may_hide_line_ends", "takes_edits", "operations")
 _FOR_BUFFERS = 3  # Seconds. After that, an editor counts as frozen.
 _FOR_ANOTHERS_EDIT = 10  # Seconds. Should it make the edit later, the journal finds that.
 _NOT_ANSWERING = "An editor on this project does not answer, so what was last typed there is not seen."
@@ -34,6 +34,11 @@ class RemoteEditor(Editor):
     @property
     def is_frozen(self) -> bool:
         return self._overdue is not None and not self._overdue.done()
+
+    def reaches(self, path: Path) -> bool:
+        with suppress(Disconnected, TimeoutError):
+            return not self.has_bounds or bool(self._peer.request("reaches", path).result(_FOR_BUFFERS))
+        return True
 
     def buffers(self) -> Mapping[Path, Buffer]:
         """Of a frozen editor, as they last were."""

@@ -8,6 +8,8 @@ import os
 import stat
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import takewhile
+from operator import eq
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,7 +21,7 @@ from patchbay.process.platform.files import check_replaceable, copy_owner, patie
 from patchbay.process.platform.names import respell
 from patchbay.records import EXECUTABLE, LINK, FileChange, FileState
 from patchbay.text.lines import to_lf
-from patchbay.workspace.disk import explained, mode_of, read_file, status_of
+from patchbay.workspace.disk import explained, identity_of, mode_of, read_file, status_of
 
 _TRIES = 4
 _MEND_IT = " Mend that, then try again."
@@ -157,6 +159,7 @@ def _drafted(root: Path, changes: Sequence[FileChange]) -> Iterator[None]:
 def remove_drafts(root: Path, paths: Iterable[str]) -> None:
     """Clear up after a landing that was killed."""
     for path in paths:
+        _finish_overwriting(root / path, root / Path(path).with_name(_draft_name(path)))
         for folder in Path(path).parents:
             with contextlib.suppress(OSError):
                 (root / folder / _draft_name(path)).unlink()
@@ -216,13 +219,16 @@ def _replace_all(root: Path, replacements: Sequence[_Replacement]) -> None:
             with explained("write", path, _MEND_IT):
                 if before is None and mode_of(status):
                     raise PatchbayError(f"This disk takes {path} for another file of the change. Reject one of them.")
-                _put(root, path, draft)
-            way_back.callback(_put_back, root, path, before, status)
+                keeps_names = _has_other_names(root, path, draft, replacements)
+                _put(root, path, draft, keeps_names)
+            way_back.callback(_put_back, root, path, before, status, keeps_names)
         way_back.pop_all()
 
 
-def _put(root: Path, path: str, draft: Path | None) -> None:
-    if draft:
+def _put(root: Path, path: str, draft: Path | None, keeps_names: bool) -> None:
+    if draft and keeps_names:
+        _overwrite(root / path, draft)
+    elif draft:
         (root / path).parent.mkdir(parents=True, exist_ok=True)
         patiently(os.replace, draft, root / path)
     else:
@@ -230,10 +236,66 @@ def _put(root: Path, path: str, draft: Path | None) -> None:
         remove_empty_folders(root, path)
 
 
-def _put_back(root: Path, path: str, state: FileState | None, status: os.stat_result | None) -> None:
+def _put_back(root: Path, path: str, state: FileState | None, status: os.stat_result | None, keeps_names: bool) -> None:
     """If even this fails, the journal finds that part of the change, and records it as landed."""
     with contextlib.suppress(OSError):
         draft = _draft_path(root, path) if state else None
         if draft and state:
             _write_draft(draft, state, status)
-        _put(root, path, draft)
+        _put(root, path, draft, keeps_names)
+
+
+# --- A file with hard links. Replacing it would leave its other names behind, so it is written in place, as editors do.
+#
+# Its old and its new content lie beside it meanwhile, from which a write that was cut off is completed.
+
+
+def _has_other_names(root: Path, path: str, draft: Path | None, replacements: Sequence[_Replacement]) -> bool:
+    """False too if the change itself gives one of those other content."""
+    status = status_of(root / path)
+    if not (draft and status and status.st_nlink > 1 and stat.S_ISREG(status.st_mode)) or draft.is_symlink():
+        return False
+    own = identity_of(root / path)
+    return not any(
+        other.draft and other.path != path and identity_of(root / other.path) == own for other in replacements
+    )
+
+
+def _overwrite(file: Path, draft: Path) -> None:
+    old, new = draft.with_suffix(".old"), draft.with_suffix(".new")
+    _write_draft(old, FileState(before := file.read_bytes()), status := file.stat())
+    draft.replace(new)
+    try:
+        _write_in_place(file, new.read_bytes())
+        if (mode := new.stat().st_mode) != status.st_mode:
+            file.chmod(stat.S_IMODE(mode))
+    except OSError:
+        _write_in_place(file, before)
+        _remove_versions(draft)
+        raise
+    _remove_versions(draft)
+
+
+def _finish_overwriting(file: Path, draft: Path) -> None:
+    """A file that the user has changed since is left as it is."""
+    old, new = draft.with_suffix(".old"), draft.with_suffix(".new")
+    with explained("write", str(file), _MEND_IT):
+        if all(map(os.path.isfile, (new, old, file))):
+            wanted, before, now = new.read_bytes(), old.read_bytes(), file.read_bytes()
+            written = sum(takewhile(bool, map(eq, now, wanted)))
+            if now != before and now[written:] == before[written:]:
+                _write_in_place(file, wanted)
+    _remove_versions(draft)
+
+
+def _remove_versions(draft: Path) -> None:
+    for suffix in (".new", ".old"):
+        with contextlib.suppress(OSError):
+            draft.with_suffix(suffix).unlink()
+
+
+def _write_in_place(file: Path, data: bytes) -> None:
+    with open(file, "r+b") as stream:
+        stream.write(data)
+        stream.truncate()
+        os.fsync(stream.fileno())

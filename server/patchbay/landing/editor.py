@@ -39,6 +39,7 @@ class Editor:
 
     # It reports every file that it opens, so it may be sent edits to closed ones.
     syncs_everything = False
+    has_bounds = False  # Whether there are files that it does not reach.
     may_hide_line_ends = False
     takes_edits = True  # If not, an open file is written like a closed one, once it has been saved.
     operations: frozenset[str] = frozenset()  # Of "create", "rename" and "delete".
@@ -48,6 +49,10 @@ class Editor:
     def holder_of(self, buffer: Buffer | None) -> Editor:
         """The editor whose habits hold for that buffer, or for a closed file. It matters where this stands for many."""
         return self
+
+    def reaches(self, path: Path) -> bool:
+        """Whether it could open that file."""
+        return True
 
     def buffers(self) -> Mapping[Path, Buffer]:
         """The open files, by their real paths."""

@@ -145,6 +145,8 @@ def _for_closed_file(root: Path, editor: Editor, step: Step, file: PresentFile) 
     ordinary = change.source.isprintable() and change.path.isprintable() and all(map(_is_plain_text, states))
     if not (editor.syncs_everything and ordinary) or change.renamed_from or is_notebook(change.path):
         return directly
+    if not editor.reaches(root / change.path):
+        return directly
     if change.after is None:
         return replace(step, move=(root / change.path, None)) if "delete" in editor.operations else directly
     old = text_of(change.before or FileState(b""))

@@ -97,6 +97,7 @@ class SpokenArgument(RunArgument):
 @dataclass(frozen=True, kw_only=True)
 class SteerArgument(SpokenArgument):
     text: str
+    attach: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,7 @@ from patchbay.process.background import in_background
 from patchbay.process.cancel import Cancel
 from patchbay.records import Record, RunKind, Selection
 from patchbay.runs.listener import StartedRun
-from patchbay.runs.request import Comment, Request
+from patchbay.runs.request import Comment, Request, words_for
 from patchbay.service.actions import ABOUT_THE_PROJECT, with_action
 from patchbay.text.notebooks.cells import is_notebook
 from patchbay.text.notebooks.notebook import Notebook
@@ -125,11 +125,11 @@ def build_request(
         path = None if Exclusions(root, settings.exclude, settings.include).excludes(path) else path
     if task.uri is None and (task.range or task.action not in (None, *ABOUT_THE_PROJECT)):
         raise UsageError("`uri` is missing. Give the URI of the file that the `range` or the `action` is about.")
-    if not (task.action or (task.prompt or "").strip()):
+    if not (task.action or task.attach or (task.prompt or "").strip()):
         raise UsageError("Give a `prompt`, or an `action`.")
     request = Request(
         root=root,
-        prompt=task.prompt or "",
+        prompt=task.prompt or ("" if task.action else words_for("", task.attach)),
         kind=kind,
         path=path,
         selection=_selection(connection, task.range, root, path, buffers) if task.range and path else None,
@@ -142,7 +142,7 @@ def build_request(
         review=task.review,
         expected_output=task.expected_output,
         debug=task.debug,
-        attachments=tuple(str(_existing("attach", uri, buffers)) for uri in task.attach),
+        attachments=attachments_of(task.attach, buffers),
         is_attended=not task.wait,
         branch=task.branch,
     )
@@ -151,6 +151,10 @@ def build_request(
         if task.action
         else request
     )
+
+
+def attachments_of(uris: Sequence[str], buffers: Mapping[Path, Buffer]) -> tuple[str, ...]:
+    return tuple(str(_existing("attach", uri, buffers)) for uri in uris)
 
 
 def _existing(name: str, uri: str, buffers: Mapping[Path, Buffer]) -> Path:

@@ -15,7 +15,7 @@ from patchbay.errors import PatchbayError, UsageError, unknown
 from patchbay.landing.editor import BufferEdit
 from patchbay.landing.finishing.report import FinishCheck, FinishOptions, FinishReport
 from patchbay.lsp import arguments
-from patchbay.lsp.call import CommandCall, build_request, in_notebook, path_of
+from patchbay.lsp.call import CommandCall, attachments_of, build_request, in_notebook, path_of
 from patchbay.lsp.connection import Connection
 from patchbay.lsp.showing.pages import proposed_line
 from patchbay.lsp.uris import real_path
@@ -128,7 +128,7 @@ def refine(call: CommandCall, given: arguments.RefineArgument) -> Record:
 
 def steer(call: CommandCall, given: arguments.SteerArgument) -> Record:
     record = call.find("steer", given)
-    run = call.service.steer(record, given.text, is_attended=not given.wait)
+    run = call.service.steer(record, given.text, not given.wait, attachments_of(given.attach, call.buffers))
     _delivered(call, given, given.text)
     if run is None:
         return record

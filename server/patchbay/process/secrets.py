@@ -16,6 +16,17 @@ _SECRET_NAME = re.compile(
 # git refuses to start if only some of these are set, and any of them may hold a header with a token.
 _GIT_CONFIG = re.compile(r"GIT_CONFIG_(COUNT|PARAMETERS|KEY_\d+|VALUE_\d+)")
 _URL_PASSWORD = re.compile(r"(://[^\s/:@]{0,256}:)([^\s/@]{1,512})(?=@)")
+# Code that fills a password in, or shows where one goes.
+_PLACEHOLDER = re.compile(
+    r".*\{.*\}|\$\(.*\)|\$[A-Za-z_]+|\$[A-Z_][A-Z\d_]*|\$\d|<.*>|\[.*\]|%(\(\w+\))?[sdv]|%\w+%|\\\(.*\)"
+    r"|[\"'].*[\"']|[*x.…]+|(?i:(your|my|db)?[_-]?(pass(word|wd)?|pwd?|secret|token))|[A-Z]+(_[A-Z]+)+"
+)
+# What development set-ups use for a password. Everybody knows them, and code is full of them.
+_NO_SECRETS = {
+    "password", "postgres", "postgresql", "database", "changeme", "localhost", "development", "production", "example",
+    "rabbitmq", "mysql", "mariadb", "mongodb", "redis", "minioadmin", "keycloak", "root", "admin", "guest", "test",
+    "disabled", "required", "optional", "default", "placeholder", "undefined",
+}  # fmt: skip
 _KEY_SHAPES = re.compile(
     r"(?<![A-Za-z0-9_-])(?:"
     r"sk-(?:ant|proj|or|svcacct|admin)-[\w-]{16,}|sk-[A-Za-z0-9]{32,}|[sr]k_live_\w{16,}"
@@ -60,11 +71,17 @@ class Redactor:
     def __call__(self, text: str) -> str:
         for value in self._values:
             text = text.replace(value, REDACTED)
-        for labelled in (_URL_PASSWORD, _BEARER):
-            text = labelled.sub(rf"\1{REDACTED}", text)
-        return _KEY_SHAPES.sub(REDACTED, text)
+        text = _URL_PASSWORD.sub(_without_password, text)
+        return _KEY_SHAPES.sub(REDACTED, _BEARER.sub(rf"\1{REDACTED}", text))
+
+
+def _without_password(address: re.Match[str]) -> str:
+    is_harmless = _PLACEHOLDER.fullmatch(address[2]) or address[2].lower() in _NO_SECRETS
+    return address[0] if is_harmless else address[1] + REDACTED
 
 
 def _is_secret(name: str, value: str) -> bool:
     names_a_file = os.path.isabs(value) and os.path.exists(value)
-    return is_secret_name(name) and len(value.strip()) >= _SHORTEST_SECRET and not names_a_file
+    word = value.strip().lower()
+    is_known_to_all = word in _NO_SECRETS or word in name.lower()
+    return is_secret_name(name) and len(word) >= _SHORTEST_SECRET and not (names_a_file or is_known_to_all)

@@ -43,7 +43,10 @@ def check_can_be_copied(root: Path, who: str) -> None:
         )
 
 
-def workplace_for(copy: Copy, resolved: Resolved, teamwork: Teamwork | None = None) -> Workplace:
+def workplace_for(
+    copy: Copy, resolved: Resolved, backend: Backend | None, folder: str | None, teamwork: Teamwork | None = None
+) -> Workplace:
+    """`folder` is the user's."""
     settings = resolved.settings
     return Workplace(
         copy,
@@ -54,6 +57,7 @@ def workplace_for(copy: Copy, resolved: Resolved, teamwork: Teamwork | None = No
         check_command=check_line(settings.verify),
         mcp_servers=settings.mcp_servers,
         free_commands=settings.allow.commands,
+        start=folder if folder and (backend is None or backend.starts_in_users_folder) else "",
     )
 
 
@@ -88,7 +92,7 @@ class Assignment:
         return self.auth, self.backend.model_for(self._run.request.debug) or None
 
     def workplace(self, copy: Copy, teamwork: Teamwork | None = None) -> Workplace:
-        return workplace_for(copy, self._run.resolved, teamwork)
+        return workplace_for(copy, self._run.resolved, self.backend, self._run.request.folder, teamwork)
 
     def turn(self, copy: Copy, prompt: str) -> Turn:
         run, request, verify = self._run, self._run.request, self._run.settings.verify
@@ -126,8 +130,9 @@ class Assignment:
 
     def instructions(self, copy: Copy) -> dict[str, str]:
         """Those of the project that this backend does not read by itself."""
-        run = self._run
-        return instructions_for(run.request.path, copy, self.backend.own_instructions(run.resolved.trusted), run.warn)
+        run, request = self._run, self._run.request
+        place = request.path or f"{request.folder or ''}/"
+        return instructions_for(place, copy, self.backend.own_instructions(run.resolved.trusted), run.warn)
 
     def _take_turn(self, agent: LiveAgent, turn: Turn) -> TurnOutcome:
         run, call = self._run, f"{self._run.record.id}-{secrets.token_hex(4)}"

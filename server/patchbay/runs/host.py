@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from patchbay.landing.editor import Editor
 from patchbay.process.cancel import Cancel
@@ -18,7 +19,7 @@ from patchbay.settings.resolve import Resolved, resolve_settings
 from patchbay.store.store import Store
 
 # Words for a run under way. They are plain data, as an engine of another version may have that run.
-Message = Mapping[str, str | None]
+Message = Mapping[str, Any]
 
 
 @dataclass(frozen=True)

@@ -58,7 +58,7 @@ class Meter:
         totals = (known[0] if known and cost is None else cost, usage or (known[1] if known else None))
         if totals != known:
             self._count(call, totals)
-            self._costs.set(call, backend, totals[0])
+            self._costs.set(call, backend, *totals)
 
     def check(self) -> None:
         """Raise if there is nothing left for another call."""

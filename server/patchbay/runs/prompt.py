@@ -25,8 +25,8 @@ _FILE_SHOWN = 24_000
 _EXPECTED = {
     "ask": "An answer in Markdown. Do not change any file. Only if the task asks for a plan: put the plan between "
     "the tags <proposed_plan> and </proposed_plan>, each on a line of its own, for the user to approve.",
-    "edit": "Make the change in the project's files, and leave everything else as it is. "
-    "If the task only asks a question, answer it and change nothing.",
+    "edit": "If the task asks for a change, make it in the project's files, and leave everything else as it is. "
+    "If it only asks a question, answer that and change nothing.",
 }
 
 
@@ -87,6 +87,17 @@ def about_the_place(request: Request) -> Iterable[str]:
         yield "\n".join(["Diagnostics:", *(f"- {printable(message)}" for message in request.diagnostics)])
 
 
+def about_the_folder(folder: str, starts_there: bool) -> str:
+    root = "/".join([".."] * (folder.count("/") + 1))
+    yours = (
+        f"So do yours, and your commands. The project's root is {root}" if starts_there else "Yours start at the root"
+    )
+    return (
+        f"The user works in the folder {printable(folder)}, and relative paths in their words start there. {yours}. "
+        "Paths that are quoted to you start at the root."
+    )
+
+
 def _window(lines: Sequence[str], around: int) -> range:
     start = stop = min(around, len(lines))
     room = _FILE_SHOWN
@@ -118,7 +129,7 @@ class _InstructionFile:
 
 
 def instructions_for(path: str | None, copy: Copy, own: OwnInstructions, warn: Callable[[str], None]) -> dict[str, str]:
-    """The quoted files by path, with the nearest last. What the agent reads by itself is left out."""
+    """The quoted files above `path`, with the nearest last. What the agent reads by itself is left out."""
     known: set[str] = set()
     if read_anyway := next(filter(None, (_read(name, copy) for name in own.names if _is_in_copy(name, copy))), None):
         files = _with_imports(read_anyway, copy, warn) if own.follows_imports else [read_anyway]

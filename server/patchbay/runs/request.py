@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -17,6 +18,16 @@ def way_out_of_conflict(keep_both: bool, overwrite: bool) -> OnConflict:
     if keep_both and overwrite:
         raise UsageError("You cannot both keep your lines and overwrite them. Choose one.")
     return "keep_both" if keep_both else "overwrite" if overwrite else "refuse"
+
+
+def folder_in(root: Path, place: Path) -> str:
+    """Its path from the root, or "" if it is not below that."""
+    return place.relative_to(root).as_posix() if root in place.parents else ""
+
+
+def words_for(prompt: str, attachments: Sequence[str]) -> str:
+    """An attachment needs no words."""
+    return prompt if prompt.strip() or not attachments else "See what I have attached."
 
 
 class Comment(NamedTuple):
@@ -43,6 +54,7 @@ class Request:
     kind: RunKind = "edit"
     path: str | None = None
     selection: Selection | None = None
+    folder: str | None = None  # Where the user is, from the root. By default its conversation's.
     diagnostics: tuple[str, ...] = ()
     comments: tuple[Comment, ...] = ()
     backend: str | None = None
@@ -71,6 +83,11 @@ class Request:
     def opening_words(self) -> str:
         """What the user says with this request."""
         return self.prompt if self.refining_words is None else self.refining_words or "Try that again."
+
+    def started_in(self, place: Path) -> Request:
+        """A request about a file outside that folder starts at the root."""
+        is_apart = self.path is not None and not (self.root / self.path).is_relative_to(place)
+        return replace(self, folder="" if is_apart else folder_in(self.root, place))
 
     def to_json(self) -> dict[str, Any]:
         """As it is stored for the turns that go on from it. Those have clients of their own."""

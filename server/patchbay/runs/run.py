@@ -193,6 +193,8 @@ class Run(StartedRun):
                 copy.read(path)  # An excluded file fails here, before anything of it is copied, stored or sent.
                 self._is_file_allowed = True
                 self.remember(self.request)
+            if (folder := self.request.folder) and (inside := copy.nearest_folder(folder)) != folder:
+                self.request = replace(self.request, folder=inside)
             if self.record.onto:
                 copy.folder()  # In memory it would read each file when that is asked for, with what was saved by then.
             try:

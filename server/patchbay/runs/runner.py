@@ -157,13 +157,14 @@ class Runner:
 
     def _follow_up(self, run: Run) -> None:
         """Steering that the agent did not take is the next turn, unless the user has called a halt."""
-        if not (words := "\n\n".join(run.dialogue.close())):
+        words, files = run.dialogue.close()
+        if not words:
             return
         if run.parent or run.record.outcome == "cancelled":
             send = Remedy("Send It Now", "patchbay.steer", {"id": run.record.id, "text": words})
             run.warn(Problem("not_delivered", f"The run ended before the agent heard this: {words}", (send,)))
         else:
-            request = next_turn(self.host, run.record, words, run.request.is_attended)
+            request = next_turn(self.host, run.record, words, files, run.request.is_attended)
             run.follow_up = self.start(replace(request, is_detached=run.request.is_detached))
 
 

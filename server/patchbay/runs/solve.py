@@ -18,6 +18,7 @@ from patchbay.runs.prompt_comments import remove_comment
 from patchbay.runs.request import Request
 from patchbay.runs.rescue import keeping_work
 from patchbay.runs.run import SET_ASIDE_FILE, Run, TurnResult, Work
+from patchbay.runs.talking.attachments import Attachments
 from patchbay.runs.talking.dialogue import Answer
 from patchbay.runs.talking.inheritance import Inheritance, keep_users_lines
 from patchbay.runs.talking.live import Conversation
@@ -66,7 +67,7 @@ class _Turns:
         """`authors` are the backend that was asked for, then those of `fallback`."""
         self._run, self._given, self._conversation, self._copy = run, given, conversation, copy
         author, *self._stand_ins = authors
-        if given.images and not author.backend.takes_images:
+        if given.attached.images and not author.backend.takes_images:
             raise PatchbayError(f"{author.name} cannot take images. Leave the image out, or name another backend.")
         self._talk = self._engage(author)
         run.dialogue.note("user", given.request.opening_words)
@@ -100,7 +101,7 @@ class _Turns:
         while True:
             try:
                 follow_up = FollowUp(words, run.record) if words else None
-                with keeping_work(run, self._copy):
+                with keeping_work(run, self._copy), run.dialogue.reading_attachments(self._attached):
                     result = self._talk.turn(self._given, follow_up, so_far, debug, bool(self._stand_ins))
             finally:
                 run.host.store.memories.set(run.record.conversation, self._talk.memory)
@@ -112,10 +113,18 @@ class _Turns:
             so_far = self._copy.changes()
             words = "\n\n".join(filter(None, [words, _about_unfinished_work(so_far)]))
 
+    def _attached(self, words: str, files: Sequence[str]) -> Attachments:
+        """Those of steering."""
+        attached = Attachments.of(words, files, self._copy, self._given.request.folder or "", Attachments())
+        attached.keep(self._run.host.store, self._run.record.id)
+        return attached
+
     def _engage(self, author: Assignment) -> Talk:
         run = self._run
         if run.settings.mcp_servers and not author.backend.takes_mcp_servers:
             run.warn(f"{author.name} takes no MCP servers, so it works without those of `mcp_servers`.")
+        if not author.backend.takes_images and (self._given.attached.images or self._given.attached_earlier.images):
+            run.warn(f"{author.name} cannot take images, so it works without them.")
         run.stage(f"{author.name} is working")
         return Talk(run.record.id, self._given, self._conversation, self._copy, author)
 
@@ -132,12 +141,9 @@ class _Turns:
             run.remember(replace(run.request, backend=stand_in.asked_for, model=None))
             message = f"{stand_in.name} took over from {former}, and {PAYERS[stand_in.auth]} pays from now on."
             run.announce(Problem("handed_over", f"{message} {cause.message}"))
-            images = self._given.images if stand_in.backend.takes_images else ()
-            if self._given.images and not images:
-                run.warn(f"{stand_in.name} cannot take images, so it works without them.")
             run.host.publish(run.record)
             self._conversation.drop_agent()
-            self._given = replace(self._given, memory=None, images=images)
+            self._given = replace(self._given, memory=None)
             self._talk = self._engage(stand_in)
             return True
         return False

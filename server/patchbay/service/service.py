@@ -32,7 +32,7 @@ from patchbay.runs.deciding.session import file_saved
 from patchbay.runs.host import Host
 from patchbay.runs.listener import StartedRun
 from patchbay.runs.lookup import default_run, find_run
-from patchbay.runs.request import Comment, LineComment, OnConflict, Request
+from patchbay.runs.request import Comment, LineComment, OnConflict, Request, words_for
 from patchbay.runs.rescue import rescue
 from patchbay.runs.run import Work
 from patchbay.runs.runner import LiveRuns, Runner
@@ -169,18 +169,20 @@ class Service:
         request = replace(request, review=review, overwrites_typing=force, is_attended=is_attended)
         return self._start(replace(request, is_detached=is_detached), self._work_to_refine(request), buffers)
 
-    def steer(self, record: Record, text: str, is_attended: bool = False) -> StartedRun | None:
+    def steer(
+        self, record: Record, text: str, is_attended: bool = False, files: Sequence[str] = ()
+    ) -> StartedRun | None:
         """The run that has the words: that one, or else the next turn. None if it is not under way here."""
-        if not text.strip():
+        if not (text := words_for(text, files)).strip():
             raise UsageError("`text` is empty. Say what the agent should know.")
         run = self._runner.live(record.id)
-        if self.pass_on(record, text):
+        if self.pass_on(record, text, files):
             return run
-        return self._start(next_turn(self.host, record, text, is_attended), solve, None)
+        return self._start(next_turn(self.host, record, text, files, is_attended), solve, None)
 
-    def pass_on(self, record: Record, text: str) -> bool:
+    def pass_on(self, record: Record, text: str, files: Sequence[str] = ()) -> bool:
         """Whether the run has taken the words, as steering or as its answer."""
-        return self._runner.tell(record, {"steering": text})
+        return self._runner.tell(record, {"steering": text, "attachments": files})
 
     def answer(
         self, record: Record, option: str | None = None, text: str | None = None, question: str | None = None
@@ -230,13 +232,13 @@ class Service:
     def rewind(self, record: Record) -> Record:
         return rewind(self.host, record.id)
 
-    def prepare(self, root: Path) -> None:
+    def prepare(self, root: Path, folder: str | None = None) -> None:
         """Start a spare agent in the background, for a front end that stays open."""
-        prepare_spare(self.host, root)
+        prepare_spare(self.host, root, folder or "")
 
-    def warm_up(self, root: Path) -> None:
+    def warm_up(self, root: Path, folder: str | None = None) -> None:
         with loading():
-            warm_up(self.host, root)
+            warm_up(self.host, root, folder or "")
 
     def watch(self, root: Path) -> None:
         """Tell the listener of stale verdicts from now on, and renew them after a pull."""

@@ -6,7 +6,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from pathlib import Path
 from types import NoneType
@@ -21,6 +21,10 @@ from patchbay.settings.trust import allowed_for_check, chosen_check, is_trusted
 
 _BUILT_IN_ACTIONS = ("refactor", "document", "tests", "explain", "fix")
 _MODEL_KEYS = ("model", "debug_model")
+# As other tools' files for MCP spell one: ${NAME}, ${NAME:-default}, ${env:NAME}, {env:NAME}, or $NAME as a last word.
+_VARIABLE = re.compile(
+    r"(?:\$\{(?:env:)?|\{env:)(?P<braced>[A-Za-z_]\w*)(?::-(?P<default>[^}]*))?\}|(?<!\S)\$(?P<bare>[A-Z_][A-Z\d_]*)\Z"
+)
 
 Key = tuple[str, ...]
 Values = dict[Key, Any]
@@ -60,8 +64,34 @@ def resolve_settings(root: Path | None, editor: Sequence[Mapping[str, Any]] = ()
         key = tuple(name.split("."))
         values[key] = values.get(key, value) if isinstance(value, bool) else (*values.get(key, ()), *value)
     warnings = [warning for layer in layers for warning in layer.warnings]
+    for key in [key for key in values if key[0] == "mcp_servers"]:
+        try:
+            values[key] = _with_variables(values[key])
+        except KeyError as unset:
+            del values[key]
+            warnings.append(f"The MCP server {key[1]} is left out, as it needs the variable {unset.args[0]}. Set that.")
     sources = {key: layer.source for layer in layers for key in layer.values if key in values}
     return Resolved(_build(values), trusted, list(dict.fromkeys(warnings)), distrusted, sources)
+
+
+def _with_variables(server: McpServer) -> McpServer:
+    """Raises KeyError for one that is not set. In the command such a one stays, as it may be meant for a shell."""
+
+    def value_of(found: re.Match[str]) -> str:
+        name = found["braced"] or found["bare"]
+        return os.environ[name] if found["default"] is None else os.environ.get(name) or found["default"]
+
+    def for_command(found: re.Match[str]) -> str:
+        return value_of(found) if found["braced"] in os.environ.keys() - server.env.keys() else found[0]
+
+    return replace(
+        server,
+        command=server.command and _VARIABLE.sub(for_command, server.command),
+        args=tuple(_VARIABLE.sub(for_command, word) for word in server.args),
+        url=server.url and _VARIABLE.sub(value_of, server.url),
+        env={name: _VARIABLE.sub(value_of, text) for name, text in server.env.items()},
+        headers={name: _VARIABLE.sub(value_of, text) for name, text in server.headers.items()},
+    )
 
 
 def _present(folder: Path, stem: str) -> list[Path]:

@@ -60,7 +60,12 @@ MIGRATIONS = (
     CREATE INDEX verdicts_by_project ON verdicts (project);
     CREATE TABLE memories (conversation TEXT PRIMARY KEY, memory BLOB NOT NULL)
     """,
+    """
+    ALTER TABLE costs ADD COLUMN input_tokens INTEGER;
+    ALTER TABLE costs ADD COLUMN cached_tokens INTEGER
+    """,
 )
+_LAST_WITH_OTHER_RECORDS = 2
 
 
 class Database:
@@ -113,7 +118,8 @@ class Database:
         for migration in MIGRATIONS[version:]:
             for statement in migration.split(";"):
                 connection.execute(statement)
-        _upgrade_runs(connection, version)
+        if version <= _LAST_WITH_OTHER_RECORDS:
+            _upgrade_runs(connection, version)
         connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
 
 

@@ -62,6 +62,10 @@ class Store:
         """The folder for the run's log and the files that show it."""
         return private_folder(private_folder(self._folder / "runs") / run)
 
+    def file_of(self, run: str, name: str) -> Path:
+        """One in that folder, to be read."""
+        return self._folder / "runs" / run / name
+
     def holds(self, path: Path) -> bool:
         """Whether that file is one of ours, such as a log that the user has opened."""
         return self._folder.resolve() in path.parents

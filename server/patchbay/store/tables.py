@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Literal
 
 from patchbay.errors import Problem
-from patchbay.records import CheckState, FileChange
+from patchbay.records import CheckState, FileChange, Usage
 from patchbay.store.database import (
     DAMAGE,
     Database,
@@ -212,17 +212,21 @@ class DayCost:
     calls: int  # Calls to the backend. A repair or a review counts as one more.
     cost: float | None  # Of the calls whose cost is known; None if there is none.
     unknown: int
+    input_tokens: int = 0  # Of the calls that told theirs.
+    cached_tokens: int = 0  # Those that were read from a cache.
 
 
 class Costs:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def set(self, call: str, backend: str, cost: float | None) -> None:
+    def set(self, call: str, backend: str, cost: float | None, usage: Usage | None = None) -> None:
+        tokens = (usage.input_tokens, usage.cache_read_tokens) if usage else (None, None)
         with self._database.transaction() as sql:
             sql.execute(
-                "INSERT INTO costs VALUES (?,?,?,?) ON CONFLICT (call) DO UPDATE SET cost = excluded.cost",
-                (call, date.today().isoformat(), backend, cost),
+                "INSERT INTO costs VALUES (?,?,?,?,?,?) ON CONFLICT (call) DO UPDATE SET "
+                "(cost, input_tokens, cached_tokens) = (excluded.cost, excluded.input_tokens, excluded.cached_tokens)",
+                (call, date.today().isoformat(), backend, cost, *tokens),
             )
 
     def by_day(self, days: int) -> list[DayCost]:
@@ -230,7 +234,8 @@ class Costs:
         first = date.today() - timedelta(days=min(days, 36500) - 1)
         with self._database.transaction(write=False) as sql:
             rows = sql.execute(
-                "SELECT day, backend, count(*), sum(cost), count(*) - count(cost) FROM costs WHERE day >= ? "
+                "SELECT day, backend, count(*), sum(cost), count(*) - count(cost), "
+                "coalesce(sum(input_tokens), 0), coalesce(sum(cached_tokens), 0) FROM costs WHERE day >= ? "
                 "GROUP BY day, backend ORDER BY day DESC, backend",
                 (first.isoformat(),),
             )

@@ -21,7 +21,7 @@ from patchbay.settings.model import ToolSettings
 from patchbay.text.printable import printable
 from patchbay.tools.tool import OutputLimits
 from patchbay.workspace.base import CommandStarter, Workspace
-from patchbay.workspace.disk import OutsideError
+from patchbay.workspace.disk import OutsideError, make_folder
 
 # --- The policy, which every backend and suite asks.
 
@@ -103,6 +103,7 @@ class Shell:
     cancel: Cancel
     timeout: float
     allowed: Sequence[str] | None  # None allows any.
+    start: str = ""  # The folder for a command, unless it is held to that list.
 
     def run_shell(self, command: str, timeout: float | None = None, network: bool = False) -> str:
         if not command.strip() or "\0" in command:
@@ -110,6 +111,9 @@ class Shell:
         if timeout is not None and not 0 < timeout <= _LONGEST_WAIT:
             raise PatchbayError(f"timeout must be more than 0 seconds, and at most {_LONGEST_WAIT}.")
         script = command if self.allowed is None else vetted(command, self.allowed, self.files)
+        if self.start and self.allowed is None:
+            make_folder(self.files.folder(), self.start)
+            script = f"cd {_quoted(f'./{self.start}')} || exit\n{script}"
         launch = self.files.launch_confined(posix_argv(script), network)
         seconds = timeout or self.timeout
         done = run_child(

@@ -3,9 +3,15 @@
 Those words are sent with every request, so they are few.
 """
 
+import os
+import posixpath
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
+from patchbay.errors import PatchbayError
 from patchbay.process.cancel import Cancel
 from patchbay.records import Selection
 from patchbay.tools.commands import SHELL_SECONDS, Shell
@@ -14,6 +20,7 @@ from patchbay.tools.history import git_tool
 from patchbay.tools.reading import Searcher, read_file
 from patchbay.tools.tool import OutputLimits, Tool, parameters
 from patchbay.workspace.base import Workspace
+from patchbay.workspace.disk import is_below
 
 READING = ("read_file", "grep", "find", "ls")
 WRITING = ("edit_file", "write_file", "delete_file")
@@ -30,9 +37,12 @@ class Toolbox:
         selection: Selection | None = None,
         timeout: float = SHELL_SECONDS,
         allowed_commands: Sequence[str] | None = None,
+        start: str = "",
     ) -> None:
+        """`start` is the folder where relative paths start."""
         self.editor = editor = FileEditor(files, limits, selection)
         searcher = Searcher(files, limits, cancel, timeout)
+        where = start if start and allowed_commands is None else "the project's root"  # A list is about root paths.
         only = "" if allowed_commands is None else f" Only these are allowed: {', '.join(allowed_commands)}."
         tools = [
             Tool(
@@ -70,9 +80,9 @@ class Toolbox:
             Tool("ls", "List a folder.", parameters(path="string?"), searcher.ls),
             Tool(
                 "run_shell",
-                f"Run a shell command at the project's root, and get its exit code and the end of its output.{only}",
+                f"Run a shell command in {where}, and get its exit code and the end of its output.{only}",
                 parameters(command="string", timeout=("number?", f"Seconds; {timeout:g} by default")),
-                Shell(files, limits, cancel, timeout, allowed_commands).run_shell,
+                Shell(files, limits, cancel, timeout, allowed_commands, start).run_shell,
             ),
             Tool(
                 "replace_lines",
@@ -82,5 +92,26 @@ class Toolbox:
             ),
             Tool("move_file", "Rename a file.", parameters(file_path="string", new_path="string"), editor.move_file),
         ]
+        if start:
+            tools = [replace(tool, call=partial(_called_in, files, start, tool)) for tool in tools]
         tools += filter(None, [git_tool(files, limits, cancel)])
         self.tools = {tool.name: tool for tool in tools}
+
+
+def _called_in(files: Workspace, start: str, tool: Tool, /, **arguments: Any) -> str:
+    arguments = ({"path": "."} if "path" in tool.parameters["properties"] else {}) | arguments
+    paths = {name: _from_root(files, start, path) for name, path in arguments.items() if name.endswith("path")}
+    return tool.call(**arguments | paths)
+
+
+def _from_root(files: Workspace, start: str, path: str) -> str:
+    """A model also repeats the paths that it was shown, which start at the root."""
+
+    def exists(spelling: str) -> bool:
+        with suppress(PatchbayError):
+            return (files.root / (plain := files.resolve(spelling))).is_dir() or files.read(plain) is not None
+        return False
+
+    here = posixpath.join(start, path)
+    is_as_shown = is_below(path, start) or ("/" in path.strip("/") and not path.startswith(".") and exists(path))
+    return path if os.path.isabs(path) or (is_as_shown and not exists(here)) else here

@@ -43,6 +43,7 @@ class Needs:
 
     name: str = "program"
     is_known: bool = False
+    start: str = ""  # Its working folder, from the root.
     in_terminal: bool = False  # It shares the user's, and must not type into it.
     hosts: list[str] = field(default_factory=list)  # As in `allow.hosts`.
     credentials: list[str] = field(default_factory=list)  # Patterns for the names of variables.

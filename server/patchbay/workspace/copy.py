@@ -202,6 +202,10 @@ class Copy:
     def resolve(self, path: str) -> str:
         return self._plain(path, follow_last=True)
 
+    def nearest_folder(self, folder: str) -> str:
+        """That one or, if it is no part of the project, as a build's folder is not, the nearest above it."""
+        return next((one for one in (folder, *disk.parents_of(folder)) if not self.exclusions.excludes(one, True)), "")
+
     def read(self, path: str) -> FileState | None:
         return self._files.read(self._plain(path, follow_last=False))
 

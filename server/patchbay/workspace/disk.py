@@ -74,6 +74,14 @@ def is_reachable(root: Path, path: str) -> bool:
     return all(is_folder(status_of(root / parent)) for parent in parents_of(path))
 
 
+def make_folder(root: Path, path: str) -> None:
+    """With those above it, unless a file or a link is in the way."""
+    for folder in [*parents_of(f"{path}/")][::-1]:
+        with suppress(OSError):
+            if is_reachable(root, folder):
+                (root / folder).mkdir()
+
+
 def entries_in(folder: Path | str) -> list[os.DirEntry[str]]:
     """A folder's entries, or none if it has just vanished: an agent may have left a program running."""
     try:

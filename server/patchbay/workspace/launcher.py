@@ -85,14 +85,16 @@ class Launcher:
 
     def agent(self, argv: Sequence[str], env: Mapping[str, str], needs: Needs) -> Launch:
         if not (sandbox := self._holder):
-            return self.outside(argv, env)
-        argv, variables = self._for_a_program(argv, with_only(env, needs.credentials) if needs.is_known else env)
+            return self.outside(argv, env, needs.start)
+        env_given = with_only(env, needs.credentials) if needs.is_known else env
+        argv, variables = self._for_a_program(argv, env_given, needs.start)
         variables |= _UNSIGNED if signs_commits(self._root) and "GIT_CONFIG_COUNT" not in variables else {}
         has_own_network = needs.is_known and "agent" in sandbox.confines
         self._held.has_way_out |= not has_own_network or bool(self._settings.allow.write)
         place = self._held.slot.run / f"home-{os.urandom(6).hex()}"
         home = OwnHome(place, self._root, needs, secret_places(), " ".join(argv))
-        view = replace(self._view("agent"), named=[*argv, *self._pythons(), os.path.realpath(sys.executable)])
+        named = [*argv, *self._pythons(), os.path.realpath(sys.executable)]
+        view = replace(self._view("agent"), named=named, start=needs.start)
         with disk.explained("prepare the sandbox in", str(self._held.slot.path)):
             for folder in needs.shared:
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -103,13 +105,13 @@ class Launcher:
             launch = replace(launch, gateway=self._gateway(needs, home, env, has_own_network))
         return replace(launch, basis=self._basis(view.programs))
 
-    def outside(self, argv: Sequence[str], env: Mapping[str, str]) -> Launch:
-        argv, variables = self._for_a_program(argv, env)
+    def outside(self, argv: Sequence[str], env: Mapping[str, str], start: str = "") -> Launch:
+        argv, variables = self._for_a_program(argv, env, start)
         self._held.has_way_out, view = True, self._view("agent")
         launch = (
-            self._mounter.outside(argv, variables, view, view.root)
+            self._mounter.outside(argv, variables, view, view.root / start)
             if self._mounter
-            else Launch(argv, self._folder, variables)
+            else Launch(argv, self._folder / start, variables)
         )
         return replace(launch, basis=self._basis(view.programs))
 
@@ -188,16 +190,21 @@ class Launcher:
             self._ignored_files.furnish(self.terms, self._files.differences, include, self._conversation, is_in_a_hurry)
         self._files.last_differences = None
 
-    def _for_a_program(self, argv: Sequence[str], env: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
+    def _for_a_program(
+        self, argv: Sequence[str], env: Mapping[str, str], start: str
+    ) -> tuple[list[str], dict[str, str]]:
         self.furnish("agent")
+        disk.make_folder(self._folder, start)  # A copy has no empty folders.
         self._provide_programs([*argv[:1], *shell_words(argv)[:1], sys.executable], env, is_agents_own=True)
-        variables = self._variables(env) | trace_variables(self.visible_folder)
+        variables = (
+            self._variables(env) | trace_variables(self.visible_folder) | {"PWD": str(self.visible_folder / start)}
+        )
         # The project's packages must not take the place of the program that the user has named.
         program = find_program(argv[0], env.get("PATH")) if argv and not os.path.dirname(argv[0]) else None
         if program and find_program(argv[0], variables.get("PATH")) != program:
             argv = [program, *argv[1:]]
         if self._holder:
-            self._require(argv, variables)
+            self._require(argv, variables, start)
         return list(argv), variables
 
     def _gateway(self, needs: Needs, home: OwnHome, env: Mapping[str, str], has_own_network: bool) -> Gateway:
@@ -313,10 +320,10 @@ class Launcher:
         is_link = self._mounter and disk.link_target(self._folder, path)
         return self._ignored_files.original_of(path).exists() and disk.is_reachable(self._folder, path) and not is_link
 
-    def _require(self, argv: Sequence[str], env: Mapping[str, str]) -> None:
+    def _require(self, argv: Sequence[str], env: Mapping[str, str], start: str = "") -> None:
         """Say that a program is missing as if there were no sandbox, which would only exit with 1."""
         program = argv[0] if argv else ""
-        folders = [""] if os.sep in program else os.get_exec_path(env)
+        folders = [start] if os.sep in program else os.get_exec_path(env)
         layers = self._ignored_files.layers("patchbay").items()
         places = [(self._root, self._folder), *((self._root / path, one) for path, stack in layers for one in stack)]
         for file in (self._root / folder / program for folder in folders):

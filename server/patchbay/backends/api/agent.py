@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import ClassVar
 
 from patchbay.backends.api import instructions
+from patchbay.backends.api.caching import put_aside, take_back
 from patchbay.backends.api.failure import RequestRefused
 from patchbay.backends.api.loop import SUBMIT, ReplyBlocked, ToolLoop, tools_of_turn
 from patchbay.backends.api.mcp.offer import McpOffer, McpServers
@@ -39,6 +40,7 @@ _REWRITE_TURNS = 3  # A small model that has failed so often does not recover.
 
 class LoopBackend(ModelBackend):
     needs_folder = False
+    starts_in_users_folder = True
     takes_images = True
     takes_mcp_servers = True
     names_causes = True
@@ -54,7 +56,7 @@ class LoopAgent(LiveAgent):
         super().__init__(workplace)
         self.outlives_run = backend.keeps_history
         self._backend, self._history, self._mcp_servers = backend, ModelHistory(), McpServers(workplace)
-        self._run_id = ""
+        self._run_id, self._may_go_on = "", False
         self._toolbox: tuple[Cancel, Toolbox] | None = None
 
     def take_turn(self, turn: Turn, emit: Emit) -> TurnOutcome:
@@ -65,6 +67,9 @@ class LoopAgent(LiveAgent):
         progress = TurnInProgress(turn, self.workplace, emit, traits)
         if backend.keeps_history:
             emit(OfferedCommands([_COMPACT]))
+        if turn.resume not in (None, self._history.id):
+            self._history = take_back(str(turn.resume)) or self._history
+        self._may_go_on = turn.may_go_on and backend.keeps_history
         command, *focus = (turn.slash_command or "").split(maxsplit=1) or [""]
         compacts = backend.keeps_history and command == f"/{_COMPACT}"
         outcome = self._compact(progress, *focus) if compacts else self._work(progress)
@@ -78,6 +83,8 @@ class LoopAgent(LiveAgent):
         )
 
     def close(self) -> None:
+        if self._may_go_on and len(self._history.messages) > 1:
+            put_aside(self._history)
         self._mcp_servers.close()
 
     def _work(self, progress: TurnInProgress) -> TurnOutcome:
@@ -90,11 +97,11 @@ class LoopAgent(LiveAgent):
         self._take_in(turn, emit)
         toolbox, permissions = self._toolbox_for(turn, progress.traits), Permissions(self.workplace, turn, "patchbay")
         own = list(tools_of_turn(toolbox, permissions))
-        offered = [tool for tool in own if tool.name not in TEXT_EDITS] + ([] if turn.read_only else [SUBMIT])
+        offered = [*(tool for tool in own if tool.name not in TEXT_EDITS), SUBMIT]
         mcp = self._mcp_servers.offer(backend.model_for(turn.debug), permissions, emit)
         asker = ModelAsker(backend, self._history, progress, offered, mcp, wants_rewrite)
-        tools = {tool.name: tool for tool in (*own, *mcp.tools())}
-        loop, outcome = ToolLoop(self.workplace.files, turn, emit, tools, self._history), self._going_on()
+        loop = ToolLoop(self.workplace.files, turn, emit, lambda: [*own, *mcp.tools()], self._history)
+        outcome = self._going_on()
         max_turns = _REWRITE_TURNS if wants_rewrite else backend.default_max_turns
         try:
             loop.run(asker.next_reply, backend.option("max_turns", max_turns))
@@ -131,7 +138,7 @@ class LoopAgent(LiveAgent):
         if not (remembers := turn.resume == self._history.id):
             self._history = ModelHistory()
         history, is_repair = self._history, bool(turn.run_id) and turn.run_id == self._run_id
-        history.add_words(turn.prompt if remembers else turn.prompt_with_history, turn.images)
+        history.add_words(*turn.told(remembers))
         history.newest_requests = [*(history.newest_requests if is_repair else ()), turn.prompt]
         self._run_id = turn.run_id
         emit(Remembered(history.id))
@@ -154,7 +161,14 @@ class LoopAgent(LiveAgent):
             files, allowed = self.workplace.files, self.workplace.tools.allowed_commands
             # One result takes at most about a third of a small window.
             limits = OutputLimits(bytes=min(OutputLimits.bytes, traits.window or OutputLimits.bytes))
-            toolbox = Toolbox(files, limits, turn.cancel, selection=turn.selection, allowed_commands=allowed)
+            toolbox = Toolbox(
+                files,
+                limits,
+                turn.cancel,
+                selection=turn.selection,
+                allowed_commands=allowed,
+                start=self.workplace.start,
+            )
             self._toolbox = turn.cancel, toolbox
         return self._toolbox[1]
 
@@ -189,6 +203,7 @@ class ModelAsker:
     def next_reply(self) -> Reply:
         if self._last_request is None:
             self._fit_prompt()
+        self._mcp.follow_changes()
         self.compaction.before_request()
         reply = self._accepted_reply()
         if self._last_request:
@@ -233,15 +248,16 @@ class ModelAsker:
         return self._last_request
 
     def _bare_request(self) -> ModelRequest:
-        read_only, mcp_tools = self._turn.read_only, self._mcp.tools()
         if self._wants_rewrite:  # A small model may repeat itself until the window is full.
             most = 2 * len(self._history.messages[0].text) // TOKEN_LENGTH + _SPARE_TOKENS
             return ModelRequest(self.model, instructions.EDIT_BY_REWRITING, (), (), rewrite_tokens=most)
+        # A review takes longer than five minutes. Work that nobody will reply to needs only the cheaper cache.
+        lifetime = self._backend.option("cache", "1h" if self._turn.may_go_on else "5m")
+        request = ModelRequest(self.model, instructions.WITHOUT_TOOLS, (), (), lifetime, self._history.id)
         if not self._gets_tools:
-            words = instructions.ASK_IN_TEXT if read_only else instructions.EDIT_IN_TEXT
-            return ModelRequest(self.model, words, (), (), read_only)
-        words = instructions.ASK if read_only else instructions.EDIT
-        return ModelRequest(self.model, words, [*self._tools, *mcp_tools], (), read_only, bool(mcp_tools))
+            return request
+        words, mcp_tools = "\n\n".join([instructions.WITH_TOOLS, *self._mcp.instructions]), self._mcp.tools()
+        return replace(request, instructions=words, tools=[*self._tools, *mcp_tools], has_mcp_tools=bool(mcp_tools))
 
     def _recover(self, refusal: RequestRefused) -> None:
         """Raises unless the next request will differ. A refusal that names nothing is put down to each in turn."""

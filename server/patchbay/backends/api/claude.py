@@ -5,13 +5,17 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cache, cached_property
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from zlib import crc32
 
+from patchbay.backends.api.caching import mark
 from patchbay.backends.api.connection import ModelConnection
 from patchbay.backends.api.failure import Failure
 from patchbay.backends.api.messages import (
+    CacheLifetime,
     Ending,
     ModelRequest,
     Prompt,
@@ -47,6 +51,7 @@ class ClaudeBackend(RemoteBackend):
         **OPTIONS,
         "effort": Literal["low", "medium", "high", "xhigh", "max"],
         "thinking": bool,
+        "cache": CacheLifetime,
         "aws_region": str,
         "use_bedrock": bool,
     }
@@ -54,6 +59,7 @@ class ClaudeBackend(RemoteBackend):
     def __init__(self, config: CodingAgentConfig) -> None:
         super().__init__(config)
         self._refused_thinking: set[tuple[str, str]] = set()  # Model and type.
+        self._brief_caches: set[str] = set()  # The models that keep no prompt for an hour.
         self._reply_limits: dict[str, int] = {}  # By model, as refusals have taught them.
 
     def credentials(self) -> Readiness:
@@ -103,6 +109,8 @@ class ClaudeBackend(RemoteBackend):
     def stream(self, connection: ModelConnection, request: ModelRequest, reply: Reply) -> Iterator[str]:
         import anthropic
 
+        if request.cache == "1h" and request.model in self._brief_caches:
+            request = replace(request, cache="5m")
         body = _request_body(request) | {"max_tokens": self._max_tokens(request.model)}
         if thinking := self._thinking(request.model):
             body["thinking"] = {"type": thinking}
@@ -115,8 +123,8 @@ class ClaudeBackend(RemoteBackend):
         return read_events(events, reply)
 
     def reasoning_scope(self, request: ModelRequest) -> Hashable:
-        """A signature also covers the instructions and the tools, which differ between a question and an edit."""
-        return hash(repr((request.model, request.instructions, _declared(request.tools))))
+        """A signature also covers the instructions and the tools."""
+        return crc32(ascii((request.model, request.instructions, _declared(request.tools))).encode())
 
     def adapt(self, failure: Failure, request: ModelRequest) -> Logged | Warned | None:
         """A name, such as a gateway's or an ARN, may not tell what the model can do."""
@@ -126,6 +134,9 @@ class ClaudeBackend(RemoteBackend):
             if thinking == _WAYS_NOT_TO_THINK[-1]:
                 return Warned(f"{model} cannot have its thinking turned off. A lower `effort` makes it think less.")
             return Logged(f"{failure.host} does not take {thinking} thinking for {model}: asking another way.")
+        if request.cache == "1h" and model not in self._brief_caches and failure.rejects(r"\bttl\b"):
+            self._brief_caches.add(model)
+            return Logged(f"{failure.host} caches prompts to {model} for only five minutes.")
         if "max_tokens" not in self.settings and failure.rejects(r"max_tokens|maximum tokens"):
             named = re.search(r"max_tokens: \d+ > (\d+)|model limit of (\d+)", failure.message)
             if (limit := int(named[1] or named[2]) if named else _MODEST_REPLY_TOKENS) < self._max_tokens(model):
@@ -189,7 +200,6 @@ def _keep_aws_sessions_apart() -> None:
 
 # A conversation in the terms of Anthropic's Messages API, and back.
 
-_CACHED = {"cache_control": {"type": "ephemeral"}}
 _ENDINGS: Mapping[str, Ending] = {
     "end_turn": "complete",
     "tool_use": "complete",
@@ -209,12 +219,12 @@ def _request_body(request: ModelRequest) -> dict[str, Any]:
         else {"role": "assistant", "content": message.native or _unsigned(message)}
         for message in request.messages
     ]
-    # One mark serves every run, as the tools come before it; the other serves this conversation's next request.
-    messages[-1]["content"][-1] |= _CACHED
+    system = {"type": "text", "text": request.instructions}
+    mark([system, *(prompt["content"][-1] for prompt in messages[-3::2])], request.cache)
     return {
         "model": request.model,
         "stream": True,
-        "system": [{"type": "text", "text": request.instructions} | _CACHED],
+        "system": [system],
         **({"tools": _declared(request.tools)} if request.tools else {}),
         "messages": messages,
     }
@@ -237,7 +247,8 @@ def read_events(events: Iterable[Any], reply: Reply) -> Iterator[str]:
                 pieces[event["index"], name].append(delta[name])
         elif usage := event.get("message", event).get("usage"):
             counts |= {name: count for name, count in usage.items() if isinstance(count, int)}
-            reply.usage = _usage(counts)
+            counts |= usage.get("cache_creation") or {}
+            reply.usage, reply.cached_for_an_hour = _usage(counts), counts.get("ephemeral_1h_input_tokens", 0)
             reply.cost = reported_cost(usage) if "input_tokens" in usage else None  # LiteLLM prices only what is here.
         reply.stop_reason = delta.get("stop_reason") or reply.stop_reason
         yield block.get("text") or delta.get("text") or ""

@@ -250,3 +250,7 @@ def asked_wait(headers: Mapping[str, str], words: str) -> float | None:
     if not (found := _WAIT.search(words.lower())):
         return None
     return sum(float(number) * _UNITS[unit[:3]] for number, unit in re.findall(_AMOUNT, found[1]))
+
+
+class SessionExpired(PatchbayError):
+    """An MCP server has not carried out a call, which can be sent again over a new connection."""

@@ -4,20 +4,18 @@ from collections.abc import Iterable
 
 from patchbay.text.models.quoting import fenced
 
-EDIT = """\
-You change code in the user's project, from inside their editor. Paths start at the project's root.
+WITH_TOOLS = """\
+You work on the user's project. Paths start at the project's root, unless you are told otherwise.
 Do not read again a file that the request shows, and read others only if you must.
-Make the smallest change that does the task, in the style of the code around it.
+Answer a question in Markdown, without changing a file or calling submit.
+For a change, make the smallest one that does the task, in the style of the code around it.
 Write real, complete text: no placeholder for omitted code, and no code fence around it.
 Call submit in the same reply as your last edits. It counts only if they all succeed."""
 
-ASK = """\
-You answer a question about the user's project, from inside their editor. Paths start at the project's root.
-Read the files that you need and have not been shown. You cannot change any in this turn. Answer in Markdown."""
-
 # For a model that cannot call tools.
-EDIT_IN_TEXT = """\
-You change code in the user's project. Make the smallest change that does the task, in the style of the code around it.
+WITHOUT_TOOLS = """\
+You work on the user's project. Answer a question in Markdown.
+For a change, make the smallest one that does the task, in the style of the code around it.
 Say in one line what you change. Then give each edit in this form, under its file's path:
 
 path/to/file.py
@@ -37,7 +35,7 @@ REWRITE_SELECTION = "Reply with only that code after the change."
 REWRITE_FILE = "Reply with the whole file after this change."
 REWRITE_PART = "Reply with only the functions that change, each in full."
 
-ASK_IN_TEXT = "You answer a question about the user's project. Answer in Markdown."
+MCP_SERVER = "The MCP server {name} says this about its tools:\n{words}"
 
 STEERING = "The user adds, while you work:\n{text}"
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from patchbay.backends.api.messages import Ending, ModelHistory, Reply, ToolCall, ToolResult, sendable
+from patchbay.backends.api.messages import Ending, ModelHistory, Reply, ToolCall, ToolResult, WithImages, sendable
 from patchbay.backends.interface import NOBODY_TO_ANSWER, Emit, Logged, Turn, UsedTool, User, Warned, failed_step
 from patchbay.backends.permissions import Permissions
 from patchbay.errors import PatchbayError, Stopped, unknown
@@ -43,7 +43,7 @@ class ToolLoop:
     """One task, from its prompt to its end. `history` grows as it goes."""
 
     def __init__(
-        self, files: Workspace, turn: Turn, emit: Emit, tools: Mapping[str, Tool], history: ModelHistory
+        self, files: Workspace, turn: Turn, emit: Emit, tools: Callable[[], Sequence[Tool]], history: ModelHistory
     ) -> None:
         self._files, self._turn, self._emit, self._tools, self._history = files, turn, emit, tools, history
         self.steps = 0
@@ -129,10 +129,12 @@ class ToolLoop:
                 raise PatchbayError(call.fault)
             if (call.name, call.arguments) in self._written_edits:  # The model doubts that its text was understood.
                 return ToolResult(call, "That edit is made already.")
-            if call.name not in self._tools:
-                offered = [name for name in self._tools if name not in TEXT_EDITS]
+            if call.name not in (tools := {tool.name: tool for tool in self._tools()}):
+                offered = [name for name in tools if name not in TEXT_EDITS]
                 raise PatchbayError(unknown("tool", call.name, offered))
-            return ToolResult(call, sendable(self._tools[call.name].run(call.arguments)) or "Done.")
+            output = tools[call.name].run(call.arguments)
+            images = output.images if isinstance(output, WithImages) else ()
+            return ToolResult(call, sendable(output) or "Done.", images=images)
         except Stopped:
             raise
         except PatchbayError as error:
@@ -188,9 +190,11 @@ _QUESTION = {
 
 
 def tools_of_turn(toolbox: Toolbox, permissions: Permissions) -> Iterator[Tool]:
-    """Always in the same order, as a service's cache of the prompt starts with them."""
+    """The same for a question and an edit, as a service's cache of the prompt starts with them."""
     turn = permissions.turn
-    yield from (toolbox.tools[name] for name in (READING if turn.read_only else (*READING, *WRITING, *TEXT_EDITS)))
+    yield from (toolbox.tools[name] for name in READING)
+    for tool in (toolbox.tools[name] for name in (*WRITING, *TEXT_EDITS)):
+        yield replace(tool, call=_refuse_edit, checks_arguments=False) if turn.read_only else tool
     if "git" in toolbox.tools:
         yield toolbox.tools["git"]
     if permissions.policy.for_any_command().kind != "deny":
@@ -204,6 +208,10 @@ def tools_of_turn(toolbox: Toolbox, permissions: Permissions) -> Iterator[Tool]:
     about = "Ask the user, only if you cannot go on without their decision."
     yield Tool("ask_user", about, _QUESTION, partial(_asked, turn.user))
     yield from permissions.workplace.teamwork.tools
+
+
+def _refuse_edit(**_: object) -> str:
+    raise PatchbayError("The user has asked a question, so no file can be changed in this turn. Answer in words.")
 
 
 def require_allowed(ruling: Ruling) -> None:

@@ -16,6 +16,7 @@ from patchbay.text.models.replies import sendable_json
 from patchbay.tools.tool import Tool
 
 Ending = Literal["complete", "cut", "token_limit", "context_limit", "blocked", "malformed"]
+CacheLifetime = Literal["1h", "5m", "off"]
 
 
 @dataclass
@@ -31,11 +32,18 @@ class ToolCall:
         return self.arguments if isinstance(self.arguments, dict) else {}
 
 
+class WithImages(str):
+    """A tool's text, with the pictures that it names."""
+
+    images: Sequence[AttachedImage] = ()
+
+
 @dataclass(frozen=True)
 class ToolResult:
     call: ToolCall
     text: str
     failed: bool = False
+    images: Sequence[AttachedImage] = ()
 
     @property
     def marked(self) -> str:
@@ -52,6 +60,7 @@ class Reply:
     ending: Ending = "cut"
     stop_reason: str = ""  # In the API's own words.
     usage: Usage | None = None
+    cached_for_an_hour: int = 0  # Of the tokens that were written to the cache. They cost more.
     cost: float | None = None  # In US dollars, if the service tells.
     # As the API wants it back, with its signed reasoning. Without this, it is made up from the text and the calls.
     native: list[Any] = field(default_factory=list)
@@ -76,7 +85,8 @@ class ModelRequest:
     instructions: str
     tools: Sequence[Tool]
     messages: Sequence[Prompt | Reply]
-    read_only: bool = False
+    cache: CacheLifetime = "off"  # For how long a later request may go on from this one.
+    cache_key: str = ""  # The same for all such requests.
     has_mcp_tools: bool = False
     rewrite_tokens: int | None = None  # If a rewrite is asked for: the most that one could need.
 
@@ -153,7 +163,10 @@ class ModelHistory:
     def add_reply(self, reply: Reply, results: Sequence[ToolResult]) -> None:
         self._exchanges.append((self._unanswered, reply))
         as_text = "\n\n".join(result.marked for result in results)
-        self._unanswered = Prompt(as_text) if reply.is_written else Prompt(results=results)
+        # Few services take an image inside a result, and all take one after it.
+        images = [image for result in results for image in result.images]
+        results = [replace(result, images=()) for result in results]
+        self._unanswered = Prompt(as_text, (), images) if reply.is_written else Prompt("", results, images)
 
     def compact_to(self, text: str, images: Sequence[AttachedImage]) -> None:
         self._exchanges, self._unanswered, self.is_compacted = [], Prompt(sendable(text), images=images), True

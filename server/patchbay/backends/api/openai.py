@@ -6,12 +6,15 @@ import json
 import re
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from patchbay.backends.api import instructions
+from patchbay.backends.api.caching import mark
 from patchbay.backends.api.connection import ModelConnection
 from patchbay.backends.api.failure import Failure
 from patchbay.backends.api.messages import (
+    CacheLifetime,
     Ending,
     ModelRequest,
     Prompt,
@@ -44,9 +47,12 @@ _REFUSALS = {
     "chat completions": _WANTS_RESPONSES,
     "replies without reasoning_content": r"reasoning_content.* (?:passed back|missing)|missing .?reasoning_content",
     "stream_options": r"stream_options|include_usage",
+    "a cache for an hour": r"\bttl\b",
+    "cache_control": r"cache_control",
     "user after tool": r"role .user. after role .tool.|roles must alternate",
     "tools": r"\btools\b|tool.choice|tool (?:use|call)|function.call",
 }
+_CLAUDE = re.compile(r"(?i)claude|anthropic|sonnet|opus|haiku")  # A gateway's name for one may be short.
 _refused: set[tuple[str, str, str]] = set()  # Server, model and part: remembered, so that only one request is lost.
 
 
@@ -60,6 +66,7 @@ class OpenAIBackend(RemoteBackend):
         "api": Literal["chat", "responses"],
         "api_key_env": str,
         "edit_format": EditFormat,
+        "cache": CacheLifetime,
     }
 
     def credentials(self) -> Readiness:
@@ -107,8 +114,7 @@ class OpenAIBackend(RemoteBackend):
         import openai
 
         if request.tools and self._has_refused("tools", request):
-            words = instructions.ASK_IN_TEXT if request.read_only else instructions.EDIT_IN_TEXT
-            request = replace(request, instructions=words, tools=())
+            request = replace(request, instructions=instructions.WITHOUT_TOOLS, tools=())
         uses_responses = self._uses_responses(request)
         body_of, read = (_responses_body, read_responses) if uses_responses else (_chat_body, read_chat)
         body = body_of(request, self.settings.get("max_tokens"), self.settings.get("effort"))
@@ -121,6 +127,10 @@ class OpenAIBackend(RemoteBackend):
             body["messages"] = list(_with_reply_after_results(body["messages"]))
         if not uses_responses and self._has_refused("replies without reasoning_content", request):
             body["messages"] = _with_reasoning_field(body["messages"])
+        if (lifetime := self._cache_for_claude(request)) != "off":
+            mark([body] if uses_responses else _markable(body["messages"]), lifetime)
+        if request.cache != "off" and _OPENAI_REGION.fullmatch(self._url):
+            body["prompt_cache_key"] = request.cache_key  # Or its requests may be spread over machines that lack it.
         # Read to its end by us: the SDK's stream stops at [DONE], which costs the connection.
         response = self.client(connection).post(
             "/responses" if uses_responses else "/chat/completions",
@@ -130,6 +140,14 @@ class OpenAIBackend(RemoteBackend):
             options={"headers": {} if self.key else {"Authorization": openai.omit}},
         )
         yield from read(_events(response), reply)
+        reply.cached_for_an_hour = reply.usage.cache_write_tokens if reply.usage and lifetime == "1h" else 0
+
+    def _cache_for_claude(self, request: ModelRequest) -> CacheLifetime:
+        """Other models cache unasked. `cache` in the settings marks one whose name does not tell."""
+        is_claude = _CLAUDE.search(request.model) or ("cache" in self.settings and not _OPENAI_REGION.match(self._url))
+        if not is_claude or self._has_refused("cache_control", request):
+            return "off"
+        return "5m" if request.cache == "1h" and self._has_refused("a cache for an hour", request) else request.cache
 
     def reasoning_scope(self, request: ModelRequest) -> Hashable:
         return request.model, self._uses_responses(request)
@@ -192,6 +210,7 @@ _ENDINGS: Mapping[str, Ending] = {
     **dict.fromkeys(("length", "max_tokens", "model_length"), "token_limit"),
     **dict.fromkeys(("error", "abort"), "cut"),
 }
+_FROM_A_TOOL = "These images belong to the results above."
 _CALL_FIELDS = ("index", "id", "type", "function")
 
 
@@ -276,12 +295,22 @@ def _usage_of(counts: Mapping[str, Any] | None, sent: str, received: str) -> Usa
         int(counts[f"{sent}_tokens"]),
         int(counts.get(f"{received}_tokens") or 0),
         int(cache.get("cached_tokens") or 0),
-        int(cache.get("cache_write_tokens") or 0),
+        int(cache.get("cache_write_tokens") or counts.get("cache_creation_input_tokens") or 0),
     )
 
 
 def _arguments_of(call: ToolCall) -> str:
     return json.dumps(call.sendable_arguments)
+
+
+def _markable(messages: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The places for `mark`. Gateways take one in a part of a message, except on a tool's result."""
+    for message in messages:
+        if message["role"] in ("system", "user") and isinstance(message["content"], str):
+            message["content"] = [{"type": "text", "text": message["content"]}]
+    before_replies = [one for one, after in pairwise(messages) if after["role"] == "assistant"]
+    ends = [messages[0], *before_replies[-1:], messages[-1]]
+    return [message if message["role"] == "tool" else message["content"][-1] for message in ends]
 
 
 def _with_reply_after_results(messages: Sequence[dict[str, Any]]) -> Iterator[dict[str, Any]]:
@@ -318,7 +347,7 @@ def _chat_messages(message: Prompt | Reply) -> Iterator[dict[str, Any]]:
             yield {"role": "tool", "tool_call_id": result.call.id, "content": result.marked}
         if message.images:
             images = [{"type": "image_url", "image_url": {"url": data_url(image)}} for image in message.images]
-            yield {"role": "user", "content": [*images, {"type": "text", "text": message.text}]}
+            yield {"role": "user", "content": [*images, {"type": "text", "text": message.text or _FROM_A_TOOL}]}
         elif message.text:
             yield {"role": "user", "content": message.text}
     elif message.is_written:
@@ -453,7 +482,7 @@ def _response_items(message: Prompt | Reply) -> Iterator[Mapping[str, Any]]:
         yield {"type": "function_call_output", "call_id": result.call.id, "output": result.marked}
     if message.images:
         images = [{"type": "input_image", "image_url": data_url(image), "detail": "auto"} for image in message.images]
-        yield {"role": "user", "content": [*images, {"type": "input_text", "text": message.text}]}
+        yield {"role": "user", "content": [*images, {"type": "input_text", "text": message.text or _FROM_A_TOOL}]}
     elif message.text:
         yield {"role": "user", "content": message.text}
 

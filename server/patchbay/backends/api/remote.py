@@ -159,7 +159,8 @@ class RemoteBackend(LoopBackend):
         finally:
             if reply.usage or reply.ending != "cut":
                 model, prices = f"{self.provider}/{request.model}", progress.workplace.prices
-                progress.count(billed(model, reply.usage, prices, self.address, reply.cost), reply.usage)
+                cost = billed(model, reply.usage, prices, self.address, reply.cost, reply.cached_for_an_hour)
+                progress.count(cost, reply.usage)
         if pieces:
             progress.emit(Said("\n"))
         reply.text = "".join(pieces)

@@ -217,7 +217,7 @@ class Compaction:
             return _clipped(written or transcript, max(room // 4, _SHORTEST_TRANSCRIPT))
 
     def _ask(self, text: str) -> Reply:
-        request = ModelRequest(self._model, instructions.SUMMARISE, (), [Prompt(sendable(text))], read_only=True)
+        request = ModelRequest(self._model, instructions.SUMMARISE, (), [Prompt(sendable(text))])
         return self._backend.answer(lambda: request, replace(self._progress, emit=_unspoken(self._progress.emit)))
 
 

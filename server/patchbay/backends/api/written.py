@@ -60,7 +60,7 @@ class TextReader:
                 traits.is_format_open = False
                 reply.calls = (block and calls_in_text(text, tools)) or calls or [_unreadable(UNREADABLE)]
             # An answer may well show a diff, and so may a model that has edited with tools and describes its work.
-            elif SUBMIT in tools and not self._has_called_editing_tools:
+            elif not (self._progress.turn.read_only or self._has_called_editing_tools):
                 reply.calls = self._edits(text, asked_for_rewrite)
             reply.is_written = bool(reply.calls)
         self._has_called_editing_tools |= any(call.name in WRITING for call in reply.calls)

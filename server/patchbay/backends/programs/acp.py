@@ -53,6 +53,7 @@ class AcpBackend(LiveProgram):
     own_leftovers = OpenCode.own_leftovers
     takes_images = True  # Unless the agent says otherwise once it runs.
     takes_mcp_servers = True
+    starts_in_users_folder = True
     options: ClassVar[Mapping[str, Any]] = {
         **{key: kind for key, kind in Program.options.items() if key != "base_url"},
         "command": CommandLine,
@@ -165,19 +166,20 @@ class AcpDialogue(JsonRpcDialogue):
     def take_turn(self, call: Call) -> None:
         while self._warnings:
             call.warn(self._warnings.pop(0))
-        if call.turn.images and not (self._able.get("promptCapabilities") or {}).get("image"):
+        takes_images = (self._able.get("promptCapabilities") or {}).get("image")
+        if call.turn.images and not takes_images:
             call.has_begun = True  # Starting afresh would not help.
             call.resume_points.add(call.resumed)
             call.error = "This ACP agent cannot take images. Leave the image out, or name another backend."
             return
         # An agent may drop a prompt that failed or was cancelled, so the turn after it retells the conversation.
         is_behind = call.resumed is None or (call.resumed.mark or "").endswith(_IN_DOUBT)
-        prompt = call.turn.prompt_with_history if is_behind else call.turn.prompt
+        prompt, shown = call.turn.told(remembers=not is_behind)
         is_command = self._is_command(call)
         text = call.turn.slash_command if is_command else self._numbered(prompt)
-        images = [{"type": "image", "mimeType": each.media_type, "data": base64_of(each)} for each in call.turn.images]
-        content = [{"type": "text", "text": text}, *images]
-        if not call.turn.images:
+        images = [{"type": "image", "mimeType": each.media_type, "data": base64_of(each)} for each in shown]
+        content = [{"type": "text", "text": text}, *(images if takes_images else ())]
+        if not shown:
             self._remember(call, is_in_doubt=True)
         call.emit(OfferedCommands(self._commands or []))
         turn = self._turn = _AcpTurn(self._total)
@@ -233,7 +235,7 @@ class AcpDialogue(JsonRpcDialogue):
         )
         if method := self.program.option("auth_method"):
             self.request(call, "authenticate", {"methodId": method})
-        place = {"cwd": str(call.folder), "mcpServers": self._mcp_servers(call)}
+        place = {"cwd": str(call.start), "mcpServers": self._mcp_servers(call)}
         opened = self._load(call, call.resumed, place) if call.resumed and self._able.get("loadSession") else None
         if opened is None:
             opened = self.request(call, "session/new", place)

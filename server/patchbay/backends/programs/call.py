@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import astuple, dataclass, field
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import Any
 
 from patchbay.backends.causes import cause_of_status
 from patchbay.backends.interface import (
+    AttachedImage,
     Emit,
     Logged,
     Remembered,
@@ -63,7 +64,9 @@ class ResumePoint:
     def to_resume(cls, turn: Turn, workplace: Workplace) -> ResumePoint | None:
         """Not one from another folder: the agent would go on working there, and it may be another run's by now."""
         point = cls.parse(turn.resume) if turn.resume else None
-        return point if point and point.folder in (None, str(workplace.files.visible_folder())) else None
+        return (
+            point if point and point.folder in (None, str(workplace.files.visible_folder() / workplace.start)) else None
+        )
 
 
 @dataclass
@@ -111,8 +114,22 @@ class Call:
         return self.files.visible_folder()
 
     @property
+    def start(self) -> Path:
+        """Its working folder."""
+        return self.folder / self.workplace.start
+
+    @property
+    def users_start(self) -> Path:
+        """The same in the real project."""
+        return self.files.root / self.workplace.start
+
+    @property
     def prompt(self) -> str:
-        return self.turn.prompt if self.resumed else self.turn.prompt_with_history
+        return self.turn.told(bool(self.resumed))[0]
+
+    @property
+    def images(self) -> Sequence[AttachedImage]:
+        return self.turn.told(bool(self.resumed))[1]
 
     def permissions(self, withdrawn: Cancel | None = None) -> Permissions:
         return Permissions(self.workplace, self.turn, "agent" if self.needs.is_known else "unknown", withdrawn)
@@ -192,7 +209,7 @@ class Call:
     def keep_resume_point(self, name: object, cost: float | None = None, mark: str | None = None) -> None:
         """Let a later call continue this conversation, given the program's totals for it."""
         if name:
-            point = ResumePoint(str(name), cost or 0.0, Usage(), str(self.folder), mark)
+            point = ResumePoint(str(name), cost or 0.0, Usage(), str(self.start), mark)
             self.resume_points.add(point)
             self.resume = str(point)
             self.emit(Remembered(self.resume))

@@ -75,15 +75,15 @@ class Gate:
 
     def outside(self, paths: Sequence[str]) -> list[str]:
         """Those that are not among the copy's files, as full paths. Links are followed."""
-        return [str(self.call.folder / path) for path in paths if self._in_copy(path) is None]
+        return [str(self.call.start / path) for path in paths if self._in_copy(path) is None]
 
     def named(self, path: str) -> str:
         inside = self._in_copy(path)
-        return f"{self.call.folder / path} (outside the project)" if inside is None else inside
+        return f"{self.call.start / path} (outside the project)" if inside is None else inside
 
     def _in_copy(self, path: str) -> str | None:
         try:
-            plain = self.call.files.resolve((self.call.folder / path).relative_to(self.call.folder).as_posix())
+            plain = self.call.files.resolve((self.call.start / path).relative_to(self.call.folder).as_posix())
         except (PatchbayError, ValueError):
             return None
         return None if os.path.isabs(plain) else plain

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from filelock import FileLock
-from patchbay.backends.programs.output import read_text
-from patchbay.workspace.disk import identity_of
 import os
 import threading
 from abc import abstractmethod
@@ -14,15 +11,18 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from filelock import FileLock
+
 from patchbay.backends.interface import Emit, LiveAgent, Readiness, Turn, TurnOutcome, Workplace
 from patchbay.backends.programs.call import Call, ResumePoint
 from patchbay.backends.programs.dialogue import Dialogue, ProgramEnded, Wire
+from patchbay.backends.programs.output import read_text
 from patchbay.backends.programs.program import Program
 from patchbay.errors import PatchbayError, Stopped
 from patchbay.process.background import after_delay
 from patchbay.process.cancel import Cancel
 from patchbay.workspace.base import Launch
-from patchbay.workspace.disk import remove
+from patchbay.workspace.disk import identity_of, make_folder, remove
 
 GRACE_SECONDS = 2.0  # For a program to end its turn, or to exit, before it is killed.
 _LOOK_AGAIN = 0.05
@@ -218,7 +218,9 @@ class _LiveProgramAgent(LiveAgent):
 
 
 def _given(call: Call, argv: list[str]) -> object:
-    return argv, dict(call.env), dict(call.needs.outside), dict(call.written), call.model, call.auth
+    make_folder(call.files.folder(), call.workplace.start)
+    start = identity_of(call.files.folder() / call.workplace.start)  # A process stays in a folder that was removed.
+    return argv, dict(call.env), dict(call.needs.outside), dict(call.written), call.model, call.auth, start
 
 
 @contextmanager

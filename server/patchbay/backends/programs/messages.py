@@ -22,7 +22,7 @@ def data_url(image: AttachedImage) -> str:
 
 def keep_refused_images_out(call: Call) -> bool:
     """Whether the turn has to be forgotten. With those images in the session, the service would refuse each turn."""
-    if not (call.error and call.turn.images and not call.has_begun):
+    if not (call.error and call.images and not call.has_begun):
         return False
     call.has_begun = True  # Starting afresh would send them again.
     call.error += " The attached images were left out of the conversation."

@@ -25,6 +25,7 @@ class MiniSweAgent(MeteredProgram):
     name = "mini_swe_agent"
     description = "mini-swe-agent: a small agent that works through the shell"
     capabilities = frozenset({"cost_tracking"})
+    starts_in_users_folder = True
 
     def has_own_settings(self) -> bool:
         env, folder = self.environment(), self._own_folder()

@@ -179,7 +179,9 @@ class Program(Backend):
         call = Call(turn, workplace, emit, self.model_for(turn.debug), scratch, env, resumed, self.readiness().auth)
         call.is_held = workplace.files.holds_agents(self.has_own_sandbox(workplace.files))
         door = workplace.files.scratch() / f"{scratch.name}.door"
-        call.needs = Needs(self.config.agent_type, self.is_known(), shared=[*workplace.teamwork.folders], door=door)
+        call.needs = Needs(
+            self.config.agent_type, self.is_known(), workplace.start, shared=[*workplace.teamwork.folders], door=door
+        )
         call.mcp_servers = servers_outside(call, workplace.mcp_servers) if self.takes_mcp_servers else {}
         return call
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import heapq
+import posixpath
 import re
 import textwrap
 import time
@@ -254,7 +255,8 @@ class ChatCompleter(Completer):
             root, self._paths = self._chat.root, []
             with suppress(PatchbayError, OSError):  # The next turn reports it.
                 excluded = resolve_settings(root).settings.exclude
-                self._paths = list(project_files(Exclusions(root, excluded)))
+                files = project_files(Exclusions(root, excluded))
+                self._paths = [posixpath.relpath(f"/{path}", f"/{self._chat.folder}") for path in files]
 
         def rank(path: str) -> tuple[bool, int, str]:
             starts = path.lower().startswith(part) or path.lower().rpartition("/")[2].startswith(part)

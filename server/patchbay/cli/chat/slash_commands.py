@@ -84,7 +84,7 @@ class SlashCommands:
         return chat.refresh()
 
     def _run_outside(self, argv: list[str]) -> None:
-        if status := subprocess.call(argv, cwd=self._chat.root):
+        if status := subprocess.call(argv, cwd=self._chat.root / self._chat.folder):
             print_note(f"It ended with status {status}.")
         self._chat.refresh()
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 from collections import defaultdict, deque
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from patchbay.cli.chat.transcript import (
     DrawnHunks,
@@ -24,13 +24,10 @@ from patchbay.errors import PatchbayError, UsageError
 from patchbay.process.secrets import Redactor
 from patchbay.records import OutputKind, Question, Record, RunKind
 from patchbay.runs.listener import StartedRun
-from patchbay.runs.request import Request
+from patchbay.runs.request import Request, folder_in
 from patchbay.service.report import count, money, opening_words, todo_list
 from patchbay.settings.model import Settings
 from patchbay.settings.resolve import Resolved, resolve_settings
-
-if TYPE_CHECKING:
-    pass
 
 _DIFF_LINES_UNASKED = 150
 _EARLIER_TURNS_SHOWN = 10
@@ -75,6 +72,10 @@ class Chat:
         self.stopping: set[str] = set()  # The runs that the user has cancelled.
         self._warned: set[str] = set()
         self._shown: dict[str, int] = {}  # The revision of each run.
+
+    @property
+    def folder(self) -> str:
+        return folder_in(self.root, Path.cwd())
 
     @property
     def proposal(self) -> Record | None:
@@ -157,7 +158,7 @@ class Chat:
             conversation=self.conversation,
             is_attended=self.is_attended,
         )
-        self.follow(self.service.start(request))
+        self.follow(self.service.start(replace(request, folder=self.folder)))
 
     def follow(self, run: StartedRun | None) -> None:
         if run and run not in self.runs:

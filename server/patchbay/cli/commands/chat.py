@@ -43,8 +43,8 @@ def chat_command(args: argparse.Namespace) -> int:
         if not args.conversation:
             _greet(chat)
         if not (args.conversation or args.backend):  # Only the configured backend is started ahead.
-            in_background(lambda: chat.service.warm_up(chat.root))
-            in_background(lambda: chat.service.prepare(chat.root))
+            in_background(lambda: chat.service.warm_up(chat.root, chat.folder))
+            in_background(lambda: chat.service.prepare(chat.root, chat.folder))
         with _stopping_at_a_signal(chat):
             _chat_at_terminal(chat)
     return 0
@@ -104,7 +104,9 @@ def _chat_by_lines(chat: Chat) -> None:
 def _greet(chat: Chat) -> None:
     status = chat.service.status(chat.root)
     backend = chat.backend or " ".join(filter(None, [status.backend, chat.model or status.model]))
-    print_note(f"patchbay {__version__} · {backend} · {chat.root}\n/help lists the commands, and Ctrl+D leaves.")
+    print_note(
+        f"patchbay {__version__} · {backend} · {chat.root / chat.folder}\n/help lists the commands, and Ctrl+D leaves."
+    )
     if status.reason and not (status.available or chat.backend):
         print_warning(status.reason)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+from collections.abc import Sequence
 from dataclasses import asdict
 
 from patchbay.cli.output import (
@@ -15,6 +16,7 @@ from patchbay.errors import UsageError
 from patchbay.runs.meter import total_cost
 from patchbay.service.report import money
 from patchbay.store.store import Store
+from patchbay.store.tables import DayCost
 
 
 def cost_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,10 +32,15 @@ def cost_command(args: argparse.Namespace) -> int:
     if args.json:
         print_json([asdict(row) for row in rows])
     elif rows:
-        calls, unknown = sum(row.calls for row in rows), sum(row.unknown for row in rows)
-        total = ("total", "", calls, money(total_cost(row.cost for row in rows)), unknown or "")
-        table = [(row.day, row.backend, row.calls, money(row.cost), row.unknown or "") for row in rows]
-        print_table(("day", "backend", "calls", "cost", "calls of unknown cost"), [*table, total])
+        table = [(row.day, row.backend, *_figures([row])) for row in rows]
+        headers = ("day", "backend", "calls", "cost", "input from the cache", "calls of unknown cost")
+        print_table(headers, [*table, ("total", "", *_figures(rows))])
     else:
         console.print("Nothing has been spent in that time.")
     return 0
+
+
+def _figures(rows: Sequence[DayCost]) -> tuple[object, ...]:
+    tokens, cached = sum(row.input_tokens for row in rows), sum(row.cached_tokens for row in rows)
+    cost, unknown = money(total_cost(row.cost for row in rows)), sum(row.unknown for row in rows)
+    return sum(row.calls for row in rows), cost, f"{cached / tokens:.0%}" if tokens else "", unknown or ""

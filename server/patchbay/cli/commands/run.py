@@ -63,7 +63,7 @@ def run_command(args: argparse.Namespace) -> int:
     with closing(service_with(spinner)) as service:
         request = Request(root, "", backend=args.backend, review=args.review, conversation=args.conversation)
         with spinner.status:
-            start = service.open_terminal(request, args.passed_on)
+            start = service.open_terminal(request.started_in(Path.cwd()), args.passed_on)
         ending = Cancel()
         with _handling(_ENDING, lambda: in_background(ending.stop)):
             with _handling(_FOR_THE_PROGRAM, lambda: None):

@@ -7,6 +7,7 @@ import os
 import re
 import sys
 import time
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -30,7 +31,7 @@ from patchbay.errors import UsageError
 from patchbay.process.platform.names import true_path
 from patchbay.records import Record, RunKind, Selection
 from patchbay.runs.listener import StartedRun
-from patchbay.runs.request import LineComment, Request
+from patchbay.runs.request import LineComment, Request, words_for
 from patchbay.service.actions import with_action
 from patchbay.service.report import count, money
 from patchbay.settings.project import project_of
@@ -109,16 +110,17 @@ def _line_comment(earlier: Record, place: str, text: str) -> LineComment:
 
 def steer_arguments(parser: argparse.ArgumentParser) -> None:
     add_id_argument(parser)
-    parser.add_argument("-m", "--message", required=True, metavar="TEXT", help="- reads standard input")
+    parser.add_argument("-m", "--message", default="", metavar="TEXT", help="- reads standard input")
+    _add_attach_option(parser)
     add_json_option(parser)
 
 
 def steer_command(args: argparse.Namespace) -> int:
     """Tell a running agent something. If its run has ended, that is the next turn."""
-    text = _required_message(args.message)
+    text = _required_message(args.message, args.attach)
     with closing(service_with()) as service:
         record = named_run(service, "steer", args.id)
-        if (run := service.steer(record, text, is_attended=is_attended())) and run.record.id != record.id:
+        if (run := service.steer(record, text, is_attended(), _attached(args))) and run.record.id != record.id:
             return follow(service, run, args.json)
     if args.json:
         print_json(record.to_json())
@@ -214,16 +216,14 @@ def team_command(args: argparse.Namespace) -> int:
 
 
 def _add_task_arguments(parser: argparse.ArgumentParser) -> None:
-    about = "a file, some of its lines, or a folder; by default the whole project"
+    about = "a file, some of its lines, or the folder to work in; by default this one"
     parser.add_argument("file", nargs="?", default=".", metavar="FILE[:FIRST-LAST]", help=about)
     parser.add_argument("-m", "--message", default="", metavar="PROMPT", help="the prompt; - reads standard input")
     parser.add_argument("--action", metavar="NAME", help="a ready-made prompt, such as review, commit_message or tests")
     parser.add_argument("--model", help="instead of the `model` setting")
     add_conversation_option(parser)
     parser.add_argument("--branch", help="work on that branch's files instead of yours; accepting commits there")
-    parser.add_argument(
-        "--attach", action="append", default=[], metavar="FILE", help="a file or image; may be repeated"
-    )
+    _add_attach_option(parser)
     _add_detach_option(parser)
     add_json_option(parser)
 
@@ -249,14 +249,14 @@ def _read_message(given: str) -> str:
     return sys.stdin.read() if given == "-" else given
 
 
-def _required_message(given: str) -> str:
-    if not (message := _read_message(given)).strip():
+def _required_message(given: str, attached: Sequence[str] = ()) -> str:
+    if not (message := words_for(_read_message(given), attached)).strip():
         raise UsageError("The prompt is empty. Say what you want with -m.")
     return message
 
 
 def _task_request(service: Service, args: argparse.Namespace, kind: RunKind) -> Request:
-    prompt = _read_message(args.message) if args.action else _required_message(args.message)
+    prompt = _read_message(args.message) if args.action else _required_message(args.message, args.attach)
     numbered = None if Path(args.file).exists() else re.fullmatch(r"(.+):(\d+)(?:-(\d+))?", args.file, re.DOTALL)
     file = true_path(numbered[1] if numbered else args.file)
     if not file.exists():
@@ -264,8 +264,6 @@ def _task_request(service: Service, args: argparse.Namespace, kind: RunKind) -> 
     root = project_of(file, [Path.cwd()])
     path = None if file.is_dir() else file.relative_to(root).as_posix()
     selection = _lines(root, path, int(numbered[2]), int(numbered[3] or numbered[2])) if numbered and path else None
-    if missing := [name for name in args.attach if not Path(name).is_file()]:
-        raise UsageError(f"There is no file {missing[0]} to attach. Check its name.")
     request = Request(
         root,
         prompt,
@@ -275,11 +273,22 @@ def _task_request(service: Service, args: argparse.Namespace, kind: RunKind) -> 
         model=args.model,
         branch=args.branch,
         conversation=service.conversation_named(args.conversation, [root])["id"] if args.conversation else None,
-        attachments=tuple(os.path.abspath(name) for name in args.attach),
+        attachments=_attached(args),
         is_attended=args.detach or is_attended(),
         is_detached=args.detach,
-    )
+    ).started_in(true_path(".") if path else file)
     return with_action(request, args.action, resolve_settings(root).settings) if args.action else request
+
+
+def _add_attach_option(parser: argparse.ArgumentParser) -> None:
+    about = "a file or image; may be repeated"
+    parser.add_argument("--attach", action="append", default=[], metavar="FILE", help=about)
+
+
+def _attached(args: argparse.Namespace) -> tuple[str, ...]:
+    if missing := [name for name in args.attach if not Path(name).is_file()]:
+        raise UsageError(f"There is no file {missing[0]} to attach. Check its name.")
+    return tuple(map(os.path.abspath, args.attach))
 
 
 def _lines(root: Path, path: str, first: int, last: int) -> Selection | None:

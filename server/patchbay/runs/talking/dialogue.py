@@ -12,6 +12,7 @@ from patchbay.errors import PatchbayError, Problem, UsageError, unknown
 from patchbay.process.cancel import Cancel
 from patchbay.records import AnswerOption, Question, QuestionKind
 from patchbay.runs.host import Message
+from patchbay.runs.talking.attachments import Attachments
 from patchbay.settings.trust import allow_for_check
 from patchbay.text.printable import printable, with_controls_shown
 from patchbay.tools.commands import Ruling
@@ -20,8 +21,11 @@ if TYPE_CHECKING:
     from patchbay.runs.run import Run
 
 _GO_ON = "Go on as best you can without it"
+_FOLLOWS = "(The attachment comes with the next message. End your turn if you need it.)"
 _REMARK_KEPT = 16_000  # Characters. The record is sent on every change.
 _PLAN_OPTIONS: list[AnswerOption] = [{"id": "approve", "label": "Carry it out"}, {"id": "reject", "label": "Not now"}]
+
+AttachmentReader = Callable[[str, Sequence[str]], Attachments]
 
 
 class Answer(NamedTuple):
@@ -40,6 +44,10 @@ class UserDialogue(User):
         self._answer: Answer | None = None
         self._allowed_in_this_turn: set[str] = set()  # Only hosts: an installation makes many connections.
         self._steering: list[str] = []
+        self._quoted: dict[str, str] = {}  # The attached text that goes with some words.
+        self._read_attachments: AttachmentReader | None = None
+        self._for_next_turn: list[str] = []  # Words whose attachments only that can take.
+        self._files: dict[str, Sequence[str]] = {}  # Those that came with some words.
         self._on_steering: list[Callable[[], object]] = []
         self.is_over = False
 
@@ -89,7 +97,7 @@ class UserDialogue(User):
             return None
         words = "\n".join(filter(None, [labels.get(answer.option or ""), answer.text]))
         self.note("user", words)
-        return words
+        return words + self._quoted.get(answer.text or "", "")
 
     def review_plan(self, plan: str) -> Answer | None:
         """None if nobody can answer."""
@@ -98,18 +106,19 @@ class UserDialogue(User):
 
     @property
     def has_steering(self) -> bool:
-        return bool(self._steering)
+        return bool(self._steering or self._for_next_turn)
 
     def take_steering(self) -> list[str]:
         with self.changed:
             taken, self._steering = self._steering, []
         for text in taken:
             self.note("user", text)
-        return taken
+        return [text + self._quoted.get(text, "") for text in taken]
 
     def return_steering(self, messages: Sequence[str]) -> None:
         with self.changed:
-            self._steering[:0] = messages
+            as_typed = {text + quoted: text for text, quoted in self._quoted.items()}
+            self._steering[:0] = messages = [as_typed.get(text, text) for text in messages]
             said = self._run.record.dialogue
             for text in (text[:_REMARK_KEPT] for text in messages):
                 del said[max(at for at, remark in enumerate(said) if remark == {"speaker": "user", "text": text})]
@@ -138,7 +147,7 @@ class UserDialogue(User):
         """False if it comes too late. Raises as `answer` does."""
         match message:
             case {"steering": str(text)}:
-                return self.steer(text)
+                return self.steer(text, message.get("attachments", ()))
             case {"question": question, "option": option, "text": text}:
                 self.answer(Answer(option, text), question)
             case {"halt": "cancel"}:
@@ -155,15 +164,34 @@ class UserDialogue(User):
             self._run.host.listener.changed(self._run.record)  # Whoever answered must not see it open afterwards.
             self.changed.notify_all()
 
-    def steer(self, text: str) -> bool:
-        """False if the run has ended. Words answer a question that is open; they never allow or approve."""
+    @contextmanager
+    def reading_attachments(self, reader: AttachmentReader) -> Iterator[None]:
+        """For the time in which an agent is at work."""
+        self._read_attachments = reader
+        try:
+            yield
+        finally:
+            self._read_attachments = None
+
+    def steer(self, text: str, files: Sequence[str] = ()) -> bool:
+        """False if the run has ended. Words answer a question that is open; they never allow or approve.
+
+        Attached text goes with them. No agent takes an image during a turn, so one makes them the next turn.
+        """
+        attached = read(text, files) if (read := self._read_attachments) else None
         with self.changed:
             if self.is_over:
                 return False
+            self._files[text] = [*self._files.get(text, ()), *files]
+            if is_for_later := bool(attached.images if attached else files):
+                self._for_next_turn.append(text)
+            elif attached and attached.texts:
+                self._quoted[text] = "".join(f"\n\n{quoted}" for quoted in attached.texts.values())
             if question := self._run.record.question:
-                self.answer(Answer({"permission": "deny", "plan": "reject"}.get(question.kind), text))
+                words = text if not is_for_later else None if question.kind == "plan" else f"{text}\n{_FOLLOWS}"
+                self.answer(Answer({"permission": "deny", "plan": "reject"}.get(question.kind), words))
                 return True
-            self._steering.append(text)
+            self._steering += [] if is_for_later else [text]
             callbacks = list(self._on_steering)
         for callback in callbacks:
             callback()
@@ -180,13 +208,13 @@ class UserDialogue(User):
         self._run.warn(Problem("question_withdrawn", "You gave a new prompt, so its question was withdrawn."))
         self._run.cancel.stop()
 
-    def close(self) -> list[str]:
-        """Returns the steering that came too late."""
+    def close(self) -> tuple[str, tuple[str, ...]]:
+        """Returns the steering that came too late, and its attachments."""
         with self.changed:
             self.is_over, self._run.record.question = True, None
             self.changed.notify_all()
-            late, self._steering = self._steering, []
-        return late
+            late, self._steering, self._for_next_turn = [*self._steering, *self._for_next_turn], [], []
+        return "\n\n".join(late), tuple(file for text in late for file in self._files.get(text, ()))
 
     def _is_always_allowed(self, request: PermissionRequest) -> bool:
         turns = (*self._run.earlier_turns, self._run.record)

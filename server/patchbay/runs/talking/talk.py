@@ -18,7 +18,7 @@ from patchbay.runs.checking.check import check_line
 from patchbay.runs.request import Request
 from patchbay.runs.run import TurnResult
 from patchbay.runs.talking.live import Conversation
-from patchbay.runs.talking.turn_input import Attachments, TurnInput
+from patchbay.runs.talking.turn_input import TurnInput
 from patchbay.store.tables import Memory
 from patchbay.text.models.quoting import fenced
 from patchbay.text.printable import printable
@@ -73,9 +73,13 @@ def _briefed(
     request, words, news = given.request, follow_up.words if follow_up else None, given.news
     if given.selection and not request.is_refinement:
         request = replace(request, selection=given.selection)
-    lasting, files = dict(_lasting(given, author, copy)), _files(request, copy) | dict(given.material)
+    lasting, files = dict(_lasting(given, author, copy)), _files(request, given, copy) | dict(given.material)
     known = {subject: _digest(text) for subject, text in {**lasting, **files, **news}.items()}
-    known |= dict.fromkeys(map(_subject_of, given.images), "")
+    # An agent that cannot take them has been handed the conversation, and the user has been told.
+    images, earlier = (
+        [*each.images] if author.backend.takes_images else [] for each in (given.attached, given.attached_earlier)
+    )
+    known |= dict.fromkeys(map(_subject_of, images), "")
     place = [*prompt.about_the_place(request)]
     if author.backend.asks_permission and (check := check_line(given.verify)):
         place.append(f"You may run the project's check, exactly so:\n{fenced(check)}")
@@ -90,7 +94,9 @@ def _briefed(
     turns = list(given.earlier_turns)
     if follow_up:  # Its own prompt is the task.
         turns.append(replace(follow_up.so_far, dialogue=follow_up.so_far.dialogue[1:], prompt=""))
-    history = prompt.sections(("The conversation so far", told)) + "\n" if (told := _retold(turns)) else ""
+    told, quoted = _retold(turns), given.attached_earlier.texts
+    parts = ("The conversation so far", told), ("Attached to it, as they were then", "\n\n".join(quoted.values()))
+    history = f"{prompt.sections(*parts)}\n" if told or quoted else ""
     is_a_new_prompt = not (words or request.is_refinement)
     is_command = is_a_new_prompt and _SLASH_COMMAND.match(request.prompt)
     turn = replace(
@@ -99,24 +105,29 @@ def _briefed(
         retold=history + composed({}),
         lasting="\n\n".join(lasting.values()),
         task="\n".join(filter(None, [request.prompt, *map(printable, request.diagnostics), *request.feedback, words])),
-        background={"conversation so far": history.strip(), **lasting}
+        background={"conversation so far": told and prompt.sections(parts[0]).strip(), **lasting}
+        | {f"earlier attachment {name}": text for name, text in quoted.items()}
         | {f"news ({subject})": text for subject, text in news.items()}
         | dict(reversed(files.items())),
-        images=[image for image in given.images if is_a_new_prompt or _subject_of(image) not in seen],
+        images=[image for image in images if is_a_new_prompt or _subject_of(image) not in seen],
+        earlier_images=[*earlier, *(image for image in images if not is_a_new_prompt and _subject_of(image) in seen)],
+        may_go_on=given.may_go_on,
         slash_command=request.prompt if is_command else None,
     )
     # A command reaches the agent without the rest of the prompt, and may clear its memory.
     return turn, {} if is_command else {**seen, **known}
 
 
-def _files(request: Request, copy: Copy) -> dict[str, str]:
+def _files(request: Request, given: TurnInput, copy: Copy) -> dict[str, str]:
     quoted = {str(request.path): text for text in prompt.quoted_file(request, copy)}
-    return {f"file {name}": text for name, text in (quoted | Attachments.of(request, copy).texts).items()}
+    return {f"file {name}": text for name, text in (quoted | given.attached.texts).items()}
 
 
 def _lasting(given: TurnInput, author: Assignment, copy: Copy) -> Iterator[tuple[str, str]]:
     for path, text in author.instructions(copy).items():
         yield f"instructions in {path}", text
+    if folder := given.request.folder:
+        yield "folder", prompt.about_the_folder(folder, author.backend.starts_in_users_folder)
     if author.backend.needs_folder:
         copy.folder()  # Only then is it known what git there lacks.
         yield "copy", ABOUT_THE_COPY

@@ -2,37 +2,29 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from patchbay import limits
-from patchbay.backends.interface import AttachedImage
 from patchbay.errors import PatchbayError
 from patchbay.git.repository import Repository
-from patchbay.records import FileState, Record, Selection
+from patchbay.records import Record, Selection
 from patchbay.runs.deciding.base import branch_of
 from patchbay.runs.deciding.journal import belongs_here, exclusive
 from patchbay.runs.jobs import material_for
 from patchbay.runs.request import Request
 from patchbay.runs.run import Run
+from patchbay.runs.talking.attachments import Attachments
 from patchbay.runs.talking.inheritance import Inheritance, about_history, inherit, news_of_turns
 from patchbay.runs.talking.turns import backend_that_held, effective_run, stored_request
 from patchbay.settings.model import CheckSettings
 from patchbay.store.locks import Busy
 from patchbay.store.tables import Memory
-from patchbay.text.encoding import Decoded, decode
 from patchbay.text.lines import split_lines, to_lf
-from patchbay.text.models.quoting import fenced, notes_on, shortened
-from patchbay.text.notebooks.notebook import as_cells
 from patchbay.text.selection import select
-from patchbay.workspace import disk
 from patchbay.workspace.base import text_in
 from patchbay.workspace.copy import Copy
-from patchbay.workspace.exclusions import SECRETS
-from patchbay.workspace.patterns import Patterns, Rules
 
 _LOOK_AGAIN = 0.05  # Seconds.
 _WAIT_FOR_A_LANDING = 5
@@ -54,6 +46,9 @@ def join_conversation(run: Run, live_run: Callable[[str], Run | None]) -> None:
         run.go_on_from(turns, host.editor.buffers(), store.landings.latest(request.root))
     if not (kept := [turn for turn in turns if not turn.rewound]):
         return
+    if request.folder is None:
+        with suppress(PatchbayError):
+            request = request.started_in(request.root / (stored_request(store, kept[-1]).folder or ""))
     if not request.is_refinement or has_waited:
         request = replace(request, branch=request.branch or branch_of(kept[-1]))
         last = next((turn for turn in reversed(kept) if has_these_files(turn, request.branch)), kept[-1])
@@ -109,7 +104,9 @@ class TurnInput:
     request: Request
     verify: CheckSettings
     selection: Selection | None  # Where it stands in the copy.
-    images: Sequence[AttachedImage]
+    attached: Attachments
+    attached_earlier: Attachments  # In those turns, but for what this one attaches again.
+    may_go_on: bool  # Whether the user may reply to it.
     material: Mapping[str, str]  # Of a daily job, by subject.
     earlier_turns: Sequence[Record]  # Oldest first, without those that were rewound.
     follows: str | None  # The latest of those that an agent has heard.
@@ -140,11 +137,17 @@ def input_for(run: Run, copy: Copy) -> TurnInput:
     inheritance = replace(inheritance, seen_landing=run.seen_landing)
     memory = store.memories.get(request.conversation or "") if run.is_heard_up_to(before) else None
     has_other_text = earlier or run.record.onto or store.landings.in_state(request.root, "tried")
+    kept, words = Attachments.kept(store, turns, copy), "\n".join([request.prompt, *request.feedback])
+    attached = Attachments.of(words, request.attachments, copy, request.folder or "", kept)
+    for keeper in filter(None, [run, run.parent]):
+        attached.keep(store, keeper.record.id)
     return TurnInput(
         request=request,
         verify=run.settings.verify,
         selection=_found_again(request.selection, copy) if has_other_text else request.selection,
-        images=Attachments.of(request, copy).images,
+        attached=attached,
+        attached_earlier=kept.without(attached.names),
+        may_go_on=not (run.parent or request.job),
         material=material_for(run, copy),
         earlier_turns=turns,
         follows=before.id if before else None,
@@ -166,87 +169,3 @@ def _found_again(selection: Selection | None, copy: Copy) -> Selection | None:
     if text.count(wanted) != 1:
         return None
     return select(selection.path, text, text.index(wanted), text.index(wanted) + len(wanted))
-
-
-# The files and images that come with a prompt: those that were attached, and those that it names as `@path`.
-
-_MENTION = re.compile(r"""(?<![^\s(\[,])@(?:"([^"\n]{1,1000})"|([^\s"]{1,1000}))""")
-_AFTER_A_NAME = re.compile(r"""(?:[:#]L?\d+(?:-\d+)?)?(?:'s)?[.,;:!?)\]'`]*$""")
-_IMAGE_STARTS = {
-    "image/png": rb"\x89PNG\r\n\x1a\n", "image/jpeg": rb"\xff\xd8\xff", "image/gif": rb"GIF8[79]a",
-    "image/webp": rb"(?s)RIFF....WEBP",
-}  # fmt: skip
-_NAMES_LISTED = 200  # Of a folder.
-
-
-@dataclass
-class Attachments:
-    texts: dict[str, str] = field(default_factory=dict)  # As the prompt quotes them, by name.
-    images: list[AttachedImage] = field(default_factory=list)
-
-    @classmethod
-    def of(cls, request: Request, copy: Copy) -> Attachments:
-        """The project's files are read from the copy, so that unsaved text counts and exclusions hold."""
-        words = "\n".join([request.prompt, *request.feedback])
-        files = list(dict.fromkeys([*map(Path, request.attachments), *_mentioned(words, copy)]))
-        if len(files) > limits.ATTACHMENTS:
-            raise PatchbayError(f"A prompt can have {limits.ATTACHMENTS} attachments. Name their folder in it instead.")
-        attachments = cls()
-        for file in files:
-            attachments._add(file, copy)
-        return attachments
-
-    def _add(self, file: Path, copy: Copy) -> None:
-        is_inside = file.resolve().is_relative_to(copy.root)
-        name = copy.resolve(str(file.resolve())) if is_inside else str(file)
-        if is_inside and file.is_dir():
-            paths = copy.paths(name)
-            more = [f"and {len(paths) - _NAMES_LISTED} more"] * (len(paths) > _NAMES_LISTED)
-            self.texts[name] = f"Attached folder: {name}/\n" + fenced("\n".join([*paths[:_NAMES_LISTED], *more]))
-            return
-        if (state := copy.read(name) if is_inside else _read_outside(file)) is None:
-            raise PatchbayError(f"The attachment {name} is not a file. Correct its name, or leave it out.")
-        if kind := next((kind for kind, start in _IMAGE_STARTS.items() if re.match(start, state.data)), None):
-            _check_size(name, state.data, limits.IMAGE_BYTES, "Scale it down.")
-            self.images.append(AttachedImage(name, kind, state.data))
-            return
-        if (decoded := copy.decode(name, state.data) if is_inside else _text_outside(name, state)) is None:
-            raise PatchbayError(
-                f"The attachment {name} is neither text nor a PNG, JPEG, GIF or WebP image. Convert it first."
-            )
-        text = shortened(decoded.text)
-        _check_size(name, text.encode(), limits.ATTACHED_TEXT_BYTES, "Attach a part, or name it without the @ sign.")
-        self.texts[name] = f"Attached file: {name}\n{fenced(text)}{notes_on(decoded, text)}"
-
-
-def _mentioned(words: str, copy: Copy) -> Iterator[Path]:
-    """The files named as `@path`. They must exist: `@property` and `@types/node` are mostly just words."""
-    for quoted, bare in dict.fromkeys(_MENTION.findall(words)):
-        names = [quoted] if quoted else [bare, _AFTER_A_NAME.sub("", bare)]
-        if name := next((name for name in names if name.strip("./") and _is_in_project(name, copy)), None):
-            yield copy.root / name
-
-
-def _is_in_project(name: str, copy: Copy) -> bool:
-    file = copy.root / name
-    try:
-        return file.resolve().is_relative_to(copy.root) and (file.exists() or copy.read(name) is not None)
-    except (PatchbayError, OSError, ValueError):  # No file could have that name.
-        return False
-
-
-def _read_outside(file: Path) -> FileState | None:
-    real = file.resolve()
-    secrets = Rules(Path(real.anchor), [Patterns(SECRETS)])
-    if secrets.hides(real.relative_to(real.anchor).as_posix()):
-        raise PatchbayError(f"{file} is named like a file of secrets, so it is kept from agents. Leave it out.")
-    return disk.read_state(real.parent, real.name)
-
-
-def _text_outside(name: str, state: FileState) -> Decoded | None:
-    return as_cells(name, decode(state.data), state.data)
-
-
-def _check_size(name: str, data: bytes, most: int, advice: str) -> None:
-    if len(data) > most:
-        raise PatchbayError(f"The attachment {name} is over the limit of {most // limits.MIB} MiB. {advice}")

@@ -32,6 +32,11 @@ def has_reached_an_agent(turn: Record) -> bool:
     return bool(turn.dialogue or turn.output or turn.hunks)
 
 
+def may_be_refused(turn: Record) -> bool:
+    """Whether a service may have objected to one of its attachments, and so would again."""
+    return turn.outcome == "failed" and turn.failure is not None and turn.failure.code == "failed"
+
+
 def stored_request(store: Store, record: Record) -> Request:
     return replace(Request.from_json(store.request(record.id)), root=Path(record.project))
 
@@ -110,8 +115,6 @@ def refinement(
     request = stored_request(host.store, earlier)
     said = [*filter(None, [feedback]), *_in_words(host, effective, line_comments)]
     gone = "".join(hunk.old_text for hunk in effective.hunks if hunk.state == "applied")
-    # A service may have refused one of them, and would again.
-    has_failed = earlier.failure is not None and earlier.outcome == "failed" and earlier.failure.code == "failed"
     return replace(
         request,
         refines=effective.id,
@@ -120,14 +123,14 @@ def refinement(
         backend=backend or backend_that_held(host.store, earlier, request),
         model=None if backend else request.model,
         plan=None if backend and request.kind != "team" else request.plan,
-        attachments=() if has_failed else request.attachments,
+        attachments=() if may_be_refused(earlier) else request.attachments,
         feedback=(*request.feedback, *said),
         refining_words="\n\n".join(said),
         comments=(*(c for c in request.comments if c.prompt not in gone), *filter(None, [comment])),
     )
 
 
-def next_turn(host: Host, earlier: Record, words: str, is_attended: bool) -> Request:
+def next_turn(host: Host, earlier: Record, words: str, files: Sequence[str], is_attended: bool) -> Request:
     """The request that carries steering which came too late for its run."""
     return Request(
         Path(earlier.project),
@@ -135,6 +138,7 @@ def next_turn(host: Host, earlier: Record, words: str, is_attended: bool) -> Req
         "ask" if earlier.kind == "ask" else "edit",
         review=stored_request(host.store, earlier).review,
         conversation=earlier.conversation,
+        attachments=tuple(files),
         is_attended=is_attended,
     )
 

@@ -53,7 +53,7 @@ class TerminalConversation:
     def __init__(self, runner: Runner, request: Request, words: Sequence[str]) -> None:
         self._runner, self._host = runner, runner.host
         self._resolved = self._host.settings(request.root)
-        self._program = TerminalProgram(self._resolved, request.backend, words)
+        self._program = TerminalProgram(self._resolved, request.backend, words, request.folder or "")
         self._request = replace(
             request,
             prompt=f"Work with {self._program.name} in a terminal",

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from patchbay.backends.factory import backend_for_runs, choose_backend, notes_on_paying
-from patchbay.backends.interface import Turn, User
+from patchbay.backends.interface import Turn, User, Workplace
 from patchbay.backends.permissions import Permissions
 from patchbay.backends.programs.program import Program
 from patchbay.backends.programs.turn_signals import TurnSignals
@@ -26,8 +26,8 @@ from patchbay.workspace.copy import Copy
 class TerminalProgram:
     """With a `backend`, the `words` are more arguments for its program. Without, they are a whole command."""
 
-    def __init__(self, resolved: Resolved, backend: str | None, words: Sequence[str]) -> None:
-        self._resolved, self._words = resolved, words
+    def __init__(self, resolved: Resolved, backend: str | None, words: Sequence[str], folder: str) -> None:
+        self._resolved, self._words, self._folder = resolved, words, folder
         self._of_the_project: set[str] = set()  # Files with the names of the agent's own, which can be proposed.
         self.agent = None if words and not backend else _agent(resolved, backend)
         self.name = self.agent.name if self.agent else Path(words[0]).name
@@ -38,19 +38,20 @@ class TerminalProgram:
             self.notes = notes_on_paying(resolved.settings, backend, self.agent, readiness)
 
     def launch(self, copy: Copy, signals: TurnSignals) -> Launch:
+        self._folder = copy.nearest_folder(self._folder)
         if self.agent is None:
-            return copy.launch_in_terminal(self._words, os.environ, Needs(self.name))
+            return copy.launch_in_terminal(self._words, os.environ, Needs(self.name, start=self._folder))
         rules = copy.exclusions
         self._of_the_project = {
             path for path in self._leftovers_in(copy) if rules.is_tracked(path) or not rules.ignores(path)
         }
-        call = self.agent.new_call(Turn(""), workplace_for(copy, self._resolved), lambda _: None, copy.scratch(), None)
+        call = self.agent.new_call(Turn(""), self._workplace(copy), lambda _: None, copy.scratch(), None)
         argv = self.agent.terminal_command(call, signals.command)
         needs = self.agent.needs(call)
         return copy.launch_in_terminal([*argv, *self.agent.terminal_arguments(call, self._words)], call.env, needs)
 
     def may_reach(self, copy: Copy, user: User, host: str) -> bool:
-        permissions = Permissions(workplace_for(copy, self._resolved), Turn("", user=user), "agent")
+        permissions = Permissions(self._workplace(copy), Turn("", user=user), "agent")
         return is_allowed(permissions, host)
 
     def is_users_turn(self, about: Mapping[str, Any]) -> bool:
@@ -68,6 +69,9 @@ class TerminalProgram:
         yield
         for path, state in kept.items():
             disk.write_state(copy.folder(), path, state)
+
+    def _workplace(self, copy: Copy) -> Workplace:
+        return workplace_for(copy, self._resolved, None, self._folder)
 
     def _own_paths(self, copy: Copy) -> set[str]:
         return self._leftovers_in(copy) - self._of_the_project

@@ -42,6 +42,7 @@ class SandboxView:
     passed_on: Sequence[str] = ()  # The variables that the user has let in.
     private: Sequence[str] = ()  # The text of the files that the user has let in.
     is_check: bool = False
+    start: str = ""  # The working folder of an agent program, from the root.
 
 
 class Sandbox(Protocol):

@@ -173,7 +173,7 @@ class Bubblewrap:
         cwd: Path | None = None,
     ) -> Launch:
         emptied = [word for place in view.hidden for word in _emptied(place, view)]
-        command = [self._program, *options, *emptied, "--chdir", str(cwd or view.root), "--", *argv]
+        command = [self._program, *options, *emptied, "--chdir", str(cwd or view.root / view.start), "--", *argv]
         return Launch(command, view.folder, dict(env))
 
 

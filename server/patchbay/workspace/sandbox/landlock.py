@@ -53,7 +53,7 @@ class Landlock:
         rules = _rules(view, [*home.secrets, *home.replaced], [*stand_ins.values(), *links.values()], [*needs.readable])
         order = {"landlock": _written(rules, view.work), "door": needs.door and str(needs.door)}
         variables = {**env, **led, "HOME": str(own), **own_caches(env, view, moves_general=False)}
-        return Launch(entering(order, argv), view.folder, variables)
+        return Launch(entering(order, argv), view.folder / view.start, variables)
 
     def confined(self, argv: Sequence[str], env: Mapping[str, str], view: SandboxView, network: bool) -> Launch:
         order = {"landlock": _written(_rules(view, secret_places(), [], []), view.work)}

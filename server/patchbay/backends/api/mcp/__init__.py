@@ -1,1 +1,1 @@
-"""The tools of MCP servers, for the API backends. Only `connection` loads the SDK."""
+"""The tools of MCP servers, for the API backends. Only `connection` and `login` load the SDK."""

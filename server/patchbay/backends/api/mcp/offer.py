@@ -5,17 +5,20 @@ from __future__ import annotations
 import hashlib
 import re
 from collections import defaultdict
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
-from patchbay.backends.api.failure import RequestRefused
+from patchbay.backends.api.failure import RequestRefused, SessionExpired
+from patchbay.backends.api.instructions import MCP_SERVER
 from patchbay.backends.api.loop import require_allowed
 from patchbay.backends.api.messages import sendable
 from patchbay.backends.interface import Emit, UsedTool, Warned, Workplace
 from patchbay.backends.permissions import Permissions
 from patchbay.errors import PatchbayError, Stopped
+from patchbay.text.models.quoting import fenced
 from patchbay.tools.tool import Tool
 
 if TYPE_CHECKING:
@@ -23,12 +26,15 @@ if TYPE_CHECKING:
 
 _MOST_TOOLS = 110  # OpenAI takes 128, ours included.
 _LONGEST_DESCRIPTION = 1024  # Azure's limit.
+_LONGEST_INSTRUCTIONS = 4000
 # Anthropic writes tools.7.custom, OpenAI tools[7].function, and Gemini tools[0].function_declarations[7].
 _POSITION = re.compile(r"(?:tools\[0\]\.)?function_?[dD]eclarations\[(\d+)|tools[.\[](\d+)")
 
 
 class McpServers:
-    """Servers start with the first turn. One that dies restarts with the next; one that never started does not."""
+    """Servers start with the first turn. One that dies restarts with the next, and one that never started does not,
+    unless it only lacked a login.
+    """
 
     def __init__(self, workplace: Workplace) -> None:
         self._workplace = workplace
@@ -39,8 +45,21 @@ class McpServers:
         self._told: set[str] = set()
 
     def offer(self, model: str, permissions: Permissions, emit: Emit) -> McpOffer:
+        connections = list(self._ready(permissions, emit))
+        listing = partial(self._tools, permissions, emit)
+        offer = McpOffer(listing, self._connections, model, self._refused[model], self._accepted[model], emit)
+        offer.instructions = [
+            MCP_SERVER.format(name=each.name, words=fenced(sendable(each.instructions)[:_LONGEST_INSTRUCTIONS]))
+            for each in connections
+            if each.instructions.strip()
+        ]
+        return offer
+
+    def _tools(self, permissions: Permissions, emit: Emit) -> list[Tool]:
         tools: dict[str, Tool] = {}
-        for connection in self._ready(permissions, emit):
+        for connection in filter(None, map(self._connections.get, self._workplace.mcp_servers)):
+            if connection.has_new_tools:
+                connection.list_tools_again(permissions.turn.cancel)
             for listed in connection.tools:
                 name = _portable_name(connection.name, listed.name, tools)
                 try:
@@ -49,7 +68,7 @@ class McpServers:
                     self._warn_once(f"The MCP tool {name} is left out: {error}.", emit)
                     continue
                 about = sendable(listed.description or listed.name)[:_LONGEST_DESCRIPTION]
-                call = partial(_call, connection, listed.name, permissions, emit)
+                call = partial(self._call, connection.name, listed.name, permissions, emit)
                 tools[name] = Tool(name, about, schema, call, checks_arguments=False)
         names = list(tools)
         if surplus := names[_MOST_TOOLS:]:
@@ -57,8 +76,21 @@ class McpServers:
                 f"A model takes at most {_MOST_TOOLS} MCP tools, so {len(surplus)} are left out, from {surplus[0]} on."
             )
             self._warn_once(f"{told} Remove a server from mcp_servers.", emit)
-        kept = [tools[name] for name in names[:_MOST_TOOLS]]
-        return McpOffer(kept, model, self._refused[model], self._accepted[model], emit)
+        return [tools[name] for name in names[:_MOST_TOOLS]]
+
+    def _call(self, server: str, tool: str, permissions: Permissions, emit: Emit, /, **arguments: Any) -> str:
+        require_allowed(permissions.for_mcp_tool(server, tool, arguments))
+        cancel = permissions.turn.cancel
+        with suppress(SessionExpired):
+            return self._connections[server].call(tool, arguments, cancel, emit)
+        fresh = self._open(server)
+        try:
+            fresh.wait_until_ready(cancel)
+        except PatchbayError:
+            fresh.close()
+            raise
+        self._connections[server], fresh.has_new_tools = fresh, True
+        return fresh.call(tool, arguments, cancel, emit)
 
     def close(self) -> None:
         while self._connections:
@@ -69,25 +101,26 @@ class McpServers:
         for name in wanted:  # All start at once.
             if not ((connection := self._connections.get(name)) and connection.still_serves()):
                 emit(UsedTool(f"Starting the MCP server {name}"))
-                self._start(name)
+                self._connections[name] = self._open(name)
         for name in wanted:
             try:
                 self._connections[name].wait_until_ready(permissions.turn.cancel)
             except Stopped:
                 raise
             except PatchbayError as error:
-                self._given_up.add(name)
-                self._connections.pop(name).close()
+                (failed := self._connections.pop(name)).close()
+                if not failed.wants_login:
+                    self._given_up.add(name)
                 emit(Warned(f"The agent goes on without the MCP server {name}. {error}"))
             else:
                 yield self._connections[name]
 
-    def _start(self, name: str) -> None:
+    def _open(self, name: str) -> McpConnection:
         from patchbay.backends.api.mcp.connection import McpConnection  # The SDK takes a second to load.
 
-        if earlier := self._connections.pop(name, None):
+        if earlier := self._connections.get(name):
             earlier.close()
-        self._connections[name] = McpConnection(name, self._workplace)
+        return McpConnection(name, self._workplace)
 
     def _warn_once(self, text: str, emit: Emit) -> None:
         if text not in self._told:
@@ -98,9 +131,23 @@ class McpServers:
 class McpOffer:
     """The tools for one turn. `refused` and `accepted` hold what is learnt about the model, and outlast the turn."""
 
-    def __init__(self, tools: Sequence[Tool], model: str, refused: set[str], accepted: set[str], emit: Emit) -> None:
-        self._tools, self._model, self._refused, self._accepted, self._emit = tools, model, refused, accepted, emit
+    def __init__(
+        self,
+        listing: Callable[[], Sequence[Tool]],
+        connections: Mapping[str, McpConnection],
+        model: str,
+        refused: set[str],
+        accepted: set[str],
+        emit: Emit,
+    ) -> None:
+        self._listing, self._connections, self._tools = listing, connections, listing()
+        self._model, self._refused, self._accepted, self._emit = model, refused, accepted, emit
+        self.instructions: Sequence[str] = ()  # The servers' own words for the model.
         self._suspected: dict[str, RequestRefused] = {}
+
+    def follow_changes(self) -> None:
+        if any(connection.has_new_tools for connection in self._connections.values()):
+            self._tools = self._listing()
 
     def tools(self) -> list[Tool]:
         return [tool for tool in self._tools if tool.name not in self._refused and tool.name not in self._suspected]
@@ -130,11 +177,6 @@ class McpOffer:
         self._refused.update(names)
         which = f"tool {names[0]} is" if len(names) == 1 else f"tools {names[0]} and {len(names) - 1} more are"
         self._emit(Warned(f"The MCP {which} left out, as {self._model} refused the request: {refusal.reason}."))
-
-
-def _call(connection: McpConnection, tool: str, permissions: Permissions, emit: Emit, /, **arguments: Any) -> str:
-    require_allowed(permissions.for_mcp_tool(connection.name, tool, arguments))
-    return connection.call(tool, arguments, permissions.turn.cancel, emit)
 
 
 # Giving a tool a name and a schema that every model service takes. The schema only guides the model, and the server

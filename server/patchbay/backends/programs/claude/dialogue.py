@@ -78,7 +78,7 @@ class ClaudeDialogue(Dialogue):
                 self.wire.kill()  # Else it would begin a turn of its own with them.
                 call.turn.user.return_steering(late)
         self._has_planned |= call.plan is not None
-        if call.error and call.turn.images and not call.has_begun:
+        if call.error and call.images and not call.has_begun:
             call.has_begun = True  # Starting afresh would send them again.
             call.error += " The attached images were left out of the conversation."
         elif self._prompt not in self._unread or call.output:
@@ -98,7 +98,7 @@ class ClaudeDialogue(Dialogue):
         match message:
             case {"type": "system", "subtype": "init", "session_id": str(session)}:
                 self._session = session
-                if not call.turn.images:  # The service may yet refuse them, and would then refuse each later turn.
+                if not call.images:  # The service may yet refuse them, and would then refuse each later turn.
                     self._remember(call)
             case {"type": "system", "subtype": "status", "permissionMode": str(mode)}:
                 self._mode = mode
@@ -126,11 +126,11 @@ class ClaudeDialogue(Dialogue):
         if not (turn.slash_command and turn.slash_command.split()[0][1:] in (self._commands or ())):
             can_plan = turn.read_only and not is_bare(self.program, call)
             ending = _END_OF_QUESTION if can_plan else _END_OF_MESSAGE
-            return self._exchange(call, _blocks(turn.images, call.prompt, ending))
+            return self._exchange(call, _blocks(call.images, call.prompt, ending))
         if call.prompt.strip() != turn.slash_command.strip():  # It holds the history, or what the user has done since.
             self._exchange(call, _blocks((), call.prompt, _END_OF_MESSAGE), shouldQuery=False)
             call.finished, call.steps, call.usage = False, None, None
-        return self._exchange(call, _blocks(turn.images, turn.slash_command))
+        return self._exchange(call, _blocks(call.images, turn.slash_command))
 
     def _exchange(self, call: Call, content: list[dict[str, Any]], **fields: object) -> None:
         call.turn.cancel.check()

@@ -62,11 +62,10 @@ def declare_claude_code(call: Call, settings_file: Path, state_file: Path, sourc
     needs.state.append(folder)
     needs.fresh += _FRESH
     needs.logins.append(folder / ".credentials.json")
-    needs.shared.append(folder / "projects" / folder_name(call.files.root))
+    places = dict.fromkeys([call.files.root, call.users_start, call.start])
+    needs.shared += [folder / "projects" / folder_name(place) for place in places]
     if memory := settings.get("autoMemoryDirectory"):
         needs.shared.append(Path(str(memory)).expanduser())
-    if call.folder != call.files.root:
-        needs.shared.append(folder / "projects" / folder_name(call.folder))
     needs.files[settings_file] = json.dumps(settings).encode()
     needs.files[state_file] = json.dumps(_state_for(call, state_file)).encode()
 
@@ -90,7 +89,7 @@ def _state_for(call: Call, file: Path) -> dict[str, Any]:
     project = dict(_table(_table(state, "projects"), root))
     state["mcpServers"] = entries_outside(call, state.get("mcpServers"))
     project["mcpServers"] = entries_outside(call, project.get("mcpServers"))
-    state["projects"] = {str(call.folder): project | {"hasTrustDialogAccepted": True}}
+    state["projects"] = {str(place): project | {"hasTrustDialogAccepted": True} for place in (call.folder, call.start)}
     if call.auth:
         state["hasCompletedOnboarding"] = True
     if call.auth == "api_key":
@@ -107,11 +106,13 @@ def _table(table: dict[str, Any], key: str) -> dict[str, Any]:
 # --- Claude Code's own `deny` and `ask` rules. They only restrict, so they hold in a copy, trusted or not.
 
 _WITH_A_PATH = re.compile(r"(Read|Edit|Write|NotebookEdit|Glob|Grep)\((/.*|~/.*)\)", re.DOTALL)
+_FROM_WHERE_IT_STARTS = re.compile(r"(Read|Edit|Write|NotebookEdit|Glob|Grep)\(([^/~].*)\)", re.DOTALL)
 
 
-def restricting_rules(users_file: Path, home: Path, root: Path, copy: Path) -> dict[str, list[str]]:
+def restricting_rules(users_file: Path, home: Path, root: Path, copy: Path, start: str = "") -> dict[str, list[str]]:
     """Those of the user's and the project's files, by their kind, with paths in the project leading to the `copy`."""
-    files = {users_file: users_file.parent} | {root / f".claude/settings{part}.json": root for part in ("", ".local")}
+    files = {base / f".claude/settings{part}.json": base for base in (root, root / start) for part in ("", ".local")}
+    files = {users_file: users_file.parent} | files
 
     def rules(kind: str) -> Iterator[str]:
         for file, base in files.items():
@@ -120,6 +121,10 @@ def restricting_rules(users_file: Path, home: Path, root: Path, copy: Path) -> d
             for rule in listed if isinstance(listed, list) else ():
                 if isinstance(rule, str):
                     yield from _for_the_copy(rule, base, home, root, copy)
+                    if start and (found := _FROM_WHERE_IT_STARTS.fullmatch(rule)):
+                        depth = "" if "/" in found[2].rstrip("/") else "**/"
+                        at_root = f"{found[1]}(/{depth}{found[2].removeprefix('./')})"
+                        yield from _for_the_copy(at_root, root, home, root, copy)
 
     return {kind: list(dict.fromkeys(rules(kind))) for kind in ("deny", "ask")}
 

@@ -120,7 +120,7 @@ def _file_in(call: Call, arguments: Mapping[str, Any]) -> Path | None:
         return None
     # Links are followed in the copy, which a sandbox shows at another path.
     real, seen = call.files.folder().resolve(), call.folder.resolve()
-    path = call.folder / named
+    path = call.start / named
     path = Path(os.path.realpath(real / path.relative_to(call.folder) if path.is_relative_to(call.folder) else path))
     return seen / path.relative_to(real) if path.is_relative_to(real) else path
 

@@ -62,6 +62,7 @@ class ClaudeCode(LiveProgram):
     own_leftovers = (".claude/settings.local.json",)
     takes_images = True
     takes_mcp_servers = True
+    starts_in_users_folder = True
     signals = "start and end"
     provider = "anthropic"
     unlogged = ('{"type":"stream_event"', '{"type":"control_response"')
@@ -120,7 +121,7 @@ class ClaudeCode(LiveProgram):
         argv += ["--include-partial-messages", "--permission-prompt-tool", "stdio"]
         argv += ["--permission-mode", self.option("permission_mode", DEFAULT_MODE)]
         argv += ["--settings", call.file("settings.json", json.dumps(settings))]
-        argv += _setting_sources(call)
+        argv += [*_setting_sources(call), *([f"--add-dir={call.folder}"] if call.workplace.start else [])]
         if call.model:
             argv += ["--model", call.model]
         if self.option("bare"):
@@ -135,7 +136,7 @@ class ClaudeCode(LiveProgram):
     def terminal_command(self, call: Call, signal: list[str]) -> list[str]:
         hooks = {
             event: [{"hooks": [{"type": "command", "command": shlex.join([*signal, kind]), "timeout": _HOOK_SECONDS}]}]
-            for event, kind in (("UserPromptSubmit", "start"), ("Stop", "end"))
+            for event, kind in (("UserPromptSubmit", "start"), ("Stop", "end"), ("StopFailure", "end"))
         }
         settings = (self._one_route(call) if call.auth else {}) | {"hooks": hooks, "permissions": self._rules(call)}
         call.env["CLAUDE_CODE_DISABLE_AGENT_VIEW"] = "1"  # Its background service would work on the real project.
@@ -144,13 +145,13 @@ class ClaudeCode(LiveProgram):
         argv = [self.program(), "--settings", call.file("settings.json", json.dumps(settings | self._memory(call)))]
         if servers := entries_outside(call, self._servers_added_for(call)):
             argv.append(f"--mcp-config={call.file('mcp.json', json.dumps({'mcpServers': servers}))}")
-        argv += _setting_sources(call)
+        argv += [*_setting_sources(call), *([f"--add-dir={call.folder}"] if call.workplace.start else [])]
         return [*argv, *([f"--model={call.model}"] if call.model else [])]
 
     def terminal_arguments(self, call: Call, words: Sequence[str]) -> list[str]:
         """It looks for the last conversation by the project's path, which the copy may not have."""
         wants_it = call.folder != call.files.root and not set(_CONTINUE).isdisjoint(words)
-        last = wants_it and last_conversation(self._own_files()[0].parent, [call.files.root, call.folder])
+        last = wants_it and last_conversation(self._own_files()[0].parent, [call.users_start, call.start])
         return [f"--resume={last}" if last and word in _CONTINUE else word for word in words]
 
     def session_arguments(self, call: Call) -> list[str]:
@@ -182,16 +183,15 @@ class ClaudeCode(LiveProgram):
         return {_MEMORY: str(file.parent / "projects" / name / "memory")} if is_lost else {}
 
     def _rules(self, call: Call) -> dict[str, list[str]]:
-        return restricting_rules(self._own_files()[0], self.home(), call.files.root, call.folder)
+        return restricting_rules(self._own_files()[0], self.home(), call.files.root, call.folder, call.workplace.start)
 
     def _state(self) -> Mapping[str, Any]:
         return settings_in(self._own_files()[1])
 
-    def _sources(self, project: Path | None = None) -> list[VariableSource]:
+    def _sources(self, *projects: Path) -> list[VariableSource]:
         """Strongest first, as Claude Code ranks them: the environment comes last."""
-        files = list(self._own_files())
-        if project:
-            files[:0] = (project / ".claude" / name for name in ("settings.local.json", "settings.json"))
+        files = [folder / f".claude/settings{part}.json" for folder in projects for part in (".local", "")]
+        files += self._own_files()
         return [*map(VariableSource.in_file, files), VariableSource("the environment", self.environment())]
 
     def _gateway_of_another_credential(self, auth: Auth | None) -> ModelGateway | None:
@@ -205,7 +205,8 @@ class ClaudeCode(LiveProgram):
 
     def _one_route(self, call: Call) -> dict[str, Any]:
         """Leave the child one credential and that credential's address. The settings returned overrule its files."""
-        auth, sources = call.auth, self._sources(call.files.folder() if call.workplace.trusted else None)
+        project = call.files.folder() if call.workplace.trusted else None
+        auth, sources = call.auth, self._sources(*([project / call.workplace.start, project] if project else []))
         if auth == "inherit":
             return self._as_configured(call)
         chosen = {"CLAUDE_CODE_USE_BEDROCK": "1"} if auth == "bedrock" else {}

@@ -144,7 +144,7 @@ class CodexDialogue(JsonRpcDialogue):
         elif method == "item/completed":
             turn.open_items.pop(item["id"], None)
             turn.has_prompt |= item["type"] == "userMessage"
-            if item["type"] == "userMessage" and not call.turn.images:
+            if item["type"] == "userMessage" and not call.images:
                 call.keep_resume_point(self._thread, mark=turn.id)
 
     def _log_in(self, call: Call, key: str) -> None:
@@ -173,7 +173,7 @@ class CodexDialogue(JsonRpcDialogue):
     def _turn_settings(self, call: Call) -> dict[str, Any]:
         skills, is_read_only = self._list_skills(call), call.turn.read_only
         call.emit(OfferedCommands(list(skills)))
-        content = [{"type": "image", "url": data_url(image)} for image in call.turn.images]
+        content = [{"type": "image", "url": data_url(image)} for image in call.images]
         content.append({"type": "text", "text": call.prompt})
         if skill := named_command(call, skills):
             content.append({"type": "skill", "name": skill, "path": skills[skill]})

@@ -58,6 +58,7 @@ class Codex(LiveProgram):
     server_flags = ("-c", "--config", "--enable", "--disable", "--strict-config")
     takes_images = True
     takes_mcp_servers = True
+    starts_in_users_folder = True
     signals = "end"
     continuing_words = ("--last",)
     provider = "openai"

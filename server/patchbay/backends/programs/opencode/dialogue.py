@@ -135,7 +135,7 @@ class OpenCodeDialogue(Dialogue):
         call, path = turn.call, f"/session/{self._session}"
         images = [
             {"type": "file", "mime": image.media_type, "filename": image.name, "url": data_url(image)}
-            for image in call.turn.images
+            for image in call.images
         ]
         if command := named_command(call, self._commands):
             if adds_to_command(call):

@@ -46,6 +46,7 @@ class OpenCode(LiveProgram):
     server_flags = ("--pure", "--print-logs", "--log-level")
     takes_images = True
     takes_mcp_servers = True
+    starts_in_users_folder = True
     signals = "start and end"
     options: ClassVar[Mapping[str, Any]] = {
         **Program.options,

@@ -87,7 +87,7 @@ class OpenCodeTurn:
             call.act("Shortened the conversation")
         else:
             call.answering_model = _model_of(reply)
-        if call.has_begun or not call.turn.images:
+        if call.has_begun or not call.images:
             call.keep_resume_point(self.session, mark=self.newest)
         self.on_model_request()
 
