@@ -26,6 +26,7 @@ def serve(tmp_path_factory):
         command = [MODEL.with_name("llama") / "bin/llama-server", "--model", MODEL, "--port", str(port)]
         command += ["--ctx-size", str(window), "--parallel", "1", "--offline", "--log-file", home / "log"]
         command += ["--threads", os.environ.get("PATCHBAY_TEST_THREADS", "-1"), "--reasoning", "off", *options]
+        command += ["--ubatch-size", "30"]  # A larger one goes to BLAS, which is slower on these weights.
         with subprocess.Popen(command, env={"HOME": str(home)}, stderr=subprocess.DEVNULL) as server:
             try:
                 until(lambda: server.poll() is not None or _is_ready(port), seconds=300)

@@ -35,7 +35,9 @@ class CodeBlock(NamedTuple):
 def offered_code(reply: str, path: str | None) -> list[CodeBlock]:
     """The blocks that are meant as the change. `reply` has LF line ends, and the request is about `path`."""
     lines = reply.split("\n")
-    spans = list(_spans(lines, nests=path is not None and is_prose(path)))
+    if (nests := path is not None and is_prose(path)) and _lacks_first_fence(reply):
+        lines.insert(0, "```")
+    spans = list(_spans(lines, nests))
     blocks, prose_start = list[CodeBlock](), 0
     for start, end in spans:
         above = [line for line in lines[prose_start:start] if line.strip()]
@@ -61,6 +63,12 @@ def without_demonstration(code: str, text: str) -> str:
         number for number, line in enumerate(lines) if number and _DEMONSTRATION.fullmatch(line) and line not in text
     )
     return "\n".join(lines[: next(starts, None)]).rstrip("\n") + "\n"
+
+
+def _lacks_first_fence(reply: str) -> bool:
+    """A model that is asked for a document may start right at its heading, and still close a fence after it."""
+    fences = [line for line in reply.split("\n") if FENCE.fullmatch(line)]
+    return reply.startswith("# ") and reply.rstrip().endswith("\n```") and len(fences) % 2 == 1
 
 
 def _spans(lines: Sequence[str], nests: bool) -> Iterator[tuple[int, int]]:

@@ -96,6 +96,9 @@ class _Merge:
         if self._pairs:
             new.lines = indented_like(old.lines, new.lines, self._pairs)
             self._pairs = paired(old.lines, new.lines, self._selected, is_indented=True, keeps_names=adds)
+        if adds and (freed := _at_their_own_depth(old.lines, new.lines, task)) != new.lines:
+            new.lines = freed
+            self._pairs = paired(old.lines, new.lines, self._selected, is_indented=True, keeps_names=adds)
         unpaired = set(range(len(new.lines))) - {pair.new for pair in self._pairs}
         self._moved, self._task = {new.lines[index] for index in unpaired}, task
 
@@ -137,7 +140,8 @@ class _Merge:
             if index is not None and (twin is None or old_above == index - 1 or (old_above is not None and not twin)):
                 merged += old.blanks_above(index) if index > start else []
             elif twin is not None and (new_above is not None or old_above is not None):
-                merged += new.blanks_above(twin)
+                had = old.blanks_above(index) if index is not None and defined_name(old.lines[index]) else []
+                merged += max(new.blanks_above(twin), had, key=len)
             merged.append(self._line(index, twin))
         return [*merged, *old.all_lines[old.numbers[end - 1] + 1 :]]
 
@@ -242,6 +246,21 @@ def _refuse_lost_definitions(before: Sequence[str], after: Sequence[str], merge:
         is_renamed = len(gained) >= len(lost) and not asks_to_add(task) and (is_meant or is_all_that_changed)
         if not is_renamed and not stems(name) <= (to_be_removed(task) or set()):
             raise PatchbayError(f"That code would take the place of `{name}`, which must stay. {_IN_FULL}")
+
+
+def _at_their_own_depth(old: Sequence[str], new: Sequence[str], task: str) -> list[str]:
+    """Having written a new method, a model may go on at its depth, and so draw the next functions into the class."""
+    at_margin = {name for line in old if not indent_of(line) and (name := defined_name(line))}
+    deeper = defined_names(line for line in old if indent_of(line))
+    still = defined_names(line for line in new if not indent_of(line))
+    drawn_in = {name for name in at_margin - deeper - still if not stems(name) <= stems(task)}
+    lines, shift = [], ""
+    for line in new:
+        is_in_its_body = shift and (len(indent_of(line)) > len(shift) or line.strip()[:1] in ")]}")
+        if not is_in_its_body:
+            shift = indent_of(line) if defined_name(line) in drawn_in else ""
+        lines.append(line.removeprefix(shift))
+    return lines
 
 
 def _ends_alike(lost: Sequence[str], gained: Sequence[str]) -> bool:
