@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint lint-client test-agents test-editors test-model test-windows test-folding vsix types bench
+.PHONY: demo test lint lint-client test-agents test-editors test-model test-windows test-folding test-git vsix types bench
 
 demo: $(READY)
 	@$(BIN)/patchbay demo
@@ -38,6 +38,9 @@ test-windows: $(READY)
 
 test-folding: $(READY)
 	tests/platforms/on-folding-disk
+
+test-git: $(READY)
+	tests/platforms/with-newer-git
 
 vsix: $(READY)
 	client-vscode/build-vsix

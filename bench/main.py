@@ -7,6 +7,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
+import bill
 import checks
 import edits
 import engine
@@ -23,6 +24,7 @@ from support.project import clean_environment
 PARTS = {
     "edit": edits.api_edit,
     **{agent: partial(turns.turns, agent) for agent in ("claude_code", "codex", "opencode")},
+    "bill": bill.bill,
     "proxy": proxy.proxy,
     "conversations": turns.conversations,
     "aider": peers.aider,

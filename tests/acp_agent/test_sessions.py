@@ -39,7 +39,7 @@ class AcpClient:
     def reply(self):
         while "method" in (message := self._next()):
             pass
-        return message.get("result") or message["error"]
+        return message["result"] if "result" in message else message["error"]
 
     def hear(self, is_enough):
         while not is_enough():
@@ -97,9 +97,9 @@ def connect(project, home, model):
     (home / ".config/patchbay").mkdir(parents=True)
     clients = []
 
-    def connected(capabilities=FILES, **settings):
+    def connected(capabilities=FILES, folder=project.root, **settings):
         (home / ".config/patchbay/config.yaml").write_text(json.dumps({"backend": "claude", **settings}))
-        clients.append(AcpClient(project.root, model.env, capabilities))
+        clients.append(AcpClient(folder, model.env, capabilities))
         return clients[-1]
 
     yield connected
@@ -190,7 +190,7 @@ def test_options_and_attachments_count_and_another_process_loads_the_session(pro
     link = {"type": "resource_link", "name": "a.py", "uri": (project.root / "a.py").as_uri()}
     client.prompt("What is in ", link, {"type": "image", "mimeType": "image/png", "data": image})
     assert all(part in model.requests[-1].body for part in ("claude-haiku-4-5", "unsaved = 1", image))
-    assert "edit_file" not in model.requests[-1].body
+    assert "Do not change any file" in model.requests[-1].body
 
     later = connect()
     (listed,) = later.call("session/list", cwd=str(project.root))["sessions"]
@@ -309,3 +309,21 @@ def test_in_current_mode_a_commit_that_fails_is_told_between_prompts(project, mo
     project.commit({"strict": ""})
     client.prompt("/accept")
     client.hear(lambda: "The check fails on your branch" in client.words)
+
+
+def test_a_client_that_has_one_package_open(project, model, connect):
+    project.commit({"web/a": "1\n", "api/a": "1\n"})
+    client = connect(folder=(web := project.root / "web"))
+    model.replies = [calling("write_file", file_path=name, contents="2\n") for name in ("a", "../api/a", "../api/b")]
+    client.choices = ["Accept"]
+    client.prompt("Raise both")
+    assert client.buffers == {str(web / "a"): "2\n"} and project.read("api/a") == project.read("api/b") == b"2\n"
+
+
+def test_a_client_that_knows_only_modes_and_loads_an_empty_session(project, model, connect):
+    client = connect()
+    assert [mode["id"] for mode in client.opened["modes"]["availableModes"]] == ["edit", "ask"]
+    assert "modes" in client.call("session/load", sessionId=client.session, cwd=str(project.root), mcpServers=[])
+    client.call("session/set_mode", sessionId=client.session, modeId="ask")
+    client.prompt("Why?")
+    assert "Do not change any file" in model.requests[0].body

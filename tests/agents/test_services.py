@@ -1,8 +1,13 @@
 """The programs with today's models, and behind a company's proxy."""
 
+import subprocess
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
 import pytest
 
-from agents.cast import AGENTS, alone, editor_for
+from agents.cast import AGENTS, PROGRAMS, alone, editor_for
+from support.editor import Editor
 from support.model import ModelServer, Reply
 
 AIDER = AGENTS["aider"]
@@ -49,3 +54,31 @@ def test_gemini_cli_takes_a_model(project, model):
     model.replies = list(agent.finish)
     assert alone(agent, model, project, model="gemini-2.5-pro").generate_code("Go.").error is None
     assert "gemini-2.5-pro" in model.requests[0].path
+
+
+GATEWAY = """
+import json, sys, litellm
+body = json.load(sys.stdin) | {"model": "anthropic/claude-sonnet-4-6"}
+for chunk in litellm.completion(**body, api_base=sys.argv[1], api_key="dummy"):
+    print("data:", json.dumps(chunk.model_dump(exclude_none=True) | {"model": "team-coder"}), end="\\n\\n")
+"""
+
+
+def test_claude_is_cached_behind_litellm_under_any_name(project, model):
+    class Gateway(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body, env = self.rfile.read(int(self.headers["content-length"])), {"LITELLM_LOCAL_MODEL_COST_MAP": "True"}
+            events = subprocess.check_output([python, "-c", GATEWAY, model.url], input=body, env=env)
+            self.wfile.write(b"HTTP/1.0 200 OK\r\ncontent-type: text/event-stream\r\n\r\n" + events)
+
+    [python] = PROGRAMS.glob("patchbay/agents/mini_swe_agent/*/bin/python")
+    model.replies = [Reply([("ls", {})])]
+    with HTTPServer(("127.0.0.1", 0), Gateway) as gateway:
+        threading.Thread(target=gateway.serve_forever, daemon=True).start()
+        options = {"openai": {"base_url": f"http://127.0.0.1:{gateway.server_port}/v1"}}
+        with Editor(project.root, backend="openai:team-coder", backends=options) as editor:
+            assert editor.command("ask", prompt="Look.")["error"] is None
+        gateway.shutdown()
+    sent = model.requests[1].json
+    ends = [sent["system"][-1], *(message["content"][-1] for message in sent["messages"][::2])]
+    assert [block["cache_control"]["ttl"] for block in ends] == ["1h"] * 3

@@ -1,8 +1,12 @@
 """Who pays."""
 
+import json
+
 import pytest
 
 from patchbay.backends.auth import choose_auth
+from patchbay.backends.interface import CodingAgentConfig
+from patchbay.backends.programs.claude.program import ClaudeCode
 
 KEY, TOKEN = {"ANTHROPIC_API_KEY": "dummy"}, {"CLAUDE_CODE_OAUTH_TOKEN": "dummy"}
 PAIR = {"AWS_ACCESS_KEY_ID": "dummy", "AWS_SECRET_ACCESS_KEY": "dummy"}
@@ -51,3 +55,15 @@ def test_several_credentials_are_pointed_out():
 def test_use_bedrock_still_works(options, payer):
     with pytest.warns(DeprecationWarning, match="auth_mode"):
         assert choose_auth(options, PAIR | REGION | KEY | TOKEN).auth == payer
+
+
+def test_a_key_that_was_declined_in_claude_code_pays_only_if_it_is_chosen(home, monkeypatch):
+    for name, value in (KEY | TOKEN).items():
+        monkeypatch.setenv(name, value)
+
+    def payer(**options):
+        return ClaudeCode(CodingAgentConfig("claude_code", None, agent_specific=options)).credentials().auth
+
+    assert payer() == "api_key"
+    (home / ".claude.json").write_text(json.dumps({"customApiKeyResponses": {"rejected": ["dummy"]}}))
+    assert (payer(), payer(auth_mode="api_key")) == ("oauth", "api_key")

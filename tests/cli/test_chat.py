@@ -58,6 +58,14 @@ def test_only_the_chat_at_a_terminal_loads_prompt_toolkit():
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
 
 
+def test_markdown_is_drawn_and_code_keeps_its_characters(project, model):
+    model.replies = [Reply(text="## Why\n- **Bold** `x * y` [docs](http://d) a**b __init__\n```py\n# **kept**\n```")]
+    with Terminal(project.root, "chat") as terminal:
+        terminal.enter("/ask Why?")
+        terminal.see("• Bold x * y docs (http://d) a**b __init__")
+        terminal.see("# **kept**")
+
+
 def test_each_hunk_is_decided_on_its_own(project, model, configure, monkeypatch):
     project.commit({"b.py": LINES})
     configure('[verify]\ncommand = "true"\n')

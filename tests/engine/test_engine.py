@@ -288,10 +288,23 @@ def test_a_killed_engine_takes_its_agents_along_and_their_words_and_files_stay(p
         place.engine.kill()
         until(lambda: is_gone(agent) and editor.records[-1]["files_changed"] == ["a.py"])
         assert (editor.records[-1]["status"], editor.records[-1]["output"]) == ("interrupted", "So far.")
-        assert (
-            place.inbox() == [("review", "Do it")] and "with force" in editor.command("accept", id=run["id"])["error"]
-        )
+        assert place.inbox() == [("review", "Do it")] and "anyway" in editor.command("accept", id=run["id"])["error"]
         assert editor.command("accept", force=True)["status"] == "applied" and editor.text("a.py") == RAISED
+
+
+def test_a_killed_engine_keeps_the_work_of_a_teams_tasks(place):
+    scripts = {"ann": "echo 1 > first", "bob": f"{RAISE}; {place.wait}"}
+    agents = [{"name": name, "backend": f"shell:{script}"} for name, script in scripts.items()]
+    tasks = [{"agent": name, "description": "Do it."} for name in scripts]
+    (file := place.home / "team.json").write_text(json.dumps({"agents": agents, "tasks": tasks}))
+    with Editor(place.root, ours=True) as editor:
+        team = editor.command("team", file=str(file), wait=False)
+        place.waiting()
+        until((place.home / ".local/state/patchbay/unfinished" / team["id"]).exists)
+        place.engine.kill()
+        until(lambda: editor.record(team)["files_changed"] == ["a.py", "first"])
+        assert editor.command("accept", id=team["id"], force=True)["status"] == "applied"
+    assert (place.project.read("a.py").decode(), place.project.read("first")) == (RAISED, b"1\n")
 
 
 def test_a_frozen_editor_costs_a_message_and_holds_up_nobody(place):

@@ -39,7 +39,7 @@ def by_patchbay(edit, project, url, **options):
 
 
 def by_tools(edit, project, url):
-    return by_patchbay(edit, project, url, edit_format="tools", max_turns=4, max_tokens=512)
+    return by_patchbay(edit, project, url, max_turns=4, max_tokens=512)
 
 
 def by_aider(edit, project, url):

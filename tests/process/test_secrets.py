@@ -57,3 +57,22 @@ def test_well_known_shapes(before, secret, after):
 def test_ordinary_text_is_left():
     text = "task-proj-something-rather-long sk-learn http://localhost:8080/a@b 0123456789abcdef0123456789abcdef01234567"
     assert Redactor()(text) == text
+
+
+@pytest.mark.parametrize("address", [
+    "{account}:{phrase}", "${USER:-app}:${DB_PASS:-x}", "$user:$pw", "%s:%s", "%(name)s:%(word)s", "#{a}:#{b}",
+    "<user>:<your-password>", "user:password", "postgres:postgres", "me:****", "me:{{secrets.DB}}", '"+a+":"+b+"',
+    "me:DB_PASSWORD", "me:%WORD%",
+])  # fmt: skip
+def test_code_that_fills_a_password_in_is_left(address):
+    assert Redactor()(text := f"mysql://{address}@host/shop") == text
+
+
+@pytest.mark.parametrize("password", ["marmalade", "hunter2", "$2b$12$abc", "p%40ss", "x{y}z9", "HUNTER22"])
+def test_a_password_in_an_address_is_not(password):
+    assert Redactor()(f"mysql://me:{password}@host") == "mysql://me:[redacted]@host"
+
+
+def test_a_word_that_everybody_uses_is_no_secret():
+    redact = Redactor({"PGPASSWORD": "postgres", "CLICKHOUSE_PASSWORD": "clickhouse", "A_PASSWORD": "marmalade"})
+    assert redact("postgres, clickhouse, marmalade") == "postgres, clickhouse, [redacted]"

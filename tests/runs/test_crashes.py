@@ -131,3 +131,23 @@ def test_disks_that_are_really_full(project, desk, tmp_path, monkeypatch):
     assert [problem["code"] for problem in json.loads((tmp_path / "no-commit").read_text())["problems"]] == [
         "disk_full"
     ]
+
+
+@pytest.mark.parametrize(("left", "wanted"), [
+    (b"a = 1\n", b"a = 1\n"), (b"b = 1\n", b"b = 22\n"), (b"b = 22", b"b = 22\n"), (b"mine\n", b"mine\n"),
+])  # fmt: skip
+def test_a_write_to_a_hard_link_that_was_cut_off_is_completed(project, desk, tmp_path, left, wanted):
+    os.link(project.root / "a.py", twin := tmp_path / "twin")
+    record = desk.change({"a.py": b"b = 22\n"})
+    die_after(project, "landing.deliver._write_in_place", "accept")
+    twin.write_bytes(left)
+    recover(desk.host, project.root)
+    assert (project.read("a.py"), twin.read_bytes()) == (wanted, wanted) and not list(project.root.glob(".patchbay*"))
+    assert desk.get(record).status == ("applied" if wanted == b"b = 22\n" else "proposed")
+
+
+def test_two_names_of_one_file_part_if_a_change_tells_them_apart(project, desk):
+    (project.root / "b.py").unlink()
+    os.link(project.root / "a.py", project.root / "b.py")
+    desk.service.accept(desk.change(NEW))
+    assert {name: project.read(name) for name in NEW} == NEW

@@ -44,3 +44,18 @@ def test_a_setting_stays_text_in_the_page(project):
 def test_a_check_is_suggested(project, files, command):
     project.write(files)
     assert suggest_check(project.root) == command
+
+
+@pytest.mark.parametrize(("file", "text", "command"), [
+    ("pnpm-workspace.yaml", "", "pnpm test"), ("yarn.lock", "", "yarn test"), ("bun.lock", "", "bun run test"),
+    ("package.json", '{"packageManager": "pnpm@10.1.0", "scripts": {"test": "vitest"}}', "pnpm test"),
+])  # fmt: skip
+def test_the_check_is_run_by_the_projects_own_package_manager(project, file, text, command):
+    project.write({"package.json": '{"scripts": {"test": "vitest"}}'} | {file: text})
+    assert suggest_check(project.root) == command
+
+
+def test_a_repository_that_git_refuses(project, monkeypatch):
+    monkeypatch.setenv("GIT_TEST_ASSUME_DIFFERENT_OWNER", "1")
+    found = report(project)
+    assert not found.git and any("safe.directory" in step for step in found.next_steps)

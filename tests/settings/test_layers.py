@@ -198,6 +198,19 @@ def test_the_mcp_servers_of_all_sources_are_combined_and_each_is_replaced_whole(
     assert (servers["a"].url, servers["a"].headers, servers["b"].command) == ("http://other", {}, "b")
 
 
+def test_an_mcp_server_gets_the_variables_that_it_names_or_is_left_out(monkeypatch):
+    monkeypatch.setenv("TOKEN", "t")
+    spellings = {"A": "${TOKEN}", "B": "${env:TOKEN}", "C": "{env:TOKEN}", "D": "$TOKEN", "E": "${UNSET:-t}"}
+    servers = {
+        "a": {"command": "sh", "args": ["-c", "serve ${TOKEN} ${OF_THE_SHELL}"], "env": spellings | {"F": "pa$WORD"}},
+        "b": {"url": "http://b", "headers": {"Authorization": "Bearer ${UNSET}"}},
+    }
+    resolved = resolve_settings(None, [{"mcp_servers": servers}])
+    (server,), (warning,) = resolved.settings.mcp_servers.values(), resolved.warnings
+    assert server.env == dict.fromkeys(spellings, "t") | {"F": "pa$WORD"}
+    assert server.args == ("-c", "serve t ${OF_THE_SHELL}") and "needs the variable UNSET" in warning
+
+
 @pytest.mark.parametrize("command", ["pytest\xa0-q", ["pytest", "\u200b-q"]])
 def test_an_odd_space_in_a_command_is_named(command):
     (warning,) = resolve_settings(None, [{"verify": {"command": command}}]).warnings

@@ -8,8 +8,10 @@ from pathlib import Path
 
 import anyio
 from mcp import types
+from mcp.server.auth.provider import AccessToken, AuthorizationCode, construct_redirect_uri
 from mcp.server.mcpserver import Image, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
+from mcp.shared.auth import OAuthToken
 
 STARTED = time.time()  # In a sandbox, every start may have the same process id.
 
@@ -17,8 +19,8 @@ STARTED = time.time()  # In a sandbox, every start may have the same process id.
 class SampleServer(MCPServer):
     """`extra` holds more tools by name, each with its schema. They give back their name and arguments."""
 
-    def __init__(self):
-        super().__init__("sample", log_level="CRITICAL")
+    def __init__(self, **options):
+        super().__init__("sample", log_level="CRITICAL", **options)
         self.extra, self.waiting, self.was_cancelled = {}, threading.Event(), threading.Event()
         for tool in (add, fail, flood, picture, self.wait):
             self.add_tool(tool)
@@ -55,6 +57,34 @@ def flood() -> str:
 
 def picture():
     return Image(data=b"picture", format="png")
+
+
+class Logins:
+    """An authorization server that lets anybody in."""
+
+    def __init__(self):
+        self.clients, self.codes, self.tokens = {}, {}, {}
+
+    async def get_client(self, name):
+        return self.clients.get(name)
+
+    async def register_client(self, client):
+        self.clients[client.client_id] = client
+
+    async def authorize(self, client, asked):
+        kept = asked.model_dump(include={"code_challenge", "redirect_uri", "redirect_uri_provided_explicitly"})
+        self.codes["c"] = AuthorizationCode(code="c", scopes=[], expires_at=2e10, client_id=client.client_id, **kept)
+        return construct_redirect_uri(str(asked.redirect_uri), code="c", state=asked.state)
+
+    async def load_authorization_code(self, _, code):
+        return self.codes.get(code)
+
+    async def exchange_authorization_code(self, client, _):
+        self.tokens["t"] = AccessToken(token="t", client_id=client.client_id, scopes=[])
+        return OAuthToken(access_token="t")
+
+    async def load_access_token(self, token):
+        return self.tokens.get(token)
 
 
 def surroundings() -> dict:

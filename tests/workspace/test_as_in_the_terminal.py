@@ -12,7 +12,8 @@ from uv import find_uv_bin
 
 from patchbay.settings.model import CheckSettings
 from patchbay.workspace.pool import copies_folder, unhidden_folder
-from support.copies import checked
+from patchbay.workspace.sandbox import bubblewrap
+from support.copies import checked, need
 from support.project import Project
 
 
@@ -84,3 +85,15 @@ def test_uv_run_without_the_network(project, sandbox, monkeypatch):
     monkeypatch.setenv("UV_DEFAULT_INDEX", (project.root / "no-index").as_uri())
     subprocess.run(["uv", "venv", "-q"], cwd=project.root, check=True)
     assert checked(project, "uv run python -c 'print(1)'", sandbox=sandbox) == "1\n"
+
+
+def test_the_system_wide_settings_of_ssh_look_like_the_users_own(project, tmp_path, monkeypatch):
+    """Ssh stops at any that look like a stranger's, as root's do under bubblewrap."""
+    need("bwrap", monkeypatch)
+    monkeypatch.setattr(bubblewrap, "_SSH_SETTINGS", tmp_path)
+    if os.getuid():
+        (tmp_path / "system.conf").symlink_to(file := Path("/etc/passwd"))
+    else:
+        (file := tmp_path / "system.conf").touch()
+        os.chown(file, 1, 1)
+    assert checked(project, f"test -O {file} && echo own", sandbox="bubblewrap") == "own\n"

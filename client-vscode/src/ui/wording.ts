@@ -34,9 +34,7 @@ export function inEditorWords(text: string): string {
     .replace(/`([\w.]+)`/g, (whole, key: string) =>
       workspace.getConfiguration("patchbay").has(key) ? settingTitle(key) : whole,
     )
-    .replace(/(?<=set )backends\.\w+\.\w+/g, "patchbay.$& in settings.json")
-    .replace(/\bwith force\b/g, "anyway")
-    .replace(/\bwith include_mine\b/g, "with “Include My Lines”");
+    .replace(/(?<=set )backends\.\w+\.\w+/g, "patchbay.$& in settings.json");
 }
 
 function storeKeys(_: string, s: string, names: string, otherVariables?: string): string {

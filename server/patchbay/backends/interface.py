@@ -53,6 +53,7 @@ class OwnInstructions:
 
     names: tuple[str, ...] = ()
     follows_imports: bool = False
+    missed: tuple[str, ...] = ()  # Globs for other files that it would read, but cannot here.
 
 
 @dataclass(frozen=True)
@@ -158,6 +159,8 @@ class Turn:
     has_fallback: bool = False  # Another backend would take over at an outage, so waiting long is of no use.
     timeout: float | None = None
     run_check: Callable[[], tuple[bool, str]] | None = None  # Runs the project's check: passed, output.
+    # The project's instructions for a file, as far as the agent has not had them.
+    instructions_near: Callable[[str], str] = lambda _: ""
     user: User = field(default_factory=User)
     images: Sequence[AttachedImage] = ()
     earlier_images: Sequence[AttachedImage] = ()  # They go with `retold`.

@@ -28,7 +28,15 @@ REPOSITORY_VARIABLES = (
 )  # fmt: skip
 # Our messages are UTF-8, whatever the user's own are.
 UTF8_MESSAGE = ("-c", "i18n.commitEncoding=UTF-8")
-NO_HOOKS = ("-c", "core.hooksPath=/dev/null")
+_HOOK_EVENTS = (
+    "pre-commit", "prepare-commit-msg", "commit-msg", "post-commit", "post-rewrite", "reference-transaction",
+    "post-index-change", "post-checkout", "pre-merge-commit", "post-merge", "pre-rebase", "pre-push",
+)  # fmt: skip
+# Newer git also runs hooks that are named in its configuration.
+NO_CONFIGURED_HOOKS = {f"hook.{event}.enabled": "false" for event in _HOOK_EVENTS}
+NO_HOOKS = tuple(
+    word for pair in {"core.hooksPath": "/dev/null", **NO_CONFIGURED_HOOKS}.items() for word in ("-c", "=".join(pair))
+)
 # Paths are names, never patterns; reading must not take the user's index.lock; nothing may wait for a terminal.
 _ALWAYS = {"GIT_LITERAL_PATHSPECS": "1", "GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0"}
 SLOW_SECONDS = 6 * limits.GIT_SECONDS  # For the user's commit hooks, and for packing a whole history.

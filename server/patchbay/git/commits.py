@@ -311,7 +311,7 @@ def _commit_from_own_index(
         repository.git.run("update-ref", "-m", "patchbay: a hook added uncommitted work", *back)
         raise PatchbayError(
             f"A commit hook added your uncommitted changes in {', '.join(swept)}, so the commit was taken back. "
-            "Commit them first, finish with squash if they are a later run's, or set git.hooks to false."
+            "Commit them first, use `patchbay finish --squash` if they are a later run's, or set git.hooks to false."
         )
     if added:  # A formatter's work, say. The user's index must follow it.
         committed = repository.committed(commit, added)

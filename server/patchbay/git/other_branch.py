@@ -59,7 +59,10 @@ def commit_on(
     editor.add_version(files)
     (tree,) = editor.write()
     hooks = repository.root / git.text("rev-parse", "--git-path", "hooks")
-    has_hooks = dependencies is not None and any(os.access(hooks / name, os.X_OK) for name in _COMMIT_HOOKS)
+    has_hooks = dependencies is not None and (
+        any(os.access(hooks / name, os.X_OK) for name in _COMMIT_HOOKS)
+        or bool(git.run("config", "--get-regexp", r"^hook\..*\.command$", ok=(0, 1)))
+    )
     # A relative `core.hooksPath` would be looked for in the checkout, and git may ignore that folder.
     options = () if hooks == git_folders(repository.root)[-1] / "hooks" else ("-c", f"core.hooksPath={hooks}")
     with _work_tree(repository, ref) as own:

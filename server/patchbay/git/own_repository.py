@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
-from patchbay.git.command import Git
+from patchbay.git.command import NO_CONFIGURED_HOOKS, Git
 from patchbay.git.repository import TREE, Repository, TreeEntry, object_id
 from patchbay.process.platform import HAS_EXECUTABLE_BIT, HAS_RESERVED_FILE_NAMES
 
@@ -27,6 +27,7 @@ _SETTINGS = {
     "core.autocrlf": "false",
     "core.safecrlf": "false",
     "core.hookspath": ".git/hooks",
+    **NO_CONFIGURED_HOOKS,
     "core.fsmonitor": "false",
     "core.splitindex": "false",
     "core.sparsecheckout": "false",

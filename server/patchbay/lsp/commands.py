@@ -209,7 +209,7 @@ def show(call: CommandCall, given: arguments.ShowArgument) -> Record:
 def accept(call: CommandCall, given: arguments.AcceptArgument) -> Record | list[Record]:
     if given.ids is not None or given.all:
         return _together(call, given, accepts=True, branch=given.branch)
-    record = call.find("accept with force" if given.force else "accept", given)
+    record = call.find("accept anyway" if given.force else "accept", given)
     hunks = call.service.chosen_hunks(record, given.hunks, given.path)
     on_conflict = way_out_of_conflict(given.keep_both, given.overwrite)
     act = partial(call.service.accept, hunks=hunks, force=given.force, on_conflict=on_conflict)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import sys
 import threading
+from io import BytesIO
 from typing import TYPE_CHECKING, Any, cast
 
 from lsprotocol import types
@@ -52,5 +53,6 @@ def serve() -> int:
     except SystemExit as leaving:
         return int(leaving.code or 0)
     finally:
+        server.protocol.set_writer(io_.StdoutWriter(BytesIO()))  # The editor hears no more.
         server.close()
     return 1

@@ -128,10 +128,10 @@ class Assignment:
         committed = None if turn.read_only else copy.commit_message()
         return TurnResult(outcome, _changes_with_patch(copy, turn, outcome, so_far), committed=committed)
 
-    def instructions(self, copy: Copy) -> dict[str, str]:
+    def instructions(self, copy: Copy, path: str | None = None) -> dict[str, str]:
         """Those of the project that this backend does not read by itself."""
         run, request = self._run, self._run.request
-        place = request.path or f"{request.folder or ''}/"
+        place = path or request.path or f"{request.folder or ''}/"
         return instructions_for(place, copy, self.backend.own_instructions(run.resolved.trusted), run.warn)
 
     def _take_turn(self, agent: LiveAgent, turn: Turn) -> TurnOutcome:

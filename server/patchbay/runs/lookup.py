@@ -15,7 +15,7 @@ from patchbay.runs.talking.turns import effective_run
 # For each command: the statuses worth looking at (any, if empty), and what else the run must be.
 _FITS: dict[str, tuple[tuple[Status, ...], Callable[[Record], object]]] = {
     "accept": ((*OPEN, "running"), Record.undecided_ids),
-    "accept with force": ((*OPEN, "running", *BROKEN_OFF), Record.undecided_ids),
+    "accept anyway": ((*OPEN, "running", *BROKEN_OFF), Record.undecided_ids),
     "reject": ((*OPEN, "running"), Record.undecided_ids),
     "reopen": (("rejected", "applied", "undone", "superseded", "running", *OPEN), lambda record: record.reopenable),
     "take set-aside changes from": ((), lambda record: record.set_aside_at is not None),

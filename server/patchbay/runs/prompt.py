@@ -137,7 +137,8 @@ def instructions_for(path: str | None, copy: Copy, own: OwnInstructions, warn: C
     quoted, room = dict[str, str](), _ROOM
     for folder in [*disk.parents_of(path or ""), ""]:  # The nearest first, so that it is the last to be cut.
         here = {}
-        for file in (file for start in _files_in(folder, copy, warn) for file in _with_imports(start, copy, warn)):
+        starts = _files_in(folder, () if folder else own.missed, copy, warn)
+        for file in (file for start in starts for file in _with_imports(start, copy, warn)):
             if file.text in known or not file.text.strip():
                 continue
             known.add(file.text)
@@ -150,8 +151,9 @@ def instructions_for(path: str | None, copy: Copy, own: OwnInstructions, warn: C
     return quoted
 
 
-def _files_in(folder: str, copy: Copy, warn: Callable[[str], None]) -> Iterator[_InstructionFile]:
-    for path in (disk.join(folder, name) for name in _NAMES):
+def _files_in(folder: str, more: Sequence[str], copy: Copy, warn: Callable[[str], None]) -> Iterator[_InstructionFile]:
+    found = sorted(file.relative_to(copy.root).as_posix() for pattern in more for file in copy.root.glob(pattern))
+    for path in (*(disk.join(folder, name) for name in _NAMES), *found):
         if file := _read(path, copy):
             yield file
         elif _is_in_copy(path, copy):

@@ -185,7 +185,7 @@ class _Turns:
         for path in kept:
             again = Remedy("Let It Change My Lines", "patchbay.refine", {"id": run.record.id, "force": True})
             message = f"The backend undid lines that you typed in {path}; yours were kept."
-            run.warn(Problem("typing_kept", f"{message} If you asked for that, refine with force.", (again,)))
+            run.warn(Problem("typing_kept", f"{message} If you asked for that, let it change them.", (again,)))
         for comment in given.request.comments:
             remove_comment(copy, comment, changes)
         return copy.changes() if kept or given.request.comments else changes

@@ -16,7 +16,7 @@ from patchbay.backends.factory import (
     stray_options,
 )
 from patchbay.errors import PatchbayError
-from patchbay.git.command import git_program
+from patchbay.git.command import Git, GitError, git_program
 from patchbay.records import Auth, BackendListing
 from patchbay.runs.checking.judge import suggest_check
 from patchbay.service.replies import LiveTrial
@@ -93,7 +93,10 @@ def diagnose(root: Path, resolved: Resolved, in_editor: bool = False) -> Report:
         where = "" if in_editor else f" Your settings are in {config_folder() / 'config.toml'}."
         report.next_steps.append(f"{report.reason}{where}")
     _examine_sandbox(report, settings)
-    if not report.git:
+    if report.git and (refusal := _refusal_of_git(root)):
+        report.git = False
+        report.next_steps.append(f"Nothing can be committed, as git refuses this repository: {refusal}")
+    elif not report.git:
         step = "Run `git init`" if git_program() else "Install git"
         report.next_steps.append(f"{step}, so that each change is also a commit.")
     if not settings.verify.command and (command := suggest_check(root)):
@@ -106,6 +109,15 @@ def diagnose(root: Path, resolved: Resolved, in_editor: bool = False) -> Report:
         in_terminal = 'Try `patchbay edit FILE -m "what to change"`, or `patchbay setup EDITOR`.'
         report.next_steps.append("Select some code, and say what should change." if in_editor else in_terminal)
     return report
+
+
+def _refusal_of_git(root: Path) -> str | None:
+    """As of another user's, in many containers. Git's own words hold the remedy."""
+    try:
+        Git(root).run("rev-parse", "--git-dir")
+    except GitError as error:
+        return " ".join(error.output.split())
+    return None
 
 
 def _payer(backend: str | None, auth: Auth | None) -> str:

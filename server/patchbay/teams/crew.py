@@ -13,6 +13,7 @@ from patchbay.landing.combine import Conflict, merge_change
 from patchbay.records import FileChange
 from patchbay.runs.assignment import Assignment
 from patchbay.runs.prompt import compose
+from patchbay.runs.rescue import keeping_work
 from patchbay.runs.run import Run
 from patchbay.teams.file import Job
 from patchbay.teams.parts import Parts
@@ -38,7 +39,9 @@ class JobAttempt:
         prompt = compose(run.request, copy, author.instructions(copy), background=[self.job.persona, *background])
         before = copy.changes()
         try:
-            result = author.once(copy, author.turn(copy, prompt), before, teamwork)
+            # Agents that work side by side have a copy each. Otherwise the copy holds the whole team's work.
+            with keeping_work(run if teamwork else run.parent or run, copy):
+                result = author.once(copy, author.turn(copy, prompt), before, teamwork)
             self.changes = difference(before, run.changes_of(result))
         except PatchbayError:
             with suppress(PatchbayError):

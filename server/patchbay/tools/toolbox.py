@@ -40,6 +40,7 @@ class Toolbox:
         start: str = "",
     ) -> None:
         """`start` is the folder where relative paths start."""
+        self._files, self._start = files, start
         self.editor = editor = FileEditor(files, limits, selection)
         searcher = Searcher(files, limits, cancel, timeout)
         where = start if start and allowed_commands is None else "the project's root"  # A list is about root paths.
@@ -93,25 +94,26 @@ class Toolbox:
             Tool("move_file", "Rename a file.", parameters(file_path="string", new_path="string"), editor.move_file),
         ]
         if start:
-            tools = [replace(tool, call=partial(_called_in, files, start, tool)) for tool in tools]
+            tools = [replace(tool, call=partial(self._called_in_start, tool)) for tool in tools]
         tools += filter(None, [git_tool(files, limits, cancel)])
         self.tools = {tool.name: tool for tool in tools}
 
+    def from_root(self, path: str) -> str:
+        """A model also repeats the paths that it was shown, which start at the root."""
+        if not self._start or os.path.isabs(path):
+            return path
+        here = posixpath.join(self._start, path)
+        is_nested = "/" in path.strip("/") and not path.startswith(("./", "../"))
+        is_as_shown = is_below(path, self._start) or (is_nested and self._exists(path))
+        return path if is_as_shown and not self._exists(here) else here
 
-def _called_in(files: Workspace, start: str, tool: Tool, /, **arguments: Any) -> str:
-    arguments = ({"path": "."} if "path" in tool.parameters["properties"] else {}) | arguments
-    paths = {name: _from_root(files, start, path) for name, path in arguments.items() if name.endswith("path")}
-    return tool.call(**arguments | paths)
+    def _called_in_start(self, tool: Tool, /, **arguments: Any) -> str:
+        arguments = ({"path": "."} if "path" in tool.parameters["properties"] else {}) | arguments
+        paths = {name: self.from_root(path) for name, path in arguments.items() if name.endswith("path")}
+        return tool.call(**arguments | paths)
 
-
-def _from_root(files: Workspace, start: str, path: str) -> str:
-    """A model also repeats the paths that it was shown, which start at the root."""
-
-    def exists(spelling: str) -> bool:
+    def _exists(self, path: str) -> bool:
         with suppress(PatchbayError):
-            return (files.root / (plain := files.resolve(spelling))).is_dir() or files.read(plain) is not None
+            plain = self._files.resolve(path)
+            return (self._files.root / plain).is_dir() or self._files.read(plain) is not None
         return False
-
-    here = posixpath.join(start, path)
-    is_as_shown = is_below(path, start) or ("/" in path.strip("/") and not path.startswith(".") and exists(path))
-    return path if os.path.isabs(path) or (is_as_shown and not exists(here)) else here

@@ -25,6 +25,7 @@ APIS = {
 @pytest.fixture
 def model(monkeypatch):
     monkeypatch.setattr(openai, "_refused", set())  # A port may be used again.
+    monkeypatch.setattr(openai, "_found_to_be_claude", set())
     monkeypatch.setattr(served, "_known", {})
     with ModelServer() as server:
         for name, value in server.env.items():

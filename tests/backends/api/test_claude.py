@@ -22,12 +22,11 @@ def test_a_model_that_refuses_to_think_is_asked_again_without(start, model):
     assert ["thinking" in request.json for request in model.requests] == [True, False]
 
 
-def test_effort_and_two_cache_marks(start, model):
+def test_effort_and_no_blank_text(start, model):
     model.replies = [Reply([("ls", {})], text=" ")] * 5
     start(effort="low", max_tokens=99).generate_code("Hello")
     last = model.requests[-1]
     assert (last.json["output_config"], last.json["max_tokens"]) == ({"effort": "low"}, 99)
-    assert last.body.count("cache_control") == 2 and "cache_control" in last.json["messages"][-1]["content"][-1]
     assert [block["type"] for block in last.json["messages"][1]["content"]] == ["tool_use"]
 
 

@@ -23,19 +23,7 @@ def test_questions_and_edits_alternate_in_one_history(talk_to, service, api):
     last = service.accepted[-1]
     assert last.all("user") == ["Retold: What is n?", "Raise it.", "And now?", "Tidy up."]
     assert "One." in "".join(last.all("model")) and len(last.results) == 3
-    assert ["edit_file" in sent.tools for sent in service.accepted] == [False, False, True, False, True]
     assert talk.agent.outlives_run and not service.refusals
-
-
-def test_a_request_starts_with_the_last_one_of_its_kind(talk_to, service, model, api):
-    """A service's cache of the prompt serves only an unchanged start."""
-    service.replies = [Reply([READ]), Reply([TWO, SUBMIT]), Reply(text="Two.")]
-    talk = talk_to(api)
-    talk.say("Raise it."), talk.say("And now?", read_only=True), talk.say("Tidy up.")
-    earlier, later = model.requests[1].json, model.requests[3].json
-    history = next(name for name in ("messages", "contents", "input") if name in later)
-    kept = len(earlier[history]) - 1  # The last one bears Anthropic's mark.
-    assert later | {history: later[history][:kept]} == earlier | {history: earlier[history][:kept]}
 
 
 def test_an_agent_starts_afresh_from_a_turn_that_is_not_its_own(talk_to, service):

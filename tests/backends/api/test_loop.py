@@ -63,12 +63,12 @@ def test_the_selection_keeps_step_with_earlier_edits(project, talk_to, model, ea
     assert text.endswith(b"return 1\r\n") and text.count(b"return 1") == 1
 
 
-def test_a_question_has_no_writing_tools(talk_to, model):
+def test_a_question_is_refused_its_edits(talk_to, model):
     model.replies = [Reply([GOOD]), Reply(text="It is one.")]
     talk = talk_to(place={"tools": ToolSettings(shell=True)})
     outcome = talk.say("What is n?", read_only=True)
     assert (outcome.error, outcome.output, talk.agent.workplace.files.changes()) == (None, "It is one.", [])
-    assert offered(model.requests[0]) == {"read_file", "grep", "find", "ls", "git", "ask_user", "run_shell"}
+    assert "no file can be changed in this turn" in model.requests[1].body
 
 
 def test_the_runs_own_tools(talk_to, model):

@@ -1,23 +1,31 @@
 """The tools of real MCP servers, over HTTP and over stdio."""
 
+import asyncio
 import json
 import socket
 import subprocess
 import sys
 import threading
+import urllib.request
 from functools import partial
 
 import psutil
 import pytest
 import uvicorn
+from mcp import types
+from mcp.server.auth.settings import AuthSettings, ClientRegistrationOptions
+from mcp.server.mcpserver import Context, Image
+from starlette.responses import Response
 
 from patchbay.backends.api.mcp import connection
 from patchbay.backends.api.mcp.offer import portable_schema
+from patchbay.cli.main import main
 from patchbay.errors import Cancelled
 from patchbay.settings.model import McpServer
 from patchbay.workspace.base import Folder
 from support import mcp_server
 from support.model import Reply
+from support.model.strict import PNG
 
 ADD = ("mcp__s__add", {"a": 2, "b": 3})
 ON_STDIO = {"command": sys.executable, "args": (mcp_server.__file__,), "allowed_tools": ("*",)}
@@ -40,22 +48,36 @@ AWKWARD = {
 
 
 @pytest.fixture
-def remote():
-    """A server on loopback, with its `url` and the `headers` of its requests."""
-    server = mcp_server.SampleServer()
-    app, server.headers = server.streamable_http_app(), []
+def serve():
+    """Starts a server on loopback, with its `url` and the `headers` of its requests. `make` is given its address."""
+    servers = []
 
-    async def recorded(scope, receive, send):
-        server.headers += scope.get("headers", ())
-        await app(scope, receive, send)
+    def serve(make=lambda _: mcp_server.SampleServer(), path="/mcp", is_older=False):
+        with socket.create_server(("127.0.0.1", 0)) as listening:
+            servers.append(server := make(address := f"http://127.0.0.1:{listening.getsockname()[1]}"))
+            app = server.sse_app() if path == "/sse" else server.streamable_http_app()
+            server.url, server.headers, server.forgotten = address + path, [], set()
 
-    with socket.create_server(("127.0.0.1", 0)) as listening:
-        server.url = f"http://127.0.0.1:{listening.getsockname()[1]}/mcp"
-        http = uvicorn.Server(uvicorn.Config(recorded, log_config=None, timeout_graceful_shutdown=0))
-        threading.Thread(target=http.run, args=([listening.dup()],), daemon=True).start()
-    server.stop = partial(setattr, http, "should_exit", True)
-    yield server
-    server.stop()
+            async def recorded(scope, receive, send):
+                server.headers += (headers := dict(scope.get("headers", ()))).items()
+                if is_older and headers.get(b"mcp-method") == b"server/discover":
+                    return await Response(status_code=400)(scope, receive, send)
+                is_expired = headers.get(b"mcp-session-id") in server.forgotten
+                return await (Response(status_code=404) if is_expired else app)(scope, receive, send)
+
+            http = uvicorn.Server(uvicorn.Config(recorded, log_config=None, timeout_graceful_shutdown=0))
+            threading.Thread(target=http.run, args=([listening.dup()],), daemon=True).start()
+        server.stop = partial(setattr, http, "should_exit", True)
+        return server
+
+    yield serve
+    for server in servers:
+        server.stop()
+
+
+@pytest.fixture
+def remote(serve):
+    return serve()
 
 
 def using(**fields):
@@ -250,3 +272,76 @@ def test_no_server_outlives_a_killed_patchbay(tmp_path):
         finally:
             patchbay.kill()
     assert psutil.wait_procs(processes, timeout=30)[1] == []
+
+
+def test_data_an_image_and_the_servers_instructions_reach_the_model(talk_to, service, model, serve, api):
+    server = serve(lambda _: mcp_server.SampleServer(instructions="Tickets are in French."))
+
+    @server.tool()
+    def look() -> types.CallToolResult:
+        content = [types.TextContent(text="One found."), Image(data=PNG, format="png").to_image_content()]
+        return types.CallToolResult(content=content, structured_content={"title": "Marmelade"})
+
+    service.replies = [Reply([("mcp__s__look", {})])]
+    assert talk_to(api, place=using(url=server.url, allowed_tools=("*",))).say("Look.").error is None
+    assert "French" in model.requests[0].body and not service.refusals and "iVBOR" in model.requests[1].body
+    assert all(part in service.accepted[1].results[0] for part in ("One found.", "Marmelade", "1 from look"))
+
+
+@pytest.mark.parametrize("is_older", [False, True])
+def test_a_tool_that_a_call_adds_is_there_at_the_next_step(talk_to, service, serve, is_older):
+    server = serve(is_older=is_older)
+
+    @server.tool()
+    async def grow(context: Context) -> str:
+        server.extra["new"] = {}
+        await (context.session.send_tool_list_changed() if is_older else context.notify_tools_changed())
+        await asyncio.sleep(0.5)  # The notice goes over another connection.
+        return "Grown."
+
+    service.replies = [Reply([("mcp__s__grow", {})]), Reply([("mcp__s__new", {})])]
+    talk_to(place=using(url=server.url, allowed_tools=("*",))).say("Grow.")
+    assert ["mcp__s__new" in sent.tools for sent in service.accepted] == [False, True, True]
+    assert service.accepted[-1].results[-1] == "new got {}"
+
+
+def test_a_call_in_an_expired_session_goes_over_a_new_one(talk_to, service, serve):
+    server = serve(is_older=True)
+    (talk := talk_to(place=using(url=server.url, allowed_tools=("*",)))).say("Hello.")
+    server.forgotten |= {value for name, value in server.headers if name == b"mcp-session-id"}
+    service.replies = [Reply([ADD, ADD])]
+    talk.say("Add.")
+    assert server.forgotten and service.accepted[-1].results == ["5", "5"] and not talk.warnings
+
+
+def test_a_server_of_the_older_transport(talk_to, service, serve):
+    service.replies = [Reply([ADD])]
+    talk_to(place=using(url=serve(path="/sse").url, allowed_tools=("*",))).say("Add.")
+    assert service.accepted[-1].results == ["5"]
+
+
+def test_a_login(talk_to, service, serve, home, monkeypatch):
+    def guarded(address):
+        anybody = ClientRegistrationOptions(enabled=True)
+        auth = AuthSettings(
+            issuer_url=address,
+            resource_server_url=f"{address}/mcp",
+            client_registration_options=anybody,
+            validate_token_resource=False,
+        )
+        return mcp_server.SampleServer(auth=auth, auth_server_provider=mcp_server.Logins())
+
+    server = serve(guarded)
+    (wrong := talk_to(place=using(url=server.url, headers={"Authorization": "Bearer no"}))).say("Hello.")
+    (talk := talk_to(place=using(url=server.url, allowed_tools=("*",)))).say("Hello.")
+    assert "refused the credentials (HTTP 401)" in wrong.warnings[0] and "`patchbay login s`" in talk.warnings[0]
+
+    (home / ".config/patchbay").mkdir(parents=True, exist_ok=True)
+    (home / ".config/patchbay/config.toml").write_text(f'mcp_servers.s.url = "{server.url}"')
+    monkeypatch.setattr("webbrowser.open", lambda url: urllib.request.urlopen(url).read())
+    assert (main(["login", "t"]), main(["login", "s"])) == (2, 0)
+    service.replies = [Reply([ADD])]
+    talk.say("Add.")
+    assert service.accepted[-1].results == ["5"] and main(["login", "s", "--revoke"]) == 0
+    (later := talk_to(place=using(url=server.url))).say("Hello.")
+    assert "`patchbay login s`" in later.warnings[0]

@@ -96,6 +96,17 @@ def test_both_changes_survive_and_the_commit_holds_the_agents(name, project, hom
     assert project.changed_lines("patchbay/main") == ["-line_15 = 15", "+line_15 = 99"]
 
 
+def test_a_turn_of_claude_code_that_ends_in_an_error_of_the_service_ends_its_run(project, home, model, settings):
+    agent = AGENTS["claude_code"]
+    project.commit({"a.py": LINES})
+    settings(**agent.settings(model))
+    *work, _ = agent.script(project.root / "a.py", "line_15 = 15", "line_15 = 99")
+    model.replies = for_the_turn([*work, *[Reply(status=400, error="Your credit balance is too low")] * 9])
+    with own_interface("claude_code", project, home) as terminal:
+        send(terminal, "Raise line 15")
+        until(lambda: [run["files_changed"] for run in runs(project) if run["status"] != "running"] == [["a.py"]])
+
+
 @pytest.mark.parametrize("sandbox", ["bubblewrap", "landlock", "none"])
 def test_claude_code_continues_the_projects_conversation(project, home, model, settings, sandbox):
     project.commit({"a.py": LINES})

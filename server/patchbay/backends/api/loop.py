@@ -192,7 +192,8 @@ _QUESTION = {
 def tools_of_turn(toolbox: Toolbox, permissions: Permissions) -> Iterator[Tool]:
     """The same for a question and an edit, as a service's cache of the prompt starts with them."""
     turn = permissions.turn
-    yield from (toolbox.tools[name] for name in READING)
+    yield replace(read := toolbox.tools["read_file"], call=partial(_with_instructions, turn, toolbox, read.call))
+    yield from (toolbox.tools[name] for name in READING if name != read.name)
     for tool in (toolbox.tools[name] for name in (*WRITING, *TEXT_EDITS)):
         yield replace(tool, call=_refuse_edit, checks_arguments=False) if turn.read_only else tool
     if "git" in toolbox.tools:
@@ -210,6 +211,12 @@ def tools_of_turn(toolbox: Toolbox, permissions: Permissions) -> Iterator[Tool]:
     yield from permissions.workplace.teamwork.tools
 
 
+def _with_instructions(turn: Turn, toolbox: Toolbox, read: Callable[..., str], file_path: str, **part: int) -> str:
+    """Those of the file's own folders, which the prompt could not foresee."""
+    text = read(file_path=file_path, **part)
+    return "\n\n".join(filter(None, [text, turn.instructions_near(toolbox.from_root(file_path))]))
+
+
 def _refuse_edit(**_: object) -> str:
     raise PatchbayError("The user has asked a question, so no file can be changed in this turn. Answer in words.")
 
@@ -224,7 +231,7 @@ def _run_if_permitted(permissions: Permissions, run: Callable[..., str], command
     require_allowed(permissions.for_command(command))
     if options.get("network"):
         require_allowed(permissions.for_network(command))
-    return run(command, **options)
+    return run(command=command, **options)
 
 
 def _with_network(schema: Mapping[str, Any]) -> dict[str, Any]:

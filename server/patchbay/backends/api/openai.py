@@ -53,6 +53,7 @@ _REFUSALS = {
     "tools": r"\btools\b|tool.choice|tool (?:use|call)|function.call",
 }
 _CLAUDE = re.compile(r"(?i)claude|anthropic|sonnet|opus|haiku")  # A gateway's name for one may be short.
+_found_to_be_claude: set[tuple[str, str]] = set()  # Server and model, by their first reply.
 _refused: set[tuple[str, str, str]] = set()  # Server, model and part: remembered, so that only one request is lost.
 
 
@@ -139,12 +140,19 @@ class OpenAIBackend(RemoteBackend):
             stream=True,
             options={"headers": {} if self.key else {"Authorization": openai.omit}},
         )
-        yield from read(_events(response), reply)
+        yield from read(self._noting_claude(_events(response), request.model), reply)
         reply.cached_for_an_hour = reply.usage.cache_write_tokens if reply.usage and lifetime == "1h" else 0
 
+    def _noting_claude(self, events: Iterable[Any], model: str) -> Iterator[Any]:
+        """Behind a name such as team-coder, it shows by its own name or by its way of counting."""
+        for event in events:
+            if _CLAUDE.search(str(event.get("model"))) or "cache_creation_input_tokens" in (event.get("usage") or ()):
+                _found_to_be_claude.add((self._url, model))
+            yield event
+
     def _cache_for_claude(self, request: ModelRequest) -> CacheLifetime:
-        """Other models cache unasked. `cache` in the settings marks one whose name does not tell."""
-        is_claude = _CLAUDE.search(request.model) or ("cache" in self.settings and not _OPENAI_REGION.match(self._url))
+        """Other models cache unasked."""
+        is_claude = _CLAUDE.search(request.model) or (self._url, request.model) in _found_to_be_claude
         if not is_claude or self._has_refused("cache_control", request):
             return "off"
         return "5m" if request.cache == "1h" and self._has_refused("a cache for an hour", request) else request.cache

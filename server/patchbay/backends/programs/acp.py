@@ -53,7 +53,6 @@ class AcpBackend(LiveProgram):
     own_leftovers = OpenCode.own_leftovers
     takes_images = True  # Unless the agent says otherwise once it runs.
     takes_mcp_servers = True
-    starts_in_users_folder = True
     options: ClassVar[Mapping[str, Any]] = {
         **{key: kind for key, kind in Program.options.items() if key != "base_url"},
         "command": CommandLine,
@@ -235,7 +234,7 @@ class AcpDialogue(JsonRpcDialogue):
         )
         if method := self.program.option("auth_method"):
             self.request(call, "authenticate", {"methodId": method})
-        place = {"cwd": str(call.start), "mcpServers": self._mcp_servers(call)}
+        place = {"cwd": str(call.folder), "mcpServers": self._mcp_servers(call)}
         opened = self._load(call, call.resumed, place) if call.resumed and self._able.get("loadSession") else None
         if opened is None:
             opened = self.request(call, "session/new", place)

@@ -45,5 +45,6 @@ class TurnSignals:
                 about = json_object(state.data.decode(errors="replace")) or {}
                 prompt = about.get("prompt") or next(reversed(about.get("input-messages") or [""]))
                 output = about.get("last_assistant_message") or about.get("last-assistant-message") or ""
+                broke_off = "broke_off" in about or about.get("hook_event_name") == "StopFailure"
                 if kind != "ended" or self._counts(about):
-                    yield TurnSignal(file, cast(SignalKind, kind), str(prompt), str(output), "broke_off" in about)
+                    yield TurnSignal(file, cast(SignalKind, kind), str(prompt), str(output), broke_off)

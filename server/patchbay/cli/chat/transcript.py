@@ -21,12 +21,16 @@ if TYPE_CHECKING:
     from patchbay.service.service import Service
 
 _PLAN_MARKS = ("<proposed_plan>", "</proposed_plan>")
+_MARKED = re.compile(
+    r"`(?P<code>[^`]+)`|(?<![\w*/])\*\*(?P<bold>[^\s*/][^*]*)(?<!\s)\*\*(?![\w*/])"
+    r"|(?<![\w\])])\[(?P<label>[^][]+)\]\((?P<address>[^\s()]+)\)"
+)
 _CHECK_LINES_SHOWN = 20
 _VERDICT_STYLES = {"running": "", "passed": "green", "failed": "red", "not_checked": "yellow"}
 
 
 class StreamedWords:
-    """Words come in pieces and are printed by the line. Markdown is coloured, but none of its characters is hidden."""
+    """Words come in pieces and are printed by the line. A terminal gets Markdown drawn, and a pipe as it is."""
 
     def __init__(self) -> None:
         self.open_line = ""
@@ -52,16 +56,35 @@ class StreamedWords:
         )
 
     def _print(self, line: str) -> None:
-        if line.lstrip().startswith("```"):
-            self._is_in_code = not self._is_in_code
-            console.print(line, style="dim")
+        is_fence = line.lstrip().startswith("```")
+        self._is_in_code ^= is_fence
+        if line.strip() in _PLAN_MARKS and not self._is_in_code:
+            return
+        if not console.is_terminal:
+            console.print(line)
+        elif is_fence:
+            console.print(line.strip(" `"), style="dim")
         elif self._is_in_code:
             console.print(line, style="cyan")
-        elif line.strip() not in _PLAN_MARKS:
-            text = Text(line)
-            text.highlight_regex(r"^#+ .*|\*\*[^*]+\*\*", "bold")
-            text.highlight_regex(r"`[^`]+`", "cyan")
-            console.print(text, soft_wrap=not console.is_terminal)
+        else:
+            console.print(_drawn(line), soft_wrap=False)
+
+
+def _drawn(line: str) -> Text:
+    """Only marks that can mean nothing else are taken out: `a**b` and `__init__` stay, and so does a link's address."""
+    heading = re.match(r"#{1,6} +", line)
+    rest = re.sub(r"^(\s*)[-*+] ", r"\1• ", line[heading.end() if heading else 0 :])
+    text, at = Text(style="bold" if heading else ""), 0
+    for found in _MARKED.finditer(rest):
+        text.append(rest[at : found.start()])
+        if found["code"]:
+            text.append(found["code"], "cyan")
+        elif found["bold"]:
+            text.append_text(Text.assemble(_drawn(found["bold"]), style="bold"))
+        else:
+            text.append(found["label"], "underline").append(f" ({found['address']})", "dim")
+        at = found.end()
+    return text.append(rest[at:])
 
 
 def _print_words(text: str) -> None:

@@ -187,7 +187,7 @@ def accept_command(args: argparse.Namespace) -> int:
     if args.all or args.ids[1:]:
         return _together(args, True, "hunk", "revision", "force", "keep_both", "overwrite")
     with closing(service_with()) as service:
-        record = run_to_decide(service, "accept with force" if args.force else "accept", next(iter(args.ids), None))
+        record = run_to_decide(service, "accept anyway" if args.force else "accept", next(iter(args.ids), None))
         revision, on_conflict = revision_meant(record, args), way_out_of_conflict(args.keep_both, args.overwrite)
         with spinner_of(service).status if args.branch or record.onto else nullcontext():
             accepted = service.accept(record, args.hunk, args.force, on_conflict, revision, args.branch)

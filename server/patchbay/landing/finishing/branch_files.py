@@ -15,6 +15,7 @@ from pathlib import Path
 
 from patchbay.errors import PatchbayError
 from patchbay.git.commits import commit_on_branch
+from patchbay.git.jujutsu import keeping_working_change
 from patchbay.git.repository import Repository, TreeEntry
 from patchbay.landing.combine import Conflict, lines_of, merge_change, with_lines
 from patchbay.records import FileChange, FileState
@@ -53,7 +54,8 @@ class BranchFiles:
         index = self._as_seen({path: in_index[path] for path in files if path in in_index})
         staged = [found for change in changes if (found := self._in_index(change, index.get(change.source)))]
         try:
-            return commit_on_branch(repository, files, self.stored(files_after(staged)), message, hooks, amend)
+            with keeping_working_change(repository):
+                return commit_on_branch(repository, files, self.stored(files_after(staged)), message, hooks, amend)
         except PatchbayError as error:
             raise error if error.problem.code != "failed" else PatchbayError(str(error), "commit_refused") from None
 

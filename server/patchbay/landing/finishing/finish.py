@@ -180,7 +180,7 @@ class _Finishing:
             raise _add_or_omit(surprises)
         if (doubts := plan.doubts()) and not self._options.include_mine:
             said = " ".join(_DOUBTS[doubt].format(", ".join(paths)) for doubt, paths in doubts.items())
-            raise PatchbayError(f"{said} Commit your part first, or finish with include_mine.", "needs_your_lines")
+            raise PatchbayError(f"{said} Commit your part first, or include your lines.", "needs_your_lines")
 
     def _make(self, runs: list[str], message: str, changes: Sequence[FileChange]) -> bool:
         commit = self._planner.branch.commit(changes, message, self._options.hooks, self._options.amend)
@@ -204,5 +204,5 @@ def _add_or_omit(surprises: Mapping[str, Surprise]) -> PatchbayError:
         Remedy("Commit It Too", "patchbay.finishSession", {"add": list(surprises)}),
         Remedy("Commit Without It", "patchbay.finishSession", {"omit": list(surprises)}),
     )
-    advice = "Finish with the file in add to commit that part too, or in omit to commit the run without it."
+    advice = "Commit that part too, or commit the run without it."
     return PatchbayError(f"{said} {advice}", "add_or_omit", remedies)

@@ -81,7 +81,7 @@ def _objections(
     said = "The check passes on your branch, and would fail with these commits. Your uncommitted edits do not count."
     remedies = (_show_log(last), _again("Commit Anyway", root, options, force=True))
     with_the_others = Problem("check_fails", f"It waits with run {last.id}, as the check fails with them.", remedies)
-    problem = Problem("check_fails", f"{said} Mend that, or finish with force.{output}", remedies)
+    problem = Problem("check_fails", f"{said} Mend that, or commit anyway.{output}", remedies)
     return {run.id: with_the_others for run in runs} | {last.id: problem}
 
 

@@ -228,6 +228,7 @@ _CHECKS = (
     *((name, "pytest", "pytest -q") for name in ("pyproject.toml", "pytest.ini", "setup.cfg", "tox.ini")),
     *((name, "", "pytest -q") for name in ("conftest.py", "test_*.py", "tests/test_*.py")),
 )
+_RUNNERS = {"pnpm-*.yaml": "pnpm", "yarn.lock": "yarn", "bun.lock*": "bun"}
 
 
 def suggest_check(root: Path) -> str | None:
@@ -236,10 +237,21 @@ def suggest_check(root: Path) -> str | None:
         for path in root.glob(pattern):
             try:
                 if path.is_file() and re.search(content, path.read_text(encoding="utf-8", errors="replace")):
-                    return command
+                    return _by_its_own_runner(root, command)
             except OSError:
                 continue
     return None
+
+
+def _by_its_own_runner(root: Path, command: str) -> str:
+    if command != "npm test":
+        return command
+    named = re.search(
+        r'"packageManager"\s*:\s*"(pnpm|yarn|bun)@', (root / "package.json").read_text("utf-8", "replace")
+    )
+    by_files = (runner for pattern, runner in _RUNNERS.items() if any(root.glob(pattern)))
+    runner = named[1] if named else next(by_files, "npm")
+    return "bun run test" if runner == "bun" else f"{runner} test"  # `bun test` would skip the script.
 
 
 def _offer_a_check(run: Run) -> None:

@@ -92,6 +92,12 @@ def _unbuilt(folder: CheckFolder) -> list[Problem]:
 
 def _refusals(output: str, verify: CheckSettings, sandbox: str) -> Iterator[Problem]:
     sockets = [path for path in _SOCKET.findall(output)[:_MOST_LOOKED_FOR] if is_socket(path)]
+    if sandbox == "seatbelt" and "sandbox_apply" in output:
+        message = (
+            "The check starts a sandbox of its own, which cannot be inside ours. For Swift, add --disable-sandbox."
+        )
+        yield Problem("withheld", message)
+        return
     is_refused = sandbox == "seatbelt" and _NOT_PERMITTED.search(output)
     if sandbox == "landlock":  # It withholds no network.
         is_refused = _DENIED.search(output)

@@ -155,7 +155,7 @@ class _Committing:
             raise PatchbayError(f"{message} {advice}", "conflict", [self._back_to_the_agent] * on_it)
         new = [change.path for change in merged if change.after and change.path not in there]
         if not self._force and new and (ignored := ", ".join(sorted(self._repository.ignored(new)))):
-            message = f"Git ignores {ignored}, which the commit would add. Reject that hunk, or accept with force."
+            message = f"Git ignores {ignored}, which the commit would add. Reject that hunk, or accept anyway."
             raise PatchbayError(message, "add_or_omit", [self._again_with_force])
         return merged
 

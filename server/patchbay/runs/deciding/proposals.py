@@ -56,9 +56,7 @@ def show_revision(host: Host, record: Record, proposal: Proposal) -> None:
 
 
 def needs_force(record: Record) -> Problem:
-    message = (
-        f"Run {record.id} broke off, so its change may be incomplete. It is kept: to take it, accept it with force."
-    )
+    message = f"Run {record.id} broke off, so its change may be incomplete. It is kept, and you can accept it anyway."
     remedies = (
         Remedy("Show Its Change", "patchbay.show", {"id": record.id, "what": "diff"}),
         Remedy("Accept Anyway", "patchbay.accept", {"id": record.id, "force": True}),

@@ -304,7 +304,7 @@ def check_needs_no_force(record: Record, hunks: Collection[int] | None) -> None:
         argument = {"id": record.id, "force": True} | ({} if hunks is None else {"hunks": sorted(hunks)})
         raise PatchbayError(
             f"This run was made on branch {record.branch}, and you are on {repository.branch()} now. "
-            "Switch back, or accept it with force.",
+            "Switch back, or accept it anyway.",
             "other_branch",
             [Remedy("Accept Anyway", "patchbay.accept", argument)],
         )

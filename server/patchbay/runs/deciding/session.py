@@ -259,7 +259,7 @@ def _never_saved_error(run: str, paths: list[str]) -> PatchbayError:
     )
     message = (
         f"It landed in an editor that has not saved {', '.join(paths)}. "
-        "Save it there, accept the run again, or finish with the file in omit."
+        "Save it there, accept the run again, or commit without that file."
     )
     return PatchbayError(message, "unsaved", remedies)
 

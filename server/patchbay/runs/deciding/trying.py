@@ -88,7 +88,7 @@ def _lifted_whole(host: Host, root: Path, trials: Sequence[TriedHunks]) -> Prese
         run = {"id": trials[-1].landing.run}
         message = (
             f"You have typed in the tried lines of {paths}, and lifting those would cost your text. Nothing was "
-            "changed. Take your edit back, accept the run, or lift the rest with force."
+            "changed. Take your edit back, accept the run, or lift only the rest."
         )
         rest = Remedy("Lift the Rest, Keep My Text", "patchbay.try", {**run, "off": True, "force": True})
         raise NotNow(message, "typed_in_tried", [rest])

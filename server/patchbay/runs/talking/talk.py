@@ -8,9 +8,12 @@ from __future__ import annotations
 import hashlib
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 from patchbay.backends.interface import AttachedImage, Turn
+from patchbay.errors import PatchbayError
 from patchbay.records import FileChange, Record
 from patchbay.runs import prompt
 from patchbay.runs.assignment import Assignment
@@ -53,9 +56,18 @@ class Talk:
         """`so_far` is the copy's changes before the turn."""
         turn, seen = _briefed(given, follow_up, self.author, self._copy, self._seen if self._resume else {})
         turn = replace(turn, resume=self._resume, debug=debug, has_fallback=has_fallback)
+        turn = replace(turn, instructions_near=partial(self._instructions_near, seen))
         result = self.author.work(self._agent, self._copy, turn, so_far)
         self._resume, self._seen = self.author.remembered, self._seen if result.error else seen
         return result
+
+    def _instructions_near(self, seen: dict[str, str], path: str) -> str:
+        found: dict[str, str] = {}
+        with suppress(PatchbayError):
+            found = _by_subject(self.author.instructions(self._copy, self._copy.resolve(path)))
+        new = {subject: text for subject, text in found.items() if subject not in seen}
+        seen.update((subject, _digest(text)) for subject, text in new.items())
+        return "\n\n".join(new.values())
 
 
 @dataclass(frozen=True)
@@ -124,8 +136,7 @@ def _files(request: Request, given: TurnInput, copy: Copy) -> dict[str, str]:
 
 
 def _lasting(given: TurnInput, author: Assignment, copy: Copy) -> Iterator[tuple[str, str]]:
-    for path, text in author.instructions(copy).items():
-        yield f"instructions in {path}", text
+    yield from _by_subject(author.instructions(copy)).items()
     if folder := given.request.folder:
         yield "folder", prompt.about_the_folder(folder, author.backend.starts_in_users_folder)
     if author.backend.needs_folder:
@@ -135,6 +146,10 @@ def _lasting(given: TurnInput, author: Assignment, copy: Copy) -> Iterator[tuple
         yield "note on git", f"The user is told this about the copy that you work in: {printable(note)}"
     if given.plan:
         yield "plan", f"The plan that the user approved:\n{fenced(given.plan)}"
+
+
+def _by_subject(instructions: Mapping[str, str]) -> dict[str, str]:
+    return {f"instructions in {path}": text for path, text in instructions.items()}
 
 
 def _retold(turns: Sequence[Record]) -> str:

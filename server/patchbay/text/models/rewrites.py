@@ -140,8 +140,8 @@ class _Merge:
             if index is not None and (twin is None or old_above == index - 1 or (old_above is not None and not twin)):
                 merged += old.blanks_above(index) if index > start else []
             elif twin is not None and (new_above is not None or old_above is not None):
-                had = old.blanks_above(index) if index is not None and defined_name(old.lines[index]) else []
-                merged += max(new.blanks_above(twin), had, key=len)
+                is_set_apart = index is not None and defined_name(old.lines[index]) and new.blanks_above(twin)
+                merged += (is_set_apart and index and old.blanks_above(index)) or new.blanks_above(twin)
             merged.append(self._line(index, twin))
         return [*merged, *old.all_lines[old.numbers[end - 1] + 1 :]]
 

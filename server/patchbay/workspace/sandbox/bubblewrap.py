@@ -6,12 +6,16 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 from patchbay.process.platform.programs import find_program
+from patchbay.records import FileState
+from patchbay.settings.folders import project_key
 from patchbay.settings.project import git_folders
+from patchbay.workspace import disk
 from patchbay.workspace.base import CommandStarter, Launch, Needs
 from patchbay.workspace.sandbox.base import GUEST, SandboxView, entering, failure_of
 from patchbay.workspace.sandbox.caches import Overlays, layered, thrown_away
@@ -32,6 +36,7 @@ _CONFINED = (
 )  # fmt: skip
 # These hold the sockets of other programs, which a read-only mount would leave open.
 _EMPTIED = ("/tmp", "/var/tmp", "/run")
+_SSH_SETTINGS = Path("/etc/ssh/ssh_config.d")
 _TEMPORARY_NAMES, _OWN_TEMPORARY = ("TMPDIR", "TMP", "TEMP"), "/tmp/in-sandbox"
 _KEPT_IN_RUN = ("/run/current-system", "/run/opengl-driver", "/run/booted-system")
 _IN_TEMPORARY = re.compile(r"""(?<![\w/.])(?:/var)?/tmp/[^/\s'";:&|<>()]+""")
@@ -173,7 +178,16 @@ class Bubblewrap:
         cwd: Path | None = None,
     ) -> Launch:
         emptied = [word for place in view.hidden for word in _emptied(place, view)]
-        command = [self._program, *options, *emptied, "--chdir", str(cwd or view.root / view.start), "--", *argv]
+        command = [
+            self._program,
+            *options,
+            *_for_ssh(view),
+            *emptied,
+            "--chdir",
+            str(cwd or view.root / view.start),
+            "--",
+            *argv,
+        ]
         return Launch(command, view.folder, dict(env))
 
 
@@ -215,6 +229,18 @@ def _needed_in_temporary(env: Mapping[str, str], view: SandboxView) -> list[str]
     places += [os.path.realpath(place) for place in places if os.path.isabs(place)]
     needed = {found for text in places for found in _IN_TEMPORARY.findall(text)}
     return sorted(path for path in needed if os.path.isdir(path) or os.path.isfile(path))
+
+
+def _for_ssh(view: SandboxView) -> list[str]:
+    """Root's files look like nobody's in here, and ssh stops at such a one. So it gets the user's own copies."""
+    options = list[str]()
+    for file in map(Path.resolve, _SSH_SETTINGS.glob("*.conf")):
+        with suppress(OSError):
+            if file.stat().st_uid != Path.home().stat().st_uid:
+                disk.write_state(view.work, name := f"ssh-{project_key(file)}", FileState(file.read_bytes()))
+                (view.work / name).chmod(0o600)
+                options += ["--ro-bind", str(view.work / name), str(file)]
+    return options
 
 
 def _needed_in_run(env: Mapping[str, str]) -> list[str]:

@@ -60,7 +60,8 @@ class Seatbelt:
             writable=[view.folder, view.shared, view.caches, view.downloads, *view.writable],
             network=network,
         )
-        return Launch([*command, *argv], view.folder, {**env, **own_caches(env, view)})
+        xcrun = {"xcrun_db": str(view.shared / "xcrun_db")}  # Apple's tools keep that cache outside TMPDIR.
+        return Launch([*command, *argv], view.folder, {**env, **own_caches(env, view), **xcrun})
 
 
 def _command(hidden: Sequence[Path], readable: Sequence[Path], writable: Sequence[Path], network: bool) -> list[str]:

@@ -178,6 +178,8 @@ class McpConnection:
                 f"It has {'both' if server.url else 'neither'} `command` {'and' if server.url else 'nor'} `url`, "
                 "and needs exactly one of them"
             )
+        if server.url and not server.url.lower().startswith(("http://", "https://")):
+            raise PatchbayError("Its `url` has to start with http:// or https://")
         if server.url:
             http = async_client(server.url, server.headers, os.environ)
             http.event_hooks["response"].append(self._note_status)

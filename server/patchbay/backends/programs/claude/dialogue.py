@@ -296,6 +296,10 @@ class ClaudeControl:
         if call.plan is not None:
             return {"continue": False, "stopReason": _PLAN_IS_WITH_THE_USER}
         self._before_model_request(call)
+        # It finds a folder's own instructions by itself only where it may read the project's settings.
+        paths = [] if call.workplace.trusted else filter(None, map(partial(_path_read, call), about["tool_calls"]))
+        if told := "\n\n".join(filter(None, map(call.turn.instructions_near, paths))):
+            return {"hookSpecificOutput": {"hookEventName": "PostToolBatch", "additionalContext": told}}
         return {}
 
     def _reply(self, number: str, response: Mapping[str, Any]) -> None:
@@ -312,6 +316,13 @@ def _before_tool(call: Call, about: Mapping[str, Any]) -> dict[str, Any]:
     words = refuse(call, tool, reason)
     verdict = {"hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": words}
     return {"hookSpecificOutput": verdict}
+
+
+def _path_read(call: Call, tool_call: object) -> str | None:
+    match tool_call:
+        case {"tool_name": "Read", "tool_input": {"file_path": str(path)}}:
+            return str(call.start / path)
+    return None
 
 
 def _warn_of_its_own_denials(call: Call, denials: list[dict[str, Any]]) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +33,7 @@ _FRESH = (
     "tasks", "plans", "debug", "telemetry", "statsig", "cache", "backups", "file-history", "paste-cache", "image-cache",
     "*.lock",
 )  # fmt: skip
+_ANSWERS = "customApiKeyResponses"
 _LONGEST_FOLDER_NAME = 200  # A longer one ends in a hash.
 
 
@@ -92,14 +93,17 @@ def _state_for(call: Call, file: Path) -> dict[str, Any]:
     state["projects"] = {str(place): project | {"hasTrustDialogAccepted": True} for place in (call.folder, call.start)}
     if call.auth:
         state["hasCompletedOnboarding"] = True
-    if call.auth == "api_key":
-        answers = _table(state, "customApiKeyResponses")
-        if (ending := call.env.get(API_KEY, "")[-20:]) not in answers.get("rejected", ()):
-            state["customApiKeyResponses"] = answers | {"approved": [ending]}
+    if call.auth == "api_key" and not is_declined(key := call.env.get(API_KEY, ""), state):
+        state[_ANSWERS] = _table(state, _ANSWERS) | {"approved": [key[-20:]]}
     return state
 
 
-def _table(table: dict[str, Any], key: str) -> dict[str, Any]:
+def is_declined(key: str, state: Mapping[str, Any]) -> bool:
+    """Whether the user has told Claude Code not to pay with that key."""
+    return bool(key) and key[-20:] in (_table(state, _ANSWERS).get("rejected") or ())
+
+
+def _table(table: Mapping[str, Any], key: str) -> dict[str, Any]:
     return found if isinstance(found := table.get(key), dict) else {}
 
 

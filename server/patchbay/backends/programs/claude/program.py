@@ -33,6 +33,7 @@ from patchbay.backends.programs.claude.gateway import (
 from patchbay.backends.programs.claude.own_files import (
     declare_claude_code,
     folder_name,
+    is_declined,
     last_conversation,
     restricting_rules,
 )
@@ -90,7 +91,10 @@ class ClaudeCode(LiveProgram):
         is_open = mode == "auto" and self.option("use_bedrock") is None
         if mode == "inherit" or (is_open and not self.option("base_url") and chooses_a_provider(sources)):
             return Readiness(True, auth="inherit")
-        choice = choose_auth(self.config.agent_specific, self.environment(), logged_in=self._logged_in)
+        env = self.environment()
+        if is_open and API_KEY not in self.option("env", {}) and is_declined(env.get(API_KEY, ""), self._state()):
+            del env[API_KEY]
+        choice = choose_auth(self.config.agent_specific, env, logged_in=self._logged_in)
         if gateway := self._gateway_of_another_credential(choice.auth):
             if is_open:
                 return Readiness(True, auth="inherit")
@@ -111,7 +115,8 @@ class ClaudeCode(LiveProgram):
 
     def own_instructions(self, trusted: bool) -> OwnInstructions:
         is_reading = trusted and not self.option("bare")
-        return OwnInstructions(("CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md") * is_reading, follows_imports=True)
+        names = ("CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md") * is_reading
+        return OwnInstructions(names, follows_imports=True, missed=() if is_reading else (".claude/rules/**/*.md",))
 
     def command(self, call: Call) -> list[str]:
         settings = self._one_route(call) | settings_for(call, self._rules(call), is_bare(self, call))
