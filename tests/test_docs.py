@@ -99,7 +99,7 @@ def test_the_extension_has_its_own_words_for_each_command_that_a_message_names()
     files = (path for path in files if path.parent.name != "terminal")
     named = {name for path in files for name in re.findall(r"`patchbay (\w+)", path.read_text())}
     known = re.findall(r'^  (\w+): "', (ROOT / "client-vscode/src/ui/wording.ts").read_text(), re.MULTILINE)
-    assert named - set(known) == {"edit", "setup"}  # The doctor names those only in a terminal.
+    assert named - set(known) == {"edit", "login", "setup"}  # Those are for a terminal.
 
 
 def test_the_files_that_the_architecture_names_exist():

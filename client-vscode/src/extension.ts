@@ -101,7 +101,8 @@ export async function deactivate(): Promise<void> {
 function buildParts(context: ExtensionContext): Parts {
   const server = new Server(context);
   const runs = new RunStore(server);
-  const [files, subjects] = [new ProposalFiles(server, runs), new Subjects(server, context.globalStorageUri)];
+  const subjects = new Subjects(server, context.globalStorageUri);
+  const files = new ProposalFiles(server, runs, subjects);
   const drafts = new Drafts(server);
   const comments = new LineComments(runs, drafts);
   return {

@@ -58,6 +58,7 @@ export interface Run {
   message: string | null;
   branch: string | null;
   onto: string | null;
+  in_terminal: boolean;
   tried: boolean;
   clashes: Array<Clash>;
   commits: Array<string>;
@@ -133,6 +134,7 @@ export interface Question {
   kind: "permission" | "choice" | "text" | "plan";
   text: string;
   options: Array<AnswerOption>;
+  several: boolean;
 }
 
 export interface AnswerOption {

@@ -175,6 +175,7 @@ class Question:
     kind: QuestionKind
     text: str
     options: list[AnswerOption]
+    several: bool = False  # More than one option may be taken: the answer's text names them, with commas between.
 
 
 class Remark(TypedDict):
@@ -182,6 +183,9 @@ class Remark(TypedDict):
 
     speaker: Literal["user", "agent"]
     text: str
+
+
+FINDINGS_SOURCE = "patchbay review"  # Of their diagnostics.
 
 
 class Finding(TypedDict):
@@ -236,6 +240,7 @@ class Record:
     message: str | None = None
     branch: str | None = None
     onto: str | None = None  # The branch that it works on and is committed on, in place of the user's files.
+    in_terminal: bool = False  # Its agent ran in its own interface, which alone can steer, stop or rewind it.
     tried: bool = False  # Its pending hunks lie in the user's files.
     clashes: list[Clash] = field(default_factory=list)
     commits: list[str] = field(default_factory=list)
@@ -320,6 +325,16 @@ class Record:
         """The hunks that can still be accepted or rejected."""
         is_part_at_work = self.parent and self.outcome == "running"  # Only its whole will be up for review.
         return set() if self.superseded or is_part_at_work else self.hunk_ids("pending", "conflict")
+
+    def with_renames(self, hunks: Collection[int]) -> set[int]:
+        """A renamed file's edits stand under its new name, so none can be had without the rename."""
+        paths = {hunk.path for hunk in self.hunks if hunk.id in hunks}
+        return {*hunks, *(hunk.id for hunk in self.hunks if hunk.kind == "rename" and hunk.path in paths)}
+
+    def with_edits_of_renamed(self, hunks: Collection[int]) -> set[int]:
+        """What goes if those hunks go."""
+        paths = {hunk.path for hunk in self.hunks if hunk.kind == "rename" and hunk.id in hunks}
+        return {*hunks, *(hunk.id for hunk in self.hunks if hunk.path in paths)}
 
     def has_decision(self) -> bool:
         """Whether the user has decided, amended or tried any of its hunks."""

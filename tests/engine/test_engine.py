@@ -296,7 +296,7 @@ def test_a_killed_engine_keeps_the_work_of_a_teams_tasks(place):
     scripts = {"ann": "echo 1 > first", "bob": f"{RAISE}; {place.wait}"}
     agents = [{"name": name, "backend": f"shell:{script}"} for name, script in scripts.items()]
     tasks = [{"agent": name, "description": "Do it."} for name in scripts]
-    (file := place.home / "team.json").write_text(json.dumps({"agents": agents, "tasks": tasks}))
+    (file := place.home / "team.yaml").write_text(json.dumps({"agents": agents, "tasks": tasks}))
     with Editor(place.root, ours=True) as editor:
         team = editor.command("team", file=str(file), wait=False)
         place.waiting()

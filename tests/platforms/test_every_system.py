@@ -147,10 +147,10 @@ def test_a_file_that_cannot_be_replaced_takes_the_whole_landing_back(project, mo
     after = {"a.py": "a = 2\n", "open.py": "b = 2\n", "c.py": "c = 2\n", "new/d.py": "d = 2\n", "g.py": LINES}
     run = desk.change(after | {"old/e.py": None, "f.py": None})
 
-    def refusing(root, path, draft):
+    def refusing(root, path, *rest):
         if path == blocked:
             raise OSError(5, "Input/output error")
-        put(root, path, draft)
+        put(root, path, *rest)
 
     with monkeypatch.context() as patch:
         patch.setattr(deliver, "_put", refusing)

@@ -55,7 +55,7 @@ def test_dropping_the_agent_between_turns_changes_nothing_that_the_user_sees(pro
             talker.host.conversations.drop_agents()
         second = talker.service.refine(first, "An odd one.").result()
     told = model.requests[2].json["messages"]
-    assert (len(told) == 1) == is_dropped
+    assert len(told) == 5
     assert all(words in json.dumps(told) for words in ("Pick a prime.", "only even prime", "An odd one."))
     assert (second.output, second.warnings, talker.get(first).status) == ("Three it is.", [], "superseded")
     assert [(hunk.old_text, hunk.new_text) for hunk in second.hunks] == [("1\n", "3\n")]

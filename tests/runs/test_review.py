@@ -1,5 +1,6 @@
 """Accept, conflict, undo and redo while the user's text moves on."""
 
+import random
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -61,7 +62,7 @@ def test_a_file_that_the_user_wrote_is_neither_deleted_nor_replaced(project, des
 
 def test_a_rename_takes_later_edits_along_and_back(project, desk):
     record = desk.change({"a.py": None, "pkg/b.py": TWO["a.py"]})
-    assert [hunk.kind for hunk in record.hunks] == ["rename"]
+    assert [hunk.kind for hunk in record.hunks] == ["rename", "text", "text"]
     project.write({"a.py": LINES + "mine\n"})
     desk.accept(record)
     assert project.read("pkg/b.py").decode() == TWO["a.py"] + "mine\n" and not (project.root / "a.py").exists()
@@ -69,11 +70,39 @@ def test_a_rename_takes_later_edits_along_and_back(project, desk):
     assert project.read("a.py").decode() == LINES + "mine\n" and not (project.root / "pkg").exists()
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_the_edits_of_a_renamed_file_are_decided_one_by_one_and_rest_on_the_rename(project, desk, seed):
+    chance, record = random.Random(seed), desk.change({"a.py": None, "b.py": TWO["a.py"]})
+    for _ in range(10):
+        hunk = chance.choice(record.hunks)
+        ways = {"pending": [desk.accept, desk.accept, desk.reject], "applied": [desk.undo]}
+        undone = [lambda record, _: desk.redo(record)] * (hunk.id in record.undone)
+        reopen = [lambda record, *hunks: review.reopen(desk.host, record.id, hunks)]
+        record = chance.choice(ways.get(hunk.state, undone or reopen))(record, hunk.id)
+        assert record.error is None or "Redo run" in record.error
+        rename, *edits = record.hunks
+        text = LINES
+        for landed in (hunk for hunk in edits if hunk.state == "applied"):
+            text = text.replace(landed.old_text, landed.new_text)
+        name = "b.py" if rename.state == "applied" else "a.py"
+        assert {file.name: file.read_text() for file in project.root.glob("*.py")} == {name: text}
+        assert rename.state != "rejected" or {hunk.state for hunk in edits} == {"rejected"}
+    desk.finish()
+    assert project.git("status", "-s") == ""
+
+
+def test_a_renamed_file_is_amended_after_its_rename_has_landed(project, desk):
+    record = desk.accept(desk.change({"a.py": None, "b.py": TWO["a.py"]}), 1)
+    record = review.amend(desk.host, record.id, "b.py", wanted := TWO["a.py"].replace("1200", "7"))
+    assert states(record) == ("proposed", ["applied", "pending", "pending"])
+    assert desk.accept(record).status == "applied" and project.read("b.py").decode() == wanted
+
+
 def test_after_a_switch_of_branch_accept_needs_force(project, desk):
     record = desk.change(TWO)
     project.git("switch", "-qc", "topic/x")
     refused = desk.accept(record)
-    assert refused.status == "proposed" and "force" in refused.error and project.read("a.py").decode() == LINES
+    assert refused.status == "proposed" and "anyway" in refused.error and project.read("a.py").decode() == LINES
     record = desk.accept(record, force=True)
     assert (record.error, record.ref) == (None, "patchbay/topic%2Fx")
     assert project.git("rev-parse", record.ref) == record.commit

@@ -67,7 +67,7 @@ def test_include_mine_commits_only_the_lines_that_the_change_rests_on(project, d
     edit(project, "= 5\n", "= 7\n")
     edit(project, "= 15\n", "= 0\n")
     set_line(desk, 5, 50, old=7)
-    assert "include_mine" in desk.finish().error
+    assert "include your lines" in desk.finish().error
     mine, theirs = desk.finish(include_mine=True).commits
     assert (project.changed_lines(mine)[1:], project.changed_lines(theirs)[1:]) == (["+line_5 = 7"], ["+line_5 = 50"])
     assert project.changed_lines("--", "a.py") == ["-line_15 = 15", "+line_15 = 0"]

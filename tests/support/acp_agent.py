@@ -27,7 +27,7 @@ class SampleAgent:
         pass
 
     async def prompt(self, session_id, prompt, **_):
-        order = json.loads(prompt[0].text.partition("\n")[0])
+        order = json.loads(next(line for line in prompt[0].text.splitlines() if line.startswith("{")))
         if "tool" in order:
             tool = schema.ToolCallUpdate.model_validate({"toolCallId": "1", **order["tool"]})
             reply = await self.client.request_permission(session_id=session_id, tool_call=tool, options=OPTIONS)

@@ -13,7 +13,7 @@ class ScriptedUser(User):
     def permit(self, request, withdrawn=None):
         return Ruling("allow") if self._answer(request) else Ruling("deny", "the user said no")
 
-    def ask(self, question, options=(), withdrawn=None):
+    def ask(self, question, options=(), withdrawn=None, several=False):
         return self._answer((question, list(options)))
 
     def take_steering(self):

@@ -107,7 +107,12 @@ function M.undecided(run) return vim.tbl_filter(M.is_undecided, run.hunks) end
 ---The file in which the hunk stands today.
 ---@param run patchbay.Run
 ---@param hunk patchbay.Hunk
-function M.file_of(run, hunk) return vim.fs.joinpath(run.project, hunk.kind == 'rename' and hunk.old_text or hunk.path) end
+function M.file_of(run, hunk)
+  local rename = vim.iter(run.hunks):find(function(each)
+    return each.kind == 'rename' and each.path == hunk.path and (each == hunk or each.state ~= 'applied')
+  end)
+  return vim.fs.joinpath(run.project, rename and rename.old_text or hunk.path)
+end
 
 ---Where the hunk begins in its file as that is proposed, from one.
 ---@param run patchbay.Run

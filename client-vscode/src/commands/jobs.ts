@@ -1,10 +1,15 @@
 /** The daily jobs: a review of what is uncommitted, a commit message, and a merge conflict. */
 
-import { commands, env, ProgressLocation, Range, window } from "vscode";
+import { commands, env, ProgressLocation, Range, window, type Uri } from "vscode";
 import { repositoryOf } from "../ui/git";
 import { notify, Problem } from "../ui/notify";
 import { fileOf, projectHere } from "../ui/place";
 import type { Commands, Parts } from "./types";
+
+/** The input of its tab, whose class VS Code has not yet made public. */
+interface MergeEditor {
+  result?: Uri;
+}
 
 export function jobCommands({ server }: Parts): Commands {
   return {
@@ -31,6 +36,8 @@ export function jobCommands({ server }: Parts): Commands {
     },
 
     async resolveConflict() {
+      const merging = (window.tabGroups.activeTabGroup.activeTab?.input as MergeEditor | undefined)?.result;
+      if (merging) return void (await server.call("edit", { uri: merging.toString(), action: "resolve" }));
       const editor = window.activeTextEditor;
       if (!editor || !fileOf(editor.document)) throw new Problem("Put the cursor in a merge conflict first.");
       const { line } = editor.selection.active;

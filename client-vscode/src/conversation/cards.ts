@@ -17,6 +17,7 @@ export function cardOf(run: Run, asking: Run | undefined, isLast: boolean): Turn
   return {
     id: run.id,
     isRunning: run.status === "running",
+    isInTerminal: run.in_terminal,
     prompt: openingWords(run),
     remarks: [
       ...run.dialogue.slice(1),
@@ -39,7 +40,7 @@ export function cardOf(run: Run, asking: Run | undefined, isLast: boolean): Turn
       argument: { id: run.id, path },
     })),
     buttons: buttonsOf(run, isLast),
-    canRewindTo: !isLast && run.status !== "running",
+    canRewindTo: !isLast && run.status !== "running" && !run.in_terminal,
     facts: facts({ ...run, conversation_cost: null }),
   };
 }

@@ -20,6 +20,8 @@ export interface Step {
 export interface TurnCard {
   id: string;
   isRunning: boolean;
+  /** Its agent hears only that. */
+  isInTerminal: boolean;
   prompt: string;
   /** What was said between the prompt and the closing words. */
   remarks: Remark[];

@@ -8,7 +8,7 @@ import type { ProposalFiles } from "../review/files";
 import { conversationFacts } from "../runs/describe";
 import type { RunStore } from "../runs/store";
 import type { Server } from "../server/server";
-import { Problem, report } from "../ui/notify";
+import { report } from "../ui/notify";
 import { folderHere, here } from "../ui/place";
 import { describeSubject, subjectEditor, type Subjects } from "../ui/subject";
 import { dollars, label } from "../ui/text";
@@ -173,18 +173,18 @@ export class ConversationView {
   /** The words answer an open question, else steer a running agent, else are the next turn. */
   private async send({ kind, text, images, withSubject }: Prompt): Promise<boolean> {
     const running = this.turns().find(({ status }) => status === "running");
+    const attached = await Promise.all(
+      images.map(({ name, base64 }) => this.subjects.keep(name, Buffer.from(base64, "base64"))),
+    );
     if (running) {
-      if (images.length) throw new Problem("A running agent cannot be given an image. Send it when the turn is over.");
       const { id, question } = this.asking(running) ?? running;
-      if (!question) return !(await this.server.call("steer", { id, text })).error;
+      const attach = attached.map(String);
+      if (!question || attach.length) return !(await this.server.call("steer", { id, text, attach })).error;
       const option = question.kind === "plan" ? "reject" : undefined; // Words alone would become the plan.
       return !(await this.server.call("answer", { id, question: question.id, option, text })).error;
     }
     const editor = withSubject ? subjectEditor() : undefined;
     this.subjects.check(kind, editor);
-    const attached = await Promise.all(
-      images.map(({ name, base64 }) => this.subjects.keep(name, Buffer.from(base64, "base64"))),
-    );
     const where = {
       ...(await this.subjects.argument(editor, attached)),
       ...(this.id && !editor && { uri: undefined }),

@@ -7,6 +7,7 @@ import {
   FilePermission,
   FileSystemError,
   FileType,
+  languages,
   workspace,
   type FileChangeEvent,
   type FileStat,
@@ -18,7 +19,9 @@ import { awaitsReview, isReplaced, type FileSides, type Run } from "../protocol"
 import type { RunStore } from "../runs/store";
 import type { Server } from "../server/server";
 import { notify, Problem, report } from "../ui/notify";
-import { SCHEME, sideOf, type Side } from "./sides";
+import type { Subjects } from "../ui/subject";
+import { keepFormattersOut } from "./formatters";
+import { isPicture, SCHEME, sideOf, type Side } from "./sides";
 
 const AFTER_TYPING = 600; // Milliseconds.
 
@@ -41,11 +44,18 @@ export class ProposalFiles implements FileSystemProvider {
   constructor(
     private readonly server: Server,
     private readonly runs: RunStore,
+    private readonly subjects: Subjects,
   ) {}
 
   register(): Disposable {
     return Disposable.from(
       workspace.registerFileSystemProvider(SCHEME, this, { isCaseSensitive: true }),
+      keepFormattersOut(),
+      // A notebook is shown as its cells, which a JSON checker would find fault with.
+      workspace.onDidOpenTextDocument((document) => {
+        const isNotebook = sideOf(document.uri)?.path.endsWith(".ipynb") && document.languageId.startsWith("json");
+        if (isNotebook) void languages.setTextDocumentLanguage(document, "plaintext");
+      }),
       workspace.onDidChangeTextDocument(({ document, contentChanges }) => {
         const place = sideOf(document.uri);
         if (place?.side !== "after" || !contentChanges.length || this.settling.has(place.id)) return;
@@ -126,6 +136,16 @@ export class ProposalFiles implements FileSystemProvider {
     return sides;
   }
 
+  /** The sides that there are, as files of their own: VS Code draws a picture from nothing else. */
+  async pictures(id: string, path: string): Promise<Uri[]> {
+    const sides = await this.server.request("contents", { id, path, base64: true });
+    const kept = (["before", "after"] as const).flatMap((side) => {
+      const name = `${side === "after" ? "proposed" : "old"}-${id.slice(-4)}-${path.replace(/.*\//, "")}`;
+      return sides[side] ? this.subjects.keep(name, Buffer.from(sides[side], "base64")) : [];
+    });
+    return Promise.all(kept);
+  }
+
   watch = () => new Disposable(() => undefined);
   readDirectory = () => [];
   createDirectory = refuse;
@@ -172,7 +192,8 @@ export class ProposalFiles implements FileSystemProvider {
 }
 
 function canAmend(run: Run, path: string): boolean {
-  return awaitsReview(run) && !run.parent && run.hunks.some((hunk) => hunk.path === path && hunk.kind !== "delete");
+  const hasText = run.hunks.some((hunk) => hunk.path === path && hunk.kind !== "delete") && !isPicture(path);
+  return awaitsReview(run) && !run.parent && hasText;
 }
 
 function keyOf({ id, path }: Omit<Side, "side">): string {

@@ -5,7 +5,7 @@ import type { Parts } from "../commands/types";
 import { awaitsReview, canChoose, canReopen, isUndecided, type Hunk, type Run } from "../protocol";
 import { notes } from "../runs/describe";
 import { count, label } from "../ui/text";
-import { hunkSize, ignoredMark, sideOf, spans, undecidedFirst, type Span } from "./sides";
+import { hunkSize, ignoredMark, isPicture, sideOf, spans, undecidedFirst, type Span } from "./sides";
 
 const LENS_WIDTH = 64;
 const LENS_ROWS = 2;
@@ -75,7 +75,8 @@ export function reviewLenses({ server, runs, review, inFile, comments }: Parts):
       }
       if (place?.side !== "after") return [];
       const run = await runs.fetch(place.id);
-      return lensesOf(document, run, spans(run, place.path), ways(run));
+      const pictures = isPicture(place.path) ? [button("file-media", "Show the Picture", "show", place)] : [];
+      return lensesOf(document, run, spans(run, place.path), [...pictures, ...ways(run)]);
     },
   };
 }

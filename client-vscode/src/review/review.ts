@@ -22,7 +22,7 @@ import { setReviewedProject } from "../ui/place";
 import { label } from "../ui/text";
 import type { ProposalFiles } from "./files";
 import { isSmall } from "./inFile";
-import { formerPath, pathsOf, sideOf, sideUri, spans, undecidedFirst } from "./sides";
+import { formerPath, isPicture, pathsOf, sideOf, sideUri, spans, undecidedFirst } from "./sides";
 
 const TITLES_KEPT = 20;
 /** VS Code reads every file of a multi-file diff before it draws the first. */
@@ -104,7 +104,7 @@ export class Review {
     });
     await this.close(run, (tab) => !showsOneFile(tab));
     this.saw(run);
-    await this.state.update("reviews", [[title, run.id], ...this.titles()].slice(0, TITLES_KEPT));
+    await this.remember(title, run);
     await commands.executeCommand("vscode.changes", title, files);
     // Only now: VS Code disposes of a closed tab's documents even if another is just loading them.
     await this.close(run, showsOneFile);
@@ -115,11 +115,21 @@ export class Review {
     const title = `${label(path.replace(/.*\//, ""))} (proposed)`;
     const selection = new Range(line, 0, line, 0);
     this.saw(run);
+    if (isPicture(path)) return this.openPictures(run, path, how);
     await commands.executeCommand("vscode.diff", ...this.sidesOf(run, path), title, {
       ...how,
       selection,
       preview: true,
     });
+  }
+
+  private async openPictures(run: Run, path: string, how: TextDocumentShowOptions): Promise<void> {
+    const pictures = await this.files.pictures(run.id, path);
+    const title = pictures.at(-1)?.path.replace(/.*\//, "") ?? "";
+    await this.remember(title, run);
+    await (pictures.length > 1
+      ? commands.executeCommand("vscode.diff", ...pictures, title, how)
+      : commands.executeCommand("vscode.open", ...pictures, how));
   }
 
   /** Close a run's tabs, and its candidates'. */
@@ -188,6 +198,10 @@ export class Review {
     const side = input instanceof TabInputTextDiff ? input : (input as MultiDiff | undefined)?.textDiffs?.[0];
     const title = label.replace(/ \([^(]*\)$/, "");
     return side ? sideOf(side.modified)?.id : this.titles().find(([known]) => known === title)?.[1];
+  }
+
+  private async remember(title: string, run: Run): Promise<void> {
+    await this.state.update("reviews", [[title, run.id], ...this.titles()].slice(0, TITLES_KEPT));
   }
 
   private titles(): [title: string, run: string][] {

@@ -18,13 +18,20 @@ export interface Span {
   end: number;
 }
 
+/** The manifest puts `mark` after the file's name, so that no tab looks like the real file. */
 export function sideUri({ id, path, side }: Side): Uri {
-  return Uri.from({ scheme: SCHEME, path: `/${path}`, query: JSON.stringify({ id, side }) });
+  const mark = side === "after" ? " (proposed)" : undefined;
+  return Uri.from({ scheme: SCHEME, path: `/${path}`, query: JSON.stringify({ id, side, mark }) });
 }
 
 export function sideOf(uri: Uri): Side | undefined {
   if (uri.scheme !== SCHEME || !uri.query) return undefined;
-  return { ...(JSON.parse(uri.query) as Omit<Side, "path">), path: uri.path.slice(1) };
+  const { id, side } = JSON.parse(uri.query) as Side;
+  return { id, side, path: uri.path.slice(1) };
+}
+
+export function isPicture(path: string): boolean {
+  return /\.(png|jpe?g|gif|webp|bmp|ico|avif)$/i.test(path);
 }
 
 /** A renamed file is one file, under its new name. */

@@ -34,7 +34,9 @@ function announce({ id, backend }: Run, question: Question, name: string): void 
     return notify("warning", `${name}: ${backend} ${WANTS[question.kind]}.`, { "Read and Answer…": answer });
   }
   const buttons: Buttons = {};
-  const short = question.options.filter(({ label }) => label.length <= FITS_A_BUTTON).slice(0, MOST_BUTTONS);
+  const short = (question.several ? [] : question.options)
+    .filter(({ label }) => label.length <= FITS_A_BUTTON)
+    .slice(0, MOST_BUTTONS);
   for (const { id: option, label } of short) {
     buttons[inert(label)] = ["patchbay.answer", { id, question: question.id, option }];
   }

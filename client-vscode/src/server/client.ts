@@ -69,7 +69,7 @@ export function createClient(
     "Patchbay",
     { command: program, args: ["serve"], options: { cwd: homedir(), env: { ...process.env, ...keys } } },
     {
-      documentSelector: [{ scheme: "file" }],
+      documentSelector: [{ scheme: "file" }, { notebook: { scheme: "file", pattern: "**/*.ipynb" } }],
       outputChannel: log,
       revealOutputChannelOn: RevealOutputChannelOn.Never,
       // `Server` tells the user, and starts another.

@@ -14,6 +14,7 @@ export const PAYERS = {
 const COMMANDS: Record<string, string> = {
   check: "“Patchbay: Check Again”",
   doctor: "“Patchbay: Doctor”",
+  finish: "“Patchbay: Finish Session”",
   install: "“Patchbay: Install Agent”",
   log: "The inbox",
   status: "The inbox",

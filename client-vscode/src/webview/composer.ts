@@ -119,7 +119,7 @@ export class Composer {
 
   private send(): void {
     const [text, images] = [this.box.value.trim(), this.images];
-    if (!text || this.onItsWay) return;
+    if (!(text || images.length) || this.onItsWay) return;
     this.notice.hidden = !this.question() || this.question() === this.begunAt;
     this.begunAt = this.notice.hidden ? undefined : this.question();
     if (!this.notice.hidden) return;
@@ -151,16 +151,18 @@ export class Composer {
 
   private draw(): void {
     const running = this.running();
+    const isDeaf = Boolean(running?.isInTerminal);
     const [verb, placeholder] = running?.question
       ? ANSWERING[running.question.kind]
       : running
-        ? ["Steer", "Tell the agent something before its next step"]
+        ? ["Steer", isDeaf ? "Talk to this agent in its terminal" : "Tell the agent something before its next step"]
         : ["Send", `${this.kind.value === "ask" ? "Ask a question" : "Say what should change"}. @ names a file.`];
     [this.sendButton.textContent, this.box.placeholder] = [verb, placeholder];
     this.backend.textContent = this.state?.backend || "backend";
     this.model.textContent = this.state?.model || "default model";
     this.cost.textContent = this.state?.cost ?? "";
-    this.stop.hidden = !running;
+    this.stop.hidden = !running || isDeaf;
+    this.sendButton.hidden = this.box.disabled = isDeaf;
     this.kind.hidden = this.backend.disabled = this.model.disabled = Boolean(running);
     const chip = (name: string, remove: () => void) =>
       element(

@@ -81,28 +81,44 @@ export class Turn {
   }
 }
 
-function questionBox({ id, run, backend, kind, text, options }: NonNullable<TurnCard["question"]>): HTMLElement {
+function questionBox({
+  id,
+  run,
+  backend,
+  kind,
+  text,
+  options,
+  several,
+}: NonNullable<TurnCard["question"]>): HTMLElement {
   const plan = kind === "plan" ? growingBox({ value: text, ariaLabel: "The plan" }) : undefined;
   if (plan) asDraft(plan, `plan/${run}/${id}`);
   const answer = (option: string) =>
     press("patchbay.answer", { id: run, question: id, option, text: option === "approve" ? plan?.value : undefined });
+  const buttons = options.map(({ id: option, label }, index) =>
+    element("button", { className: index || kind === "choice" ? "" : "primary", onclick: () => answer(option) }, label),
+  );
   return element(
     "section",
     { className: "question", role: "group", ariaLabel: `${backend} ${WANTS[kind]}`, tabIndex: -1 },
     element("h3", {}, `${backend} ${WANTS[kind]}`),
     plan ?? (kind === "permission" ? element("pre", {}, text) : markdown(text)),
-    element(
-      "div",
-      { className: "buttons" },
-      ...options.map(({ id: option, label }, index) =>
-        element(
-          "button",
-          { className: index || kind === "choice" ? "" : "primary", onclick: () => answer(option) },
-          label,
-        ),
-      ),
-    ),
+    ...(several
+      ? checkList(options, (text) => press("patchbay.answer", { id: run, question: id, text }))
+      : [element("div", { className: "buttons" }, ...buttons)]),
   );
+}
+
+function checkList(options: { label: string }[], answer: (labels: string) => void): HTMLElement[] {
+  const chosen = () => boxes.filter(({ checked }) => checked).map(({ value }) => value);
+  const onclick = () => answer(chosen().join(", "));
+  const send = element("button", { className: "primary", disabled: true, onclick }, "Take These");
+  const boxes: HTMLInputElement[] = options.map(({ label }) =>
+    element("input", { type: "checkbox", value: label, onchange: () => (send.disabled = !chosen().length) }),
+  );
+  return [
+    ...boxes.map((box) => element("div", {}, element("label", {}, box, ` ${box.value}`))),
+    element("div", { className: "buttons" }, send),
+  ];
 }
 
 function marked<Tag extends "li" | "button">(tag: Tag, className: string, mark: string, text: string): HTMLElement {

@@ -185,6 +185,8 @@ async def _hunk_by_hunk(session: AcpSession, record: Record) -> Record:
     chosen: dict[str, list[int]] = {"accept": [], "reject": []}
     ranks, revision = ranks_of(record), record.revision
     for hunk in (hunk for hunk in record.hunks if hunk.state == "pending"):
+        if hunk.id in record.with_edits_of_renamed(chosen["reject"]):
+            continue
         title = f"Hunk {ranks[hunk.id]}: {hunk.path}, line {hunk.line}"
         title += " (ignored by git)" if hunk.path in record.ignored else ""
         call = await session.show_call(new_id(), title, "edit", [_hunk_diff(session, hunk)])

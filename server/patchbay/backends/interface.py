@@ -106,7 +106,9 @@ class User:
         """The answer: `allow`, or `deny` with a reason for the agent."""
         return Ruling("deny", request.refusal)
 
-    def ask(self, question: str, options: Sequence[str] = (), withdrawn: Cancel | None = None) -> str | None:
+    def ask(
+        self, question: str, options: Sequence[str] = (), withdrawn: Cancel | None = None, several: bool = False
+    ) -> str | None:
         """The user's own words, or the option that was chosen. None if there is no answer."""
         return None
 

@@ -93,7 +93,9 @@ class Audience:
         with self._lock:
             going = self._runs.get(record.id)
             if going and not (record.parent or follow_up or record.outcome == "cancelled"):
-                is_watched = self._is_watched(going) or (going.run.is_in_terminal and going.starter in self._members)
+                is_watched = self._is_watched(going) or (
+                    going.run.record.in_terminal and going.starter in self._members
+                )
                 going.run.host.store.set_unread(record.id, not is_watched)
                 if not (is_watched or self._has_editor()):
                     self._tell_the_user(going)

@@ -17,6 +17,7 @@ from patchbay.text.diff import Edit, diff_lines
 from patchbay.text.layout import line_key
 from patchbay.text.lines import split_lines
 from patchbay.text.merge import Merged, Piece, apply_pieces, merge_lines
+from patchbay.text.notebooks.cells import is_notebook
 from patchbay.text.notebooks.notebook import changes_more_than_text, in_cells, notebook_in
 from patchbay.text.patches import drawn_patch
 
@@ -54,13 +55,15 @@ class Proposal:
 
     def select(self, ids: Collection[int], landed: Collection[int] = ()) -> list[FileChange]:
         """The change that those hunks make together, to the text that has the `landed` ones."""
-        earlier, together = self._by_file(landed), self._by_file({*ids, *landed})
-        return [
-            replace(self._change(file, together[file]), before=self._change(file, earlier[file]).after)
-            if file in earlier
-            else self._change(file, together[file])
-            for file in self._by_file(ids)
-        ]
+        earlier, together, changes = self._by_file(landed), self._by_file({*ids, *landed}), []
+        for file in self._by_file(ids):
+            change = self._change(file, together[file])
+            if done := file in earlier and self._change(file, earlier[file]):
+                change = replace(
+                    change, before=done.after, renamed_from=None if done.renamed_from else change.renamed_from
+                )
+            changes.append(change)
+        return changes
 
     def without(self, ids: Collection[int]) -> Proposal:
         """The proposal less those hunks. The others keep their numbers."""
@@ -162,7 +165,7 @@ class Proposal:
 
     def _change(self, file: int, parts: Sequence[Part]) -> FileChange:
         change = self.changes[file]
-        if parts[0].kind not in ("text", "mode") or not (change.before and change.after):
+        if file not in self._divided or not (change.before and change.after):
             return change
         data = change.before.data
         if (text := [self._piece(part) for part in parts if part.kind == "text"]) and (new := text_of(change.after)):
@@ -172,7 +175,13 @@ class Proposal:
             else:
                 data = new.encoding.encode("".join(lines), change.path)
         mode = change.after.mode if any(part.kind == "mode" for part in parts) else change.before.mode
-        return replace(change, after=FileState(data, mode))
+        source = change.renamed_from if parts[0].kind == "rename" else None  # The other hunks rest on that one.
+        return FileChange(change.path, change.before, FileState(data, mode), source)
+
+    @cached_property
+    def _divided(self) -> set[int]:
+        """The other files are one hunk each."""
+        return {part.file for part in self.parts if part.kind in ("text", "mode")}
 
 
 def _keys(lines: Sequence[str]) -> Counter[str]:
@@ -184,8 +193,14 @@ def lines_of_both(change: FileChange) -> tuple[list[str], list[str]]:
 
 
 def parts_of(file: int, change: FileChange) -> Iterator[Part]:
-    if change.before is None or change.after is None or change.renamed_from:
-        yield Part(file, "rename" if change.renamed_from else "create" if change.after else "delete")
+    if change.renamed_from:
+        yield Part(file, "rename")
+        edits = list(parts_of(file, replace(change, renamed_from=None)))
+        if any(part.kind == "text" for part in edits) and not (is_notebook(change.source) or is_notebook(change.path)):
+            yield from edits
+        return
+    if change.before is None or change.after is None:
+        yield Part(file, "create" if change.after else "delete")
         return
     is_readable = {notebook_in(change.path, state) is not None for state in (change.before, change.after)}
     if len(is_readable) > 1 or changes_more_than_text(change):
@@ -217,11 +232,12 @@ def amended(proposal: Proposal, file: int, text: str, decided: Collection[int]) 
     change = proposal.changes[file]
     old = [part._replace(number=number) for number, part in proposal.numbered.items() if part.file == file]
     fixed = [part for part in old if part.number in decided]
+    beside_text = [part for part in old if part.kind == "mode" or (part.kind == "rename" and len(old) > 1)]
     lines = split_lines(text.removeprefix("\ufeff"))
     if any(part.kind == "text" for part in fixed):
         change, new = _around_decided_hunks(change, lines, [part for part in fixed if part.kind == "text"])
-        new = [*(part for part in old if part.kind == "mode"), *new]
-    elif decided_file := [part for part in fixed if part.kind != "mode"]:
+        new = [*beside_text, *new]
+    elif decided_file := [part for part in fixed if part not in beside_text]:
         raise _decided_already(change.path, decided_file[0])
     else:
         change = replace(change, after=_holding(lines, change))
@@ -229,7 +245,7 @@ def amended(proposal: Proposal, file: int, text: str, decided: Collection[int]) 
 
     fresh = count(max(proposal.numbered) + 1)
     parts = [part._replace(number=number) for number, part in proposal.numbered.items() if part.file != file]
-    parts += _numbered(new, [part for part in old if part not in fixed or part.kind == "mode"], fresh)
+    parts += _numbered(new, [part for part in old if part not in fixed or part in beside_text], fresh)
     parts.sort(key=lambda part: part.file)
     if new:
         return Proposal([*proposal.changes[:file], change, *proposal.changes[file + 1 :]], parts)

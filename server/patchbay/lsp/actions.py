@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -24,6 +25,7 @@ from patchbay.text.selection import block_around
 
 # Starting a run.
 
+_WORDS_OF_A_BRANCH = 5
 _MOST_FIXES = 8
 _CONFLICT_REACH = 400  # Lines each way: editors ask for actions at every move of the cursor.
 _MARKDOWN = (".md", ".markdown", ".mdx")
@@ -149,6 +151,10 @@ def _decisions(record: Record, hunks: Iterable[Hunk], revision: int) -> Iterator
             yield action(f"Reject this hunk ({rank})", "reject", {**run, "hunks": [hunk.id]})
     if not record.hunk_ids("conflict"):
         yield action(f"Accept all of {name}", "accept", run)
+        # An action cannot ask for a name.
+        words = re.findall(r"\w+", (record.message or "").partition("\n")[0].lower())[:_WORDS_OF_A_BRANCH]
+        if branch := not record.onto and "-".join(words):
+            yield action(f"Commit it on the branch {branch}", "accept", {**run, "branch": branch})
     else:
         for remedy in (remedy for remedy in _remedies(record) if remedy.argument.get("keep_both")):
             yield action(f"Keep both: your lines and those of {name}", "accept", remedy.argument | run)

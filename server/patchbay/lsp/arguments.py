@@ -214,6 +214,7 @@ class TrustArgument(Argument):
 class ContentsArgument:
     id: str
     path: str
+    base64: bool = False
 
 
 @dataclass(frozen=True)

@@ -119,7 +119,9 @@ def _add_requests(server: LanguageServer, connection: Connection) -> None:
     @server.feature("patchbay/contents")
     def contents(params: Any) -> Future[Any]:
         wanted = arguments.parse(arguments.ContentsArgument, [params])
-        return in_background(lambda: connection.service.sides(connection.record(wanted.id), wanted.path).to_json())
+        return in_background(
+            lambda: connection.service.sides(connection.record(wanted.id), wanted.path, wanted.base64).to_json()
+        )
 
     @server.feature("patchbay/conflicts")
     def conflicts(params: Any) -> Future[Any]:

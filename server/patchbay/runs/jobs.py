@@ -133,7 +133,10 @@ def select_conflict(run: Run, copy: Copy) -> None:
     request = run.request
     decoded = text_in(copy, request.path) if request.path else None
     lines = split_lines(decoded.text) if decoded else []
-    if request.path is None or not (conflicts := conflicts_in(lines)):
+    conflicts, repository = conflicts_in(lines), Repository.at(copy.root)
+    if lines and not conflicts and repository and _unmerged(repository, request.path or ""):
+        return run.remember(replace(request, selection=None))  # A merge editor shows the file without its markers.
+    if request.path is None or not conflicts:
         raise PatchbayError(f"{request.path or 'The project'} shows no merge conflict. Name a file that has one.")
     if at := request.selection:
         meant = [place for place in conflicts if place.start <= at.end[0] and at.start[0] < place.stop]
@@ -142,7 +145,7 @@ def select_conflict(run: Run, copy: Copy) -> None:
             raise PatchbayError(f"The cursor is in no merge conflict. Put it in one: they start at lines {starts}.")
         conflicts = meant or conflicts
     start, end = (len("".join(lines[:line])) for line in (conflicts[0].start, conflicts[-1].stop))
-    run.remember(replace(request, selection=select(request.path, "".join(lines), start, end)))
+    return run.remember(replace(request, selection=select(request.path, "".join(lines), start, end)))
 
 
 def _conflict_material(run: Run, copy: Copy) -> Iterator[tuple[str, str]]:
@@ -157,6 +160,8 @@ def _conflict_material(run: Run, copy: Copy) -> Iterator[tuple[str, str]]:
             patch = fenced(git_patch([FileChange(path, base, state)])[:_DIFF_SHOWN], "diff")
             why = _last_subject(repository, commit, path) if commit and run.settings.history != "off" else ""
             yield f"{side} side of the conflict", f"What the {side} side did to the file{why}:\n{patch}"
+        if run.request.selection is None:
+            yield "state of the conflict", f"{path} has no conflict markers. Bring in what it lacks of both sides."
 
 
 def _warn_of_markers(run: Run, changes: Sequence[FileChange]) -> None:
@@ -167,10 +172,13 @@ def _warn_of_markers(run: Run, changes: Sequence[FileChange]) -> None:
             run.warn(Problem("needs_review", f"Conflict markers are left in {change.path}. Read it before you accept."))
 
 
+def _unmerged(repository: Repository, path: str) -> list[str]:
+    return repository.git.fields("ls-files", "-z", "--unmerged", "--", path)
+
+
 def _at_stage(repository: Repository, path: str, stage: int) -> FileState | None:
     """One side of the conflict, or None if it has no such file. Raises PatchbayError if git has no conflict there."""
-    listed = repository.git.fields("ls-files", "-z", "--unmerged", "--", path)
-    if not listed:
+    if not (listed := _unmerged(repository, path)):
         raise PatchbayError(f"git has no conflict in {path}.")
     if not any(re.match(rf"\d+ \w+ {stage}\t", entry) for entry in listed):
         return None

@@ -110,7 +110,7 @@ class Run(StartedRun):
         self.inheritance = Inheritance()
         self.proposed: list[FileChange] | None = None  # The copy's changes from which its proposal was made.
         self.unfinished_work: Sequence[FileChange] = ()  # What was in the copy when the work broke off.
-        self.has_committed = self.is_repairing = self.is_in_terminal = self._was_at_a_tool = False
+        self.has_committed = self.is_repairing = self._was_at_a_tool = False
         self._of_the_proposal: Sequence[str | Problem] = ()  # The warnings that a repair takes with it.
         self._is_file_allowed, self._cost_told = request.path is None, 0.0
         self.folder = host.store.folder_of(self.record.id)

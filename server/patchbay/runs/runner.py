@@ -85,7 +85,7 @@ class Runner:
         editor = self.host.editor
         buffers = parent.buffers if parent else editor.buffers() if buffers is None else editor.with_others(buffers)
         run = Run(self.host, request, resolved, buffers, parent)
-        run.is_in_terminal = is_in_terminal
+        run.record.in_terminal = is_in_terminal
         run.record.warn(*resolved.warnings, *(Problem("untrusted", warning) for warning in resolved.distrusted))
         try:
             self.host.store.add(run.record, run.stored_request())

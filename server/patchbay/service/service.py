@@ -284,8 +284,8 @@ class Service:
         self._recover(roots)
         return self._as_of_now(*islice(self.host.store.newest(roots), limit))
 
-    def sides(self, record: Record, path: str) -> FileSides:
-        return sides_of(self.host, record, path)
+    def sides(self, record: Record, path: str, as_base64: bool = False) -> FileSides:
+        return sides_of(self.host, record, path, as_base64)
 
     def texts(self, record: Record) -> dict[str, tuple[str | None, str | None]]:
         return texts_by_path(self.host, record)
@@ -304,7 +304,8 @@ class Service:
             return hunks
         if path not in record.files_changed:
             raise UsageError(unknown("`path`", path, record.files_changed))
-        in_file = [h.id for h in record.hunks if path in (h.path, h.old_text if h.kind == "rename" else None)]
+        path = next((hunk.path for hunk in record.hunks if hunk.kind == "rename" and hunk.old_text == path), path)
+        in_file = [hunk.id for hunk in record.hunks if hunk.path == path]
         return [hunk for hunk in in_file if hunks is None or hunk in hunks]
 
     def accept(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from base64 import b64encode
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,14 +18,14 @@ from patchbay.text.merge import apply_pieces, pieces
 from patchbay.text.notebooks.notebook import in_cells
 
 
-def sides_of(host: Host, record: Record, path: str) -> FileSides:
+def sides_of(host: Host, record: Record, path: str, as_base64: bool = False) -> FileSides:
     changes = load_proposal(host.store, record.id, record.revision or None).without(record.handed_on).changes
     if not (found := [change for change in changes if path in (change.path, change.source)]):
         raise UsageError(unknown("`path`", path, (change.path for change in changes)))
     change = Present(Path(record.project), host.editor, {}).legible(found)[0]
     shown = in_cells(change)
     earlier = in_cells(FileChange(change.path, _taken_over(host, record, change), change.after)).before
-    return FileSides(*map(_as_text, (shown.before, shown.after, earlier)))
+    return FileSides(*map(_as_base64 if as_base64 else _as_text, (shown.before, shown.after, earlier)))
 
 
 def texts_by_path(host: Host, record: Record) -> dict[str, tuple[str | None, str | None]]:
@@ -47,6 +48,10 @@ def _as_text(state: FileState | None) -> str | None:
         return None
     decoded = text_of(state)
     return decoded.text if decoded else f"({len(state.data)} bytes that are not text)\n"
+
+
+def _as_base64(state: FileState | None) -> str | None:
+    return b64encode(state.data).decode() if state else None
 
 
 def with_earlier_round(host: Host, record: Record, hunk: Hunk) -> str | None:

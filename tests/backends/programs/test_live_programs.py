@@ -87,7 +87,7 @@ class WaitingUser(User):
     def __init__(self):
         self.questions_withdrawn = []
 
-    def ask(self, question, options=(), withdrawn=None):
+    def ask(self, question, options=(), withdrawn=None, several=False):
         with suppress(Cancelled):
             withdrawn.sleep(60)
         self.questions_withdrawn.append(question)

@@ -226,3 +226,23 @@ def test_a_second_server_for_the_diff_does_not_write_behind_the_buffers(sit_at, 
     screen.see("Type number")
     assert "1: Patchbay: Accept or reject it in a file of" in screen.text()
     assert "2: Patchbay" not in screen.text()
+
+
+@pytest.mark.parametrize("user", [Helix, Emacs], indirect=True, ids=lambda kind: kind.name)
+def test_trying_a_branch_and_landing_together_by_code_actions(user, project):
+    project.commit({"a.py": LINES})
+    screen = user.start("a.py")
+    for number in (5, 10, 15):
+        script = f"shell:sed -i 's/= {number}$/= {number}00/' a.py"
+        project.patchbay("edit", "-m", f"Raise {number}", "--backend", script)
+        if number == 5:
+            user.action("Try ")
+            screen.see("line_5 = 500")
+            user.action("Lift the tried")
+            screen.lose("line_5 = 500")
+            user.action("Commit it on the branch raise-5")
+            screen.wait(lambda: project.git("branch", "--list", "raise-5"))
+    user.action("Accept all proposals that pass")
+    screen.see("line_15 = 1500")
+    user.saved({"a.py": changed(10, 15)})
+    assert project.blob("raise-5", "a.py").decode() == changed(5)

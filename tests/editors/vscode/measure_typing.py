@@ -50,7 +50,11 @@ def test_typing(window, model, user_file):
     expect(window.turn).to_contain_text("Line 500 ")
     window.line("line_3 = 3").click()
     measure(window, "while an answer streams")
-    window.chat.get_by_role("button", name="Stop").click()
+    for number in range(4):
+        window.patchbay("ask", "-m", f"Go on, {number}", "--backend", "shell", "--detach")
+    window.line("line_4 = 4").click()
+    measure(window, "while five answers stream")
+    window.patchbay("stop")
 
     edits = [
         edit(name, f"line_{line} = {line}\n", f"line_{line} = -{line}\n") for name in names for line in (2, 7, 12, 17)

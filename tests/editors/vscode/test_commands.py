@@ -2,11 +2,13 @@
 
 import json
 import re
+import subprocess
 
 from code_server import until
 from playwright.sync_api import expect
+from workbench import words
 
-from support.model import SUBMIT, Reply, edit
+from support.model import SUBMIT, Call, Reply, edit
 
 
 def test_a_code_action_and_a_light_bulb_only_on_a_selection(window, model):
@@ -175,7 +177,30 @@ def test_a_merge_conflict_is_resolved(window, model):
     until(lambda: window.project.read("merged.py") == b"size = 3\n", "the resolution")
 
 
+def test_a_conflict_is_resolved_from_the_merge_editor(own_window, project, model):
+    project.commit({"a.py": "size = 0\n"})
+    project.git("switch", "-qc", "other")
+    project.commit({"a.py": "size = 2\n"})
+    project.git("switch", "-q", "main")
+    project.commit({"a.py": "size = 1\n"})
+    assert subprocess.run(["git", "merge", "other"], cwd=project.root, capture_output=True).returncode
+    window = own_window(project, {})
+    model.replies = [Reply([Call("write_file", {"file_path": "a.py", "contents": "size = 3\n"}), SUBMIT])]
+    window.open("a.py")
+    window.page.get_by_role("button", name="Resolve in Merge Editor").click()
+    expect(window.page.locator(".merge-editor .code-view.result")).to_contain_text(words("size = 0"))
+    window.command("Patchbay: Resolve This Conflict")
+    window.review("size = 3")
+    assert "+size = 1" in model.requests[0].body and "+size = 2" in model.requests[0].body
+    window.title_button("Accept").click()
+    until(lambda: project.read("a.py") == b"size = 3\n" or window.keys.press("Control+S"), "the resolution")
+
+
 def test_the_doctors_steps_are_commands_of_the_editor(window, model):
+    model.replies = [Reply(status=401, error="invalid x-api-key")]
+    window.command("Patchbay: Doctor, with a Paid Test Request")
+    expect(window.webview.locator("body")).to_contain_text("not ready")
+    window.command("View: Close All Editors")
     model.replies = [Reply(text="OK")]
     window.command("Patchbay: Doctor, with a Paid Test Request")
     expect(window.webview.locator("li").filter(has_text="Live request")).to_contain_text("answered in")

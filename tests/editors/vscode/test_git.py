@@ -44,7 +44,10 @@ def test_finishing_is_previewed_and_the_daily_jobs_fill_their_places(own_window,
     window.command("Patchbay: Undo")
     expect(window.status).to_contain_text("1 unfinished")
 
-    model.replies = [Reply(text="b.py:1: error: Two is too many."), Reply([edit("b.py", "2", "1.5"), SUBMIT])]
+    model.replies = [
+        Reply(text="b.py:1: error: Two is too many."),
+        Reply([edit("b.py", "2\n", "2\nb -= 0.5\n"), SUBMIT]),
+    ]
     window.command("Patchbay: Review Uncommitted Changes")
     window.press_button("The review has 1 finding", "Show Problems")
     finding = window.page.locator(".markers-panel .monaco-list-row").filter(has_text="Two is too many.")
@@ -56,7 +59,7 @@ def test_finishing_is_previewed_and_the_daily_jobs_fill_their_places(own_window,
     expect(finding).to_be_hidden()
     assert "Two is too many." in model.requests[-1].body
 
-    until(lambda: project.read("b.py") == b"b = 1.5\n", "the fix")
+    until(lambda: project.read("b.py") == b"b = 2\nb -= 0.5\n", "the fix")
     project.git("add", "b.py")
     model.replies = [Reply(text="Halve the step")]
     window.command("Patchbay: Write Commit Message")

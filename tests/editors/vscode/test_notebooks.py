@@ -38,3 +38,18 @@ def test_a_prompt_from_a_cell_lands_in_the_open_notebook(window, model):
     saved = window.project.read("loan.ipynb").decode()
     assert sources(saved) == ["rate = 2", "total = rate * 12", "print(total)"]
     assert [cell["outputs"] for cell in json.loads(saved)["cells"]] == [[printed("one\n")], [printed("twelve\n")], []]
+    expect(window.page.locator("[id='status.problems'] a")).to_have_attribute("aria-label", "No Problems")
+
+
+def test_a_comment_in_a_cell_has_its_lens_and_a_cell_has_actions(window, model):
+    window.project.commit({"asked.ipynb": notebook([code("one", "x = 1"), code("two", "y = 2  # AI: double it")])})
+    model.replies = [Reply([edit("asked.ipynb", "y = 2", "y = 4"), SUBMIT])]
+    window.keys.press("F1")
+    window.box.fill(str(window.project.root / "asked.ipynb"))
+    window.row("asked.ipynb").click()
+    window.page.locator(".notebookOverlay .view-line:visible").filter(has_text=words("y = 2")).click()
+    expect(window.lens("Do this")).to_be_visible()
+    window.keys.press("Control+.")
+    window.page.locator(".action-widget .monaco-list-row").filter(has_text='Do "double it').click(force=True)
+    window.review("y = 4")
+    window.command("Patchbay: Reject")

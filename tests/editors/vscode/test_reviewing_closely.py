@@ -1,5 +1,7 @@
 """Amending, commenting, changing one's mind, and the review in the file itself."""
 
+from base64 import b64decode
+
 from code_server import until
 from playwright.sync_api import expect
 from workbench import SHOWN, words
@@ -7,6 +9,7 @@ from workbench import SHOWN, words
 from support.model import SUBMIT, Call, Reply, edit
 from support.project import LINES
 
+GIF = b64decode("R0lGODlhAQABAIAAAP8AAAAAACH5BAAAAAAALAAAAAABAAEAAAICRAEAOw==")
 LONG = "".join(f"value_{number} = {number}\n" for number in range(1, 200))
 
 
@@ -42,6 +45,38 @@ def test_typing_on_the_proposed_side_amends_it_and_the_verdict_goes_stale(window
     window.keys.press("Control+Enter")  # At once, before the typing has been sent.
     expect(window.page.locator(".tab")).to_have_count(1)
     until(lambda: window.project.read("amend.py") == "\ufeffa = 1234\r\nb = 'é😀'\r\n".encode(), "the amendment")
+
+
+def test_a_formatter_leaves_the_proposed_side_alone_and_its_tab_says_what_it_is(own_window, project, model):
+    window = own_window(project, {"editor.formatOnSave": True, "files.autoSave": "onFocusChange"}, formats=True)
+    two_hunks(window, model, "a.py")
+    window.lens("Accept Hunk").first.click()
+    expect(window.lens_label("Accepted")).to_be_visible()
+    window.line("'late'").click()
+    window.keys.press("End")
+    window.keys.type("+'r'")
+    expect(window.page.locator(".tab.dirty").filter(has_text="a.py (proposed)")).to_be_visible()
+    window.keys.press("Control+S")
+    expect(window.page.locator(".tab.dirty")).to_have_count(0)
+    expect(window.line("line_2 = 'two'")).to_be_visible()
+    window.line("'late'+'r'").click()
+    window.title_button("Accept").click()
+    until(lambda: b'"late" + "r"' in project.read("a.py"), "the amended hunk, formatted in the file")
+
+
+def test_a_changed_picture_is_shown_beside_the_old_one(window):
+    window.project.commit({"logo.gif": GIF})
+    window.patchbay("edit", "-m", "Redraw it", "--backend", "shell:printf x >> logo.gif")
+    window.run("Redraw it").click()
+    window.lens("Show the Picture").click()
+    frames = window.page.locator("iframe.webview:not([src*=webviewView])")
+    expect(frames).to_have_count(2)
+    for frame in frames.all():
+        expect(frame.content_frame.frame_locator("#active-frame").locator("img")).to_have_js_property("naturalWidth", 1)
+    window.screenshot("pictures")
+    window.title_button("Accept").click()
+    until(lambda: window.project.read("logo.gif") == GIF + b"x", "the picture")
+    expect(window.page.locator(".tab")).to_have_count(0)
 
 
 def test_closing_without_saving_takes_the_typing_back_and_a_decision_elsewhere_asks_nothing(window, model, user_file):
@@ -195,7 +230,7 @@ def test_a_conflict_stays_open_when_the_rest_is_accepted(window, model):
     expect(window.run("Change beside.py")).to_contain_text("ready to commit")
 
 
-def test_a_rename_is_one_and_a_deletion_has_buttons_in_a_narrow_window(window, model):
+def test_a_rename_has_hunks_and_a_deletion_has_buttons_in_a_narrow_window(window, model):
     moved = Call("write_file", {"file_path": "new_name.py", "contents": LINES.replace("= 1\n", "= 'one'\n")})
     deleted = [Call("delete_file", {"file_path": name}) for name in ("old_name.py", "doomed.py")]
     with window.narrow():
@@ -203,6 +238,7 @@ def test_a_rename_is_one_and_a_deletion_has_buttons_in_a_narrow_window(window, m
         expect(window.tab).to_contain_text("(2 files)")
         expect(window.lens_label("renamed from old_name.py")).to_be_visible()
         expect(window.lens_label("deletes this file")).to_be_visible()
+        expect(window.lens_label("3 of 3")).to_be_visible()
         window.screenshot("rename")
         row = window.page.locator(f".codelens-decoration{SHOWN}").filter(has_text="deletes")
         row.locator("a").filter(has_text="Accept").click()

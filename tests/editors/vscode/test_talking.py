@@ -1,5 +1,9 @@
 """The conversation view: words, questions, plans, steering and what goes with a prompt."""
 
+import json
+import os
+import socket
+import sys
 import threading
 
 from code_server import ROOT, until
@@ -182,24 +186,75 @@ def test_an_agents_to_do_list_and_slash_commands(window, user_file):
     expect(window.turn.locator(".markdown").last).to_contain_text("You said /tidy")
 
 
-def test_a_retry_shows_its_cause_and_a_prompt_that_is_refused_is_given_back(window, model):
+def test_a_retry_shows_its_cause_and_a_picture_needs_no_words(window, model):
     busy = Reply(status=529, error="Overloaded just now", headers={"retry-after": "50"})
     model.replies = [busy]
     window.new_conversation()
     window.say("Hello", "ask")
     expect(window.turn.locator(".tool")).to_contain_text("Overloaded just now")
-    window.composer.evaluate(PASTE, PIXEL)
-    expect(window.chat.locator(".chip")).to_be_visible()
-    window.say("Look at this")
-    window.toast("cannot be given an image")
-    window.hide_notifications()
-    expect(window.composer).to_have_value("Look at this")
-    window.chat.locator(".chip").click()
     window.chat.get_by_role("button", name="Stop").click()
     model.replies = [Reply(text="Hello at last.")]
     window.button("Continue").click()
     expect(window.turn).to_contain_text("Hello at last.")
-    window.composer.fill("")
+    model.replies = [Reply(text="A dot.")]
+    window.composer.evaluate(PASTE, PIXEL)
+    expect(window.chat.locator(".chip")).to_be_visible()
+    window.composer.press("Enter")
+    expect(window.turn).to_contain_text("A dot.")
+
+
+def test_several_options_are_ticked_before_they_are_sent(window, user_file):
+    agent = [str(ROOT / ".venv/bin/python"), str(AGENT.with_name("acp_agent.py"))]
+    user_file({"sandbox": "none", "backends": {"acp": {"command": agent}}})
+    field = {"type": "array", "items": {"type": "string", "enum": ["red", "green", "blue"]}}
+    window.new_conversation()
+    window.chat.locator("button.backend").click()
+    window.pick("Which backend", "acp")
+    expect(window.chat.locator("button.backend")).to_have_text("acp")
+    window.say(json.dumps({"form": {"type": "object", "properties": {"colours": field}}}), "edit")
+    for colour in ("red", "blue"):
+        window.turn.get_by_role("checkbox", name=colour).check()
+    window.screenshot("several")
+    window.button("Take These").click()
+    expect(window.turn).to_contain_text('{"colours": ["red", "blue"]}')
+
+
+def test_the_cost_grows_during_a_run_and_a_rewind_leaves_it(window, model):
+    model.replies = [Reply(text="One."), Reply([Call("ls", {})]), Reply(text="Still there.", ending="hang")]
+    window.new_conversation()
+    window.say("First", "ask")
+    expect(window.turn).to_contain_text("answered")
+    expect(cost := window.chat.locator(".cost")).to_contain_text("$")
+    first = cost.inner_text()
+    window.say("Second")
+    expect(window.turn).to_contain_text("Still")
+    expect(cost).not_to_have_text(first)
+    window.chat.get_by_role("button", name="Stop").click()
+    expect(window.button("Continue")).to_be_visible()
+    spent = cost.inner_text()
+    window.command("Patchbay: Rewind")
+    window.pick("Rewind to which turn?", "First")
+    expect(window.chat.locator("article")).to_have_count(1)
+    expect(cost).to_have_text(spent)
+
+
+def test_a_port_of_the_users_is_asked_for_and_the_agents_own_is_announced(window, user_file):
+    python = os.path.realpath(sys.executable)
+    with socket.create_server(("127.0.0.1", 0)) as users:
+        reach = f"import socket; socket.create_connection(('127.0.0.1', {users.getsockname()[1]}))"
+        script = f'{python} -c "{reach}" && {python} -m http.server 8765'
+        (program := window.server.home / "aider").write_text(f'#!/bin/sh\n[ "$1" = --version ] || {{ {script}; }}\n')
+        program.chmod(0o755)
+        user_file({"backends": {"aider": {"cli_path": str(program)}}})
+        window.new_conversation()
+        window.chat.locator("button.backend").click()
+        window.pick("Which backend", "aider")
+        expect(window.chat.locator("button.backend")).to_have_text("aider")
+        window.say("Serve it", "edit")
+        window.button("Allow in this turn").click()
+        expect(window.turn).to_contain_text("port 8765 is at http://localhost:")
+        window.screenshot("port")
+        window.chat.get_by_role("button", name="Stop").click()
 
 
 def test_an_untitled_buffer_can_be_asked_about_and_is_saved_before_an_edit(window, model):
@@ -215,4 +270,7 @@ def test_an_untitled_buffer_can_be_asked_about_and_is_saved_before_an_edit(windo
     window.command("Patchbay: Edit with Prompt")
     expect(window.toast("Save this file first").get_by_role("button", name="Save As…")).to_be_visible()
     window.hide_notifications()
+    window.say("Finish it", "edit")
+    expect(window.composer).to_have_value("Finish it")  # What is refused is given back.
+    window.composer.fill("")
     window.command("View: Revert and Close Editor")

@@ -1,5 +1,7 @@
 """Several tasks: trying one, a branch of its own, and accepting together."""
 
+import json
+
 from code_server import until
 from playwright.sync_api import expect
 
@@ -28,5 +30,9 @@ def test_a_proposal_is_tried_lifted_and_given_a_branch_and_two_land_together(own
         window.open(f"{name}.py")
         window.edit(f"Raise {name}")
         window.review(f"{name} = 2")
+    rival = window.patchbay("edit", "-m", "Lower b", "--backend", "shell:echo 'b = 0' > b.py", "--json")
+    expect(window.lens("It clashes with run")).to_be_visible()
+    window.patchbay("reject", json.loads(rival.stdout)["id"])
+    expect(window.lens("It clashes with run")).to_be_hidden()
     window.command("Patchbay: Accept All That Pass Together")
     until(lambda: project.read("a.py") + project.read("b.py") == b"a = 2\nb = 2\n", "both changes")

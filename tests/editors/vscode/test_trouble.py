@@ -68,6 +68,19 @@ def test_a_review_returns_after_a_reload_and_a_run_can_be_continued(own_window, 
     window.say("Are you there?", "ask")
     expect(window.turn).to_contain_text("I am back.")
 
+    (server,) = servers_of(window)
+    os.kill(server, signal.SIGSTOP)
+    window.command("Patchbay: Conversations")
+    window.toast("does not answer")
+    os.kill(server, signal.SIGCONT)
+
+    window.page.goto(f"{window.server.url}/?ew=true")
+    expect(window.status).to_be_visible(timeout=120_000)
+    for command in ("Review Uncommitted Changes", "Doctor"):
+        window.command(f"Patchbay: {command}")
+        window.toast("Open a folder")
+        window.command("Notifications: Clear All Notifications")
+
 
 def test_a_key_that_is_removed_in_one_window_leaves_both(own_window, project, model, browser):
     def set_key(key):

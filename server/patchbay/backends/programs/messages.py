@@ -52,7 +52,7 @@ def ask_to_choose(
     """Each option has a `label`, and may have a `description`. The user may answer in their own words instead."""
     meanings = [f"{each['label']}: {each['description']}" for each in options if each.get("description")]
     text = "\n".join([question, *meanings, *(["You may name several."] if several else [])])
-    return call.turn.user.ask(text, [each["label"] for each in options], withdrawn)
+    return call.turn.user.ask(text, [each["label"] for each in options], withdrawn, several)
 
 
 def elicit(call: Call, request: Mapping[str, Any], withdrawn: Cancel) -> dict[str, Any]:
@@ -74,7 +74,7 @@ def elicit(call: Call, request: Mapping[str, Any], withdrawn: Cancel) -> dict[st
 def _fill_in(call: Call, question: str, field: Mapping[str, Any], withdrawn: Cancel) -> object:
     choices, kind, hint = _choices(field.get("items") or field), field.get("type"), ""
     for _ in range(_TRIES):
-        if (answer := call.turn.user.ask(question + hint, list(choices), withdrawn)) is None:
+        if (answer := call.turn.user.ask(question + hint, list(choices), withdrawn, kind == "array")) is None:
             break
         try:
             if kind == "array":

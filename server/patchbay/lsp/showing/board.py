@@ -105,7 +105,11 @@ class Board:
     def _bases(self, record: Record) -> dict[Path, list[str]]:
         with contextlib.suppress(PatchbayError):  # Damaged: a command on it will say so.
             changes = self._store.proposal(record.id)[0]
-            return {Path(record.project, one.source): reviewed_lines(one.source, one.before) or [] for one in changes}
+            return {
+                Path(record.project, name): reviewed_lines(one.source, one.before) or []
+                for one in changes
+                for name in {one.source, one.path}
+            }
         return {}
 
     def get(self, run: str) -> BoardEntry | None:
@@ -142,7 +146,8 @@ def is_up_for_review(record: Record) -> bool:
 def _undecided_by_file(record: Record) -> dict[Path, list[Hunk]]:
     """The hunks are copied, because a decision changes the record's own."""
     by_name: dict[str, list[Hunk]] = {}
-    for hunk in record.hunks:
-        if hunk.state in ("pending", "conflict"):
-            by_name.setdefault(hunk.old_text if hunk.kind == "rename" else hunk.path, []).append(copy.copy(hunk))
+    undecided = [hunk for hunk in record.hunks if hunk.state in ("pending", "conflict")]
+    still_named = {hunk.path: hunk.old_text for hunk in undecided if hunk.kind == "rename"}
+    for hunk in undecided:
+        by_name.setdefault(still_named.get(hunk.path, hunk.path), []).append(copy.copy(hunk))
     return {Path(record.project, name): hunks for name, hunks in by_name.items()}

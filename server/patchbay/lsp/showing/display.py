@@ -18,7 +18,7 @@ from patchbay.lsp.buffers.documents import Documents
 from patchbay.lsp.client import Client
 from patchbay.lsp.showing.board import Board, BoardEntry
 from patchbay.process.background import after_delay
-from patchbay.records import Finding, Hunk, OutputEvent, OutputKind, Record
+from patchbay.records import FINDINGS_SOURCE, Finding, Hunk, OutputEvent, OutputKind, Record
 from patchbay.runs.listener import Listener
 from patchbay.service.report import todo_progress
 from patchbay.text.printable import printable, with_controls_shown
@@ -230,7 +230,7 @@ def _finding_diagnostic(finding: Finding, lines: range) -> types.Diagnostic:
         range=types.Range(start=start, end=end),
         message=finding["message"],
         severity=_SEVERITIES[finding["severity"]],
-        source="patchbay review",
+        source=FINDINGS_SOURCE,
     )
 
 

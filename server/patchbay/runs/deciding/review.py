@@ -20,7 +20,7 @@ from patchbay.landing.combine import (
 from patchbay.landing.evidence import find_landed, find_missing_hunks
 from patchbay.landing.present import Present
 from patchbay.landing.proposal import amended
-from patchbay.records import BROKEN_OFF, FileChange, FileState, Record
+from patchbay.records import BROKEN_OFF, FINDINGS_SOURCE, FileChange, FileState, Record
 from patchbay.runs.checking.verdict import renew_verdicts
 from patchbay.runs.deciding import trying
 from patchbay.runs.deciding.base import branch_of
@@ -124,9 +124,11 @@ def reopen(host: Host, run: str, hunks: Collection[int] | None = None) -> Record
         if record.superseded and not record.rewound:
             raise NotNow(f"A later run has taken the place of run {record.id}. Ask that one for the change.")
         closed = set(record.reopenable)
-        if not (chosen := closed if hunks is None else closed.intersection(hunks)):
+        if not (chosen := closed if hunks is None else closed & record.with_renames(hunks)):
             advice = " To have back what you undid, redo it." if record.undone else ""
             raise NotNow(f"Run {record.id} is {record.status}, and has no such rejected hunk to reopen.{advice}")
+        if record.with_renames(chosen).intersection(record.undone):
+            raise NotNow(f"The rename that this hunk rests on was undone. Redo run {record.id} first.")
         if not record.superseded or hunks is not None:
             record.decide(chosen, "pending")
         if record.rewound:
@@ -212,11 +214,12 @@ def undo(host: Host, run: str, hunks: Collection[int] | None = None) -> Record:
     def act(record: Record) -> None:
         check_hunks(record, hunks)
         applied = record.hunk_ids("applied")
-        if not (chosen := applied if hunks is None else applied.intersection(hunks)):
+        if not (chosen := applied if hunks is None else applied & record.with_edits_of_renamed(hunks)):
             which = "none of those hunks" if applied else "nothing of it"
             raise NotNow(f"Run {record.id} is {record.status}: {which} has landed, so there is nothing to undo.")
         part = None if chosen == applied else load_proposal(host.store, record.id).select(chosen, applied - chosen)
         _reverse(host, record, "undo", landings_to_undo(host, record), chosen, part)
+        record.decide(record.with_edits_of_renamed(chosen) & record.undecided_ids(), "rejected")
 
     return change_run(host, run, act)
 
@@ -285,8 +288,11 @@ def check_revision(record: Record, shown: int | None) -> None:
 
 def open_hunks(record: Record, hunks: Collection[int] | None, verb: str) -> set[int]:
     check_hunks(record, hunks)
-    undecided = record.undecided_ids()
-    if not (chosen := undecided if hunks is None else undecided.intersection(hunks)):
+    undecided, widened = (
+        record.undecided_ids(),
+        record.with_edits_of_renamed if verb == "reject" else record.with_renames,
+    )
+    if not (chosen := undecided if hunks is None else undecided & widened(undecided.intersection(hunks))):
         which = "none of those hunks is" if undecided else "no hunk is"
         if record.rewound and record.reopenable:
             back = Remedy("Bring It Back", "patchbay.reopen", {"id": record.id})
@@ -430,7 +436,22 @@ def _after_landing(host: Host, record: Record, kind: LandingKind, changes: Seque
         record.drop_warnings("install_needed")
     else:
         record.warn(*what_to_install(Path(record.project), changes))
+        _close_findings(host, record)
     finish_if_decided(host, record)
+
+
+def _close_findings(host: Host, fix: Record) -> None:
+    """Those that it was asked to mend. Their own lines may be just as they were."""
+    asked = host.store.request(fix.id)
+    if mended := [each for each in asked["diagnostics"] if each.endswith(f"({FINDINGS_SOURCE})")]:
+        answers = host.store.newest([Path(fix.project)], ["answered"])
+        if review := next((each for each in answers if each.job == "review"), None):
+            review.findings = [
+                found
+                for found in review.findings
+                if found["path"] != asked["path"] or not any(f": {found['message']} (" in each for each in mended)
+            ]
+            host.publish(review)
 
 
 # --- Taking back the later runs of a conversation: their code and their words.

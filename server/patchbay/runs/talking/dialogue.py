@@ -87,12 +87,14 @@ class UserDialogue(User):
             self.note("user", answer.text)
         return Ruling("deny", f"the user said no, and: {answer.text}" if answer.text else f"the user said no. {_GO_ON}")
 
-    def ask(self, question: str, options: Sequence[str] = (), withdrawn: Cancel | None = None) -> str | None:
+    def ask(
+        self, question: str, options: Sequence[str] = (), withdrawn: Cancel | None = None, several: bool = False
+    ) -> str | None:
         self.note("agent", "\n".join([question, *(f"- {option}" for option in options)]))
         labels = {str(number): label for number, label in enumerate(options, 1)}
         shown: list[AnswerOption] = [{"id": name, "label": printable(label)} for name, label in labels.items()]
         with self._floor(withdrawn):
-            answer = self._put("choice" if options else "text", printable(question), shown, withdrawn)
+            answer = self._put("choice" if options else "text", printable(question), shown, withdrawn, several)
         if answer is None:
             return None
         words = "\n".join(filter(None, [labels.get(answer.option or ""), answer.text]))
@@ -240,7 +242,12 @@ class UserDialogue(User):
                     self.changed.notify_all()
 
     def _put(
-        self, kind: QuestionKind, text: str, options: list[AnswerOption], withdrawn: Cancel | None
+        self,
+        kind: QuestionKind,
+        text: str,
+        options: list[AnswerOption],
+        withdrawn: Cancel | None,
+        several: bool = False,
     ) -> Answer | None:
         run, record = self._run, self._run.record
 
@@ -252,7 +259,8 @@ class UserDialogue(User):
         with self.changed:
             if is_moot() or not run.request.is_attended:
                 return None
-            self._answer, record.question = None, Question(f"{record.id}-{next(self._numbers)}", kind, text, options)
+            name = f"{record.id}-{next(self._numbers)}"
+            self._answer, record.question = None, Question(name, kind, text, options, several)
             run.log.line(f"== Asked: {text}")
             try:
                 run.host.publish(record)

@@ -13,6 +13,7 @@ from typing import Any
 from patchbay.backends.interface import NOBODY_TO_ANSWER
 from patchbay.backends.permissions import Permissions
 from patchbay.backends.programs.call import Call
+from patchbay.backends.programs.messages import ask_to_choose
 from patchbay.process.cancel import Cancel
 from patchbay.tools.commands import Ruling
 
@@ -128,11 +129,8 @@ def _file_in(call: Call, arguments: Mapping[str, Any]) -> Path | None:
 def _ask_user(call: Call, arguments: Mapping[str, Any], withdrawn: Cancel) -> dict[str, Any]:
     answers = {}
     for question in arguments["questions"]:
-        options = question.get("options") or ()
-        meanings = [f"{each['label']}: {each['description']}" for each in options if each.get("description")]
-        several = ["You may name several."] if question.get("multiSelect") else []
-        text = "\n".join([question["question"], *meanings, *several])
-        if (given := call.turn.user.ask(text, [each["label"] for each in options], withdrawn)) is None:
+        options, several = question.get("options") or (), bool(question.get("multiSelect"))
+        if (given := ask_to_choose(call, question["question"], options, withdrawn, several)) is None:
             break
         answers[question["question"]] = given
     if not answers:
