@@ -304,6 +304,7 @@ def test_a_killed_engine_keeps_the_work_of_a_teams_tasks(place):
         place.engine.kill()
         until(lambda: editor.record(team)["files_changed"] == ["a.py", "first"])
         assert editor.command("accept", id=team["id"], force=True)["status"] == "applied"
+        editor.save_all()
     assert (place.project.read("a.py").decode(), place.project.read("first")) == (RAISED, b"1\n")
 
 

@@ -45,7 +45,14 @@ class SmallEdit:
         """The run, through Patchbay's server. Its result is in the editor's buffer."""
         where = {"range": editor.select(self.file, self.part)} if self.selected else {}
         run = editor.command("edit", uri=editor.open(self.file), prompt=self.prompt, wait=False, **where)
-        return until(lambda: [each for each in editor.records if each["id"] == run["id"] and _is_over(each)], 1800)[-1]
+
+        def ended():
+            record = next((each for each in reversed(editor.records) if each["id"] == run["id"]), run)
+            if record["question"]:
+                editor.command("answer", id=run["id"], text="Do as the task says.", wait=False)
+            return _is_over(record) and record
+
+        return until(ended, 1800)
 
     def verdict(self, after):
         """right, unchanged, wrong or destroyed."""

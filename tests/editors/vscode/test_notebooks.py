@@ -50,6 +50,6 @@ def test_a_comment_in_a_cell_has_its_lens_and_a_cell_has_actions(window, model):
     window.page.locator(".notebookOverlay .view-line:visible").filter(has_text=words("y = 2")).click()
     expect(window.lens("Do this")).to_be_visible()
     window.keys.press("Control+.")
-    window.page.locator(".action-widget .monaco-list-row").filter(has_text='Do "double it').click(force=True)
+    window.page.locator(".action-widget .monaco-list-row").filter(has_text='Patchbay: Do "double it').click(force=True)
     window.review("y = 4")
     window.command("Patchbay: Reject")
