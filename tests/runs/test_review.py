@@ -91,6 +91,13 @@ def test_the_edits_of_a_renamed_file_are_decided_one_by_one_and_rest_on_the_rena
     assert project.git("status", "-s") == ""
 
 
+def test_a_lost_rename_lands_again_with_its_edits(project, desk):
+    record = desk.accept(desk.change({"a.py": None, "b.py": TWO["a.py"]}))
+    (project.root / "b.py").unlink()
+    project.git("restore", "a.py")
+    assert desk.accept(record).status == "applied" and project.read("b.py").decode() == TWO["a.py"]
+
+
 def test_a_renamed_file_is_amended_after_its_rename_has_landed(project, desk):
     record = desk.accept(desk.change({"a.py": None, "b.py": TWO["a.py"]}), 1)
     record = review.amend(desk.host, record.id, "b.py", wanted := TWO["a.py"].replace("1200", "7"))

@@ -52,17 +52,17 @@ export function fileUri(run: Run, path: string): Uri {
   return Uri.joinPath(Uri.file(run.project), path);
 }
 
-/** On the proposed side. What concerns a whole file stands at its first line. */
+/** On the proposed side. What concerns a whole file stands by its first edit, as the lines above may be folded. */
 export function spans(run: Run, path: string): Span[] {
+  const hunks = run.hunks.filter((hunk) => hunk.path === path);
+  const firstEdit = hunks.find(({ kind }) => kind === "text");
   let shift = 0;
-  return run.hunks
-    .filter((hunk) => hunk.path === path)
-    .map((hunk) => {
-      if (hunk.kind !== "text") return { hunk, start: 0, end: Infinity };
-      const [start, added] = [hunk.line - 1 + shift, lineCount(hunk.new_text)];
-      shift += added - lineCount(hunk.old_text);
-      return { hunk, start, end: start + added };
-    });
+  return hunks.map((hunk) => {
+    if (hunk.kind !== "text") return { hunk, start: (firstEdit?.line ?? 1) - 1, end: firstEdit?.line ?? Infinity };
+    const [start, added] = [hunk.line - 1 + shift, lineCount(hunk.new_text)];
+    shift += added - lineCount(hunk.old_text);
+    return { hunk, start, end: start + added };
+  });
 }
 
 export function hunkSize({ kind, old_text, new_text }: Hunk): string {

@@ -91,7 +91,8 @@ def lost_hunks(host: Host, record: Record, hunks: Collection[int] | None = None)
         return set()
     elsewhere = unsaved_elsewhere(host, root, host.store.landings.of_run(record.id))
     chosen -= {hunk.id for hunk in record.hunks if hunk.path in elsewhere}
-    return find_missing_hunks(Present(root, host.editor), load_proposal(host.store, record.id), chosen)
+    missing = find_missing_hunks(Present(root, host.editor), load_proposal(host.store, record.id), chosen)
+    return applied & record.with_edits_of_renamed(missing)
 
 
 def reject(host: Host, run: str, hunks: Collection[int] | None = None, revision: int | None = None) -> Record:
