@@ -139,7 +139,8 @@ class ToolLoop:
             raise
         except PatchbayError as error:
             self._emit(Logged(f"{call.name} failed: {error}"))
-            self._emit(failed_step(str(error)))
+            is_edit = call.name in (*WRITING, *TEXT_EDITS)  # Its error starts with the cause, and then quotes the file.
+            self._emit(failed_step(str(error).partition("\n")[0] if is_edit else str(error)))
             return ToolResult(call, sendable(str(error)), failed=True)
 
     def _note_edits(self, results: Sequence[ToolResult]) -> None:
