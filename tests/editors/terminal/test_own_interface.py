@@ -105,6 +105,7 @@ def test_a_turn_of_claude_code_that_ends_in_an_error_of_the_service_ends_its_run
     with own_interface("claude_code", project, home) as terminal:
         send(terminal, "Raise line 15")
         until(lambda: [run["files_changed"] for run in runs(project) if run["status"] != "running"] == [["a.py"]])
+        assert project.patchbay("accept", "--force").returncode == 0
 
 
 @pytest.mark.parametrize("sandbox", ["bubblewrap", "landlock", "none"])

@@ -129,6 +129,7 @@ def test_whole_files_and_warnings_are_shown(neovim, project, settings):
     screen.type("gby")
     screen.see(r"^-moved_20 = 20\n\+moved_20 = 0")
     for seen in (
+        "Renames old.py to new.py .* accepted",
         "Changes run.sh from mode 100644 to mode 100755",
         r"Deletes gone.py[\s\S]*^-gone = 1",
         "New file made",

@@ -235,6 +235,7 @@ def test_trying_a_branch_and_landing_together_by_code_actions(user, project):
     for number in (5, 10, 15):
         script = f"shell:sed -i 's/= {number}$/= {number}00/' a.py"
         project.patchbay("edit", "-m", f"Raise {number}", "--backend", script)
+        time.sleep(1)  # Every client knows of it by then.
         if number == 5:
             user.action("Try ")
             screen.see("line_5 = 500")
@@ -242,7 +243,10 @@ def test_trying_a_branch_and_landing_together_by_code_actions(user, project):
             screen.lose("line_5 = 500")
             user.action("Commit it on the branch raise-5")
             screen.wait(lambda: project.git("branch", "--list", "raise-5"))
-    user.action("Accept all proposals that pass")
+    if user.name == "helix":  # Its menu shows only the first ten actions.
+        screen.enter(':lsp-workspace-command patchbay.accept {"all": true}')
+    else:
+        user.action("Accept all proposals that pass")
     screen.see("line_15 = 1500")
     user.saved({"a.py": changed(10, 15)})
     assert project.blob("raise-5", "a.py").decode() == changed(5)

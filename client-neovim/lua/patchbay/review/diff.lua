@@ -109,7 +109,7 @@ local function rows_of(view, run)
       if hunk.kind == 'text' then
         before[hunk.path] = before[hunk.path] or text.lines(contents.before or '')
         add_lines(rows, run, hunk, block_of(run, index, before[hunk.path]))
-      elseif hunk.kind ~= 'mode' then
+      elseif hunk.kind ~= 'mode' and (run.hunks[index + 1] or {}).path ~= hunk.path then -- Else its edits follow.
         add_lines(rows, run, hunk, text.unified(contents.before, contents.after), 1)
       end
       if hunk.kind == 'replace' then page.add(rows, ":Patchbay patch shows git's form of it.", 'PatchbayHint') end
