@@ -4,6 +4,10 @@ local text = require('patchbay.text')
 
 local M = {}
 
+---Of the files that are still to be renamed. Each change of a run comes as a new table.
+---@type table<patchbay.Run, table<string, string>>
+local former_names = setmetatable({}, { __mode = 'k' })
+
 local LISTED = 50
 local records = {} ---@type table<string, patchbay.Run>
 local listeners = {} ---@type fun(run: patchbay.Run, before: patchbay.Run?, is_news: boolean)[]
@@ -108,10 +112,16 @@ function M.undecided(run) return vim.tbl_filter(M.is_undecided, run.hunks) end
 ---@param run patchbay.Run
 ---@param hunk patchbay.Hunk
 function M.file_of(run, hunk)
-  local rename = vim.iter(run.hunks):find(function(each)
-    return each.kind == 'rename' and each.path == hunk.path and (each == hunk or each.state ~= 'applied')
-  end)
-  return vim.fs.joinpath(run.project, rename and rename.old_text or hunk.path)
+  if not former_names[run] then
+    former_names[run] = {}
+    for _, each in ipairs(run.hunks) do
+      if each.kind == 'rename' and each.state ~= 'applied' then former_names[run][each.path] = each.old_text end
+    end
+  end
+  return vim.fs.joinpath(
+    run.project,
+    hunk.kind == 'rename' and hunk.old_text or former_names[run][hunk.path] or hunk.path
+  )
 end
 
 ---Where the hunk begins in its file as that is proposed, from one.
