@@ -62,10 +62,10 @@ def test_typing(window, model, user_file):
     model.replies = [Reply([*edits, SUBMIT])]
     window.command("File: Save All Files")
     window.edit("Change them all")
-    expect(window.tab).to_contain_text("(50 files)")
+    window.review("line_2 = -2")
     window.line("line_2 = -2").click()
     measure(window, "on the proposed side of 200 hunks in 50 files")
     window.open("mine.py")
     measure(window, "in another file, with that review open")
     window.command("Patchbay: Reject")
-    expect(window.page.locator(".tab")).to_have_count(1)
+    expect(window.page.locator(".tab").filter(has_text="Change them all")).to_have_count(0)
