@@ -16,6 +16,7 @@ import proxy
 import responsiveness
 import scaling
 import tasks
+import terminal
 import turns
 from agents.cast import prepare_home
 from rig import Rig
@@ -24,6 +25,8 @@ from support.project import clean_environment
 PARTS = {
     "edit": edits.api_edit,
     **{agent: partial(turns.turns, agent) for agent in ("claude_code", "codex", "opencode")},
+    "terminal": terminal.task,
+    "first-task": terminal.first_task,
     "bill": bill.bill,
     "proxy": proxy.proxy,
     "conversations": turns.conversations,

@@ -4,7 +4,10 @@ import itertools
 import statistics
 import time
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
+
+import psutil
 
 from support.project import Project
 
@@ -55,3 +58,21 @@ def median(work: Callable[[], object], times: int) -> float:
 
 def by_size(values: Iterable[float]) -> str:
     return " / ".join(f"{value:,.0f}" for value in values) + " ms"
+
+
+def wait_until_quiet(family: Callable[[], Iterable[psutil.Process]], seconds: float) -> None:
+    """As a user who reads and types would: until the processes have used under a tenth of a core for that long."""
+
+    def used() -> float:
+        total = 0.0
+        for process in family():
+            with suppress(psutil.NoSuchProcess):
+                total += sum(process.cpu_times()[:4])
+        return total
+
+    before = used()
+    while True:
+        time.sleep(seconds)
+        if abs((now := used()) - before) < seconds / 10:
+            return
+        before = now

@@ -6,13 +6,12 @@ import os
 import subprocess
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
 import psutil
 
-from rig import PROMPT
+from rig import PROMPT, wait_until_quiet
 from support.project import PATCHBAY, engines_in
 
 _CAPABILITIES = {
@@ -55,20 +54,7 @@ class Wire:
         return [psutil.Process(self._process.pid), engine := self.engine(), *engine.children(recursive=True)]
 
     def wait_until_quiet(self, seconds: float = 3) -> None:
-        """As a user who reads and types would: until the family has used under a tenth of a core for that long."""
-        before = self._processor_seconds()
-        while True:
-            time.sleep(seconds)
-            if abs((now := self._processor_seconds()) - before) < seconds / 10:
-                return
-            before = now
-
-    def _processor_seconds(self) -> float:
-        total = 0.0
-        for process in self.family():
-            with suppress(psutil.NoSuchProcess):
-                total += sum(process.cpu_times()[:4])
-        return total
+        wait_until_quiet(self.family, seconds)
 
     def open(self, name: str, text: str | None = None) -> None:
         self.uri = (self.root / name).as_uri()

@@ -14,6 +14,7 @@ from patchbay.records import OutputKind, Record
 from patchbay.runs.listener import Listener
 from patchbay.runs.run import Run
 from patchbay.service.notices import tell_the_user
+from patchbay.service.readiness import prepare_spare
 
 
 @dataclass(eq=False)
@@ -101,6 +102,10 @@ class Audience:
                     self._tell_the_user(going)
             self._send(origin, record.id, "ended", record, follow_up)
             self._runs.pop(record.id, None)
+        if going and not (record.parent or record.in_terminal):
+            request = going.run.request
+            if origin.greeting.stays_open or not request.backend:  # The spare is of the configured backend.
+                going.context.run(in_background, partial(prepare_spare, going.run.host, request.root, request.folder))
 
     def _send(self, origin: Member, run: str, *event: object) -> bytes:
         message, going = pack("event", *event), self._runs.get(run)

@@ -158,8 +158,6 @@ class Connection:
     def _run_ended(self, record: Record) -> None:
         if not (record.parent or self.display.is_elsewhere(record)):
             self.announcer.run_ended(record)
-        if record.client == self.engines.name:
-            in_background(lambda: self.service.prepare(Path(record.project)))
 
     def _warm_up(self, root: Path) -> None:
         self.engines.start_for(root)

@@ -98,7 +98,7 @@ def trial_of(record: Record) -> LiveTrial:
 # Doing, while the user types, what the first run would have to wait for.
 
 
-def warm_up(host: Host, root: Path, folder: str = "") -> None:
+def warm_up(host: Host, root: Path, folder: str | None) -> None:
     """Spends nothing and says nothing: whatever is wrong, the first run will report it."""
     with contextlib.suppress(PatchbayError, OSError):
         rescue(host)
@@ -122,7 +122,7 @@ def warm_up(host: Host, root: Path, folder: str = "") -> None:
             prepare_spare(host, root, folder)
 
 
-def prepare_spare(host: Host, root: Path, folder: str) -> None:
+def prepare_spare(host: Host, root: Path, folder: str | None) -> None:
     """Start the configured agent ahead of the project's next conversation. It spends nothing and says nothing."""
 
     def start(conversation: Conversation) -> None:
@@ -132,7 +132,7 @@ def prepare_spare(host: Host, root: Path, folder: str) -> None:
         check_can_be_copied(root, backend.config.agent_type)
         with Copy(root, settings, hold_back=() if resolved.trusted else sorted(backend.held_back)) as copy:
             conversation.work_in(copy)
-            conversation.agent_for(backend, workplace_for(copy, resolved, backend, folder), None, None).prepare()
+            conversation.agent_for(backend, workplace_for(copy, resolved, backend, folder or ""), None, None).prepare()
 
     with contextlib.suppress(PatchbayError):
         resolved = host.settings(root)

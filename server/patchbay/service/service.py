@@ -234,11 +234,11 @@ class Service:
 
     def prepare(self, root: Path, folder: str | None = None) -> None:
         """Start a spare agent in the background, for a front end that stays open."""
-        prepare_spare(self.host, root, folder or "")
+        prepare_spare(self.host, root, folder)
 
     def warm_up(self, root: Path, folder: str | None = None) -> None:
         with loading():
-            warm_up(self.host, root, folder or "")
+            warm_up(self.host, root, folder)
 
     def watch(self, root: Path) -> None:
         """Tell the listener of stale verdicts from now on, and renew them after a pull."""

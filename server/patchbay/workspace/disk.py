@@ -7,7 +7,6 @@ import stat
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePath
-from typing import IO
 from unicodedata import normalize
 
 from patchbay import limits
@@ -175,13 +174,12 @@ def create(file: Path, state: FileState) -> None:
     if state.mode == LINK:
         file.symlink_to(os.fsdecode(state.data))
         return
-    with open_new(file, state.mode) as stream:
+    with open(file, "xb", opener=lambda name, flags: os.open(name, flags, permissions_for(state.mode))) as stream:
         stream.write(state.data)
 
 
-def open_new(file: Path | str, mode: int) -> IO[bytes]:
-    permissions = 0o777 if mode == EXECUTABLE else 0o666
-    return open(file, "xb", opener=lambda name, flags: os.open(name, flags, permissions))
+def permissions_for(mode: int) -> int:
+    return 0o777 if mode == EXECUTABLE else 0o666
 
 
 def remove(path: Path) -> None:

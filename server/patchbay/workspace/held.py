@@ -19,7 +19,7 @@ from patchbay.workspace.ignored.ignored_files import IgnoredFiles
 from patchbay.workspace.ignored.scratch import ScratchFiles
 from patchbay.workspace.mirror import Mirror
 from patchbay.workspace.patterns import lines_of, literal
-from patchbay.workspace.pool import has_any_folder, take_slot, take_used_slot
+from patchbay.workspace.pool import Slot, has_any_folder, take_slot, take_used_slot
 from patchbay.workspace.repository import info_exclude_files, is_repository
 from patchbay.workspace.stamps import SETTLED_SECONDS
 
@@ -35,7 +35,8 @@ class HeldFolder:
     def __init__(self, root: Path, for_checks_in: Path | None = None) -> None:
         with nullcontext() if for_checks_in else _warming[root]:
             self.slot = take_slot(root, for_checks_in)
-        self.mirror = Mirror(self.slot.warm, root, LEVELS if for_checks_in else 1)
+        self._is_for_checks = for_checks_in is not None
+        self.mirror = Mirror(self.slot.warm, root, LEVELS) if for_checks_in else _mirror_in(self.slot, root)
         self.ignored_files, self.scratch_files = IgnoredFiles(self.mirror), ScratchFiles(self.slot)
         self.scratch, self.shared = self.slot.run / "scratch", self.slot.run / "shared"
         self.note_on_git = ""
@@ -92,7 +93,10 @@ class HeldFolder:
                 if self.slot.is_intact() and self.ignored_files.put_away():
                     self.slot.note(self.mirror.source.root, self.mirror.size + self.ignored_files.size)
             finally:
-                self.mirror.close(tidy=self.slot.is_intact())
+                if self._is_for_checks or not self.slot.is_intact():
+                    self.mirror.close(tidy=self.slot.is_intact())
+                elif _put_down(self.slot, self.mirror):
+                    _update_soon(self.mirror.source.exclusions)
         self.slot.release()
 
     def wake(self) -> None:
@@ -100,6 +104,40 @@ class HeldFolder:
         if self._audit:
             self._audit()
         self._audit = None
+
+
+# --- Between holders. The mirror that was put down last goes on following notices, which saves the next run its scans.
+
+_loaded: dict[Path, Mirror] = {}  # By its slot.
+_planned_updates: dict[Path, Callable[[], None]] = {}  # The way to call off each project's.
+
+
+def _mirror_in(slot: Slot, root: Path) -> Mirror:
+    return _loaded.pop(slot.path, None) or Mirror(slot.warm, root)
+
+
+def _put_down(slot: Slot, mirror: Mirror) -> bool:
+    """Returns whether it stays loaded."""
+    stays = False
+    try:
+        stays = mirror.stay_loaded()
+    finally:
+        if not stays:
+            mirror.close(tidy=True)
+    if stays:
+        for earlier in filter(None, [_loaded.pop(path, None) for path in list(_loaded)]):
+            earlier.close(tidy=False)
+        _loaded[slot.path] = mirror
+    return stays
+
+
+def _update_soon(last: Exclusions) -> None:
+    """Once no run has come for a while. That starts the notices, and looks for changes that gave none."""
+    if call_off := _planned_updates.pop(last.root, None):
+        call_off()
+    _planned_updates[last.root] = after_delay(
+        AUDIT_SECONDS, lambda: update_idle_folder(Exclusions(last.root, last.patterns, last.lifted))
+    )
 
 
 def update_idle_folder(exclusions: Exclusions) -> None:
@@ -110,11 +148,12 @@ def update_idle_folder(exclusions: Exclusions) -> None:
                 with disk.explained("copy the project to", str(slot.path)):
                     slot.begin()
                     ScratchFiles(slot).put_away()
-                    mirror = Mirror(slot.warm, root)
+                    mirror = _mirror_in(slot, root)
                     mirror.update(exclusions, {})
                     slot.note(root, mirror.size + IgnoredFiles(mirror).size)
                     mirror.settle()
-                    mirror.close(tidy=True)
+                    mirror.audit()
+                    _put_down(slot, mirror)
             finally:
                 slot.release()
 

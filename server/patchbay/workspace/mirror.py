@@ -32,8 +32,8 @@ from patchbay.workspace import disk
 from patchbay.workspace.exclusions import SECRETS, Exclusions, files_among
 from patchbay.workspace.patterns import Patterns, Rules, lines_of
 from patchbay.workspace.source import Findings, Scope, Source
-from patchbay.workspace.stamps import Notices, Stamps, await_tick, is_fresh, stamp_of
-from patchbay.workspace.start import open_start
+from patchbay.workspace.stamps import ALWAYS_SCANNED_FILES, Notices, Stamps, await_tick, is_fresh, stamp_of
+from patchbay.workspace.start import FILES_IN_A_PACK, open_start
 from patchbay.workspace.tree import Tree
 
 HELD_BACK = "held back"
@@ -62,6 +62,7 @@ class Mirror:
         self.left_out: dict[str, str] = {}  # With the reason.
         self.edition = object()  # Another one each time the folder is made afresh.
         self._reserved: set[str] = set()
+        self._uncopied: dict[str, list[str]] = {}
         self._wants_notices = self._is_loaded = self._is_saved = False
 
     @property
@@ -131,13 +132,35 @@ class Mirror:
         finally:
             self._unload()
 
+    def stay_loaded(self) -> bool:
+        """In place of `close`, for the folder's next holder in this process. False if a scan would be as quick."""
+        if not (self._is_usable and self.file_count > ALWAYS_SCANNED_FILES):
+            return False
+        self.tree.remove_strays()
+        self.use_notices()
+        self._report = _ignore
+        return True
+
+    def uncopied(self, folder: str) -> list[str]:
+        """What only the project has there. It looks again only after a change was noticed."""
+        if folder not in self._uncopied:
+            names = []
+            with suppress(OSError):
+                names = os.listdir(f"{self._root}/{folder}")
+            paths = (disk.join(folder, name) for name in names if name != "__pycache__")
+            self._uncopied[folder] = [
+                path for path in paths if path not in self.tree.files.known and path not in self.tree.folders
+            ]
+        return self._uncopied[folder]
+
     def invalidate(self) -> None:
         """Have the folder made afresh next time, unless the update that is under way comes to its end."""
         self._manifest.unlink(missing_ok=True)
 
     @property
     def _is_usable(self) -> bool:
-        return self._is_loaded and self._manifest.exists()
+        """Another process may have had the folder meanwhile. It has then changed only contents, or the manifest too."""
+        return self._is_loaded and 0 != self._manifest_stamp == stamp_of(disk.status_of(self._manifest))
 
     @property
     def _needs_index(self) -> bool:
@@ -173,6 +196,7 @@ class Mirror:
         self._written: int = saved.get("written", 0)
         self._written_at_first: int | None = saved.get("written_at_first")
         self._is_loaded = self._is_saved = True
+        self._manifest_stamp = stamp_of(disk.status_of(self._manifest))
 
     def _save(self, with_index: bool) -> None:
         for stamps in (self.source.stamps, self.tree.files):
@@ -191,7 +215,7 @@ class Mirror:
             "written_at_first": self._written_at_first,
         }
         disk.write_state(self._home, self._manifest.name, FileState(marshal.dumps(saved)))
-        self._is_saved = True
+        self._is_saved, self._manifest_stamp = True, stamp_of(disk.status_of(self._manifest))
 
     def _update(self, replacements: _Replacements, hold_back: Sequence[str] | None) -> None:
         if not self._is_usable:
@@ -210,13 +234,15 @@ class Mirror:
         if unwanted or not to_compare <= scope.copied or self._selection() != selection_before:
             self.invalidate()  # If we are killed from here on, the manifest would be untrue.
         self._copy_files(sorted(to_compare), replacements, unwanted)
-        if self._written_at_first is None:
+        if is_first := self._written_at_first is None:
             self._written_at_first = self._written
 
         self.source.note_update(scope, wanted)
+        self._forget_uncopied(unwanted)
         if self.tree.stamp_folders() or to_compare:
             self._is_saved = False
-        is_index_due = self.source.noticed is None and self._needs_index
+        # Files that were just written cannot be indexed yet.
+        is_index_due = self.source.noticed is None and self._needs_index and not is_first
         if is_index_due or not self._manifest.exists():
             self._save(with_index=is_index_due)
         self.tree.mend_notices()
@@ -233,6 +259,13 @@ class Mirror:
         else:
             findings, removed_from_folder = find_in_project(), self.tree.tidy()
         return findings, findings.touched | removed_from_folder
+
+    def _forget_uncopied(self, dropped: set[str]) -> None:
+        """Only the copy's own folders are sure to be watched."""
+        noticed = self.source.noticed
+        changed = {folder for path in (*(noticed or ()), *dropped) for folder in ("", *disk.parents_of(path))}
+        known = () if noticed is None else self._uncopied.keys() & {"", *self.tree.folders}
+        self._uncopied = {folder: self._uncopied[folder] for folder in known if folder not in changed}
 
     def _selection(self) -> object:
         """All that decides which files belong in the folder."""
@@ -273,45 +306,48 @@ class Mirror:
 
     def _copy_files(self, paths: list[str], replacements: _Replacements, unwanted: set[str]) -> None:
         self._drop(unwanted)
-        written, vanished = [], set()
-        for done, path in enumerate(paths):
-            self._step("Copying the project", done, len(paths))
-            replacement = replacements.get(path)
-            status = self.source.status(path)  # Before the file is read, so that no later write goes unseen.
-            try:
-                if replacement:
-                    size = self.tree.put(path, replacement)
-                else:  # Only in a new folder is it safe to look old: nothing was built there yet.
-                    size = self.tree.put_from(self._root, path, status, keeps_time=self._written_at_first is None)
-                if size is not None:
-                    self._written += _BLOCK_BYTES + size
+        written, vanished, staging = list[str](), set[str](), None
+        with thread_pool(1) as beside:  # Git takes as long to record the files as we take to copy them.
+            for done, path in enumerate(paths):
+                if len(paths) >= _FILES_IN_A_STEP and done % _FILES_IN_A_STEP == 0:
+                    self._report(f"Copying the project: {done:,} of {len(paths):,} files")
+                if self._copy_file(path, replacements.get(path), vanished):
                     written.append(path)
-            except (OSError, PatchbayError):
-                if (twin := stored_path(self.tree.root, path)) != path:
-                    self.left_out[path] = f"the disk that holds the copy takes it for {twin}"
-                    continue
-                is_still_there = disk.mode_of(status) and stamp_of(status) == self.source.stamp(path)
-                if replacement or is_still_there:
-                    raise
-                vanished.add(path)  # The user removed it just now.
-            self.source.stamps.record(path, status)
-            if replacement or status is None or is_fresh(status):
-                self.source.last_listing.to_compare_again.add(path)
+                if len(written) == FILES_IN_A_PACK:
+                    _ = staging and staging.result()
+                    staging, written = beside.submit(self.start.stage, written), []
+            _ = staging and staging.result()
         if vanished:
             self.invalidate()
             self._drop(vanished)
-        if written or unwanted or vanished or self._written_at_first is None:
-            self.start.record(
-                written, unwanted | vanished, lambda done: self._step("Recording the copy", done, len(written))
-            )
+        if written or staging or unwanted or vanished or self._written_at_first is None:
+            self.start.record(written, unwanted | vanished)
+
+    def _copy_file(self, path: str, replacement: FileState | None, vanished: set[str]) -> bool:
+        """Returns whether it was written."""
+        status, size = self.source.status(path), None  # Before the file is read, so that no later write goes unseen.
+        try:
+            if replacement:
+                size = self.tree.put(path, replacement)
+            else:  # Only in a new folder is it safe to look old: nothing was built there yet.
+                size = self.tree.put_from(self._root, path, status, keeps_time=self._written_at_first is None)
+        except (OSError, PatchbayError):
+            if (twin := stored_path(self.tree.root, path)) != path:
+                self.left_out[path] = f"the disk that holds the copy takes it for {twin}"
+                return False
+            is_still_there = disk.mode_of(status) and stamp_of(status) == self.source.stamp(path)
+            if replacement or is_still_there:
+                raise
+            vanished.add(path)  # The user removed it just now.
+        self.source.stamps.record(path, status)
+        if replacement or status is None or is_fresh(status):
+            self.source.last_listing.to_compare_again.add(path)
+        self._written += 0 if size is None else _BLOCK_BYTES + size
+        return size is not None
 
     def _drop(self, paths: set[str]) -> None:
         self.tree.drop(paths)
         self.source.stamps.forget(paths)
-
-    def _step(self, what: str, done: int, total: int) -> None:
-        if total >= _FILES_IN_A_STEP and done % _FILES_IN_A_STEP == 0:
-            self._report(f"{what}: {done:,} of {total:,} files")
 
 
 class _Outdated(Exception):

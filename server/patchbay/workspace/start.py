@@ -6,7 +6,7 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -32,7 +32,8 @@ from patchbay.workspace.history.git_use import GitUse
 _MESSAGE = "The project as it stood when this run began"
 _HEAD = f"ref: {MAIN}\n"
 # git takes quadratic time to write one pack, and a file for each object if it writes none.
-_FILES_IN_A_PACK, _FEWEST_FOR_A_PACK = 4000, 100
+FILES_IN_A_PACK, _FEWEST_FOR_A_PACK = 4000, 100
+_UPDATE_INDEX = ("-c", "core.fsync=none", "-c", "core.compression=1", "update-index")
 _PATHS_IN_A_CALL = 200
 _FILES_WITHOUT_GIT, _BYTES_WITHOUT_GIT = 30, limits.MIB
 
@@ -42,8 +43,11 @@ class Start(Protocol):
 
     git: Git | None
 
-    def record(self, written: Sequence[str], gone: Collection[str], progress: Callable[[int], None]) -> None:
-        """Take those files from the folder as they now are."""
+    def stage(self, written: Sequence[str]) -> None:
+        """Take a part of a large update, at most FILES_IN_A_PACK, while the rest is still being copied."""
+
+    def record(self, written: Sequence[str], gone: Collection[str]) -> None:
+        """Take those files from the folder as they now are, with all that was staged."""
 
     def read(self, paths: Sequence[str]) -> Iterator[tuple[str, FileState]]: ...
 
@@ -73,14 +77,18 @@ class _GitStart:
         self._git = isolated_git(store, tree)
         self.git: Git | None = self._git
         self._objects = OwnObjects(store, Repository(tree, self._git))
-        self._edition = 0
+        self._edition, self._has_staged = 0, False
         if not store.exists():
             initialize(store)
             write_index(store / "index", [])
 
-    def record(self, written: Sequence[str], gone: Collection[str], progress: Callable[[int], None]) -> None:
-        self._edition += 1
-        tree = (not gone and self._replace_files(written)) or self._record_with_git(written, gone, progress)
+    def stage(self, written: Sequence[str]) -> None:
+        self._has_staged = True
+        self._add(written)
+
+    def record(self, written: Sequence[str], gone: Collection[str]) -> None:
+        tree = (not (gone or self._has_staged) and self._replace_files(written)) or self._record_with_git(written, gone)
+        self._edition, self._has_staged = self._edition + 1, False
         author = f"Patchbay <patchbay@localhost> {int(time.time())} +0000"
         text = f"tree {tree}\nauthor {author}\ncommitter {author}\n\n{_MESSAGE}\n"
         _overwrite(self._store / MAIN, f"{self._objects.write('commit', text.encode())}\n".encode())
@@ -110,20 +118,21 @@ class _GitStart:
             raise OSError("it names no commit")
         return self._objects.read([commit])[commit].split()[1].decode()
 
-    def _record_with_git(self, written: Sequence[str], gone: Collection[str], progress: Callable[[int], None]) -> str:
-        update = ("-c", "core.fsync=none", "-c", "core.compression=1", "update-index")
+    def _record_with_git(self, written: Sequence[str], gone: Collection[str]) -> str:
         if gone:
-            self._git.run(*update, "--force-remove", "-z", "--stdin", stdin=joined(gone, "\0"))
-        packing = ("-c", "core.bigFileThreshold=1") if len(written) >= _FEWEST_FOR_A_PACK else ()
-        for done in range(0, len(written), _FILES_IN_A_PACK):
-            progress(done)
-            batch = joined(written[done : done + _FILES_IN_A_PACK], "\0")
-            self._git.run(*packing, *update, "--add", "--replace", "-z", "--stdin", stdin=batch)
+            self._git.run(*_UPDATE_INDEX, "--force-remove", "-z", "--stdin", stdin=joined(gone, "\0"))
+        if written:
+            self._add(written)
         return self._write_tree(written, gone)
+
+    def _add(self, paths: Sequence[str]) -> None:
+        packing = ("-c", "core.bigFileThreshold=1") if len(paths) >= _FEWEST_FOR_A_PACK else ()
+        self._git.run(*packing, *_UPDATE_INDEX, "--add", "--replace", "-z", "--stdin", stdin=joined(paths, "\0"))
 
     def _write_tree(self, written: Sequence[str], gone: Collection[str]) -> str:
         """`git write-tree` writes the whole index once more, which is worth it only for many files."""
-        if not (0 < len(written) + len(gone) <= _PATHS_IN_A_CALL and (self._store / MAIN).exists()):
+        are_few = not self._has_staged and 0 < len(written) + len(gone) <= _PATHS_IN_A_CALL
+        if not (are_few and (self._store / MAIN).exists()):
             # On a copy, because git adds the trees to the index, where `replace_entries` would leave them outdated.
             spare = shutil.copy2(self._store / "index", self._store / "spare-index")
             try:
@@ -161,14 +170,17 @@ class _PlainStart:
 
     def __init__(self, store: Path, tree: Path) -> None:
         self._store, self._tree = store, tree
+        self._staged: list[str] = []
         store.mkdir(exist_ok=True)
 
-    def record(self, written: Sequence[str], gone: Collection[str], progress: Callable[[int], None]) -> None:
+    def stage(self, written: Sequence[str]) -> None:
+        self._staged += written  # What is in their way may be among those that are gone.
+
+    def record(self, written: Sequence[str], gone: Collection[str]) -> None:
+        written, self._staged = [*self._staged, *written], []
         for path in (*gone, *written):
             disk.remove(self._store / path)
-        for done, path in enumerate(written):
-            if done % _FILES_IN_A_PACK == 0:
-                progress(done)
+        for path in written:
             (self._store / path).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(self._tree / path, self._store / path, follow_symlinks=False)
 

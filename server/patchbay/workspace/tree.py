@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import filecmp
 import os
-import shutil
 import stat
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from patchbay.process.platform.files import is_real_folder
+from patchbay.process.platform.files import copy_to_new_file, is_real_folder
 from patchbay.process.platform.names import folded, has_other_spellings, stored_path
 from patchbay.records import LINK, FileState
 from patchbay.workspace import disk
@@ -110,10 +109,9 @@ class Tree:
             raise FileNotFoundError(path)
         if path in self.files.known and _have_same_content(project / path, self.root / path):
             return None
-        with open(f"{project}/{path}", "rb") as source, disk.open_new(self._make_way(path), mode) as target:
-            shutil.copyfileobj(source, target)
+        copy_to_new_file(f"{project}/{path}", target := self._make_way(path), disk.permissions_for(mode))
         if keeps_time and status:
-            os.utime(f"{self.root}/{path}", ns=(status.st_atime_ns, status.st_mtime_ns))
+            os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns))
         return self._stamp(path)
 
     def stamp_folders(self) -> bool:
@@ -170,8 +168,9 @@ class Tree:
             disk.remove(self.root / path)
 
     def _make_way(self, path: str) -> str:
-        for reserved in [kept for kept in self.reserved if disk.is_below(path, kept) or disk.is_below(kept, path)]:
-            self.give_up(reserved)
+        for kept in tuple(self.reserved):
+            if disk.is_below(path, kept) or disk.is_below(kept, path):
+                self.give_up(kept)
         parent = path.rpartition("/")[0]
         if parent and parent not in self.folders:
             if stored_path(self.root, parent) != parent:

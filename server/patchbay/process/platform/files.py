@@ -22,6 +22,7 @@ _JUNCTION = 0xA0000003  # Its reparse tag.
 _UNLIMITED, _UNLIMITED_SHARE = "\\\\?\\", "\\\\?\\UNC\\"
 _LONGEST_PATH = 247  # Of a folder on Windows, unless long paths are turned on.
 _PATIENCE_SECONDS = 2.0
+_AS_BYTES = getattr(os, "O_BINARY", 0)
 
 
 def gives_change_notices(folder: Path) -> bool:
@@ -80,17 +81,38 @@ def make_link(link: str, target: str, original: str) -> bool:
 
 def clone_file(source: str, target: str) -> None:
     """Copy it. On Btrfs, XFS and APFS the two share their blocks until one is written to."""
-    if sys.platform == "linux":
-        with suppress(OSError), open(source, "rb", buffering=0) as old, open(target, "wb", buffering=0) as new:
-            while os.copy_file_range(old.fileno(), new.fileno(), 1 << 30):
-                pass
-            return
-    elif sys.platform == "darwin":
+    if sys.platform == "darwin":
         import ctypes
 
         if ctypes.CDLL(None).clonefile(os.fsencode(source), os.fsencode(target), 0) == 0:
             return
-    shutil.copyfile(source, target)
+    with open(source, "rb", buffering=0) as old, open(target, "wb", buffering=0) as new:
+        _copy_content(old.fileno(), new.fileno())
+
+
+def copy_to_new_file(source: str, target: str, permissions: int) -> None:
+    """For a whole project, where Python's file objects would double the time. On Btrfs and XFS it shares the blocks."""
+    old = os.open(source, os.O_RDONLY | _AS_BYTES)
+    try:
+        new = os.open(target, os.O_WRONLY | os.O_CREAT | os.O_EXCL | _AS_BYTES, permissions)
+        try:
+            _copy_content(old, new)
+        finally:
+            os.close(new)
+    finally:
+        os.close(old)
+
+
+def _copy_content(old: int, new: int) -> None:
+    if sys.platform == "linux":
+        try:
+            while os.copy_file_range(old, new, 1 << 30):
+                pass
+            return
+        except OSError:  # As between two file systems. Both positions are where it stopped.
+            pass
+    with open(old, "rb", closefd=False) as source, open(new, "wb", closefd=False) as target:
+        shutil.copyfileobj(source, target)
 
 
 def own_temporary_folder(name: str) -> Path | None:

@@ -15,8 +15,8 @@ from patchbay.workspace.exclusions import Exclusions
 from patchbay.workspace.ignored.folders import GLANCE, LOOK, entries_of, size_of
 from patchbay.workspace.ignored.installed import INSTALLED, Installed, copy_folder, keep, kept_downloads
 from patchbay.workspace.ignored.kinds import (
-    Finder,
     Kind,
+    find_ignored,
     is_compiled,
     is_native_product,
     is_native_source,
@@ -37,7 +37,7 @@ class IgnoredFiles:
     """The ignored files of one warm folder. They outlast a run, as removing one would unmount it under a live agent."""
 
     def __init__(self, mirror: Mirror) -> None:
-        self._mirror, self._finder, self._placements = mirror, Finder(mirror), Placements(mirror)
+        self._mirror, self._placements = mirror, Placements(mirror)
         self._installed, self._products = Installed(self._placements), Products(self._placements, mirror)
         self._found: dict[str, Kind] = {}
         self._empty_folders: list[str] = []
@@ -93,7 +93,6 @@ class IgnoredFiles:
         }
 
     def note_update(self) -> None:
-        self._finder.note_update()
         for path in self.paths - self._mirror.tree.reserved - set(self.too_large):  # The project has taken its place.
             del self._placements.by_path[path]
         self._depth = None
@@ -111,7 +110,7 @@ class IgnoredFiles:
         depth = GLANCE if is_in_a_hurry and placements.is_loaded else LOOK
         if is_start_of_run:
             placements.load(terms)
-            found = self._finder.find(terms.exclusions, include, terms.is_check)
+            found = find_ignored(self._mirror, terms.exclusions, include, terms.is_check)
             self._found = found.provided | dict.fromkeys(terms.installed, "dependencies")
             self._empty_folders = found.empty_folders
             self.excluded = found.excluded

@@ -65,56 +65,30 @@ class Found:
     excluded: list[str] = field(default_factory=list)  # Files, outside ignored folders.
 
 
-class Finder:
-    """Finds the ignored entries for a copy. It looks again only into folders in which a change was noticed."""
-
-    def __init__(self, mirror: Mirror) -> None:
-        self._mirror = mirror
-        self._others: dict[str, list[str]] = {}  # In each folder of the copy, what only the project has.
-
-    def note_update(self) -> None:
-        noticed = self._mirror.source.noticed
-        if noticed is None:
-            self._others.clear()
-        for path in noticed or ():
-            for folder in ("", *disk.parents_of(path)):
-                self._others.pop(folder, None)
-
-    def find(self, exclusions: Exclusions, include: Sequence[str], is_check: bool) -> Found:
-        """A check gets what has a usual name. An agent gets that only on evidence that a tool has made it."""
-        root, tree = exclusions.root, self._mirror.tree
-        folders, included, found = {"", *tree.folders}, Included(root, include), Found()
-        for folder in folders - self._others.keys():
-            self._others[folder] = self._uncopied(folder)
-        waiting = [path for folder, paths in self._others.items() if paths and folder in folders for path in paths]
-        for path in waiting:
-            is_folder = os.path.isdir(f"{root}/{path}")
-            if path in tree.folders or path in tree.files.known:
-                continue
-            if exclusions.forbids(path, is_folder):
-                found.excluded += [] if is_folder else [path]
-                continue
-            is_ignored, is_included = may_provide(exclusions, path, is_folder), included.has(path, is_folder)
-            kind = kind_of(root, path) if is_ignored else None
-            if is_ignored and (is_included or (kind and (is_check or is_made_by_a_tool(root / path)))):
-                found.provided[path] = kind or "given"
-            elif disk.is_folder(disk.status_of(root / path)):
-                if not is_ignored or included.may_lie_below(path):
-                    waiting += self._uncopied(path)
-                elif kind:  # Such as build/debug, which CMake has marked.
-                    waiting += filter(lambda inner: is_tracked_build(root / inner), _folders_in(root, path))
-                if not (kind or _JUNK.verdict(path, True)):
-                    found.empty_folders += _empty_folders(exclusions, path, is_check and is_ignored)
-        return found
-
-    def _uncopied(self, folder: str) -> list[str]:
-        tree = self._mirror.tree
-        try:
-            paths = [disk.join(folder, name) for name in os.listdir(f"{self._mirror.source.root}/{folder}")]
-        except OSError:
-            return []
-        others = (path for path in paths if path not in tree.files.known and path not in tree.folders)
-        return [path for path in others if not path.endswith("__pycache__")]
+def find_ignored(mirror: Mirror, exclusions: Exclusions, include: Sequence[str], is_check: bool) -> Found:
+    """A check gets what has a usual name. An agent gets that only on evidence that a tool has made it."""
+    root, tree = exclusions.root, mirror.tree
+    included, found = Included(root, include), Found()
+    waiting = [path for folder in ("", *tree.folders) for path in mirror.uncopied(folder)]
+    for path in waiting:
+        is_folder = os.path.isdir(f"{root}/{path}")
+        if path in tree.folders or path in tree.files.known:
+            continue
+        if exclusions.forbids(path, is_folder):
+            found.excluded += [] if is_folder else [path]
+            continue
+        is_ignored, is_included = may_provide(exclusions, path, is_folder), included.has(path, is_folder)
+        kind = kind_of(root, path) if is_ignored else None
+        if is_ignored and (is_included or (kind and (is_check or is_made_by_a_tool(root / path)))):
+            found.provided[path] = kind or "given"
+        elif disk.is_folder(disk.status_of(root / path)):
+            if not is_ignored or included.may_lie_below(path):
+                waiting += mirror.uncopied(path)
+            elif kind:  # Such as build/debug, which CMake has marked.
+                waiting += filter(lambda inner: is_tracked_build(root / inner), _folders_in(root, path))
+            if not (kind or _JUNK.verdict(path, True)):
+                found.empty_folders += _empty_folders(exclusions, path, is_check and is_ignored)
+    return found
 
 
 class Included:
