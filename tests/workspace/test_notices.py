@@ -273,3 +273,53 @@ def test_a_killed_holder_leaves_a_folder_that_is_true_and_still_warm(project, ke
     with copy_of(project) as copy:
         assert (copy.folder(), contents(folder), (folder / "a").stat().st_ctime_ns) == (folder, START, untouched)
         assert agent(copy, "git status -s; git show HEAD:d/b") == "2"
+
+
+# A folder that went back to the pool, as after a program that does not stay alive.
+
+
+@pytest.fixture
+def stays_loaded(monkeypatch):
+    monkeypatch.setattr(mirror, "ALWAYS_SCANNED_FILES", 0)
+    monkeypatch.setattr(held, "_update_soon", lambda _: None)
+    monkeypatch.setattr(held, "_loaded", {})
+
+
+def test_a_released_folder_needs_no_scan_and_keeps_nothing_of_the_last_run(project, stays_loaded, scans):
+    project.commit(START)
+    for _ in range(2):
+        with copy_of(project) as copy:
+            agent(copy, "echo 7 > a; echo new > d/n; echo log > d/x.log; git commit -qam Mine")
+    project.write({"d/b": b"saved"})
+    scans.clear()
+    with copy_of(project) as copy:
+        assert contents(copy.folder()) == START | {"d/b": b"saved"}
+        assert agent(copy, "git log --format=%s; echo 8 > d/e/c") == "Start\n"
+        assert list(changed(copy)) == ["d/e/c"] and not scans
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_two_processes_that_take_turns_at_one_folder_both_see_the_project(project, stays_loaded, monkeypatch, seed):
+    project.commit(START)
+    chance, processes = random.Random(seed), ({}, {})
+    for _ in range(25):
+        for _ in range(chance.randrange(3)):
+            meddle(project.root, chance)
+        buffers = {"a": b"unsaved"} if chance.random() < 0.3 and not os.path.islink(project.root / "a") else {}
+        buffers = {} if (project.root / "a").is_dir() else buffers
+        monkeypatch.setattr(held, "_loaded", chance.choice(processes))
+        with copy_of(project, buffers) as copy, copy_of(project, buffers) as in_memory:
+            folder = copy.folder()
+            assert copy.paths() == in_memory.paths() and not changed(copy)
+            assert all(copy.read(path) == in_memory.read(path) for path in copy.paths())
+            for _ in range(chance.randrange(3)):
+                meddle(folder, chance)
+
+
+def test_a_copy_that_is_recorded_in_parts_has_each_file_in_its_start(project, monkeypatch):
+    monkeypatch.setattr(mirror, "FILES_IN_A_PACK", 2)
+    for version in (b"one", b"two"):
+        project.write(files := {f"d/f{number}": version for number in range(5)})
+        with copy_of(project) as copy:
+            agent(copy, "for file in d/*; do echo 1 >> $file; done")
+            assert {change.path: change.before.data for change in copy.changes()} == files

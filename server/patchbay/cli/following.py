@@ -7,9 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from rich.text import Text
-
-from patchbay.cli.output import console, errors, print_error
+from patchbay.cli.output import console, errors, print_error, print_styled
 from patchbay.cli.progress import spinner_of
 from patchbay.cli.runs import (
     as_of_now,
@@ -204,7 +202,7 @@ def print_question(question: Question, with_text: bool = True) -> None:
     if question.kind == "plan":
         labels[_EDIT_PLAN] = "Edit it, then carry it out"
     for key, label in labels.items():
-        errors.print(Text.assemble((f"  {key}  ", "bold cyan"), with_controls_shown(label)))
+        print_styled((f"  {key}  ", "bold cyan"), with_controls_shown(label))
     if hint := _OWN_WORDS.get(question.kind):
         errors.print(f"  {hint}", style="dim")
 

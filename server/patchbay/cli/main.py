@@ -12,6 +12,7 @@ from importlib import import_module
 from patchbay import __version__
 from patchbay.errors import PatchbayError, Problem, UsageError, unknown
 from patchbay.process.platform import make_pipes_exact
+from patchbay.process.serving import loading
 
 _GROUPS = {
     "give work to an agent": ("chat", "edit", "ask", "run", "refine", "steer", "answer", "team", "suite"),
@@ -43,7 +44,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         if words and not words[0].startswith("-") and words[0] not in COMMANDS:
             raise UsageError(unknown("command", words[0], COMMANDS))
         names = [] if words == ["--version"] else words[:1] if words and words[0] in COMMANDS else COMMANDS
-        parser = build_parser(names)
+        with loading():
+            parser = build_parser(names)
         # argparse cannot tell `run BACKEND -- ARGUMENT` from `run -- COMMAND`.
         end = words.index("--") if words[:1] in (["run"], ["try"]) and "--" in words else len(words)
         args = parser.parse_args(words[:end])

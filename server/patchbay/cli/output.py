@@ -4,18 +4,36 @@ from __future__ import annotations
 
 import argparse
 import json
+import time
 from collections.abc import Iterable, Sequence
-from datetime import datetime
-
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
+from functools import cache
+from typing import TYPE_CHECKING, cast
 
 from patchbay.errors import UsageError
 from patchbay.text.printable import with_controls_shown
 
-console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
-errors = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
+if TYPE_CHECKING:
+    from rich.console import Console
+
+
+@cache
+def load_console(stderr: bool) -> Console:
+    from rich.console import Console
+
+    return Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=stderr)
+
+
+class _LoadedOnUse:
+    """rich would take a third of the program's start. A command loads it while the engine is at work."""
+
+    def __init__(self, stderr: bool) -> None:
+        self._stderr = stderr
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(load_console(self._stderr), name)
+
+
+console, errors = cast("Console", _LoadedOnUse(stderr=False)), cast("Console", _LoadedOnUse(stderr=True))
 
 _DIFF_STYLES = (("diff ", "bold"), ("+++", "bold"), ("---", "bold"), ("@@", "cyan"), ("+", "green"), ("-", "red"))
 _UNWRAPPED = 1000
@@ -36,22 +54,33 @@ def checked_limit(args: argparse.Namespace) -> int:
 
 
 def when(timestamp: float) -> str:
-    return datetime.fromtimestamp(timestamp).strftime("%m-%d %H:%M")
+    return time.strftime("%m-%d %H:%M", time.localtime(timestamp))
 
 
 def print_json(value: object) -> None:
     print(json.dumps(value, indent=2))
 
 
+def print_styled(*parts: str | tuple[str, str]) -> None:
+    """One line on standard error. A part may come with its style."""
+    from rich.text import Text
+
+    errors.print(Text.assemble(*parts))
+
+
 def print_error(message: str) -> None:
-    errors.print(Text.assemble(("error: ", "bold red"), with_controls_shown(message)))
+    print_styled(("error: ", "bold red"), with_controls_shown(message))
 
 
 def print_warning(message: str) -> None:
-    errors.print(Text.assemble(("warning: ", "bold yellow"), with_controls_shown(message)))
+    print_styled(("warning: ", "bold yellow"), with_controls_shown(message))
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
     table = Table(box=None, pad_edge=False)
     for header in headers:
         table.add_column(header, overflow="fold")

@@ -9,14 +9,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rich.text import Text
-
 from patchbay.cli.output import (
     console,
     errors,
     print_diff,
     print_error,
     print_json,
+    print_styled,
     print_warning,
 )
 from patchbay.cli.progress import spinner_of
@@ -209,7 +208,7 @@ def command_for(remedy: Remedy) -> list[str]:
 def print_remedies(remedies: Iterable[Remedy]) -> None:
     for remedy in remedies:
         line = with_controls_shown(join_command(["patchbay", *command_for(remedy)]))
-        errors.print(Text.assemble(f"  {with_controls_shown(remedy.title)}:  ", (line, "cyan")))
+        print_styled(f"  {with_controls_shown(remedy.title)}:  ", (line, "cyan"))
 
 
 def print_problem(problem: Problem, record: Record | None = None) -> None:

@@ -1,4 +1,4 @@
-"""Preparing this process to be a server: its standard streams and its garbage collector."""
+"""Preparing this process: its garbage collector and, in a server, its standard streams."""
 
 from __future__ import annotations
 

@@ -7,13 +7,13 @@ import signal
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
-from contextlib import closing, nullcontext
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from patchbay.cli.following import follow
 from patchbay.cli.output import add_json_option, errors, print_json
-from patchbay.cli.progress import service_with, spinner_of
+from patchbay.cli.progress import service_with, showing, spinner_of
 from patchbay.cli.runs import (
     add_hunk_option,
     add_id_argument,
@@ -139,7 +139,8 @@ def try_command(args: argparse.Namespace) -> int:
     with closing(service_with()) as service:
         if args.off:
             return _report_trial(service.lift(named_run(service, "lift", args.id), args.force), args.json)
-        record = service.try_out(run_to_decide(service, "try", args.id), args.follow)
+        with showing(service, "Laying it over your files"):
+            record = service.try_out(run_to_decide(service, "try", args.id), args.follow)
         if record.error or not args.passed_on:
             return _report_trial(record, args.json)
         return _run_while_tried(service, record, args.passed_on)
@@ -189,7 +190,7 @@ def accept_command(args: argparse.Namespace) -> int:
     with closing(service_with()) as service:
         record = run_to_decide(service, "accept anyway" if args.force else "accept", next(iter(args.ids), None))
         revision, on_conflict = revision_meant(record, args), way_out_of_conflict(args.keep_both, args.overwrite)
-        with spinner_of(service).status if args.branch or record.onto else nullcontext():
+        with showing(service, "Landing"):
             accepted = service.accept(record, args.hunk, args.force, on_conflict, revision, args.branch)
         return report_decision(service, record, accepted, args.json)
 
@@ -275,7 +276,8 @@ def undo_command(args: argparse.Namespace) -> int:
     """Take a landing back from the files on disk, keeping later edits."""
     with closing(service_with()) as service:
         record = named_run(service, "redo" if args.redo else "undo", args.id)
-        done = service.redo(record) if args.redo else service.undo(record, args.hunk)
+        with showing(service, "Landing it again" if args.redo else "Taking it back"):
+            done = service.redo(record) if args.redo else service.undo(record, args.hunk)
         return report_decision(service, record, done, args.json)
 
 
@@ -286,7 +288,7 @@ def rewind_arguments(parser: argparse.ArgumentParser) -> None:
 
 def rewind_command(args: argparse.Namespace) -> int:
     """Go back to a run: take back the code and the words of the later runs of its conversation."""
-    with closing(service_with()) as service:
+    with closing(service_with()) as service, showing(service, "Rewinding"):
         record = service.rewind(named_run(service, "show", args.id))
     if args.json or record.error:
         return report(record, args.json, brief=True)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from patchbay.cli.output import add_json_option, console, errors, print_diff, print_json
-from patchbay.cli.progress import service_with, spinner_of
+from patchbay.cli.progress import service_with, showing, spinner_of
 from patchbay.cli.runs import is_attended, print_problem, root_here
 from patchbay.landing.finishing.report import FinishCheck, FinishOptions, FinishReport
 from patchbay.process.background import in_background
@@ -58,8 +58,7 @@ def finish(service: Service, root: Path, args: argparse.Namespace, stays_open: b
     )
 
     def finished(check: FinishCheck) -> FinishReport:
-        spinner_of(service).stage("", "Finishing")
-        with spinner_of(service).status:
+        with showing(service, "Finishing"):
             return service.finish(root, options, check)
 
     when: Literal["first", "ask", "after"] = args.check or ("ask" if is_attended() and not args.json else "first")

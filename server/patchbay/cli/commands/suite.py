@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from patchbay.cli.output import add_json_option, console, errors, print_json, print_table, print_warning
+from patchbay.cli.output import add_json_option, console, errors, load_console, print_json, print_table, print_warning
 from patchbay.cli.runs import root_here
 from patchbay.errors import UsageError
 from patchbay.service.report import count, money
@@ -70,7 +70,7 @@ def _score(args: argparse.Namespace, specs: Sequence[str]) -> dict[str, list[Run
     records = args.record or state_folder() / "suites" / _short_name(str(Path(args.folder).resolve()), *specs)
     columns = (TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
     scored = {}
-    with Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal) as progress:
+    with Progress(*columns, console=load_console(True), transient=True, disable=not errors.is_terminal) as progress:
         for spec, factory in factories.items():
             bar = progress.add_task(with_controls_shown(spec)[:40], total=len(tasks))
             try:

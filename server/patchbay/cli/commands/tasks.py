@@ -32,10 +32,8 @@ from patchbay.process.platform.names import true_path
 from patchbay.records import Record, RunKind, Selection
 from patchbay.runs.listener import StartedRun
 from patchbay.runs.request import LineComment, Request, words_for
-from patchbay.service.actions import with_action
 from patchbay.service.report import count, money
 from patchbay.settings.project import project_of
-from patchbay.settings.resolve import resolve_settings
 from patchbay.text.printable import with_controls_shown
 
 if TYPE_CHECKING:
@@ -277,7 +275,14 @@ def _task_request(service: Service, args: argparse.Namespace, kind: RunKind) -> 
         is_attended=args.detach or is_attended(),
         is_detached=args.detach,
     ).started_in(true_path(".") if path else file)
-    return with_action(request, args.action, resolve_settings(root).settings) if args.action else request
+    return _with_action(request, args.action) if args.action else request
+
+
+def _with_action(request: Request, action: str) -> Request:
+    from patchbay.service.actions import with_action
+    from patchbay.settings.resolve import resolve_settings
+
+    return with_action(request, action, resolve_settings(request.root).settings)
 
 
 def _add_attach_option(parser: argparse.ArgumentParser) -> None:

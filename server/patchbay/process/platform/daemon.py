@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import platform
 import socket
 import subprocess
 import sys
@@ -44,7 +43,7 @@ def view_of_the_machine() -> list[str]:
     with suppress(OSError):
         spaces = [os.readlink(f"/proc/self/ns/{kind}") for kind in ("mnt", "net")]
         return [Path("/proc/sys/kernel/random/boot_id").read_text(), *spaces]
-    return [platform.node()]
+    return [socket.gethostname()]
 
 
 def new_socket_name(file: Path) -> str:

@@ -23,6 +23,8 @@ from patchbay.settings.model import McpServer
 
 _LISTENING = re.compile(r"opencode server listening on http://127\.0\.0\.1:(\d+)")
 _LOGGED = 4000
+# These load its providers and its services for the folder, for which the first prompt would wait a second.
+_WARMING = ("/config/providers", "/file?path=.")
 _CAUSE_SECONDS = 2.0  # For the event that says why a request failed, which its reply does not.
 
 
@@ -50,6 +52,8 @@ class OpenCodeDialogue(Dialogue):
             self.listen_until(call, lambda: self._is_connected)
             self._own_rules = self._request(call, "GET", "/config").get("permission", {})
             self._commands = [each["name"] for each in self._request(call, "GET", "/command")]
+            for path in _WARMING:
+                self._reply(call, self._send("GET", path))
             for name, server in call.mcp_servers.items():
                 state = self._request(call, "POST", "/mcp", {"name": name, "config": _mcp_config(server)})[name]
                 if state["status"] != "connected":
