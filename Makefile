@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint lint-client test-agents test-editors test-model test-windows test-folding test-git vsix types bench
+.PHONY: demo test lint lint-client lint-workflows test-package dist test-agents test-editors test-model test-windows test-folding test-git vsix types bench
 
 demo: $(READY)
 	@$(BIN)/patchbay demo
@@ -22,6 +22,13 @@ lint: $(READY)
 lint-client:
 	cd client-vscode && npm ci --no-audit --no-fund && npm run lint
 	client-neovim/lint
+
+lint-workflows:
+	[ -x .cache/actionlint/bin/actionlint ] || micromamba create -y -q -p "$$PWD/.cache/actionlint" --override-channels -c conda-forge actionlint
+	.cache/actionlint/bin/actionlint
+
+test-package: $(READY)
+	$(BIN)/python -m pytest -q tests/packaging
 
 test-agents: $(READY)
 	tests/agents/run
@@ -44,6 +51,10 @@ test-git: $(READY)
 
 vsix: $(READY)
 	client-vscode/build-vsix
+
+dist: vsix
+	rm -rf dist/python
+	$(BIN)/python -m build --outdir dist/python
 
 types: $(READY)
 	$(BIN)/python client-vscode/generate_types.py

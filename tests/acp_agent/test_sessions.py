@@ -25,9 +25,9 @@ class AcpClient:
         self.agent = subprocess.Popen(
             [PATCHBAY, "acp"], env=os.environ | env, text=True, stdin=subprocess.PIPE, stdout=subprocess.PIPE
         )
-        self.call("initialize", protocolVersion=1, clientCapabilities=capabilities)
+        self.greeting = self.call("initialize", protocolVersion=1, clientCapabilities=capabilities)
         self.opened = self.call("session/new", cwd=str(root), mcpServers=[])
-        self.session = self.opened["sessionId"]
+        self.session = self.opened.get("sessionId")
 
     def send(self, **message):
         print(json.dumps({"jsonrpc": "2.0", **message}), file=self.agent.stdin, flush=True)
@@ -327,3 +327,19 @@ def test_a_client_that_knows_only_modes_and_loads_an_empty_session(project, mode
     client.call("session/set_mode", sessionId=client.session, modeId="ask")
     client.prompt("Why?")
     assert "Do not change any file" in model.requests[0].body
+
+
+def test_an_editor_that_can_log_in_is_asked_to_only_while_nothing_could_pay(connect, project, model):
+    can_log_in = {"auth": {"terminal": True}}
+    ready = connect(can_log_in, backend="auto")
+    assert [method.get("type") for method in ready.greeting["authMethods"]] == ["terminal", None]
+    assert ready.session and ready.call("authenticate", methodId="as_set_up") == {}
+    assert ready.call("authenticate", methodId="other")["code"] == -32602
+
+    without_keys = AcpClient(project.root, {}, can_log_in)
+    assert without_keys.opened["code"] == -32000 and "No backend is ready" in without_keys.opened["message"]
+    plain_editor = AcpClient(project.root, {}, FILES)
+    assert [method["id"] for method in plain_editor.greeting["authMethods"]] == ["as_set_up"]
+    assert plain_editor.session and plain_editor.call("authenticate", methodId="as_set_up")["code"] == -32000
+    for client in (without_keys, plain_editor):
+        client.agent.communicate()

@@ -8,7 +8,9 @@ import * as path from "node:path";
 import { ProgressLocation, window, type ExtensionContext, type LogOutputChannel } from "vscode";
 import { Problem, type Buttons } from "../ui/notify";
 import { isProgram, programName } from "./locate";
-import { pythonCandidates } from "./pythons";
+import { pythonCandidates, uvCandidates } from "./pythons";
+
+type Command = [program: string, ...args: string[]];
 
 const COMPLETE = "complete";
 const RETRY: Buttons = { Retry: ["patchbay.ui.install"] };
@@ -43,20 +45,10 @@ export class Environment {
       await window.withProgress(options, async (progress, token) => {
         token.onCancellationRequested(() => abort.abort());
         progress.report({ message: "making its Python environment" });
-        await this.python(await this.findPython(abort.signal), ["-m", "venv", folder], abort.signal);
+        const [create, fill] = await this.steps(folder, file, abort.signal);
+        await this.run(create, abort.signal);
         progress.report({ message: "fetching its libraries" });
-        // Most of the SDKs' modules are never imported, and compiling them would double the wait.
-        const pip = [
-          "-m",
-          "pip",
-          "install",
-          "--quiet",
-          "--no-input",
-          "--no-compile",
-          "--disable-pip-version-check",
-          file,
-        ];
-        await this.python(script(folder, "python"), pip, abort.signal);
+        await this.run(fill, abort.signal);
       });
       await writeFile(path.join(folder, COMPLETE), "");
     } catch (error) {
@@ -84,27 +76,44 @@ export class Environment {
     return existsSync(this.home) ? readdirSync(this.home).map((name) => path.join(this.home, name)) : [];
   }
 
-  private async findPython(signal: AbortSignal): Promise<string> {
-    const probe = ["-c", "import sys, ensurepip; sys.exit(sys.version_info < (3, 11))"];
-    // They are started without a look, as Node cannot see whether one from the Microsoft Store is a file.
-    for (const program of pythonCandidates(process.platform, process.env)) {
-      const serves = await new Promise((resolve) => {
-        execFile(program, ["-I", ...probe], { cwd: this.home, signal }, (error) => resolve(!error));
-      }).catch(() => false);
-      if (serves) return program;
+  /** The user's Python comes first, as its pip knows their package index. uv fetches a Python if need be. */
+  private async steps(folder: string, wheel: string, signal: AbortSignal): Promise<[Command, Command]> {
+    const own = script(folder, "python");
+    const probe = ["-I", "-c", "import sys, ensurepip; sys.exit(sys.version_info < (3, 11))"];
+    const python = await this.firstThatRuns(pythonCandidates(process.platform, process.env), probe, signal);
+    // Most of the SDKs' modules are never imported, and compiling them would double the wait.
+    const pip = ["-m", "pip", "install", "--quiet", "--no-input", "--no-compile", "--disable-pip-version-check"];
+    if (python) return [[python, "-I", "-m", "venv", folder], [own, "-I", ...pip, wheel]];
+    const uv = await this.firstThatRuns(uvCandidates(process.platform, process.env), ["--version"], signal);
+    if (uv) {
+      return [
+        [uv, "venv", "--quiet", "--no-project", "--python", ">=3.11", folder],
+        [uv, "pip", "install", "--quiet", "--python", own, wheel],
+      ];
     }
     throw new Problem(
-      "Patchbay needs Python 3.11 or later on PATH, with its venv module (python3-venv on Debian and Ubuntu). " +
-        "Install it, then try again.",
+      "Patchbay needs uv, or Python 3.11 or later with its venv module (python3-venv on Debian and Ubuntu). " +
+        "Install either, then try again.",
       RETRY,
     );
   }
 
-  /** Isolated, and outside the project, so that none of the project's modules can stand in for pip. */
-  private python(program: string, args: string[], signal: AbortSignal): Promise<void> {
+  /** They are started without a look, as Node cannot see whether one from the Microsoft Store is a file. */
+  private async firstThatRuns(programs: string[], args: string[], signal: AbortSignal): Promise<string | undefined> {
+    for (const program of programs) {
+      const serves = await new Promise((resolve) => {
+        execFile(program, args, { cwd: this.home, signal }, (error) => resolve(!error));
+      }).catch(() => false);
+      if (serves) return program;
+    }
+    return undefined;
+  }
+
+  /** Outside the project, so that none of the project's modules or settings count. */
+  private run([program, ...args]: Command, signal: AbortSignal): Promise<void> {
     this.log.info([program, ...args].join(" "));
     return new Promise((resolve, reject) => {
-      execFile(program, ["-I", ...args], { cwd: this.home, signal, maxBuffer: 2 ** 26 }, (error, stdout, stderr) => {
+      execFile(program, args, { cwd: this.home, signal, maxBuffer: 2 ** 26 }, (error, stdout, stderr) => {
         this.log.info(stdout + stderr);
         if (!error) return resolve();
         // When pip cannot reach its index, its last line says only that there is no such library.

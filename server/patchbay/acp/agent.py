@@ -39,7 +39,15 @@ from patchbay.text.models.quoting import fenced
 
 _Parameters = ParamSpec("_Parameters")
 _Reply = TypeVar("_Reply")
-_INVALID_PARAMS, _INTERNAL_ERROR = -32602, -32603
+_AUTH_REQUIRED, _INVALID_PARAMS, _INTERNAL_ERROR = -32000, -32602, -32603
+_BY_LOGIN = schema.TerminalAuthMethod(
+    type="terminal", id="login", name="Log in to Claude Code, Codex or OpenCode", args=["--login"]
+)
+_AS_SET_UP = schema.AuthMethodAgent(
+    id="as_set_up",
+    name="Use the logins and keys that I have",
+    description="An agent that you are logged in to, or a key such as ANTHROPIC_API_KEY in this editor's environment.",
+)
 _MOST_LISTED = 100
 
 
@@ -65,6 +73,7 @@ class AcpAgent:
         self._files.name = self._store.locks.owner()
         self.service = Engines(self._outputs, self._files, self._layers, stays_open=True).service
         self._takes_forms, self._images = False, tempfile.TemporaryDirectory(prefix="patchbay-")
+        self._can_log_in = False
         self._sessions: dict[str, AcpSession] = {}
         self._under_way: dict[str, FollowedRun] = {}  # By session.
         self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -75,6 +84,7 @@ class AcpAgent:
         offered = client_capabilities or schema.ClientCapabilities()
         self._files.use(offered.fs)
         self._takes_forms = bool(offered.elicitation and offered.elicitation.form)
+        self._can_log_in = bool(offered.auth and offered.auth.terminal)
         capabilities = {
             "loadSession": True,
             "promptCapabilities": {"image": True, "embeddedContext": True},
@@ -85,10 +95,26 @@ class AcpAgent:
             protocol_version=1,
             agent_capabilities=schema.AgentCapabilities.model_validate(capabilities),
             agent_info=schema.Implementation(name="patchbay", title="Patchbay", version=__version__),
+            auth_methods=[_BY_LOGIN, _AS_SET_UP] if self._can_log_in else [_AS_SET_UP],
         )
 
     @_explaining
+    async def authenticate(self, method_id: str, **_: Any) -> Any:
+        """Patchbay has no account, so this only proves that some backend could pay."""
+        if method_id not in (methods := (_AS_SET_UP.id, _BY_LOGIN.id)):
+            raise UsageError(unknown("authentication method", method_id, methods))
+        await self._require_account(project_of(Path.cwd()))
+        return schema.AuthenticateResponse()
+
+    async def _require_account(self, root: Path) -> None:
+        status = await asyncio.to_thread(self.service.status, root)
+        if status.backend == "auto" and not status.available:  # Any other fault is for the first turn to explain.
+            raise acp.RequestError(_AUTH_REQUIRED, f"Authentication required. {status.reason}")
+
+    @_explaining
     async def new_session(self, cwd: str, mcp_servers: Sequence[Any] | None = None, **_: Any) -> Any:
+        if self._can_log_in:
+            await self._require_account(_project(cwd))
         session = await self._open(secrets.token_hex(4), _project(cwd), cwd, mcp_servers)
         options = await asyncio.to_thread(session.options)
         self._after_the_reply(session)

@@ -8,6 +8,7 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from typing import Any
 
 from patchbay import __version__
 from patchbay.errors import PatchbayError, Problem, UsageError, unknown
@@ -32,14 +33,15 @@ _SHARED_MODULES = {
     "install": ("install", "login"),
     "servers": ("serve", "acp"),
 }
+# An ACP editor may put `--login` in the place of `acp`, and not after it.
+_SHORTCUTS = {"--list-agents": "backends", "--login": "login"}
 _INTERRUPTED = 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     make_pipes_exact()
     words = list(sys.argv[1:] if argv is None else argv)
-    if words[:1] == ["--list-agents"]:
-        words[0] = "backends"
+    words[:1] = [_SHORTCUTS.get(word, word) for word in words[:1]]
     try:
         if words and not words[0].startswith("-") and words[0] not in COMMANDS:
             raise UsageError(unknown("command", words[0], COMMANDS))
@@ -67,7 +69,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     return status
 
 
-def build_parser(names: Sequence[str] = COMMANDS) -> argparse.ArgumentParser:
+def build_parser(names: Sequence[str] = COMMANDS, for_completion: bool = False) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="patchbay", description="Any coding agent behind any editor.")
     parser.add_argument("--version", action="version", version=f"patchbay {__version__}")
     parser.add_argument("--list-agents", action="store_true", help="the same as `patchbay backends`")
@@ -77,10 +79,13 @@ def build_parser(names: Sequence[str] = COMMANDS) -> argparse.ArgumentParser:
         topic = next((topic for topic, held in _SHARED_MODULES.items() if name in held), name)
         module = import_module(f"patchbay.cli.commands.{topic}")
         run = getattr(module, f"{name}_command")
-        command = commands.add_parser(name, description=(about := inspect.getdoc(run) or ""))
+        summary = (about := inspect.getdoc(run) or "").partition("\n")[0]
+        # With a `help`, argparse would list the commands once more, without their groups.
+        listed: dict[str, Any] = {"help": summary} if for_completion else {}
+        command = commands.add_parser(name, description=about, **listed)
         getattr(module, f"{name}_arguments")(command)
         command.set_defaults(run=run)
-        lines[name] = f"    {name:15}" + about.partition("\n")[0]
+        lines[name] = f"    {name:15}{summary}"
     groups = ([f"{title}:", *(lines.get(name, "") for name in group)] for title, group in _GROUPS.items())
     parser.epilog, parser.formatter_class = "\n\n".join(map("\n".join, groups)), argparse.RawDescriptionHelpFormatter
     return parser

@@ -108,7 +108,7 @@ def _checked(tasks: Iterable[Task], factory: object, workers: int | None) -> lis
 # Attempts on a Dask cluster. A task travels with its files, so the workers need share no folder with us.
 
 _CONNECT_SECONDS = 15
-_WATCH = 0.2
+_WATCH = 0.05
 _suites: defaultdict[str, Cancel] = defaultdict(Cancel)  # On a worker: those that it has worked for.
 
 
@@ -150,14 +150,9 @@ class Cluster:
         # Unpickled by our own code, so that an agent that a worker cannot import is only this task's error.
         job = cloudpickle.dumps((task.with_files(), factory, self._settings))
         future = self._client.submit(_attempt_on_worker, self._suite, job, pure=False)
-        while True:
-            self._cancel.check()
-            try:
-                outcome: Outcome = future.result(_WATCH)
-                break
-            except TimeoutError:
-                if future.status == "error":
-                    raise
+        while not future.done():  # Not result() with a timeout, which can run out while Dask fetches the result.
+            self._cancel.sleep(_WATCH)
+        outcome: Outcome = future.result()
         if outcome.result.run:
             self._store.costs.set(outcome.result.run, outcome.backend, outcome.result.cost)
         return outcome

@@ -13,7 +13,7 @@ from workbench import Workbench
 from support.model import ModelServer
 from support.project import Project, clean_environment
 
-README_SCREENSHOTS = ("vscode-conversation.png",)
+README_SCREENSHOTS = ("vscode-conversation.png", "vscode-finish.png")
 
 
 def pytest_addoption(parser):

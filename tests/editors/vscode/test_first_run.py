@@ -2,9 +2,11 @@
 
 import json
 import os
+import sys
+from pathlib import Path
 
 import pytest
-from code_server import CACHE, CodeServer, until
+from code_server import CACHE, ROOT, CodeServer, until
 from playwright.sync_api import expect
 from workbench import Workbench, words
 
@@ -12,6 +14,7 @@ from support.model import SUBMIT, Reply, edit
 from support.project import Project
 
 KEY = "dummy-key-typed-by-the-user"
+PYTHONS = Path(sys.executable).resolve().parent
 
 
 @pytest.fixture
@@ -96,3 +99,18 @@ def test_from_nothing_to_a_first_commit(fresh, model):
     until(lambda: window.project.blob("main", "a.py") == b"value = 2\n", "the commit on the branch")
     assert KEY in str(model.requests[-1].headers) and model.requests[-1].json["model"] == "m1"
     assert KEY not in window.server.settings_file.read_text() + window.server.server_log()
+
+
+def test_without_a_suitable_python_the_server_is_installed_with_uv(own_window, project, model):
+    project.commit({"a.py": "value = 1\n"})
+    # It has no network here, so it is shown the Python that it would have fetched.
+    uv = {"UV_OFFLINE": "1", "UV_FIND_LINKS": str(CACHE / "wheels"), "UV_PYTHON_SEARCH_PATH": str(PYTHONS)}
+    window = own_window(project, {}, model.env | uv, patchbay="")
+    (window.server.home / "bin/python3").unlink()
+    window.press_button("Patchbay needs its server", "Install")
+    (window.server.home / ".local/bin").mkdir(parents=True)
+    until(lambda: "needs uv, or Python" in window.page.content(), "the advice")
+    (window.server.home / ".local/bin/uv").symlink_to(ROOT / ".venv/bin/uv")
+    window.press_button("needs uv, or Python", "Retry")
+    expect(window.status).to_contain_text("claude · API key", timeout=120_000)
+    assert "uv pip install" in window.server.server_log()

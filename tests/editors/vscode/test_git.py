@@ -30,7 +30,7 @@ def test_finishing_is_previewed_and_the_daily_jobs_fill_their_places(own_window,
     expect(page.locator(".problem")).to_contain_text("“Change c.py”: The change rests on your uncommitted lines")
     expect(page.locator(".added").first).to_have_text("+a = 2")
     page.get_by_label("Message of commit 1").fill("fix(a): two")
-    window.screenshot("finish")
+    window.screenshot("vscode-finish")
     page.get_by_label("Change b.py").uncheck()
     expect(page.get_by_role("button", name="Make 1 commit")).to_be_enabled()
     page.get_by_label("Include My Lines").check()

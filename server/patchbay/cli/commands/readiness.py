@@ -6,20 +6,15 @@ import argparse
 import tempfile
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from patchbay.cli.output import add_json_option, console, print_json, print_table
 from patchbay.cli.progress import service_with
 from patchbay.cli.runs import root_here
 from patchbay.errors import UsageError
 from patchbay.process.platform.names import true_path
-from patchbay.service.doctor import diagnose
 from patchbay.settings.project import find_root, project_of
 from patchbay.settings.resolve import resolve_settings
 from patchbay.text.printable import with_controls_shown
-
-if TYPE_CHECKING:
-    pass
 
 
 def demo_arguments(parser: argparse.ArgumentParser) -> None:
@@ -42,13 +37,21 @@ def demo_command(args: argparse.Namespace) -> int:
 
 
 def doctor_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--live", action="store_true", help="make one tiny real request, after saying who pays")
+    either = parser.add_mutually_exclusive_group()
+    either.add_argument("--report", action="store_true", help="write what a bug report needs, with no secret or code")
+    either.add_argument("--live", action="store_true", help="make one tiny real request, after saying who pays")
     add_json_option(parser)
 
 
 def doctor_command(args: argparse.Namespace) -> int:
     """Show what is ready, who would pay, and the next step. It spends nothing, unless asked to try the backend."""
+    from patchbay.service.bug_report import as_markdown, bug_report
+    from patchbay.service.doctor import diagnose
+
     root = find_root(Path.cwd()) or Path.cwd()
+    if args.report:
+        print_json(bug_report(root)) if args.json else print(as_markdown(bug_report(root)), end="")
+        return 0
     report = diagnose(root, resolve_settings(root))
     if args.live:
         with closing(service_with()) as service:

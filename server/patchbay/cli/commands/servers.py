@@ -23,11 +23,15 @@ def serve_command(_: argparse.Namespace) -> int:
 
 
 def acp_arguments(parser: argparse.ArgumentParser) -> None:
-    pass
+    parser.add_argument("--login", action="store_true", help="the same as `patchbay login`, for the editor to run")
 
 
 def acp_command(args: argparse.Namespace) -> int:
     """Be an Agent Client Protocol agent on standard input and output. `patchbay setup zed` prints an editor's entry."""
+    if args.login:
+        from patchbay.cli.commands.install import login_command
+
+        return login_command(argparse.Namespace(name=None, revoke=False))
     from patchbay.acp.agent import serve
 
     return serve()

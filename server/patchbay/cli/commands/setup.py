@@ -1,4 +1,4 @@
-"""`patchbay setup`: the configuration for each editor."""
+"""`patchbay setup`: the configuration for each editor, and completion for each shell."""
 
 import argparse
 import json
@@ -10,28 +10,45 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
+from patchbay.backends.registry import BUILT_IN
+from patchbay.cli.main import build_parser
 from patchbay.errors import PatchbayError, UsageError, unknown
 from patchbay.process.platform import CONFIG_FOLDER_VARIABLE
 from patchbay.process.platform.programs import find_program
 
 
 def setup_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("editor", help=", ".join(_EDITORS))
+    parser.add_argument("editor", help=f"{', '.join(_EDITORS)}; or a shell: {', '.join(_SHELLS)}")
 
 
 def setup_command(args: argparse.Namespace) -> int:
-    """Print the configuration for Neovim, Helix, Emacs, Zed or the JetBrains editors, and say where it goes."""
-    if args.editor not in _EDITORS:
-        raise UsageError(unknown("editor", args.editor, _EDITORS))
-    text = _EDITORS[args.editor](_own_command())
+    """Print an editor's configuration or a shell's completion, and say where it goes."""
+    if args.editor not in (*_EDITORS, *_SHELLS):
+        raise UsageError(unknown("editor", args.editor, [*_EDITORS, *_SHELLS]))
+    text = _completion(args.editor) if args.editor in _SHELLS else _EDITORS[args.editor](_own_command())
     sys.stdout.buffer.write(text.encode())  # Editors read these files as UTF-8, whatever the terminal's encoding.
     return 0
+
+
+def _completion(shell: str) -> str:
+    """A script that starts no program, so Tab answers at once."""
+    import shtab
+
+    parser = build_parser(for_completion=True)
+    (commands,) = (action.choices for action in parser._actions if isinstance(action.choices, dict))
+    for action in (action for command in commands.values() for action in command._actions):
+        if action.dest in _PATHS:
+            vars(action)["complete"] = shtab.FILE
+        action.choices = _CHOICES.get(action.dest, action.choices)
+    if sys.stdout.isatty():
+        print(f"Save this as {_SHELLS[shell]}, and start a new shell.", file=sys.stderr)
+    return f"{shtab.complete(parser, shell)}\n"
 
 
 def _own_command() -> list[str]:
     """This very installation, by its full path: an editor started from a desktop has another PATH."""
     called = Path(sys.argv[0])
-    if called.stem == "patchbay" and (script := find_program(os.path.abspath(called))):
+    if called.stem in ("patchbay", "patchbay-lsp") and (script := find_program(os.path.abspath(called))):
         return [script]
     return [sys.executable, "-P", "-m", "patchbay"]  # -P: import nothing from the user's project.
 
@@ -125,3 +142,10 @@ _EDITORS: dict[str, Callable[[list[str]], str]] = {
     "zed": _zed,
     "jetbrains": _jetbrains,
 }
+_SHELLS = {
+    "bash": "~/.local/share/bash-completion/completions/patchbay",
+    "zsh": "_patchbay in a folder of your $fpath",
+    "fish": "~/.config/fish/completions/patchbay.fish",
+}
+_PATHS = ("file", "attach", "source", "add", "omit", "folder", "python")
+_CHOICES = {"editor": [*_EDITORS, *_SHELLS], "backend": list(BUILT_IN)}
