@@ -9,6 +9,7 @@ from pathlib import Path
 
 import bill
 import checks
+import commands
 import edits
 import engine
 import peers
@@ -27,6 +28,7 @@ PARTS = {
     **{agent: partial(turns.turns, agent) for agent in ("claude_code", "codex", "opencode")},
     "terminal": terminal.task,
     "first-task": terminal.first_task,
+    "commands": commands.commands,
     "bill": bill.bill,
     "proxy": proxy.proxy,
     "conversations": turns.conversations,
@@ -46,7 +48,7 @@ PARTS = {
 
 
 def main(names: list[str]) -> None:
-    if wrong := set(names) - set(PARTS):
+    if wrong := {name.partition("=")[0] for name in names} - set(PARTS):
         sys.exit(f"Unknown parts: {', '.join(wrong)}. Choose from {', '.join(PARTS)}.")
     with tempfile.TemporaryDirectory(prefix="patchbay-bench-") as folder:
         home = Path(folder, "home")
@@ -57,8 +59,8 @@ def main(names: list[str]) -> None:
         machine = f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}"
         print(f"{machine}, load {os.getloadavg()[0]:.1f}\n")
         print("| what | measured |\n|---|---|")
-        for name in names or PARTS:
-            for what, measured in PARTS[name](rig):
+        for name, *given in (each.split("=", 1) for each in names or PARTS):
+            for what, measured in PARTS[name](rig, *given):
                 print(f"| {what} | {measured} |", flush=True)
 
 

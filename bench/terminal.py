@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import mkdtemp
 
 from agents.cast import AGENTS
 from alone import program_path
@@ -18,20 +18,22 @@ from support.project import PATCHBAY, engines_in
 from turns import Script
 
 _TASKS, _FIRST_TASKS = 9, 3
+_EDIT = (PATCHBAY, "edit", TARGET, "--yes", "-m", PROMPT)
 
 
 @contextmanager
-def _terminal(root: Path, settings: Mapping[str, object], folder: Path) -> Iterator[partial]:
-    """Gives the way to run the program, with those settings as the user's own and an empty cache."""
-    with TemporaryDirectory(dir=folder) as scratch:
-        Path(scratch, "patchbay").mkdir()
-        Path(scratch, "patchbay/config.yaml").write_text(json.dumps(settings))
-        env = {**os.environ, "XDG_CONFIG_HOME": scratch, "XDG_CACHE_HOME": f"{scratch}/cache"}
-        run = partial(_run, root, env, PATCHBAY)
-        try:
-            yield run
-        finally:
-            run("stop")
+def own_settings(
+    root: Path, settings: Mapping[str, object], folder: Path, more: Mapping[str, str] = {}
+) -> Iterator[dict[str, str]]:
+    """Gives variables with which those settings are the user's own, and the cache is empty."""
+    scratch = Path(mkdtemp(dir=folder))  # It stays: ext4 is slow to make files where many were just removed.
+    (scratch / "patchbay").mkdir()
+    (scratch / "patchbay/config.yaml").write_text(json.dumps(settings))
+    env = {**os.environ, **more, "XDG_CONFIG_HOME": str(scratch), "XDG_CACHE_HOME": str(scratch / "cache")}
+    try:
+        yield env
+    finally:
+        _run(root, env, PATCHBAY, "stop")
 
 
 def _run(root: Path, env: Mapping[str, str], *argv: object) -> None:
@@ -47,12 +49,12 @@ def _engine_and_agents() -> list:
 def task(rig: Rig) -> Rows:
     """Each task is a new conversation, and the user reads the last one's result first."""
     root, agent = rig.project(SIZES[1]).root, AGENTS["claude_code"]
-    with ModelServer() as model, _terminal(root, agent.settings(model), rig.folder) as patchbay:
+    with ModelServer() as model, own_settings(root, agent.settings(model), rig.folder) as ours_env:
         options = agent.options(model)
         env = {**os.environ, "ANTHROPIC_BASE_URL": model.url, **options["env"]}
         bare = program_path("claude_code", "claude"), "--permission-mode", "acceptEdits", "--model", options["model"]
         sides = {
-            TARGET: partial(patchbay, "edit", TARGET, "--yes", "-m", PROMPT),
+            TARGET: partial(_run, root, ours_env, *_EDIT),
             NEIGHBOUR: partial(_run, root, env, *bare, "-p", PROMPT),
         }
         scripts, times = {file: Script(agent.backend, model, root / file) for file in sides}, {}
@@ -70,13 +72,12 @@ def first_task(rig: Rig) -> Rows:
     """The agent only appends a line, so this is the time of starting the engine and making the copy."""
     project, ours, theirs = rig.project(SIZES[-1]), [], []
     for number in range(_FIRST_TASKS):
-        with _terminal(project.root, {"backend": f"shell:echo '# more' >> {TARGET}"}, rig.folder) as patchbay:
+        with own_settings(project.root, {"backend": f"shell:echo '# more' >> {TARGET}"}, rig.folder) as env:
             os.sync()
-            ours.append(timed(partial(patchbay, "edit", TARGET, "--yes", "-m", PROMPT)))
+            ours.append(timed(partial(_run, project.root, env, *_EDIT)))
             wait_until_quiet(_engine_and_agents, 1)
             os.sync()
             theirs.append(timed(partial(project.git, "worktree", "add", "--detach", f"{rig.folder}/tree-{number}")))
-            project.git("worktree", "remove", f"{rig.folder}/tree-{number}")
     taken, floor = statistics.median(ours) / 1000, statistics.median(theirs) / 1000
     yield "`git worktree add` at 50,000 files", f"{floor:.1f} s"
     yield "the very first task there, from the terminal", f"{taken:.1f} s ({taken / floor:.2f} times)"

@@ -83,7 +83,11 @@ export class Environment {
     const python = await this.firstThatRuns(pythonCandidates(process.platform, process.env), probe, signal);
     // Most of the SDKs' modules are never imported, and compiling them would double the wait.
     const pip = ["-m", "pip", "install", "--quiet", "--no-input", "--no-compile", "--disable-pip-version-check"];
-    if (python) return [[python, "-I", "-m", "venv", folder], [own, "-I", ...pip, wheel]];
+    if (python)
+      return [
+        [python, "-I", "-m", "venv", folder],
+        [own, "-I", ...pip, wheel],
+      ];
     const uv = await this.firstThatRuns(uvCandidates(process.platform, process.env), ["--version"], signal);
     if (uv) {
       return [

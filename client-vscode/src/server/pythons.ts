@@ -24,7 +24,10 @@ export function uvCandidates(platform: NodeJS.Platform, env: NodeJS.ProcessEnv):
   const { paths, folders, within } = searching(platform, env);
   const home = platform === "win32" ? env.USERPROFILE : env.HOME;
   const own = home ? [".local/bin", ".cargo/bin"].map((folder) => paths.join(home, folder)) : [];
-  return within([...folders, ...own, ...(platform === "darwin" ? ON_MACOS : [])], [platform === "win32" ? "uv.exe" : "uv"]);
+  return within(
+    [...folders, ...own, ...(platform === "darwin" ? ON_MACOS : [])],
+    [platform === "win32" ? "uv.exe" : "uv"],
+  );
 }
 
 function searching(platform: NodeJS.Platform, env: NodeJS.ProcessEnv) {
