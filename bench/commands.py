@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from alone import Peer
-from rig import PROMPT, SIZES, TARGET, Rig, Rows, timed
+from rig import PROMPT, SIZES, TARGET, Rig, Rows, by_size, timed
 from support.model import SUBMIT, ModelServer, Reply, edit
 from support.project import PATCHBAY, Project
 from terminal import own_settings
@@ -56,16 +56,10 @@ def commands(rig: Rig, source: str = "") -> Rows:
             for step, work in front_end(project.root, env):
                 times[step][front_end].append(timed(work))
             project.git("reset", "-q", "--hard", head)
-    yield (
-        f"{Path(source).name or 'generated'}, {len(project.git('ls-files').splitlines()):,} files",
-        "program, LSP, ACP",
-    )
+    files = len(project.git("ls-files").splitlines())
+    yield f"in {Path(source).name or 'a generated project'}, with {files:,} files", "program / LSP / ACP"
     for step, by_front_end in times.items():
-        first = f" (the first: {next(iter(by_front_end.values()))[0]:.0f})"
-        yield (
-            f"`{step}`",
-            " / ".join(f"{statistics.median(each):.0f}" for each in by_front_end.values()) + f" ms{first}",
-        )
+        yield f"`{step}`", by_size(map(statistics.median, by_front_end.values()))
 
 
 def _clone(rig: Rig, source: Path) -> Project:

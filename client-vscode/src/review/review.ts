@@ -26,7 +26,7 @@ import { formerPath, isPicture, pathsOf, sideOf, sideUri, spans, undecidedFirst 
 
 const TITLES_KEPT = 20;
 /** VS Code reads every file of a multi-file diff before it draws the first. */
-const FILES_AT_ONCE = 40;
+const FILES_AT_ONCE = 30;
 
 /** The input of a multi-file diff's tab, whose class VS Code has not yet made public. */
 interface MultiDiff {

@@ -82,14 +82,16 @@ def test_at_rest(terminal):
     report(terminal, "At rest")
 
 
-def test_while_an_answer_streams(terminal, settings, tmp_path):
+@pytest.mark.parametrize("others", [0, 4])
+def test_while_answers_stream(terminal, settings, project, tmp_path, others):
     script = tmp_path / "answer"
     script.write_text("".join(f"Line {n} of a long answer, with `code` and some more words.\n" for n in range(8000)))
     settings(**as_backend(script, pause=0.005))
     terminal.type(":Patchbay ask Go on\r")
     terminal.see("answer,")
-    report(terminal, "While 8,000 lines stream, 5 ms apart")
-    terminal.see("7999")
+    for _ in range(others):
+        project.patchbay("ask", "--detach", "-m", "Go on")
+    report(terminal, f"While {1 + others} answers of 8,000 lines stream, 5 ms apart")
 
 
 def test_while_200_hunks_in_50_files_are_under_review(terminal, settings):

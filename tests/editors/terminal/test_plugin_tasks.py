@@ -54,3 +54,13 @@ def test_the_inbox_leads_to_a_proposal_and_a_draft_and_a_comment_outlast_the_edi
     screen.see("Not so high")
     screen.type("gbv")
     screen.see("Half a thought")
+
+
+def test_the_answer_to_a_detached_question_is_announced_and_opens_nothing(neovim, project):
+    project.commit({"a.py": LINES})
+    screen = neovim.start("a.py")
+    project.patchbay("ask", "-d", "-m", "Why", "--backend", "shell:sleep 3; echo For no reason.")
+    screen.see("gbj goes there")
+    assert "For no reason" not in screen.text
+    screen.type("gbj")
+    screen.see("For no reason")

@@ -4,6 +4,10 @@ import time
 
 from playwright.sync_api import expect
 
+IS_DRAWN = """() => [...document.querySelectorAll(".multiDiffEditor .view-line")].some(
+    (line) => /n0\\s=\\s2/.test(line.textContent)
+)"""
+
 
 def test_a_thousand_files(own_window, project):
     project.commit({f"src/f{number:03}.py": f"n{number} = 1\n" * 20 for number in range(1000)})
@@ -12,7 +16,9 @@ def test_a_thousand_files(own_window, project):
     row = window.run("Raise all")
     expect(row).to_contain_text("ready for review")
     window.page.wait_for_timeout(5000)
+    row.hover()
     began = time.perf_counter()
-    row.click()
-    window.reviewing("n0 = 2")
+    window.page.mouse.down(), window.page.mouse.up()
+    window.page.wait_for_function(IS_DRAWN)  # In each frame. An `expect` would look ever more seldom.
     print(f"\nThe first file is drawn after {time.perf_counter() - began:.2f} s.")
+    window.reviewing("n0 = 2")

@@ -1,5 +1,7 @@
 """With ruff formatting on save: edit, accept, correct, undo another run, finish. And the ways out of trouble."""
 
+import re
+
 import pytest
 from code_server import until
 from playwright.sync_api import expect
@@ -86,13 +88,22 @@ def test_the_work_of_a_failed_run_can_be_taken(window, model):
 def test_an_agents_own_interface_opens_in_the_terminal_and_its_change_comes_back(own_window, project):
     project.commit({"a.py": LINES})
     window = own_window(project, {})
-    (program := window.server.home / "aider").write_text("#!/bin/sh\nsed -i 's/= 15/= 99/' a.py\n")
+    (program := window.server.home / "aider").write_text(
+        "#!/bin/sh\necho Listening; read words\nsed -i 's/= 15/= 99/' a.py\n"
+    )
     program.chmod(0o755)
     (config := window.server.home / ".config/patchbay/config.toml").parent.mkdir(parents=True, exist_ok=True)
     config.write_text(f'backends.aider.cli_path = "{program}"\n')
     window.open("a.py")
     window.command("Patchbay: Open Agent in Terminal")
     window.pick("Open Agent in Terminal", "aider")
+    expect(window.terminal).to_contain_text("Listening")
+    window.run("aider").click()
+    expect(window.composer).to_be_disabled()
+    expect(window.composer).to_have_attribute("placeholder", "Talk to this agent in its terminal")
+    expect(window.chat.get_by_role("button", name=re.compile("^(Steer|Stop|Rewind)"))).to_have_count(0)
+    window.page.locator(".part.panel .xterm-screen").last.click()
+    window.keys.press("Enter")
     window.review("line_15 = 99")
     window.title_button("Accept").click()
     until(lambda: "patchbay/main" in project.git("for-each-ref"), "the commit")
