@@ -20,9 +20,6 @@ local words = require('patchbay.words')
 
 local M = {}
 
----@type table<string, boolean> The runs that another client began. Their answers do not open the panel.
-local from_elsewhere = {}
-
 local refresh_hunks = timing.at_most_every(10, places.refresh)
 local refresh_hunks_after_typing = timing.after_pause(200, places.refresh)
 local refresh_status = timing.at_most_every(50, function()
@@ -52,6 +49,8 @@ local function announce(run, before)
   if #said == 0 then return end
   if runs.is_open(run) then
     table.insert(said, keys.hints({ { 'next', 'goes to a hunk' }, { 'show', 'shows all' } }))
+  elseif run.detached and talk.conversation == run.conversation then
+    table.insert(said, keys.hints({ { 'conversation', 'goes there' } }))
   end
   notices.say(table.concat(said, '\n'))
 end
@@ -68,13 +67,11 @@ local function attend_to(run, before)
   if starts then notices.dismiss() end -- It was about the run before.
   if asked and not run.question then panel.follow() end
   if not (asks or has_words or starts) or run.job == 'commit_message' then return end
-  if has_words and from_elsewhere[run.id] and talk.conversation ~= whole.conversation then
-    return notices.say(('%s. %s goes there.'):format(words.headline(run), keys.name('next-task')))
-  end
   if not panel.is_in_use() then talk.conversation = whole.conversation end
   if talk.conversation ~= whole.conversation then
     return asks and notices.say(('%s. %s goes there.'):format(words.headline(run), keys.name('answer')))
   end
+  if run.detached and not asks then return end -- Nobody here is waiting for it, so a notice is enough.
   if asks then panel.question_came() end
   if asks or has_words or run.kind == 'ask' then panel.open() end
 end
@@ -84,7 +81,6 @@ end
 ---@param is_news boolean
 local function run_changed(run, before, is_news)
   stream.take_record(run)
-  if run.elsewhere then from_elsewhere[run.id] = true end
   if is_news and not run.elsewhere then
     attend_to(run, before)
     announce(run, before)

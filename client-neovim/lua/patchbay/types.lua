@@ -70,6 +70,7 @@
 ---@field tried boolean
 ---@field clashes { run: string, paths: string[] }[]
 ---@field elsewhere? boolean Another editor or terminal has started it, and tells of it.
+---@field detached? boolean The client that started it has gone.
 ---@field refines? string
 ---@field parent? string
 ---@field candidates table[]

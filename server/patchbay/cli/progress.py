@@ -26,7 +26,8 @@ _CHECK_LINES = 6
 class Spinner(Listener):
     """Shown only on a terminal."""
 
-    def __init__(self) -> None:
+    def __init__(self, shows_tools: bool = True) -> None:
+        self._shows_tools = shows_tools
         self.asking: dict[str, Record] = {}  # The runs that wait for an answer. In a race there may be several.
         self.saved: dict[str, Record] = {}  # Each run as it was last stored. Its own record keeps changing.
         self.noticed: set[str] = set()
@@ -60,7 +61,7 @@ class Spinner(Listener):
             lines = [line for line in text.splitlines() if line.strip()][-_CHECK_LINES:]
             shown = (f"  {with_controls_shown(line.expandtabs())}"[: errors.width - 1] for line in lines)
             self.check_lines = [*self.check_lines, *shown][-_CHECK_LINES:]
-        elif kind == "tool" and errors.is_terminal and not self.is_asking_for_decision:
+        elif kind == "tool" and self._shows_tools and errors.is_terminal and not self.is_asking_for_decision:
             errors.print(f"  {with_controls_shown(text).strip()[:200]}", style="dim")
 
     def notice(self, run: str, text: str) -> None:

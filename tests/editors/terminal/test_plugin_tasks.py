@@ -60,7 +60,7 @@ def test_the_answer_to_a_detached_question_is_announced_and_opens_nothing(neovim
     project.commit({"a.py": LINES})
     screen = neovim.start("a.py")
     project.patchbay("ask", "-d", "-m", "Why", "--backend", "shell:sleep 3; echo For no reason.")
-    screen.see("gbj goes there")
-    assert "For no reason" not in screen.text
-    screen.type("gbj")
+    screen.see("gbv goes there")
+    assert "For no reason" not in screen.text()
+    screen.type("gbv")
     screen.see("For no reason")

@@ -39,7 +39,7 @@ def test_finishing_is_previewed_and_the_daily_jobs_fill_their_places(own_window,
     window.toast("on your branch")
     window.hide_notifications()
     assert project.git("log", "--format=%s", "-3").split("\n") == ["Change the value", "Update c.py", "fix(a): two"]
-    assert project.git("status", "--porcelain").split() == ["M", "b.py"]
+    assert project.git("status", "--porcelain", "--", ":!.vscode").split() == ["M", "b.py"]
     expect(window.status).not_to_contain_text("unfinished")
     window.command("Patchbay: Undo")
     expect(window.status).to_contain_text("1 unfinished")

@@ -196,6 +196,7 @@ def test_the_review_shows_the_verdict(window, model, user_file):
     model.replies = [Reply(text=why)]
     window.say("Does the tax follow?", "ask")
     expect(window.button("Do That")).to_be_visible()
+    expect(window.run("Respect quantities")).to_contain_text("ready for review")
     window.screenshot("vscode-conversation")
     window.title_button("Reject").click()
     expect(window.diff).to_be_hidden()

@@ -88,16 +88,14 @@ def test_the_work_of_a_failed_run_can_be_taken(window, model):
 def test_an_agents_own_interface_opens_in_the_terminal_and_its_change_comes_back(own_window, project):
     project.commit({"a.py": LINES})
     window = own_window(project, {})
-    (program := window.server.home / "aider").write_text(
-        "#!/bin/sh\necho Listening; read words\nsed -i 's/= 15/= 99/' a.py\n"
-    )
+    (program := window.server.home / "aider").write_text("#!/bin/sh\necho Hello; read x\nsed -i 's/= 15/= 99/' a.py\n")
     program.chmod(0o755)
     (config := window.server.home / ".config/patchbay/config.toml").parent.mkdir(parents=True, exist_ok=True)
     config.write_text(f'backends.aider.cli_path = "{program}"\n')
     window.open("a.py")
     window.command("Patchbay: Open Agent in Terminal")
     window.pick("Open Agent in Terminal", "aider")
-    expect(window.terminal).to_contain_text("Listening")
+    expect(window.terminal).to_contain_text("Hello")
     window.run("aider").click()
     expect(window.composer).to_be_disabled()
     expect(window.composer).to_have_attribute("placeholder", "Talk to this agent in its terminal")

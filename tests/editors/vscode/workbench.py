@@ -134,8 +134,11 @@ class Workbench:
     def settings(self, values):
         """Settings of the workspace, for a while. The editor has read them once its title is the new one."""
 
+        file = self.project.root / ".vscode/settings.json"
+        before = json.loads(file.read_text()) if file.exists() else {}
+
         def write(settings, title):
-            self.project.write({".vscode/settings.json": json.dumps(settings | {"window.title": title})})
+            self.project.write({".vscode/settings.json": json.dumps(before | settings | {"window.title": title})})
             expect(self.page).to_have_title(title)
 
         write(values, "with other settings")

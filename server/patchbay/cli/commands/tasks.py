@@ -51,7 +51,7 @@ def edit_arguments(parser: argparse.ArgumentParser) -> None:
 def edit_command(args: argparse.Namespace) -> int:
     """Have a backend change a file or the project, and review the diff."""
     backends = args.backend or []
-    with closing(service_with()) as service:
+    with closing(_service_for(args)) as service:
         request = replace(_task_request(service, args, "edit"), review=args.review)
         if len(backends) > 1:
             return _follow_or_detach(service, service.start_race(request, backends), args)
@@ -65,7 +65,7 @@ def ask_arguments(parser: argparse.ArgumentParser) -> None:
 
 def ask_command(args: argparse.Namespace) -> int:
     """Ask a backend about a file or the project. Nothing is changed."""
-    with closing(service_with()) as service:
+    with closing(_service_for(args)) as service:
         request = replace(_task_request(service, args, "ask"), backend=args.backend)
         return _follow_or_detach(service, service.start(request), args)
 
@@ -84,7 +84,7 @@ def refine_arguments(parser: argparse.ArgumentParser) -> None:
 
 def refine_command(args: argparse.Namespace) -> int:
     """Have a backend go on with a run, on the present text and with your feedback."""
-    with closing(service_with()) as service:
+    with closing(_service_for(args)) as service:
         earlier = named_run(service, "refine", args.id)
         run = service.refine(
             earlier,
@@ -228,6 +228,11 @@ def _add_task_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _add_detach_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-d", "--detach", action="store_true", help="start it and return; see `patchbay status`")
+
+
+def _service_for(args: argparse.Namespace) -> Service:
+    """A detached run's first steps may come before the command has returned."""
+    return service_with(Spinner(shows_tools=not args.detach))
 
 
 def _follow_or_detach(service: Service, run: StartedRun, args: argparse.Namespace) -> int:

@@ -86,7 +86,8 @@ class Display(Listener):
         else:
             self.progress.end(record.id, record.status.replace("_", " "))
         if self._client.is_ours:
-            self._client.notify("patchbay/run", record.to_json() | {"elsewhere": self.is_elsewhere(record)})
+            whose = {"elsewhere": self.is_elsewhere(record), "detached": not record.client}
+            self._client.notify("patchbay/run", record.to_json() | whose)
         for path in paths:
             self.mark(path)
         self._on_change(record)
