@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from support.project import Project
+from support.project import Project, engines_in
 
 SIZES = (500, 5_000, 50_000)
 TARGET = "src/p0/m0/target.py"
@@ -58,6 +58,10 @@ def median(work: Callable[[], object], times: int) -> float:
 
 def by_size(values: Iterable[float]) -> str:
     return " / ".join(f"{value:,.0f}" for value in values) + " ms"
+
+
+def engine_and_agents() -> list[psutil.Process]:
+    return [one for engine in engines_in(Path.home()) for one in (engine, *engine.children(recursive=True))]
 
 
 def wait_until_quiet(family: Callable[[], Iterable[psutil.Process]], seconds: float) -> None:

@@ -12,9 +12,9 @@ from tempfile import mkdtemp
 
 from agents.cast import AGENTS
 from alone import program_path
-from rig import NEIGHBOUR, PROMPT, SIZES, TARGET, Rig, Rows, timed, wait_until_quiet
+from rig import NEIGHBOUR, PROMPT, SIZES, TARGET, Rig, Rows, engine_and_agents, timed, wait_until_quiet
 from support.model import ModelServer
-from support.project import PATCHBAY, engines_in
+from support.project import PATCHBAY
 from turns import Script
 
 _TASKS, _FIRST_TASKS = 9, 3
@@ -42,10 +42,6 @@ def _run(root: Path, env: Mapping[str, str], *argv: object) -> None:
         raise RuntimeError(f"{argv} failed: {done.stderr.decode()}")
 
 
-def _engine_and_agents() -> list:
-    return [one for engine in engines_in(Path.home()) for one in (engine, *engine.children(recursive=True))]
-
-
 def task(rig: Rig) -> Rows:
     """Each task is a new conversation, and the user reads the last one's result first."""
     root, agent = rig.project(SIZES[1]).root, AGENTS["claude_code"]
@@ -61,7 +57,7 @@ def task(rig: Rig) -> Rows:
         for _ in range(1 + _TASKS):
             for file, side in sides.items():
                 times.setdefault(file, []).append(scripts[file].timed(side, (root / file).read_text))
-                wait_until_quiet(_engine_and_agents, 1)
+                wait_until_quiet(engine_and_agents, 1)
     ours, theirs = (statistics.median(times[file][1:]) for file in sides)
     yield "`claude -p` at 5,000 files", f"{theirs:.0f} ms"
     yield "a task by `patchbay edit --yes` with Claude Code", f"{ours:.0f} ms ({ours / theirs:.2f} times)"
@@ -75,7 +71,7 @@ def first_task(rig: Rig) -> Rows:
         with own_settings(project.root, {"backend": f"shell:echo '# more' >> {TARGET}"}, rig.folder) as env:
             os.sync()
             ours.append(timed(partial(_run, project.root, env, *_EDIT)))
-            wait_until_quiet(_engine_and_agents, 1)
+            wait_until_quiet(engine_and_agents, 1)
             os.sync()
             theirs.append(timed(partial(project.git, "worktree", "add", "--detach", f"{rig.folder}/tree-{number}")))
     taken, floor = statistics.median(ours) / 1000, statistics.median(theirs) / 1000

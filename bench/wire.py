@@ -11,7 +11,7 @@ from typing import Any, Self
 
 import psutil
 
-from rig import PROMPT, wait_until_quiet
+from rig import PROMPT, engine_and_agents, wait_until_quiet
 from support.project import PATCHBAY, engines_in
 
 _CAPABILITIES = {
@@ -51,7 +51,7 @@ class Wire:
 
     def family(self) -> list[psutil.Process]:
         """The server, the engine, and then all that the engine has started."""
-        return [psutil.Process(self._process.pid), engine := self.engine(), *engine.children(recursive=True)]
+        return [psutil.Process(self._process.pid), *engine_and_agents()]
 
     def wait_until_quiet(self, seconds: float = 3) -> None:
         wait_until_quiet(self.family, seconds)

@@ -21,6 +21,7 @@ Outcome = Literal["running", "completed", "failed", "cancelled", "interrupted"]
 OutputKind = Literal["text", "tool", "check"]
 QuestionKind = Literal["permission", "choice", "text", "plan"]
 RunKind = Literal["edit", "ask", "team"]
+Review = Literal["preview", "apply"]
 Status = Literal[
     "running", "proposed", "applied", "rejected", "conflict", "superseded",
     "no_change", "answered", "failed", "cancelled", "interrupted", "undone",

@@ -20,7 +20,7 @@ export function locate(own: string | undefined): Found | undefined {
 }
 
 /** A relative entry of PATH would find a program in the project, so it does not count. */
-export function onPath(name: string): string | undefined {
+function onPath(name: string): string | undefined {
   const folders = (process.env.PATH ?? "").split(path.delimiter).filter((folder) => path.isAbsolute(folder));
   return folders.map((folder) => path.join(folder, programName(name))).find(isProgram);
 }

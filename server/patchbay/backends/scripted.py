@@ -15,7 +15,7 @@ from patchbay.backends.api.model import TurnInProgress
 from patchbay.backends.interface import CodingAgentConfig, Readiness, Said
 from patchbay.errors import PatchbayError
 from patchbay.process.caller import callers_path
-from patchbay.settings.model import Count
+from patchbay.settings.check import Count
 
 _SHAPE = 'a call such as {"tool": "ls", "arguments": {}}, a list of calls, or {"text": "...", "calls": [...]}'
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -78,6 +78,13 @@ def merge_text(base: str, ours: str, theirs: str, path: str = "") -> str | None:
     if merged.conflicts or (path and is_torn(path, merged.lines, our_lines, their_lines)):
         return None
     return "".join(merged.lines)
+
+
+def change_onto(change: FileChange, read: Callable[[str], FileState | None]) -> FileChange:
+    """The change as it applies to those files. Raises Conflict, also if a renamed file's new name is taken."""
+    if change.renamed_from and read(change.path):
+        raise Conflict(change.path)
+    return replace(change, before=(before := read(change.source)), after=merge_change(change, before))
 
 
 def merge_change(change: FileChange, ours: FileState | None) -> FileState | None:

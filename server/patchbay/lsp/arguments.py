@@ -10,9 +10,9 @@ from lsprotocol import types
 
 from patchbay.errors import PatchbayError, UsageError
 from patchbay.lsp.showing.pages import Page
+from patchbay.records import Review
 from patchbay.runs.request import LineComment
-from patchbay.settings.check import AtLeast, check_value
-from patchbay.settings.model import Count, Review
+from patchbay.settings.check import AtLeast, Count, check_value
 
 Index = Annotated[int, AtLeast(0)]
 _LARGEST = 2**31 - 1  # Editors say "the end of the line" with numbers that LSP's own type refuses.

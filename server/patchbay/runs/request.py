@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from patchbay.errors import UsageError
-from patchbay.records import DailyJob, RunKind, Selection
-from patchbay.settings.model import Count, Review
+from patchbay.records import DailyJob, Review, RunKind, Selection
+from patchbay.settings.check import Count
 
 OnConflict = Literal["refuse", "keep_both", "overwrite"]
 

@@ -16,7 +16,7 @@ from patchbay.landing.editor import Buffer
 from patchbay.landing.finishing.report import FinishCheck, FinishOptions, FinishReport
 from patchbay.process.background import in_background, wait_before_exit
 from patchbay.process.serving import loading
-from patchbay.records import OPEN, BackendListing, ConversationSummary, Record
+from patchbay.records import OPEN, BackendListing, ConversationSummary, Record, Review
 from patchbay.runs.checking.branch import finish_checked, tell_if_commit_fails
 from patchbay.runs.checking.queue import Urgency
 from patchbay.runs.checking.together import check_together
@@ -43,7 +43,6 @@ from patchbay.service.inbox import inbox
 from patchbay.service.readiness import TRIAL_PROMPT, prepare_spare, status_of, trial_of, try_the_backend, warm_up
 from patchbay.service.replies import FileSides, InboxEntry, LiveTrial, ProjectStatus, TerminalStart
 from patchbay.service.sides import sides_of, texts_by_path, with_earlier_round
-from patchbay.settings.model import Review
 from patchbay.settings.trust import allow_for_check, choose_check, set_trusted
 from patchbay.teams import race
 

@@ -36,6 +36,11 @@ class AtLeast:
     exclusive: bool = False
 
 
+Seconds = Annotated[float, AtLeast(0, exclusive=True)]
+Dollars = Annotated[float, AtLeast(0)]
+Count = Annotated[int, AtLeast(1)]
+
+
 class _OtherKind(Exception):
     """The value is not of this kind at all, so another member of a union may take it."""
 

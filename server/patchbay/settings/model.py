@@ -8,19 +8,14 @@ from functools import cache, reduce
 from types import NoneType
 from typing import Annotated, Any, Literal, get_args, get_origin
 
-from patchbay.settings.check import AtLeast, field_types, members
+from patchbay.records import Review
+from patchbay.settings.check import AtLeast, Count, Dollars, Seconds, field_types, members
 
 AuthMode = Literal["auto", "bedrock", "api_key", "oauth", "inherit"]
-Review = Literal["preview", "apply"]
 PermissionMode = Literal["ask", "allow", "deny"]
 SandboxName = Literal["auto", "bubblewrap", "landlock", "seatbelt", "docker", "none"]
 # A list runs as it is; a string runs in the shell.
 CommandLine = str | tuple[str, ...]
-
-
-Seconds = Annotated[float, AtLeast(0, exclusive=True)]
-Dollars = Annotated[float, AtLeast(0)]
-Count = Annotated[int, AtLeast(1)]
 
 
 @dataclass(frozen=True)

@@ -21,8 +21,8 @@ from patchbay.runs.prompt import compose, instructions_for
 from patchbay.runs.request import Request
 from patchbay.runs.run import Run
 from patchbay.runs.runner import Runner
-from patchbay.settings.check import check_value
-from patchbay.settings.model import CheckSettings, Dollars, GitSettings, Settings
+from patchbay.settings.check import Dollars, check_value
+from patchbay.settings.model import CheckSettings, GitSettings, Settings
 from patchbay.settings.project import project_of
 from patchbay.settings.resolve import Resolved, resolve_settings
 from patchbay.store.store import Store

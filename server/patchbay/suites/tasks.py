@@ -15,9 +15,9 @@ from patchbay.process.child import run_child
 from patchbay.process.platform.programs import shell_argv
 from patchbay.records import FileChange, FileState
 from patchbay.runs.checking.tests import is_test_file
-from patchbay.settings.check import check_value
+from patchbay.settings.check import Seconds, check_value
 from patchbay.settings.files import SUFFIXES, read_document
-from patchbay.settings.model import CommandLine, Seconds, Settings
+from patchbay.settings.model import CommandLine, Settings
 from patchbay.settings.project import find_root, git_folders
 from patchbay.workspace import disk
 from patchbay.workspace.copy import Copy

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from patchbay.errors import PatchbayError, Problem
-from patchbay.records import FileChange, Record
+from patchbay.records import FileChange, Record, Review
 from patchbay.runs.assignment import Assignment, check_can_be_copied
 from patchbay.runs.checking.judge import Judge
 from patchbay.runs.host import Host
@@ -22,7 +22,6 @@ from patchbay.runs.request import Request
 from patchbay.runs.run import Run, Work
 from patchbay.runs.runner import Runner
 from patchbay.settings.folders import state_folder
-from patchbay.settings.model import Review
 from patchbay.settings.project import project_of
 from patchbay.teams.coop import in_cooperation
 from patchbay.teams.crew import Crew, JobAttempt

@@ -20,8 +20,8 @@ from patchbay.backends.models import billed, context_window_of, cost_of, has_pri
 from patchbay.errors import PatchbayError
 from patchbay.process.secrets import Redactor
 from patchbay.records import Usage
-from patchbay.settings.check import AtLeast
-from patchbay.settings.model import Count, Price, Seconds
+from patchbay.settings.check import AtLeast, Count, Seconds
+from patchbay.settings.model import Price
 
 OPTIONS: Mapping[str, Any] = {
     "base_url": str,

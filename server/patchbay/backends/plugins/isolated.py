@@ -27,8 +27,7 @@ from patchbay.backends.plugins.channel import Channel, open_worker, worker_comma
 from patchbay.backends.registry import BackendEntry
 from patchbay.errors import PatchbayError, Stopped
 from patchbay.records import Usage
-from patchbay.settings.check import check_value
-from patchbay.settings.model import Dollars
+from patchbay.settings.check import Dollars, check_value
 from patchbay.workspace.base import Needs
 
 _SENT_OF_A_TURN = ("prompt", "retold", "resume", "run_id", "path", "read_only", "debug", "budget_usd", "timeout")

@@ -20,7 +20,7 @@ from patchbay.backends.programs.program import Program
 from patchbay.backends.programs.providers import KEYS, key_readiness, paying_provider, provider_of
 from patchbay.errors import PatchbayError
 from patchbay.records import Usage
-from patchbay.settings.model import Count
+from patchbay.settings.check import Count
 
 # Without the first two, litellm downloads tables at every start.
 _QUIET = {

@@ -23,8 +23,8 @@ from patchbay.errors import PatchbayError, Stopped
 from patchbay.process.child import Finished, run_child
 from patchbay.process.network import for_a_program, host_of
 from patchbay.process.platform.programs import find_program
+from patchbay.settings.check import Seconds
 from patchbay.settings.folders import state_folder
-from patchbay.settings.model import Seconds
 from patchbay.workspace.base import Launch, Needs, Workspace
 from patchbay.workspace.disk import remove
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from patchbay.errors import Cancelled, NotNow, PatchbayError, Problem, Remedy, U
 from patchbay.git.commits import with_trailers
 from patchbay.git.other_branch import branch_moved, check_branch_name, check_not_checked_out, commit_on, push_command
 from patchbay.git.repository import Repository, in_gits_spelling
-from patchbay.landing.combine import Conflict, merge_change
+from patchbay.landing.combine import Conflict, change_onto
 from patchbay.landing.finishing.branch_files import BranchFiles, files_after, versions_in
 from patchbay.landing.finishing.commit_plan import without_own_edits
 from patchbay.process.platform.programs import join_command
@@ -140,11 +139,9 @@ class _Committing:
         there, merged, conflicts = files.at(parent, files_after(changes)), [], []
         for change in changes:
             try:
-                before = there.get(change.source)
-                merged.append(replace(change, before=before, after=merge_change(change, before)))
+                merged.append(change_onto(change, there.get))
             except Conflict:
                 conflicts.append(change)
-        conflicts += [change for change in merged if change.renamed_from and change.path in there]
         if conflicts:
             runs = runs_in_the_way(self._host, self._record, conflicts)
             self._record.setback = "\n\n".join(about_other_changes(self._host, runs)) or None

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from patchbay.errors import NotNow, PatchbayError, Problem, Remedy
 from patchbay.git.repository import Repository
-from patchbay.landing.combine import Conflict, merge_change
+from patchbay.landing.combine import Conflict, change_onto
 from patchbay.landing.deliver import deliver
 from patchbay.landing.evidence import find_landed
 from patchbay.landing.plan import Step, plan
@@ -127,10 +127,7 @@ def _lifted(host: Host, root: Path, trials: Sequence[TriedHunks]) -> Present:
 def _merged(changes: Sequence[FileChange], files: Present | dict[str, FileState | None]) -> list[FileChange]:
     """The changes as they apply to those files. Raises Conflict."""
     read = files.get if isinstance(files, dict) else lambda path: files.file(path).state
-    merged = [replace(one, before=read(one.source), after=merge_change(one, read(one.source))) for one in changes]
-    if taken := [one.path for one in merged if one.renamed_from and read(one.path)]:
-        raise Conflict(*taken)
-    return merged
+    return [change_onto(one, read) for one in changes]
 
 
 def _steps(host: Host, present: Present, files: dict[str, FileState | None]) -> list[Step]:

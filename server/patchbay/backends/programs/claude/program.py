@@ -45,7 +45,8 @@ from patchbay.backends.programs.output import json_object, read_text
 from patchbay.backends.programs.program import Program
 from patchbay.errors import PatchbayError
 from patchbay.records import Auth
-from patchbay.settings.model import Count, Dollars, McpServer
+from patchbay.settings.check import Count, Dollars
+from patchbay.settings.model import McpServer
 from patchbay.workspace.base import Workspace
 
 _CONTINUE = ("--continue", "-c")
