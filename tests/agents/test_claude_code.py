@@ -150,3 +150,11 @@ def test_bare_with_few_tools_and_a_prompt_like_a_command(project, model):
 def test_an_error_of_the_api_is_no_success(project, model):
     model.replies = lambda _: Reply(status=400, error="no such model here")
     assert "no such model here" in alone(CLAUDE, model, project).generate_code("Go.").error
+
+
+def test_a_failed_edit_shows_its_cause(project, model):
+    project.commit({"a.py": "n = 1\nn = 1\n"})
+    model.replies = CLAUDE.script(project.root / "a.py", "n = 1", "n = 2")
+    with editor_for(project, CLAUDE, model) as editor:
+        editor.edit("a.py")
+        assert any(part["text"].startswith("That failed: Found 2 matches") for part in editor.output)

@@ -96,3 +96,9 @@ def test_dots_may_make_a_stub_but_not_swallow_a_body():
 )
 def test_a_placeholder_in_prose(line):
     assert find_elision("# Title\n\nOne.\n\nTwo.\n", f"# New title\n\n{line}\n", "a.md") == line
+
+
+def test_a_comment_on_a_heading_is_a_placeholder_only_if_the_body_has_gone():
+    heading = "class Item:  # other\n"
+    assert find_elision("class Item:\n    n = 1\n", f"{heading}    n = 1\n", "a.py") is None
+    assert find_elision("class Item:\n    n = 1\n", heading, "a.py") == heading.strip()

@@ -41,7 +41,7 @@ _OVERRIDES = (
 _NEEDS: Mapping[Auth, str] = {
     "bedrock": "set AWS_BEARER_TOKEN_BEDROCK, AWS_PROFILE, or AWS_ACCESS_KEY_ID with AWS_SECRET_ACCESS_KEY",
     "api_key": "set ANTHROPIC_API_KEY",
-    "oauth": "run `claude auth login` or set CLAUDE_CODE_OAUTH_TOKEN",
+    "oauth": "run `patchbay login claude_code` (claude auth login) or set CLAUDE_CODE_OAUTH_TOKEN",
 }
 _DEPRECATED = 'use_bedrock is deprecated: set auth_mode to "bedrock" or "api_key" instead.'
 

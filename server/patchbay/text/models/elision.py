@@ -97,7 +97,10 @@ def find_elision(before: str, after: str, path: str) -> str | None:
     writes_code = any(_count_code(b[edit.b1 : edit.b2], prose) for edit in edits)
     for edit in edits:
         replaced = [line for line in a[edit.a1 : edit.a2] if not _NO_BODY.match(line)]
-        lost = _count_code(replaced, prose) - _count_code(b[edit.b1 : edit.b2], prose)
+        # A line that has only gained a doubtful comment is still there.
+        commented = (_LATE_COMMENT.fullmatch(line) for line in b[edit.b1 : edit.b2] if line in signs)
+        kept = len({late["code"].strip() for late in commented if late}.intersection(replaced))
+        lost = _count_code(replaced, prose) - _count_code(b[edit.b1 : edit.b2], prose) - kept
         for index in range(edit.b1, edit.b2):
             sign = signs.get(b[index])
             if sign is _Sign.PLAIN and numbers[index] not in quoted:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,6 +14,7 @@ from patchbay.records import Auth, TodoItem, Usage
 
 TOTAL_BEFORE = "total_before"  # In `call.state`: the process's running cost when the turn began.
 OVER_BUDGET = "Claude Code reached its budget. Raise budget_usd or backends.claude_code.max_budget_usd."
+_TOOL_ERROR = re.compile(r"<tool_use_error>(.*?)(?:</tool_use_error>|\. |\n)")
 _RATE_LIMIT_SECONDS = 60  # A limit per minute has passed by then.
 _ADVICE = {"usage_limit": "Wait, or use another backend.", "outage": "Try again, or use another backend."}
 _CAUSES: dict[str | None, ProblemCode] = {
@@ -26,7 +28,7 @@ _CREDENTIALS: dict[Auth | None, str] = {
     "api_key": "Check ANTHROPIC_API_KEY.",
     "bedrock": "Check the AWS credentials and their access to the model.",
     "inherit": "Check the gateway's credential in Claude Code's own settings.",
-    "oauth": "Run `claude auth login`, or renew CLAUDE_CODE_OAUTH_TOKEN.",
+    "oauth": "Run `patchbay login claude_code` (claude auth login), or renew CLAUDE_CODE_OAUTH_TOKEN.",
 }
 _LIMITS = {
     "error_max_turns": "Claude Code reached its limit of turns. Raise backends.claude_code.max_turns.",
@@ -69,7 +71,9 @@ def count_total(call: Call, total: float | None) -> None:
 def _show_failures(call: Call, results: list[dict[str, Any]]) -> None:
     for result in results:
         if result.get("is_error"):
-            call.emit(failed_step(result.get("content")))
+            # A command's output ends with its cause, and a tool's own error begins with it.
+            own = _TOOL_ERROR.match(str(content := result.get("content")))
+            call.emit(failed_step(own[1] if own else content))
 
 
 def _retry(call: Call, event: dict[str, Any]) -> None:

@@ -152,7 +152,7 @@ class CodexDialogue(JsonRpcDialogue):
         if self.request(call, "config/read", {})["config"].get("cli_auth_credentials_store") != "ephemeral":
             raise PatchbayError(
                 "Codex is set up to store any key that it is given, in place of your login. "
-                "Run `codex login` and set backends.codex.auth_mode to oauth, or set backends.codex.base_url."
+                "Run `patchbay login codex` and set backends.codex.auth_mode to oauth, or set backends.codex.base_url."
             )
         self.request(call, "account/login/start", {"type": "apiKey", "apiKey": key})
 

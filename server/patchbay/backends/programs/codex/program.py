@@ -86,10 +86,9 @@ class Codex(LiveProgram):
         stored: Literal["api_key", "oauth"] = "api_key" if "API key" in status.stdout + status.stderr else "oauth"
         if status.status == 0 and mode in ("auto", stored):
             return Readiness(True, auth=stored)
-        steps = {"api_key": "Set OPENAI_API_KEY.", "oauth": "Run `codex login`."}
-        return Readiness(
-            False, f"codex has no credentials. {steps.get(mode, 'Set OPENAI_API_KEY or run `codex login`.')}"
-        )
+        login = "`patchbay login codex` (codex login)"
+        steps = {"api_key": "Set OPENAI_API_KEY.", "oauth": f"Run {login}."}
+        return Readiness(False, f"codex has no credentials. {steps.get(mode, f'Set OPENAI_API_KEY or run {login}.')}")
 
     def has_own_account(self) -> bool:
         return bool(json_object(self._own_text("auth.json"))) or self._has_own_provider()
