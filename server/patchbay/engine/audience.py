@@ -102,7 +102,7 @@ class Audience:
                     self._tell_the_user(going)
             self._send(origin, record.id, "ended", record, follow_up)
             self._runs.pop(record.id, None)
-        if going and not (record.parent or record.in_terminal):
+        if going and record.outcome == "completed" and not (record.parent or record.in_terminal):
             request = going.run.request
             if origin.greeting.stays_open or not request.backend:  # The spare is of the configured backend.
                 going.context.run(in_background, partial(prepare_spare, going.run.host, request.root, request.folder))

@@ -314,9 +314,11 @@ class Mirror:
                 if self._copy_file(path, replacements.get(path), vanished):
                     written.append(path)
                 if len(written) == FILES_IN_A_PACK:
-                    _ = staging and staging.result()
+                    if staging:
+                        staging.result()
                     staging, written = beside.submit(self.start.stage, written), []
-            _ = staging and staging.result()
+        if staging:
+            staging.result()
         if vanished:
             self.invalidate()
             self._drop(vanished)
