@@ -6,8 +6,8 @@ So it holds no prompt, answer, code, path, command, address or message: any of t
 from __future__ import annotations
 
 import json
-import platform
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import reduce
@@ -20,6 +20,7 @@ from patchbay import __version__
 from patchbay.backends.registry import BUILT_IN, canonical
 from patchbay.errors import PatchbayError
 from patchbay.git.command import Git
+from patchbay.process.platform import describe_system
 from patchbay.records import Record
 from patchbay.service.doctor import diagnose
 from patchbay.settings.folders import engines_folder
@@ -38,8 +39,8 @@ def bug_report(root: Path) -> dict[str, Any]:
     """Whatever is broken, such as the settings or the store, is a fact of the report."""
     report: dict[str, Any] = {
         "patchbay": __version__,
-        "python": platform.python_version(),
-        "system": f"{platform.system()} {platform.release()} {platform.machine()}",
+        "python": sys.version.split()[0],
+        "system": describe_system(),
         "git": None,
         "libraries": {name: metadata.version(name) for name in _LIBRARIES},
     }

@@ -39,6 +39,12 @@ HOME_VARIABLES = ("HOME", "USERPROFILE", "WIN_PD_OVERRIDE_LOCAL_APPDATA") if _WI
 USUAL_TEXT_EDITOR = "notepad" if _WINDOWS else "vi"
 
 
+def describe_system() -> str:
+    import platform
+
+    return f"{platform.system()} {platform.release()} {platform.machine()}"
+
+
 def user_and_group() -> str | None:
     if sys.platform != "win32":
         return f"{os.getuid()}:{os.getgid()}"
