@@ -187,6 +187,7 @@ export interface InboxEntry {
   run: string;
   title: string;
   needs: "answer" | "review" | "finish" | null;
+  state: string;
   status: "running" | "proposed" | "applied" | "rejected" | "conflict" | "superseded" | "no_change" | "answered" | "failed" | "cancelled" | "interrupted" | "undone";
   backend: string;
   project: string;

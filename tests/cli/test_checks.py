@@ -73,6 +73,8 @@ def test_another_terminal_watches_and_decides_only_what_it_was_shown(project, ca
             gate()
             watching.see("The check passed")
             assert watching.exit_status() == 0
+        status, _, said = call("accept", "--all")
+        assert (status, project.read("a.py")) == (1, b"n = 1\n") and remedy(said, "Show the New Version")
         status, diff, _ = call("accept")
         assert (status, project.read("a.py")) == (1, b"n = 1\n") and "+n = 3" in diff
         assert "+n = 2" not in editing.stdout.read()

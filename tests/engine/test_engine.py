@@ -170,6 +170,17 @@ def test_the_inbox_is_ordered_by_need_and_tells_conversations_apart(place):
     assert place.json("cancel")["status"] == "cancelled" and len(place.inbox()) == 3
 
 
+def test_the_program_does_not_guess_which_run_to_answer_or_cancel(place, model):
+    model.replies = lambda _: Reply(calls=[("ask_user", {"question": "Which?"})])
+    runs = [place.json("ask", "-d", "-m", words, "--backend", "claude")["id"] for words in ("One?", "Two?")]
+    until(lambda: [need for need, _ in place.inbox()] == ["answer"] * 2)
+    for words in (["answer", "-m", "Ada."], ["cancel"]):
+        done = place.project.patchbay(*words)
+        assert done.returncode == 2 and all(run in done.stderr for run in runs)
+    place.json("cancel", runs[1])
+    assert len(model.requests) == 2 and place.json("cancel")["id"] == runs[0]
+
+
 def test_the_program_lands_through_an_editor_only_where_that_has_unsaved_text(place):
     place.project.commit({"b.py": "b = 1\n"})
     with Editor(place.root) as editor:

@@ -6,6 +6,7 @@ import pytest
 
 from patchbay.landing.editor import Receipt
 from patchbay.landing.finishing.report import FinishOptions
+from patchbay.service.report import summary_of_several
 from support.partner import Talker, until
 from support.project import LINES
 
@@ -113,3 +114,23 @@ def test_those_after_a_landing_that_fails_wait_for_it(desk, project, monkeypatch
     runs = [desk.change({"a.py": ("line_2 = 2", "line_2 = 7")}), *files(desk, "b")]
     monkeypatch.setattr(desk.editor, "edit", lambda _, edits: [Receipt(refusal="no")] * len(edits))
     assert codes(desk.service.together(runs, accepts=True)) == ["failed"] * 2 and not project.git("status", "-s")
+
+
+def test_the_inbox_tells_which_proposals_fail_and_claims_no_pass(desk, project, checks):
+    def states():
+        return [entry["state"] for entry in desk.service.inbox(project.root)]
+
+    checks("! [ -e bad ] && ! [ -e a -a -e b ]", attempts=1)
+    runs = files(desk, "a", "b", "bad")
+    assert states() == ["ready for review", "ready for review", "check failed"]
+    desk.service.together(runs[:2], accepts=False)
+    assert states() == ["ready for review", "fails with the others", "check failed"]
+
+
+def test_runs_for_a_branch_are_checked_together_on_that_branch(desk, project, checks):
+    desk.accept(desk.change({"base": "x\n"}), branch="side")
+    runs = [desk.change({name: "x\n"}, branch="side") for name in ("bad", "a", "b")] + files(desk, "b")
+    checks("! [ -e bad -a -e base ] && ! [ -e a -a -e b ]")
+    after = desk.service.together(runs, accepts=False)
+    assert codes(after) == ["fails_together", "proposed", "fails_together", "proposed"]
+    assert summary_of_several(after, accepts=False) == "2 of 4 runs passed together."

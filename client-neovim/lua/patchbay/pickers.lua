@@ -44,8 +44,6 @@ function M.show_conversation(run)
   panel.open()
 end
 
-local NEEDS = { answer = 'needs an answer', review = 'to review', finish = 'to commit' }
-
 ---@param run patchbay.Run
 local function open(run)
   if runs.is_open(run) then return moving.go_to(run, runs.undecided(run)[1]) end
@@ -67,7 +65,7 @@ end
 function M.inbox()
   M.pick('conversations that are at work or need you', server.call('inbox', { uri = windows.uri() }), function(entry)
     local notes = words.joined(entry.title, entry.tried and 'being tried', entry.clashes[1] and 'clashes')
-    return fitted(('%-15s %-11s '):format(NEEDS[entry.needs] or 'working', entry.backend), notes)
+    return fitted(('%-16s %-11s '):format(entry.state, entry.backend), notes)
   end, attend_to)
 end
 

@@ -83,6 +83,7 @@
 ---@field run string
 ---@field title string
 ---@field needs? 'answer'|'review'|'finish'
+---@field state string
 ---@field backend string
 ---@field tried boolean
 ---@field clashes string[]

@@ -3,7 +3,6 @@
 import { window } from "vscode";
 import type { Target } from "../protocol";
 import { conversationFacts, openingWords } from "../runs/describe";
-import { needOf } from "../runs/inbox";
 import { notify, Problem } from "../ui/notify";
 import { here } from "../ui/place";
 import { count, label } from "../ui/text";
@@ -52,7 +51,7 @@ export function talkCommands(parts: Parts): Commands {
       const items = (await server.call("conversations", { uri: here()?.toString(), limit: 200 })).map((each) => ({
         label: label(each.title),
         description: [
-          ...inbox.entries.filter((one) => one.conversation === each.id).map(needOf),
+          ...inbox.entries.filter((one) => one.conversation === each.id).map(({ state }) => state),
           conversationFacts(each),
         ].join(" · "),
         id: each.runs.at(-1) ?? each.id,

@@ -26,7 +26,7 @@ export function facts(run: Run, status = statusOf(run)): string {
     run.verification && inBrief(run.verification),
     (run.branch_commit ?? run.commit)?.slice(0, 7),
   ];
-  return parts.filter(Boolean).join(" · ");
+  return [...new Set(parts)].filter(Boolean).join(" · "); // The inbox gives a failed check as the status.
 }
 
 /** A refinement's `prompt` is still that of the task. */

@@ -6,16 +6,6 @@ import type { Server } from "../server/server";
 import { oneAtATime } from "../ui/timing";
 import type { RunStore } from "./store";
 
-const NEEDS = { answer: "needs an answer", review: "ready for review", finish: "ready to commit" };
-const TO_LOOK_AT: Partial<Record<Run["status"], string>> = {
-  answered: "has answered",
-  no_change: "changed nothing",
-  conflict: "has a conflict",
-  failed: "has failed",
-  cancelled: "was cancelled",
-  interrupted: "was interrupted",
-};
-
 /** The palette shows a command only while there is a run that it could act on. */
 const CONTEXTS: Record<string, (run: Run) => unknown> = {
   hasRun: () => true,
@@ -28,10 +18,6 @@ const CONTEXTS: Record<string, (run: Run) => unknown> = {
   hasTried: (run) => run.tried,
   hasRace: (run) => run.kind === "edit" && run.candidates.length && awaitsReview(run),
 };
-
-export function needOf({ needs, status }: InboxEntry): string {
-  return needs ? ((needs === "review" ? TO_LOOK_AT[status] : undefined) ?? NEEDS[needs]) : "working";
-}
 
 export class Inbox {
   private readonly changes = new EventEmitter<void>();

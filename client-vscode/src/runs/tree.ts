@@ -27,7 +27,7 @@ import { whatIsLeft } from "../review/progress";
 import { hunkSize, ignoredMark, pathsOf } from "../review/sides";
 import { count, label } from "../ui/text";
 import { candidateFacts, candidateName, facts, notes, openingWords, type Note } from "./describe";
-import { needOf, type Inbox } from "./inbox";
+import type { Inbox } from "./inbox";
 import type { RunStore } from "./store";
 
 const ICONS: Record<Status, [icon: string, color?: string]> = {
@@ -98,7 +98,7 @@ function runRow(run: Run, store: RunStore, entry?: InboxEntry): Row {
   const iconPath = run.question ? WAITING : statusIcon(run.status);
   const parts = {
     iconPath,
-    description: facts(run, entry && needOf(entry)),
+    description: facts(run, entry?.state),
     contextValue: contextOf("run", run.status, {
       undecided: awaitsReview(run),
       undoable: canUndo(run),

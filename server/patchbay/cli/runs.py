@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -31,6 +31,8 @@ from patchbay.text.printable import with_controls_shown
 
 if TYPE_CHECKING:
     from patchbay.service.service import Service
+
+_UNDER_WAY = {"answer": (("answer",), "wait for an answer"), "cancel": (("answer", None), "are at work")}
 
 
 def is_attended() -> bool:
@@ -117,7 +119,7 @@ def add_revision_option(parser: argparse.ArgumentParser) -> None:
 
 
 def revision_meant(record: Record, args: argparse.Namespace) -> int | None:
-    return _shown_revision(record) if args.revision is None else int(args.revision)
+    return shown_revision(record) if args.revision is None else int(args.revision)
 
 
 def add_yes_option(parser: argparse.ArgumentParser) -> None:
@@ -137,10 +139,25 @@ def named_run(service: Service, command: str, run: str | None) -> Record:
 def run_to_decide(service: Service, command: str, run: str | None) -> Record:
     """A decision is never about a guess: without an id, only one conversation may have a proposal open."""
     proposals = [] if run else service.open_proposals(root_here())
-    if len({record.conversation for record in proposals}) > 1:
-        listed = "".join(f"\n  {record.id}  {in_brief(record.prompt, 60)}" for record in proposals)
-        raise UsageError(f"Several conversations have open proposals. Name the run:{listed}")
+    _refuse_to_guess({one.conversation: (one.id, one.prompt) for one in proposals}, "have open proposals")
     return named_run(service, command, run)
+
+
+def run_under_way(service: Service, command: str, run: str | None) -> Record:
+    """Nor is a permission given, or paid work stopped, by a guess."""
+    needs, what = _UNDER_WAY[command]
+    entries = [] if run else service.inbox(root_here())
+    _refuse_to_guess(
+        {one["conversation"]: (one["run"], one["title"]) for one in entries if one["needs"] in needs}, what
+    )
+    return named_run(service, command, run)
+
+
+def _refuse_to_guess(fitting: Mapping[str, tuple[str, str]], what: str) -> None:
+    """`fitting` has a run and its words for each conversation."""
+    if len(fitting) > 1:
+        listed = "".join(f"\n  {run}  {in_brief(words, 60)}" for run, words in fitting.values())
+        raise UsageError(f"Several conversations {what}. Name the run:{listed}")
 
 
 def root_here() -> Path:
@@ -158,7 +175,7 @@ def note_shown(record: Record) -> None:
             Path(record.log).with_name(_SHOWN_FILE).write_text(str(record.revision), encoding="ascii")
 
 
-def _shown_revision(record: Record) -> int | None:
+def shown_revision(record: Record) -> int | None:
     with suppress(OSError, ValueError):
         return int(Path(record.log or "").with_name(_SHOWN_FILE).read_bytes())
     return None

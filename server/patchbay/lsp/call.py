@@ -71,9 +71,10 @@ class CommandCall:
         return record
 
     def revision(self, record: Record, given: arguments.DecisionArgument | arguments.AmendArgument) -> int | None:
+        return self.revision_in_sight(record, given) if given.revision is None else given.revision
+
+    def revision_in_sight(self, record: Record, given: arguments.Argument) -> int | None:
         """A plain editor's command cannot say which revision its user saw, but the page that it has open does."""
-        if given.revision is not None:
-            return given.revision
         pages, here = self.connection.pages, self.page(given)
         if here and here.run == record.id and (revision := pages.revision_on(self._place(given))):
             return revision

@@ -226,8 +226,10 @@ def _together(
     if not (records := call.service.open_proposals(call.project(given)) if given.all else named):
         raise UsageError("No proposal is open." if given.all else "`ids` is empty. Name at least one run.")
 
+    shown = {record.id: call.revision_in_sight(record, given) for record in records}
+
     def settle() -> list[Record]:
-        return call.announcer.together(call.service.together(records, accepts, branch), accepts)
+        return call.announcer.together(call.service.together(records, accepts, branch, shown), accepts)
 
     done = in_background(settle, finish_before_exit=True)
     return done.result() if given.wait else records

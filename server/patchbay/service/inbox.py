@@ -14,6 +14,13 @@ from patchbay.runs.host import Host
 from patchbay.service.replies import URGENCY, InboxEntry, Need
 from patchbay.text.subjects import subject_from, subject_of_follow_up
 
+_NEEDS = {"answer": "needs an answer", "review": "ready for review", "finish": "ready to commit", None: "working"}
+_TO_LOOK_AT = {
+    "answered": "has answered", "no_change": "changed nothing", "conflict": "has a conflict", "failed": "has failed",
+    "cancelled": "was cancelled", "interrupted": "was interrupted",
+}  # fmt: skip
+_DOUBTS = {"failed": "check failed", "not_checked": "not checked"}
+
 
 def inbox(host: Host, roots: Collection[Path]) -> list[InboxEntry]:
     """Among equals, the one that has waited longest comes first."""
@@ -35,6 +42,7 @@ def inbox(host: Host, roots: Collection[Path]) -> list[InboxEntry]:
             run=record.id,
             title=title,
             needs=need,
+            state=_in_words(need, record),
             status=record.status,
             backend=record.backend,
             project=record.project,
@@ -60,6 +68,16 @@ def _needs(host: Host, roots: Collection[Path]) -> Iterator[tuple[Need, Record]]
         with suppress(PatchbayError):  # Finishing says what is wrong.
             runs = unfinished(host, root) if store.landings.latest(root, ["session"]) else ()
             yield from (("finish", record) for record in map(store.get, runs) if record)
+
+
+def _in_words(need: Need | None, record: Record) -> str:
+    """It never says "passed": whether a pass still holds takes a look at the project's files."""
+    if need != "review":
+        return _NEEDS[need]
+    if record.failure and record.failure.code == "fails_together":
+        return "fails with the others"
+    doubt = _DOUBTS.get(record.verification.state) if record.verification else None
+    return _TO_LOOK_AT.get(record.status) or doubt or _NEEDS[need]
 
 
 def _titles(host: Host, records: list[Record]) -> list[str]:

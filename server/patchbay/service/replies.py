@@ -19,6 +19,7 @@ class InboxEntry(TypedDict):
     run: str
     title: str
     needs: Need | None
+    state: str  # That need in a few words, for every front end to show.
     status: Status
     backend: str
     project: str

@@ -12,10 +12,6 @@ from patchbay.service.replies import InboxEntry
 from patchbay.text.printable import printable
 
 _ROUNDING = 1e-9  # Dollars.
-_TO_LOOK_AT = {
-    "answered": "has answered", "no_change": "changed nothing", "conflict": "has a conflict", "failed": "has failed",
-    "cancelled": "was cancelled", "interrupted": "was interrupted",
-}  # fmt: skip
 _TODO_MARKS = {"pending": " ", "in_progress": ">", "completed": "x"}
 
 
@@ -56,10 +52,8 @@ def headline(record: Record) -> str:
 
 
 def what_it_needs(entry: InboxEntry) -> str:
-    said = {"answer": "needs an answer", "review": "ready for review", "finish": "ready to commit", None: "working"}
-    need = _TO_LOOK_AT.get(entry["status"]) if entry["needs"] == "review" else None
     notes = ["being tried"] * entry["tried"] + [f"clashes with {run}" for run in entry["clashes"][:2]]
-    return ", ".join([need or said[entry["needs"]], *notes]) + (f" on {entry['onto']}" if entry["onto"] else "")
+    return ", ".join([entry["state"], *notes]) + (f" on {entry['onto']}" if entry["onto"] else "")
 
 
 def ranks_of(record: Record) -> dict[int, str]:

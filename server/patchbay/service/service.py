@@ -5,7 +5,6 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -328,15 +327,25 @@ class Service:
         self._recover([root])
         return open_proposals(self.host, root)
 
-    def together(self, records: Sequence[Record], accepts: bool, branch: str | None = None) -> list[Record]:
-        """Check them as one change, in their order. A run for a branch is checked with that, and goes there alone."""
-        by_id = {record.id: record for record in records}
+    def together(
+        self, records: Sequence[Record], accepts: bool, branch: str | None = None, shown: Mapping[str, int | None] = {}
+    ) -> list[Record]:
+        """Check those with the same base as one change, in their order. On a branch, each lands by a checked commit.
+
+        `shown` has, by run, the revision that the user saw.
+        """
         if len({record.project for record in records}) > 1:
             raise UsageError("Those runs belong to several projects. Name the runs of one.")
-        here = [run for run, record in by_id.items() if branch is None and not branch_of(record)]
-        replies = dict(zip(here, check_together(self.host, here, accepts) if here else (), strict=True))
-        alone = partial(self.accept, branch=branch) if accepts else self.check
-        return [replies.get(run) or alone(record) for run, record in by_id.items()]
+        by_id, by_base, replies = {one.id: one for one in records}, dict[str | None, list[str]](), dict[str, Record]()
+        for run, record in by_id.items():
+            by_base.setdefault(branch_of(record) if branch is None else branch, []).append(run)
+        for base, runs in by_base.items():
+            if accepts and base is not None:
+                replies |= {run: self.accept(by_id[run], revision=shown.get(run), branch=branch) for run in runs}
+            else:
+                checked = check_together(self.host, {run: shown.get(run) if accepts else None for run in runs}, accepts)
+                replies |= {record.id: record for record in checked}
+        return [replies[run] for run in by_id]
 
     def try_out(self, record: Record, follow: bool = False) -> Record:
         return review.try_out(self.host, record.id, follow)

@@ -38,7 +38,7 @@ def test_the_inbox_leads_to_a_proposal_and_a_draft_and_a_comment_outlast_the_edi
     neovim.edit("Raise five")
     screen.see("1 hunk to review")
     screen.type("gbi")
-    neovim.pick(r"to review .*Raise five")
+    neovim.pick(r"ready for review .*Raise five")
     screen.see("┃ hunk 1 of 1")
     screen.enter(":Patchbay comment Not so high")
     screen.see("Not so high")

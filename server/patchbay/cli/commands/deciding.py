@@ -31,6 +31,7 @@ from patchbay.cli.runs import (
     revision_meant,
     root_here,
     run_to_decide,
+    shown_revision,
 )
 from patchbay.errors import PatchbayError, UsageError
 from patchbay.process.platform.programs import find_program
@@ -59,12 +60,14 @@ def _together(args: argparse.Namespace, accepts: bool, *for_one_run: str) -> int
         if not (before := named or service.open_proposals(root_here())):
             raise UsageError("No proposal is open. `patchbay status` shows what there is.")
         with spinner_of(service).status:
-            after = service.together(before, accepts, args.branch if accepts else None)
+            shown = {record.id: shown_revision(record) for record in before}
+            after = service.together(before, accepts, args.branch if accepts else None, shown)
     if args.json:
         print_json([record.to_json() for record in after])
     known = {warning for record in before for warning in record.warnings}
     for record in after if not args.json else ():
-        errors.print(with_controls_shown(f"{record.id}  {brief(record.prompt, 60)}"), style="bold")
+        outcome = "stays open" if record.error else "landed" if accepts else "passed"
+        errors.print(with_controls_shown(f"{record.id}  {brief(record.prompt, 60)}: {outcome}"), style="bold")
         print_warnings(record, (warning for warning in record.warnings if warning not in known))
         if record.failure:
             print_problem(record.failure, record)

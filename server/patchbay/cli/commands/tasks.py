@@ -25,6 +25,7 @@ from patchbay.cli.runs import (
     path_in,
     report,
     root_here,
+    run_under_way,
 )
 from patchbay.engine.client import MirroredRun
 from patchbay.errors import UsageError
@@ -140,7 +141,8 @@ def answer_command(args: argparse.Namespace) -> int:
         raise UsageError("Give the answer with --option or -m. `patchbay show` prints the question and its options.")
     text = None if args.message is None else _required_message(args.message)
     with closing(service_with()) as service:
-        return report(service.answer(named_run(service, "answer", args.id), args.option, text), args.json, brief=True)
+        record = run_under_way(service, "answer", args.id)
+        return report(service.answer(record, args.option, text), args.json, brief=True)
 
 
 def wait_arguments(parser: argparse.ArgumentParser) -> None:
@@ -170,7 +172,7 @@ def cancel_arguments(parser: argparse.ArgumentParser) -> None:
 def cancel_command(args: argparse.Namespace) -> int:
     """Cancel a run, or its check. What it has done so far is kept."""
     with closing(service_with()) as service:
-        record = service.cancel(named_run(service, "cancel", args.id), wait=True)
+        record = service.cancel(run_under_way(service, "cancel", args.id), wait=True)
     report(record, args.json)
     return int(bool(record.error))
 

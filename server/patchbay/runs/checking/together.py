@@ -10,7 +10,7 @@ a b c d e f   h   passes
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -22,6 +22,7 @@ from patchbay.runs.checking.branch import end_of
 from patchbay.runs.checking.queue import OutOfDate, Subject, Urgency
 from patchbay.runs.checking.verdict import PresentText, moment_of, progress_of, renew_verdicts, with_result
 from patchbay.runs.deciding import review
+from patchbay.runs.deciding.base import branch_of
 from patchbay.runs.deciding.clashes import about_other_changes
 from patchbay.runs.host import Host
 from patchbay.runs.lookup import find_run
@@ -33,13 +34,16 @@ _OUTPUT_TOLD = 4000  # Characters.
 _CHANGES_TOLD = 8  # The latest.
 
 
-def check_together(host: Host, runs: Sequence[str], accepts: bool) -> list[Record]:
-    """The runs' records, in their order. One that does not pass with the earlier ones has an error that says why."""
+def check_together(host: Host, runs: Mapping[str, int | None], accepts: bool) -> list[Record]:
+    """The runs' records, in their order. One that does not pass with the earlier ones has an error that says why.
+
+    Each run comes with the revision that was shown. All have the same base, which for accepting is the user's files.
+    """
     problem = Problem("failed", "The runs or the branch kept changing during the check. Try again once they are quiet.")
     for _ in range(_TRIES):
         try:
             with suppress(OutOfDate):
-                return _Batch(host, [find_run(host, run) for run in runs]).settle(accepts)
+                return _Batch(host, runs).settle(accepts)
         except UsageError:
             raise
         except PatchbayError as error:
@@ -52,8 +56,9 @@ def check_together(host: Host, runs: Sequence[str], accepts: bool) -> list[Recor
 
 
 class _Batch:
-    def __init__(self, host: Host, records: Sequence[Record]) -> None:
-        self._host, self._records, self._root = host, records, Path(records[0].project)
+    def __init__(self, host: Host, shown: Mapping[str, int | None]) -> None:
+        self._host, self._shown, self._records = host, shown, [find_run(host, run) for run in shown]
+        self._root, self._branch = Path(self._records[0].project), branch_of(self._records[0])
         self._has_check = bool(host.settings(self._root).settings.verify.command)
         self._refused: dict[str, Problem] = {}  # That is no part of a run's record.
         self._failed: dict[str, tuple[Problem, str | None]] = {}  # With the words for its agent.
@@ -94,6 +99,7 @@ class _Batch:
 
     def _may_land(self, record: Record) -> bool:
         try:
+            review.check_revision(record, self._shown[record.id])
             review.open_hunks(record, None, "accept")
             review.check_needs_no_force(record, None)
         except PatchbayError as error:
@@ -121,7 +127,7 @@ class _Batch:
         self, passing: Sequence[Record], waiting: Sequence[Record]
     ) -> tuple[list[Record], dict[str, tuple[Problem, str | None]]]:
         """Those that merge, and the others' conflicts. They hold only once all that merge have passed."""
-        present, fitting, conflicts = PresentText(self._host, self._root), [], {}
+        present, fitting, conflicts = PresentText(self._host, self._root, self._branch), [], {}
         for record in passing:
             present = present.after(record)
         for record in waiting:
@@ -134,7 +140,7 @@ class _Batch:
         return fitting, conflicts
 
     def _conflict(self, record: Record, conflict: Conflict, others: Sequence[str]) -> tuple[Problem, str | None]:
-        present, runs = PresentText(self._host, self._root), []
+        present, runs = PresentText(self._host, self._root, self._branch), []
         with suppress(Conflict):  # Else the user's own text is in its way.
             present = present.after(record)
             runs = [run for run in others if not present.takes(find_run(self._host, run))] or list(others)
@@ -168,7 +174,7 @@ class _Batch:
         host = self._host
 
         def subject() -> Subject:
-            present = PresentText(host, self._root)
+            present = PresentText(host, self._root, self._branch)
             try:
                 for record in records:
                     present = present.after(record)
@@ -186,7 +192,7 @@ class _Batch:
 
     def _note(self, record: Record) -> None:
         record.failure, record.setback = self._failed.get(record.id, (None, None))
-        if record.failure and record.failure.code == "conflict":
+        if record.failure and record.failure.code == "conflict" and self._branch is None:
             review.blame_hunks(self._host, record, record.undecided_ids())
         if self._passed and not (record.failure or record.undecided_ids()):
             verdict = replace(record.verification or CheckVerdict("running"), revision=record.revision)

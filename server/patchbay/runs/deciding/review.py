@@ -307,7 +307,11 @@ def check_needs_no_force(record: Record, hunks: Collection[int] | None) -> None:
         problem = needs_force(record)
         raise NotNow(problem.message, problem.code, problem.remedies)
     repository = Repository.at(Path(record.project))
-    if repository and record.branch and not is_on_branch(repository, record.branch, record.started):
+    if (
+        repository
+        and record.branch
+        and not (branch_of(record) or is_on_branch(repository, record.branch, record.started))
+    ):
         argument = {"id": record.id, "force": True} | ({} if hunks is None else {"hunks": sorted(hunks)})
         raise PatchbayError(
             f"This run was made on branch {record.branch}, and you are on {repository.branch()} now. "
