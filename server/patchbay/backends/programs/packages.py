@@ -171,7 +171,8 @@ def _pip_steps(package: Package, environment: Path, python: str | None) -> list[
     if uv:
         return [
             [uv, "venv", "--python", found or package.pythons[0], str(environment)],
-            [uv, "pip", "install", "--python", inside, *package.requirements],
+            # As pip does. In the sandbox Python can store no bytecode, and would compile it all at every start.
+            [uv, "pip", "install", "--compile-bytecode", "--python", inside, *package.requirements],
         ]
     return [[str(found), "-m", "venv", str(environment)], [inside, "-m", "pip", "install", *package.requirements]]
 
