@@ -343,3 +343,27 @@ def test_an_editor_that_can_log_in_is_asked_to_only_while_nothing_could_pay(conn
     assert plain_editor.session and plain_editor.call("authenticate", methodId="as_set_up")["code"] == -32000
     for client in (without_keys, plain_editor):
         client.agent.communicate()
+
+
+@pytest.mark.parametrize(("button", "lines"), [("Keep Both", {"mine", "theirs"}), ("Overwrite My Lines", {"theirs"})])
+def test_a_conflict_is_settled_by_a_button(project, connect, button, lines):
+    client = connect({}, backend="shell:echo theirs >> a.py")
+    client.choices = [lambda: project.write({"a.py": f"{LINES}mine\n"}) or "Accept", button]
+    assert client.prompt("Add a line") == {"stopReason": "end_turn"}
+    assert set(project.read("a.py").decode().splitlines()[20:]) == lines
+
+
+def test_hunks_are_named_tried_and_given_a_branch(project, model, connect):
+    client = connect({})
+    model.replies, client.choices = [setting(2, 0), setting(10, 0), setting(19, 0), Reply(text="Done.")], ["Later"]
+    client.prompt("Zero them")
+    assert "Unknown hunk" in client.prompt("/accept 4")["message"]
+    client.prompt("/reject 2")
+    client.prompt("/try")
+    assert project.changed_lines("--no-renames")[1::2] == ["+line_2 = 0", "+line_19 = 0"]
+    project.write({"a.py": project.read("a.py").replace(b"line_19 = 0", b"line_19 = 'mine'")})
+    client.choices = ["Lift the Rest, Keep My Text"]
+    client.prompt("/try --off")
+    assert project.changed_lines("--no-renames")[1::2] == ["+line_19 = 'mine'"]
+    client.prompt("/accept 1 --branch zero")
+    assert project.changed_lines("zero") == ["-line_2 = 2", "+line_2 = 0"] and "git push" in client.words

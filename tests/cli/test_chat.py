@@ -5,6 +5,8 @@ import subprocess
 import sys
 import threading
 
+import pytest
+
 from support.model import SUBMIT, Call, Reply, edit
 from support.project import LINES
 from support.terminal import ALT_ENTER, CTRL_C, CTRL_D, UP, Terminal
@@ -169,3 +171,19 @@ def test_a_stopped_turn_keeps_its_work_for_review(project, call, model):
         terminal.press("a")
         terminal.see("1 accepted.")
     assert project.read("a.py") == b"n = 2\n"
+
+
+@pytest.mark.parametrize(("option", "lines"), [("--keep-both", {"mine", "theirs"}), ("--overwrite", {"theirs"})])
+def test_a_conflict_is_settled_by_an_option_of_accept(project, call, option, lines):
+    call("chat", "--backend", "shell:echo theirs >> a.py", typed="Add a line.\n")
+    project.write({"a.py": "n = 1\nmine\n"})
+    assert call("chat", "--conversation", "last", typed=f"/accept {option}\n")[0] == 0
+    assert set(project.read("a.py").decode().splitlines()[1:]) == lines
+
+
+def test_a_change_is_tried_lifted_and_given_a_branch(project, call):
+    call("chat", "--backend", "shell:echo 'm = 2' >> a.py", typed="Add a line.\n/try\n")
+    assert project.read("a.py") == b"n = 1\nm = 2\n"
+    status, _, said = call("chat", "--conversation", "last", typed="/try --off\n/accept --branch more\n")
+    assert (status, project.read("a.py"), project.changed_lines("more")) == (0, b"n = 1\n", ["+m = 2"])
+    assert "git push -u origin more" in said

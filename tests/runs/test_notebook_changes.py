@@ -87,7 +87,7 @@ def test_two_new_last_cells_conflict_and_both_can_be_kept(project, desk):
     record = desk.change({"a.ipynb": notebook([*sample_cells(), code("theirs", "theirs()")])})
     project.write({"a.ipynb": notebook([*sample_cells(), code("mine", "mine()")])})
     assert desk.accept(record).status == "conflict"
-    desk.accept(record, on_conflict="keep_both")
+    desk.accept(record, keep_both=True)
     assert sources(stored(project))[-2:] == ["mine()", "theirs()"]
 
 

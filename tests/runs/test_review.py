@@ -205,7 +205,7 @@ def test_two_insertions_at_one_place_can_both_be_kept(project, desk):
     desk.type("a.py", "line_1 =", "- my news\nline_1 =")
     remedy = desk.accept(record).problems[0].remedies[0]
     assert (remedy.title, remedy.argument) == ("Keep Both", {"id": record.id, "hunks": [1, 2, 3], "keep_both": True})
-    assert desk.accept(record, on_conflict="keep_both").status == "applied"
+    assert desk.accept(record, keep_both=True).status == "applied"
     assert desk.text("a.py") == "- my news\n- the agent's news\n" + TWO["a.py"]
     assert desk.undo(record).status == "undone" and desk.text("a.py") == "- my news\n" + LINES
 
@@ -213,9 +213,7 @@ def test_two_insertions_at_one_place_can_both_be_kept(project, desk):
 def test_keep_both_is_no_way_over_a_line_that_both_changed(desk):
     record = desk.change(TWO)
     desk.type("a.py", "= 12", "= 7")
-    assert "Keep Both" not in [
-        remedy.title for remedy in desk.accept(record, on_conflict="keep_both").problems[0].remedies
-    ]
+    assert "Keep Both" not in [remedy.title for remedy in desk.accept(record, keep_both=True).problems[0].remedies]
     assert desk.text("a.py") == LINES.replace("= 12", "= 7")
 
 
@@ -267,6 +265,6 @@ def test_a_conflict_is_known_at_once_and_the_proposals_lines_can_win(project):
     desk.type("a.py", "line_15 = 15", "line_15 = 'mine'")
     typed = desk.text("a.py")
     assert desk.service.hunks_in_conflict(record, "a.py") == [2]
-    assert desk.accept(record, on_conflict="overwrite").status == "applied"
+    assert desk.accept(record, overwrite=True).status == "applied"
     assert desk.text("a.py") == proposed.replace("line_15 = 15", "line_15 = 'mine'")
     assert desk.undo(record).status == "undone" and desk.text("a.py") == typed

@@ -27,6 +27,7 @@ from patchbay.service.report import (
     remedies_of,
     telling_output,
 )
+from patchbay.service.slash_options import hunks_in, options_to_accept, options_to_try
 from patchbay.text.models.quoting import fenced
 
 _ACCEPT = schema.PermissionOption(option_id="accept", name="Accept", kind="allow_once")
@@ -85,6 +86,7 @@ async def act_on(session: AcpSession, shown: Record, choice: Choice) -> None:
 async def outcome(session: AcpSession, record: Record) -> None:
     where = f" It is commit {record.commit[:10]} on {record.ref}." if record.commit else ""
     waits = " It waits for `/review`, or for your next prompt." if record.undecided_ids() else ""
+    waits += " It is being tried in your files, until `/try --off`." * record.tried
     said = record.error or f"{headline(record)}{waits or (where if record.hunk_ids('applied') else '')}"
     await session.tell(said, None if record.error else doubt_about(record), *_new_warnings(session, record))
     if record.failure and record.failure.code == "revision_replaced":
@@ -133,7 +135,9 @@ async def carry_out(session: AcpSession, remedy: Remedy) -> None:
         case "check", _:
             await check(session, record, **given)
         case "accept", _:
-            await outcome(session, await asyncio.to_thread(partial(service.accept, record, **given)))
+            await outcome(session, await session.watching(partial(service.accept, record, **given)))
+        case "try", {"off": True, "force": force}:
+            await outcome(session, await asyncio.to_thread(service.lift, record, force))
         case "show", {"what": "log"}:
             log = await asyncio.to_thread(Path(record.log or "").read_text, encoding="utf-8", errors="replace")
             await session.say_apart(fenced(log[-10 * OUTPUT_SHOWN :]))
@@ -232,17 +236,27 @@ async def _review(session: AcpSession, _: str) -> None:
     await review(session, await _proposal(session))
 
 
-async def _accept(session: AcpSession, _: str) -> None:
-    """Land the undecided hunks"""
-    record = await _proposal(session)
-    force, revision = record.status in BROKEN_OFF, session.shown.get(record.id)
-    await outcome(session, await to_thread(session.service.accept, record, force=force, revision=revision))
+async def _accept(session: AcpSession, words: str) -> None:
+    """Land the undecided hunks, or those whose numbers follow. With --branch NAME, commit them there instead"""
+    (ranks, options), record = options_to_accept(words), await _proposal(session)
+    options["force"] |= record.status in BROKEN_OFF
+    accept = partial(session.service.accept, record, _ids_of(record, ranks), revision=session.shown.get(record.id))
+    await outcome(session, await session.watching(lambda: accept(**options)))
 
 
-async def _reject(session: AcpSession, _: str) -> None:
-    """Drop the undecided hunks"""
-    record = await _proposal(session)
-    await outcome(session, await to_thread(session.service.reject, record, revision=session.shown.get(record.id)))
+async def _reject(session: AcpSession, numbers: str) -> None:
+    """Drop the undecided hunks, or those whose numbers follow"""
+    hunks = _ids_of(record := await _proposal(session), hunks_in("reject", numbers))
+    await outcome(session, await to_thread(session.service.reject, record, hunks, session.shown.get(record.id)))
+
+
+async def _try(session: AcpSession, words: str) -> None:
+    """Lay the proposal over your files without deciding it. It takes --follow for later turns, and --off to lift it"""
+    if (given := options_to_try(words)).off:
+        record = await _newest(session, lambda turn: turn.tried, "Nothing of this conversation is being tried.")
+        await outcome(session, await to_thread(session.service.lift, record))
+    else:
+        await outcome(session, await to_thread(session.service.try_out, await _proposal(session), given.follow))
 
 
 async def _check(session: AcpSession, command: str) -> None:
@@ -254,10 +268,7 @@ async def _check(session: AcpSession, command: str) -> None:
 async def _undo(session: AcpSession, numbers: str) -> None:
     """Take back the last change that landed, or the hunks whose numbers follow"""
     record = await _newest(session, lambda turn: turn.hunk_ids("applied"), "Nothing of this conversation has landed.")
-    by_rank = {str(rank): hunk.id for rank, hunk in enumerate(record.hunks, 1)}
-    if wrong := [number for number in numbers.split() if number not in by_rank]:
-        raise UsageError(unknown("hunk", wrong[0], by_rank))
-    hunks = [by_rank[number] for number in numbers.split()] or None
+    hunks = _ids_of(record, hunks_in("undo", numbers))
     await outcome(session, await to_thread(session.service.undo, record, hunks))
 
 
@@ -290,7 +301,7 @@ async def _model(session: AcpSession, name: str) -> None:
 
 COMMANDS: dict[str, Callable[[AcpSession, str], Awaitable[None]]] = {
     command.__name__.lstrip("_"): command
-    for command in (_review, _accept, _reject, _check, _undo, _redo, _finish, _wait, _model)
+    for command in (_review, _accept, _reject, _try, _check, _undo, _redo, _finish, _wait, _model)
 }
 
 
@@ -302,6 +313,14 @@ async def offer_commands(session: AcpSession, agents_own: Sequence[str] = ()) ->
         schema.AvailableCommand(name=name, description=text, input=takes_words) for name, text in described.items()
     ]
     await session.send(schema.AvailableCommandsUpdate(available_commands=commands))
+
+
+def _ids_of(record: Record, ranks: Sequence[int] | None) -> list[int] | None:
+    """The user sees a hunk's rank, and an amendment leaves gaps between the ids."""
+    by_rank = {rank: hunk.id for rank, hunk in enumerate(record.hunks, 1)}
+    if wrong := [rank for rank in ranks or () if rank not in by_rank]:
+        raise UsageError(unknown("hunk", wrong[0], map(str, by_rank)))
+    return [by_rank[rank] for rank in ranks] if ranks else None
 
 
 async def _proposal(session: AcpSession) -> Record:

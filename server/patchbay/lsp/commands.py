@@ -22,7 +22,7 @@ from patchbay.lsp.uris import real_path
 from patchbay.process.background import in_background
 from patchbay.records import BackendListing, ConversationSummary, Record, RunKind
 from patchbay.runs.listener import StartedRun
-from patchbay.runs.request import Comment, LineComment, way_out_of_conflict
+from patchbay.runs.request import Comment, LineComment
 from patchbay.service.replies import InboxEntry, ProjectStatus, by_urgency
 from patchbay.settings.folders import project_key
 from patchbay.text.comments import prompt_around
@@ -211,8 +211,11 @@ def accept(call: CommandCall, given: arguments.AcceptArgument) -> Record | list[
         return _together(call, given, accepts=True, branch=given.branch)
     record = call.find("accept anyway" if given.force else "accept", given)
     hunks = call.service.chosen_hunks(record, given.hunks, given.path)
-    on_conflict = way_out_of_conflict(given.keep_both, given.overwrite)
-    act = partial(call.service.accept, hunks=hunks, force=given.force, on_conflict=on_conflict)
+    if given.keep_both and given.overwrite:
+        raise UsageError("`keep_both` does not go with `overwrite`. Leave one of them out.")
+    act = partial(
+        call.service.accept, hunks=hunks, force=given.force, keep_both=given.keep_both, overwrite=given.overwrite
+    )
     return call.decide(record, given, partial(act, revision=call.revision(record, given), branch=given.branch))
 
 

@@ -5,19 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
-from patchbay.errors import UsageError
 from patchbay.records import DailyJob, Review, RunKind, Selection
 from patchbay.settings.check import Count
-
-OnConflict = Literal["refuse", "keep_both", "overwrite"]
-
-
-def way_out_of_conflict(keep_both: bool, overwrite: bool) -> OnConflict:
-    if keep_both and overwrite:
-        raise UsageError("You cannot both keep your lines and overwrite them. Choose one.")
-    return "keep_both" if keep_both else "overwrite" if overwrite else "refuse"
 
 
 def folder_in(root: Path, place: Path) -> str:

@@ -31,7 +31,7 @@ from patchbay.runs.deciding.session import file_saved
 from patchbay.runs.host import Host
 from patchbay.runs.listener import StartedRun
 from patchbay.runs.lookup import default_run, find_run
-from patchbay.runs.request import Comment, LineComment, OnConflict, Request, words_for
+from patchbay.runs.request import Comment, LineComment, Request, words_for
 from patchbay.runs.rescue import rescue
 from patchbay.runs.run import Work
 from patchbay.runs.runner import LiveRuns, Runner
@@ -310,12 +310,18 @@ class Service:
         self,
         record: Record,
         hunks: Collection[int] | None = None,
+        *,
         force: bool = False,
-        on_conflict: OnConflict = "refuse",
+        keep_both: bool = False,
+        overwrite: bool = False,
         revision: int | None = None,
         branch: str | None = None,
     ) -> Record:
-        """`revision` is the one that the user saw. To accept a race's candidate is to choose it first."""
+        """`revision` is the one that the user saw. To accept a race's candidate is to choose it first.
+
+        The keywords are those of the command, so that a remedy's argument can be passed on as it is.
+        """
+        on_conflict: review.OnConflict = "keep_both" if keep_both else "overwrite" if overwrite else "refuse"
         if race.is_candidate(self.host, record):
             record, revision = race.choose(self.host, record.id, force), None
             if record.error:

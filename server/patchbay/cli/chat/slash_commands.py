@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import argparse
 import re
 import subprocess
 import sys
 from collections.abc import Callable
 from contextlib import suppress
 from difflib import get_close_matches
-from typing import TYPE_CHECKING, Literal, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from patchbay.backends.factory import check_backend_name
 from patchbay.cli.chat.review import HunkReview
@@ -24,6 +23,7 @@ from patchbay.errors import PatchbayError, UsageError
 from patchbay.process.platform.programs import shell_argv, split_command
 from patchbay.records import Record
 from patchbay.service.report import count, doubt_about, opening_words
+from patchbay.service.slash_options import SlashOptions, hunks_in, options_to_accept, options_to_try
 from patchbay.text.subjects import subject_from
 
 if TYPE_CHECKING:
@@ -42,20 +42,6 @@ class SlashCommand(NamedTuple):
     about: str
     act: Callable[[SlashCommands, str], None]
     during: Literal["turn", "check", None] = None  # What it need not wait for.
-
-
-class _Options(argparse.ArgumentParser):
-    def __init__(self, command: str) -> None:
-        super().__init__(prog=f"/{command}", add_help=False)
-
-    def read(self, text: str) -> argparse.Namespace:
-        try:
-            return self.parse_args(split_command(text))
-        except ValueError as error:
-            self.error(str(error))
-
-    def error(self, message: str) -> NoReturn:
-        raise UsageError(f"{message}\n{self.format_usage().strip()}")
 
 
 class SlashCommands:
@@ -113,22 +99,25 @@ class SlashCommands:
         print_verdicts(record)
 
     def accept(self, text: str) -> None:
-        options = _Options("accept")
-        options.add_argument("hunks", nargs="*", type=int, metavar="HUNK")
-        options.add_argument("--force", action="store_true")
-        options.add_argument("--keep-both", action="store_true")
-        given, record = options.read(text), self._chat.proposal_to("accept")
-        shown = self._chat.revision_shown(record)
-        self._tell(record, self._service.accept(record, given.hunks or None, given.force, given.keep_both, shown))
+        (hunks, options), record = options_to_accept(text), self._chat.proposal_to("accept")
+        self._tell(record, self._service.accept(record, hunks, revision=self._chat.revision_shown(record), **options))
+
+    def try_out(self, text: str) -> None:
+        if (given := options_to_try(text)).off:
+            record = self._newest(lambda turn: turn.tried, "Nothing of this conversation is being tried.")
+            self._tell(record, self._service.lift(record), "It is lifted.")
+        else:
+            record = self._chat.proposal_to("try")
+            self._tell(record, self._service.try_out(record, given.follow), "It is in your files. /try --off lifts it.")
 
     def reject(self, text: str) -> None:
-        hunks, record = _hunks("reject", text), self._chat.proposal_to("reject")
+        hunks, record = hunks_in("reject", text), self._chat.proposal_to("reject")
         after = self._service.reject(record, hunks, self._chat.revision_shown(record))
         rejected = self._chat.decided(record, after).hunk_ids("rejected")
         print_note(f"Rejected {count(len(rejected - record.hunk_ids('rejected')), 'hunk')}.")
 
     def reopen(self, text: str) -> None:
-        hunks = _hunks("reopen", text)
+        hunks = hunks_in("reopen", text)
         record = self._newest(lambda turn: turn.reopenable, "No hunk of this conversation can be reopened.")
         self._tell(record, self._service.reopen(record, hunks))
 
@@ -141,7 +130,7 @@ class SlashCommands:
         print_warnings(checked, [caution.message for caution in checked.cautions if caution.code != "who_pays"])
 
     def undo(self, text: str) -> None:
-        hunks = _hunks("undo", text)
+        hunks = hunks_in("undo", text)
         record = self._newest(lambda turn: turn.hunk_ids("applied"), "Nothing of this conversation has landed.")
         self._tell(record, self._service.undo(record, hunks))
 
@@ -171,7 +160,7 @@ class SlashCommands:
         print_note(f"Took back {count(len(turns) - int(number), 'turn')}. The last is now: {_title(kept)}")
 
     def finish(self, text: str) -> None:
-        options = _Options("finish")
+        options = SlashOptions("finish")
         finish.finish_arguments(options)
         chat = self._chat
         chat.has_failed |= bool(finish.finish(self._service, chat.root, options.read(text), chat.is_attended))
@@ -213,9 +202,10 @@ class SlashCommands:
     def quit(self, _: str) -> None:
         raise EOFError
 
-    def _tell(self, before: Record, after: Record) -> None:
+    def _tell(self, before: Record, after: Record, said: str | None = None) -> None:
         self._chat.decided(before, after)
-        print_note(f"{outcome_of(after)} {doubt_about(after) or ''}".strip())
+        print_note(f"{said or outcome_of(after)} {doubt_about(after) or ''}".strip())
+        print_warnings(after, (warning for warning in after.warnings if warning not in before.warnings))
 
     def _newest(self, fits: Callable[[Record], object], otherwise: str) -> Record:
         self._chat.refresh()
@@ -226,12 +216,6 @@ class SlashCommands:
 
 def _title(record: Record) -> str:
     return subject_from(opening_words(record))
-
-
-def _hunks(command: str, text: str) -> list[int] | None:
-    options = _Options(command)
-    options.add_argument("hunks", nargs="*", type=int, metavar="HUNK")
-    return options.read(text).hunks or None
 
 
 def _outside_command(line: str) -> list[str] | None:
@@ -249,7 +233,15 @@ COMMANDS = {
     "ask": SlashCommand("QUESTION", "ask, or have a plan made; nothing is changed", SlashCommands.ask),
     "review": SlashCommand("", "go through the proposal hunk by hunk", SlashCommands.review, "check"),
     "diff": SlashCommand("", "show the whole change", SlashCommands.diff, "turn"),
-    "accept": SlashCommand("[HUNK ...]", "land the proposal; also --force, --keep-both", SlashCommands.accept, "check"),
+    "accept": SlashCommand(
+        "[HUNK ...]",
+        "land the proposal; also --branch NAME, --force, --keep-both, --overwrite",
+        SlashCommands.accept,
+        "check",
+    ),
+    "try": SlashCommand(
+        "[--follow | --off]", "lay it over your files undecided, or lift it", SlashCommands.try_out, "check"
+    ),
     "reject": SlashCommand("[HUNK ...]", "turn the proposal down", SlashCommands.reject, "check"),
     "reopen": SlashCommand("[HUNK ...]", "make rejected hunks pending again", SlashCommands.reopen, "check"),
     "check": SlashCommand("", "run the check on what would land now", SlashCommands.check),

@@ -36,7 +36,6 @@ from patchbay.cli.runs import (
 from patchbay.errors import PatchbayError, UsageError
 from patchbay.process.platform.programs import find_program
 from patchbay.records import Record
-from patchbay.runs.request import way_out_of_conflict
 from patchbay.service.report import summary_of_several
 from patchbay.settings.trust import allow_for_check, choose_check
 from patchbay.text.printable import brief, with_controls_shown
@@ -181,8 +180,9 @@ def accept_arguments(parser: argparse.ArgumentParser) -> None:
     add_hunk_option(parser)
     add_revision_option(parser)
     parser.add_argument("--force", action="store_true", help="even after a switch of branch, or if the run broke off")
-    parser.add_argument("--keep-both", action="store_true", help="where you inserted other lines, keep those too")
-    parser.add_argument("--overwrite", action="store_true", help="where you changed the same lines, its own win")
+    either = parser.add_mutually_exclusive_group()
+    either.add_argument("--keep-both", action="store_true", help="where you inserted other lines, keep those too")
+    either.add_argument("--overwrite", action="store_true", help="where you changed the same lines, its own win")
     add_json_option(parser)
 
 
@@ -192,9 +192,9 @@ def accept_command(args: argparse.Namespace) -> int:
         return _together(args, True, "hunk", "revision", "force", "keep_both", "overwrite")
     with closing(service_with()) as service:
         record = run_to_decide(service, "accept anyway" if args.force else "accept", next(iter(args.ids), None))
-        revision, on_conflict = revision_meant(record, args), way_out_of_conflict(args.keep_both, args.overwrite)
+        options = {name: getattr(args, name) for name in ("force", "keep_both", "overwrite", "branch")}
         with showing(service, "Landing"):
-            accepted = service.accept(record, args.hunk, args.force, on_conflict, revision, args.branch)
+            accepted = service.accept(record, args.hunk, revision=revision_meant(record, args), **options)
         return report_decision(service, record, accepted, args.json)
 
 

@@ -26,7 +26,6 @@ from patchbay.runs.deciding.commit_message import message_of, run_of_commit, tra
 from patchbay.runs.deciding.proposals import load_proposal, needs_force, rebase_unfinished_work
 from patchbay.runs.host import Host
 from patchbay.runs.lookup import find_run
-from patchbay.runs.request import OnConflict
 from patchbay.store.tables import Landing
 from patchbay.workspace.ignored.kinds import is_dependencies
 
@@ -36,7 +35,7 @@ def accept(
     run: str,
     hunks: Collection[int] | None = None,
     force: bool = False,
-    on_conflict: OnConflict = "refuse",
+    on_conflict: review.OnConflict = "refuse",
     revision: int | None = None,
     branch: str | None = None,
 ) -> Record:

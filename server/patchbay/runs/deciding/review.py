@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
 from patchbay.errors import NotNow, PatchbayError, Problem, Remedy, UsageError, unknown
 from patchbay.git.repository import Repository
@@ -40,10 +41,11 @@ from patchbay.runs.deciding.proposals import (
 from patchbay.runs.deciding.session import finish_if_decided, unsaved_elsewhere
 from patchbay.runs.host import Host
 from patchbay.runs.lookup import find_run
-from patchbay.runs.request import OnConflict
 from patchbay.runs.talking.turns import effective_run, turns_of
 from patchbay.store.tables import Landing, LandingKind
 from patchbay.workspace.disk import check_size
+
+OnConflict = Literal["refuse", "keep_both", "overwrite"]
 
 
 def accept(
