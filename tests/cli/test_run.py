@@ -73,7 +73,7 @@ def turn(terminal, line):
 
 
 @pytest.mark.parametrize(
-    ("answer", "status", "text"), [("y", "applied", RAISED), ("n", "rejected", LINES), ("", "proposed", LINES)]
+    ("answer", "status", "text"), [("y", "applied", RAISED), ("n", "rejected", LINES), ("not yet", "proposed", LINES)]
 )
 def test_what_a_command_changes_is_checked_and_reviewed_when_it_exits(project, settings, answer, status, text):
     settings(verify={"command": "grep -q 99 a.py"})

@@ -125,6 +125,8 @@ def test_the_inbox_tells_which_proposals_fail_and_claims_no_pass(desk, project, 
     assert states() == ["ready for review", "ready for review", "check failed"]
     desk.service.together(runs[:2], accepts=False)
     assert states() == ["ready for review", "fails with the others", "check failed"]
+    desk.service.together(runs[:2], accepts=True, branch="side")
+    assert states() == ["fails on its branch", "check failed"]
 
 
 def test_runs_for_a_branch_are_checked_together_on_that_branch(desk, project, checks):
@@ -133,4 +135,4 @@ def test_runs_for_a_branch_are_checked_together_on_that_branch(desk, project, ch
     checks("! [ -e bad -a -e base ] && ! [ -e a -a -e b ]")
     after = desk.service.together(runs, accepts=False)
     assert codes(after) == ["fails_together", "proposed", "fails_together", "proposed"]
-    assert summary_of_several(after, accepts=False) == "2 of 4 runs passed together."
+    assert summary_of_several(after, accepts=False) == "2 of 4 runs passed, each with its branch."

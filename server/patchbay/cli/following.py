@@ -29,8 +29,7 @@ if TYPE_CHECKING:
     from patchbay.service.service import Service
 
 _SECONDS_BETWEEN_LOOKS = 0.02
-_QUESTION = "Apply this change? [y/N] "
-_QUESTION_OR_LATER = "Apply this change? [y, n, or Enter for later] "
+_DECISIONS = {"y": "y", "yes": "y", "n": "n", "no": "n"}
 
 
 def follow(service: Service, run: StartedRun, as_json: bool, is_its_own: bool = True) -> int:
@@ -78,11 +77,9 @@ class _Following:
             has_failed = record.status == "applied" and record.verification and record.verification.state == "failed"
             return int(bool(has_failed) or commit_fails(service, record)) or status
         print_summary(record)
-        with suppress(EOFError):
-            # To look in on a run is not to turn it down.
-            question, by_default = (_QUESTION, "n") if self._is_its_own else (_QUESTION_OR_LATER, "")
-            if self._can_ask and (answer := errors.input(question, markup=False).strip() or by_default):
-                return report_decision(service, record, self._decide(record, answer), as_json=False)
+        # To look in on a run is not to turn it down.
+        if self._can_ask and (answer := ask_whether_to_land(or_later=not self._is_its_own)):
+            return report_decision(service, record, decide(service, record, answer), as_json=False)
         errors.print(f"Nothing has landed. To land it: patchbay accept {record.id}")
         return exit_status(record)
 
@@ -97,7 +94,7 @@ class _Following:
         spinner = self._spinner
         if (shown := self._shown) and self._can_decide() and not self._has_news():
             if answer := self._read_decision():
-                decided = self._decide(shown, answer)
+                decided = decide(self._service, shown, answer)
                 self._is_decided = not (decided.failure and decided.failure.code == "revision_replaced")
                 if decided.error or not self._run.done.is_set():
                     print_summary(decided, brief=True)
@@ -155,11 +152,7 @@ class _Following:
             answer = prompt.prompt().strip().lower()
         finally:
             spinner.is_asking_for_decision = False
-        return answer if answer in ("y", "yes", "n", "no") else ""
-
-    def _decide(self, shown: Record, answer: str) -> Record:
-        decide = self._service.accept if answer.strip().lower() in ("y", "yes") else self._service.reject
-        return decide(shown, revision=shown.revision)
+        return _DECISIONS.get(answer, "")
 
     def _ask(self, record: Record, question: Question) -> None:
         print_question(question)
@@ -169,6 +162,19 @@ class _Following:
             except PatchbayError as error:
                 print_error(str(error))
         return None
+
+
+def ask_whether_to_land(or_later: bool) -> str:
+    """Gives "y" or "n". Ctrl+D leaves it open, and with `or_later` so does any other word."""
+    with suppress(EOFError):
+        keys = "y, n, or Enter for later" if or_later else "y/N"
+        answer = errors.input(f"Apply this change? [{keys}] ", markup=False)
+        return _DECISIONS.get(answer.strip().lower(), "" if or_later else "n")
+    return ""
+
+
+def decide(service: Service, shown: Record, answer: str) -> Record:
+    return (service.accept if answer == "y" else service.reject)(shown, revision=shown.revision)
 
 
 # An agent's question: how it is shown, and what a typed line means as its answer.

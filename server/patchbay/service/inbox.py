@@ -15,11 +15,12 @@ from patchbay.service.replies import URGENCY, InboxEntry, Need
 from patchbay.text.subjects import subject_from, subject_of_follow_up
 
 _NEEDS = {"answer": "needs an answer", "review": "ready for review", "finish": "ready to commit", None: "working"}
-_TO_LOOK_AT = {
+_BY_STATUS = {
     "answered": "has answered", "no_change": "changed nothing", "conflict": "has a conflict", "failed": "has failed",
     "cancelled": "was cancelled", "interrupted": "was interrupted",
 }  # fmt: skip
-_DOUBTS = {"failed": "check failed", "not_checked": "not checked"}
+_BY_VERDICT = {"failed": "check failed", "not_checked": "not checked"}
+_BY_REFUSAL = {"fails_together": "fails with the others", "check_fails": "fails on its branch"}
 
 
 def inbox(host: Host, roots: Collection[Path]) -> list[InboxEntry]:
@@ -72,12 +73,13 @@ def _needs(host: Host, roots: Collection[Path]) -> Iterator[tuple[Need, Record]]
 
 def _in_words(need: Need | None, record: Record) -> str:
     """It never says "passed": whether a pass still holds takes a look at the project's files."""
+    if need == "finish" and record.failure:
+        return "was not committed"
     if need != "review":
         return _NEEDS[need]
-    if record.failure and record.failure.code == "fails_together":
-        return "fails with the others"
-    doubt = _DOUBTS.get(record.verification.state) if record.verification else None
-    return _TO_LOOK_AT.get(record.status) or doubt or _NEEDS[need]
+    verdict = _BY_VERDICT.get(record.verification.state) if record.verification else None
+    refusal = _BY_REFUSAL.get(record.failure.code) if record.failure else None
+    return _BY_STATUS.get(record.status) or verdict or refusal or _NEEDS[need]
 
 
 def _titles(host: Host, records: list[Record]) -> list[str]:

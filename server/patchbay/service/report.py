@@ -118,7 +118,8 @@ def opening_words(record: Record) -> str:
 
 def summary_of_several(records: Sequence[Record], accepts: bool) -> str:
     good = sum(not record.error for record in records)
-    return f"{good} of {count(len(records), 'run')} {'landed' if accepts else 'passed together'}."
+    passed = "passed together" if len({record.onto for record in records}) == 1 else "passed, each with its branch"
+    return f"{good} of {count(len(records), 'run')} {'landed' if accepts else passed}."
 
 
 def finish_summary(done: FinishReport) -> list[str]:

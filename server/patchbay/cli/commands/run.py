@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from patchbay.cli.commands.tasks import add_conversation_option
+from patchbay.cli.following import ask_whether_to_land, decide
 from patchbay.cli.output import errors, print_warning
 from patchbay.cli.progress import Spinner, service_with
 from patchbay.cli.runs import add_yes_option, as_of_now, is_attended, print_result, print_summary, root_here
@@ -113,11 +114,10 @@ def _review(service: Service, record: Record) -> None:
 
 def _ask_to_land(service: Service, record: Record) -> None:
     answer = ""
-    with suppress(EOFError, KeyboardInterrupt):
-        answer = errors.input("Apply this change? [y, n, or Enter for later] ", markup=False) if is_attended() else ""
-    if (letter := answer.strip().lower()[:1]) in ("y", "n"):
-        decide = service.accept if letter == "y" else service.reject
-        print_summary(decide(record, revision=record.revision), brief=True)
+    with suppress(KeyboardInterrupt):
+        answer = ask_whether_to_land(or_later=True) if is_attended() else ""
+    if answer:
+        print_summary(decide(service, record, answer), brief=True)
     else:
         errors.print(f"It waits in your editor, or for: patchbay accept {record.id}")
         errors.print(f"To go on from it, add: --conversation {record.conversation}")
