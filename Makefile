@@ -3,7 +3,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint lint-client lint-workflows test-package dist test-agents test-editors test-model test-windows test-folding test-git vsix types bench
+.PHONY: demo test lint lint-client lint-workflows test-package dist test-agents test-editors test-terminal test-vscode
+.PHONY: test-model test-windows test-folding test-git vsix types bench
 
 demo: $(READY)
 	@$(BIN)/patchbay demo
@@ -33,8 +34,12 @@ test-package: $(READY)
 test-agents: $(READY)
 	tests/agents/run
 
-test-editors: $(READY)
+test-editors: test-terminal test-vscode
+
+test-terminal: $(READY)
 	tests/editors/terminal/run
+
+test-vscode: $(READY)
 	tests/editors/vscode/run
 
 test-model: $(READY)
