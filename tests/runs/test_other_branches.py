@@ -107,6 +107,41 @@ def test_the_commit_is_checked_without_the_users_edits(desk, project):
     assert (forced.status, forced.verification.state) == ("applied", "failed")
 
 
+def sent_back(desk, refused):
+    remedy = refused.failure.remedies[0]
+    assert (remedy.command, remedy.argument) == ("patchbay.refine", {"id": refused.id, "branch": "b"})
+    return desk.service.refine(refused, None, "preview", branch="b").result()
+
+
+@pytest.mark.parametrize("is_new", [True, False])
+def test_what_fails_only_on_the_branch_is_mended_on_its_files(desk, project, partner, is_new):
+    project.write({"helper.py": "h = 1\n"})
+    if not is_new:
+        project.commit({"helper.py": "h = 1\n"})
+        desk.accept(desk.change({"helper.py": None}), branch="b")
+    desk.settings["verify"] = {"command": "! grep -q 88 a.py || test -e helper.py || test -e mended.py"}
+    partner.acts = [TWO, lambda _, files: {"mended.py": f"{'helper.py' in files.paths()}"}]
+    before, refused = users_state(project), desk.accept(desk.say(conversation=None), branch="b")
+    mended = sent_back(desk, refused)
+    assert (mended.onto, mended.verification.state, desk.get(refused).status) == ("b", "passed", "superseded")
+    assert desk.accept(mended).status == "applied" and users_state(project) == before
+    assert project.blob("b", "mended.py") == b"False" and b"= 88" in project.blob("b", "a.py")
+
+
+def test_what_conflicts_only_on_the_branch_is_done_again_there(desk, project, partner):
+    partner.acts = [TWO, {"a.py": ("line_2 = 2", "line_2 = 0")}, {"a.py": ("= 88", "= 88 * 0")}]
+    first, second = desk.say(), desk.say(conversation=None)
+    desk.accept(first, branch="b")
+    assert desk.accept(sent_back(desk, desk.accept(second, branch="b"))).status == "applied"
+    assert project.changed_lines("b") == ["-line_2 = 88", "+line_2 = 88 * 0"]
+    assert not project.git("status", "-s") and desk.service.inbox(project.root) == []
+
+
+def test_a_run_that_has_landed_is_not_taken_to_a_branch(desk):
+    with pytest.raises(UsageError, match="has landed, whole or in part, on main"):
+        desk.service.refine(desk.accept(desk.change(TWO)), "More", branch="b")
+
+
 def test_hooks_run_in_a_checkout_of_the_commit_with_the_dependencies(desk, project, home):
     project.write({"node_modules/lint/index.js": "", "a.py": f"{LINES}mine = 1\n", "package.json": "{}"})
     project.git("config", "core.hooksPath", ".hooks")

@@ -85,6 +85,7 @@ class RefineArgument(RunArgument):
     comment: Index | None = None
     review: Review | None = None
     backend: str | None = None
+    branch: str | None = None
     comments: tuple[LineComment, ...] = ()
     force: bool = False
 

@@ -115,6 +115,7 @@ def refine(call: CommandCall, given: arguments.RefineArgument) -> Record:
             comment,
             call.buffers,
             backend=given.backend,
+            branch=given.branch,
             line_comments=given.comments,
             force=given.force,
             is_attended=not given.wait,

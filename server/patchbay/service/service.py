@@ -153,6 +153,7 @@ class Service:
         review_as_before: bool = True,
         *,
         backend: str | None = None,
+        branch: str | None = None,
         line_comments: Sequence[LineComment] = (),
         force: bool = False,
         is_attended: bool = False,
@@ -162,7 +163,7 @@ class Service:
 
         With `force`, the agent may change lines that the user has typed since.
         """
-        request = refinement(self.host, earlier, feedback, comment, line_comments, backend)
+        request = refinement(self.host, earlier, feedback, comment, line_comments, backend, branch)
         review = review or (request.review if review_as_before else None)
         request = replace(request, review=review, overwrites_typing=force, is_attended=is_attended)
         return self._start(replace(request, is_detached=is_detached), self._work_to_refine(request), buffers)

@@ -77,6 +77,7 @@ def refine_arguments(parser: argparse.ArgumentParser) -> None:
     about = "a remark on a line of the proposed text; may be repeated"
     parser.add_argument("--comment", nargs=2, action="append", default=[], metavar=("FILE:LINE", "TEXT"), help=about)
     parser.add_argument("--backend", help="hand the conversation over to that one")
+    parser.add_argument("--branch", help="take the change onto that branch's files; accepting commits there")
     parser.add_argument("--force", action="store_true", help="let it change lines that you have typed since")
     _add_detach_option(parser)
     add_yes_option(parser)
@@ -93,6 +94,7 @@ def refine_command(args: argparse.Namespace) -> int:
             args.review,
             review_as_before=False,  # An earlier --yes was for that run alone.
             backend=args.backend,
+            branch=args.branch,
             line_comments=tuple(_line_comment(earlier, place, text) for place, text in args.comment),
             force=args.force,
             is_attended=args.detach or is_attended(),

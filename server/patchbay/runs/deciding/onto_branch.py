@@ -98,7 +98,7 @@ class _Committing:
 
     @property
     def _back_to_the_agent(self) -> Remedy:
-        return Remedy("Send It Back to Its Agent", "patchbay.refine", {"id": self._record.id})
+        return Remedy("Send It Back to Its Agent", "patchbay.refine", self._again)
 
     def _check_it_may_go(self) -> None:
         host, record, branch = self._host, self._record, self._branch
@@ -146,9 +146,8 @@ class _Committing:
             self._record.setback = "\n\n".join(about_other_changes(self._host, runs)) or None
             by = f", by run {', '.join(runs)}" if runs else ""
             message = f"Branch {self._branch} has other lines in {', '.join(one.path for one in conflicts)}{by}."
-            on_it = self._record.onto == self._branch
-            advice = "Refine the run to do the task again there." if on_it else "Choose a new branch."
-            raise PatchbayError(f"{message} {advice}", "conflict", [self._back_to_the_agent] * on_it)
+            advice = "Have its agent do the task again there, or choose a new branch."
+            raise PatchbayError(f"{message} {advice}", "conflict", [self._back_to_the_agent])
         new = [change.path for change in merged if change.after and change.path not in there]
         if not self._force and new and (ignored := ", ".join(sorted(self._repository.ignored(new)))):
             message = f"Git ignores {ignored}, which the commit would add. Reject that hunk, or accept anyway."

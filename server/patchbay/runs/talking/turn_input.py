@@ -122,13 +122,15 @@ def input_for(run: Run, copy: Copy) -> TurnInput:
     turns = [turn for turn in run.earlier_turns if not turn.rewound]
     earlier = next((turn for turn in turns if turn.id == request.refines), None) or store.get(request.refines or "")
     inheritance, told = Inheritance(), dict[str, str]()
-    if earlier and not has_these_files(earlier, run.record.onto):
+    is_taken_along = request.is_refinement and request.branch
+    if earlier and not (is_taken_along or has_these_files(earlier, run.record.onto)):
         inheritance = Inheritance(notes=[_ON_ANOTHER_BRANCH, _READ_AGAIN])
     elif earlier:
         changed_files = [turn for turn in turns if turn.hunks and turn.branch == earlier.branch]
         told = dict(news_of_turns(store, changed_files, copy, refined=earlier.id if request.is_refinement else None))
         # After a conflict, a refinement does the task again from the start.
-        starts_again = earlier.status == "conflict" and request.is_refinement
+        conflicts_there = bool(is_taken_along and earlier.failure and earlier.failure.code == "conflict")
+        starts_again = request.is_refinement and (earlier.status == "conflict" or conflicts_there)
         inheritance = inherit(store, earlier, copy, run.seen_landing, starts_again)
         inheritance = replace(inheritance, notes=[*inheritance.notes, _READ_AGAIN])
     told |= about_history(before)

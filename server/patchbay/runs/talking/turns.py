@@ -107,10 +107,15 @@ def refinement(
     comment: Comment | None = None,
     line_comments: Sequence[LineComment] = (),
     backend: str | None = None,
+    branch: str | None = None,
 ) -> Request:
+    """With `branch`, the pending change moves onto that branch's files."""
     if earlier.status == "running" and not earlier.hunks:  # With hunks, only its check is, and that holds up nothing.
         raise PatchbayError(f"Run {earlier.id} is still running. Wait for it, steer it, or cancel it.")
     effective = effective_run(host.store, earlier)
+    if branch not in (None, effective.branch) and effective.hunk_ids("applied"):
+        advice = f"Refine it there, or start a new task on {branch}."
+        raise UsageError(f"Run {effective.id} has landed, whole or in part, on {effective.branch}. {advice}")
     earlier = effective if line_comments and earlier.kind == "ask" else earlier
     request = stored_request(host.store, earlier)
     said = [*filter(None, [feedback]), *_in_words(host, effective, line_comments)]
@@ -119,7 +124,7 @@ def refinement(
         request,
         refines=effective.id,
         conversation=earlier.conversation,
-        branch=branch_of(effective),
+        branch=branch_of(effective) if branch is None else branch,
         backend=backend or backend_that_held(host.store, earlier, request),
         model=None if backend else request.model,
         plan=None if backend and request.kind != "team" else request.plan,
