@@ -12,7 +12,10 @@ import {
 } from "vscode";
 import { sideOf } from "./sides";
 
-/** VS Code tells of a save only after its formatters. So their edits are known by coming just before it. */
+/**
+ * The key for saving runs no formatter here (see the manifest). Of any other save, VS Code tells only after its
+ * formatters, so their edits are known by coming just before it. A longer time could cost an edit of the user's.
+ */
 const ONE_BURST = 400; // Milliseconds.
 
 interface Texts {
