@@ -37,6 +37,10 @@ jobs:
           sudo ln -sf "$(command -v google-chrome)" /usr/local/bin/chromium
       - run: make lint test test-package
       - run: tests/editors/vscode/run test_first_run.py
+      - name: PyPI follows no relative link
+        run: |
+          sed -i -e "s|](docs/images/|]($PATCHBAY_REPOSITORY/raw/$GITHUB_SHA/docs/images/|g" \
+              -e "s|](docs/|]($PATCHBAY_REPOSITORY/blob/$GITHUB_SHA/docs/|g" README.md
       - run: make dist
       - name: The tag names this version
         if: github.ref_type == 'tag' || inputs.publish
