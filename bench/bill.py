@@ -6,7 +6,7 @@ The requests are the real ones. The clock is not: a step takes ten seconds, and 
 import itertools
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from rig import TARGET, Rig, Rows, steps
@@ -26,6 +26,7 @@ class Rules:
     write: dict[int, float]  # By the minutes for which it is kept.
     read: float = 0.05  # As for each backend's default model.
     shortest: int = 1024  # Tokens.
+    at_most: int = 0  # Minutes, where the service promises no lifetime.
 
 
 _CLAUDE = Rules(True, {5: 1.25, 60: 2})
@@ -33,7 +34,7 @@ _ROUTES = {
     "claude": _CLAUDE,
     "openai:anthropic/claude-sonnet-5.5": _CLAUDE,
     "openai": Rules(False, {30: 1.25}),
-    "gemini": Rules(False, {5: 1}),  # Google states no lifetime, so this assumes a short one.
+    "gemini": Rules(False, {5: 1}, at_most=24 * 60),
 }
 
 
@@ -107,6 +108,9 @@ def bill(rig: Rig) -> Rows:
         paid, uncached = cost(requests, rules), sum(blocks[-1].tokens for _, blocks in requests)
         best, cheapest = (perfect(requests, pick(rules.write.values()), rules.read) for pick in (max, min))
         also = f", {paid / cheapest:.2f} if an hour cost no more than five minutes" * (best != cheapest)
+        if rules.at_most:
+            lasting = cost(requests, replace(rules, write={rules.at_most: max(rules.write.values())}))
+            also = f", {lasting / best:.2f} if it outlasts the pauses"
         yield (
             f"input of {_TURNS} turns, `{backend}`",
             f"{paid / best:.2f} times a perfect cache{also}; {paid / uncached:.0%} of none",
