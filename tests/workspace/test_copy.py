@@ -1,6 +1,7 @@
 """A copy's start, and its changes against that start."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -42,6 +43,19 @@ def test_what_was_read_or_unsaved_stays_the_start_whatever_the_user_saves(projec
         }
     with copy_of(project) as copy:
         assert contents(copy.folder()) == contents(project.root)
+
+
+def test_a_look_at_the_work_so_far_does_not_wait_for_the_folder_to_be_filled(project):
+    project.commit({f"{number}.py": "" for number in range(500)})
+    looks = []
+    with ThreadPoolExecutor() as other:
+
+        def look(_):
+            looks.append(other.submit(copy.changes_so_far).result(30))
+
+        with Copy(project.root, Settings(), progress=look) as copy:
+            copy.folder()
+            assert looks[0] is None and copy.changes_so_far() == []
 
 
 def test_a_buffer_that_was_opened_through_a_link_belongs_to_its_target(project):

@@ -254,16 +254,16 @@ class Copy:
 
     def changes_so_far(self) -> list[FileChange] | None:
         """A look from another thread while an agent works, which leaves no trace. None if it has to wait."""
-        with self._lock:
-            if self._is_folder_due or self._scratch_blocks:
-                return None
-            before = deepcopy(self._notes), self._set_aside, self.has_lost_most
-            try:
-                return self._changes()
-            finally:
-                self._notes, self._set_aside, self.has_lost_most = before
-                if self._real_files:
-                    self._real_files.files.last_differences = None
+        if not self._lock.acquire(blocking=False):
+            return None
+        before = deepcopy(self._notes), self._set_aside, self.has_lost_most
+        try:
+            return None if self._is_folder_due or self._scratch_blocks else self._changes()
+        finally:
+            self._notes, self._set_aside, self.has_lost_most = before
+            if self._real_files:
+                self._real_files.files.last_differences = None
+            self._lock.release()
 
     def _changes(self) -> list[FileChange]:
         found: Iterable[FileChange] = (change for change in self._files.changes() if change.before != change.after)
