@@ -50,8 +50,9 @@ def test_a_hunk_is_accepted_while_the_check_runs(user, project, model, gate):
     screen = user.start("a.py")
     user.edit("Raise them")
     screen.see("claude proposes|Running the check")
-    user.go_in_diff("line_15 = 1500")
+    user.go_in_diff("Code actions here")
     screen.see("# The check is running")
+    user.find("line_15 = 1500")  # That may scroll the page's head away.
     user.action("Accept this hunk")
     screen.wait(lambda: last_landing(project) == ["-line_15 = 15", "+line_15 = 1500"])
     gate.touch()
