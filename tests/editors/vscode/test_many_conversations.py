@@ -46,6 +46,7 @@ def test_the_inbox_leads_to_each_thing_and_what_was_typed_stays(own_window, proj
     expect(window.composer).to_have_value("Half a thought")
 
     window.button("Not now").click()
+    expect(window.run("Plan the rest")).to_contain_text("answered")  # Until then, the rows may still move.
     window.run("Raise five").click()
     window.accept_in_front()
     expect(window.run("Raise five")).to_contain_text("ready to commit")

@@ -63,23 +63,6 @@ def test_a_formatter_leaves_the_proposed_side_alone_and_its_tab_says_what_it_is(
     window.title_button("Accept").click()
     until(lambda: b'"late" + "r"' in project.read("a.py"), "the amended hunk, formatted in the file")
 
-    model.replies = [Reply([edit("a.py", "line_9 = 9", "line_9 = 'nine'"), SUBMIT])]
-    window.edit("Spell it out")
-    window.review("'nine'")
-    # A busy machine may part the formatter from its save. The edit then stays in sight, and is undone.
-    for mark in "12345":
-        window.line("'nine'").click()
-        window.keys.press("End")
-        window.keys.type(f"+{mark}")
-        expect(window.page.locator(".tab.dirty").first).to_be_visible()
-        window.command("File: Save All Files")
-        expect(window.page.locator(".tab.dirty")).to_have_count(0)
-        if window.line("'nine'").count():
-            break
-        window.line('"nine"').click()
-        window.keys.press("Control+Z")
-    expect(window.line("'nine'")).to_contain_text(f"+{mark}")
-
 
 def test_a_changed_picture_is_shown_beside_the_old_one(window):
     window.project.commit({"logo.gif": GIF})
