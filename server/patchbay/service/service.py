@@ -26,7 +26,7 @@ from patchbay.runs.deciding.base import branch_of
 from patchbay.runs.deciding.clashes import open_proposals, renew_clashes
 from patchbay.runs.deciding.journal import recover
 from patchbay.runs.deciding.proposals import proposal_to_show
-from patchbay.runs.deciding.review import rewind
+from patchbay.runs.deciding.rewinding import rewind
 from patchbay.runs.deciding.session import file_saved
 from patchbay.runs.host import Host
 from patchbay.runs.listener import StartedRun
